@@ -1,0 +1,1 @@
+"""Readers that bring outside data to streamcl."""

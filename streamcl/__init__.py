@@ -1,0 +1,33 @@
+"""An online learner for sensor streams that keeps what it learned, and measures what it forgets.
+
+Names load on first use, so that a robot that only needs `Client` never imports numpy or numba.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from streamcl.errors import BadInput
+from streamcl.results import Prediction, Report
+
+if TYPE_CHECKING:
+    from streamcl.client import Client
+    from streamcl.estimators import Classifier, Regressor, load
+
+__all__ = ["BadInput", "Classifier", "Client", "Prediction", "Regressor", "Report", "load"]
+
+_HOMES = {
+    "Classifier": "streamcl.estimators",
+    "Client": "streamcl.client",
+    "Regressor": "streamcl.estimators",
+    "load": "streamcl.estimators",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'streamcl' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,118 @@
+"""What a model answers with. The library and the client share these types, so they stay light."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Kind = Literal["classifier", "regressor"]
+Label = bool | int | str
+
+
+class Prediction(Struct, kw_only=True):
+    """One answer. For regression, `y`, `lower` and `upper` have the form of the targets."""
+
+    ready: bool = False
+    """False until the model has learned from a label; `y` is None until then."""
+    y: Any = None
+    probabilities: dict[Label, float] = {}
+    uncertainty: float | None = None
+    """From 0 to 1: how much of the prior's doubt about this input the posterior still holds."""
+    novelty: float | None = None
+    """From 0 to 1: how far the input is from every remembered sample."""
+    lower: Any = None
+    upper: Any = None
+    """With `lower`, a 90% interval."""
+    suspect: list[str] = []
+    """Features whose readings lie far outside everything seen so far."""
+
+
+class Period(Struct, kw_only=True):
+    """A task, or a stretch of the stream, scored on the probes that were set aside during it.
+
+    A score is an accuracy for a classifier and a mean absolute error for a regressor.
+    """
+
+    task: str
+    start: int
+    end: int
+    """With `start`, the span of sample numbers."""
+    closed: bool
+    probes: int
+    score: float | None
+    reference: float | None
+    """The score when the period closed."""
+    drop: float | None
+    """How much worse `score` is than `reference`, as a fraction; below 0 when it improved."""
+    drop_error: float | None
+    """The standard error of `drop`."""
+
+
+class ClassScore(Struct, kw_only=True):
+    """One class: how often it was taught, and how well it was served of late."""
+
+    label: Label
+    count: int
+    recall: float | None
+    precision: float | None
+
+
+class TargetScore(Struct, kw_only=True):
+    """The mean absolute errors of one regression target, in its own unit."""
+
+    name: str
+    count: int
+    recent_error: float | None
+    baseline_error: float | None
+    retained_error: float | None
+
+
+class LayerSigma(Struct, kw_only=True):
+    """Quantiles of a layer's sigmas, as shares of the prior's: near 0, little more is learned."""
+
+    layer: str
+    p10: float
+    p50: float
+    p90: float
+
+
+class Report(Struct, kw_only=True):
+    """How a model is doing. A figure is None while evidence is short, and `reasons` says why."""
+
+    kind: Kind | None = None
+    samples: int = 0
+    probes: int = 0
+    recent_accuracy: float | None = None
+    baseline_accuracy: float | None = None
+    retained_accuracy: float | None = None
+    recent_error: float | None = None
+    baseline_error: float | None = None
+    retained_error: float | None = None
+    backward_transfer: float | None = None
+    forgetting: float | None = None
+    recent_loss: float | None = None
+    calibration_error: float | None = None
+    interval_coverage: float | None = None
+    free_capacity: float | None = None
+    """The share of weights that no closed task owns; None without "prn"."""
+    reasons: dict[str, str] = {}
+    task: str = "default"
+    tasks: list[str] = []
+    matrix: list[list[float | None]] = []
+    """Row i holds the score of each of `tasks` when task i last closed; the open task's is now."""
+    periods: list[Period] = []
+    classes: list[ClassScore] = []
+    targets: list[TargetScore] = []
+    sigma: list[LayerSigma] = []
+    remembered: int = 0
+    """Samples held for rehearsal."""
+    memory_bytes: int = 0
+    drift_events: int = 0
+    novelty_events: int = 0
+
+
+class Event(Struct, kw_only=True, frozen=True):
+    """Something that an operator should hear of, found at sample number `samples`."""
+
+    kind: Literal["drift", "novelty", "boundary", "capacity"]
+    samples: int
+    message: str
