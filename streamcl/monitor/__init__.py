@@ -1,0 +1,1 @@
+"""The service's HTTP port: Prometheus metrics, health checks and the dashboard."""

@@ -1,0 +1,155 @@
+"""A Prometheus collector over the service's view. A figure that is None is left out."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate
+from operator import attrgetter
+
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
+from prometheus_client.registry import Collector
+
+from streamcl.monitor.view import LATENCY_BOUNDS_S, Latency, ModelView, ServiceView
+from streamcl.results import Label, Report
+
+# Of a model's classes, targets and layers, only the first this many of each get series.
+PARTS_MAX = 50
+
+# Each row is a metric's name, the field that it reads, and its help.
+_OF_MODEL = (
+    ("samples_total", "samples_total", "Labelled samples accepted. Rollback never lowers it."),
+    ("predictions_total", "predictions_total", "Predictions answered."),
+    ("pending_labels", "pending_labels", "Predictions that wait for a late label."),
+    ("expired_labels_total", "expired_labels_total", "Predictions dropped before a label came."),
+    ("frozen", "frozen", "1 while learning is paused."),
+    ("last_sample_timestamp_seconds", "last_sample_time", "When the last labelled sample came."),
+    ("checkpoint_timestamp_seconds", "checkpoint_time", "When the last checkpoint was written."),
+)
+_OF_REPORT = (
+    ("recent_accuracy_ratio", "recent_accuracy", "Accuracy of the latest answers, as served."),
+    ("baseline_accuracy_ratio", "baseline_accuracy", "Accuracy of repeating the last label."),
+    ("retained_accuracy_ratio", "retained_accuracy", "Accuracy on probes from the whole past."),
+    ("recent_error", "recent_error", "Mean absolute error of the latest answers, as served."),
+    ("baseline_error", "baseline_error", "Mean absolute error of repeating the last label."),
+    ("retained_error", "retained_error", "Mean absolute error on probes from the whole past."),
+    ("backward_transfer_ratio", "backward_transfer", "Mean change in periods since they closed."),
+    ("forgetting_ratio", "forgetting", "Largest drop of any period, beyond sampling error."),
+    ("recent_loss", "recent_loss", "Mean loss of the latest answers."),
+    ("calibration_error_ratio", "calibration_error", "Gap between confidence and accuracy."),
+    ("interval_coverage_ratio", "interval_coverage", "Share of targets in their 90% interval."),
+    ("free_capacity_ratio", "free_capacity", "Share of weights that no closed task owns."),
+    ("probes", "probes", "Samples set aside to measure forgetting."),
+    ("remembered_samples", "remembered", "Samples held for rehearsal."),
+    ("model_memory_bytes", "memory_bytes", "Memory that the model's arrays take."),
+)
+_OF_CLASS = (
+    ("class_samples", "count", "Labelled samples of the class."),
+    ("class_recall_ratio", "recall", "Share of the class's latest samples answered rightly."),
+    ("class_precision_ratio", "precision", "Share of the latest answers of the class that held."),
+)
+_OF_TARGET = (
+    ("target_recent_error", "recent_error", "One target's recent mean absolute error."),
+    ("target_baseline_error", "baseline_error", "One target's error when repeating its last."),
+    ("target_retained_error", "retained_error", "One target's error on probes."),
+)
+
+_Series = tuple[dict[str, str], float | None]
+
+
+class ServiceCollector(Collector):
+    """Renders a fresh view at each scrape, so that the service keeps no metric objects."""
+
+    def __init__(self, view: Callable[[], ServiceView]) -> None:
+        self._view = view
+
+    def collect(self) -> Iterator[Metric]:
+        view = self._view()
+        yield from _service_families(view)
+        yield from _model_families(view.models)
+        yield from _part_families({model.name: model.report for model in view.models})
+
+
+def label_texts(labels: Sequence[Label]) -> list[str]:
+    """Spell class labels so that no two look alike: two equal series would spoil a scrape.
+
+    >>> label_texts([1, "a"]), label_texts([1, "1"])
+    (['1', 'a'], ['1', "'1'"])
+    """
+    texts = [str(label) for label in labels]
+    return texts if len(set(texts)) == len(texts) else [repr(label) for label in labels]
+
+
+def _service_families(view: ServiceView) -> Iterator[Metric]:
+    for name, value, help_text in (
+        ("ready", view.ready, "1 once recovery is done."),
+        ("models", len(view.models), "Models being served."),
+        ("failed_models", len(view.failed_models), "Models set aside after a failure."),
+        ("storage_failing", view.storage_failing, "1 while the state folder cannot be written."),
+        ("checkpoint_errors_total", view.checkpoint_errors_total, "Checkpoints that failed."),
+    ):
+        yield _family(name, help_text, [({}, value)])
+    rejected = (({"code": code}, count) for code, count in view.rejected_total.items())
+    yield _family("rejected_total", "Requests refused, by error code.", rejected)
+    yield _latency_family(view.latency)
+
+
+def _model_families(models: Sequence[ModelView]) -> Iterator[Metric]:
+    yield from _families(_OF_MODEL, [({"model": m.name}, m) for m in models])
+    yield from _families(_OF_REPORT, [({"model": m.name}, m.report) for m in models])
+    events: Iterable[_Series] = (
+        ({"model": model.name, "kind": kind}, count)
+        for model in models
+        for kind, count in model.events_total.items()
+    )
+    yield _family("events_total", "Drift, novelty, boundaries and the like, by kind.", events)
+
+
+def _part_families(reports: Mapping[str, Report]) -> Iterator[Metric]:
+    classes: list[tuple[dict[str, str], object]] = []
+    targets: list[tuple[dict[str, str], object]] = []
+    sigma: list[_Series] = []
+    for model, report in reports.items():
+        scores = report.classes[:PARTS_MAX]
+        for text, score in zip(label_texts([s.label for s in scores]), scores, strict=True):
+            classes.append(({"model": model, "class": text}, score))
+        for target in report.targets[:PARTS_MAX]:
+            targets.append(({"model": model, "target": target.name}, target))
+        for layer in report.sigma[:PARTS_MAX]:
+            for rank, value in (("10", layer.p10), ("50", layer.p50), ("90", layer.p90)):
+                sigma.append(({"model": model, "layer": layer.layer, "percentile": rank}, value))
+    yield from _families(_OF_CLASS, classes)
+    yield from _families(_OF_TARGET, targets)
+    yield _family("sigma_ratio", "A layer's sigma as a share of the prior's.", sigma)
+
+
+def _latency_family(latency: Mapping[str, Latency]) -> Metric:
+    family = HistogramMetricFamily(
+        "streamcl_request_duration_seconds", "Time taken to answer a request.", labels=["op"]
+    )
+    bounds = [*map(str, LATENCY_BOUNDS_S), "+Inf"]
+    for op, timing in latency.items():
+        buckets = list(zip(bounds, accumulate(timing.counts), strict=True))
+        family.add_metric([op], buckets, timing.total_s)
+    return family
+
+
+def _families(
+    table: Iterable[tuple[str, str, str]], sources: Sequence[tuple[dict[str, str], object]]
+) -> Iterator[Metric]:
+    for name, field, help_text in table:
+        read = attrgetter(field)
+        yield _family(name, help_text, ((labels, read(source)) for labels, source in sources))
+
+
+def _family(name: str, help_text: str, series: Iterable[_Series]) -> Metric:
+    name = f"streamcl_{name}"
+    family = (CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily)(
+        name, help_text
+    )
+    for labels, value in series:
+        if value is not None:
+            family.add_sample(name, labels, value)
+    return family

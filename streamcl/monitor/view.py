@@ -1,0 +1,68 @@
+"""What the service publishes about itself. Other threads read these, so none is ever changed.
+
+Times are Unix times in seconds. Totals count from the service's start, unless they say otherwise.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from streamcl.results import Report
+
+MARKS_MAX = 64  # For each model; the oldest is dropped.
+LATENCY_BOUNDS_S = (25e-6, 1e-4, 25e-5, 5e-4, 1e-3, 25e-4, 0.01, 0.025, 0.1, 0.25, 1.0, 10.0)
+
+MarkKind = Literal["drift", "novelty", "boundary", "capacity", "rollback", "freeze"]
+
+
+class Mark(Struct, kw_only=True, frozen=True):
+    """An event, or something that an operator did, with the time at which it happened."""
+
+    time: float
+    kind: MarkKind
+    message: str
+
+
+class Latency(Struct, kw_only=True, frozen=True):
+    """How long the requests of one op took to answer."""
+
+    counts: Sequence[int]
+    """One more than there are bounds: a request adds 1 at `bisect_left(LATENCY_BOUNDS_S, s)`."""
+    total_s: float
+
+
+class ModelView(Struct, kw_only=True, frozen=True):
+    """One model."""
+
+    name: str
+    report: Report
+    """The latest that was computed, which may trail the totals."""
+    samples_total: int = 0
+    """Labelled samples over the model's life. Unlike `report.samples`, rollback never lowers it."""
+    predictions_total: int = 0
+    pending_labels: int = 0
+    expired_labels_total: int = 0
+    frozen: bool = False
+    last_sample_time: float | None = None
+    checkpoint_time: float | None = None
+    events_total: Mapping[MarkKind, int] = {}
+    marks: Sequence[Mark] = ()
+    """The newest `MARKS_MAX`, oldest first."""
+
+
+class ServiceView(Struct, kw_only=True, frozen=True):
+    """The whole service. The keys of its mappings are its own words, never a client's."""
+
+    ready: bool = False
+    """True once recovery is done."""
+    models: Sequence[ModelView] = ()
+    failed_models: Mapping[str, str] = {}
+    """Models that were set aside, by name, each with the cause."""
+    rejected_total: Mapping[str, int] = {}
+    """Refused requests by error code. A code listed with 0 lets an alert see its first refusal."""
+    latency: Mapping[str, Latency] = {}
+    """By op."""
+    checkpoint_errors_total: int = 0
+    storage_failing: bool = False
+    """True while learning is refused because the state folder cannot be written."""
