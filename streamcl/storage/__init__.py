@@ -1,0 +1,1 @@
+"""Files that survive a crash: atomic writes, array archives, journals and the state folder."""
