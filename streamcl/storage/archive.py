@@ -17,6 +17,9 @@ from numpy.typing import NDArray
 from streamcl.errors import BadFile, brief
 from streamcl.storage.disk import write_atomically
 
+MODEL_FORM, MODEL_VERSION = "streamcl-model", 1
+"""A saved model. The service's snapshots have this form too."""
+
 Tree = dict[str, Any]
 _Place = list[str | int]
 

@@ -1,0 +1,207 @@
+"""The client: a method for each request."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Self
+
+import msgspec
+
+from streamcl.client.courier import Courier
+from streamcl.client.link import KeyPath, Link
+from streamcl.client.values import as_x, as_xs, as_ys
+from streamcl.client.window import Window
+from streamcl.errors import BadInput, BadOption, brief
+from streamcl.results import Kind, Prediction, Report
+from streamcl.wire.refusals import Reply
+from streamcl.wire.replies import DETAILS, ModelInfo, SnapshotInfo
+from streamcl.wire.requests import DEFAULT_ENDPOINT, DEFAULT_MODEL, Id
+
+DEFAULT_TIMEOUT_S = 10.0
+
+
+class Client:
+    """One model of a running service. Use a client from one thread at a time.
+
+    `learn`, `learn_many`, `label` and `label_many` return without waiting, while up to `window`
+    requests are unacknowledged. Each is applied exactly once, across restarts of the service. If
+    one is refused, a later call other than a prediction raises `Refused`; `flush` finds out now.
+    After `timeout_s` with no answer a call raises `Unreachable`, and the next call tries again.
+
+    `producer` names the numbering and carries on from where that name stopped. `key` and
+    `server_key` are the paths of this client's secret key and of the service's public key.
+    """
+
+    def __init__(
+        self,
+        endpoint: str = DEFAULT_ENDPOINT,
+        model: str = DEFAULT_MODEL,
+        kind: Kind | None = None,
+        *,
+        timeout_s: float = DEFAULT_TIMEOUT_S,
+        window: int = 256,
+        producer: str | None = None,
+        key: KeyPath = None,
+        server_key: KeyPath = None,
+    ) -> None:
+        for name, value in (("timeout_s", timeout_s), ("window", window)):
+            if not isinstance(value, int | float) or not 0 < value < math.inf:
+                raise BadOption(f"{name} is {brief(value)}; it must be a finite number above 0")
+        self._kind = kind
+        self._link = Link(endpoint, key, server_key)
+        self._open: Courier | None = Courier(self._link, Window(window, producer), model, timeout_s)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, error: Any, trace: object) -> None:
+        if failure is None:
+            self.close()
+        elif issubclass(failure, TimeoutError):  # A second wait would only double the first.
+            self._hang_up()
+        else:
+            try:
+                self.close()
+            except (BadInput, OSError) as second:
+                error.add_note(f"while closing the client: {second}")
+
+    def learn(self, x: Any, y: Any, *, task: str | None = None, source: str | None = None) -> None:
+        """Teach one sample."""
+        self._post({"op": "learn", "x": as_x(x), "y": y}, task, source)
+
+    def learn_many(
+        self, xs: Any, ys: Any, *, task: str | None = None, source: str | None = None
+    ) -> None:
+        """Teach the rows of a list, array or data frame: all of them, or none if one is bad."""
+        self._post({"op": "learn", "xs": as_xs(xs), "ys": as_ys(ys)}, task, source)
+
+    def label(self, id: Id, y: Any) -> None:
+        """Give the true label of an earlier prediction that had this `id`."""
+        self._post({"op": "label", "id": id, "y": y})
+
+    def label_many(self, ids: Any, ys: Any) -> None:
+        """Give the true labels of earlier predictions: all of them, or none if one is bad."""
+        self._post({"op": "label", "ids": as_ys(ids, "ids"), "ys": as_ys(ys)})
+
+    def predict(
+        self,
+        x: Any,
+        *,
+        id: Id | None = None,
+        task: str | None = None,
+        source: str | None = None,
+        detail: bool = False,
+    ) -> Prediction:
+        """Predict, after all that this client has taught. With an `id`, `label` can follow."""
+        request = {"op": "predict", "x": as_x(x), "id": id, "detail": detail}
+        reply = self._courier.call(self._scoped(request, task, source))
+        return _prediction(reply, reply["classes"], detail)
+
+    def predict_many(
+        self,
+        xs: Any,
+        *,
+        ids: Any = None,
+        task: str | None = None,
+        source: str | None = None,
+        detail: bool = False,
+    ) -> list[Prediction]:
+        """Predict each row of a list, array or data frame."""
+        ids = None if ids is None else as_ys(ids, "ids")
+        request = {"op": "predict", "xs": as_xs(xs), "ids": ids, "detail": detail}
+        reply = self._courier.call(self._scoped(request, task, source), patient=True)
+        columns = ("probabilities", *(DETAILS if detail else ()))
+        rows = (
+            {"y": y} | {name: reply[name][row] for name in columns}
+            for row, y in enumerate(reply["ys"])
+        )
+        return [_prediction(row, reply["classes"], detail) for row in rows]
+
+    def status(self) -> Report:
+        """How the model is doing. One that does not exist gives an empty report."""
+        return msgspec.convert(self._ask({"op": "status"}), Report)
+
+    def boundary(self, task: str) -> str | None:
+        """Begin or resume a task. Returns the snapshot of the task that closed, if one did."""
+        reply = self._ask({"op": "boundary", "task": task, "kind": self._kind}, numbered=True)
+        return reply.get("snapshot")
+
+    def create(
+        self,
+        kind: Kind | None = None,
+        options: Mapping[str, Any] | None = None,
+        *,
+        copy_of: str | None = None,
+    ) -> None:
+        """Make the model, with these options or as a copy of another."""
+        request = {"op": "create", "kind": kind or self._kind, "options": options, "from": copy_of}
+        self._ask(request, numbered=True)
+
+    def snapshots(self) -> list[SnapshotInfo]:
+        """What the model can be rolled back to, oldest first."""
+        return msgspec.convert(self._ask({"op": "snapshots"})["snapshots"], list[SnapshotInfo])
+
+    def rollback(self, to: str) -> str:
+        """Restore a snapshot. Returns the name of a new one, which undoes this."""
+        return str(self._ask({"op": "rollback", "to": to}, numbered=True)["undo"])
+
+    def freeze(self, frozen: bool = True) -> None:
+        """Refuse all learning, or with False accept it again. Predictions go on."""
+        self._ask({"op": "freeze", "frozen": frozen}, numbered=True)
+
+    def drop(self) -> None:
+        """Delete the model and its snapshots for good."""
+        self._ask({"op": "drop"}, numbered=True)
+
+    def checkpoint(self) -> None:
+        """Write the model's whole state now, so that a restart has nothing to relearn."""
+        self._ask({"op": "checkpoint"}, numbered=True)
+
+    def models(self) -> list[ModelInfo]:
+        """Every model of the service, by name."""
+        return msgspec.convert(self._ask({"op": "models"})["models"], list[ModelInfo])
+
+    def ping(self) -> str:
+        """Check that the service answers. Returns its version."""
+        return str(self._courier.call({"op": "ping"})["version"])
+
+    def flush(self) -> None:
+        """Wait until all that was taught is on the service's disk, and raise if any is not."""
+        self._courier.flush()
+        self._courier.raise_refusals()
+
+    def close(self) -> None:
+        """Flush, and disconnect even if that raises."""
+        try:
+            if self._open is not None:
+                self.flush()
+        finally:
+            self._hang_up()
+
+    @property
+    def _courier(self) -> Courier:
+        if self._open is None:
+            raise BadInput("this client is closed; make a new one")
+        return self._open
+
+    def _hang_up(self) -> None:
+        self._open = None
+        self._link.close()
+
+    def _scoped(self, request: Reply, task: str | None, source: str | None) -> Reply:
+        request["kind"], request["task"], request["source"] = self._kind, task, source
+        return request
+
+    def _post(self, request: Reply, task: str | None = None, source: str | None = None) -> None:
+        courier = self._courier
+        courier.post(self._scoped(request, task, source))
+        courier.raise_refusals()
+
+    def _ask(self, request: Reply, numbered: bool = False) -> Reply:
+        self.flush()
+        return self._courier.call(request, numbered, patient=True)
+
+
+def _prediction(row: Reply, classes: list[Any], detail: bool) -> Prediction:
+    probabilities = dict(zip(classes, row["probabilities"], strict=True))
+    details = {name: row[name] for name in DETAILS} if detail else {"ready": row["y"] is not None}
+    return Prediction(y=row["y"], probabilities=probabilities, **details)

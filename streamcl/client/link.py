@@ -1,0 +1,113 @@
+"""The client's socket: it sends and receives frames, and knows when the connection broke."""
+
+import os
+from contextlib import suppress
+
+import zmq
+from zmq.utils.monitor import recv_monitor_message
+
+from streamcl.errors import BadInput, brief
+from streamcl.wire.keys import PUBLIC, SECRET, read_key
+
+WAIT_S = 0.02
+"""The longest that one `receive` blocks."""
+
+KeyPath = str | os.PathLike[str] | None
+
+_DONTWAIT = int(zmq.DONTWAIT)  # pyzmq's enums cost a microsecond each time they are used.
+_HANDSHAKE_FAILED = zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
+_WATCHED = (
+    _HANDSHAKE_FAILED
+    | zmq.EVENT_HANDSHAKE_FAILED_AUTH
+    | zmq.EVENT_HANDSHAKE_SUCCEEDED
+    | zmq.EVENT_DISCONNECTED
+)
+
+
+class Unreachable(TimeoutError):
+    """The service did not answer in time, or did not let this client in."""
+
+
+class Link:
+    """A DEALER socket that can be replaced, which discards whatever it had not yet sent."""
+
+    def __init__(self, endpoint: str, key: KeyPath, server_key: KeyPath) -> None:
+        if (key is None) != (server_key is None):
+            raise BadInput("give both key and server_key, or neither")
+        self.endpoint = endpoint
+        self.diagnosis = "is `streamcl serve` running there?"
+        """The likeliest reason for silence."""
+        self.is_rejected = False
+        """Whether `broke` found that the service turned our key away."""
+        self._keys: dict[int, bytes] = {}
+        if key is not None and server_key is not None:
+            secret = read_key(key, SECRET)
+            self._keys = {
+                zmq.CURVE_SECRETKEY: secret,
+                zmq.CURVE_PUBLICKEY: zmq.curve_public(secret),
+                zmq.CURVE_SERVERKEY: read_key(server_key, PUBLIC),
+            }
+        self._open()
+
+    def send(self, frame: bytes) -> None:
+        with suppress(zmq.Again):  # A failed handshake leaves no connection, which `broke` reports.
+            self._socket.send(frame, _DONTWAIT)
+
+    def receive(self, wait: bool) -> bytes | None:
+        try:
+            return self._socket.recv(0 if wait else _DONTWAIT)
+        except zmq.Again:
+            return None
+
+    def broke(self) -> bool:
+        """Whether the connection was lost since the last call, and with it perhaps some frames."""
+        lost = False
+        while self._monitor.poll(0):
+            event = recv_monitor_message(self._monitor)["event"]
+            lost |= event != zmq.EVENT_HANDSHAKE_SUCCEEDED
+            self.is_rejected |= event == zmq.EVENT_HANDSHAKE_FAILED_AUTH
+            if event == zmq.EVENT_HANDSHAKE_SUCCEEDED:
+                self.diagnosis = "it was connected, so it may have stopped or be overloaded"
+            elif event & _HANDSHAKE_FAILED:
+                self.diagnosis = (
+                    "the handshake failed: check that the service uses keys, and the server key"
+                    if self._keys
+                    else "the handshake failed: the service may need a key, or not be streamcl"
+                )
+        return lost
+
+    def reopen(self) -> None:
+        self.close()
+        self._open()
+
+    def close(self) -> None:
+        if not self._socket.closed:
+            self._socket.disable_monitor()
+            self._monitor.close(linger=0)
+            self._socket.close()
+
+    def _open(self) -> None:
+        self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
+        options: dict[int, int | bytes] = {
+            zmq.LINGER: 0,
+            zmq.SNDHWM: 0,  # The window bounds both queues, so neither can grow.
+            zmq.RCVHWM: 0,
+            zmq.RCVTIMEO: round(WAIT_S * 1000),
+            zmq.IPV6: "[" in self.endpoint,
+            zmq.TCP_KEEPALIVE: 1,
+            zmq.TCP_KEEPALIVE_IDLE: 30,
+            zmq.TCP_KEEPALIVE_INTVL: 10,
+        }
+        for option, value in (options | self._keys).items():
+            self._socket.set(option, value)
+        # pyzmq's own name for a monitor repeats when descriptors are reused.
+        address = f"inproc://{os.urandom(8).hex()}"
+        self._monitor: zmq.Socket[bytes] = self._socket.get_monitor_socket(_WATCHED, address)
+        try:
+            self._socket.connect(self.endpoint)
+        except zmq.ZMQError as error:
+            self.close()
+            raise BadInput(
+                f"cannot connect to {brief(self.endpoint)} ({os.strerror(error.errno or 0)}); "
+                "give an endpoint such as tcp://127.0.0.1:5555"
+            ) from None

@@ -1,0 +1,206 @@
+"""One model's files. A position counts the journal's entries since the model began.
+
+    checkpoint-P.npz   the whole state at position P; the newest two are kept
+    journal-P.log      a heading, then the entries from position P up to the next journal file
+    snapshot-N.npz     a saved model to roll back to
+
+A journal file is made before its checkpoint and removed after it, so a missing one is damage.
+"""
+
+import re
+import shutil
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from streamcl.errors import BadFile
+from streamcl.storage import disk
+from streamcl.storage.archive import Tree, check_form, load_state, save_state
+from streamcl.storage.journal import as_record, read_records
+
+CHECKPOINT_FORM, CHECKPOINT_VERSION = "streamcl-checkpoint", 1
+JOURNAL_FORM, JOURNAL_VERSION = "streamcl-journal", 1
+
+_SUFFIXES = {"checkpoint": "npz", "journal": "log", "snapshot": "npz"}
+_TRIAL_BYTES = 2**18  # The room that must be free before learning resumes.
+
+
+class _Heading(msgspec.Struct):
+    form: str
+    version: int
+    model: str
+    position: int
+
+
+class Stored(NamedTuple):
+    """A model as its files have it: a checkpoint, unless it is too young, and what followed."""
+
+    name: str
+    checkpoint: Tree | None
+    position: int
+    entries: list[bytes]
+    warnings: list[str]
+
+
+class ModelFolder:
+    """Only one thread at a time may write through it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._journal: Path | None = None
+        self._journal_bytes = 0  # How much of it is known to be written.
+        self._damaged: list[Path] = []
+
+    def read(self) -> Stored:
+        """Read the newest state that is whole, or raise BadFile. This writes nothing."""
+        warnings: list[str] = []
+        self._damaged = []
+        positions = self._numbers("checkpoint")
+        checkpoint, start = None, 0
+        for position in reversed(positions):
+            path = self._file("checkpoint", position)
+            try:
+                checkpoint = load_state(path, CHECKPOINT_FORM, CHECKPOINT_VERSION)[1]
+            except BadFile as error:
+                warnings.append(str(error))
+                self._damaged.append(path)
+            else:
+                start = position
+                break
+        try:
+            name, entries = self._read_journal(start, max(positions, default=0), warnings)
+        except BadFile as error:
+            raise BadFile("; ".join([*warnings, str(error)])) from None
+        return Stored(name, checkpoint, start, entries, warnings)
+
+    def tidy(self) -> None:
+        """After `read`: clear away what a crash left, and make what was read durable."""
+        self.rewind()
+        for path in self._damaged:
+            path.replace(self.path / "damaged-checkpoint")
+        self._damaged = []
+        for path in self.path.glob(f".*{disk.UNFINISHED}"):
+            path.unlink()
+        disk.sync_folder(self.path)
+        disk.sync_folder(self.path.parent)
+
+    def begin(self, name: str) -> None:
+        """Make the folder, unless it is there. It appears whole or not at all."""
+        if self._journal is None:
+            draft = self._draft()
+            shutil.rmtree(draft, ignore_errors=True)
+            draft.mkdir()
+            heading = _heading(name, 0)
+            disk.write_atomically(draft / self._file("journal", 0).name, heading)
+            disk.rename(draft, self.path)
+            self._journal, self._journal_bytes = self._file("journal", 0), len(heading)
+
+    def append(self, entries: list[bytes], sync: bool) -> None:
+        """Add entries to the journal: all of them or, as far as the disk allows, none."""
+        assert self._journal is not None
+        content = b"".join(map(as_record, entries))
+        try:
+            disk.append(self._journal, content, sync=sync)
+        except OSError:
+            with suppress(OSError):  # Whoever repairs this folder rewinds again.
+                self.rewind()
+            raise
+        self._journal_bytes += len(content)
+
+    def rewind(self) -> None:
+        """Cut the journal back to what is known to be written, and sync it."""
+        if self._journal is not None:
+            disk.truncate(self._journal, self._journal_bytes)
+
+    def try_writing(self) -> None:
+        """Raise OSError unless there is room to go on. A crash may leave zeros: a torn end."""
+        assert self._journal is not None
+        try:
+            disk.append(self._journal, bytes(_TRIAL_BYTES), sync=True)
+        finally:
+            self.rewind()
+
+    def turn_journal(self, name: str, position: int) -> None:
+        """Close the journal file and begin the next, ready for a checkpoint at `position`."""
+        path = self._file("journal", position)
+        if path != self._journal:
+            self.rewind()
+            heading = _heading(name, position)
+            disk.write_atomically(path, heading)
+            self._journal, self._journal_bytes = path, len(heading)
+
+    def save_checkpoint(self, position: int, state: Tree, keep_previous: bool) -> None:
+        """Write a checkpoint, and only then remove what it makes unnecessary."""
+        save_state(self._file("checkpoint", position), CHECKPOINT_FORM, CHECKPOINT_VERSION, state)
+        earlier = [number for number in self._numbers("checkpoint") if number < position]
+        oldest = max(earlier, default=0) if keep_previous else position
+        for kind in ("checkpoint", "journal"):
+            for number in self._numbers(kind):
+                if number < oldest:
+                    self._file(kind, number).unlink()
+
+    def snapshot_path(self, number: int) -> Path:
+        return self._file("snapshot", number)
+
+    def keep_snapshots(self, numbers: Collection[int]) -> None:
+        """Remove every other snapshot."""
+        for number in self._numbers("snapshot"):
+            if number not in numbers:
+                self.snapshot_path(number).unlink()
+
+    def erase(self) -> None:
+        """Remove the folder. It disappears whole or not at all."""
+        draft = self._draft()
+        shutil.rmtree(draft, ignore_errors=True)
+        self._journal = None
+        disk.rename(self.path, draft)
+        shutil.rmtree(draft)
+
+    def _read_journal(self, start: int, reach: int, warnings: list[str]) -> tuple[str, list[bytes]]:
+        positions = [number for number in self._numbers("journal") if number >= start]
+        for needed in (start, reach):
+            if needed not in positions:
+                raise BadFile(f"{self._file('journal', needed)} is missing")
+        entries: list[bytes] = []
+        for position, following in zip(positions, [*positions[1:], None], strict=True):
+            path = self._file("journal", position)
+            content = path.read_bytes()
+            records, size = read_records(content, str(path))
+            name = _read_heading(records, position, path)
+            entries += records[1:]
+            if following not in (None, start + len(entries)):
+                raise BadFile(f"{path} is cut short, or the journal file after it is missing")
+        if size < len(content):
+            warnings.append(f"{path} ends in {len(content) - size:,} bytes of a torn write")
+        self._journal, self._journal_bytes = path, size
+        return name, entries
+
+    def _draft(self) -> Path:
+        return self.path.with_name(f".{self.path.name}{disk.UNFINISHED}")
+
+    def _file(self, kind: str, number: int) -> Path:
+        return self.path / f"{kind}-{number:012}.{_SUFFIXES[kind]}"
+
+    def _numbers(self, kind: str) -> list[int]:
+        pattern = re.compile(rf"{kind}-(\d{{12,}})\.{_SUFFIXES[kind]}")
+        return sorted(
+            int(m[1]) for path in self.path.iterdir() if (m := pattern.fullmatch(path.name))
+        )
+
+
+def _heading(name: str, position: int) -> bytes:
+    return as_record(msgspec.json.encode(_Heading(JOURNAL_FORM, JOURNAL_VERSION, name, position)))
+
+
+def _read_heading(records: list[bytes], position: int, path: Path) -> str:
+    try:
+        heading = msgspec.json.decode(records[0], type=_Heading)
+    except (IndexError, ValueError, msgspec.DecodeError):
+        raise BadFile(f"{path} is damaged: it has no heading") from None
+    check_form(heading.form, heading.version, JOURNAL_FORM, JOURNAL_VERSION, str(path))
+    if heading.position != position:
+        raise BadFile(f"{path} was renamed: it begins at position {heading.position}")
+    return heading.model

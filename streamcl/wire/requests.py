@@ -1,0 +1,152 @@
+"""Every request. A field's description completes the sentence "it must be ..." in a refusal."""
+
+from typing import Annotated, Any, get_args
+
+from msgspec import Meta, Struct
+
+from streamcl.results import Kind
+
+DEFAULT_ENDPOINT = "tcp://127.0.0.1:5555"
+DEFAULT_MODEL = "default"
+
+MESSAGE_BYTES_MAX = 16 * 2**20
+BATCH_ROWS_MAX = 100_000
+NAME_CHARACTERS_MAX = 128
+REF_BYTES_MAX = 1024
+REF_DEPTH_MAX = 8
+
+_TEXT = f"a string of 1 to {NAME_CHARACTERS_MAX} characters"
+_Text = Annotated[str, Meta(min_length=1, max_length=NAME_CHARACTERS_MAX)]
+_Integer = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
+
+Id = _Text | _Integer
+Name = Annotated[_Text, Meta(description=_TEXT)]
+OptionalName = Annotated[_Text | None, Meta(description=_TEXT)]
+OptionalId = Annotated[Id | None, Meta(description=f"{_TEXT}, or a 64-bit integer")]
+Ids = Annotated[list[Id] | None, Meta(description=f"a list of ids, each {_TEXT} or an integer")]
+Flag = Annotated[bool, Meta(description="true or false")]
+OptionalKind = Annotated[Kind | None, Meta(description='"classifier" or "regressor"')]
+Seq = Annotated[
+    Annotated[int, Meta(ge=1, le=2**63 - 2)] | None, Meta(description="an integer from 1 up")
+]
+
+
+class Request(Struct, tag_field="op", tag=str.lower, forbid_unknown_fields=True, kw_only=True):
+    """What every request may carry."""
+
+    model: Name = ""  # Decoding replaces this with the topic, or else with the default.
+    ref: Any = None
+
+    @property
+    def op(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class Change(Request, kw_only=True):
+    """A request that changes a model, and may be numbered so that it is applied exactly once."""
+
+    producer: OptionalName = None
+    seq: Seq = None
+    allow_gap: Flag = False
+
+
+class Predict(Request, kw_only=True):
+    x: Any = None
+    xs: Any = None
+    id: OptionalId = None
+    ids: Ids = None
+    detail: Flag = False
+    task: OptionalName = None
+    source: OptionalName = None
+    kind: OptionalKind = None
+
+
+class Learn(Change, kw_only=True):
+    x: Any = None
+    y: Any = None
+    xs: Any = None
+    ys: Any = None
+    task: OptionalName = None
+    source: OptionalName = None
+    kind: OptionalKind = None
+
+
+class Label(Change, kw_only=True):
+    id: OptionalId = None
+    y: Any = None
+    ids: Ids = None
+    ys: Any = None
+    task: OptionalName = (
+        None  # Allowed, as on all that learns; the prediction's task is what counts.
+    )
+    source: OptionalName = None
+    kind: OptionalKind = None
+
+
+class Boundary(Change, kw_only=True):
+    task: Name
+    kind: OptionalKind = None
+
+
+class Create(Change, kw_only=True, rename={"copy_of": "from"}):
+    kind: OptionalKind = None
+    options: Annotated[dict[str, Any] | None, Meta(description="a map of options")] = None
+    copy_of: OptionalName = None
+
+
+class Rollback(Change, kw_only=True):
+    to: Annotated[str, Meta(description='the name of a snapshot, as "snapshots" lists it')]
+
+
+class Freeze(Change, kw_only=True):
+    frozen: Flag = True
+
+
+class Drop(Change, kw_only=True):
+    pass
+
+
+class Checkpoint(Change, kw_only=True):
+    pass
+
+
+class Status(Request, kw_only=True):
+    producer: OptionalName = None
+
+
+class Snapshots(Request, kw_only=True):
+    pass
+
+
+class Models(Request, kw_only=True):
+    pass
+
+
+class Ping(Request, kw_only=True):
+    pass
+
+
+class Invalid(Change, kw_only=True):
+    """What could be read of a request that is refused: enough to reply, and to use up its seq."""
+
+    code: str
+    message: str
+    meant: type[Request] | None = None
+
+
+AnyRequest = (
+    Predict
+    | Learn
+    | Label
+    | Boundary
+    | Create
+    | Rollback
+    | Freeze
+    | Drop
+    | Checkpoint
+    | Status
+    | Snapshots
+    | Models
+    | Ping
+)
+OPS: dict[str, type[Request]] = {form.__name__.lower(): form for form in get_args(AnyRequest)}
