@@ -4,12 +4,14 @@ import logging
 import socket
 import sys
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from typing import Any, Self
 
+from streamcl.monitor.history import STEP_S, History
 from streamcl.monitor.site import Site
 from streamcl.monitor.view import ServiceView
 
@@ -35,10 +37,14 @@ class Monitor:
     """
 
     def __init__(self, host: str, port: int, view: Callable[[], ServiceView]) -> None:
-        self._server = _Server(host, port, Site(view))
-        self._thread = threading.Thread(
-            target=self._server.serve_forever, args=(_POLL_S,), name="monitor", daemon=True
-        )
+        self._view = view
+        self._history = History()
+        self._server = _Server(host, port, Site(view, self._history))
+        self._stopping = threading.Event()
+        self._threads = [
+            threading.Thread(target=self._server.serve_forever, args=(_POLL_S,), daemon=True),
+            threading.Thread(target=self._keep_history, daemon=True),
+        ]
 
     @property
     def url(self) -> str:
@@ -46,13 +52,23 @@ class Monitor:
         return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
     def __enter__(self) -> Self:
-        self._thread.start()
+        for thread in self._threads:
+            thread.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self._stopping.set()
         self._server.shutdown()
-        self._thread.join()
+        for thread in self._threads:
+            thread.join()
         self._server.server_close()
+
+    def _keep_history(self) -> None:
+        while not self._stopping.wait(STEP_S):
+            try:
+                self._history.record(self._view().models, time.time())
+            except Exception:  # One lost point must not end the charts for good.
+                log.exception("the dashboard's history missed a point")
 
 
 class _Server(ThreadingTCPServer):

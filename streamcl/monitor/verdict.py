@@ -1,0 +1,63 @@
+"""Reads a Report as an operator would. The alert rules in deploy/ use the same thresholds."""
+
+from typing import NamedTuple
+
+from streamcl.results import Report
+
+FORGETTING_ALERT = 0.10
+BASELINE_ACCURACY_MARGIN = 0.05
+BASELINE_ERROR_FACTOR = 1.1
+FREE_CAPACITY_LOW = 0.05
+
+
+class Scores(NamedTuple):
+    """Accuracies for a classifier, and mean absolute errors for a regressor."""
+
+    recent: float | None
+    baseline: float | None
+    retained: float | None
+
+
+class Concern(NamedTuple):
+    name: str
+    advice: str
+
+
+def scores(report: Report) -> Scores:
+    if report.kind == "regressor":
+        return Scores(report.recent_error, report.baseline_error, report.retained_error)
+    return Scores(report.recent_accuracy, report.baseline_accuracy, report.retained_accuracy)
+
+
+def concerns(report: Report) -> list[Concern]:
+    """What is wrong with a model, worst first.
+
+    >>> [concern.name for concern in concerns(Report(forgetting=0.3))]
+    ['forgetting']
+    """
+    found = []
+    if report.forgetting is not None and report.forgetting > FORGETTING_ALERT:
+        advice = (
+            "The model does clearly worse on part of its past than it once did. If bad labels "
+            "came in, undo them with streamcl rollback; if not, it may need more memory."
+        )
+        found.append(Concern("forgetting", advice))
+    if _below_baseline(report):
+        advice = (
+            "Repeating the last label would do better just now. That is usual for a while after "
+            "a change; if it lasts, check the features and the labels."
+        )
+        found.append(Concern("below baseline", advice))
+    if report.free_capacity is not None and report.free_capacity < FREE_CAPACITY_LOW:
+        advice = "Closed tasks own nearly every weight. Teach new tasks to a new or wider model."
+        found.append(Concern("out of capacity", advice))
+    return found
+
+
+def _below_baseline(report: Report) -> bool:
+    recent, baseline, _ = scores(report)
+    if recent is None or baseline is None:
+        return False
+    if report.kind == "regressor":
+        return recent > BASELINE_ERROR_FACTOR * baseline
+    return recent < baseline - BASELINE_ACCURACY_MARGIN
