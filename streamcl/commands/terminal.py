@@ -1,6 +1,11 @@
 """Writing to a terminal, where users' text must stay text."""
 
 import sys
+from typing import Annotated
+
+import typer
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
 def plain(text: object) -> str:
@@ -15,3 +20,17 @@ def plain(text: object) -> str:
 def say(message: str) -> None:
     """Tell the user something on standard error, which keeps standard output for results."""
     print(plain(message), file=sys.stderr)
+
+
+def tell(result: str) -> None:
+    """Print a command's result."""
+    print(plain(result), flush=True)
+
+
+def counted(count: int, noun: str) -> str:
+    """A count with its noun.
+
+    >>> counted(1, "row"), counted(2500, "row")
+    ('1 row', '2,500 rows')
+    """
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
