@@ -16,7 +16,7 @@ class Prediction(Struct, kw_only=True):
     y: Any = None
     probabilities: dict[Label, float] = {}
     uncertainty: float | None = None
-    """From 0 to 1: how much of the prior's doubt about this input the posterior still holds."""
+    """The posterior's standard deviation of the output, in logits or in the targets' spreads."""
     novelty: float | None = None
     """From 0 to 1: how far the input is from every remembered sample."""
     lower: Any = None
@@ -24,6 +24,8 @@ class Prediction(Struct, kw_only=True):
     """With `lower`, a 90% interval."""
     suspect: list[str] = []
     """Features whose readings lie far outside everything seen so far."""
+    task: str | None = None
+    """The task that the answer is for, which matters when it was inferred."""
 
 
 class Period(Struct, kw_only=True):

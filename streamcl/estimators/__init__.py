@@ -1,0 +1,7 @@
+"""The library's face: river estimators, and their files."""
+
+from streamcl.estimators.classifier import Classifier
+from streamcl.estimators.loading import load
+from streamcl.estimators.regressor import Regressor
+
+__all__ = ["Classifier", "Regressor", "load"]

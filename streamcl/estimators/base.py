@@ -1,0 +1,85 @@
+"""What the classifier and the regressor share."""
+
+import copy
+import os
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Any, ClassVar
+
+from streamcl.errors import BadInput, brief
+from streamcl.learner.options import Settings
+from streamcl.model import Model, Options, Snapshot, State
+from streamcl.results import Kind, Prediction, Report
+from streamcl.storage.archive import MODEL_FORM, MODEL_VERSION, save_state
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Estimator(Settings):
+    """The options are the dataclass's fields, which is where river looks for them."""
+
+    _kind: ClassVar[Kind]
+
+    def __post_init__(self) -> None:
+        self._model = Model(self._kind, Options.parse(self._settings()))
+
+    def learn_one(self, x: Any, y: Any, task: str | None = None) -> None:
+        """Score the answer for `x`, and then learn from it."""
+        self._model.learn_one(x, y, task)
+
+    def learn_many(self, X: Any, y: Any, task: str | None = None, *, epochs: int = 1) -> None:
+        """Learn from an array, a data frame or a list of samples, in row order. All or nothing.
+
+        With `epochs` above 1, shuffled passes over the same rows follow.
+        """
+        self._model.fit(X, y, task, epochs)
+
+    def assess_one(self, x: Any, task: str | None = None) -> Prediction:
+        """The prediction, with how far it can be trusted."""
+        return self._model.predict(x, task, detail=True)
+
+    def boundary(self, task: str) -> str | None:
+        """From here on, samples belong to `task`. Returns the name of the snapshot, if any."""
+        return self._model.boundary(task)
+
+    def rollback(self, snapshot: str) -> str:
+        """Go back to one of the latest snapshots. Returns the name of one that undoes this."""
+        kept = self._model.snapshots
+        chosen = next((each for each in reversed(kept) if each.name == snapshot), None)
+        if chosen is None:
+            names = ", ".join(brief(each.name) for each in kept) or "none"
+            raise BadInput(f"there is no snapshot {brief(snapshot)}; the model has {names}")
+        undo = self._model.snapshot(f"before-rollback@{self._model.samples}")
+        self._model = Model.from_state(chosen.state)
+        self._model.snapshots.extend([*kept, undo])
+        return undo.name
+
+    def report(self) -> Report:
+        """How the model is doing, and how much it has forgotten."""
+        return copy.deepcopy(self._model.report())
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the whole model to a file, atomically and without pickle."""
+        save_state(Path(path), MODEL_FORM, MODEL_VERSION, self.__getstate__())
+
+    def __getstate__(self) -> State:
+        snapshots = [vars(snapshot) for snapshot in self._model.snapshots]
+        return self._model.state() | {"snapshots": snapshots}
+
+    def __setstate__(self, state: State) -> None:
+        self._model = Model.from_state(state)
+        self._model.snapshots.extend(Snapshot(**each) for each in state.get("snapshots", ()))
+        vars(self).update(asdict(self._model.options))
+
+    def _settings(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(Settings)}
+
+
+def like(X: Any, values: Any, columns: list[Any] | None = None) -> Any:
+    """`values` as a pandas object with the index of `X`, if that is a pandas frame."""
+    if not hasattr(X, "iloc"):
+        return values
+    import pandas
+
+    if columns is None:
+        return pandas.Series(values, X.index)
+    return pandas.DataFrame(values, X.index, columns)

@@ -1,0 +1,53 @@
+"""The classifier."""
+
+from typing import Any
+
+import numpy as np
+from river import base
+
+from streamcl.estimators.base import Estimator, like
+
+
+class Classifier(Estimator, base.MiniBatchClassifier):
+    """A Bayesian network that learns classes from a stream, and keeps what it has learned.
+
+    Classes and features may appear at any time. docs/library.md lists the options.
+
+    >>> model = Classifier(seed=0)
+    >>> for _ in range(50):
+    ...     model.learn_one({"rpm": 1200.0, "gear": "low"}, "healthy")
+    ...     model.learn_one({"rpm": 3400.0, "gear": "low"}, "straining")
+    >>> model.predict_one({"rpm": 3300.0, "gear": "low"})
+    'straining'
+    """
+
+    _kind = "classifier"
+
+    @property
+    def _multiclass(self) -> bool:
+        return True
+
+    def predict_one(self, x: Any, task: str | None = None) -> Any:  # type: ignore[override]
+        """The likeliest class, or None before the first label."""
+        return self._model.value(x, task)
+
+    def predict_proba_one(self, x: Any, task: str | None = None) -> dict[Any, float]:  # type: ignore[override]
+        return self._model.predict(x, task).probabilities
+
+    def predict_many(self, X: Any, task: str | None = None) -> Any:
+        """An array of classes, or a pandas Series for a pandas frame."""
+        table, names = self._model.table(X, task), self._model.labels.names
+        ready = table.any(axis=1)
+        if ready.all() and len(set(map(type, names))) == 1:
+            return like(
+                X,
+                np.array(names, object if isinstance(names[0], str) else None)[
+                    table.argmax(axis=1)
+                ],
+            )
+        best = np.column_stack([~ready, table]).argmax(axis=1)
+        return like(X, np.array([None, *names], object)[best])
+
+    def predict_proba_many(self, X: Any, task: str | None = None) -> Any:
+        """A column for each class, in the order in which they first came."""
+        return like(X, self._model.table(X, task), self._model.labels.names)

@@ -1,0 +1,21 @@
+"""Opening a saved model."""
+
+import os
+from pathlib import Path
+
+from streamcl.errors import BadFile
+from streamcl.estimators.classifier import Classifier
+from streamcl.estimators.regressor import Regressor
+from streamcl.storage.archive import MODEL_FORM, MODEL_VERSION, load_state
+
+
+def load(path: str | os.PathLike[str]) -> Classifier | Regressor:
+    """The model that `save` wrote, exactly as it was. A damaged file raises `BadFile`."""
+    _, state = load_state(Path(path), MODEL_FORM, MODEL_VERSION)
+    kind = Regressor if state.get("kind") == "regressor" else Classifier
+    estimator = kind.__new__(kind)
+    try:
+        estimator.__setstate__(state)
+    except (BadFile, TypeError) as error:
+        raise BadFile(f"{path}: {error}") from None
+    return estimator

@@ -1,0 +1,40 @@
+"""The regressor."""
+
+from typing import Any, cast
+
+import numpy as np
+from river import base
+
+from streamcl.estimators.base import Estimator, like
+from streamcl.learner.labels import Targets
+
+
+class Regressor(Estimator, base.MiniBatchRegressor):
+    """A Bayesian network that learns one target or several from a stream, at any scale.
+
+    A target is a number, a sequence, or a mapping with gaps, and predictions take the same form.
+    docs/library.md lists the options.
+
+    >>> model = Regressor(seed=0)
+    >>> for step in range(500):
+    ...     model.learn_one({"angle": step % 10}, {"torque": 1000.0 * (step % 10)})
+    >>> round(model.predict_one({"angle": 4})["torque"], -3)
+    4000.0
+    """
+
+    _kind = "regressor"
+
+    def predict_one(self, x: Any, task: str | None = None) -> Any:
+        """The targets' values, or 0.0 before the first label."""
+        y = self._model.value(x, task)
+        return 0.0 if y is None else y
+
+    def predict_many(self, X: Any, task: str | None = None) -> Any:
+        """An array with a column for each target, or flat for a lone number.
+
+        A pandas frame gets a Series or a frame back.
+        """
+        table, targets = self._model.table(X, task), cast(Targets, self._model.labels)
+        if targets.form in (None, "number"):
+            return like(X, np.nansum(table, axis=1))
+        return like(X, table, targets.names)

@@ -1,0 +1,187 @@
+"""Turning many samples into arrays, without changing the model."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamcl.errors import BadInput, BadSample
+from streamcl.learner.features import UNSEEN, Entry, Features, Reader, in_order
+from streamcl.learner.kernel.arrays import Doubles
+from streamcl.learner.labels import Classes, Targets
+from streamcl.learner.limits import FEATURES_MAX, SAMPLE_VALUES_MAX, require_within
+from streamcl.learner.values import (
+    NUMERIC_KINDS,
+    as_columns,
+    as_rows,
+    distinct,
+    finite_column,
+    in_row,
+    number,
+)
+
+Columns = dict[str, NDArray[Any]]
+
+
+@dataclass
+class Batch:
+    """Checked samples. The arrays have columns for what is new in them, too."""
+
+    features: Features
+    labels: Classes | Targets
+    """With `features`, what the model will know after the last row."""
+    xs: Doubles = field(init=False)
+    ys: Doubles = field(init=False)
+    new_features: dict[int, list[Entry]] = field(default_factory=dict)
+    new_labels: dict[int, list[Any]] = field(default_factory=dict)
+    """With `new_features`, what to add before learning each row."""
+    grows: bool = True
+    """False for predicting, which passes over what is new."""
+    numbered: bool = True
+    """False for a lone sample, whose refusal names no row."""
+
+    def read_inputs(self, xs: Any) -> None:
+        columns = as_columns(xs, "xs")
+        if columns is None:
+            self._read_input_rows(as_rows(xs, "xs"))
+            return
+        if not hasattr(xs, "columns"):
+            self.features.check_size(len(columns))
+        self._read_input_columns(columns, len(xs))
+
+    def read_labels(self, ys: Any) -> None:
+        if isinstance(self.labels, Classes):
+            self._read_classes(as_rows(ys, "ys"))
+        elif not self._read_numeric_targets(ys):
+            columns = as_columns(ys, "ys") if hasattr(ys, "columns") else None
+            self._read_label_rows(as_rows(ys, "ys") if columns is None else list(_records(columns)))
+        if len(self.ys) != len(self.xs):
+            raise BadSample(f"xs has {len(self.xs)} rows but ys has {len(self.ys)}; match them up")
+
+    def _add_features(self, row: int, entries: list[Entry]) -> None:
+        if not self.new_features:
+            self.features = self.features.copy()
+        self.new_features[row] = in_order(entries)
+        self.features.add(self.new_features[row])
+
+    def _add_labels(self, row: int, new: list[Any]) -> None:
+        if not self.new_labels:
+            self.labels = self.labels.copy()
+        self.new_labels[row] = new
+        self.labels.add(new)
+
+    def _blank(self, rows: int, columns: int) -> Doubles:
+        require_within(rows * columns, SAMPLE_VALUES_MAX, "values in a batch", "send fewer rows")
+        return np.full((rows, columns), math.nan)
+
+    def _read_input_rows(self, samples: Sequence[Any]) -> None:
+        reader, row = Reader(self.features), 0
+        self.xs = self._blank(len(samples), len(reader.row))
+        try:
+            for row, x in enumerate(samples):
+                new = reader.read(x)
+                if new and self.grows:
+                    self._add_features(row, new)
+                    reader = Reader(self.features)
+                    reader.read(x)
+                    if len(reader.row) > self.xs.shape[1]:
+                        wider = self._blank(len(samples), min(FEATURES_MAX, 2 * len(reader.row)))
+                        wider[:row, : self.xs.shape[1]] = self.xs[:row]
+                        self.xs = wider
+                self.xs[row, : len(reader.row)] = reader.row
+            self.xs = np.ascontiguousarray(self.xs[:, : len(reader.row)])
+            if np.isinf(self.xs).any():
+                row, column = np.argwhere(np.isinf(self.xs))[0].tolist()
+                number(math.inf, "feature", self.features.names[column])
+        except BadInput:
+            with in_row(row if self.numbered else None):
+                raise
+
+    def _read_input_columns(self, columns: Columns, rows: int) -> None:
+        numbers: Columns = {}
+        strings: dict[str, tuple[list[Any], NDArray[np.int64]]] = {}
+        new: defaultdict[int, list[Entry]] = defaultdict(list)
+        for name, column in columns.items():
+            if column.dtype.kind not in NUMERIC_KINDS:
+                values = column.tolist()
+                firsts, codes = distinct(values)
+                strings[name] = [values[row] for row in firsts], codes
+                as_numbers = np.full(len(firsts), math.nan)
+                for code, row in enumerate(firsts):
+                    if not isinstance(values[row], str):
+                        with in_row(row):
+                            as_numbers[code] = number(values[row], "feature", name)
+                    elif (name, values[row]) not in self.features.categories:
+                        new[row].append((name, values[row]))
+                column = as_numbers[codes]
+            numbers[name] = finite_column(column, "feature", name)
+            if name not in self.features.numeric:
+                for row in np.flatnonzero(~np.isnan(numbers[name]))[:1].tolist():
+                    new[row].append((name, None))
+        for row in sorted(new) if self.grows else ():
+            with in_row(row):
+                self._add_features(row, new[row])
+
+        features = self.features
+        self.xs = self._blank(rows, len(features.names))
+        for name in numbers.keys() & features.numeric:
+            self.xs[:, features.numeric[name]] = numbers[name]
+        for name in strings.keys() & features.categorical:
+            values, codes = strings[name]
+            places = [
+                features.categories.get((name, value), UNSEEN)
+                if isinstance(value, str)
+                else math.nan
+                for value in values
+            ]
+            self.xs[:, features.categorical[name]] = np.array(places)[codes]
+
+    def _read_label(self, row: int, y: Any) -> list[float]:
+        with in_row(row if self.numbered else None):
+            values = [math.nan] * self.labels.width
+            if new := self.labels.fill(y, values):
+                self._add_labels(row, new)
+                values = [math.nan] * self.labels.width
+                self.labels.fill(y, values)
+        return values
+
+    def _read_label_rows(self, labels: Sequence[Any]) -> None:
+        rows = [self._read_label(row, y) for row, y in enumerate(labels)]
+        self.ys = self._blank(len(rows), self.labels.width)
+        for row, values in enumerate(rows):
+            self.ys[row, : len(values)] = values
+
+    def _read_classes(self, labels: Sequence[Any]) -> None:
+        firsts, codes = distinct(labels)
+        numbers = np.array([self._read_label(row, labels[row]) for row in firsts])
+        self.ys = numbers[codes].reshape(-1, 1)
+
+    def _read_numeric_targets(self, ys: Any) -> bool:
+        """Read targets column by column. False if they are not all plain numbers."""
+        if isinstance(ys, list) and set(map(type, ys)) <= {float}:
+            ys = np.array(ys)
+        columns = as_columns(ys, "ys")
+        if columns is None and hasattr(ys, "__array__") and np.ndim(ys):
+            columns = {"y": np.asarray(ys)}
+        if not columns or any(c.dtype.kind not in NUMERIC_KINDS for c in columns.values()):
+            return False
+        values = np.column_stack([finite_column(c, "target", name) for name, c in columns.items()])
+        # Only a target's first row can bring something new, and only an empty row be refused.
+        present = ~np.isnan(values)
+        telling = {*np.flatnonzero(~present.any(axis=1))[:1].tolist()}
+        for row in sorted(telling | {0, *present.argmax(axis=0).tolist()} if len(values) else ()):
+            y = dict(zip(columns, values[row].tolist(), strict=True))
+            flat = [*y.values()] if np.ndim(ys) > 1 else y.get("y")
+            self._read_label(row, y if hasattr(ys, "columns") else flat)
+        self.ys = self._blank(len(values), self.labels.width)
+        for place, name in enumerate(self.labels.names):
+            self.ys[:, place] = columns.get(name, math.nan)
+        return True
+
+
+def _records(columns: Columns) -> Iterator[dict[str, Any]]:
+    return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))

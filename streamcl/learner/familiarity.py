@@ -1,0 +1,61 @@
+"""How an input compares with what the model has seen: novelty, suspect readings, and its task."""
+
+import numpy as np
+
+from streamcl.learner import memory
+from streamcl.learner.kernel.arrays import Core, Doubles, Integers
+from streamcl.learner.kernel.distance import nearest
+from streamcl.learner.kernel.scaling import LARGEST
+
+SUSPECT_DISTANCE = 10.0  # Standard deviations from the mean.
+SUSPECT_SAMPLES_MIN = 100
+TASK_SPREAD_MIN = 0.1  # Of the pooled spread, so that one constant feature cannot decide a task.
+
+
+def pooled(core: Core) -> tuple[Doubles, Doubles]:
+    """Each column's mean and 1 / standard deviation over all slots; 0 for categories."""
+    inputs = core.inputs
+    mean, inverse = inputs.mean[0], inputs.inverse[0]
+    if len(inputs.mean) > 1:
+        shares = inputs.count / np.maximum(inputs.count.sum(axis=0), 1)
+        mean = (shares * inputs.mean).sum(axis=0)
+        spread = np.sqrt((shares * (inputs.variance + (inputs.mean - mean) ** 2)).sum(axis=0))
+        inverse = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-9 * abs(mean))
+    return mean, inverse * (core.layout.first_row >= 0)
+
+
+def novelty(core: Core, xs: Doubles, rows: Integers) -> Doubles:
+    """d / (1 + d), where d is the distance to the nearest of these rows of the memory.
+
+    It is a root mean square over the features, in standard deviations. With no rows, d is the
+    distance to the mean.
+    """
+    mean, inverse = pooled(core)
+    others = core.memory.samples.x
+    if not len(rows):
+        others, rows = np.where(core.layout.first_row < 0, np.nan, mean)[None], np.zeros(1, int)
+    distances = nearest(xs, others, rows, mean, inverse)[1]
+    return distances / (1 + distances)
+
+
+def suspect_columns(core: Core, slot: int, x: Doubles) -> Integers:
+    inputs = core.inputs
+    with np.errstate(over="ignore"):
+        distance = abs(x.clip(-LARGEST, LARGEST) - inputs.mean[slot]) * inputs.inverse[slot]
+    settled = (inputs.count[slot] >= SUSPECT_SAMPLES_MIN) & (core.layout.first_row >= 0)
+    return np.flatnonzero(settled & (distance > SUSPECT_DISTANCE))
+
+
+def likeliest_task(core: Core, x: Doubles, known: list[int]) -> int | None:
+    """The task of the nearest remembered sample or, with none, the best fit of a Gaussian each."""
+    mean, inverse = pooled(core)
+    rows, past = memory.held(core.memory), core.memory.samples
+    if len(rows):
+        return int(past.task[nearest(x[None], past.x, rows, mean, inverse)[0][0]])
+    if len(core.inputs.mean) == 1:
+        return None
+    used = (inverse > 0) & ~np.isnan(x)
+    gaps = (x.clip(-LARGEST, LARGEST) - core.inputs.mean[known])[:, used] * inverse[used]
+    variances = core.inputs.variance[known][:, used] * inverse[used] ** 2 + TASK_SPREAD_MIN**2
+    costs = np.minimum(abs(gaps), 1e6) ** 2 / variances + np.log(variances)
+    return known[int(costs.sum(axis=1).argmin())] if known else None

@@ -1,0 +1,1 @@
+"""The compiled path: dense networks under the closed-form rules, one sample at a time."""

@@ -1,0 +1,152 @@
+"""The state that the kernels work on, as named tuples of arrays.
+
+In the shapes, S counts slots (one for each task when tasks have their own head, else one),
+D input columns, C outputs (classes or targets) and T label columns (1 for a class).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+Integers = NDArray[np.int64]
+Bytes = NDArray[np.uint8]
+
+FREE = 255  # The owner of a weight that no task has claimed.
+RECENT = 256  # How many samples the short-term correction looks back on.
+HINTS = 10  # Nine kernel averages and a temperature; see `correction`.
+VALUE, HALF_WIDTH, FIRST_HINT = 0, 1, 2  # The rows of an answer.
+ANSWER_ROWS = FIRST_HINT + HINTS
+
+
+class Rule(NamedTuple):
+    """The settings of the learning step."""
+
+    seed: int
+    regression: bool
+    scale: bool
+    corrects: bool
+    steps: bool  # False when torch takes the steps.
+    embedded: bool  # True when torch's convolutions feed the dense layers.
+    squared: bool  # The step scales with sigma^2 ("bayes") and not with sigma.
+    rate: float
+    gain: float
+    smoothing: float
+    rehearsals: int
+
+
+class Layout(NamedTuple):
+    """Which rows of the first layer each input column drives."""
+
+    first_row: Integers  # [D] -1 for a category column, whose values are rows themselves.
+    knots: Integers  # [D] How many knot rows follow `first_row`.
+
+
+class Scaler(NamedTuple):
+    """Running statistics. Each is [S, D] for inputs and [S, C] for targets."""
+
+    count: Doubles
+    mean: Doubles
+    variance: Doubles
+    inverse: Doubles  # 1 / standard deviation, and 0 for a constant.
+    last: Doubles
+    changes: Doubles  # How often a value differed from the one before.
+
+
+class Network(NamedTuple):
+    """The dense layers, the head last. Row 0 of a layer is its bias, and row i + 1 is input i."""
+
+    mu: Floats  # [weights]
+    sigma: Floats  # [weights] As a share of its starting value; 0 freezes the weight.
+    owner: Bytes  # [weights] under "prn", else empty.
+    stride: Integers  # [layers] Units, padded to whole vectors.
+    weights_at: Integers  # [S, layers] Offsets into mu.
+    film_at: Integers  # [S, layers] A row of scales and a row of shifts; -1 for none.
+    last_owner: Bytes  # [S] A closed task sees the weights of owners up to this; FREE if open.
+    known: Bytes  # [S, C] The outputs that the slot has been taught.
+
+
+class Pass(NamedTuple):
+    """One sample's way through the network. Only nonzero inputs to a layer are listed."""
+
+    scaled: Floats  # [D]
+    embedding: Floats  # What the convolutions made of `scaled`.
+    count: Integers  # [layers]
+    rows: Integers  # [layers, most inputs]
+    inputs: Floats  # [layers, most inputs]
+    sums: Floats  # [layers, widest] Before FiLM and ReLU; the last row holds the outputs.
+    deltas: Floats  # [layers, widest] The loss's gradient with respect to `sums`.
+    film_grads: Floats  # [layers, 2, widest]
+    errors: Doubles  # [C] Label minus prediction.
+
+
+class Correction(NamedTuple):
+    """The short-term correction, and the intervals' calibration."""
+
+    count: Integers  # [S]
+    inputs: Floats  # [S, D, RECENT]
+    errors: Floats  # [S, C, RECENT]
+    live: Floats  # [S, RECENT] 1 where a sample is held.
+    gains: Doubles  # [S, HINTS]
+    gain_squares: Doubles  # [S, HINTS]
+    miss: Doubles  # [S, C] The recent absolute error of what was served.
+    log_stretch: Doubles  # [S, C] An interval's half-width is miss * exp(this).
+
+
+class Samples(NamedTuple):
+    """Raw samples. They are scaled on use, because the statistics move."""
+
+    x: Doubles  # [rows, D] NaN where missing.
+    y: Doubles  # [rows, T]
+    slot: Integers  # [rows]
+    task: Integers  # [rows]
+    born: Integers  # [rows] How many samples were learned before this one.
+
+
+class Memory(NamedTuple):
+    """The samples kept for rehearsal."""
+
+    samples: Samples
+    order: Integers  # The rows in use, oldest first, and then the free ones.
+    span: Integers  # [2] order[span[0]:span[1]] is rehearsed; closed tasks come before it.
+
+
+class Work(NamedTuple):
+    """The last forecast, which learning reuses when the same input follows."""
+
+    slot: Integers  # [1] -1 once the forecast is stale.
+    x: Doubles  # [D]
+    answer: Doubles  # [ANSWER_ROWS, C]
+    weights: Floats  # [HINTS - 1, RECENT]
+
+
+class Board(NamedTuple):
+    """A ring of what was served and what proved true. For a class, values are its number."""
+
+    count: Integers  # [1]
+    taught: Integers  # [C] Samples of each class or target, ever.
+    last: Doubles  # [T] The latest label.
+    served: Doubles  # [rows, T] NaN where there was no answer.
+    baseline: Doubles  # [rows, T]
+    truth: Doubles  # [rows, T]
+    claim: Doubles  # [rows, T] The served class's probability, or the interval's half-width.
+    loss: Doubles  # [rows]
+
+
+class Core(NamedTuple):
+    """All of it."""
+
+    rule: Rule
+    layout: Layout
+    inputs: Scaler
+    targets: Scaler
+    network: Network
+    correction: Correction
+    memory: Memory
+    latest: Samples  # A ring of the samples learned last.
+    learned: Integers  # [1]
+    path: Pass
+    work: Work
+    board: Board

@@ -1,0 +1,125 @@
+"""The short-term correction: what the network got wrong just now, near this input.
+
+A network that remembers everything is slow to follow the present. So its errors on the latest
+samples are averaged under nine kernels,
+
+    exp(-age / A - mean squared distance / B)       A in 2, 20, 200 and B in 0.5, 0.1, 0.02
+
+and these hints are added to its outputs, with gains that AdaGrad fits to what was served. The
+tenth hint is the logits themselves, so its gain is a temperature that calibrates probabilities.
+Far from every recent input the kernels vanish. The network is trained without the correction.
+"""
+
+import math
+
+import numpy as np
+
+from streamcl.learner.kernel.arrays import (
+    FIRST_HINT,
+    HINTS,
+    RECENT,
+    Correction,
+    Doubles,
+    Layout,
+    Pass,
+    Work,
+)
+from streamcl.learner.kernel.jit import inlined, inner
+from streamcl.learner.kernel.simd import (
+    WIDE,
+    Vector,
+    fma,
+    larger,
+    load,
+    smaller,
+    splat,
+    store,
+    total,
+    wide,
+)
+
+WIDEST_REACH = 0.5  # The largest B. Each next one is a fifth of it.
+MISMATCH = 2.0  # The squared distance between two categories.
+DOUBT = 0.1  # Added to the total weight, so that faint evidence gives a faint hint.
+NEGLIGIBLE = 1e-6  # Smaller weights and errors become 0, because subnormal floats are slow.
+GAIN_HORIZON = 20_000  # Samples over which AdaGrad's sums fade.
+
+# Row a, read from column RECENT - 1 - newest on, lines exp(-age / A) up with the ring.
+_FADES = np.exp(-(np.arange(2 * RECENT)[::-1] % RECENT) / np.array([[2.0], [20.0], [200.0]]))
+_FADES = np.where(_FADES < NEGLIGIBLE, 0, _FADES).astype(np.float32)
+
+
+@inlined
+def _decay(exponent: Vector) -> Vector:
+    """About exp(-exponent), as (1 - exponent / 64) ** 64."""
+    value = fma(exponent, splat(exponent, -1 / 64), splat(exponent, 1.0))
+    value = larger(value, splat(exponent, 0.8))
+    for _ in range(6):
+        value = value * value
+    return value
+
+
+@inner
+def weigh_recent(
+    recent: Correction, layout: Layout, columns: int, slot: int, path: Pass, work: Work
+) -> None:
+    """Fill `work.weights` with each kernel's weight for each recent sample."""
+    zero, inputs = wide(), recent.inputs[slot]
+    shift = RECENT - 1 - (recent.count[slot] - 1) % RECENT
+    for first in range(0, RECENT, WIDE):
+        distance = zero
+        for column in range(len(path.scaled)):
+            gap = load(zero, inputs, column * RECENT + first) - splat(zero, path.scaled[column])
+            if layout.first_row[column] < 0:
+                distance = distance + smaller(gap * gap, splat(zero, MISMATCH))
+            else:
+                distance = fma(gap, gap, distance)
+        exponent = distance * splat(zero, 1 / (max(columns, 1) * WIDEST_REACH))
+        for reach in range(3):
+            nearness = _decay(exponent) * load(zero, recent.live[slot], first)
+            exponent = exponent * splat(zero, 5.0)
+            for age in range(3):
+                fade = load(zero, _FADES[age], shift + first)
+                store(nearness * fade, work.weights[3 * age + reach], first)
+
+
+@inner
+def average_errors(recent: Correction, slot: int, work: Work) -> None:
+    """Fill the first nine hints of `work.answer`."""
+    zero, errors = wide(), recent.errors[slot]
+    for hint in range(HINTS - 1):
+        weights, mass = work.weights[hint], zero
+        for first in range(0, RECENT, WIDE):
+            mass = mass + load(zero, weights, first)
+        share = 1 / (total(mass) + DOUBT)
+        for output in range(work.answer.shape[1]):
+            sums = zero
+            for first in range(0, RECENT, WIDE):
+                error = load(zero, errors, output * RECENT + first)
+                sums = fma(load(zero, weights, first), error, sums)
+            work.answer[FIRST_HINT + hint, output] = share * total(sums)
+
+
+@inner
+def note_errors(recent: Correction, slot: int, path: Pass) -> None:
+    """Put the sample on `path`, with the network's errors on it, in place of the oldest."""
+    at = recent.count[slot] % RECENT
+    recent.count[slot] += 1
+    recent.live[slot, at] = 1.0
+    for column in range(len(path.scaled)):
+        recent.inputs[slot, column, at] = path.scaled[column]
+    for output in range(len(path.errors)):
+        error = path.errors[output]
+        recent.errors[slot, output, at] = error if abs(error) > NEGLIGIBLE else 0.0
+
+
+@inner
+def fit_gains(recent: Correction, slot: int, served: Doubles, errors: Doubles, rate: float) -> None:
+    """One AdaGrad step, given the errors of the answer that was served."""
+    for hint in range(HINTS):
+        pull = 0.0
+        for output in range(len(errors)):
+            pull += errors[output] * served[FIRST_HINT + hint, output]
+        squares = recent.gain_squares[slot, hint] * (1 - 1 / GAIN_HORIZON) + pull * pull
+        recent.gain_squares[slot, hint] = squares
+        recent.gains[slot, hint] += rate * pull / math.sqrt(squares + 0.05)

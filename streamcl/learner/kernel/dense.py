@@ -1,0 +1,198 @@
+"""The forward pass, the gradient and the learning step of a dense network.
+
+With g one sample's gradient, and sigma as a share of its starting value (p = 1 / sigma^2):
+
+    p  <- p + gain * g^2            fresh samples only
+    mu <- mu - rate * sigma * g     "reg"; "bayes" uses sigma^2, and "sgd" has gain 0
+
+The second line is BLLL-REG (Algorithm 1, line 19). The first departs from the paper, where sigma
+is learned by gradient descent and barely moves in one pass.
+
+A weight's gradient is its row's input times its unit's delta, so rows with a zero input are
+skipped. Sums run in row order, which makes results independent of how far the network has grown.
+"""
+
+from streamcl.learner.kernel.arrays import FREE, Network, Pass, Rule
+from streamcl.learner.kernel.jit import inlined, inner
+from streamcl.learner.kernel.simd import (
+    NARROW,
+    WIDE,
+    Vector,
+    fma,
+    load,
+    masked,
+    narrow,
+    splat,
+    sqrt,
+    store,
+    total,
+    wide,
+)
+
+SHRINK, MEASURE, MOVE = 0, 1, 2  # What `_sweep` does.
+
+
+@inlined
+def _sum_units(zero: Vector, net: Network, path: Pass, slot: int, layer: int, unit: int) -> None:
+    first, stride = net.weights_at[slot, layer] + unit, net.stride[layer]
+    rows, inputs = path.rows[layer], path.inputs[layer]
+    sums = zero
+    if net.last_owner[slot] != FREE and layer + 1 < len(net.stride):
+        for i in range(path.count[layer]):
+            at = first + rows[i] * stride
+            weights = masked(load(zero, net.mu, at), net.owner, at, net.last_owner[slot])
+            sums = fma(splat(zero, inputs[i]), weights, sums)
+    else:
+        for i in range(path.count[layer]):
+            sums = fma(splat(zero, inputs[i]), load(zero, net.mu, first + rows[i] * stride), sums)
+    store(sums, path.sums[layer], unit)
+
+
+@inner
+def forward(net: Network, path: Pass, slot: int) -> None:
+    """Carry the first layer's inputs to the outputs, with the weights' means."""
+    layers = len(net.stride)
+    for layer in range(layers):
+        stride = net.stride[layer]
+        for unit in range(0, stride - WIDE + 1, WIDE):
+            _sum_units(wide(), net, path, slot, layer, unit)
+        for unit in range(stride - stride % WIDE, stride, NARROW):
+            _sum_units(narrow(), net, path, slot, layer, unit)
+        if layer + 1 == layers:
+            break
+        rows, inputs, film = path.rows[layer + 1], path.inputs[layer + 1], net.film_at[slot, layer]
+        rows[0], inputs[0], count = 0, 1.0, 1
+        for unit in range(stride):
+            value = path.sums[layer, unit]
+            if film >= 0:
+                value = value * net.mu[film + unit] + net.mu[film + stride + unit]
+            rows[count], inputs[count] = unit + 1, value
+            count += value > 0
+        path.count[layer + 1] = count
+
+
+@inner
+def backward(net: Network, path: Pass, slot: int) -> None:
+    """Carry the head's deltas back to the other layers."""
+    zero = narrow()
+    for layer in range(len(net.stride) - 1, 0, -1):
+        first, stride, width = net.weights_at[slot, layer], net.stride[layer], net.stride[layer - 1]
+        above, below = path.deltas[layer], path.deltas[layer - 1]
+        for unit in range(0, width, NARROW):
+            store(zero, below, unit)
+        for i in range(1, path.count[layer]):
+            row, sums = path.rows[layer, i], zero
+            for unit in range(0, stride, NARROW):
+                weights = load(zero, net.mu, first + row * stride + unit)
+                sums = fma(weights, load(zero, above, unit), sums)
+            below[row - 1] = total(sums)
+        film = net.film_at[slot, layer - 1]
+        if film >= 0:
+            for unit in range(width):
+                path.film_grads[layer - 1, 0, unit] = below[unit] * path.sums[layer - 1, unit]
+                path.film_grads[layer - 1, 1, unit] = below[unit]
+                below[unit] *= net.mu[film + unit]
+
+
+@inlined
+def _apply(
+    job: int, net: Network, at: int, grad: Vector, amount: Vector, squared: bool, drop: Vector
+) -> Vector:
+    sigma = load(grad, net.sigma, at)
+    if job == SHRINK:
+        scaled = grad * sigma
+        store(sigma / sqrt(fma(amount * scaled, scaled, splat(grad, 1.0))), net.sigma, at)
+        return drop
+    scaled = grad * sigma * sigma if squared else grad * sigma
+    if job == MEASURE:
+        return fma(scaled, grad, drop)
+    store(fma(amount, scaled, load(grad, net.mu, at)), net.mu, at)
+    return drop
+
+
+@inlined
+def _sweep_units(
+    job: int,
+    amount: Vector,
+    squared: bool,
+    net: Network,
+    path: Pass,
+    slot: int,
+    layer: int,
+    unit: int,
+) -> float:
+    first, stride = net.weights_at[slot, layer] + unit, net.stride[layer]
+    rows, inputs = path.rows[layer], path.inputs[layer]
+    deltas, drop = load(amount, path.deltas[layer], unit), splat(amount, 0.0)
+    for i in range(path.count[layer]):
+        grad = deltas * splat(amount, inputs[i])
+        drop = _apply(job, net, first + rows[i] * stride, grad, amount, squared, drop)
+    if net.film_at[slot, layer] >= 0:
+        for row in range(2):
+            grad = load(amount, path.film_grads[layer, row], unit)
+            at = net.film_at[slot, layer] + row * stride + unit
+            drop = _apply(job, net, at, grad, amount, squared, drop)
+    result: float = total(drop)
+    return result
+
+
+@inlined
+def _sweep(job: int, amount: float, squared: bool, net: Network, path: Pass, slot: int) -> float:
+    """Visit each weight that may learn and has a gradient. A closed task trains its head alone."""
+    layers, drop = len(net.stride), 0.0
+    for layer in range(0 if net.last_owner[slot] == FREE else layers - 1, layers):
+        stride = net.stride[layer]
+        for unit in range(0, stride - WIDE + 1, WIDE):
+            drop += _sweep_units(job, splat(wide(), amount), squared, net, path, slot, layer, unit)
+        for unit in range(stride - stride % WIDE, stride, NARROW):
+            drop += _sweep_units(
+                job, splat(narrow(), amount), squared, net, path, slot, layer, unit
+            )
+    return drop
+
+
+@inner
+def weighted_square(net: Network, path: Pass, slot: int, squared: bool) -> float:
+    """The sum of sigma * g^2 over the weights, or of sigma^2 * g^2."""
+    if squared:  # Each branch compiles to loops with no test in them.
+        return _sweep(MEASURE, 0.0, True, net, path, slot)
+    return _sweep(MEASURE, 0.0, False, net, path, slot)
+
+
+@inlined
+def _square_length(net: Network, path: Pass, slot: int) -> float:
+    """The sum of g^2: cheap, and never less than `weighted_square`."""
+    length = 0.0
+    for layer in range(len(net.stride)):
+        zero = narrow()
+        deltas, films, inputs = zero, zero, 0.0
+        for unit in range(0, net.stride[layer], NARROW):
+            delta = load(zero, path.deltas[layer], unit)
+            deltas = fma(delta, delta, deltas)
+            for row in range(2 if net.film_at[slot, layer] >= 0 else 0):
+                grad = load(zero, path.film_grads[layer, row], unit)
+                films = fma(grad, grad, films)
+        for i in range(path.count[layer]):
+            inputs += path.inputs[layer, i] ** 2
+        length += inputs * total(deltas) + total(films)
+    return length
+
+
+@inner
+def step(rule: Rule, net: Network, path: Pass, slot: int, drop_max: float, fresh: bool) -> None:
+    """Learn from the head's deltas. The rate is cut so that the loss falls by `drop_max` at most."""
+    backward(net, path, slot)
+    length = _square_length(net, path, slot)
+    if not length < 1e30:  # Unscaled inputs can overflow float32; such a sample teaches nothing.
+        return
+    if fresh and rule.gain > 0:
+        _sweep(SHRINK, rule.gain, False, net, path, slot)
+    rate = rule.rate
+    if rate * length > drop_max:
+        drop = rate * weighted_square(net, path, slot, rule.squared)
+        if drop > drop_max:
+            rate *= drop_max / drop
+    if rule.squared:
+        _sweep(MOVE, -rate, True, net, path, slot)
+    else:
+        _sweep(MOVE, -rate, False, net, path, slot)

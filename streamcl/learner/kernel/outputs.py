@@ -1,0 +1,136 @@
+"""From the head's sums to probabilities, values, intervals and losses."""
+
+import math
+
+from streamcl.learner.kernel.arrays import (
+    FIRST_HINT,
+    HALF_WIDTH,
+    HINTS,
+    VALUE,
+    Bytes,
+    Core,
+    Correction,
+    Doubles,
+    Network,
+    Pass,
+    Rule,
+    Scaler,
+)
+from streamcl.learner.kernel.jit import inlined, inner
+from streamcl.learner.kernel.scaling import LARGEST, TARGET_CLIP, bounded, standard
+
+LOGIT_DROP_MAX = 20.0  # The most that one step may lower the log loss, to first order.
+TEMPERATURE_UNIT = 0.1
+TEMPERATURE_GAIN_MIN = -8.0  # At -10 the temperature would erase the network's answer.
+COVERAGE = 0.9
+MISS_HORIZON = 32  # Samples over which the typical error is averaged.
+STRETCH_RATE = 0.02
+FIRST_STRETCH = 2.1  # 90% of Gaussian errors lie within this many mean absolute errors.
+LOG_STRETCH_MAX = 4.0
+
+
+@inlined
+def _softmax_in_place(values: Doubles, known: Bytes) -> None:
+    top, mass = -math.inf, 0.0
+    for output in range(len(values)):
+        if known[output]:
+            top = max(top, values[output])
+    for output in range(len(values)):
+        values[output] = math.exp(values[output] - top) if known[output] else 0.0
+        mass += values[output]
+    for output in range(len(values)):
+        values[output] /= max(mass, 1.0)
+
+
+@inlined
+def _output(path: Pass, output: int) -> float:
+    value: float = path.sums[-1, output]
+    return value if abs(value) < math.inf else 0.0  # Unscaled inputs can overflow float32.
+
+
+@inner
+def compare(rule: Rule, net: Network, targets: Scaler, path: Pass, slot: int, y: Doubles) -> float:
+    """Fill `path.errors` and the head's deltas. Returns the drop in loss that a step may aim for."""
+    errors, deltas, known = path.errors, path.deltas[-1], net.known[slot]
+    if rule.regression:
+        loss = 0.0
+        for output in range(len(errors)):
+            goal = bounded(standard(targets, slot, output, y[output]), TARGET_CLIP)
+            errors[output] = 0.0 if math.isnan(y[output]) else goal - _output(path, output)
+            deltas[output] = -errors[output]
+            loss += errors[output] ** 2 / 2
+        return loss
+    classes = 0
+    for output in range(len(errors)):
+        errors[output] = _output(path, output)
+        classes += known[output]
+    _softmax_in_place(errors, known)
+    for output in range(len(errors)):
+        truth = 1.0 if output == y[0] else 0.0
+        errors[output] = truth - errors[output]
+        deltas[output] = rule.smoothing * (truth - known[output] / classes) - errors[output]
+    return LOGIT_DROP_MAX
+
+
+@inner
+def conclude(core: Core, slot: int, corrected: bool) -> None:
+    """Fill the values and half-widths of the answer, from the outputs and perhaps the hints."""
+    answer, recent, known = core.work.answer, core.correction, core.network.known[slot]
+    values, top = answer[VALUE], -math.inf
+    for output in range(len(values)):
+        values[output] = _output(core.path, output)
+        if known[output]:
+            top = max(top, values[output])
+    for output in range(len(values) if corrected else 0):
+        if known[output] and not core.rule.regression:
+            answer[-1, output] = TEMPERATURE_UNIT * (values[output] - top)
+        else:
+            answer[-1, output] = 0.0
+        for hint in range(HINTS):
+            values[output] += recent.gains[slot, hint] * answer[FIRST_HINT + hint, output]
+    if not core.rule.regression:
+        _softmax_in_place(values, known)
+        return
+    for output in range(len(values)):
+        spread = math.sqrt(core.targets.variance[slot, output])
+        value = core.targets.mean[slot, output] + spread * values[output]
+        values[output] = value if known[output] else math.nan
+        stretch = FIRST_STRETCH * math.exp(recent.log_stretch[slot, output])
+        answer[HALF_WIDTH, output] = recent.miss[slot, output] * stretch
+
+
+@inlined
+def likeliest(probabilities: Doubles) -> int:
+    """The first class with the highest probability; -1 if none has any."""
+    best, highest = -1, 0.0
+    for output in range(len(probabilities)):
+        if probabilities[output] > highest:
+            best, highest = output, probabilities[output]
+    return best
+
+
+@inner
+def calibrate_intervals(
+    recent: Correction, targets: Scaler, slot: int, served: Doubles, y: Doubles, errors: Doubles
+) -> None:
+    """Adaptive conformal inference: widen after a miss and narrow after a hit, to cover 90%.
+
+    Also fills `errors` with the slope of a Huber loss whose knee is the typical error.
+    """
+    for output in range(len(errors)):
+        errors[output] = 0.0
+        if math.isnan(y[output]) or math.isnan(served[VALUE, output]):
+            continue
+        error = bounded(y[output], LARGEST) - served[VALUE, output]
+        missed = abs(error) > served[HALF_WIDTH, output]
+        stretch = recent.log_stretch[slot, output] + STRETCH_RATE * (missed - (1 - COVERAGE))
+        recent.log_stretch[slot, output] = bounded(stretch, LOG_STRETCH_MAX)
+        if targets.inverse[slot, output] > 0:
+            # This also lets go of a spike as soon as the statistics have.
+            largest = 2 * TARGET_CLIP / targets.inverse[slot, output]
+            error = bounded(error, largest)
+            recent.miss[slot, output] = min(recent.miss[slot, output], largest)
+        share = 1 / min(max(targets.count[slot, output], 1), MISS_HORIZON)
+        recent.miss[slot, output] += share * (abs(error) - recent.miss[slot, output])
+        if error != 0:
+            errors[output] = error / max(abs(error), recent.miss[slot, output])

@@ -1,0 +1,127 @@
+"""Online standardisation that spikes, huge offsets and constant features cannot damage."""
+
+import math
+
+import numpy as np
+
+from streamcl.learner.kernel.arrays import Doubles, Integers, Layout, Pass, Scaler
+from streamcl.learner.kernel.jit import entry, inlined, inner
+
+LARGEST = 1e150  # Raw values are held within this, so that their squares are finite.
+CLIP = 6.0  # Standard deviations that one reading may count for in the statistics.
+ABSURD = 1e6  # Standard deviations beyond which it counts for nothing.
+HORIZON = 100_000.0  # Samples. Older ones fade, so the statistics follow a slow drift.
+ROUNDING = 1e-14  # A spread this small beside the mean is float64 noise.
+SOFT_LIMIT = 4.0  # Scaled inputs approach this and never reach it.
+KNOT_SPAN = 2.5
+CATEGORY_GAP = 2.0  # The scaled value of a category is its row times this.
+TARGET_CLIP = 8.0
+DWARFED = 1e9  # A spread this many times the latest samples' was set by garbage.
+SETTLED = 256  # Changes of value after which a column's spread is trusted.
+
+
+@inlined
+def bounded(value: float, limit: float) -> float:
+    return min(limit, max(-limit, value))
+
+
+@inlined
+def standard(scaler: Scaler, slot: int, column: int, value: float) -> float:
+    """A value in standard deviations from the mean; 0 if it is missing or the column constant."""
+    z: float = (bounded(value, LARGEST) - scaler.mean[slot, column]) * scaler.inverse[slot, column]
+    return 0.0 if math.isnan(value) else bounded(z, LARGEST)
+
+
+@inlined
+def squashed(z: float) -> float:
+    """Nearly z for common values. Unlike a clip, it keeps rare ones in order."""
+    return z * SOFT_LIMIT / (SOFT_LIMIT + abs(z))
+
+
+@inlined
+def _settle(scaler: Scaler, slot: int, column: int, mean: float, variance: float) -> None:
+    spread = math.sqrt(variance)
+    scaler.mean[slot, column] = mean
+    scaler.variance[slot, column] = variance
+    scaler.inverse[slot, column] = 1 / spread if spread > ROUNDING * abs(mean) else 0.0
+
+
+@inner
+def update_scaler(scaler: Scaler, slot: int, values: Doubles) -> None:
+    """Welford's update, with each deviation clipped."""
+    for column in range(len(values)):
+        if math.isnan(values[column]):
+            continue
+        value = bounded(values[column], LARGEST)
+        count = min(scaler.count[slot, column] + 1, HORIZON)
+        scaler.count[slot, column] = count
+        scaler.changes[slot, column] += value != scaler.last[slot, column]
+        scaler.last[slot, column] = value
+        deviation = value - scaler.mean[slot, column]
+        distance = abs(deviation) * scaler.inverse[slot, column]
+        if distance > ABSURD:
+            continue
+        if distance > CLIP:
+            deviation *= CLIP / distance
+        share = 1 / count
+        variance = (1 - share) * (scaler.variance[slot, column] + share * deviation * deviation)
+        _settle(scaler, slot, column, scaler.mean[slot, column] + share * deviation, variance)
+
+
+@entry
+def doubtful_columns(scaler: Scaler, slot: int, window: Doubles) -> Integers:
+    """The columns whose statistics may not fit `window`, the slot's latest rows.
+
+    A cheap test, which spares most columns the sorting in `mending`.
+    """
+    found, count = np.empty(window.shape[1], np.int64), 0
+    for column in range(window.shape[1]):
+        low, high, present, outside = math.inf, -math.inf, 0, 0
+        for value in window[:, column]:
+            if not math.isnan(value):
+                low, high, present = min(low, value), max(high, value), present + 1
+                outside += abs(standard(scaler, slot, column, value)) > CLIP
+        young = scaler.changes[slot, column] <= SETTLED
+        dwarfed = (high - low) * scaler.inverse[slot, column] * DWARFED < 1
+        if high > low and (young or dwarfed or 2 * outside > present):
+            found[count] = column
+            count += 1
+    return found[:count]
+
+
+@inner
+def encode(layout: Layout, scaler: Scaler, scale: bool, slot: int, x: Doubles, path: Pass) -> None:
+    """Turn a raw row into `path.scaled` and the first layer's inputs.
+
+    A number drives its own row and, by linear interpolation, the two knots on either side of it.
+    The knots let one layer learn a threshold or a bump in a single feature, as a tree does.
+    """
+    rows, inputs = path.rows[0], path.inputs[0]
+    rows[0], inputs[0], count = 0, 1.0, 1
+    for column in range(len(x)):
+        row, value = layout.first_row[column], x[column]
+        path.scaled[column] = 0.0
+        if scaler.count[slot, column] == 0:
+            continue
+        if row < 0:
+            if not math.isnan(value):
+                path.scaled[column] = CATEGORY_GAP * value
+            if value > 0:
+                rows[count], inputs[count] = int(value), 1.0
+                count += 1
+            continue
+        if scale:
+            z = squashed(standard(scaler, slot, column, value))
+        else:
+            z = 0.0 if math.isnan(value) else bounded(value, ABSURD)
+        path.scaled[column] = z
+        rows[count], inputs[count] = row, z
+        count += z != 0
+        knots = layout.knots[column]
+        if knots and scaler.inverse[slot, column] > 0:
+            place = (bounded(z, KNOT_SPAN) + KNOT_SPAN) * ((knots - 1) / (2 * KNOT_SPAN))
+            below = min(int(place), knots - 2)
+            rows[count], inputs[count] = row + 1 + below, 1 + below - place
+            rows[count + 1], inputs[count + 1] = row + 2 + below, place - below
+            count += 2
+    path.count[0] = count

@@ -1,0 +1,162 @@
+"""A model's options. docs/library.md describes each."""
+
+import difflib
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
+
+import msgspec
+from msgspec import Meta
+
+from streamcl.errors import BadOption, brief
+
+Share = Annotated[float, Meta(gt=0, le=1)]
+Positive = Annotated[float, Meta(gt=0, le=1e9)]
+NotNegative = Annotated[float, Meta(ge=0, le=1e9)]
+Size = Annotated[int, Meta(ge=1, le=16_384)]
+Widths = Annotated[tuple[Size, ...], Meta(max_length=16)]
+Sampling = Literal["none", "activations", "weights"]
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Settings:
+    """The options as a user gives them. None stands for a default that depends on the others."""
+
+    seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
+    rule: Literal["reg", "bayes", "sgd", "bbb", "bbb-reg"] = "reg"
+    memory: Annotated[int, Meta(ge=0, le=1_000_000)] = 5000
+    hidden: Widths | None = None
+    scale: bool = True
+    probe_share: Annotated[float, Meta(ge=0, le=0.5)] = 0.02
+    snapshots: tuple[Literal["vcl", "film", "prn"], ...] = ()
+    network: Literal["mlp", "conv", "resnet18"] = "mlp"
+    input_shape: Annotated[tuple[Size, ...], Meta(min_length=1, max_length=3)] | None = None
+    device: Annotated[str, Meta(max_length=64)] = "cpu"
+
+    rate: Positive | None = None
+    gain: NotNegative = 10.0
+    horizon: Annotated[int, Meta(ge=1, le=2**53)] = 100_000
+    pull: Annotated[float, Meta(ge=0, le=1)] = 5e-5
+    smoothing: Annotated[float, Meta(ge=0, lt=1)] | None = None
+    rehearsals: Annotated[int, Meta(ge=0, le=256)] = 4
+    knots: Annotated[int, Meta(ge=0, le=128)] | None = None
+    batch_size: Annotated[int, Meta(ge=1, le=1024)] | None = None
+    width: Annotated[int, Meta(ge=1, le=256)] = 64
+
+    sampling: Sampling | None = None
+    sigma0: Positive = math.log1p(math.exp(-3))
+    draws: Annotated[int, Meta(ge=1, le=100)] = 1
+    prior_mix: Share = 0.25
+    prior_sigmas: tuple[Positive, Positive] = (1.0, math.exp(-6))
+    kl_samples: Annotated[int, Meta(ge=1, le=2**53)] = 10_000
+    beta: NotNegative = 1.0
+
+    task_heads: bool = False
+    film: Literal["both", "scale", "shift"] = "both"
+    keep_share: Share = 0.25
+    prune_drop: Annotated[float, Meta(ge=0, le=1)] | None = None
+    prune_epochs: Annotated[int, Meta(ge=0, le=100)] = 4
+    auto_boundary: bool = False
+
+
+_TYPES = get_type_hints(Settings, include_extras=True)
+_HIDDEN = {"mlp": (64, 64), "conv": (100,), "resnet18": ()}
+_RATES = {"reg": 0.1, "bayes": 0.1, "sgd": 0.01, "bbb": 0.001, "bbb-reg": 0.01}
+_SAMPLING = {"bbb": "activations", "bbb-reg": "weights"}
+
+
+@dataclass(kw_only=True, repr=False)
+class Options(Settings):
+    """Checked settings, with every default filled in. Make them with `parse`.
+
+    >>> Options.parse({"rule": "sgd"}).rate
+    0.01
+    """
+
+    hidden: tuple[int, ...] = ()
+    rate: float = 0.0
+    smoothing: float = 0.0
+    knots: int = 0
+    batch_size: int = 1
+    sampling: Sampling = "none"
+
+    @classmethod
+    def parse(cls, given: Mapping[str, object]) -> "Options":
+        settings = Settings(**{name: _checked(name, value) for name, value in given.items()})
+        values = {field.name: getattr(settings, field.name) for field in fields(settings)}
+        for name, default in _dependent_defaults(settings).items():
+            if values[name] is None:
+                values[name] = default
+        options = cls(**values)
+        options._check_together()
+        return options
+
+    def as_dict(self) -> dict[str, Any]:
+        return {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(self).items()}
+
+    @property
+    def variational(self) -> bool:
+        """Sigma is learned by gradient descent, not in closed form."""
+        return self.rule in ("bbb", "bbb-reg")
+
+    @property
+    def needs_torch(self) -> bool:
+        plain = (self.network, self.device, self.sampling) == ("mlp", "cpu", "none")
+        return not plain or self.variational or self.batch_size > 1
+
+    @property
+    def slot_per_task(self) -> bool:
+        return self.task_heads or "film" in self.snapshots or "prn" in self.snapshots
+
+    def _check_together(self) -> None:
+        if self.knots == 1:
+            raise BadOption("option 'knots' is 1; use 0 for none, or 2 or more")
+        if self.knots and (self.network != "mlp" or not self.scale):
+            raise BadOption("option 'knots' needs network='mlp' and scale=True; leave it out")
+        if self.network != "mlp" and len(self.input_shape or ()) < 2:
+            raise BadOption(
+                f"network {self.network!r} needs 'input_shape', such as (28, 28) or (3, 32, 32)"
+            )
+        if self.prune_drop is not None and "prn" not in self.snapshots:
+            raise BadOption("option 'prune_drop' needs 'prn' in 'snapshots'; add it there")
+
+
+def _dependent_defaults(settings: Settings) -> dict[str, object]:
+    variational, dense = settings.rule in _SAMPLING, settings.network == "mlp"
+    sampling = settings.sampling or _SAMPLING.get(settings.rule, "none")
+    compiled = dense and not variational and (settings.device, sampling) == ("cpu", "none")
+    return {
+        "hidden": _HIDDEN[settings.network],
+        "rate": _RATES[settings.rule],
+        "smoothing": 0.05 if settings.memory and not variational else 0.0,
+        "knots": 24 if dense and settings.scale and not variational else 0,
+        "batch_size": 1 if compiled else 16,
+        "sampling": sampling,
+    }
+
+
+def _plain(value: Any) -> object:
+    """Python's own types in place of numpy's."""
+    if isinstance(value, list | tuple | range):
+        return [item.tolist() if hasattr(item, "tolist") else item for item in value[:100]]
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _checked(name: str, value: object) -> Any:
+    if name not in _TYPES:
+        near = difflib.get_close_matches(str(name)[:100], _TYPES, n=1)
+        fix = f"did you mean {near[0]!r}?" if near else f"the options are {', '.join(_TYPES)}"
+        raise BadOption(f"there is no option {brief(name)}; {fix}")
+    if name == "snapshots" and isinstance(value, str):
+        value = [value]
+    if name == "device" and type(value).__name__ == "device":  # torch.device
+        value = str(value)
+    try:
+        return msgspec.convert(_plain(value), _TYPES[name])
+    except (msgspec.ValidationError, UnicodeError) as error:
+        wanted = _TYPES[name]
+        wanted = get_args(wanted)[0] if name in ("snapshots", "sampling") else wanted
+        choices = get_args(wanted) if get_origin(wanted) is Literal else ()
+        fix = f"choose from {', '.join(map(repr, choices))}" if choices else str(error)
+        raise BadOption(f"option {name!r} cannot be {brief(value)}: {fix}") from None

@@ -1,0 +1,154 @@
+"""Every weight's Gaussian, in flat arrays that the kernel and torch both view."""
+
+import math
+import zlib
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamcl.learner.architecture import convolutions, dense_names, embedding_size, film_name
+from streamcl.learner.features import Features
+from streamcl.learner.kernel.arrays import FREE
+from streamcl.learner.kernel.relaxing import relax_in_place
+from streamcl.learner.kernel.simd import NARROW, WIDE
+from streamcl.learner.options import Options
+
+DENSE_SPREAD = 0.5  # Of He's initialisation. Smaller weights are overruled sooner in one pass.
+ADAM_FIELDS = ("mu_mean", "mu_square", "rho_mean", "rho_square")
+
+
+class Block(NamedTuple):
+    """A layer: its bias in row 0 and a row for each input. For FiLM: scales, then shifts."""
+
+    role: Literal["body", "head", "film"]
+    slot: int | None  # None if all tasks share it.
+    at: int
+    rows: int
+    units: int
+
+    @property
+    def stride(self) -> int:
+        return math.ceil(self.units / NARROW) * NARROW
+
+    @property
+    def end(self) -> int:
+        return self.at + self.rows * self.stride
+
+
+def plan_blocks(options: Options, input_rows: int, outputs: int, slots: int) -> dict[str, Block]:
+    body = [(c.name, 1 + c.inputs * c.size**2, c.outputs) for c in convolutions(options)]
+    rows = 1 + embedding_size(options) if body else input_rows
+    for name, units in zip(dense_names(options, 0), options.hidden, strict=False):
+        body.append((name, rows, units))
+        rows = 1 + units
+    blocks, at = {}, 0
+    for name, body_rows, units in body:
+        blocks[name] = Block("body", None, at, body_rows, units)
+        at = blocks[name].end
+    for slot in range(slots):
+        blocks[f"head/{slot}"] = Block("head", slot, at, rows, outputs)
+        at = blocks[f"head/{slot}"].end
+        for name, _, units in body if "film" in options.snapshots else ():
+            blocks[film_name(name, slot)] = Block("film", slot, at, 2, units)
+            at = blocks[film_name(name, slot)].end
+    return blocks
+
+
+def weight_count(blocks: dict[str, Block]) -> int:
+    return max(block.end for block in blocks.values())
+
+
+class Posterior:
+    """`arrays` has one value for each weight under each of these names:
+
+    mu       the mean
+    sigma    the standard deviation, as a share of the option `sigma0`; 0 freezes the weight
+    anchor   the prior's mean: where mu started, or where it stood at the last "vcl" boundary
+    prior    under "vcl", the prior's sigma; 0 until a boundary has set it
+    owner    under "prn", which closing claimed the weight, or FREE
+    rho      under the variational rules: sigma0 * sigma = log(1 + exp(rho))
+    and, under "bbb", Adam's moments.
+    """
+
+    def __init__(self, options: Options, features: Features, outputs: int, slots: int) -> None:
+        self.options = options
+        self.blocks = plan_blocks(options, features.rows, outputs, slots)
+        size = weight_count(self.blocks)
+        names = ["mu", "sigma", "anchor"] + ["prior"] * ("vcl" in options.snapshots)
+        names += ["rho"] * options.variational + [*ADAM_FIELDS] * (options.rule == "bbb")
+        self.arrays: dict[str, NDArray[Any]] = {name: _aligned_zeros(size) for name in names}
+        if "prn" in options.snapshots:
+            self.arrays["owner"] = np.full(size, FREE, np.uint8)
+        for name in self.blocks:
+            self._start(name, features)
+
+    def view(self, field: str, name: str) -> NDArray[Any]:
+        block = self.blocks[name]
+        flat = self.arrays[field][block.at : block.end]
+        return flat.reshape(block.rows, block.stride)[:, : block.units]
+
+    def body(self) -> list[str]:
+        return [name for name, block in self.blocks.items() if block.role == "body"]
+
+    def take_from(self, smaller: "Posterior") -> None:
+        """Keep what was learned before the network grew."""
+        for name, block in smaller.blocks.items():
+            for field in self.arrays:
+                self.view(field, name)[: block.rows, : block.units] = smaller.view(field, name)
+
+    def restart(self, name: str, chosen: NDArray[np.bool_]) -> None:
+        """Put some of a block's weights back as they were before they learned."""
+        self.view("mu", name)[chosen] = self.view("anchor", name)[chosen]
+        self.view("sigma", name)[chosen] = 1
+        for field in self.arrays.keys() & {"rho", *ADAM_FIELDS}:
+            self.view(field, name)[chosen] = self._first_rho() if field == "rho" else 0
+
+    def become_prior(self) -> None:
+        """VCL: what has been learned is what later learning is measured against."""
+        self.arrays["anchor"][:] = self.arrays["mu"]
+        self.arrays["prior"][:] = self.arrays["sigma"]
+
+    def relax(self, slot: int, samples: int) -> None:
+        """Apply `samples` samples' worth of the leak, the pull and VCL's KL, on a slot's path."""
+        options, arrays = self.options, self.arrays
+        leak = -math.expm1(-samples / options.horizon)
+        # p = 1 + gain * (sum of g^2), so p / gain is the precision in the units of the log loss.
+        kl = options.beta * options.rate / (max(options.gain, 1e-9) * options.kl_samples)
+        for block in self.blocks.values():
+            if block.slot in (None, slot):
+                span, pulled = slice(block.at, block.end), samples * (block.role != "film")
+                prior = arrays.get("prior", arrays["mu"][:0])[span]
+                mu, sigma, anchor = (arrays[field][span] for field in ("mu", "sigma", "anchor"))
+                relax_in_place(mu, sigma, anchor, prior, leak, pulled * options.pull, pulled * kl)
+
+    def _first_rho(self) -> float:
+        sigma0 = self.options.sigma0
+        return sigma0 + math.log(-math.expm1(-sigma0))
+
+    def _start(self, name: str, features: Features) -> None:
+        block, options, anchor = self.blocks[name], self.options, self.view("anchor", name)
+        if block.role == "film":
+            anchor[0] = 1
+            self.restart(name, np.ones(anchor.shape, np.bool_))
+            if options.film != "both":
+                self.view("sigma", name)[int(options.film == "scale")] = 0
+            return
+        rows = np.arange(1, block.rows)
+        if options.network == "mlp" and name == dense_names(options, block.slot or 0)[0]:
+            # Knots and later features start at zero, so that their coming disturbs nothing.
+            rows = features.founding_inputs()
+        # Unit by unit, so that a class gets the same weights whenever it comes.
+        random = np.random.default_rng([options.seed, zlib.crc32(name.encode())])
+        spread = math.sqrt(2 / max(len(rows), 1))
+        if name.startswith(("dense", "head")):
+            spread *= DENSE_SPREAD ** (2 if block.role == "head" else 1)
+        anchor[rows] = spread * random.standard_normal((block.units, len(rows)), np.float32).T
+        self.restart(name, np.ones(anchor.shape, np.bool_))
+
+
+def _aligned_zeros(size: int) -> NDArray[np.float32]:
+    """Aligned to a cache line, so that no vector straddles two."""
+    spare = np.zeros(size + WIDE, np.float32)
+    skip = -spare.ctypes.data % WIDE // spare.itemsize
+    return spare[skip : skip + size]

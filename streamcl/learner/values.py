@@ -1,0 +1,123 @@
+"""Reading users' values and containers, for features and labels alike."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamcl.errors import BadInput, BadSample, brief
+
+NUMERIC_KINDS = "fiub"  # numpy's letters for floats, integers and booleans.
+
+
+def number(value: object, what: str, name: str) -> float:
+    """A finite float, or NaN for a missing value.
+
+    >>> number(True, "feature", "on"), number(None, "feature", "on")
+    (1.0, nan)
+    """
+    if isinstance(value, float | int | Real | Decimal | np.bool_):
+        try:
+            result = float(value)
+        except (OverflowError, ValueError):
+            result = math.inf
+        if math.isinf(result):
+            raise BadSample(f"{what} {brief(name)} is infinite; send null for a missing reading")
+        return result
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):  # pandas' missing values
+        return math.nan
+    wanted = "a number, a boolean, a category string" if what == "feature" else "a number"
+    raise BadSample(
+        f"{what} {brief(name)} is {brief(value)}, of type {type(value).__name__}; "
+        f"send {wanted} or null"
+    )
+
+
+def named(values: Any, what: str) -> Mapping[str, Any]:
+    """A mapping with string keys. Position 0 of a sequence or array is the name "0"."""
+    if isinstance(values, Mapping) or (hasattr(values, "index") and hasattr(values, "items")):
+        result = {key if type(key) is str else str(key): value for key, value in values.items()}
+        if len(result) < len(values):
+            raise BadSample(f"two keys of {what} have the same name as text; rename one")
+        return result
+    if hasattr(values, "__array__") and np.ndim(values):
+        values = np.asarray(values).ravel().tolist()
+    if isinstance(values, Sequence) and not isinstance(values, str | bytes | bytearray):
+        return {str(position): value for position, value in enumerate(values)}
+    raise BadSample(f"{what} is {brief(values)}; send a mapping of names to values, or a list")
+
+
+def as_columns(table: Any, what: str) -> dict[str, NDArray[Any]] | None:
+    """The columns of a data frame or of an array with a row for each sample, else None."""
+    if hasattr(table, "columns"):
+        names = [str(name) for name in table.columns]
+        if len(set(names)) < len(names):
+            twice = next(name for name in names if names.count(name) > 1)
+            raise BadSample(f"{what} has two columns named {brief(twice)}; rename one")
+        return {name: _column(table[key]) for name, key in zip(names, table.columns, strict=True)}
+    if hasattr(table, "__array__") and np.ndim(table) >= 2:
+        array = np.asarray(table)
+        flat = array.reshape(len(array), math.prod(array.shape[1:]))
+        return {str(position): column for position, column in enumerate(flat.T)}
+    return None
+
+
+def _column(series: Any) -> NDArray[Any]:
+    array = np.asarray(series)
+    return array if array.dtype.kind in NUMERIC_KINDS else np.array(series, dtype=object)
+
+
+def as_rows(values: Any, what: str) -> Sequence[Any]:
+    """A list with an item for each sample."""
+    if hasattr(values, "__array__") and np.ndim(values):
+        return np.asarray(values).tolist()  # type: ignore[no-any-return]
+    if isinstance(values, Sequence) and not isinstance(values, str | bytes | bytearray):
+        return values
+    raise BadSample(f"{what} is {brief(values)}; send a list, an array or a data frame")
+
+
+def distinct(values: Sequence[Any]) -> tuple[list[int], NDArray[np.int64]]:
+    """Where each distinct value first stands, and which of them each row holds.
+
+    The loops are the interpreter's own. Values of different types are distinct, as 1 and True are.
+
+    >>> distinct(["b", 1, "b", True])
+    ([0, 1, 3], array([0, 1, 0, 2]))
+    """
+    keys = list(zip(map(type, values), values, strict=True))
+    try:
+        firsts = dict(zip(reversed(keys), range(len(keys) - 1, -1, -1), strict=True))
+    except TypeError:  # The caller refuses what cannot be hashed, when it comes to it.
+        return list(range(len(keys))), np.arange(len(keys))
+    first_of_each = np.fromiter(map(firsts.__getitem__, keys), np.int64, len(keys))
+    rows, codes = np.unique(first_of_each, return_inverse=True)
+    return rows.tolist(), codes
+
+
+def finite_column(column: NDArray[Any], what: str, name: str) -> NDArray[np.float64]:
+    """A numeric column as float64, refusing infinity."""
+    with np.errstate(over="ignore"):
+        values = column.astype(np.float64, copy=False)
+    for row in np.flatnonzero(np.isinf(values))[:1]:
+        with in_row(int(row)):
+            number(values[row], what, name)
+    return values
+
+
+def natural(name: str) -> tuple[int, str]:
+    """An order for names that puts "9" before "10"."""
+    return len(name), name
+
+
+@contextmanager
+def in_row(row: int | None) -> Iterator[None]:
+    """Name the row of a batch in a refusal."""
+    try:
+        yield
+    except BadInput as error:
+        raise (error if row is None else type(error)(f"row {row}: {error}")) from None

@@ -1,0 +1,127 @@
+"""Probes: labelled samples that are set aside, in periods, to measure forgetting with."""
+
+import math
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+
+from streamcl.learner.kernel.arrays import Doubles
+from streamcl.learner.learner import Learner
+from streamcl.learner.storing import State, check_rows
+from streamcl.measures.scores import column_means, errors_on, mean_of, widened
+
+STRETCH_PROBES = 25  # A stretch of the stream closes when it has this many.
+STRETCHES_MAX = 20  # Past this, the two that are shortest for their age are merged.
+PERIOD_PROBES_MAX = 256  # Past this, a merge keeps a sample of them.
+TASK_PROBES_MAX = 8192  # For all closed tasks together.
+
+
+@dataclass
+class Period:
+    """Probes in order of arrival, each with its error at the time when its period closed."""
+
+    task: int
+    start: int
+    end: int
+    xs: Doubles
+    ys: Doubles
+    reference: Doubles | None = None
+    whole_task: bool = False
+
+    def errors(self, learner: Learner) -> Doubles:
+        return errors_on(learner, self.task, self.xs, self.ys)
+
+
+@dataclass
+class Probes:
+    """Closed tasks have one period each. The current task has stretches, the last maybe open."""
+
+    periods: list[Period] = field(default_factory=list)
+    start: int = 0
+    """The sample number at which the next stretch begins."""
+    matrix: dict[int, dict[int, float | None]] = field(default_factory=dict)
+    """The mean error of each task at each task's latest closing."""
+
+    def add(self, learner: Learner, task: int, sample: int, x: Doubles, y: Doubles) -> None:
+        period = Period(task, self.start, sample + 1, x[None].copy(), y[None].copy())
+        if self.periods and self.periods[-1].reference is None:
+            before = self.periods.pop()
+            period.xs, period.ys = (
+                _stacked([before.xs, period.xs]),
+                _stacked([before.ys, period.ys]),
+            )
+        self.periods.append(period)
+        if len(period.xs) == STRETCH_PROBES:
+            period.reference, self.start = period.errors(learner), period.end
+            self._merge_stretches(learner.options.seed)
+
+    def close_task(self, learner: Learner, task: int, sample: int) -> None:
+        """Make one period of all the task's probes. Their errors now are its reference."""
+        mine = [period for period in self.periods if period.task == task]
+        self.periods = [period for period in self.periods if period.task != task]
+        if mine:
+            merged = _merged(mine, PERIOD_PROBES_MAX, learner.options.seed)
+            merged.end, merged.whole_task, merged.reference = sample, True, merged.errors(learner)
+            self.periods.append(merged)
+        room = TASK_PROBES_MAX // max(len(self.periods), 1)
+        self.periods = [_merged([period], room, learner.options.seed) for period in self.periods]
+        self.matrix[task] = {p.task: mean_of(column_means(p.errors(learner))) for p in self.periods}
+        self.start = sample
+
+    def state(self) -> State:
+        periods = [{f.name: _copied(getattr(p, f.name)) for f in fields(p)} for p in self.periods]
+        matrix = [[task, [list(cell) for cell in row.items()]] for task, row in self.matrix.items()]
+        return {"periods": periods, "start": self.start, "matrix": matrix}
+
+    @classmethod
+    def from_state(cls, state: State, learner: Learner, tasks: int) -> "Probes":
+        periods = [Period(**{k: _copied(v) for k, v in p.items()}) for p in state["periods"]]
+        for period in periods:
+            check_rows(learner, period.xs, period.ys)
+            if period.task not in range(tasks):
+                raise ValueError("a probe belongs to an unknown task")
+        return cls(periods, state["start"], {task: dict(row) for task, row in state["matrix"]})
+
+    def _merge_stretches(self, seed: int) -> None:
+        periods, now = self.periods, self.periods[-1].end
+        first = next(i for i, period in enumerate(periods) if not period.whole_task)
+        if len(periods) - first > STRETCHES_MAX:
+            at = min(
+                range(first, len(periods) - 1),
+                key=lambda i: (periods[i + 1].end - periods[i].start) / (now - periods[i].start),
+            )
+            periods[at : at + 2] = [_merged(periods[at : at + 2], PERIOD_PROBES_MAX, seed)]
+
+
+def _copied(value: Any) -> Any:
+    return np.array(value, np.float64, order="C") if isinstance(value, np.ndarray) else value
+
+
+def _stacked(parts: list[Doubles]) -> Doubles:
+    columns = max(part.shape[1] for part in parts)
+    return np.concatenate([widened(part, columns) for part in parts])
+
+
+def _merged(periods: list[Period], room: int, seed: int) -> Period:
+    """One period whose probes cover each of `periods` equally densely."""
+    lengths = [period.end - period.start for period in periods]
+    picks: list[Any] = [slice(None)] * len(periods)
+    if sum(len(period.xs) for period in periods) > room:
+        random = np.random.default_rng([seed, periods[0].start, periods[-1].end])
+        quotas = [math.floor(room * length / sum(lengths)) or 1 for length in lengths]
+        picks = [
+            np.sort(random.permutation(len(period.xs))[:quota])
+            for period, quota in zip(periods, quotas, strict=True)
+        ]
+    chosen = list(zip(periods, picks, strict=True))
+    references = [p.reference[pick] for p, pick in chosen if p.reference is not None]
+    return Period(
+        task=periods[0].task,
+        start=periods[-1].end - sum(lengths),
+        end=periods[-1].end,
+        xs=_stacked([period.xs[pick] for period, pick in chosen]),
+        ys=_stacked([period.ys[pick] for period, pick in chosen]),
+        reference=_stacked(references) if len(references) == len(periods) else None,
+        whole_task=periods[0].whole_task,
+    )

@@ -1,0 +1,57 @@
+"""Scoring the network on samples that it has not learned from."""
+
+import math
+
+import numpy as np
+
+from streamcl.learner.kernel.arrays import Doubles
+from streamcl.learner.kernel.scaling import LARGEST
+from streamcl.learner.learner import Learner
+
+
+def widened(rows: Doubles, columns: int) -> Doubles:
+    """`rows`, with NaN for the columns that have come since they were stored."""
+    if rows.shape[1] == columns:
+        return rows
+    wider = np.full((len(rows), columns), math.nan)
+    wider[:, : rows.shape[1]] = rows
+    return wider
+
+
+def errors_on(learner: Learner, task: int, xs: Doubles, ys: Doubles) -> Doubles:
+    """[rows, targets]: 1 or 0 for a wrong or right class, or the absolute error.
+
+    The short-term correction is left out. It would score a probe on its neighbours in time.
+    """
+    xs = widened(xs, len(learner.features.names))
+    values = learner.values(learner.slot_of(task), xs, corrected=False)
+    if learner.core.rule.regression:
+        return abs(values - widened(ys, values.shape[1]).clip(-LARGEST, LARGEST))
+    return (values.argmax(axis=1)[:, None] != ys).astype(float)
+
+
+def losses(learner: Learner, task: int, errors: Doubles) -> Doubles:
+    """From 0 to 1 for each row. For regression: the error in standard deviations, capped at 1."""
+    if not learner.core.rule.regression:
+        return errors[:, 0]
+    inverse = learner.core.targets.inverse[learner.slot_of(task), : errors.shape[1]]
+    with np.errstate(over="ignore"):
+        shares = np.minimum(errors * inverse, 1)
+    present = ~np.isnan(shares)
+    means: Doubles = np.nansum(shares, axis=1) / np.maximum(present.sum(axis=1), 1)
+    return means
+
+
+def mean_of(values: Doubles, weights: Doubles | None = None) -> float | None:
+    """The mean of those that are not NaN, if there are any."""
+    present = ~np.isnan(values)
+    if not present.any():
+        return None
+    return float(np.average(values[present], weights=None if weights is None else weights[present]))
+
+
+def column_means(values: Doubles) -> Doubles:
+    """NaN for a column with no values."""
+    counts = (~np.isnan(values)).sum(axis=0)
+    means: Doubles = np.nansum(values, axis=0) / np.where(counts, counts, math.nan)
+    return means

@@ -1,0 +1,67 @@
+"""Which samples are kept from the learner."""
+
+import numpy as np
+
+from streamcl.learner.kernel.arrays import Doubles
+from streamcl.learner.learner import Learner
+from streamcl.learner.options import Options
+from streamcl.learner.storing import State, check_rows
+from streamcl.measures.scores import errors_on, losses, widened
+
+PAGE = 8192  # Sample numbers that are drawn for at a time.
+HELD_OUT_SHARE = 0.05
+HELD_OUT_MAX = 500  # The latest ones are kept.
+HELD_OUT_MIN = 20  # With fewer, pruning falls back on `keep_share`.
+
+
+class Lottery:
+    """Picks sample numbers for probes and for the held-out set, by the seed alone."""
+
+    def __init__(self, options: Options) -> None:
+        self._seed, self._probe_share = options.seed, options.probe_share
+        self._share = options.probe_share + HELD_OUT_SHARE * (options.prune_drop is not None)
+        self._page = -1
+
+    def ordinary_run(self, sample: int) -> int:
+        """How many samples in a row, from this one on, are certainly not picked."""
+        place = self._turn_to(sample)
+        return int(self._gaps[place])
+
+    def is_probe(self, sample: int) -> bool:
+        """Whether a picked sample is a probe. If not, it is held out."""
+        place = self._turn_to(sample)
+        return bool(self._draws[place] < self._probe_share)
+
+    def _turn_to(self, sample: int) -> int:
+        page, place = divmod(sample, PAGE)
+        if page != self._page:
+            self._page, places = page, np.arange(PAGE)
+            self._draws = np.random.default_rng([self._seed, PAGE, page]).random(PAGE)
+            picked = np.where(self._draws < self._share, places, PAGE)
+            self._gaps = (np.minimum.accumulate(picked[::-1])[::-1] - places).astype(np.int16)
+        return place
+
+
+class HeldOut:
+    """Samples of the current task on which "prn" measures what pruning would cost."""
+
+    def __init__(self) -> None:
+        self._xs, self._ys = np.zeros((0, 0)), np.zeros((0, 0))
+
+    def __bool__(self) -> bool:
+        return len(self._xs) >= HELD_OUT_MIN
+
+    def add(self, x: Doubles, y: Doubles) -> None:
+        self._xs = np.vstack([widened(self._xs[1 - HELD_OUT_MAX :], len(x)), x])
+        self._ys = np.vstack([widened(self._ys[1 - HELD_OUT_MAX :], len(y)), y])
+
+    def score(self, learner: Learner, task: int) -> float:
+        errors = errors_on(learner, task, self._xs, self._ys)
+        return 1 - float(losses(learner, task, errors).mean())
+
+    def state(self) -> State:
+        return {"xs": self._xs.copy(), "ys": self._ys.copy()}
+
+    def restore(self, state: State, learner: Learner) -> None:
+        self._xs, self._ys = (np.array(state[name], np.float64, order="C") for name in ("xs", "ys"))
+        check_rows(learner, self._xs, self._ys)

@@ -1,0 +1,58 @@
+"""What is kept of a prediction until its label comes."""
+
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from streamcl.learner.kernel.arrays import ANSWER_ROWS, VALUE, Core, Doubles
+from streamcl.learner.values import NUMERIC_KINDS, named, number
+from streamcl.measures.scores import widened
+
+
+class Served(Struct, frozen=True, array_like=True):
+    """Features are kept by name, because the model may have grown or been rolled back by then."""
+
+    x: dict[str, float | str] | bytes
+    """An array's values are packed as float64."""
+    task: str
+    answer: bytes = b""
+    baseline: bytes = b""
+    """With `answer`, the kernel's arrays as float64; empty if the model was not ready."""
+
+    @classmethod
+    def of(cls, x: Any, task: str, core: Core | None) -> "Served":
+        """`x` has been checked, and `core` holds its forecast if there is one."""
+        kept: dict[str, float | str] | bytes
+        if isinstance(x, np.ndarray) and x.dtype.kind in NUMERIC_KINDS:
+            kept = x.astype("<f8").tobytes()
+        else:
+            kept = {
+                name: str(value) if isinstance(value, str) else number(value, "feature", name)
+                for name, value in named(x, "x").items()
+            }
+        if core is None:
+            return cls(kept, task)
+        arrays = (core.work.answer, core.board.last)
+        return cls(kept, task, *(array.astype("<f8").tobytes() for array in arrays))
+
+    @property
+    def nbytes(self) -> int:
+        """About how much memory this takes."""
+        size = 300 + len(self.answer) + len(self.baseline)
+        if isinstance(self.x, bytes):
+            return size + len(self.x)
+        texts = [*self.x, *(value for value in self.x.values() if isinstance(value, str))]
+        return size + sum(110 + len(text) for text in texts)
+
+    def sample(self) -> Any:
+        return np.frombuffer(self.x, "<f8") if isinstance(self.x, bytes) else self.x
+
+    def arrays(self, core: Core) -> tuple[Doubles, Doubles]:
+        """The answer and the baseline, in the shapes that the model has now."""
+        answer = np.zeros_like(core.work.answer)
+        answer[VALUE] = np.nan if core.rule.regression else 0
+        stored = np.frombuffer(self.answer, "<f8").reshape(ANSWER_ROWS, -1)[:, : answer.shape[1]]
+        answer[:, : stored.shape[1]] = stored
+        width = len(core.board.last)
+        return answer, widened(np.frombuffer(self.baseline, "<f8")[None, :width], width)[0].copy()

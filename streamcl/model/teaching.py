@@ -1,0 +1,135 @@
+"""Routing labelled samples: most to the learner, a few to the probes, and all to the measures."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamcl.learner.batches import Batch
+from streamcl.learner.kernel import entries
+from streamcl.learner.kernel.arrays import Doubles
+from streamcl.learner.kernel.jit import direct
+from streamcl.learner.learner import Learner
+from streamcl.learner.tasks import Tasks
+from streamcl.measures.probes import Probes
+from streamcl.measures.setting_aside import HeldOut, Lottery
+from streamcl.measures.shifts import WATCH_SAMPLES
+from streamcl.model.served import Served
+
+SPARED = 20  # The first samples of a class, a target or a task are never set aside.
+
+
+@dataclass
+class Teaching:
+    """Work that is not done for every sample falls due by count, so batching changes nothing."""
+
+    learner: Learner
+    tasks: Tasks
+    watch: Callable[[], None]
+    """Called every WATCH_SAMPLES samples. It may make a boundary."""
+    probes: Probes = field(default_factory=Probes)
+    held_out: HeldOut = field(default_factory=HeldOut)
+    task_start: int = 0
+
+    def __post_init__(self) -> None:
+        learner = self.learner
+        self.samples = int(learner.core.board.count[0])
+        self._lottery = Lottery(learner.options)
+        self._learn_one = direct(entries.learn_one, learner.box, 0, 0, *[learner.reader.row] * 2)
+        self._y = np.zeros(learner.labels.width)
+        self._slot = 0
+        self._ordinary = 0  # How many more samples of the current task may take the shortcut.
+
+    def took(self, x: Any, y: Any) -> bool:
+        """The shortcut for one sample of the current task. False if it needs the long way."""
+        learner = self.learner
+        reader = learner.reader
+        if reader.read(x) or learner.labels.fill(y, self._y):
+            return False
+        if not self._ordinary:
+            if np.isinf(reader.row).any():
+                return False
+            self.teach(reader.row[None], self._y[None], None, np.empty((1, 0)))
+            return True
+        if self._learn_one(learner.box, self._slot, self.tasks.current, reader.row, self._y):
+            return False
+        self.samples += 1
+        self._ordinary -= 1
+        if not self._ordinary:
+            self._catch_up(self._slot)
+        return True
+
+    def runs(self, batch: Batch) -> Iterator[tuple[slice, Doubles, Doubles]]:
+        """Grow the learner at each row that brings something new, and yield the rows between."""
+        learner = self.learner
+        starts = sorted({0, *batch.new_features, *batch.new_labels}) if len(batch.xs) else []
+        for start, stop in zip(starts, [*starts[1:], len(batch.xs)], strict=False):
+            if start in batch.new_features or start in batch.new_labels:
+                learner.grow(batch.new_features.get(start), batch.new_labels.get(start))
+                self._y = np.zeros(learner.labels.width)
+            xs = np.ascontiguousarray(batch.xs[start:stop, : len(learner.features.names)])
+            ys = np.ascontiguousarray(batch.ys[start:stop, : learner.labels.width])
+            yield slice(start, stop), xs, ys
+
+    def teach(
+        self, xs: Doubles, ys: Doubles, task: int | None, guesses: Doubles
+    ) -> NDArray[np.bool_]:
+        """Take rows that bring nothing new. Returns which were learned, not set aside."""
+        learned, done = np.ones(len(xs), np.bool_), 0
+        while done < len(xs):
+            number = self.tasks.current if task is None else task
+            learns = learned[done] = not self._sets_aside(ys[done], number)
+            rows = slice(done, min(done + max(self._run(), 1), len(xs)))
+            self.learner.learn(number, xs[rows], ys[rows], learns, guesses[rows])
+            self._finish(xs[rows], ys[rows], number, learns)
+            done = rows.stop
+        return learned
+
+    def teach_late(self, x: Doubles, y: Doubles, task: int, served: Served) -> None:
+        learner, slot, learns = (
+            self.learner,
+            self.learner.slot_of(task),
+            not self._sets_aside(y, task),
+        )
+        learner.embed(slot, x)
+        entries.learn_late(learner.box, slot, task, x, y, learns, *served.arrays(learner.core))
+        self._finish(x[None], y[None], task, learns)
+
+    def begin_task(self) -> None:
+        self.held_out, self.task_start, self._ordinary = HeldOut(), self.samples, 0
+
+    def _run(self) -> int:
+        """How many samples can be learned before anything else falls due."""
+        until_watch = WATCH_SAMPLES - self.samples % WATCH_SAMPLES
+        return min(self._lottery.ordinary_run(self.samples), self.learner.room(), until_watch)
+
+    def _sets_aside(self, y: Doubles, task: int) -> bool:
+        if self._lottery.ordinary_run(self.samples) or task != self.tasks.current:
+            return False
+        core = self.learner.core
+        outputs = ~np.isnan(y) if core.rule.regression else int(y[0])
+        # The task's own head must have met the output, or the probe could not be answered.
+        spared = (core.board.taught < SPARED) | (
+            core.network.known[self.learner.slot_of(task)] == 0
+        )
+        return self.samples - self.task_start >= SPARED and not spared[outputs].any()
+
+    def _finish(self, xs: Doubles, ys: Doubles, task: int, learned: bool) -> None:
+        if not learned and self._lottery.is_probe(self.samples):
+            self.probes.add(self.learner, task, self.samples, xs[0], ys[0])
+        elif not learned:
+            self.held_out.add(xs[0], ys[0])
+        self.samples += len(xs)
+        self.tasks.note_sample(task)
+        self._catch_up(self.learner.slot_of(task) if learned else None)
+
+    def _catch_up(self, learned_in: int | None) -> None:
+        if learned_in is not None:
+            self.learner.upkeep(learned_in)
+        if self.samples % WATCH_SAMPLES == 0:
+            self.watch()
+        self._slot = self.learner.slot_of(self.tasks.current)
+        quick = self.tasks.started and not self.learner.core.rule.embedded
+        self._ordinary = self._run() if quick else 0
