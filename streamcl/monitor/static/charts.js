@@ -4,25 +4,26 @@ import { hint, html, svg } from "./dom.js";
 import { amount, clock, compact, isRegressor, percent, scoreFormat, shortened } from "./format.js";
 import { MARGIN, canvas, legend, line, roundUp, scale, text } from "./plot.js";
 
-// From bad to good, in colours that stay apart for colour-blind readers.
-const RAMP = [[178, 24, 43], [239, 138, 98], [250, 232, 200], [125, 180, 215], [33, 102, 172]];
+// From nothing lost to half, in colours that stay apart for colour-blind readers.
+const RAMP = [[58, 128, 194], [156, 200, 226], [250, 214, 165], [236, 124, 86], [178, 24, 43]];
 const SCORES = ["recent", "retained", "baseline"];
 
 const highest = (points, fields) =>
   Math.max(0, ...points.flatMap((point) => fields.map((field) => point[field] ?? 0)));
 
-function colour(goodness) {
-  const place = Math.min(Math.max(goodness, 0), 1) * (RAMP.length - 1);
+function colour(lost) {
+  const place = Math.min(Math.max(2 * lost, 0), 1) * (RAMP.length - 1);
   const [low, high] = [RAMP[Math.floor(place)], RAMP[Math.ceil(place)]];
   return `rgb(${low.map((value, i) => Math.round(value + (high[i] - value) * (place % 1)))})`;
 }
 
 export function sparkline(model) {
-  const [width, height, { points }] = [200, 40, model];
+  const [width, height, { points }] = [200, 52, model];
   const fields = ["recent", "retained"];
   const x = scale(points[0]?.time, points.at(-1)?.time, 2, width - 2);
   const y = scale(0, isRegressor(model) ? highest(points, fields) : 1, height - 2, 2);
   return canvas(width, height, "Recent and retained scores over time",
+    svg("rect", { class: "backdrop", width, height, rx: 4 }),
     fields.map((field) => line(points, field, x, y)));
 }
 
@@ -48,33 +49,45 @@ export function scoreChart(model, timeline) {
 export function heatMap(model, timeline) {
   const { periods } = model;
   const { points, focus, x } = timeline;
-  const scores = points.flatMap((point) => point.periods).filter((score) => score !== null);
-  if (!scores.length) return hint("Rows appear once enough samples have been held back.");
-  const worst = isRegressor(model) ? roundUp(scores.reduce((a, b) => Math.max(a, b))) : 0;
-  const goodness = scale(worst, isRegressor(model) ? 0 : 1, 0, 1);
+  if (!periods.length) return hint("Rows appear once enough samples have been held back.");
   const rowHeight = Math.max(13, Math.min(32, Math.floor(190 / periods.length)));
   const height = MARGIN.top + rowHeight * periods.length + MARGIN.bottom;
   const format = scoreFormat(model);
-  const edges = points.map((point, i) => Math.round(x((point.time + (points[i - 1] ?? point).time) / 2)));
+  const edges = points.map(({ time }, i) => Math.round(x((time + (points[i - 1]?.time ?? time)) / 2)));
   const rows = periods.map((period, row) => {
     const y = MARGIN.top + row * rowHeight;
     const middle = y + rowHeight / 2 + 3;
+    const lost = losses(model, row).slice(-points.length);
     return svg("g", { class: "period" },
-      points.map((point, i) => point.periods[row] !== null && svg("rect", {
+      lost.map((share, i) => share !== null && svg("rect", {
         x: edges[i], width: (edges[i + 1] ?? timeline.right) - edges[i], y, height: rowHeight - 1,
-        fill: colour(goodness(point.periods[row])),
+        fill: colour(share),
       })),
       text(MARGIN.left - 8, middle, periodName(period, periods), { "text-anchor": "end" }),
       text(timeline.right + 8, middle, format(focus.periods[row]), { class: "value" }));
   });
   return [
     html("p", { class: "legend" },
-      html("span", {}, isRegressor(model) ? `error ${amount(worst)}` : "accuracy 0%",
-        html("i", { class: "ramp" }), isRegressor(model) ? "0" : "100%"),
-      html("span", {}, "rows are named by task, or by sample numbers")),
+      html("span", {}, "all kept", html("i", { class: "ramp" }), "half or more lost"),
+      html("span", { class: "hint" },
+        `left: its task or samples · right: its ${isRegressor(model) ? "error" : "accuracy"}`)),
     timeline.chart(height, "The score of each period over time",
       rows, timeline.marks(model.marks, height)),
   ];
+}
+
+// At each point, the share of a period's skill that is gone. It is measured from the period's best
+// until then, or from its score at closing where that is worse, so that luck is not held against it.
+function losses(model, row) {
+  const skill = (score) => (isRegressor(model) ? 1 / Math.max(score, 1e-300) : score);
+  const { reference } = model.periods[row];
+  const ceiling = reference === null ? Infinity : skill(reference);
+  let best = 0;
+  return model.points.map(({ periods }) => {
+    if (periods[row] === null) return null;
+    best = Math.min(ceiling, Math.max(best, skill(periods[row])));
+    return best && 1 - skill(periods[row]) / best;
+  });
 }
 
 function periodName(period, periods) {

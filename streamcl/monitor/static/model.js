@@ -12,7 +12,7 @@ const DAY_S = 86400;
 function badges(model) {
   const names = model.concerns.map((concern) => [severity(concern), concern.name]);
   if (model.frozen) names.push(["warn", "frozen"]);
-  if (!names.length) names.push(model.forgetting === null ? ["", "measuring"] : ["good", "keeping"]);
+  if (!names.length) names.push(model.forgetting === null ? ["", "measuring"] : ["good", "retaining"]);
   return names.map(([style, name]) => html("span", { class: `badge ${style}` }, name));
 }
 
@@ -90,7 +90,7 @@ function figures(model) {
 }
 
 function classes({ report, labels }) {
-  const share = (value) => [html("meter", { value: value ?? 0 }), percent(value)];
+  const share = (value) => [html("progress", { value: value ?? 0 }), percent(value)];
   const rows = report.classes.map((score, i) =>
     [labels[i], count(score.count), share(score.recall), percent(score.precision)]);
   return [
