@@ -1,0 +1,153 @@
+"""Reports as tables for people, and as JSON for programs."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import msgspec
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from streamcl.commands.terminal import counted, plain
+from streamcl.monitor.metrics import label_texts
+from streamcl.monitor.verdict import FORGETTING_ALERT, concerns
+from streamcl.results import Kind, Report
+
+ROWS_MAX = 40  # Of a table's rows; --json has them all.
+MATRIX_TASKS_MAX = 8  # The latest, which is as many as fit a terminal.
+_PIPE_WIDTH = 120
+
+Format = Callable[[float | None], str]
+
+
+def percent(value: float | None) -> str:
+    return "-" if value is None else f"{value:.1%}"
+
+
+def signed_percent(value: float | None) -> str:
+    return "-" if value is None else f"{value:+z.1%}"
+
+
+def amount(value: float | None) -> str:
+    return "-" if value is None else f"{value:.4g}"
+
+
+def score_format(kind: Kind | None) -> Format:
+    return amount if kind == "regressor" else percent
+
+
+def score_name(kind: Kind | None) -> str:
+    return "error" if kind == "regressor" else "accuracy"
+
+
+def console() -> Console:
+    """One that reads no markup, and that does not wrap a log's lines at 80 columns."""
+    made = Console(markup=False, emoji=False, highlight=False)
+    if not made.is_terminal:
+        made.width = _PIPE_WIDTH
+    return made
+
+
+def table(heads: Sequence[str], rows: Iterable[Sequence[object]], words: int = 1) -> Table:
+    """The first `words` columns hold text, and the rest figures. No cell is read as markup."""
+    made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for column, head in enumerate(heads):
+        made.add_column(_text(head), justify="left" if column < words else "right", overflow="fold")
+    for row in rows:
+        made.add_row(*map(_text, row))
+    return made
+
+
+def show_json(report: Report, **more: object) -> None:
+    print(json.dumps({**msgspec.to_builtins(report), **more}, indent=2))
+
+
+def show_report(
+    title: str, report: Report, facts: Sequence[str] = (), overall: float | None = None
+) -> None:
+    out = console()
+    about = [str(report.kind), counted(report.samples, "sample"), counted(report.probes, "probe")]
+    if report.task != "default":
+        about.append(f"task {report.task}")
+    out.print(Text.assemble((plain(title), "bold"), plain(f": {', '.join([*about, *facts])}")))
+    out.print()
+    figures = table(["Figure", "Value", "Meaning"], _figures(report, overall), words=3)
+    figures.columns[0].no_wrap = True
+    figures.columns[1].justify = "right"
+    out.print(figures)
+    for heads, rows in _details(report):
+        if rows:
+            out.print()
+            out.print(table(heads, rows[:ROWS_MAX]))
+        if len(rows) > ROWS_MAX:
+            out.print(f"and {len(rows) - ROWS_MAX:,} more, which --json lists")
+    for concern in concerns(report):
+        out.print()
+        out.print(Text.assemble((f"{concern.name.capitalize()}: ", "bold red"), concern.advice))
+
+
+def _text(cell: object) -> Text:
+    return cell if isinstance(cell, Text) else Text(plain(cell))
+
+
+def _figures(report: Report, overall: float | None) -> Iterator[Sequence[str]]:
+    name, score = score_name(report.kind), score_format(report.kind)
+    if overall is not None:
+        yield f"Overall {name}", score(overall), "On the whole file, each row before it was learned"
+    rows: list[tuple[str, Format, str]] = [
+        (f"recent_{name}", score, "On the latest samples, as they were served"),
+        (f"baseline_{name}", score, "What repeating the last label scores on those"),
+        (f"retained_{name}", score, "On probes: samples held back from the whole past"),
+        ("backward_transfer", signed_percent, "How past periods have fared; below 0 is worse"),
+        ("forgetting", percent, f"The worst drop beyond chance; act above {FORGETTING_ALERT:.0%}"),
+        ("interval_coverage", percent, "Share of targets inside their 90% interval")
+        if report.kind == "regressor"
+        else ("calibration_error", percent, "The gap between confidence and accuracy"),
+    ]
+    if report.free_capacity is not None:
+        rows.append(("free_capacity", percent, "Share of weights that no closed task owns"))
+    for field, formatted, meaning in rows:
+        value = getattr(report, field)
+        if value is None:
+            meaning = f"Not known: {report.reasons.get(field, 'there is too little evidence')}"
+        yield field.replace("_", " ").capitalize(), formatted(value), meaning
+    events = f"{report.drift_events:,} / {report.novelty_events:,}"
+    yield "Drift / novelty", events, "Events so far: the loss rose / inputs were unfamiliar"
+
+
+def _details(report: Report) -> Iterator[tuple[Sequence[str], Sequence[Sequence[object]]]]:
+    score = score_format(report.kind)
+    labels = label_texts([c.label for c in report.classes])
+    classes = [
+        (label, f"{c.count:,}", percent(c.recall), percent(c.precision))
+        for label, c in zip(labels, report.classes, strict=True)
+    ]
+    yield ["Class", "Samples", "Recall", "Precision"], classes
+    targets = [
+        (t.name, f"{t.count:,}", *map(amount, (t.recent_error, t.baseline_error, t.retained_error)))
+        for t in report.targets
+        if len(report.targets) > 1
+    ]
+    yield ["Target", "Samples", "Recent error", "Baseline error", "Retained error"], targets
+    periods = [
+        (
+            f"{p.task} {p.start:,}-{p.end:,}"
+            if len(report.tasks) > 1
+            else f"{p.start:,}-{p.end:,}",
+            p.probes,
+            score(p.reference) if p.closed else "open",
+            score(p.score),
+            signed_percent(p.drop),
+            percent(p.drop_error),
+        )
+        for p in report.periods
+    ]
+    yield ["Period", "Probes", "At close", "Now", "Drop", "Std. error"], periods
+    if len(report.tasks) > 1:
+        latest = slice(-MATRIX_TASKS_MAX, None)
+        matrix = [
+            (task, *map(score, row[latest]))
+            for task, row in zip(report.tasks, report.matrix, strict=False)
+        ]
+        yield ["After task", *report.tasks[latest]], matrix[latest]

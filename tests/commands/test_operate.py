@@ -1,0 +1,67 @@
+import json
+
+import pytest
+
+from tests.support.commands import readings, run
+
+
+@pytest.fixture
+def arm(service):
+    with service.client("arm", kind="classifier") as client:
+        client.learn_many(*readings(3000))
+        client.flush()
+        yield client
+
+
+@pytest.fixture
+def command(service):
+    def command(*arguments, model="arm", status=0):
+        return run(*arguments, "--connect", service.endpoint, "--model", model, status=status)
+
+    return command
+
+
+def test_status(arm, command):
+    report = arm.status()
+    shown = command("status").stdout
+    assert "arm: classifier, 3,000 samples" in shown
+    assert f"{report.retained_accuracy:.1%}" in shown
+    assert json.loads(command("status", "--json").stdout)["probes"] == report.probes
+    assert "arm" in command("status", model="default").stdout
+    assert "did you mean 'arm'?" in command("status", model="arn", status=1).stderr
+
+
+def test_status_of_an_empty_service_makes_no_model(service, command):
+    assert "no models yet" in command("status", model="default").stdout
+    assert service.ask({"op": "models"})["models"] == []
+
+
+def test_bad_labels_are_undone_and_so_is_the_undoing(arm, command):
+    assert "no snapshots yet" in command("rollback").stdout
+    closed = command("boundary", "[/yard]").stdout
+    (snapshot,) = arm.snapshots()
+    assert snapshot.name in closed
+    assert "already on task" in command("boundary", "[/yard]").stdout
+    xs, ys = readings(6000, seed=1)
+    good = arm.predict(xs[0]).probabilities
+    arm.learn_many(xs, [1 - y for y in ys])
+    bad = arm.predict(xs[0]).probabilities
+    assert "Forgetting: " in command("status").stdout
+
+    listing = command("rollback").stdout
+    assert all(text in listing for text in (snapshot.name, f"{snapshot.retained:.1%}", "[/yard]"))
+    undo = command("rollback", snapshot.name).stdout.split()[-1]
+    assert arm.predict(xs[0]).probabilities == good != bad
+    command("rollback", undo)
+    assert arm.predict(xs[0]).probabilities == bad
+    assert "nonesuch" in command("rollback", "nonesuch", status=1).stderr
+
+
+def test_freeze_pauses_learning_until_it_is_lifted(arm, command, service):
+    (x,), (y,) = readings(1)
+    command("freeze")
+    assert "frozen" in command("status").stdout
+    assert service.ask({"op": "learn", "model": "arm", "x": x, "y": y})["error"]["code"] == "frozen"
+    assert arm.predict(x).ready
+    command("freeze", "--off")
+    assert service.ask({"op": "learn", "model": "arm", "x": x, "y": y})["samples"] == 3001
