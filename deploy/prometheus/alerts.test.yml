@@ -1,0 +1,102 @@
+# Each case has series that must fire an alert, beside some that must not.
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: forgetting that lasts
+    interval: 1m
+    input_series:
+      - {series: 'streamcl_forgetting_ratio{model="arm"}', values: "0.4x10"}
+      - {series: 'streamcl_forgetting_ratio{model="slight"}', values: "0.07x10"}
+      - {series: 'streamcl_forgetting_ratio{model="blip"}', values: "0x8 0.4 0.4"}
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: StreamclForgetting
+        exp_alerts:
+          - exp_labels: {model: arm, severity: warning}
+            exp_annotations:
+              summary: arm has lost 40% on part of its past
+              action: >-
+                Find the period with streamcl status. If bad labels came in, restore a snapshot with
+                streamcl rollback. If the world really changed, the loss is right.
+                Otherwise give the model more memory.
+
+  - name: worse than the baseline, for either kind
+    interval: 1m
+    input_series:
+      - {series: 'streamcl_recent_accuracy_ratio{model="arm"}', values: "0.6x40"}
+      - {series: 'streamcl_baseline_accuracy_ratio{model="arm"}', values: "0.8x40"}
+      - {series: 'streamcl_recent_accuracy_ratio{model="level"}', values: "0.97x40"}
+      - {series: 'streamcl_baseline_accuracy_ratio{model="level"}', values: "0.99x40"}
+      - {series: 'streamcl_recent_error{model="torque"}', values: "3x40"}
+      - {series: 'streamcl_baseline_error{model="torque"}', values: "2x40"}
+      - {series: 'streamcl_recent_error{model="air"}', values: "1x40"}
+      - {series: 'streamcl_baseline_error{model="air"}', values: "2x40"}
+    promql_expr_test:
+      - eval_time: 40m
+        expr: &firing count by (alertname, model, code, instance) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="StreamclWorseThanBaseline", model="arm"}', value: 1}
+          - {labels: '{alertname="StreamclWorseThanBaseline", model="torque"}', value: 1}
+
+  - name: a stalled stream, unless its model is frozen
+    interval: 1m
+    input_series:
+      - {series: 'streamcl_last_sample_timestamp_seconds{model="arm"}', values: "0x20"}
+      - {series: 'streamcl_frozen{model="arm"}', values: "0x20"}
+      - {series: 'streamcl_last_sample_timestamp_seconds{model="paused"}', values: "0x20"}
+      - {series: 'streamcl_frozen{model="paused"}', values: "1x20"}
+      - {series: 'streamcl_last_sample_timestamp_seconds{model="busy"}', values: "0+60x20"}
+    promql_expr_test:
+      - {eval_time: 14m, expr: *firing, exp_samples: []}
+      - eval_time: 20m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="StreamclStreamStalled", model="arm"}', value: 1}]
+
+  - name: exhausted capacity
+    interval: 1m
+    input_series:
+      - {series: 'streamcl_free_capacity_ratio{model="arm"}', values: "0x10"}
+      - {series: 'streamcl_free_capacity_ratio{model="roomy"}', values: "0.5x10"}
+    promql_expr_test:
+      - eval_time: 10m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="StreamclCapacityExhausted", model="arm"}', value: 1}]
+
+  - name: input that keeps being refused
+    interval: 1m
+    input_series:
+      - {series: 'streamcl_rejected_total{code="bad_sample"}', values: "0+3x20"}
+      - {series: 'streamcl_rejected_total{code="unknown_id"}', values: "0x17 1 1 1"}
+      - {series: 'streamcl_rejected_total{code="frozen"}', values: "0+3x20"}
+    promql_expr_test:
+      - eval_time: 20m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="StreamclInputRefused", code="bad_sample"}', value: 1}]
+
+  - name: failing storage, which clears
+    interval: 1m
+    input_series:
+      - {series: 'streamcl_checkpoint_errors_total{instance="a"}', values: "0 0 1x30"}
+      - {series: 'streamcl_storage_failing{instance="b"}', values: "1x10 0x20"}
+      - {series: 'streamcl_checkpoint_errors_total{instance="sound"}', values: "0x30"}
+    promql_expr_test:
+      - eval_time: 5m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="StreamclCheckpointsFailing", instance="a"}', value: 1}
+          - {labels: '{alertname="StreamclCheckpointsFailing", instance="b"}', value: 1}
+      - {eval_time: 30m, expr: *firing, exp_samples: []}
+
+  - name: a failed model, and a service that is down
+    interval: 1m
+    input_series:
+      - {series: 'streamcl_failed_models{instance="a"}', values: "1x5"}
+      - {series: 'up{job="streamcl", instance="a"}', values: "1x5"}
+      - {series: 'up{job="streamcl", instance="b"}', values: "0x5"}
+    promql_expr_test:
+      - eval_time: 5m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="StreamclModelSetAside", instance="a"}', value: 1}
+          - {labels: '{alertname="StreamclDown", instance="b"}', value: 1}

@@ -1,0 +1,83 @@
+# After a change, run: promtool test rules deploy/prometheus/alerts.test.yml
+groups:
+  - name: streamcl-learning
+    rules:
+      - alert: StreamclForgetting
+        expr: streamcl_forgetting_ratio > 0.10
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }} has lost {{ $value | humanizePercentage }} on part of its past"
+          action: >-
+            Find the period with streamcl status. If bad labels came in, restore a snapshot with
+            streamcl rollback. If the world really changed, the loss is right.
+            Otherwise give the model more memory.
+
+      - alert: StreamclWorseThanBaseline
+        expr: >-
+          streamcl_recent_accuracy_ratio < streamcl_baseline_accuracy_ratio - 0.05
+          or streamcl_recent_error > 1.1 * streamcl_baseline_error
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }} does worse than repeating the last label"
+          action: >-
+            Check that the features still arrive and that labels belong to their samples.
+            During a known fault, pause learning with streamcl freeze.
+
+      - alert: StreamclStreamStalled
+        # Set the 900 seconds to several times the longest usual gap between your labels.
+        expr: time() - streamcl_last_sample_timestamp_seconds > 900 unless streamcl_frozen == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }} has had no labelled sample for {{ $value | humanizeDuration }}"
+          action: >-
+            Check the producer and its link to the service. Drop the model if it is retired.
+
+      - alert: StreamclCapacityExhausted
+        expr: streamcl_free_capacity_ratio < 0.05
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }} has almost no weights left for new tasks"
+          action: >-
+            Closed tasks are safe. Teach new ones to a new model, with wider hidden layers.
+
+  - name: streamcl-service
+    rules:
+      - alert: StreamclInputRefused
+        # A frozen model refuses labels because an operator asked it to.
+        expr: rate(streamcl_rejected_total{code!="frozen"}[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Requests keep being refused as {{ $labels.code }}"
+          action: >-
+            The service's log, and the reply that the client gets, name the field and the fix.
+
+      - alert: StreamclCheckpointsFailing
+        expr: increase(streamcl_checkpoint_errors_total[15m]) > 0 or streamcl_storage_failing == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The state folder cannot be written"
+          action: >-
+            Free space on its disk, or mend its permissions. The service recovers by itself.
+
+      - alert: StreamclModelSetAside
+        expr: streamcl_failed_models > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "A model failed and is not being served"
+          action: >-
+            The dashboard and the service's log name the model and the cause.
+
+      - alert: StreamclDown
+        expr: up{job="streamcl"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The service does not answer"
+          action: >-
+            Read its log, then start it again on the same state folder.
