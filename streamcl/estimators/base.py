@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from streamcl.errors import BadInput, brief
 from streamcl.learner.options import Settings
-from streamcl.model import Model, Options, Snapshot, State
+from streamcl.model import Model, Options, Snapshot, State, warm_up
 from streamcl.results import Kind, Prediction, Report
 from streamcl.storage.archive import MODEL_FORM, MODEL_VERSION, save_state
 
@@ -20,7 +20,9 @@ class Estimator(Settings):
     _kind: ClassVar[Kind]
 
     def __post_init__(self) -> None:
-        self._model = Model(self._kind, Options.parse(self._settings()))
+        options = Options.parse(self._settings())
+        warm_up()  # Or the pause for compiling would come at some sample, in mid-stream.
+        self._model = Model(self._kind, options)
 
     def learn_one(self, x: Any, y: Any, task: str | None = None) -> None:
         """Score the answer for `x`, and then learn from it."""
@@ -66,6 +68,7 @@ class Estimator(Settings):
         return self._model.state() | {"snapshots": snapshots}
 
     def __setstate__(self, state: State) -> None:
+        warm_up()
         self._model = Model.from_state(state)
         self._model.snapshots.extend(Snapshot(**each) for each in state.get("snapshots", ()))
         vars(self).update(asdict(self._model.options))

@@ -55,6 +55,7 @@ def allocate(
         learned=_integers(1),
         path=path,
         work=work,
+        late=k.Late(work.answer.copy(), np.zeros(width)),
         board=k.Board(
             _integers(1),
             _integers(outputs),

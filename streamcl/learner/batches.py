@@ -157,7 +157,7 @@ class Batch:
 
     def _read_classes(self, labels: Sequence[Any]) -> None:
         firsts, codes = distinct(labels)
-        numbers = np.array([self._read_label(row, labels[row]) for row in firsts])
+        numbers = np.array([self._read_label(row, labels[row]) for row in firsts], float)
         self.ys = numbers[codes].reshape(-1, 1)
 
     def _read_numeric_targets(self, ys: Any) -> bool:

@@ -4,7 +4,7 @@ import numpy as np
 
 from streamcl.learner import memory
 from streamcl.learner.kernel.arrays import Core, Doubles, Integers
-from streamcl.learner.kernel.distance import nearest
+from streamcl.learner.kernel.distance import find_nearest
 from streamcl.learner.kernel.scaling import LARGEST
 
 SUSPECT_DISTANCE = 10.0  # Standard deviations from the mean.
@@ -24,8 +24,8 @@ def pooled(core: Core) -> tuple[Doubles, Doubles]:
     return mean, inverse * (core.layout.first_row >= 0)
 
 
-def novelty(core: Core, xs: Doubles, rows: Integers) -> Doubles:
-    """d / (1 + d), where d is the distance to the nearest of these rows of the memory.
+def novelty(core: Core, xs: Doubles, rows: Integers) -> list[float]:
+    """For each of `xs`: d / (1 + d), for the distance d to the nearest of these memory rows.
 
     It is a root mean square over the features, in standard deviations. With no rows, d is the
     distance to the mean.
@@ -34,8 +34,8 @@ def novelty(core: Core, xs: Doubles, rows: Integers) -> Doubles:
     others = core.memory.samples.x
     if not len(rows):
         others, rows = np.where(core.layout.first_row < 0, np.nan, mean)[None], np.zeros(1, int)
-    distances = nearest(xs, others, rows, mean, inverse)[1]
-    return distances / (1 + distances)
+    distances = (find_nearest(x, others, rows, mean, inverse, mean.copy())[1] for x in xs)
+    return [distance / (1 + distance) for distance in distances]
 
 
 def suspect_columns(core: Core, slot: int, x: Doubles) -> Integers:
@@ -51,7 +51,7 @@ def likeliest_task(core: Core, x: Doubles, known: list[int]) -> int | None:
     mean, inverse = pooled(core)
     rows, past = memory.held(core.memory), core.memory.samples
     if len(rows):
-        return int(past.task[nearest(x[None], past.x, rows, mean, inverse)[0][0]])
+        return int(past.task[find_nearest(x, past.x, rows, mean, inverse, mean.copy())[0]])
     if len(core.inputs.mean) == 1:
         return None
     used = (inverse > 0) & ~np.isnan(x)

@@ -18,7 +18,7 @@ from streamcl.learner.values import NUMERIC_KINDS, named, natural, number
 Entry = tuple[str, str | None]
 """A numeric feature, as (name, None), or one category of a feature."""
 
-KNOTTED_MAX = 256  # Features with knots. A first sample with more is an image, and gets none.
+KNOTTED_MAX = 64  # Knots triple a feature's cost. If the first sample has more, none gets them.
 UNSEEN = -1.0  # The value of a category that was never taught.
 
 
@@ -139,7 +139,8 @@ class Reader:
     def __init__(self, features: Features) -> None:
         names = features.names
         self._features = features
-        self.row = np.empty(len(names))
+        self.rows = np.empty((1, len(names)))
+        self.row = self.rows[0]
         self._size = len(names) if len(names) > 1 and not features.categorical else -1
         self._positional = names == [str(position) for position in range(self._size)]
         self._pick: Callable[[Any], Any] = itemgetter(*names or [""])

@@ -10,7 +10,7 @@ from streamcl.learner.allocation import LATEST_ROWS, allocate, carry_over, scrat
 from streamcl.learner.features import Entry, Features, Reader
 from streamcl.learner.kernel import entries
 from streamcl.learner.kernel.arrays import FREE, Core, Doubles, Floats
-from streamcl.learner.kernel.jit import Box, boxed
+from streamcl.learner.kernel.reference import reference_to
 from streamcl.learner.labels import Classes, Targets
 from streamcl.learner.limits import SAMPLE_VALUES_MAX, WEIGHTS_MAX, require_within
 from streamcl.learner.mending import mend
@@ -39,7 +39,7 @@ class Learner:
             from streamcl.learner.tensor import trainer
 
             self.trainer = trainer.Trainer(options)
-        self._allocate()
+        self._allocate(None)
 
     @property
     def learned(self) -> int:
@@ -63,9 +63,8 @@ class Learner:
             self.features.add(features)
         if labels:
             self.labels.add(labels)
-        core, posterior = self.core, self.posterior
-        self._allocate()
-        self.posterior.take_from(posterior)
+        core = self.core
+        self._allocate(self.posterior)
         carry_over(core, self.core)
         self.changed()
 
@@ -85,15 +84,15 @@ class Learner:
             room = min(room, self.trained + self.options.batch_size - learned)
         return min(room, self.options.memory - int(span[1]) or room)
 
-    def learn(self, task: int, xs: Doubles, ys: Doubles, learns: bool, guesses: Doubles) -> None:
-        """Score each row and, if `learns`, learn it. `guesses` gets what was predicted."""
+    def learn(self, task: int, xs: Doubles, ys: Doubles, learns: bool, late: bool = False) -> None:
+        """Score each row and, if `learns`, learn it."""
         slot = self.slot_of(task)
-        for rows in self._pieces(self.core, self.box, slot, xs):
-            entries.learn_rows(self.box, slot, task, xs[rows], ys[rows], learns, guesses[rows])
+        for rows in self._pieces(self.core, self.reference, slot, xs):
+            entries.learn_rows(self.reference, slot, task, xs[rows], ys[rows], learns, late)
 
-    def embed(self, slot: int, x: Doubles) -> None:
-        """Run the convolutions, if there are any, for the next kernel call on `x`."""
-        next(self._pieces(self.core, self.box, slot, x[None]))
+    def embed(self, slot: int, xs: Doubles) -> None:
+        """Run the convolutions for the next kernel call, which is on this one row."""
+        next(self._pieces(self.core, self.reference, slot, xs))
 
     def upkeep(self, slot: int) -> None:
         core, learned = self.core, self.learned
@@ -103,11 +102,10 @@ class Learner:
             counts = None if core.rule.regression else core.board.taught
             memory.thin(core.memory, learned, counts, self.options.seed)
         if learned % LATEST_ROWS == 0 or learned.bit_count() == 1:
-            mine = np.flatnonzero(core.latest.slot[:learned] == slot)
             if not self.is_closed(slot):
-                mend(core.inputs, slot, np.where(core.layout.first_row < 0, 0, core.latest.x[mine]))
+                mend(core, self.reference, False, slot)
             if core.rule.regression:
-                mend(core.targets, slot, core.latest.y[mine])
+                mend(core, self.reference, True, slot)
         if learned % RELAX_SAMPLES == 0 and self.options.rule in ("reg", "bayes"):
             self.posterior.relax(slot, RELAX_SAMPLES)
             self.changed()
@@ -131,7 +129,7 @@ class Learner:
                     self.trainer.train(self, np.full(len(rows), slot), xs[rows], ys[rows], fresh)
             else:
                 occasion = PRACTICE_OCCASIONS + self.practised
-                entries.train_rows(self.box, slot, xs, ys, order, fresh, occasion)
+                entries.train_rows(self.reference, slot, xs, ys, order, fresh, occasion)
             self.practised += len(xs)
 
     def values(self, slot: int, xs: Doubles, corrected: bool) -> Doubles:
@@ -141,30 +139,32 @@ class Learner:
         """
         path, work = scratch(self.options, self.core.network, xs.shape[1])
         core = self.core._replace(path=path, work=work)
-        box, values = boxed(core), np.empty((len(xs), len(self.labels.names)))
-        for rows in self._pieces(core, box, slot, xs):
-            entries.answer_rows(box, slot, xs[rows], corrected, values[rows])
+        reference, values = reference_to(core), np.empty((len(xs), len(self.labels.names)))
+        for rows in self._pieces(core, reference, slot, xs):
+            entries.answer_rows(reference, slot, xs[rows], corrected, values[rows])
         return values
 
-    def _pieces(self, core: Core, box: Box, slot: int, xs: Doubles) -> Iterator[slice]:
+    def _pieces(self, core: Core, reference: Core, slot: int, xs: Doubles) -> Iterator[slice]:
         """Slices of `xs` for the kernel. Convolutions go row by row, or batches would differ."""
         if not (self.trainer and core.rule.embedded):
             yield slice(None)
             return
         for row in range(len(xs)):
-            inputs = self.encoded(box, slot, xs[row : row + 1])
+            inputs = self.encoded(reference, slot, xs[row : row + 1])
             core.path.embedding[:] = self.trainer.embed(inputs, slot, core.network.last_owner[slot])
             yield slice(row, row + 1)
 
-    def encoded(self, box: Box, slot: int, xs: Doubles) -> Floats:
+    def encoded(self, reference: Core, slot: int, xs: Doubles) -> Floats:
         """The first layer's inputs."""
         inputs = np.zeros((len(xs), self.features.rows - 1), np.float32)
-        entries.encode_rows(box, slot, xs, inputs)
+        entries.encode_rows(reference, slot, xs, inputs)
         return inputs
 
-    def _allocate(self) -> None:
-        self.posterior = Posterior(self.options, self.features, len(self.labels.names), self.slots)
+    def _allocate(self, before: Posterior | None) -> None:
+        self.posterior = Posterior(
+            self.options, self.features, len(self.labels.names), self.slots, before
+        )
         self.core = allocate(self.options, self.features, self.labels, self.posterior, self.slots)
-        self.box = boxed(self.core)
+        self.reference = reference_to(self.core)
         self.reader = Reader(self.features)
         self.changed()

@@ -8,14 +8,14 @@ import math
 
 import numpy as np
 
-from streamcl.learner.kernel.arrays import Doubles, Scaler
+from streamcl.learner.kernel.arrays import Core, Doubles, Scaler
 from streamcl.learner.kernel.scaling import (
     CLIP,
     DWARFED,
     LARGEST,
     ROUNDING,
     SETTLED,
-    doubtful_columns,
+    mark_doubtful,
 )
 
 VALUES_MIN = 4  # Distinct values. A stuck sensor says nothing about a feature's scale.
@@ -23,9 +23,13 @@ WHISKER = 20  # Median absolute deviations, beyond which a value is pulled in.
 INFLATED = 10  # How far a young spread may exceed the latest samples' before it is replaced.
 
 
-def mend(scaler: Scaler, slot: int, window: Doubles) -> None:
-    for column in doubtful_columns(scaler, slot, window):
-        values = window[:, column]
+def mend(core: Core, reference: Core, targets: bool, slot: int) -> None:
+    """Check the slot's statistics of the inputs, or of the targets."""
+    scaler, window = (core.targets, core.latest.y) if targets else (core.inputs, core.latest.x)
+    doubtful = np.zeros(window.shape[1], np.uint8)
+    mark_doubtful(reference, targets, slot, doubtful)
+    for column in np.flatnonzero(doubtful if targets else doubtful & (core.layout.first_row >= 0)):
+        values = window[np.flatnonzero(core.latest.slot[: core.learned[0]] == slot), column]
         values = values[~np.isnan(values)].clip(-LARGEST, LARGEST)
         levels = np.unique(values)
         if len(levels) >= VALUES_MIN:

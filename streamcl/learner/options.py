@@ -11,6 +11,8 @@ from msgspec import Meta
 
 from streamcl.errors import BadOption, brief
 
+SIGMA_AT_RHO_MINUS_3 = math.log1p(math.exp(-3))
+
 Share = Annotated[float, Meta(gt=0, le=1)]
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
 NotNegative = Annotated[float, Meta(ge=0, le=1e9)]
@@ -45,7 +47,7 @@ class Settings:
     width: Annotated[int, Meta(ge=1, le=256)] = 64
 
     sampling: Sampling | None = None
-    sigma0: Positive = math.log1p(math.exp(-3))
+    sigma0: Positive = SIGMA_AT_RHO_MINUS_3
     draws: Annotated[int, Meta(ge=1, le=100)] = 1
     prior_mix: Share = 0.25
     prior_sigmas: tuple[Positive, Positive] = (1.0, math.exp(-6))

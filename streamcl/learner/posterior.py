@@ -11,10 +11,11 @@ from streamcl.learner.architecture import convolutions, dense_names, embedding_s
 from streamcl.learner.features import Features
 from streamcl.learner.kernel.arrays import FREE
 from streamcl.learner.kernel.relaxing import relax_in_place
-from streamcl.learner.kernel.simd import NARROW, WIDE
+from streamcl.learner.kernel.simd import NARROW
 from streamcl.learner.options import Options
 
 DENSE_SPREAD = 0.5  # Of He's initialisation. Smaller weights are overruled sooner in one pass.
+CACHE_LINE_BYTES = 64
 ADAM_FIELDS = ("mu_mean", "mu_square", "rho_mean", "rho_square")
 
 
@@ -71,7 +72,15 @@ class Posterior:
     and, under "bbb", Adam's moments.
     """
 
-    def __init__(self, options: Options, features: Features, outputs: int, slots: int) -> None:
+    def __init__(
+        self,
+        options: Options,
+        features: Features,
+        outputs: int,
+        slots: int,
+        before: "Posterior | None",
+    ) -> None:
+        """What was learned `before` the network grew is kept."""
         self.options = options
         self.blocks = plan_blocks(options, features.rows, outputs, slots)
         size = weight_count(self.blocks)
@@ -80,8 +89,13 @@ class Posterior:
         self.arrays: dict[str, NDArray[Any]] = {name: _aligned_zeros(size) for name in names}
         if "prn" in options.snapshots:
             self.arrays["owner"] = np.full(size, FREE, np.uint8)
-        for name in self.blocks:
-            self._start(name, features)
+        for name, block in self.blocks.items():
+            old = before.blocks.get(name) if before else None
+            if old is None or (old.rows, old.units) != (block.rows, block.units):
+                self._start(name, features)
+            if before and old:
+                for field in self.arrays:
+                    self.view(field, name)[: old.rows, : old.units] = before.view(field, name)
 
     def view(self, field: str, name: str) -> NDArray[Any]:
         block = self.blocks[name]
@@ -91,13 +105,7 @@ class Posterior:
     def body(self) -> list[str]:
         return [name for name, block in self.blocks.items() if block.role == "body"]
 
-    def take_from(self, smaller: "Posterior") -> None:
-        """Keep what was learned before the network grew."""
-        for name, block in smaller.blocks.items():
-            for field in self.arrays:
-                self.view(field, name)[: block.rows, : block.units] = smaller.view(field, name)
-
-    def restart(self, name: str, chosen: NDArray[np.bool_]) -> None:
+    def restart(self, name: str, chosen: NDArray[np.bool_] | slice) -> None:
         """Put some of a block's weights back as they were before they learned."""
         self.view("mu", name)[chosen] = self.view("anchor", name)[chosen]
         self.view("sigma", name)[chosen] = 1
@@ -130,7 +138,7 @@ class Posterior:
         block, options, anchor = self.blocks[name], self.options, self.view("anchor", name)
         if block.role == "film":
             anchor[0] = 1
-            self.restart(name, np.ones(anchor.shape, np.bool_))
+            self.restart(name, slice(None))
             if options.film != "both":
                 self.view("sigma", name)[int(options.film == "scale")] = 0
             return
@@ -144,11 +152,11 @@ class Posterior:
         if name.startswith(("dense", "head")):
             spread *= DENSE_SPREAD ** (2 if block.role == "head" else 1)
         anchor[rows] = spread * random.standard_normal((block.units, len(rows)), np.float32).T
-        self.restart(name, np.ones(anchor.shape, np.bool_))
+        self.restart(name, slice(None))
 
 
 def _aligned_zeros(size: int) -> NDArray[np.float32]:
     """Aligned to a cache line, so that no vector straddles two."""
-    spare = np.zeros(size + WIDE, np.float32)
-    skip = -spare.ctypes.data % WIDE // spare.itemsize
+    spare = np.zeros(size + CACHE_LINE_BYTES, np.float32)
+    skip = -spare.ctypes.data % CACHE_LINE_BYTES // spare.itemsize
     return spare[skip : skip + size]

@@ -82,5 +82,4 @@ def _novelties(core: Core) -> list[float]:
     older = memory.held(core.memory)[:-OLDER_THAN]
     rows = older[:: len(older) // COMPARED + 1].copy()
     newest = core.learned[0] - 1 - np.arange(0, WATCH_SAMPLES, BLOCK)[::-1]
-    readings: list[float] = novelty(core, core.latest.x.take(newest, 0, mode="wrap"), rows).tolist()
-    return readings
+    return novelty(core, core.latest.x.take(newest, 0, mode="wrap"), rows)

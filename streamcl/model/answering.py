@@ -20,7 +20,8 @@ from streamcl.results import Prediction
 class Answering:
     def __init__(self, learner: Learner, tasks: Tasks) -> None:
         self._learner, self._tasks = learner, tasks
-        self._answer_one = direct(entries.answer_one, learner.box, 0, learner.reader.row)
+        self._nowhere = nowhere = np.empty((1, 0))
+        self._answer = direct(entries.answer_rows, learner.reference, 0, nowhere, True, nowhere)
         self._plain = not learner.core.rule.embedded
         self._own_slots = learner.options.slot_per_task
         self._targets = learner.labels if isinstance(learner.labels, Targets) else None
@@ -30,7 +31,7 @@ class Answering:
         learner = self._learner
         learner.reader.read(x)
         number = self._tasks.current if task is None else self.task_for(learner.reader.row, task)
-        best = self._forecast(learner.reader.row, number if self._own_slots else 0, x)
+        best = self._forecast(learner.reader.rows, number if self._own_slots else 0, x)
         if self._targets:
             return self._targets.shaped(learner.core.work.answer[VALUE].tolist())
         return learner.labels.names[best] if best >= 0 else None
@@ -70,18 +71,18 @@ class Answering:
         batch.read_inputs(xs)
         return batch.xs
 
-    def _forecast(self, row: Doubles, slot: int, given: Any) -> int:
+    def _forecast(self, rows: Doubles, slot: int, given: Any) -> int:
         learner = self._learner
         if not self._plain:
-            learner.embed(slot, row)
-        best = self._answer_one(learner.box, slot, row)
+            learner.embed(slot, rows)
+        best = self._answer(learner.reference, slot, rows, True, self._nowhere)
         if best == entries.INFINITE:
-            learner.features.fill(given, row)  # Raises, with the feature's name.
+            learner.features.fill(given, rows[0])  # Raises, with the feature's name.
         return best
 
     def _prediction(self, row: Doubles, task: int, detail: bool, given: Any = None) -> Prediction:
         learner, slot = self._learner, self._learner.slot_of(task)
-        best = self._forecast(row, slot, given)
+        best = self._forecast(row[None], slot, given)
         names, values = learner.labels.names, learner.core.work.answer[VALUE].tolist()
         prediction = Prediction(task=self._tasks.names[task])
         if self._targets:
@@ -108,7 +109,9 @@ class Answering:
         else:  # The winning logit against the mean of them all.
             direction = (np.arange(len(known)) == best) - known / known.sum()
         if learner.options.rule != "sgd":
-            spread = learner.options.sigma0 * entries.output_spread(learner.box, slot, direction)
+            spread = learner.options.sigma0 * entries.output_spread(
+                learner.reference, slot, direction
+            )
             prediction.uncertainty = spread if math.isfinite(spread) else None
-        prediction.novelty = float(novelty(core, row[None], memory.held(core.memory))[0])
+        prediction.novelty = novelty(core, row[None], memory.held(core.memory))[0]
         prediction.suspect = [learner.features.names[c] for c in suspect_columns(core, slot, row)]

@@ -126,7 +126,7 @@ class Model:
 
     def learn_served(self, served: Sequence[Served], ys: Any) -> None:
         for rows, xs, run_ys in self._teaching.runs(self._checked_served(served, ys)):
-            for entry, x, y in zip(served[rows], xs, run_ys, strict=True):
+            for entry, x, y in zip(served[rows], xs[:, None], run_ys[:, None], strict=True):
                 self._teaching.teach_late(x, y, self._tasks.names.index(entry.task), entry)
 
     def boundary(self, task: str) -> str | None:

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from streamcl.learner.kernel.arrays import ANSWER_ROWS, VALUE, Core, Doubles
+from streamcl.learner.kernel.arrays import ANSWER_ROWS, VALUE, Core
 from streamcl.learner.values import NUMERIC_KINDS, named, number
-from streamcl.measures.scores import widened
 
 
 class Served(Struct, frozen=True, array_like=True):
@@ -48,11 +47,14 @@ class Served(Struct, frozen=True, array_like=True):
     def sample(self) -> Any:
         return np.frombuffer(self.x, "<f8") if isinstance(self.x, bytes) else self.x
 
-    def arrays(self, core: Core) -> tuple[Doubles, Doubles]:
-        """The answer and the baseline, in the shapes that the model has now."""
-        answer = np.zeros_like(core.work.answer)
-        answer[VALUE] = np.nan if core.rule.regression else 0
+    def put_back(self, core: Core) -> None:
+        """Fill `core.late`. Outputs that have come since were not served."""
+        answer, baseline = core.late
+        answer[:] = 0
+        baseline[:] = np.nan
+        if core.rule.regression:
+            answer[VALUE] = np.nan
         stored = np.frombuffer(self.answer, "<f8").reshape(ANSWER_ROWS, -1)[:, : answer.shape[1]]
         answer[:, : stored.shape[1]] = stored
-        width = len(core.board.last)
-        return answer, widened(np.frombuffer(self.baseline, "<f8")[None, :width], width)[0].copy()
+        last = np.frombuffer(self.baseline, "<f8")[: len(baseline)]
+        baseline[: len(last)] = last

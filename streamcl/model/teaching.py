@@ -37,8 +37,9 @@ class Teaching:
         learner = self.learner
         self.samples = int(learner.core.board.count[0])
         self._lottery = Lottery(learner.options)
-        self._learn_one = direct(entries.learn_one, learner.box, 0, 0, *[learner.reader.row] * 2)
-        self._y = np.zeros(learner.labels.width)
+        self._blank_label()
+        arguments = learner.reference, 0, 0, self._ys, self._ys, True, False
+        self._learn_rows = direct(entries.learn_rows, *arguments)
         self._slot = 0
         self._ordinary = 0  # How many more samples of the current task may take the shortcut.
 
@@ -51,9 +52,12 @@ class Teaching:
         if not self._ordinary:
             if np.isinf(reader.row).any():
                 return False
-            self.teach(reader.row[None], self._y[None], None, np.empty((1, 0)))
+            self.teach(reader.rows, self._ys, None)
             return True
-        if self._learn_one(learner.box, self._slot, self.tasks.current, reader.row, self._y):
+        task = self.tasks.current
+        if self._learn_rows(
+            learner.reference, self._slot, task, reader.rows, self._ys, True, False
+        ):
             return False
         self.samples += 1
         self._ordinary -= 1
@@ -68,37 +72,44 @@ class Teaching:
         for start, stop in zip(starts, [*starts[1:], len(batch.xs)], strict=False):
             if start in batch.new_features or start in batch.new_labels:
                 learner.grow(batch.new_features.get(start), batch.new_labels.get(start))
-                self._y = np.zeros(learner.labels.width)
+                self._blank_label()
             xs = np.ascontiguousarray(batch.xs[start:stop, : len(learner.features.names)])
             ys = np.ascontiguousarray(batch.ys[start:stop, : learner.labels.width])
             yield slice(start, stop), xs, ys
 
     def teach(
-        self, xs: Doubles, ys: Doubles, task: int | None, guesses: Doubles
+        self, xs: Doubles, ys: Doubles, task: int | None, guesses: Doubles | None = None
     ) -> NDArray[np.bool_]:
-        """Take rows that bring nothing new. Returns which were learned, not set aside."""
+        """Take rows that bring nothing new. Returns which were learned, not set aside.
+
+        `guesses` gets what was predicted for each.
+        """
         learned, done = np.ones(len(xs), np.bool_), 0
         while done < len(xs):
             number = self.tasks.current if task is None else task
             learns = learned[done] = not self._sets_aside(ys[done], number)
             rows = slice(done, min(done + max(self._run(), 1), len(xs)))
-            self.learner.learn(number, xs[rows], ys[rows], learns, guesses[rows])
+            self.learner.learn(number, xs[rows], ys[rows], learns)
+            if guesses is not None:
+                numbers = np.arange(rows.stop - done) + self.samples
+                guesses[rows] = self.learner.core.board.served.take(numbers, 0, mode="wrap")
             self._finish(xs[rows], ys[rows], number, learns)
             done = rows.stop
         return learned
 
-    def teach_late(self, x: Doubles, y: Doubles, task: int, served: Served) -> None:
-        learner, slot, learns = (
-            self.learner,
-            self.learner.slot_of(task),
-            not self._sets_aside(y, task),
-        )
-        learner.embed(slot, x)
-        entries.learn_late(learner.box, slot, task, x, y, learns, *served.arrays(learner.core))
-        self._finish(x[None], y[None], task, learns)
+    def teach_late(self, xs: Doubles, ys: Doubles, task: int, served: Served) -> None:
+        """Take one row."""
+        learns = not self._sets_aside(ys[0], task)
+        served.put_back(self.learner.core)
+        self.learner.learn(task, xs, ys, learns, late=True)
+        self._finish(xs, ys, task, learns)
 
     def begin_task(self) -> None:
         self.held_out, self.task_start, self._ordinary = HeldOut(), self.samples, 0
+
+    def _blank_label(self) -> None:
+        self._ys = np.zeros((1, self.learner.labels.width))
+        self._y = self._ys[0]
 
     def _run(self) -> int:
         """How many samples can be learned before anything else falls due."""

@@ -122,6 +122,13 @@ class Work(NamedTuple):
     weights: Floats  # [HINTS - 1, RECENT]
 
 
+class Late(NamedTuple):
+    """What was served for the sample whose label has just come."""
+
+    answer: Doubles  # [ANSWER_ROWS, C]
+    baseline: Doubles  # [T]
+
+
 class Board(NamedTuple):
     """A ring of what was served and what proved true. For a class, values are its number."""
 
@@ -149,4 +156,5 @@ class Core(NamedTuple):
     learned: Integers  # [1]
     path: Pass
     work: Work
+    late: Late
     board: Board

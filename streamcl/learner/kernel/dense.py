@@ -30,6 +30,7 @@ from streamcl.learner.kernel.simd import (
 )
 
 SHRINK, MEASURE, MOVE = 0, 1, 2  # What `_sweep` does.
+SERIES_MAX = 1 / 64  # Below this, 1 - u / 2 + 3 u^2 / 8 is 1 / sqrt(1 + u) to six digits.
 
 
 @inlined
@@ -101,7 +102,12 @@ def _apply(
     sigma = load(grad, net.sigma, at)
     if job == SHRINK:
         scaled = grad * sigma
-        store(sigma / sqrt(fma(amount * scaled, scaled, splat(grad, 1.0))), net.sigma, at)
+        growth, one = amount * scaled * scaled, splat(grad, 1.0)  # p <- p * (1 + growth)
+        if total(growth) < SERIES_MAX:
+            series = fma(growth, splat(grad, 3 / 8), splat(grad, -1 / 2))
+            store(fma(sigma * growth, series, sigma), net.sigma, at)
+        else:
+            store(sigma / sqrt(one + growth), net.sigma, at)
         return drop
     scaled = grad * sigma * sigma if squared else grad * sigma
     if job == MEASURE:
@@ -180,7 +186,7 @@ def _square_length(net: Network, path: Pass, slot: int) -> float:
 
 @inner
 def step(rule: Rule, net: Network, path: Pass, slot: int, drop_max: float, fresh: bool) -> None:
-    """Learn from the head's deltas. The rate is cut so that the loss falls by `drop_max` at most."""
+    """Learn from the head's deltas. The rate is cut so that the loss falls `drop_max` at most."""
     backward(net, path, slot)
     length = _square_length(net, path, slot)
     if not length < 1e30:  # Unscaled inputs can overflow float32; such a sample teaches nothing.

@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from streamcl.learner.kernel.arrays import Doubles, Integers
 from streamcl.learner.kernel.correction import MISMATCH
 from streamcl.learner.kernel.jit import entry, inlined
@@ -18,33 +16,28 @@ def _scaled(value: float, mean: float, inverse: float) -> float:
 
 
 @entry
-def nearest(
-    queries: Doubles, xs: Doubles, rows: Integers, mean: Doubles, inverse: Doubles
-) -> tuple[Integers, Doubles]:
-    """For each query, the nearest of `xs[rows]` and the root mean square distance to it.
+def find_nearest(
+    x: Doubles, xs: Doubles, rows: Integers, mean: Doubles, inverse: Doubles, scaled: Doubles
+) -> tuple[int, float]:
+    """Which of `xs[rows]` is nearest to `x`, and the root mean square distance to it.
 
-    Only the query's present columns count. Where `inverse` is 0, values either match or do not.
+    Only the columns present in `x` count. Where `inverse` is 0, values either match or do not.
+    `scaled` is scratch space.
     """
-    found, distances = np.full(len(queries), -1), np.empty(len(queries))
-    scaled = np.empty(len(mean))
-    for i in range(len(queries)):
-        x, least, present = queries[i], math.inf, 0
+    best, least, present = -1, math.inf, 0
+    for column in range(len(x)):
+        scaled[column] = _scaled(x[column], mean[column], inverse[column])
+        present += not math.isnan(x[column])
+    for row in rows:
+        distance = 0.0
         for column in range(len(x)):
-            scaled[column] = _scaled(x[column], mean[column], inverse[column])
-            present += not math.isnan(x[column])
-        for row in rows:
-            distance = 0.0
-            for column in range(len(x)):
-                value = xs[row, column]
-                if inverse[column] == 0:
-                    distance += MISMATCH * (abs(value - x[column]) > 1e-9 * abs(value))
-                elif not math.isnan(x[column]):
-                    distance += (
-                        _scaled(value, mean[column], inverse[column]) - scaled[column]
-                    ) ** 2
-                if distance >= least:
-                    break
-            if distance < least:
-                found[i], least = row, distance
-        distances[i] = math.sqrt(least / max(present, 1))
-    return found, distances
+            value = xs[row, column]
+            if inverse[column] == 0:
+                distance += MISMATCH * (abs(value - x[column]) > 1e-9 * abs(value))
+            elif not math.isnan(x[column]):
+                distance += (_scaled(value, mean[column], inverse[column]) - scaled[column]) ** 2
+            if distance >= least:
+                break
+        if distance < least:
+            best, least = row, distance
+    return best, math.sqrt(least / max(present, 1))

@@ -1,16 +1,16 @@
-"""What Python calls. `box` holds the `Core`, and `xs` and `ys` have a row for each sample."""
+"""What Python calls. `core` is a `reference_to` one; `xs` and `ys` have a row for each sample."""
 
 import math
 
 from streamcl.learner.kernel.arrays import FREE, VALUE, Core, Doubles, Floats, Integers
 from streamcl.learner.kernel.dense import backward, weighted_square
-from streamcl.learner.kernel.jit import Box, entry, inlined
+from streamcl.learner.kernel.jit import entry, inlined
 from streamcl.learner.kernel.learning import forecast, learn, rehearse, run_network, train
 from streamcl.learner.kernel.outputs import conclude, likeliest
 from streamcl.learner.kernel.scaling import encode
 from streamcl.learner.kernel.scoring import record
 
-INFINITE = -2  # Returned in place of a class when an input is infinite; nothing has changed.
+INFINITE = -2  # Returned when an input is infinite. Nothing was done with it.
 
 
 @inlined
@@ -22,91 +22,55 @@ def _has_infinity(x: Doubles) -> bool:
 
 
 @entry
-def answer_one(box: Box, slot: int, x: Doubles) -> int:
-    """Leave the answer in `work`, and return the likeliest class."""
-    core: Core = box.content
-    if _has_infinity(x):
-        return INFINITE
-    forecast(core, slot, x)
-    return likeliest(core.work.answer[VALUE])
-
-
-@entry
-def learn_one(box: Box, slot: int, task: int, x: Doubles, y: Doubles) -> int:
-    """Test, then train."""
-    core: Core = box.content
-    if _has_infinity(x):
-        return INFINITE
-    forecast(core, slot, x)
-    record(core, slot, y, core.work.answer, core.board.last)
-    learn(core, slot, task, x, y, core.work.answer)
-    return 0
-
-
-@entry
-def learn_rows(
-    box: Box, slot: int, task: int, xs: Doubles, ys: Doubles, learns: bool, guesses: Doubles
-) -> None:
-    """Test each row, and then train on it if `learns`."""
-    core: Core = box.content
+def answer_rows(core: Core, slot: int, xs: Doubles, corrected: bool, values: Doubles) -> int:
+    """Fill `values`, which may have no columns. Returns the last row's likeliest class."""
     for i in range(len(xs)):
-        forecast(core, slot, xs[i])
-        at = record(core, slot, ys[i], core.work.answer, core.board.last)
-        for target in range(guesses.shape[1]):
-            guesses[i, target] = core.board.served[at, target]
-        if learns:
-            learn(core, slot, task, xs[i], ys[i], core.work.answer)
-
-
-@entry
-def learn_late(
-    box: Box,
-    slot: int,
-    task: int,
-    x: Doubles,
-    y: Doubles,
-    learns: bool,
-    served: Doubles,
-    baseline: Doubles,
-) -> None:
-    """Score an answer that was served earlier, and then train if `learns`."""
-    core: Core = box.content
-    record(core, slot, y, served, baseline)
-    if learns:
-        forecast(core, slot, x)
-        learn(core, slot, task, x, y, served)
-
-
-@entry
-def answer_rows(box: Box, slot: int, xs: Doubles, corrected: bool, values: Doubles) -> None:
-    core: Core = box.content
-    for i in range(len(xs)):
+        if _has_infinity(xs[i]):
+            return INFINITE
         if corrected:
             forecast(core, slot, xs[i])
         else:
             run_network(core, slot, xs[i])
-            conclude(core, slot, False)
+            conclude(core, slot, corrected)
         for output in range(values.shape[1]):
             values[i, output] = core.work.answer[VALUE, output]
+    return likeliest(core.work.answer[VALUE])
+
+
+@entry
+def learn_rows(
+    core: Core, slot: int, task: int, xs: Doubles, ys: Doubles, learns: bool, late: bool
+) -> int:
+    """Score each row, and then train on it if `learns`.
+
+    For a `late` label, the answer that is scored is the one in `core.late`.
+    """
+    served = core.late.answer if late else core.work.answer
+    baseline = core.late.baseline if late else core.board.last
+    for i in range(len(xs)):
+        if _has_infinity(xs[i]):
+            return INFINITE
+        forecast(core, slot, xs[i])
+        record(core, slot, ys[i], served, baseline)
+        if learns:
+            learn(core, slot, task, xs[i], ys[i], served)
+    return 0
 
 
 @entry
 def train_rows(
-    box: Box, slot: int, xs: Doubles, ys: Doubles, order: Integers, fresh: bool, occasion: int
+    core: Core, slot: int, xs: Doubles, ys: Doubles, order: Integers, fresh: bool, occasion: int
 ) -> None:
     """Step on the rows in `order`, and rehearse after each fresh one."""
-    core: Core = box.content
-    for i in order:
-        train(core, slot, xs[i], ys[i], fresh)
+    for turn in range(len(order)):
+        train(core, slot, xs[order[turn]], ys[order[turn]], fresh)
         if fresh and core.network.last_owner[slot] == FREE:
-            rehearse(core, occasion)
-            occasion += 1
+            rehearse(core, occasion + turn)
 
 
 @entry
-def encode_rows(box: Box, slot: int, xs: Doubles, inputs: Floats) -> None:
+def encode_rows(core: Core, slot: int, xs: Doubles, inputs: Floats) -> None:
     """Write the first layer's inputs, less the bias's, into rows of zeros."""
-    core: Core = box.content
     path = core.path
     core.work.slot[0] = -1
     for i in range(len(xs)):
@@ -116,12 +80,11 @@ def encode_rows(box: Box, slot: int, xs: Doubles, inputs: Floats) -> None:
 
 
 @entry
-def output_spread(box: Box, slot: int, direction: Doubles) -> float:
-    """The posterior's standard deviation of `direction` . outputs for the last forecast.
+def output_spread(core: Core, slot: int, direction: Doubles) -> float:
+    """The posterior's standard deviation of `direction` . outputs, for the last forecast.
 
     The network is linearised at the means, so the variance is the sum of (sigma * gradient)^2.
     """
-    core: Core = box.content
     for output in range(len(direction)):
         core.path.deltas[-1, output] = direction[output]
     backward(core.network, core.path, slot)

@@ -1,7 +1,8 @@
 """How functions are compiled.
 
 There is no `fastmath`: it would remove the tests for NaN and let the compiler reorder sums.
-Where speed matters the loops are vectorised by hand, in `simd`.
+Where speed matters the loops are vectorised by hand, in `simd`. There is no reference counting
+either, which would cost more than the arithmetic; so kernels cannot allocate.
 """
 
 import hashlib
@@ -10,10 +11,10 @@ from importlib.resources import files
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import types
-from numba.experimental import structref
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
 def _source_digest() -> str:
@@ -26,15 +27,13 @@ _DIGEST = _source_digest()
 
 
 def inner(function: F) -> F:
-    """Compile a function for other kernels to call. It cannot allocate, so counts no references."""
-    options: dict[str, Any] = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(F, numba.njit(error_model="numpy", **options)(function))
+    """Compile a function for other kernels to call."""
+    return cast(F, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
 def inlined(function: F) -> F:
     """Like `inner`, for a short function in a hot loop."""
-    options: dict[str, Any] = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(F, numba.njit(error_model="numpy", forceinline=True, **options)(function))
+    return cast(F, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
 
 
 def entry(function: F) -> F:
@@ -42,30 +41,10 @@ def entry(function: F) -> F:
     # numba's cache notices edits to the function's own file only. It files the code under this
     # name, so the digest also retires it when a function that it calls has changed.
     function.__qualname__ += f"_{_DIGEST}"
-    options: dict[str, Any] = {"error_model": "numpy", "nogil": True, "_nrt": True}
     try:
-        return cast(F, numba.njit(cache=True, **options)(function))
+        return cast(F, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
     except RuntimeError:  # No folder is writable.
-        return cast(F, numba.njit(**options)(function))
-
-
-@structref.register
-class _BoxType(types.StructRef):
-    pass
-
-
-class Box(structref.StructRefProxy):
-    """Holds a tuple of arrays in compiled form. Passing the tuple would convert it on each call."""
-
-    content: Any
-
-
-structref.define_proxy(Box, _BoxType, ["content"])
-
-
-@entry
-def boxed(content: Any) -> Box:
-    return Box(content)  # type: ignore[no-untyped-call]
+        return cast(F, numba.njit(nogil=True, **_OPTIONS)(function))
 
 
 def direct(function: F, *arguments: object) -> F:

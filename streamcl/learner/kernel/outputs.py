@@ -50,7 +50,7 @@ def _output(path: Pass, output: int) -> float:
 
 @inner
 def compare(rule: Rule, net: Network, targets: Scaler, path: Pass, slot: int, y: Doubles) -> float:
-    """Fill `path.errors` and the head's deltas. Returns the drop in loss that a step may aim for."""
+    """Fill `path.errors` and the head's deltas. Returns the drop in loss to allow a step."""
     errors, deltas, known = path.errors, path.deltas[-1], net.known[slot]
     if rule.regression:
         loss = 0.0

@@ -2,9 +2,7 @@
 
 import math
 
-import numpy as np
-
-from streamcl.learner.kernel.arrays import Doubles, Integers, Layout, Pass, Scaler
+from streamcl.learner.kernel.arrays import Bytes, Core, Doubles, Layout, Pass, Scaler
 from streamcl.learner.kernel.jit import entry, inlined, inner
 
 LARGEST = 1e150  # Raw values are held within this, so that their squares are finite.
@@ -17,6 +15,7 @@ KNOT_SPAN = 2.5
 CATEGORY_GAP = 2.0  # The scaled value of a category is its row times this.
 TARGET_CLIP = 8.0
 DWARFED = 1e9  # A spread this many times the latest samples' was set by garbage.
+HUDDLED = 0.6  # A mean distance below this hints at an inflated spread; a Gaussian has 0.8.
 SETTLED = 256  # Changes of value after which a column's spread is trusted.
 
 
@@ -69,24 +68,26 @@ def update_scaler(scaler: Scaler, slot: int, values: Doubles) -> None:
 
 
 @entry
-def doubtful_columns(scaler: Scaler, slot: int, window: Doubles) -> Integers:
-    """The columns whose statistics may not fit `window`, the slot's latest rows.
+def mark_doubtful(core: Core, targets: bool, slot: int, doubtful: Bytes) -> None:
+    """Mark the columns whose statistics may not fit the slot's latest samples.
 
     A cheap test, which spares most columns the sorting in `mending`.
     """
-    found, count = np.empty(window.shape[1], np.int64), 0
-    for column in range(window.shape[1]):
-        low, high, present, outside = math.inf, -math.inf, 0, 0
-        for value in window[:, column]:
-            if not math.isnan(value):
+    scaler, latest = core.targets if targets else core.inputs, core.latest
+    window = latest.y if targets else latest.x
+    for column in range(len(doubtful)):
+        mean, inverse = scaler.mean[slot, column], scaler.inverse[slot, column]
+        low, high, present, outside, reach = math.inf, -math.inf, 0, 0, 0.0
+        for row in range(min(core.learned[0], len(window))):
+            value = window[row, column]
+            if latest.slot[row] == slot and not math.isnan(value):
                 low, high, present = min(low, value), max(high, value), present + 1
-                outside += abs(standard(scaler, slot, column, value)) > CLIP
-        young = scaler.changes[slot, column] <= SETTLED
-        dwarfed = (high - low) * scaler.inverse[slot, column] * DWARFED < 1
-        if high > low and (young or dwarfed or 2 * outside > present):
-            found[count] = column
-            count += 1
-    return found[:count]
+                outside += abs(value - mean) * inverse > CLIP
+                reach += abs(value - mean) * inverse
+        huddled = reach < HUDDLED * present or (high - low) * inverse < 1
+        young = huddled and scaler.changes[slot, column] <= SETTLED
+        dwarfed = (high - low) * inverse * DWARFED < 1
+        doubtful[column] = high > low and (young or dwarfed or 2 * outside > present)
 
 
 @inner

@@ -11,13 +11,13 @@ LEAST_PROBABILITY = 1e-6  # A class that was never seen costs a finite loss.
 
 
 @inner
-def record(core: Core, slot: int, y: Doubles, served: Doubles, baseline: Doubles) -> int:
-    """Write one labelled sample on the board, and return its row.
+def record(core: Core, slot: int, y: Doubles, served: Doubles, baseline: Doubles) -> None:
+    """Write one labelled sample on the board.
 
     The loss is the log loss, or the mean absolute error in the targets' standard deviations.
     """
     board = core.board
-    at: int = board.count[0] % len(board.loss)
+    at = board.count[0] % len(board.loss)
     board.count[0] += 1
     if core.rule.regression:
         loss, scored = 0.0, 0
@@ -42,4 +42,3 @@ def record(core: Core, slot: int, y: Doubles, served: Doubles, baseline: Doubles
         board.truth[at, target] = math.nan
         if not math.isnan(y[target]):
             board.truth[at, target] = board.last[target] = bounded(y[target], LARGEST)
-    return at

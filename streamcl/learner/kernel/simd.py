@@ -14,7 +14,7 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic, models, overload, register_model
 
 NARROW = 16
-WIDE = 64  # Eight AVX registers: enough independent sums to hide the latency of one.
+WIDE = 32  # Four AVX registers: enough independent sums to hide the latency of one.
 
 Vector = Any
 _Typed = tuple[Any, Callable[..., Any]]
