@@ -109,7 +109,7 @@ class Client:
         ids = None if ids is None else as_ys(ids, "ids")
         request = {"op": "predict", "xs": as_xs(xs), "ids": ids, "detail": detail}
         reply = self._courier.call(self._scoped(request, task, source), patient=True)
-        columns = ("probabilities", *(DETAILS if detail else ()))
+        columns = ("probabilities", "task", *(DETAILS if detail else ()))
         rows = (
             {"y": y} | {name: reply[name][row] for name in columns}
             for row, y in enumerate(reply["ys"])
@@ -204,4 +204,4 @@ class Client:
 def _prediction(row: Reply, classes: list[Any], detail: bool) -> Prediction:
     probabilities = dict(zip(classes, row["probabilities"], strict=True))
     details = {name: row[name] for name in DETAILS} if detail else {"ready": row["y"] is not None}
-    return Prediction(y=row["y"], probabilities=probabilities, **details)
+    return Prediction(y=row["y"], probabilities=probabilities, task=row["task"], **details)

@@ -2,14 +2,33 @@
 
 import sys
 from collections.abc import Callable
+from io import TextIOWrapper
 from typing import Annotated
 
 import typer
 
+from streamcl.commands.demo import demo
+from streamcl.commands.evaluate import evaluate
+from streamcl.commands.feed import feed
+from streamcl.commands.inspect import inspect
+from streamcl.commands.keygen import keygen
+from streamcl.commands.operate import boundary, freeze, rollback, status
+from streamcl.commands.serve import serve
 from streamcl.commands.terminal import say
 from streamcl.errors import BadInput
 
-COMMANDS: list[Callable[..., None]] = []
+COMMANDS: list[Callable[..., None]] = [
+    demo,
+    serve,
+    feed,
+    evaluate,
+    status,
+    boundary,
+    rollback,
+    freeze,
+    inspect,
+    keygen,
+]
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for command in COMMANDS:
@@ -35,6 +54,8 @@ def _streamcl(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):  # A name may not fit the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="streamcl")
     except (BadInput, OSError) as error:

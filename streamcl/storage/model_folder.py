@@ -40,6 +40,7 @@ class Stored(NamedTuple):
 
     name: str
     checkpoint: Tree | None
+    checkpoint_time: float | None
     position: int
     entries: list[bytes]
     warnings: list[str]
@@ -59,7 +60,7 @@ class ModelFolder:
         warnings: list[str] = []
         self._damaged = []
         positions = self._numbers("checkpoint")
-        checkpoint, start = None, 0
+        checkpoint, time, start = None, None, 0
         for position in reversed(positions):
             path = self._file("checkpoint", position)
             try:
@@ -68,13 +69,13 @@ class ModelFolder:
                 warnings.append(str(error))
                 self._damaged.append(path)
             else:
-                start = position
+                time, start = path.stat().st_mtime, position
                 break
         try:
             name, entries = self._read_journal(start, max(positions, default=0), warnings)
         except BadFile as error:
             raise BadFile("; ".join([*warnings, str(error)])) from None
-        return Stored(name, checkpoint, start, entries, warnings)
+        return Stored(name, checkpoint, time, start, entries, warnings)
 
     def tidy(self) -> None:
         """After `read`: clear away what a crash left, and make what was read durable."""

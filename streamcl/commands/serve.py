@@ -1,0 +1,74 @@
+"""`streamcl serve`: run the service."""
+
+import logging
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from msgspec.structs import replace
+
+from streamcl.commands.terminal import plain, tell
+
+
+class _Kind(StrEnum):
+    classifier = "classifier"
+    regressor = "regressor"
+
+
+class _PlainFormatter(logging.Formatter):
+    """Keeps whatever a client sent on its own line, and out of the terminal's control."""
+
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return plain(super().formatMessage(record))
+
+
+def serve(
+    state: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Where models are kept.", show_default="streamcl-state"),
+    ] = None,
+    listen: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ENDPOINT", help="For ZeroMQ clients.", show_default="tcp://127.0.0.1:5555"
+        ),
+    ] = None,
+    http: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HOST:PORT",
+            help="For metrics and the dashboard.",
+            show_default="127.0.0.1:9555",
+        ),
+    ] = None,
+    config: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.toml", help="Settings, which these options override."),
+    ] = None,
+    kind: Annotated[
+        _Kind | None, typer.Option(help="Of new models, whatever their first label looks like.")
+    ] = None,
+    insecure: Annotated[
+        bool, typer.Option("--insecure", help="Listen beyond loopback with no keys.")
+    ] = False,
+) -> None:
+    """Run the service: learn from ZeroMQ clients, answer predictions and serve metrics."""
+    from streamcl.service import server
+    from streamcl.service.config import Config, read_config
+
+    handler = logging.StreamHandler()
+    handler.setFormatter(_PlainFormatter("%(asctime)s %(levelname)s %(message)s"))
+    logging.basicConfig(handlers=[handler])
+    logging.getLogger("streamcl").setLevel(logging.INFO)
+
+    settings = Config() if config is None else read_config(config)
+    given = {"state": state, "listen": listen, "http": http, "insecure": insecure or None}
+    settings = replace(settings, **{name: v for name, v in given.items() if v is not None})
+    if kind is not None:
+        settings = replace(settings, defaults=replace(settings.defaults, kind=kind.value))
+    server.serve(settings, _announce)
+
+
+def _announce(addresses: dict[str, str]) -> None:
+    tell(" ".join(["ready", *(f"{name}={address}" for name, address in addresses.items())]))

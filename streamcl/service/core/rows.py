@@ -1,0 +1,145 @@
+"""A request's samples as rows, whether it holds one or a batch, as maps, lists or binary arrays."""
+
+import base64
+import math
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamcl.errors import BadInput, BadSample, OverLimit, brief
+from streamcl.wire.requests import BATCH_ROWS_MAX, Id, Label, Learn, Predict
+
+DIMENSIONS_MAX = 8
+_DTYPE = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)|[<>|=]?(b1|[iu][1248]|f[248])")
+
+
+class Rows(NamedTuple):
+    """Columns of equal length. One that the request does not have is empty."""
+
+    batch: bool
+    xs: Any = ()
+    ys: Sequence[Any] = ()
+    ids: Sequence[Id] = ()
+
+
+def at_row(row: int, problem: str) -> str:
+    return f"row {row}: {problem}"
+
+
+def of_learn(request: Learn) -> Rows:
+    if request.xs is None and request.ys is None:
+        _check_present(request, "x", "y")
+        return Rows(False, [_unpacked(request.x, "x")], [request.y])
+    _check_batch(request, ("xs", "ys"), singles=("x", "y"))
+    return _checked(Rows(True, _inputs(request.xs), _labels(request.ys)), "xs", "ys")
+
+
+def of_predict(request: Predict) -> Rows:
+    if request.xs is None and request.ids is None:
+        _check_present(request, "x")
+        return Rows(
+            False, [_unpacked(request.x, "x")], (), () if request.id is None else [request.id]
+        )
+    _check_batch(request, ("xs",), singles=("x", "id"))
+    rows = Rows(True, _inputs(request.xs), ids=request.ids or ())
+    return rows if request.ids is None else _checked(rows, "xs", "ids")
+
+
+def of_label(request: Label) -> Rows:
+    if request.ids is None and request.ys is None:
+        _check_present(request, "id", "y")
+        assert request.id is not None
+        return Rows(False, ys=[request.y], ids=[request.id])
+    _check_batch(request, ("ids", "ys"), singles=("id", "y"))
+    return _checked(Rows(True, ys=_labels(request.ys), ids=request.ids or ()), "ids", "ys")
+
+
+def _check_present(request: Learn | Predict | Label, *names: str) -> None:
+    for name in names:
+        if getattr(request, name) is None:
+            fields = " and ".join(map(repr, names))
+            raise BadInput(f"{name!r} is missing or null; {request.op} needs {fields}")
+
+
+def _check_batch(
+    request: Learn | Predict | Label, names: tuple[str, ...], singles: tuple[str, ...]
+) -> None:
+    for name in singles:
+        if getattr(request, name) is not None:
+            raise BadInput(f"{name!r} is for a single sample; in a batch, use '{name}s'")
+    _check_present(request, *names)
+
+
+def _checked(rows: Rows, first: str, second: str) -> Rows:
+    counts = len(getattr(rows, first)), len(getattr(rows, second))
+    if counts[0] != counts[1]:
+        raise BadInput(
+            f"{first!r} has {counts[0]} rows and {second!r} has {counts[1]}; give one of each a row"
+        )
+    return rows
+
+
+def _inputs(xs: Any) -> Any:
+    xs = _column(xs, "xs")
+    if isinstance(xs, list):
+        return [_unpacked(x, "x", row) if _is_array(x) else x for row, x in enumerate(xs)]
+    return xs
+
+
+def _labels(ys: Any) -> list[Any]:
+    ys = _column(ys, "ys")
+    return ys if isinstance(ys, list) else list(ys.tolist())
+
+
+def _column(value: Any, name: str) -> Any:
+    column = _unpacked(value, name)
+    if not isinstance(column, list | np.ndarray):
+        raise BadInput(f"{name!r} is {brief(value)}; it must be a list with an item for each row")
+    if len(column) > BATCH_ROWS_MAX:
+        raise OverLimit(
+            f"{name!r} has {len(column):,} rows, and the limit is {BATCH_ROWS_MAX:,}; "
+            "send smaller batches"
+        )
+    return column
+
+
+def _is_array(value: Any) -> bool:
+    """No feature's value is a list, so a map of features is never taken for an array."""
+    return type(value) is dict and type(value.get("shape")) is list
+
+
+def _unpacked(value: Any, name: str, row: int | None = None) -> Any:
+    if not _is_array(value):
+        return value
+    try:
+        return _as_array(value)
+    except ValueError as error:
+        problem = f"{name!r} is not a usable binary array: {error}"
+        raise BadSample(problem if row is None else at_row(row, problem)) from None
+
+
+def _as_array(packed: dict[Any, Any]) -> NDArray[Any]:
+    """
+    >>> _as_array({"dtype": "uint8", "shape": [2, 2], "data": "AAECAw=="}).tolist()
+    [[0, 1], [2, 3]]
+    """
+    if packed.keys() != {"dtype", "shape", "data"}:
+        raise ValueError(f"it has the fields {brief([*packed])}; give dtype, shape and data")
+    name, shape, data = packed["dtype"], packed["shape"], packed["data"]
+    if not isinstance(name, str) or not _DTYPE.fullmatch(name):
+        raise ValueError(f"dtype is {brief(name)}; use a type of number, such as uint8 or float32")
+    if not 0 < len(shape) <= DIMENSIONS_MAX or any(type(n) is not int or n < 0 for n in shape):
+        raise ValueError(f"shape is {brief(shape)}; give 1 to {DIMENSIONS_MAX} whole sizes")
+    if 0 in shape[1:]:
+        raise ValueError(f"shape is {brief(shape)}; only the first size may be 0")
+    if not isinstance(data, bytes | str):
+        raise ValueError(f"data is {brief(data)}; give bytes, or in JSON base64 text")
+    content = data if isinstance(data, bytes) else base64.b64decode(data, validate=True)
+    dtype = np.dtype(name).newbyteorder(">" if name[0] == ">" else "<")
+    if len(content) != (needed := math.prod(shape) * dtype.itemsize):
+        raise ValueError(f"data has {len(content)} bytes, and its shape needs {brief(needed)}")
+    array = np.frombuffer(content, np.uint8 if dtype.kind == "b" else dtype).reshape(shape)
+    return array.astype(dtype.newbyteorder("="))

@@ -1,0 +1,33 @@
+"""The settings that the core acts on."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from streamcl.model import Options
+from streamcl.results import Kind
+from streamcl.wire.requests import OptionalName
+
+_Count = Annotated[int, Meta(gt=0, le=2**62)]
+
+
+class Defaults(Struct, frozen=True, forbid_unknown_fields=True, rename={"copy_of": "from"}):
+    """How a model is made on first use."""
+
+    kind: Kind | None = None
+    options: dict[str, Any] = {}
+    copy_of: OptionalName = None
+
+    def __post_init__(self) -> None:
+        Options.parse(self.options)
+
+
+class Limits(Struct, frozen=True, forbid_unknown_fields=True):
+    """All but `models` hold for each model, and are journalled with it: a replay must agree."""
+
+    models: _Count = 1000
+    pending: _Count = 100_000  # 100 s at 1 kHz. The oldest is dropped, and counted.
+    pending_bytes: _Count = 64 * 2**20
+    pending_age_s: Annotated[float, Meta(gt=0)] = 7 * 24 * 3600.0
+    producers: _Count = 10_000  # The one that has been quiet for longest is evicted.
+    snapshots: Annotated[int, Meta(ge=2, le=10_000)] = 16  # For each of the three reasons.

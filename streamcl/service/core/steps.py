@@ -1,0 +1,65 @@
+"""Long work as a generator, so that whoever runs it can answer predictions in between.
+
+Yielding None gives way. Yielding a function asks for it to be called, on any thread, and for its
+result to be sent back. Meanwhile the model may be asked to predict, and nothing else.
+"""
+
+from collections.abc import Callable, Generator
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+Steps = Generator[Callable[[], Any] | None, Any, T]
+
+
+def aside(work: Callable[[], T]) -> Steps[T]:
+    """Have `work` done where it holds up no prediction."""
+    result: T = yield work
+    return result
+
+
+def finish(steps: Steps[T]) -> T:
+    """Run all the steps here and now.
+
+    >>> finish(aside(lambda: 6 * 7))
+    42
+    """
+    try:
+        work = next(steps)
+        while True:
+            try:
+                result = None if work is None else work()
+            except Exception as error:
+                work = steps.throw(error)
+            else:
+                work = steps.send(result)
+    except StopIteration as end:
+        outcome: T = end.value
+        return outcome
+
+
+class Pace:
+    """Cuts a batch into slices that each take about as long as the caller can spare.
+
+    Any slicing gives the same model, so the clock decides only who waits, never what is learned.
+    """
+
+    def __init__(self, clock: Callable[[], float], spare_s: Callable[[], float]) -> None:
+        self._clock = clock
+        self._spare_s = spare_s
+        self._row_s = 1e-4
+
+    def rows(self) -> int:
+        return max(1, int(self._spare_s() / self._row_s))
+
+    def run(self, count: int, first: int, work: Callable[[slice], object]) -> Steps[None]:
+        """Call `work` on consecutive slices of `count` rows, of which the first has `first`."""
+        start, stop = 0, min(first, count)
+        while True:
+            began = self._clock()
+            work(slice(start, stop))
+            measured_s = (self._clock() - began) / max(1, stop - start)
+            self._row_s = max(1e-7, (3 * self._row_s + measured_s) / 4)
+            if stop == count:
+                return
+            yield None
+            start, stop = stop, min(stop + self.rows(), count)

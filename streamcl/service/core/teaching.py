@@ -1,0 +1,83 @@
+"""`learn` and `label`. A batch is checked whole, so it can be learned in slices and not fail."""
+
+from collections.abc import Callable
+from functools import partial
+
+from streamcl.errors import brief
+from streamcl.model import Model
+from streamcl.service.core import rows
+from streamcl.service.core.entries import Labelled, Learned
+from streamcl.service.core.opening import Opener
+from streamcl.service.core.slot import Slot, decoded
+from streamcl.service.core.steps import Pace, Steps, aside
+from streamcl.wire.refusals import Refused
+from streamcl.wire.requests import Label, Learn
+
+_CHECKED_IN_PLACE_MAX = 128  # Rows. To check more would hold up predictions.
+
+
+def learn(
+    slot: Slot, request: Learn, frame: bytes, now: float, opener: Opener, pace: Pace
+) -> Steps[Learned | None]:
+    batch, xs, ys, _ = rows.of_learn(request)
+    _check_thawed(slot)
+    if not ys:
+        return None
+
+    def check(model: Model) -> None:
+        model.check(xs, ys, request.task)
+
+    model = yield from opener.ready(slot, request.kind, now, check, first_label=ys[0])
+    if batch:
+        yield from _in_slices(
+            len(ys),
+            partial(check, model),
+            lambda part: model.fit(xs[part], ys[part], request.task),
+            pace,
+        )
+    else:
+        model.learn_one(xs[0], ys[0], request.task)
+    slot.absorb(len(ys), now)
+    return Learned(frame)
+
+
+def label(
+    slot: Slot, request: Label, frame: bytes, now: float, opener: Opener, pace: Pace
+) -> Steps[Labelled | None]:
+    batch, _, ys, ids = rows.of_label(request)
+    _check_thawed(slot)
+    served = slot.pending.look_up(ids, batch)
+    if not ys:
+        return None
+
+    def check(model: Model) -> None:
+        model.check_served(decoded(served), ys)
+
+    model = yield from opener.ready(slot, request.kind, now, check, first_label=ys[0])
+    yield from _in_slices(
+        len(ys), partial(check, model), lambda part: slot.learn_served(served[part], ys[part]), pace
+    )
+    slot.pending.remove(ids)
+    slot.absorb(len(ys), now)
+    return Labelled(frame, served)
+
+
+def _in_slices(
+    count: int, check: Callable[[], None], work: Callable[[slice], object], pace: Pace
+) -> Steps[None]:
+    first = pace.rows()
+    if count > max(first, _CHECKED_IN_PLACE_MAX):
+        yield from aside(check)
+    elif count > first:
+        check()
+        yield None
+    yield from pace.run(count, first, work)
+
+
+def _check_thawed(slot: Slot) -> None:
+    if slot.books.frozen:
+        raise Refused(
+            f"model {brief(slot.name)} is frozen and learns nothing; "
+            'send {"op": "freeze", "frozen": false} to resume',
+            "frozen",
+        )

@@ -1,0 +1,71 @@
+"""Addresses: which are safe without keys, and binding them with a message when that fails."""
+
+import ipaddress
+import os
+import re
+from contextlib import ExitStack
+from pathlib import Path
+
+import zmq
+
+from streamcl.errors import BadOption, brief
+from streamcl.service.config import Config
+from streamcl.storage.state_folder import locked
+
+
+def check_exposure(config: Config) -> list[str]:
+    """Return the endpoints that strangers could reach, which only `insecure` permits."""
+    endpoints = [config.listen, config.pull, config.sub, config.events, *config.sub_connect]
+    exposed = [each for each in endpoints if each is not None and not is_local(each)]
+    if config.security is not None:
+        return []
+    if exposed and not config.insecure:
+        raise BadOption(
+            f"{exposed[0]} is beyond loopback, and with no keys anyone who reaches it could teach "
+            "or drop models; set up [security] (see `streamcl keygen`), or pass --insecure"
+        )
+    return exposed
+
+
+def is_local(endpoint: str) -> bool:
+    """
+    >>> [is_local(each) for each in ("tcp://[::1]:1", "ipc://a", "tcp://*:1", "tcp://eth0:1")]
+    [True, True, False, False]
+    """
+    transport, _, address = endpoint.partition("://")
+    if transport == "ipc" and address:
+        return True
+    if transport != "tcp":
+        raise BadOption(f"{brief(endpoint)} is no endpoint; write tcp://HOST:PORT or ipc://PATH")
+    return is_loopback(split_address(re.sub(r":\*$", ":0", address))[0])
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return False
+
+
+def split_address(address: str) -> tuple[str, int]:
+    host, _, port = address.rpartition(":")
+    if not host or not (port.isascii() and port.isdigit() and int(port[:6]) < 2**16):
+        raise BadOption(f"{brief(address)} is no address; write HOST:PORT, as in 127.0.0.1:9555")
+    return host, int(port)
+
+
+def bind(socket: zmq.Socket[bytes], endpoint: str, stack: ExitStack) -> str:
+    """Returns the endpoint as bound, with the port that was picked for 0 or *."""
+    transport, _, address = endpoint.partition("://")
+    if transport == "ipc" and not address.startswith("@"):
+        # ZeroMQ replaces whatever is at the path, even another service's live socket.
+        if Path(address).exists() and not Path(address).is_socket():
+            raise FileExistsError(f"{address} exists and is not a socket; choose another path")
+        stack.enter_context(locked(Path(f"{address}.lock"), endpoint))
+    socket.set(zmq.IPV6, "[" in address)
+    try:
+        socket.bind(endpoint.replace("tcp://localhost:", "tcp://127.0.0.1:"))
+    except zmq.ZMQError as error:
+        cause = os.strerror(error.errno or 0)
+        raise OSError(f"cannot listen on {endpoint} ({cause}); choose another endpoint") from None
+    return socket.get_string(zmq.LAST_ENDPOINT)

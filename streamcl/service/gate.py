@@ -1,0 +1,91 @@
+"""Who is let in: CURVE keys checked against the clients file, which is reread when it changes."""
+
+import logging
+from pathlib import Path
+
+import zmq
+from zmq.utils import z85
+
+from streamcl.errors import BadFile
+from streamcl.service.config import Security
+from streamcl.service.roles import ROLES, Role
+from streamcl.service.watch import Complaints
+from streamcl.wire.keys import SECRET, Z85_KEY, read_key
+
+_DOMAIN = b"streamcl"
+
+log = logging.getLogger(__name__)
+
+
+class Gate:
+    """Answers ZeroMQ's authentication requests. Call `admit` whenever `socket` is readable."""
+
+    def __init__(self, context: zmq.Context[zmq.Socket[bytes]], security: Security) -> None:
+        self._secret = read_key(security.key, SECRET)
+        self._path = security.clients
+        self._content = self._path.read_bytes()
+        self._roles, problems = parse_clients(self._content, self._path)
+        if problems:
+            raise BadFile(problems[0])
+        self._complaints = Complaints()
+        self.socket = context.socket(zmq.REP)
+        self.socket.bind("inproc://zeromq.zap.01")
+
+    def guard(self, socket: zmq.Socket[bytes]) -> None:
+        """Without a domain that is enforced, libzmq lets in any key if nobody answers for it."""
+        socket.set(zmq.CURVE_SERVER, 1)
+        socket.set(zmq.CURVE_SECRETKEY, self._secret)
+        socket.set(zmq.ZAP_DOMAIN, _DOMAIN)
+        socket.set(zmq.ZAP_ENFORCE_DOMAIN, 1)
+
+    def admit(self) -> None:
+        version, ticket, _, address, _, mechanism, *credentials = self.socket.recv_multipart()
+        key = z85.encode(credentials[0]).decode() if mechanism == b"CURVE" else ""
+        if key not in self._roles:
+            self.refresh()  # It may have been listed only a moment ago.
+        if key in self._roles:
+            self.socket.send_multipart([version, ticket, b"200", b"OK", key.encode(), b""])
+        else:
+            self._complaints.warn("key", "refused the key %s from %s", key, address.decode())
+            self.socket.send_multipart([version, ticket, b"400", b"unlisted key", b"", b""])
+
+    def role(self, frame: zmq.Frame) -> Role | None:
+        """The role that a frame's sender has now. Its connection outlives a revoked key."""
+        try:
+            return self._roles.get(str(frame.get("User-Id")))
+        except zmq.ZMQError:
+            return None
+
+    def keys(self) -> set[str]:
+        return set(self._roles)
+
+    def refresh(self) -> None:
+        """Reread the file. Whatever cannot be read or understood lets nobody in."""
+        try:
+            content = self._path.read_bytes()
+        except OSError as error:
+            self._complaints.warn("file", "no key is admitted: %s", error)
+            content = b""
+        if content != self._content:
+            self._content = content
+            self._roles, problems = parse_clients(content, self._path)
+            for problem in problems:
+                log.error("%s", problem)
+            log.info("%s now lists %d keys", self._path, len(self._roles))
+
+
+def parse_clients(content: bytes, path: Path) -> tuple[dict[str, Role], list[str]]:
+    """Read lines of `ROLE KEY [note]`. A faulty one is not quoted, as it may hold a secret."""
+    roles: dict[str, Role] = {}
+    problems = []
+    for number, line in enumerate(content.decode("utf-8-sig", "replace").splitlines(), start=1):
+        word, key, *_ = [*line.split(), "", ""]
+        role = next((role for role in ROLES if role == word), None)
+        if role is not None and Z85_KEY.fullmatch(key):
+            roles[key] = min(role, roles.get(key, role), key=ROLES.index)
+        elif word and not word.startswith("#"):
+            problems.append(
+                f"{path}, line {number}: write one of {', '.join(ROLES)}, a space, and the "
+                "40 characters that `streamcl keygen` printed"
+            )
+    return roles, problems

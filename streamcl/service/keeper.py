@@ -1,0 +1,118 @@
+"""Group commit: writes gather while the disk is busy, and replies wait until they are done."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from time import monotonic
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from streamcl.service.core.writes import SaveCheckpoint, SaveSnapshot, Write
+from streamcl.service.store import Receipt, Store, as_refusal
+from streamcl.wire.refusals import Refused
+
+BACKLOG_BYTES_MAX = 64 * 2**20
+"""With this much waiting for the disk, the service takes no more changes until it has caught up."""
+GATHER_S = 0.004
+"""How long a write waits for company while requests keep coming."""
+_WAITER_BYTES = 1024
+_PARCEL_BYTES = 2**15  # Each model in a group costs a sync, however little it has to write.
+
+Waiter = Callable[[Refused | None], None]
+"""Called with None once the writes before it are durable, or else with why they are not."""
+
+
+class _Parcel(Struct):
+    writes: list[Write] = []
+    waiters: list[tuple[int, Waiter]] = []  # Each with the number of writes that it waits for.
+    size_bytes: int = 0
+
+
+class Keeper:
+    """`wake` is called from the disk's thread when there is something to `collect`."""
+
+    def __init__(self, store: Store, wake: Callable[[], None]) -> None:
+        self.broken: dict[str, Refused] = {}
+        """Models with a failed write. No later one is made until the name is taken out again."""
+        self._store = store
+        self._wake = wake
+        self._gathered: dict[str, _Parcel] = {}
+        self._gathered_at = 0.0
+        self._sent: dict[str, _Parcel] = {}
+        self._receipts: Future[list[Receipt]] | None = None
+        self._bytes = 0
+        self._disk = ThreadPoolExecutor(1, "disk")
+
+    def is_full(self) -> bool:
+        return self._bytes >= BACKLOG_BYTES_MAX
+
+    def is_idle(self) -> bool:
+        return not self._gathered and not self._sent
+
+    def can_send(self) -> bool:
+        return bool(self._gathered) and not self._sent
+
+    def add(self, name: str, writes: list[Write], waiter: Waiter | None = None) -> None:
+        if name in self.broken or not (writes or name in self._gathered or name in self._sent):
+            if waiter is not None:
+                waiter(self.broken.get(name))
+            return
+        size_bytes = _WAITER_BYTES + sum(map(_size, writes))
+        if not self._gathered:
+            self._gathered_at = monotonic()
+        parcel = self._gathered.get(name)
+        if parcel is None:
+            parcel = self._gathered[name] = _Parcel()
+            size_bytes += _PARCEL_BYTES
+        parcel.writes += writes
+        if waiter is not None:
+            parcel.waiters.append((len(parcel.writes), waiter))
+        parcel.size_bytes += size_bytes
+        self._bytes += size_bytes
+
+    def send(self, hurry: bool) -> None:
+        """Hand what has gathered to the disk, if it is free and there is no cause to wait."""
+        if self.can_send() and (hurry or monotonic() - self._gathered_at >= GATHER_S):
+            self._sent, self._gathered = self._gathered, {}
+            self._receipts = self._disk.submit(self._write, self._sent)
+            self._receipts.add_done_callback(lambda _: self._wake())
+
+    def collect(self) -> Iterator[tuple[str, Receipt]]:
+        """Release the waiters of a group that is done, and yield how each model fared."""
+        if self._receipts is None or not self._receipts.done():
+            return
+        done = zip(self._sent.items(), self._receipts.result(), strict=True)
+        self._sent, self._receipts = {}, None
+        for (name, parcel), receipt in done:
+            if receipt.error is not None:
+                self.broken[name] = as_refusal(receipt.error)
+            yield name, receipt
+            self._release(name, parcel, receipt.stored)
+            if receipt.error is not None and name in self._gathered:
+                self._release(name, self._gathered.pop(name), stored=-1)
+
+    def close(self) -> None:
+        self._disk.shutdown()
+
+    def _write(self, group: dict[str, _Parcel]) -> list[Receipt]:
+        return [self._store.write(name, parcel.writes) for name, parcel in group.items()]
+
+    def _release(self, name: str, parcel: _Parcel, stored: int) -> None:
+        self._bytes -= parcel.size_bytes
+        for needed, waiter in parcel.waiters:
+            waiter(None if needed <= stored else self.broken[name])
+
+
+def _size(write: Write) -> int:
+    if isinstance(write, bytes):
+        return len(write)
+    return _array_bytes(write.state) if isinstance(write, SaveSnapshot | SaveCheckpoint) else 0
+
+
+def _array_bytes(node: Any) -> int:
+    if isinstance(node, dict):
+        return sum(map(_array_bytes, node.values()))
+    if isinstance(node, list) and node and isinstance(node[0], dict | list | np.ndarray):
+        return sum(map(_array_bytes, node))
+    return node.nbytes if isinstance(node, np.ndarray) else 0

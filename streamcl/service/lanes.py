@@ -1,0 +1,120 @@
+"""Whose turn it is: a queue of jobs for each model, and one step from each queue in rotation."""
+
+import logging
+from collections import Counter, deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from time import monotonic
+from typing import Any
+
+from msgspec import Struct
+
+from streamcl.service.core.steps import Steps
+
+PEER_BYTES_MAX = 32 * 2**20
+QUEUED_BYTES_MAX = 128 * 2**20
+_JOB_BYTES = 2048  # About what a queued job takes, apart from its message.
+_HELPER_THREADS = 4
+
+log = logging.getLogger(__name__)
+
+
+class _Job(Struct):
+    steps: Steps[None]
+    peer: bytes | None
+    size_bytes: int
+
+
+class Lanes:
+    """`wake` is called from another thread when a job that was waiting can go on."""
+
+    def __init__(self, wake: Callable[[], None]) -> None:
+        self.runnable: deque[tuple[str, Future[Any] | None]] = deque()
+        self._wake = wake
+        self._queues: dict[str, deque[_Job]] = {}  # The first job of each is under way.
+        self._jobs: Counter[tuple[str, bytes | None]] = Counter()
+        self._peer_bytes: Counter[bytes | None] = Counter()
+        self._bytes = 0
+        self._helpers = ThreadPoolExecutor(_HELPER_THREADS, "aside")
+
+    def is_idle(self) -> bool:
+        return not self._queues
+
+    def holds(self, name: str, peer: bytes) -> bool:
+        """Whether this peer has a request under way or waiting for this model."""
+        return (name, peer) in self._jobs
+
+    def has_room(self, peer: bytes) -> bool:
+        """When all is full, a peer with nothing queued still gets in: a flood shuts no one out."""
+        queued = self._peer_bytes[peer]
+        return queued < PEER_BYTES_MAX and self._bytes < QUEUED_BYTES_MAX * (1 if queued else 2)
+
+    def queue(self, name: str, steps: Steps[None], peer: bytes, size_bytes: int) -> None:
+        """Add a peer's request behind the model's other jobs."""
+        self._add(name, _Job(steps, peer, size_bytes + _JOB_BYTES), next_up=False)
+
+    def interpose(self, name: str, steps: Steps[None]) -> None:
+        """Add a job of the service's own, to follow the one that is under way."""
+        self._add(name, _Job(steps, None, _JOB_BYTES), next_up=True)
+
+    def work(self, for_s: float) -> None:
+        """Take at least one step, and more until the time is spent."""
+        until = monotonic() + for_s
+        while self.runnable:
+            self._step(*self.runnable.popleft())
+            if monotonic() >= until:
+                return
+
+    def close(self) -> None:
+        self._helpers.shutdown(wait=False, cancel_futures=True)
+
+    def _add(self, name: str, job: _Job, next_up: bool) -> None:
+        self._count(name, job, 1)
+        queue = self._queues.get(name)
+        if queue is None:
+            self._queues[name] = deque([job])
+            self.runnable.append((name, None))
+        else:
+            queue.insert(1 if next_up else len(queue), job)
+
+    def _step(self, name: str, awaited: Future[Any] | None) -> None:
+        steps = self._queues[name][0].steps
+        try:
+            if awaited is None:
+                work = next(steps)
+            elif (error := awaited.exception()) is not None:
+                work = steps.throw(error)
+            else:
+                work = steps.send(awaited.result())
+        except StopIteration:
+            self._retire(name)
+        except Exception:
+            log.exception("model %r: a job failed", name)
+            self._retire(name)
+        else:
+            if work is None:
+                self.runnable.append((name, None))
+            else:
+                self._helpers.submit(work).add_done_callback(partial(self._resume, name))
+
+    def _resume(self, name: str, done: Future[Any]) -> None:
+        self.runnable.append((name, done))
+        self._wake()
+
+    def _retire(self, name: str) -> None:
+        queue = self._queues[name]
+        self._count(name, queue.popleft(), -1)
+        if queue:
+            self.runnable.append((name, None))
+        else:
+            del self._queues[name]
+
+    def _count(self, name: str, job: _Job, sign: int) -> None:
+        self._bytes += sign * job.size_bytes
+        self._peer_bytes[job.peer] += sign * job.size_bytes
+        self._jobs[name, job.peer] += sign
+        if not self._jobs[name, job.peer]:
+            del self._jobs[name, job.peer]
+        if not self._peer_bytes[job.peer]:
+            del self._peer_bytes[job.peer]

@@ -1,0 +1,134 @@
+"""Starting, the loop that waits for sockets, and stopping."""
+
+import gc
+import logging
+import math
+import os
+import select
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from time import monotonic
+from typing import Any
+
+import zmq
+
+from streamcl.model import warm_up
+from streamcl.monitor.server import Monitor
+from streamcl.service.chores import TICK_S
+from streamcl.service.config import Config
+from streamcl.service.dispatcher import Dispatcher
+from streamcl.service.endpoints import check_exposure, is_loopback, split_address
+from streamcl.service.sockets import Sockets
+from streamcl.storage.state_folder import owning
+
+_SWITCH_INTERVAL_S = 50e-6  # Python's own 5 ms is how long a scrape could hold up a prediction.
+_MAILBOX_RETRY_S = 0.002
+_LOAD_S_MAX = 3.0  # Kernels that take longer than this are not coming from the cache.
+
+log = logging.getLogger(__name__)
+
+
+class Bell:
+    """Lets another thread, or a signal, end the loop's wait."""
+
+    def __init__(self) -> None:
+        self.descriptor, self._rope = os.pipe()
+        os.set_blocking(self.descriptor, False)
+        os.set_blocking(self._rope, False)
+
+    def ring(self) -> None:
+        with suppress(BlockingIOError):
+            os.write(self._rope, b"!")
+
+    def silence(self) -> None:
+        with suppress(BlockingIOError):
+            os.read(self.descriptor, 4096)
+
+    def wait(self, timeout_s: float) -> None:
+        select.select([self.descriptor], [], [], timeout_s)
+        self.silence()
+
+
+def serve(config: Config, announce: Callable[[dict[str, str]], None]) -> None:
+    """Run until SIGTERM or SIGINT. `announce` gets the bound addresses once all is ready."""
+    for endpoint in check_exposure(config):
+        log.warning("%s has no keys: anyone who reaches it can teach or drop models", endpoint)
+    bell = Bell()
+    with ExitStack() as stack:
+        stack.enter_context(owning(config.state))
+        sockets = Sockets(config, stack)
+        dispatcher = Dispatcher(config, bell.ring, sockets.publish)
+        monitor = stack.enter_context(_monitor(config.http, dispatcher))
+        _load_kernels()
+        dispatcher.recover()
+        gc.freeze()  # What is loaded by now stays, so no collection need pause to walk it.
+        sys.setswitchinterval(_SWITCH_INTERVAL_S)
+        signals = _catch_signals(bell)  # Until now there was nothing that a signal could lose.
+        dispatcher.watch.is_ready = True
+        log.info("ready on %s; the dashboard is at %s", sockets.bound["listen"], monitor.url)
+        announce({"listen": sockets.bound["listen"], "http": monitor.url} | sockets.bound)
+        _loop(sockets, dispatcher, bell, signals)
+        log.info("stopping on %s", signal.Signals(signals[0]).name)
+        dispatcher.stop(bell.wait)
+        sockets.mailbox.retry()
+    log.info("stopped")
+
+
+def _load_kernels() -> None:
+    notice = threading.Timer(_LOAD_S_MAX, log.info, ["compiling the kernels; this happens once"])
+    notice.start()
+    try:
+        warm_up()
+    finally:
+        notice.cancel()
+
+
+def _catch_signals(bell: Bell) -> list[int]:
+    """Returns the list that they will be added to."""
+    signals: list[int] = []
+
+    def catch(number: int, _: object) -> None:
+        signals.append(number)
+        bell.ring()
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, catch)
+    return signals
+
+
+def _monitor(address: str, dispatcher: Dispatcher) -> Monitor:
+    host, port = split_address(address)
+    if not is_loopback(host):
+        log.warning("anyone who reaches %s can read models' names, labels and scores", address)
+    try:
+        return Monitor(host, port, dispatcher.watch.view)
+    except OSError as error:
+        raise OSError(
+            f"cannot serve HTTP on {address} ({error.strerror}); choose another with --http"
+        ) from None
+
+
+def _loop(sockets: Sockets, dispatcher: Dispatcher, bell: Bell, signals: list[int]) -> None:
+    """One message from each socket, then a short turn of work. ZeroMQ takes peers in rotation."""
+    readers: dict[Any, Callable[[], None]] = {**sockets.readers(dispatcher)}
+    readers[bell.descriptor] = bell.silence
+    polled = [(source, int(zmq.POLLIN)) for source in readers]
+    mailbox = sockets.mailbox
+    wait_s = keys_at = mailbox_at = 0.0
+    while not signals:
+        readable = zmq.zmq_poll(polled, math.ceil(wait_s * 1000))
+        for source, _ in readable:
+            readers[source]()
+        wait_s = dispatcher.work(is_quiet=not readable)
+        now = monotonic()
+        if now >= keys_at:
+            keys_at = now + TICK_S
+            sockets.enforce_revocations()
+        if mailbox.held:
+            wait_s = min(wait_s, _MAILBOX_RETRY_S)
+            if now >= mailbox_at:
+                mailbox_at = now + _MAILBOX_RETRY_S
+                mailbox.retry()

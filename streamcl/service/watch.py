@@ -1,0 +1,135 @@
+"""What operators get to see: the log, the events, and the view behind /metrics."""
+
+import logging
+from bisect import bisect_left
+from collections.abc import Callable
+from time import monotonic, time
+from typing import Any, get_args
+
+from msgspec import Struct
+
+from streamcl.errors import brief
+from streamcl.monitor.view import (
+    LATENCY_BOUNDS_S,
+    MARKS_MAX,
+    Latency,
+    Mark,
+    MarkKind,
+    ModelView,
+    ServiceView,
+)
+from streamcl.service.core.core import Core
+from streamcl.service.core.slot import Slot
+from streamcl.service.store import Receipt
+from streamcl.wire.refusals import CODES
+from streamcl.wire.requests import OPS
+
+QUIET_S = 10.0
+"""A complaint is logged at most once in this time, so that a flood cannot fill the log."""
+_MARK_KINDS: dict[str, MarkKind] = {kind: kind for kind in get_args(MarkKind)}
+
+log = logging.getLogger(__name__)
+
+
+class Complaints:
+    """Logs warnings, each subject at most once in `QUIET_S`. Subjects are the service's words."""
+
+    def __init__(self) -> None:
+        self._latest: dict[str, tuple[float, int]] = {}  # When it was logged, and how many since.
+
+    def warn(self, subject: str, message: str, *arguments: object) -> None:
+        logged_at, unlogged = self._latest.get(subject, (monotonic() - QUIET_S, 0))
+        if monotonic() - logged_at < QUIET_S:
+            self._latest[subject] = (logged_at, unlogged + 1)
+            return
+        self._latest[subject] = (monotonic(), 0)
+        others = f" (and {unlogged:,} like it since the last such line)" if unlogged else ""
+        log.warning(message + others, *arguments)
+
+
+class _Events(Struct, frozen=True):
+    totals: dict[MarkKind, int]
+    marks: tuple[Mark, ...] = ()
+
+
+_NO_EVENTS = _Events(dict.fromkeys(_MARK_KINDS.values(), 0))
+
+
+class Watch:
+    """`view` may be called from any thread: it reads only values that are replaced whole."""
+
+    def __init__(self, core: Core, publish: Callable[[dict[str, Any]], None]) -> None:
+        self.is_ready = False
+        self._core = core
+        self._publish = publish
+        self._complaints = Complaints()
+        self._events: dict[str, _Events] = {}
+        self._rejected = dict.fromkeys(CODES, 0)
+        self._latency_counts = {op: [0] * (len(LATENCY_BOUNDS_S) + 1) for op in OPS}
+        self._latency_s = dict.fromkeys(OPS, 0.0)
+        self._checkpoint_errors = 0
+
+    def answered(self, op: str, elapsed_s: float) -> None:
+        if op in self._latency_s:
+            self._latency_counts[op][bisect_left(LATENCY_BOUNDS_S, elapsed_s)] += 1
+            self._latency_s[op] += elapsed_s
+
+    def refused(self, model: str, code: str, message: str) -> None:
+        self._rejected[code] += 1
+        self._complaints.warn(code, "model %s: refused (%s): %s", brief(model), code, message)
+
+    def noticed(self, slot: Slot, kind: str, message: str) -> None:
+        level = logging.WARNING if kind == "capacity" else logging.INFO
+        log.log(level, "model %s: %s: %s", brief(slot.name), kind, message)
+        now = time()
+        event = {"model": slot.name, "kind": kind, "message": message, "samples": slot.samples}
+        self._publish(event | {"time": now})
+        if slot.model is None:
+            self._events.pop(slot.name, None)
+        elif (marked := _MARK_KINDS.get(kind)) is not None:
+            past = self._events.get(slot.name, _NO_EVENTS)
+            marks = (*past.marks, Mark(time=now, kind=marked, message=message))[-MARKS_MAX:]
+            self._events[slot.name] = _Events(
+                past.totals | {marked: past.totals[marked] + 1}, marks
+            )
+
+    def stored(self, name: str, receipt: Receipt) -> None:
+        if (error := receipt.checkpoint_error) is not None:
+            self._checkpoint_errors += 1
+            self._complaints.warn("checkpoint", "model %s: no checkpoint: %s", brief(name), error)
+        if (error := receipt.error) is not None:
+            message = "model %s: learning is refused until its state can be written: %s"
+            self._complaints.warn("write", message, brief(name), error)
+
+    def view(self) -> ServiceView:
+        if not self.is_ready:
+            return ServiceView()
+        slots = list(self._core.slots.values())
+        return ServiceView(
+            ready=True,
+            models=[self._model_view(slot) for slot in slots if slot.model is not None],
+            failed_models=dict(self._core.failed),
+            rejected_total=dict(self._rejected),
+            latency={
+                op: Latency(counts=tuple(counts), total_s=self._latency_s[op])
+                for op, counts in self._latency_counts.items()
+            },
+            checkpoint_errors_total=self._checkpoint_errors,
+            storage_failing=any(slot.fault is not None for slot in slots),
+        )
+
+    def _model_view(self, slot: Slot) -> ModelView:
+        events = self._events.get(slot.name, _NO_EVENTS)
+        return ModelView(
+            name=slot.name,
+            report=slot.report,
+            samples_total=slot.books.samples_total,
+            predictions_total=slot.predictions,
+            pending_labels=len(slot.pending),
+            expired_labels_total=slot.pending.expired,
+            frozen=slot.books.frozen,
+            last_sample_time=slot.books.last_sample_time,
+            checkpoint_time=slot.checkpoint_time,
+            events_total=events.totals,
+            marks=events.marks,
+        )

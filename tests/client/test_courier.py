@@ -1,0 +1,135 @@
+"""Delivery, against a scripted peer that drops, delays and refuses."""
+
+import threading
+import time
+from contextlib import contextmanager
+
+import msgspec
+import pytest
+import zmq
+
+from streamcl.client import Client, Refused, Unreachable
+from streamcl.wire.refusals import refusal
+
+ANSWER = {"ok": True, "y": "a", "task": "default", "classes": ["a"], "probabilities": [1.0]}
+
+
+@contextmanager
+def peer(answer):
+    """Yields an endpoint and the requests that came. `answer` gives a reply, or None for none."""
+    received, done = [], threading.Event()
+
+    def serve():
+        while not done.is_set():
+            if socket.poll(10):
+                identity, frame = socket.recv_multipart()
+                received.append(request := msgspec.msgpack.decode(frame))
+                if (reply := answer(request, len(received))) is not None:
+                    body = msgspec.msgpack.encode(reply | {"ref": request.get("ref")})
+                    socket.send_multipart([identity, body])
+
+    with zmq.Context.instance().socket(zmq.ROUTER) as socket:
+        socket.linger = 0
+        port = socket.bind_to_random_port("tcp://127.0.0.1")
+        (thread := threading.Thread(target=serve)).start()
+        try:
+            yield f"tcp://127.0.0.1:{port}", received
+        finally:
+            done.set()
+            thread.join()
+
+
+def test_with_no_service_every_wait_ends_with_a_clear_message(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    client = Client("ipc://nobody", timeout_s=0.1, window=2)
+    with pytest.raises(
+        Unreachable, match=r"ipc://nobody within 0.1 s .is `streamcl serve` running"
+    ):
+        client.predict([1])
+    client.learn([1], "a")
+    client.learn([2], "a")
+    for call in (lambda: client.learn([3], "a"), client.status, client.close):
+        with pytest.raises(Unreachable, match="not acknowledged: 2"):
+            call()
+
+
+def test_a_prediction_that_timed_out_does_not_run_late_and_learning_does(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    client = Client("ipc://late", timeout_s=1)
+    client.learn([1], "a")
+    with pytest.raises(Unreachable):
+        client.predict([1], id="stale")
+    with zmq.Context.instance().socket(zmq.ROUTER) as late:
+        late.linger, late.rcvtimeo = 0, 30_000
+        late.bind("ipc://late")
+        client.learn([2], "a")
+        assert [msgspec.msgpack.decode(late.recv_multipart()[1]).get("seq") for _ in "12"] == [1, 2]
+        with pytest.raises(Unreachable):
+            client.close()
+
+
+def test_transient_refusals_are_resent_in_order():
+    applied = []
+
+    def answer(request, count):
+        if count == 2:
+            return refusal(Refused("wait", "busy"))
+        if request["seq"] > len(applied) + 1:
+            return refusal(Refused("gap", "out_of_order")) | {"expected": len(applied) + 1}
+        applied[request["seq"] - 1 : request["seq"]] = request["x"]
+        return {"ok": True}
+
+    with peer(answer) as (endpoint, _), Client(endpoint, window=4, timeout_s=60) as client:
+        for number in range(10):
+            client.learn([number], "a")
+    assert applied == list(range(10))
+
+
+def test_a_refusal_that_lasts_is_raised():
+    with peer(lambda *_: refusal(Refused("no room", "disk_full"))) as (endpoint, _):
+        client = Client(endpoint, timeout_s=1)
+        client.learn([1], "a")
+        with pytest.raises(Refused, match="no room; requests not acknowledged: 1") as raised:
+            client.close()
+    assert raised.value.retry
+
+
+def test_a_client_whose_numbers_were_forgotten_says_so_and_starts_afresh():
+    def answer(request, count):
+        return refusal(Refused("who?", "unknown_producer")) if count == 2 else {"ok": True}
+
+    with peer(answer) as (endpoint, received), Client(endpoint, timeout_s=60) as client:
+        client.checkpoint()
+        with pytest.raises(Refused, match="who"):
+            client.checkpoint()
+        client.checkpoint()
+    assert [request["seq"] for request in received] == [1, 2, 1]
+    assert received[2]["producer"] != received[0]["producer"]
+
+
+def test_slow_work_is_awaited_while_pings_are_answered_but_not_for_ever(monkeypatch):
+    monkeypatch.setattr("streamcl.client.courier.PATIENCE", 3)
+
+    def answer(request, count):
+        return {"ok": True} if request["op"] == "ping" else None
+
+    with peer(answer) as (endpoint, received):
+        client = Client(endpoint, timeout_s=0.5)
+        client.learn([1], "a")
+        with pytest.raises(Unreachable):
+            client.close()
+    assert sum(request["op"] == "ping" for request in received) > 4
+
+
+def test_a_resent_prediction_is_not_refused_for_its_own_id():
+    def answer(request, count):
+        if request.get("seq") == 1:
+            time.sleep(0.05)  # So that the prediction is sent before this refusal causes a resend.
+            return refusal(Refused("wait", "busy")) if count == 1 else {"ok": True}
+        if request["id"] is None:
+            return ANSWER
+        return refusal(Refused("taken", "duplicate_id")) if count > 2 else None
+
+    with peer(answer) as (endpoint, _), Client(endpoint, timeout_s=60) as client:
+        client.learn([1], "a")
+        assert client.predict([1], id="once").y == "a"

@@ -1,0 +1,30 @@
+from contextlib import ExitStack
+from itertools import count
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.service import Service
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def start_service(tmp_path):
+    """Starts real services on free loopback ports, and kills those that the test leaves."""
+    numbers = count()
+    with ExitStack() as stack:
+
+        def start(*arguments, config="", state=None):
+            home = tmp_path / f"service-{next(numbers)}"
+            return stack.enter_context(Service(home, *arguments, config=config, state=state))
+
+        yield start
+
+
+@pytest.fixture
+def service(start_service):
+    return start_service()

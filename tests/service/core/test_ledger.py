@@ -1,0 +1,87 @@
+"""Exactly once."""
+
+import pytest
+
+from streamcl.service.core import ledger
+from tests.support.samples import samples
+
+XS, YS = samples(10)
+
+
+def learn(rig, seq, producer="p", **fields):
+    return rig.ask(
+        {"op": "learn", "x": XS[0], "y": YS[0], "producer": producer, "seq": seq} | fields
+    )
+
+
+def expected(rig, producer="p", **fields):
+    return rig.ok("status", producer=producer, **fields)["expected"]
+
+
+def test_a_repeat_is_acknowledged_and_not_applied_even_after_a_crash(rig):
+    assert expected(rig) == 1
+    assert learn(rig, 1) == {"ok": True, "samples": 1}
+    rig.crash_and_restart()
+    assert learn(rig, 1) == {"ok": True, "samples": 1, "duplicate": True}
+    assert learn(rig, 1, producer="q")["samples"] == 2
+    assert (expected(rig), expected(rig, model="other")) == (2, 1)
+
+
+def test_a_gap_is_refused_unless_it_is_allowed_and_then_it_is_counted(rig):
+    learn(rig, 1)
+    reply = learn(rig, 5)
+    assert (reply["error"]["code"], reply["expected"]) == ("out_of_order", 2)
+    assert learn(rig, 5, allow_gap=True)["samples"] == 2
+    assert (expected(rig), rig.ok("status")["skipped"]) == (6, 3)
+
+
+@pytest.mark.parametrize("fault", [{"y": [[]]}, {"typo": 1}, {"y": 20}, {"op": "lern"}])
+def test_a_refusal_for_content_uses_its_number_and_is_repeated(rig, fault):
+    error = learn(rig, 1, **fault)["error"]
+    rig.crash_and_restart()
+    assert learn(rig, 1)["error"] == error
+    assert rig.ok("models")["models"] == []
+    assert learn(rig, 2) == {"ok": True, "samples": 1}
+
+
+def test_refusals_are_repeated_only_within_their_window(rig, monkeypatch):
+    monkeypatch.setattr(ledger, "REPLIES_MAX", 2)
+    for seq in (1, 2, 3):
+        learn(rig, seq, typo=1)
+    assert [learn(rig, seq)["ok"] for seq in (1, 2, 3)] == [True, False, False]
+
+
+def test_a_refusal_for_permission_uses_no_number(rig):
+    for fields in ({"y": "a"}, {"typo": 1}, {"op": "lern"}):
+        request = {"op": "learn", "x": XS[0], "producer": "p", "seq": 1} | fields
+        assert rig.ask(request, role="predict")["error"]["code"] == "forbidden"
+    assert expected(rig) == 1
+
+
+def test_producer_and_seq_go_together(rig):
+    rig.refused("bad_request", "learn", x=XS[0], y=YS[0], seq=1)
+    rig.refused("bad_request", "learn", x=XS[0], y=YS[0], producer="p")
+
+
+def test_the_quietest_producer_is_evicted_and_told_so(start_rig):
+    rig = start_rig(limits={"producers": 2})
+    for producer, seq in (("p", 1), ("q", 1), ("p", 2), ("r", 1)):
+        learn(rig, seq, producer)
+    rig.ok("checkpoint")
+    rig.crash_and_restart()
+    assert [learn(rig, seq, "q")["error"]["code"] for seq in (1, 2)] == ["unknown_producer"] * 2
+    assert learn(rig, 3)["samples"] == 5
+
+
+def test_neither_rollback_nor_drop_rewinds_a_number(rig):
+    learn(rig, 1)
+    boundary = rig.ok("boundary", task="b", producer="p", seq=2)
+    learn(rig, 3)
+    rollback = rig.ok("rollback", to=boundary["snapshot"], producer="p", seq=4)
+    assert rig.ok("boundary", task="b", producer="p", seq=2) == boundary | {"duplicate": True}
+    assert rig.ok("rollback", to="", producer="p", seq=4)["undo"] == rollback["undo"]
+    assert learn(rig, 3)["duplicate"]
+    rig.ok("drop", producer="p", seq=5)
+    rig.crash_and_restart()
+    assert learn(rig, 1)["duplicate"]
+    assert (rig.ok("models")["models"], expected(rig)) == ([], 6)
