@@ -9,13 +9,19 @@ from streamcl.estimators.regressor import Regressor
 from streamcl.storage.archive import MODEL_FORM, MODEL_VERSION, load_state
 
 
-def load(path: str | os.PathLike[str]) -> Classifier | Regressor:
-    """The model that `save` wrote, exactly as it was. A damaged file raises `BadFile`."""
+def load(path: str | os.PathLike[str], *, device: str | None = None) -> Classifier | Regressor:
+    """The model that `save` wrote, exactly as it was. A damaged file raises `BadFile`.
+
+    `device` replaces the torch device that the model was made for.
+    """
     _, state = load_state(Path(path), MODEL_FORM, MODEL_VERSION)
     kind = Regressor if state.get("kind") == "regressor" else Classifier
     estimator = kind.__new__(kind)
     try:
+        if device is not None:
+            for each in (state, *(snapshot["state"] for snapshot in state.get("snapshots", ()))):
+                each["options"]["device"] = device
         estimator.__setstate__(state)
-    except (BadFile, TypeError) as error:
+    except (BadFile, LookupError, TypeError) as error:
         raise BadFile(f"{path}: {error}") from None
     return estimator

@@ -52,11 +52,11 @@ def embedding_size(options: Options) -> int:
     if options.network == "mlp":
         return 0
     channels = convolutions(options)[-1].outputs
-    if options.network == "resnet18":
-        return channels
     image = image_of(options)
     if min(image.height, image.width) < 4:
-        raise BadOption(f"'input_shape' is {options.input_shape}; 'conv' needs 4 x 4 or more")
+        raise BadOption(f"'input_shape' is {options.input_shape}; images need 4 x 4 pixels or more")
+    if options.network == "resnet18":
+        return channels
     return channels * (image.height // 4) * (image.width // 4)
 
 

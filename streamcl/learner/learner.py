@@ -8,8 +8,9 @@ import numpy as np
 from streamcl.learner import memory
 from streamcl.learner.allocation import LATEST_ROWS, allocate, carry_over, scratch
 from streamcl.learner.features import Entry, Features, Reader
+from streamcl.learner.groups import Rows, encoded, grouped, with_rehearsal
 from streamcl.learner.kernel import entries
-from streamcl.learner.kernel.arrays import FREE, Core, Doubles, Floats
+from streamcl.learner.kernel.arrays import FREE, Core, Doubles
 from streamcl.learner.kernel.reference import reference_to
 from streamcl.learner.labels import Classes, Targets
 from streamcl.learner.limits import SAMPLE_VALUES_MAX, WEIGHTS_MAX, require_within
@@ -38,7 +39,7 @@ class Learner:
         if options.needs_torch:
             from streamcl.learner.tensor import trainer
 
-            self.trainer = trainer.Trainer(options)
+            self.trainer = trainer.Trainer(options, isinstance(labels, Targets))
         self._allocate(None)
 
     @property
@@ -115,7 +116,7 @@ class Learner:
         if self.trainer and self.learned > self.trained:
             latest = self.core.latest
             rows = np.arange(self.trained, self.learned) % len(latest.x)
-            self.trainer.train(self, latest.slot[rows], latest.x[rows], latest.y[rows], True)
+            self._step(self.trainer, Rows(latest.slot[rows], latest.x[rows], latest.y[rows]), True)
         self.trained = self.learned
 
     def practise(self, slot: int, xs: Doubles, ys: Doubles, epochs: int, fresh: bool) -> None:
@@ -126,7 +127,9 @@ class Learner:
             if self.trainer:
                 for first in range(0, len(xs), self.options.batch_size):
                     rows = order[first : first + self.options.batch_size]
-                    self.trainer.train(self, np.full(len(rows), slot), xs[rows], ys[rows], fresh)
+                    self._step(
+                        self.trainer, Rows(np.full(len(rows), slot), xs[rows], ys[rows]), fresh
+                    )
             else:
                 occasion = PRACTICE_OCCASIONS + self.practised
                 entries.train_rows(self.reference, slot, xs, ys, order, fresh, occasion)
@@ -150,15 +153,16 @@ class Learner:
             yield slice(None)
             return
         for row in range(len(xs)):
-            inputs = self.encoded(reference, slot, xs[row : row + 1])
-            core.path.embedding[:] = self.trainer.embed(inputs, slot, core.network.last_owner[slot])
+            inputs = encoded(reference, slot, xs[row : row + 1], self.features.rows - 1)
+            last_owner = int(core.network.last_owner[slot])
+            core.path.embedding[:] = self.trainer.embed(inputs, slot, last_owner)
             yield slice(row, row + 1)
 
-    def encoded(self, reference: Core, slot: int, xs: Doubles) -> Floats:
-        """The first layer's inputs."""
-        inputs = np.zeros((len(xs), self.features.rows - 1), np.float32)
-        entries.encode_rows(reference, slot, xs, inputs)
-        return inputs
+    def _step(self, trainer: "Trainer", rows: Rows, fresh: bool) -> None:
+        count = len(rows.xs) if fresh else 0
+        if fresh:
+            rows = with_rehearsal(self.core, rows, trainer.steps)
+        trainer.step(grouped(self.core, self.reference, rows, count, self.features.rows - 1))
 
     def _allocate(self, before: Posterior | None) -> None:
         self.posterior = Posterior(

@@ -4,11 +4,9 @@ Clipped updates protect settled statistics. They do not help when the spike come
 spread to clip by, and they follow a real jump of many standard deviations far too slowly.
 """
 
-import math
-
 import numpy as np
 
-from streamcl.learner.kernel.arrays import Core, Doubles, Scaler
+from streamcl.learner.kernel.arrays import Core, Doubles, Integers, Scaler
 from streamcl.learner.kernel.scaling import (
     CLIP,
     DWARFED,
@@ -28,28 +26,43 @@ def mend(core: Core, reference: Core, targets: bool, slot: int) -> None:
     scaler, window = (core.targets, core.latest.y) if targets else (core.inputs, core.latest.x)
     doubtful = np.zeros(window.shape[1], np.uint8)
     mark_doubtful(reference, targets, slot, doubtful)
-    for column in np.flatnonzero(doubtful if targets else doubtful & (core.layout.first_row >= 0)):
-        values = window[np.flatnonzero(core.latest.slot[: core.learned[0]] == slot), column]
-        values = values[~np.isnan(values)].clip(-LARGEST, LARGEST)
-        levels = np.unique(values)
-        if len(levels) >= VALUES_MIN:
-            middle = levels[len(levels) // 2]
-            reach = WHISKER * np.sort(abs(levels - middle))[len(levels) // 2]
-            _mend_column(scaler, (slot, column), values.clip(middle - reach, middle + reach))
-
-
-def _mend_column(scaler: Scaler, at: tuple[int, int], values: Doubles) -> None:
-    mean, variance = float(values.mean()), float(values.var())
-    spread = math.sqrt(scaler.variance[at])
-    allowed = INFLATED if scaler.changes[at] <= SETTLED else DWARFED
-    if spread > allowed * math.sqrt(variance):
-        scaler.count[at] = len(values)
-    elif np.median(abs(values - scaler.mean[at])) > CLIP * spread:
-        # The level has moved for good: count these samples in full, as Welford's update would.
-        share, jump = min(1, len(values) / max(scaler.count[at], 1)), mean - scaler.mean[at]
-        variance = (1 - share) * (scaler.variance[at] + share * jump**2) + share * variance
-        mean -= (1 - share) * jump
-    else:
+    columns = np.flatnonzero(doubtful if targets else doubtful & (core.layout.first_row >= 0))
+    if not len(columns):
         return
-    scaler.mean[at], scaler.variance[at] = mean, variance
-    scaler.inverse[at] = variance**-0.5 if math.sqrt(variance) > ROUNDING * abs(mean) else 0
+    rows = np.flatnonzero(core.latest.slot[: core.learned[0]] == slot)
+    values = window.T[np.ix_(columns, rows)].clip(-LARGEST, LARGEST)  # A row for each column.
+    levels = np.sort(values)
+    levels[:, 1:][levels[:, 1:] == levels[:, :-1]] = np.nan
+    varied = (~np.isnan(levels)).sum(axis=1) >= VALUES_MIN
+    middle = _medians(levels)
+    reach = WHISKER * _medians(abs(levels - middle))
+    _mend_columns(
+        scaler, (slot, columns[varied]), values.clip(middle - reach, middle + reach)[varied]
+    )
+
+
+def _medians(values: Doubles) -> Doubles:
+    """Of each row, leaving NaN out. Many times faster than numpy's `nanmedian`."""
+    middles = (~np.isnan(values)).sum(axis=1, keepdims=True) // 2
+    return np.take_along_axis(np.sort(values), middles, axis=1)
+
+
+def _mend_columns(scaler: Scaler, at: tuple[int, Integers], values: Doubles) -> None:
+    count, mean = (~np.isnan(values)).sum(axis=1), np.nanmean(values, axis=1)
+    variance, spread = np.nanvar(values, axis=1), np.sqrt(scaler.variance[at])
+    allowed = np.where(scaler.changes[at] <= SETTLED, INFLATED, DWARFED)
+    inflated = spread > allowed * np.sqrt(variance)
+    moved = _medians(abs(values - scaler.mean[at][:, None]))[:, 0] > CLIP * spread
+    # An inflated column starts again from these samples. One whose level has moved for good counts
+    # them in full, as Welford's update would have.
+    scaler.count[at] = np.where(inflated, count, scaler.count[at])
+    share = np.minimum(1, count / np.maximum(scaler.count[at], 1)) * (inflated | moved)
+    jump = mean - scaler.mean[at]
+    mean = scaler.mean[at] = np.where(share == 1, mean, scaler.mean[at] + share * jump)
+    variance = scaler.variance[at] = (1 - share) * (
+        scaler.variance[at] + share * jump**2
+    ) + share * variance
+    spread = np.sqrt(variance)
+    scaler.inverse[at] = np.divide(
+        1, spread, out=np.zeros_like(spread), where=spread > ROUNDING * abs(mean)
+    )

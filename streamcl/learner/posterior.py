@@ -115,7 +115,8 @@ class Posterior:
     def become_prior(self) -> None:
         """VCL: what has been learned is what later learning is measured against."""
         self.arrays["anchor"][:] = self.arrays["mu"]
-        self.arrays["prior"][:] = self.arrays["sigma"]
+        sigma = self.arrays["sigma"]
+        self.arrays["prior"][:] = sigma * (sigma != 1)  # What has learned nothing keeps its first.
 
     def relax(self, slot: int, samples: int) -> None:
         """Apply `samples` samples' worth of the leak, the pull and VCL's KL, on a slot's path."""

@@ -4,6 +4,10 @@ from functools import cache
 
 import numpy as np
 
+from streamcl.learner.features import Features
+from streamcl.learner.groups import encoded
+from streamcl.learner.labels import Classes
+from streamcl.learner.learner import RELAX_SAMPLES, Learner
 from streamcl.learner.options import Options
 from streamcl.model.model import Model
 
@@ -11,8 +15,8 @@ from streamcl.model.model import Model
 @cache
 def warm_up() -> None:
     """Call every kernel once. That compiles it, or loads it from numba's cache."""
-    model = Model("classifier", Options.parse({"hidden": [1], "memory": 4, "knots": 0}))
-    xs = np.arange(2.0 * 1100).reshape(-1, 2)
+    options = Options.parse({"hidden": [1], "memory": 64, "knots": 0, "probe_share": 0})
+    model, xs = Model("classifier", options), np.arange(2.0 * RELAX_SAMPLES).reshape(-1, 2)
     model.fit(xs, np.arange(len(xs)) % 2, epochs=2)
-    model.learn_served([model.serve(xs[0], detail=True)[1]], [0])
-    model.report()
+    model.predict(xs[0], detail=True)
+    encoded(Learner(options, Features(options), Classes()).reference, 0, np.empty((0, 0)), 0)

@@ -1,0 +1,1 @@
+"""The torch path: any network, sampled weights, mini-batches and any device."""

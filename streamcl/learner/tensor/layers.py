@@ -1,0 +1,123 @@
+"""Bayesian dense and convolutional layers, and FiLM."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from streamcl.learner.architecture import Convolution, film_name
+from streamcl.learner.kernel.arrays import FREE
+from streamcl.learner.options import Options
+from streamcl.learner.tensor.weights import Weights
+
+VARIANCE_FLOOR = 1e-16  # The square root has no gradient at 0.
+
+
+class Tap(NamedTuple):
+    """One use of a block, from which each sample's own gradient can be worked out."""
+
+    name: str
+    inputs: Tensor
+    outputs: Tensor
+    convolution: Convolution | None = None
+
+
+@dataclass
+class Step:
+    """The weights that one learning step uses, as leaves for autograd."""
+
+    options: Options
+    weights: Weights
+    random: torch.Generator
+    mu: dict[str, Tensor] = field(default_factory=dict)
+    rho: dict[str, Tensor] = field(default_factory=dict)
+    sigma: dict[str, Tensor] = field(default_factory=dict)
+    drawn: dict[str, Tensor] = field(default_factory=dict)
+    """Sampled weights. Clear this for another draw."""
+
+    def mean(self, name: str) -> Tensor:
+        if name not in self.mu:
+            self.mu[name] = self.weights.view("mu", name).detach().requires_grad_()
+        return self.mu[name]
+
+    def spread(self, name: str) -> Tensor:
+        """The standard deviations: log(1 + exp(rho)) under the variational rules; 0 if frozen."""
+        if name not in self.sigma:
+            share = self.weights.view("sigma", name)
+            if self.options.variational:
+                self.rho[name] = self.weights.view("rho", name).detach().requires_grad_()
+                self.sigma[name] = functional.softplus(self.rho[name])
+                if self.weights.has("owner"):
+                    self.sigma[name] = self.sigma[name] * (share > 0)
+            else:
+                self.sigma[name] = self.options.sigma0 * share
+        return self.sigma[name]
+
+    def draw(self, name: str) -> Tensor:
+        """w = mu + sigma * epsilon (Algorithm 1, line 3)."""
+        if name not in self.drawn:
+            self.drawn[name] = self.mean(name) + self.spread(name) * self.noise(self.mean(name))
+        return self.drawn[name]
+
+    def noise(self, like: Tensor) -> Tensor:
+        return torch.randn(like.shape, generator=self.random, dtype=like.dtype, device=like.device)
+
+
+def affine(inputs: Tensor, matrix: Tensor, convolution: Convolution | None) -> Tensor:
+    """Apply a block, whose row 0 is the bias."""
+    if convolution is None:
+        return torch.addmm(matrix[0], inputs, matrix[1:])
+    size = convolution.size
+    filters = matrix[1:].T.reshape(convolution.outputs, convolution.inputs, size, size)
+    return functional.conv2d(inputs, filters, matrix[0], convolution.stride, size // 2)
+
+
+class Layers:
+    """The layers as one task sees them: learning if there is a `step`, else at their means."""
+
+    def __init__(self, weights: Weights, slot: int, last_owner: int, step: Step | None) -> None:
+        self.slot = slot
+        self.taps: list[Tap] = []
+        self._weights, self._last_owner, self._step = weights, last_owner, step
+        self._fixed: dict[str, Tensor] = {}
+
+    def apply(self, name: str, inputs: Tensor, convolution: Convolution | None = None) -> Tensor:
+        step, through = self._learning(name), partial(affine, convolution=convolution)
+        if step is None:
+            return through(inputs, self._fixed_mean(name))
+        sampling = step.options.sampling
+        outputs = through(inputs, step.draw(name) if sampling == "weights" else step.mean(name))
+        self.taps.append(Tap(name, inputs, outputs, convolution))
+        if sampling == "activations":  # Local reparameterisation: each output is a Gaussian.
+            variance = through(inputs.square(), step.spread(name).square())
+            return outputs + (variance + VARIANCE_FLOOR).sqrt() * step.noise(outputs)
+        return outputs
+
+    def film(self, layer: str, inputs: Tensor) -> Tensor:
+        """scale * h + shift, for each unit or filter. These are point estimates."""
+        name = film_name(layer, self.slot)
+        if name not in self._weights.blocks:
+            return inputs
+        step = self._learning(name)
+        matrix = step.mean(name) if step else self._fixed_mean(name)
+        scale, shift = matrix.reshape(2, -1, *[1] * (inputs.dim() - 2))
+        outputs = scale * inputs + shift
+        if step:
+            self.taps.append(Tap(name, inputs, outputs))
+        return outputs
+
+    def _learning(self, name: str) -> Step | None:
+        """A closed task trains its head alone."""
+        is_head = self._weights.blocks[name].role == "head"
+        return self._step if is_head or self._last_owner == FREE else None
+
+    def _fixed_mean(self, name: str) -> Tensor:
+        if name not in self._fixed:
+            mu = self._weights.view("mu", name)
+            if self._last_owner != FREE and self._weights.blocks[name].role == "body":
+                mu = torch.where(self._weights.view("owner", name) <= self._last_owner, mu, 0)
+            self._fixed[name] = mu
+        return self._fixed[name]
