@@ -88,8 +88,11 @@ def everything(rig):
 
 
 def check_frames(rig, sequence):
-    """Each frame gets one reply, a refusal changes nothing, and the journal replays to the bit."""
-    before = everything(rig)
+    """Each gets one reply, a refusal changes nothing, and the journal replays to the bit.
+
+    Returns how many were refused.
+    """
+    before, refused = everything(rig), 0
     for frame in sequence:
         reply = rig.ask(frame)
         after = everything(rig)
@@ -97,6 +100,8 @@ def check_frames(rig, sequence):
             assert reply["error"]["code"] in set(CODES) - {"internal_error"}, (frame, reply)
             assert len(reply["error"]["message"]) < 1000
             assert after == before, (frame, reply)
+            refused += 1
         before = after
     rig.crash_and_restart()
     assert everything(rig) == before
+    return refused

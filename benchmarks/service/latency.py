@@ -1,0 +1,78 @@
+"""A predict's round trip beside a bare pyzmq echo's: python -m benchmarks.service.latency
+
+The echo, a raw socket and `Client` take turns in short rounds, so that all meet the same noise.
+The echo carries the same bytes, and under load it shares the machine with the same teaching.
+"""
+
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import msgspec
+import numpy as np
+import zmq
+
+from benchmarks.service.peers import BATCH, XS, YS, echo, paced, running, teacher
+from tests.support.service import Service, connected
+
+ROUNDS, CALLS = 20, 250
+CONFIG = "[storage]\ncheckpoint_interval_s = 1\n"
+# A name, predictions a second, and the teacher's batch size and requests a second.
+CASES = (
+    ("back to back, idle", None, None),
+    ("back to back, taught at 1 kHz", None, (1, 1000)),
+    ("back to back, taught flat out", None, (BATCH, None)),
+    ("1 kHz, idle", 1000, None),
+    ("1 kHz, taught at 1 kHz", 1000, (1, 1000)),
+    ("1 kHz, taught flat out", 1000, (BATCH, None)),
+)
+
+
+def over(socket):
+    def call(x):
+        socket.send(msgspec.msgpack.encode({"op": "predict", "x": x}))
+        msgspec.msgpack.decode(socket.recv())
+
+    return call
+
+
+def round_trips_us(calls, per_second):
+    """The median and the 99th percentile of each call."""
+    times = [[] for _ in calls]
+    for _ in range(ROUNDS):
+        for call, taken in zip(calls, times, strict=True):
+            for x in paced(XS[:CALLS], per_second):
+                began = time.perf_counter()
+                call(x)
+                taken.append(time.perf_counter() - began)
+    return 1e6 * np.percentile(times, [50, 99], axis=1).T
+
+
+def main():
+    with ExitStack() as stack:
+        home = Path(stack.enter_context(TemporaryDirectory()))
+        service = stack.enter_context(Service(home, config=CONFIG))
+        client = stack.enter_context(service.client())
+        client.learn_many(XS, YS)
+        client.flush()
+        endpoints = (stack.enter_context(running(echo)), service.endpoint)
+        calls = [over(stack.enter_context(connected(zmq.DEALER, each))) for each in endpoints]
+        print("| Predictions | Echo, us | Raw socket, us | `Client`, us | Raw / echo | Learned/s |")
+        print("|---|---|---|---|---|---|")
+        for name, per_second, teaching in CASES:
+            with ExitStack() as load:
+                if teaching is not None:
+                    load.enter_context(running(teacher, service.endpoint, *teaching))
+                before, began = client.models()[0].samples, time.perf_counter()
+                times = round_trips_us([*calls, client.predict], per_second)
+                learned = client.models()[0].samples - before
+                rate = learned / (time.perf_counter() - began)
+            cells = [f"{median:.0f} / {p99:.0f}" for median, p99 in times]
+            ratios = "{:.1f} / {:.1f}".format(*times[1] / times[0])
+            print(f"| {name} | {' | '.join(cells)} | {ratios} | {rate:,.0f} |", flush=True)
+    print("\nEach cell is the median / the 99th percentile.")
+
+
+if __name__ == "__main__":
+    main()

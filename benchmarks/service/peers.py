@@ -1,0 +1,65 @@
+"""The other processes of the service's benchmarks, and what they measure them with."""
+
+import multiprocessing
+import re
+import time
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+
+import zmq
+
+from streamcl import Client
+from tests.support.samples import samples
+
+FEATURES = 24
+BATCH = 64
+XS, YS = samples(200 * BATCH, features=FEATURES)
+
+
+@contextmanager
+def running(work, *arguments):
+    """Run `work(say, *arguments)` in a process of its own, and yield the first thing it says."""
+    context = multiprocessing.get_context("spawn")
+    ours, theirs = context.Pipe()
+    process = context.Process(target=work, args=(theirs.send, *arguments))
+    process.start()
+    try:
+        yield ours.recv()
+    finally:
+        process.kill()
+        process.join()
+
+
+def echo(say):
+    """The bare pyzmq server that the service is compared with."""
+    socket = zmq.Context().socket(zmq.ROUTER)
+    say(f"tcp://127.0.0.1:{socket.bind_to_random_port('tcp://127.0.0.1')}")
+    while True:
+        socket.send_multipart(socket.recv_multipart())
+
+
+def teacher(say, endpoint, batch, per_second):
+    """Teach for ever: `per_second` requests a second, or with None as many as are taken."""
+    client = Client(endpoint)
+    say(client.ping())
+    for number in paced(count(), per_second):
+        start = number * batch % len(XS)
+        if batch == 1:
+            client.learn(XS[start], YS[start])
+        else:
+            client.learn_many(XS[start : start + batch], YS[start : start + batch])
+
+
+def paced(items, per_second):
+    due = time.perf_counter()
+    for item in items:
+        if per_second is not None:
+            due = max(due + 1 / per_second, time.perf_counter())
+            time.sleep(max(0, due - time.perf_counter()))
+        yield item
+
+
+def resident_mb(service):
+    status = Path(f"/proc/{service.process.pid}/status").read_text()
+    return int(re.search(r"VmRSS:\s+(\d+)", status)[1]) * 1024 / 1e6

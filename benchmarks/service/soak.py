@@ -1,0 +1,69 @@
+"""20 producers teach 100 models: python -m benchmarks.service.soak [SAMPLES]
+
+Checkpoints, snapshots and pending ids come faster, and their limits are lower, than by default,
+so that every buffer fills within the run.
+"""
+
+import sys
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.service.peers import XS, YS, resident_mb
+from tests.support.service import Service
+
+PRODUCERS, MODELS, BATCH, READINGS = 20, 100, 50, 10
+CONFIG = """
+[storage]
+checkpoint_interval_s = 15
+snapshot_interval_s = 20
+[limits]
+snapshots = 2
+pending = 200
+"""
+
+
+def disk_mb(folder):
+    total = 0
+    for file in folder.glob("models/*/*"):
+        with suppress(FileNotFoundError):
+            total += file.stat().st_size
+    return total / 1e6
+
+
+def teach_round(clients, number):
+    """Each client teaches one batch, and leaves two predictions that are never labelled."""
+    for place, client in enumerate(clients):
+        start = (number * len(clients) + place) * BATCH % (len(XS) - BATCH)
+        client.predict_many(XS[:2], ids=[f"{number}-{place}-{half}" for half in "ab"])
+        client.learn_many(XS[start : start + BATCH], YS[start : start + BATCH])
+
+
+def main(total):
+    with ExitStack() as stack:
+        home = Path(stack.enter_context(TemporaryDirectory()))
+        service = stack.enter_context(Service(home, config=CONFIG))
+        # A producer teaches ten models, and a model has two producers.
+        clients = [
+            stack.enter_context(
+                service.client(f"robot-{n % MODELS}", producer=f"p{n * PRODUCERS // (2 * MODELS)}")
+            )
+            for n in range(2 * MODELS)
+        ]
+        rounds = total // (READINGS * len(clients) * BATCH)
+        print("| Samples | Seconds | Memory, MB | Disk, MB |\n|---|---|---|---|")
+        began = time.perf_counter()
+        for reading in range(READINGS):
+            for number in range(reading * rounds, (reading + 1) * rounds):
+                teach_round(clients, number)
+            for client in clients:
+                client.flush()
+            learned = sum(model.samples for model in clients[0].models())
+            assert learned == (reading + 1) * rounds * len(clients) * BATCH
+            figures = (time.perf_counter() - began, resident_mb(service), disk_mb(service.state))
+            print(f"| {learned:,} | {' | '.join(f'{f:.0f}' for f in figures)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if sys.argv[1:] else 5_000_000)

@@ -1,0 +1,50 @@
+"""Writes a state folder and a saved model in today's formats, for later releases to open.
+
+    python -m tests.support.format_fixture tests/service/format_1
+
+Run it once for each new format, into a new folder. A released format's files are never remade.
+"""
+
+import shutil
+import sys
+from pathlib import Path
+
+from streamcl import Classifier
+from streamcl.service.core.history import scheduled_snapshot
+from streamcl.service.core.steps import finish
+from tests.support.rig import Rig
+from tests.support.samples import samples
+
+OPTIONS = {"hidden": [4], "memory": 20, "probe_share": 0.1, "knots": 0}
+XS, YS = samples(200, features=3)
+
+
+def write(folder: Path):
+    """The classifier has a checkpoint, and the journals have the entries that requests make."""
+    shutil.rmtree(folder, ignore_errors=True)
+    limits = {"pending_age_s": 1e12}
+    with Rig(folder / "state", defaults={"options": OPTIONS}, limits=limits) as rig:
+        rig.ok("learn", xs=XS[:150], ys=YS[:150], producer="p", seq=1)
+        rig.ok("predict", xs=XS[150:152], ids=["labelled", "waiting"])
+        rig.ok("checkpoint")
+        rig.ok("label", id="labelled", y=YS[150])
+        snapshot = rig.ok("boundary", task="yard")["snapshot"]
+        rig.ok("learn", xs=XS[152:], ys=["wrong"] * 48, producer="p", seq=2)
+        rig.ok("rollback", to=snapshot)
+        rig.refused("bad_request", "learn", producer="p", seq=3)
+
+        rig.ok("predict", model="arm", x=XS[0], id=1)
+        rig.ok("label", model="arm", id=1, y={"knee": 0.5})
+        finish(scheduled_snapshot(rig.dispatcher.core.slots["arm"], now=0))
+        rig.ok("create", model="copy", **{"from": "arm"})
+        rig.ok("freeze", model="arm")
+        rig.ok("drop", model="copy")
+        rig.ok("create", model="copy", **{"from": "arm"})
+    (folder / "state" / "lock").unlink()
+    model = Classifier(**OPTIONS)
+    model.learn_many(XS, YS)
+    model.save(folder / "model.npz")
+
+
+if __name__ == "__main__":
+    write(Path(sys.argv[1]))
