@@ -52,19 +52,20 @@ class Column:
     def is_empty(self) -> bool:
         return not self._seen
 
-    def never_repeats(self) -> bool:
-        """True of text such as timestamps and ids, from which nothing can be learned."""
-        distinct = len(set(self._seen))
-        return self.form == "category" and distinct > max(CODES_MAX, len(self._seen) / 2)
+    def seldom_repeats(self) -> bool:
+        """True of timestamps, ids and amounts, which are of no use as categories or classes."""
+        return len(set(self._seen)) > max(CODES_MAX, len(self._seen) / 2)
+
+    def has_fractions(self) -> bool:
+        return not all(number.is_integer() for number in _finite_numbers(self._seen))
 
     def kind(self) -> tuple[Kind, str]:
         """The kind of model that would predict this column, and why."""
         if self.form != "number":
             return "classifier", "holds true and false" if self.form == "boolean" else "holds text"
-        numbers = _finite_numbers(self._seen)
-        if not all(number.is_integer() for number in numbers):
+        if self.has_fractions():
             return "regressor", "holds fractions"
-        if len(numbers) > CODES_MAX:
+        if len(_finite_numbers(self._seen)) > CODES_MAX:
             return "regressor", f"holds over {CODES_MAX} different whole numbers"
         return "classifier", f"holds no more than {CODES_MAX} different whole numbers"
 
@@ -148,7 +149,9 @@ def _form(cells: Sequence[str]) -> Form | None:
         return None
     if all(cell.lower() in _BOOLEANS for cell in cells):
         return "boolean"
-    words = [c for c in cells if _number(c) is None and not _DRESSED_NUMBER.fullmatch(c)]
+    words = [cell for cell in cells if _number(cell) is None]
+    if len(set(cells)) > min(CODES_MAX, len(cells) / 2):  # A few that repeat, as 50%, are codes.
+        words = [word for word in words if not _DRESSED_NUMBER.fullmatch(word)]
     if len(words) <= _STRAY_SHARE * len(cells):
         return "number"
     numbers = _finite_numbers(cells)

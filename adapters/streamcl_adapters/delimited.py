@@ -4,7 +4,6 @@ import csv
 import os
 import select
 import stat
-import sys
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -17,6 +16,7 @@ from streamcl.errors import BadInput
 LINE_BYTES_MAX = 16 << 20  # A longer line stops the reading: the input is no table.
 ROW_LINES_MAX = 100  # A quote that stays open for longer spoils only the line that it began on.
 _CHUNK_BYTES = 1 << 16
+_STANDARD_INPUT = 0
 
 _OTHER_FORMS = {
     b"\x1f\x8b": "is compressed; unpack it, or pipe it in through zcat and name the file -",
@@ -140,7 +140,7 @@ class Rows:
 def open_rows(path: str) -> Iterator[Rows]:
     """Open a file, or standard input if `path` is "-"."""
     try:
-        file = FileIO(sys.stdin.fileno(), closefd=False) if path == "-" else FileIO(path)
+        file = FileIO(_STANDARD_INPUT, closefd=False) if path == "-" else FileIO(path)
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}") from error
     with file:

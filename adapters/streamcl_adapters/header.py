@@ -45,10 +45,7 @@ def suggestion(wanted: str, names: Sequence[str]) -> str:
     >>> suggestion("ouptut", ["S1", "OUTPUT"]), suggestion("x", ["S1", "OUTPUT"])
     ("did you mean 'OUTPUT'?", "it has 'S1', 'OUTPUT'")
     """
-    by_folded = {name.casefold(): name for name in names}
-    if nearest := get_close_matches(wanted.casefold(), by_folded, n=1):
-        return f"did you mean {brief(by_folded[nearest[0]])}?"
-    return f"it has {listed(names) or 'none'}"
+    return _nearest(wanted, names) or f"it has {listed(names) or 'none'}"
 
 
 def _advice(wanted: str, names: Sequence[str]) -> str:
@@ -57,5 +54,12 @@ def _advice(wanted: str, names: Sequence[str]) -> str:
             if separator in names[0]:
                 return f"it seems to be separated by {plural}, so save it with commas"
         return f"its first line, {brief(names[0])}, must be the names, separated by commas"
-    advice = suggestion(wanted, names)
-    return advice if advice.endswith("?") else f"{advice}, as the first line names the columns"
+    if nearest := _nearest(wanted, names):
+        return nearest
+    return f"its first line must name the columns, and has {listed([n for n in names if n])}"
+
+
+def _nearest(wanted: str, names: Sequence[str]) -> str | None:
+    by_folded = {name.casefold(): name for name in names}
+    close = get_close_matches(wanted.casefold(), by_folded, n=1)
+    return f"did you mean {brief(by_folded[close[0]])}?" if close else None

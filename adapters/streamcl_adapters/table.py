@@ -28,8 +28,9 @@ class Sample(NamedTuple):
 class Table:
     """Labelled samples from rows whose first names the columns.
 
-    Making one reads ahead, and raises BadInput if the table cannot be used as a whole. If `live`
-    is set, rows from a slow pipe are passed on as they come, rather than when a batch is full.
+    Making one reads ahead, and raises BadInput if the table cannot be used as a whole. `kind` is
+    the user's choice, and `model_kind` that of a model which exists already. If `live` is set,
+    rows from a slow pipe are passed on as they come, rather than when a batch is full.
     """
 
     def __init__(
@@ -38,6 +39,7 @@ class Table:
         targets: Sequence[str],
         *,
         kind: Kind | None = None,
+        model_kind: Kind | None = None,
         ignore: Sequence[str] = (),
         missing: Sequence[str] = (),
         live: bool = False,
@@ -58,7 +60,7 @@ class Table:
             [c for c in columns if c.name not in targets and c.name not in ignore]
         )
         self._kind_given = kind is not None
-        self.kind = self._choose_kind(kind)
+        self.kind = self._choose_kind(kind or model_kind)
         self._refuse_if_mostly_bad(map(self._read, self._first))
 
     @property
@@ -114,7 +116,7 @@ class Table:
         for column in columns:
             if not column.name:
                 self.notes.append(f"Left out column {column.index + 1}, which has no name.")
-            elif column.never_repeats():
+            elif column.form == "category" and column.seldom_repeats():
                 self.notes.append(
                     f"Left out {brief(column.name)}: like a time or an id, it seldom repeats."
                 )
@@ -131,16 +133,24 @@ class Table:
 
     def _choose_kind(self, given: Kind | None) -> Kind:
         names = listed([column.name for column in self._targets])
-        kind, why = self._targets[0].kind()
+        target = self._targets[0]
+        kind, why = target.kind()
         if len(self._targets) > 1:
             if given == "classifier":
                 raise BadInput(f"a classifier has one target, not {names}; give --target once")
             self.notes.append(f"Learning {names} as a regressor, since there are several targets.")
             return "regressor"
+        if given == "classifier" and target.has_fractions() and target.seldom_repeats():
+            raise BadInput(f"{names} holds amounts, not classes; learn it with a regressor")
+        if given is None and kind == "classifier" and target.seldom_repeats():
+            raise BadInput(
+                f"{names} has different text in most rows; check --target, or if those really "
+                "are classes, pass --kind classifier"
+            )
         if given is not None:
             self.notes.append(f"Learning {names} as a {given}.")
             return given
-        if self._targets[0].is_empty():
+        if target.is_empty():
             raise BadInput(
                 f"{names} has no value in the first {len(self._first)} rows of {self.rows.name}; "
                 "check --target, or say what comes later with --kind"
