@@ -60,7 +60,9 @@ def table(heads: Sequence[str], rows: Iterable[Sequence[object]], words: int = 1
 
 
 def show_json(report: Report, **more: object) -> None:
-    print(json.dumps({**msgspec.to_builtins(report), **more}, indent=2))
+    # msgspec writes null where JSON has no such number, and json escapes all that is not ASCII.
+    encoded = msgspec.json.encode({**msgspec.structs.asdict(report), **more})
+    print(json.dumps(json.loads(encoded), indent=2))
 
 
 def show_report(
@@ -94,11 +96,11 @@ def _text(cell: object) -> Text:
 def _figures(report: Report, overall: float | None) -> Iterator[Sequence[str]]:
     name, score = score_name(report.kind), score_format(report.kind)
     if overall is not None:
-        yield f"Overall {name}", score(overall), "On the whole file, each row before it was learned"
+        yield f"Overall {name}", score(overall), "On the whole file: predict, then learn"
     rows: list[tuple[str, Format, str]] = [
         (f"recent_{name}", score, "On the latest samples, as they were served"),
         (f"baseline_{name}", score, "What repeating the last label scores on those"),
-        (f"retained_{name}", score, "On probes: samples held back from the whole past"),
+        (f"retained_{name}", score, "On probes, held back from the whole past"),
         ("backward_transfer", signed_percent, "How past periods have fared; below 0 is worse"),
         ("forgetting", percent, f"The worst drop beyond chance; act above {FORGETTING_ALERT:.0%}"),
         ("interval_coverage", percent, "Share of targets inside their 90% interval")
@@ -113,7 +115,7 @@ def _figures(report: Report, overall: float | None) -> Iterator[Sequence[str]]:
             meaning = f"Not known: {report.reasons.get(field, 'there is too little evidence')}"
         yield field.replace("_", " ").capitalize(), formatted(value), meaning
     events = f"{report.drift_events:,} / {report.novelty_events:,}"
-    yield "Drift / novelty", events, "Events so far: the loss rose / inputs were unfamiliar"
+    yield "Drift / novelty", events, "Times the loss rose / inputs were unfamiliar"
 
 
 def _details(report: Report) -> Iterator[tuple[Sequence[str], Sequence[Sequence[object]]]]:

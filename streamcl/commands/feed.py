@@ -7,36 +7,38 @@ from streamcl_adapters.delimited import open_rows
 from streamcl_adapters.table import Sample, Table
 
 from streamcl.client import Client
-from streamcl.commands import connection as to
 from streamcl.commands.reading import File, Ignored, KindOption, MissingValues, Targets, Teaching
+from streamcl.commands.remote import Remote, with_remote
 from streamcl.commands.terminal import counted, tell
 from streamcl.errors import BadInput, brief
 
 
+@with_remote
 def feed(
+    remote: Remote,
     file: File,
     targets: Targets,
     kind: KindOption = None,
     ignore: Ignored = None,
     missing: MissingValues = None,
-    connect: to.Connect = to.DEFAULT_ENDPOINT,
-    model: to.ModelName = to.DEFAULT_MODEL,
-    key: to.Key = None,
-    server_key: to.ServerKey = None,
-    timeout: to.Timeout = to.DEFAULT_TIMEOUT_S,
 ) -> None:
     """Teach a running service from a CSV file."""
-    client_for = partial(Client, connect, model, timeout_s=timeout, key=key, server_key=server_key)
+    model = remote.model
     with open_rows(file) as rows:
-        with client_for() as client:
+        with remote.client() as client:
             existing = client.status().kind
         if kind and existing and kind != existing:
             raise BadInput(f"the model {brief(model)} is a {existing}; name another with --model")
-        kind = kind or existing
         table = Table(
-            rows, targets, kind=kind, ignore=ignore or (), missing=missing or (), live=True
+            rows,
+            targets,
+            kind=kind,
+            model_kind=existing,
+            ignore=ignore or (),
+            missing=missing or (),
+            live=True,
         )
-        with client_for(table.kind) as client:
+        with remote.client(table.kind) as client:
             teaching = Teaching(table, partial(_learn, client))
             teaching.run()
             total = client.status().samples

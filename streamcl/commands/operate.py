@@ -2,32 +2,29 @@
 
 import time
 from collections.abc import Iterable, Sequence
+from shlex import quote
 from typing import Annotated
 
 import typer
 from streamcl_adapters.header import suggestion
 
-from streamcl.client import Client, ModelInfo, SnapshotInfo
-from streamcl.commands import connection as to
+from streamcl.client import ModelInfo, SnapshotInfo
+from streamcl.commands.connection import DEFAULT_MODEL
+from streamcl.commands.remote import Remote, with_remote
 from streamcl.commands.terminal import AsJson, counted, tell
 from streamcl.errors import BadInput, brief
 from streamcl.results import Report
 
 
-def status(
-    as_json: AsJson = False,
-    connect: to.Connect = to.DEFAULT_ENDPOINT,
-    model: to.ModelName = to.DEFAULT_MODEL,
-    key: to.Key = None,
-    server_key: to.ServerKey = None,
-    timeout: to.Timeout = to.DEFAULT_TIMEOUT_S,
-) -> None:
+@with_remote
+def status(remote: Remote, as_json: AsJson = False) -> None:
     """Show how a model is doing, and what it has forgotten."""
     from streamcl.commands.display import show_json, show_report
 
-    with Client(connect, model, timeout_s=timeout, key=key, server_key=server_key) as client:
+    model = remote.model
+    with remote.client() as client:
         models = {info.name: info for info in client.models()}
-        if model != to.DEFAULT_MODEL:
+        if model != DEFAULT_MODEL:
             _require(model, models)
         report = client.status()
     frozen = model in models and models[model].frozen
@@ -39,60 +36,57 @@ def status(
         _show_models(list(models.values()))
 
 
+@with_remote
 def boundary(
+    remote: Remote,
     task: Annotated[str, typer.Argument(metavar="TASK", help="The task that begins, or resumes.")],
-    connect: to.Connect = to.DEFAULT_ENDPOINT,
-    model: to.ModelName = to.DEFAULT_MODEL,
-    key: to.Key = None,
-    server_key: to.ServerKey = None,
-    timeout: to.Timeout = to.DEFAULT_TIMEOUT_S,
 ) -> None:
     """Close a model's current task, keep a snapshot of it, and begin another."""
-    with Client(connect, model, timeout_s=timeout, key=key, server_key=server_key) as client:
+    model = remote.model
+    with remote.client() as client:
         before = client.status()
         snapshot = client.boundary(task)
     if before.task == task:
         tell(f"{brief(model)} is already on task {brief(task)}.")
-    elif snapshot is None:
-        tell(f"{brief(model)} is now on task {brief(task)}. It had no samples to close a task on.")
+        return
+    tell(f"{brief(model)} is now on task {brief(task)}.")
+    if snapshot is not None:
+        tell(f"Task {brief(before.task)} is closed, and kept as the snapshot {quote(snapshot)}")
+    elif before.samples:
+        tell(f"Task {brief(before.task)} had no samples to close on, so there is no snapshot.")
     else:
-        tell(f"{brief(model)} is now on task {brief(task)}.")
-        tell(f"Task {brief(before.task)} is closed, and kept as the snapshot {snapshot}")
+        tell("This model has learned nothing yet, so there is no snapshot.")
 
 
+@with_remote
 def rollback(
+    remote: Remote,
     snapshot: Annotated[
         str | None,
-        typer.Argument(metavar="[SNAPSHOT]", help="The one to restore. Leave it out to list them."),
+        typer.Argument(metavar="SNAPSHOT", help="The one to restore. Leave it out to list them."),
     ] = None,
-    connect: to.Connect = to.DEFAULT_ENDPOINT,
-    model: to.ModelName = to.DEFAULT_MODEL,
-    key: to.Key = None,
-    server_key: to.ServerKey = None,
-    timeout: to.Timeout = to.DEFAULT_TIMEOUT_S,
 ) -> None:
     """List a model's snapshots, or restore one in the running service."""
-    with Client(connect, model, timeout_s=timeout, key=key, server_key=server_key) as client:
+    model = remote.model
+    with remote.client() as client:
         _require(model, [info.name for info in client.models()])
         if snapshot is None:
             _show_snapshots(model, client.snapshots(), client.status())
             return
         undo = client.rollback(snapshot)
         samples = client.status().samples
-    tell(f"Restored {brief(model)} to {snapshot}, with {counted(samples, 'sample')}.")
-    tell(f"To undo this, roll back to {undo}")
+    tell(f"Restored {brief(model)} to {quote(snapshot)}, with {counted(samples, 'sample')}.")
+    tell(f"To undo this, roll back to {quote(undo)}")
 
 
+@with_remote
 def freeze(
+    remote: Remote,
     off: Annotated[bool, typer.Option("--off", help="Let the model learn again.")] = False,
-    connect: to.Connect = to.DEFAULT_ENDPOINT,
-    model: to.ModelName = to.DEFAULT_MODEL,
-    key: to.Key = None,
-    server_key: to.ServerKey = None,
-    timeout: to.Timeout = to.DEFAULT_TIMEOUT_S,
 ) -> None:
     """Pause a model's learning during a known fault. Predictions go on."""
-    with Client(connect, model, timeout_s=timeout, key=key, server_key=server_key) as client:
+    model = remote.model
+    with remote.client() as client:
         _require(model, [info.name for info in client.models()])
         client.freeze(not off)
     if off:
@@ -118,7 +112,7 @@ def _show_models(models: Sequence[ModelInfo]) -> None:
             m.kind or "-",
             m.task,
             m.problem or ("frozen" if m.frozen else "learning"),
-            m.samples,
+            f"{m.samples:,}",
         )
         for m in models
     ]
@@ -138,11 +132,13 @@ def _show_snapshots(model: str, snapshots: Sequence[SnapshotInfo], now: Report) 
     score = score_format(now.kind)
     heads = ["Snapshot", "Taken", "Why", "Task", "Samples", f"Retained {score_name(now.kind)}"]
     rows: list[Sequence[str]] = [
-        (s.name, _when(s.time), s.reason, s.task, f"{s.samples:,}", score(s.retained))
+        (quote(s.name), _when(s.time), s.reason, s.task, f"{s.samples:,}", score(s.retained))
         for s in snapshots
     ]
     rows.append(("", "now", "", now.task, f"{now.samples:,}", score(scores(now).retained)))
-    console().print(table(heads, rows, words=4))
+    listing = table(heads, rows, words=4)
+    listing.columns[0].no_wrap = True  # So that a name can be copied.
+    console().print(listing)
     tell("To restore one, add its name to this command.")
 
 

@@ -65,3 +65,15 @@ def test_freeze_pauses_learning_until_it_is_lifted(arm, command, service):
     assert arm.predict(x).ready
     command("freeze", "--off")
     assert service.ask({"op": "learn", "model": "arm", "x": x, "y": y})["samples"] == 3001
+
+
+def test_commands_use_their_keys(tmp_path, start_service):
+    server, robot = tmp_path / "server", tmp_path / "robot"
+    run("keygen", server)
+    (tmp_path / "clients").write_text(f"teach {run('keygen', robot).stdout}")
+    config = f'[security]\nkey = "{server}.key"\nclients = "{tmp_path}/clients"\n'
+    keyed = ["--connect", start_service(config=config).endpoint]
+    keyed += ["--key", f"{robot}.key", "--server-key", f"{server}.pub"]
+    run("feed", "-", "--target", "y", *keyed, stdin="x,y\n1,a\n")
+    assert "1 sample" in run("status", *keyed).stdout
+    assert "admin" in run("freeze", *keyed, status=1).stderr

@@ -1,6 +1,9 @@
 """`streamcl demo`: a real service, fed a real stream whose conditions change with no signal."""
 
+import shutil
 import signal
+import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -19,14 +22,18 @@ def demo(
 
     # SIGTERM then unwinds as Ctrl-C does, so that the service and its folder never outlive us.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    tell("Starting a service on a temporary state folder. Its very first start takes longer.")
+    tell("Starting a temporary service. The first start after an install takes longer.")
     with temporary_service() as service:
         tell(f"Dashboard: {service.url}/")
         tell(f"Metrics:   {service.url}/metrics")
         show_race(service.endpoint)
+        # Under `make demo` the environment is not active, so the command is not on PATH.
+        program = (
+            "streamcl" if shutil.which("streamcl") else Path(sys.executable).with_name("streamcl")
+        )
         if not keep:
-            tell("Run streamcl demo --keep to explore the dashboard afterwards.")
+            tell(f"Run {program} demo --keep to explore the dashboard afterwards.")
             return
         tell(f"The dashboard stays at {service.url}/ until Ctrl-C. In another terminal, try:")
-        tell(f"  streamcl status --model sgd --connect {service.endpoint}")
+        tell(f"  {program} status --model sgd --connect {service.endpoint}")
         service.wait_for_interrupt()
