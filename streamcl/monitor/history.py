@@ -7,6 +7,7 @@ import struct
 import threading
 from collections import deque
 from collections.abc import Iterable, Sequence
+from functools import cache
 from zlib import crc32
 
 from msgspec import Struct
@@ -67,17 +68,22 @@ def period_scores(points: Iterable[Point], periods: Sequence[Period]) -> list[li
 
     Periods merge as they age, so that score is the mean of its parts, weighted by their probes.
     """
-    tasks = [_checksum(period.task) for period in periods]
-    latest_first = sorted(range(len(periods)), key=lambda row: -periods[row].start)
+    latest_first = sorted(
+        ((period.start, _checksum(period.task), row) for row, period in enumerate(periods)),
+        reverse=True,
+    )
+
+    @cache
+    def row_of(task: int, start: int) -> int | None:
+        return next((row for s, t, row in latest_first if t == task and s <= start), None)
+
     columns = []
     for point in points:
         sums, weights = [0.0] * len(periods), [0] * len(periods)
         for task, start, probes, score in _PERIOD.iter_unpack(point.periods):
-            for row in latest_first:
-                if tasks[row] == task and periods[row].start <= start:
-                    sums[row] += probes * score
-                    weights[row] += probes
-                    break
+            if (row := row_of(task, start)) is not None:
+                sums[row] += probes * score
+                weights[row] += probes
         columns.append([s / w if w else None for s, w in zip(sums, weights, strict=True)])
     return columns
 

@@ -1,4 +1,6 @@
+import re
 import subprocess
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -91,3 +93,10 @@ def test_series_for_classes_are_bounded():
 @given(st.lists(st.integers(0, 11) | st.text("01'", max_size=3), unique=True))
 def test_different_labels_never_share_a_series(labels):
     assert len(set(label_texts(labels))) == len(labels)
+
+
+def test_the_manual_lists_every_metric(everything):
+    manual = (Path(__file__).parents[2] / "docs/monitoring.md").read_text()
+    names = re.findall(r"# TYPE streamcl_(\w+)", everything)
+    assert names
+    assert [name for name in names if f"`{name}`" not in manual] == []

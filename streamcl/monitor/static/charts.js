@@ -68,7 +68,8 @@ export function heatMap(model, timeline) {
   });
   return [
     html("p", { class: "legend" },
-      html("span", {}, "all kept", html("i", { class: "ramp" }), "half or more lost"),
+      html("span", {}, "all kept", html("i", { class: "ramp" }),
+        isRegressor(model) ? "error doubled, or worse" : "half or more lost"),
       html("span", { class: "hint" },
         `left: its task or samples · right: its ${isRegressor(model) ? "error" : "accuracy"}`)),
     timeline.chart(height, "The score of each period over time",
