@@ -1,20 +1,19 @@
-"""Times a scrape of 1000 models beside prometheus-client rendering as many constant series.
+"""Times a real service's scrape beside prometheus-client rendering the same series as constants.
 
-python benchmarks/scrape.py
+python -m benchmarks.scrape
 """
 
 import statistics
 import time
-from urllib.request import urlopen
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.registry import Collector
 
-from streamcl import Classifier
-from streamcl.monitor.server import Monitor
-from streamcl.monitor.view import ModelView, ServiceView
+from tests.support.service import Service
 
 MODELS = 1000
 ROUNDS = 9
@@ -25,28 +24,22 @@ class Constant(Collector):
     """The least that a collector can do: hand over series that were built beforehand."""
 
     def __init__(self, exposition):
-        self.families = list(text_string_to_metric_families(exposition.decode()))
+        self.families = list(text_string_to_metric_families(exposition))
 
     def collect(self):
         return self.families
 
 
-def fleet():
-    """Every model shows the full report of one real classifier with four classes."""
-    x = np.random.default_rng(0).normal(size=(20_000, 8))
-    model = Classifier(seed=0)
-    model.learn_many(x, x[:, :4].argmax(axis=1))
-    report, now = model.report(), time.time()
-    models = [
-        ModelView(name=f"robot{n}", report=report, last_sample_time=now, checkpoint_time=now)
-        for n in range(MODELS)
-    ]
-    return ServiceView(ready=True, models=models)
-
-
-def scrape(url):
-    with urlopen(f"{url}/metrics") as reply:
-        return reply.read()
+def populate(service):
+    """Copies of one classifier with four classes, taught for long enough to know every figure."""
+    x = np.random.default_rng(0).normal(size=(5000, 8))
+    with service.client("base") as client:
+        client.create("classifier", {"memory": 100})
+        client.learn_many(x, x[:, :4].argmax(axis=1))
+    for number in range(1, MODELS):
+        with service.client(f"robot{number}") as client:
+            client.create(copy_of="base")
+            client.status()
 
 
 def seconds(function, argument):
@@ -56,11 +49,12 @@ def seconds(function, argument):
 
 
 def main():
-    view = fleet()
-    with Monitor("127.0.0.1", 0, lambda: view) as monitor:
-        peer = Constant(scrape(monitor.url))
+    with TemporaryDirectory() as home, Service(Path(home)) as service:
+        populate(service)
+        peer = Constant(service.get("/metrics"))
         rounds = [
-            (seconds(scrape, monitor.url), seconds(generate_latest, peer)) for _ in range(ROUNDS)
+            (seconds(service.get, "/metrics"), seconds(generate_latest, peer))
+            for _ in range(ROUNDS)
         ]
     ours, theirs = map(statistics.median, zip(*rounds, strict=True))
     series = sum(len(family.samples) for family in peer.families)
