@@ -15,8 +15,8 @@ def load(path: str | os.PathLike[str], *, device: str | None = None) -> Classifi
     `device` replaces the torch device that the model was made for.
     """
     _, state = load_state(Path(path), MODEL_FORM, MODEL_VERSION)
-    kind = Regressor if state.get("kind") == "regressor" else Classifier
-    estimator = kind.__new__(kind)
+    regression = state.get("kind") == "regressor"
+    estimator = Regressor.__new__(Regressor) if regression else Classifier.__new__(Classifier)
     try:
         if device is not None:
             for each in (state, *(snapshot["state"] for snapshot in state.get("snapshots", ()))):

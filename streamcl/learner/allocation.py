@@ -56,13 +56,7 @@ def allocate(
         path=path,
         work=work,
         late=k.Late(work.answer.copy(), np.zeros(width)),
-        board=k.Board(
-            _integers(1),
-            _integers(outputs),
-            np.full(width, math.nan),
-            *(np.full((BOARD_ROWS, width), math.nan) for _ in range(4)),
-            np.zeros(BOARD_ROWS),
-        ),
+        board=_board(outputs, width),
     )
 
 
@@ -72,7 +66,7 @@ def scratch(options: Options, network: k.Network, columns: int) -> tuple[k.Pass,
     path = k.Pass(
         scaled=_floats(columns),
         embedding=_floats(embedding_size(options)),
-        count=_integers(layers),
+        listed=_integers(layers),
         rows=_integers(layers, most_inputs),
         inputs=_floats(layers, most_inputs),
         sums=_floats(layers, widest),
@@ -86,7 +80,7 @@ def scratch(options: Options, network: k.Network, columns: int) -> tuple[k.Pass,
 
 def lasting(core: k.Core, memory_rows: int) -> Iterator[tuple[str, NDArray[Any]]]:
     """Views of the arrays that are learned, other than the posterior, by name."""
-    memory = k.Samples(*(array[:memory_rows] for array in core.memory.samples))
+    memory = k.Samples._make(array[:memory_rows] for array in core.memory.samples)
     parts: dict[str, Any] = {"inputs": core.inputs, "targets": core.targets, "memory": memory}
     parts |= {"correction": core.correction, "latest": core.latest, "board": core.board}
     for part, arrays in parts.items():
@@ -130,9 +124,15 @@ def _samples(rows: int, columns: int, width: int) -> k.Samples:
     return k.Samples(np.zeros((rows, columns)), np.zeros((rows, width)), *numbers)
 
 
+def _board(outputs: int, width: int) -> k.Board:
+    served, baseline, truth, claim = np.full((4, BOARD_ROWS, width), math.nan)
+    counts, last = (_integers(1), _integers(outputs)), np.full(width, math.nan)
+    return k.Board(*counts, last, served, baseline, truth, claim, np.zeros(BOARD_ROWS))
+
+
 def _correction(slots: int, columns: int, outputs: int, recent: int) -> k.Correction:
     return k.Correction(
-        count=_integers(slots),
+        samples=_integers(slots),
         inputs=_floats(slots, columns, recent),
         errors=_floats(slots, outputs, recent),
         live=_floats(slots, recent),

@@ -33,7 +33,7 @@ def add_slot(learner: Learner, like: int) -> None:
     inputs = learner.core.inputs
     for array in inputs:
         array[-1] = array[like]
-    inputs.count[-1] = np.minimum(inputs.count[-1], INHERITED_SAMPLES)
+    inputs.samples[-1] = np.minimum(inputs.samples[-1], INHERITED_SAMPLES)
 
 
 def free_capacity(posterior: Posterior) -> float | None:

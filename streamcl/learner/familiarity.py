@@ -17,7 +17,7 @@ def pooled(core: Core) -> tuple[Doubles, Doubles]:
     inputs = core.inputs
     mean, inverse = inputs.mean[0], inputs.inverse[0]
     if len(inputs.mean) > 1:
-        shares = inputs.count / np.maximum(inputs.count.sum(axis=0), 1)
+        shares = inputs.samples / np.maximum(inputs.samples.sum(axis=0), 1)
         mean = (shares * inputs.mean).sum(axis=0)
         spread = np.sqrt((shares * (inputs.variance + (inputs.mean - mean) ** 2)).sum(axis=0))
         inverse = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-9 * abs(mean))
@@ -42,7 +42,7 @@ def suspect_columns(core: Core, slot: int, x: Doubles) -> Integers:
     inputs = core.inputs
     with np.errstate(over="ignore"):
         distance = abs(x.clip(-LARGEST, LARGEST) - inputs.mean[slot]) * inputs.inverse[slot]
-    settled = (inputs.count[slot] >= SUSPECT_SAMPLES_MIN) & (core.layout.first_row >= 0)
+    settled = (inputs.samples[slot] >= SUSPECT_SAMPLES_MIN) & (core.layout.first_row >= 0)
     return np.flatnonzero(settled & (distance > SUSPECT_DISTANCE))
 
 

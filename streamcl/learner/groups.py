@@ -41,7 +41,7 @@ def with_rehearsal(core: Core, rows: Rows, occasion: int) -> Rows:
         return rows
     picks = np.random.default_rng([core.rule.seed, occasion, count]).choice(held, count)
     old = past.slot[picks], past.x[picks], past.y[picks]
-    return Rows(*(np.concatenate(pair) for pair in zip(rows, old, strict=True)))
+    return Rows._make(np.concatenate(pair) for pair in zip(rows, old, strict=True))
 
 
 def grouped(core: Core, reference: Core, rows: Rows, fresh: int, width: int) -> list[Group]:

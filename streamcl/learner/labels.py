@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
@@ -61,7 +61,7 @@ def _label(y: Any) -> Label:
         return checked_name(y, "label")
     if isinstance(y, bool | np.bool_):
         return bool(y)
-    if isinstance(y, Integral) or (isinstance(y, Real) and math.isfinite(y) and y == int(y)):
+    if isinstance(y, int | np.integer) or (isinstance(y, float | np.floating) and y.is_integer()):
         if -(2**63) <= int(y) < 2**63:
             return int(y)
         raise BadSample(f"label {brief(y)} does not fit 64 bits; send it as a string")
@@ -136,4 +136,4 @@ class Targets:
 def form_of(y: object) -> Form:
     if isinstance(y, Mapping) or hasattr(y, "items"):
         return "mapping"
-    return "list" if isinstance(y, list | tuple) or getattr(y, "ndim", 0) else "number"
+    return "list" if isinstance(y, list | tuple) or getattr(y, "ndim", 0) > 0 else "number"

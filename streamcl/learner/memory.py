@@ -61,4 +61,5 @@ def _luck(born: Integers, seed: int) -> Doubles:
     """A number in (0, 1] for each sample, which looks random and never changes."""
     mixed = (born.astype(np.uint64) + np.uint64(seed + 1)) * np.uint64(0x9E3779B97F4A7C15)
     mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
-    return ((mixed >> np.uint64(11)).view(np.int64) + 1) / 2.0**53
+    luck: Doubles = ((mixed >> np.uint64(11)).view(np.int64) + 1) / 2.0**53
+    return luck

@@ -55,8 +55,8 @@ def _mend_columns(scaler: Scaler, at: tuple[int, Integers], values: Doubles) -> 
     moved = _medians(abs(values - scaler.mean[at][:, None]))[:, 0] > CLIP * spread
     # An inflated column starts again from these samples. One whose level has moved for good counts
     # them in full, as Welford's update would have.
-    scaler.count[at] = np.where(inflated, count, scaler.count[at])
-    share = np.minimum(1, count / np.maximum(scaler.count[at], 1)) * (inflated | moved)
+    scaler.samples[at] = np.where(inflated, count, scaler.samples[at])
+    share = np.minimum(1, count / np.maximum(scaler.samples[at], 1)) * (inflated | moved)
     jump = mean - scaler.mean[at]
     mean = scaler.mean[at] = np.where(share == 1, mean, scaler.mean[at] + share * jump)
     variance = scaler.variance[at] = (1 - share) * (

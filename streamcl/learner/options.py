@@ -37,7 +37,7 @@ class Settings:
     device: Annotated[str, Meta(max_length=64)] = "cpu"
 
     rate: Positive | None = None
-    gain: NotNegative = 10.0
+    gain: NotNegative | None = None
     horizon: Annotated[int, Meta(ge=1, le=2**53)] = 100_000
     pull: Annotated[float, Meta(ge=0, le=1)] = 5e-5
     smoothing: Annotated[float, Meta(ge=0, lt=1)] | None = None
@@ -64,7 +64,8 @@ class Settings:
 
 _TYPES = get_type_hints(Settings, include_extras=True)
 _HIDDEN = {"mlp": (64, 64), "conv": (100,), "resnet18": ()}
-_RATES = {"reg": 0.1, "bayes": 0.1, "sgd": 0.01, "bbb": 0.001, "bbb-reg": 0.01}
+_RATES = {"reg": 0.1, "bayes": 0.03, "sgd": 0.01, "bbb": 0.001, "bbb-reg": 0.01}
+_GAINS = {"reg": 10.0, "bayes": 0.25}
 _SAMPLING = {"bbb": "activations", "bbb-reg": "weights"}
 
 
@@ -78,6 +79,7 @@ class Options(Settings):
 
     hidden: tuple[int, ...] = ()
     rate: float = 0.0
+    gain: float = 0.0
     smoothing: float = 0.0
     knots: int = 0
     batch_size: int = 1
@@ -131,6 +133,7 @@ def _dependent_defaults(settings: Settings) -> dict[str, object]:
     return {
         "hidden": _HIDDEN[settings.network],
         "rate": _RATES[settings.rule],
+        "gain": _GAINS.get(settings.rule, 0.0),
         "smoothing": 0.05 if settings.memory and not variational else 0.0,
         "knots": 24 if dense and settings.scale and not variational else 0,
         "batch_size": 1 if compiled else 16,

@@ -65,7 +65,7 @@ def _arrays(learner: Learner, memory_rows: int) -> dict[str, NDArray[Any]]:
 
 def _check_indices(learner: Learner, core: Core) -> None:
     order, (first, last) = core.memory.order, core.memory.span
-    counters = np.concatenate([core.learned, core.board.count, core.correction.count])
+    counters = np.concatenate([core.learned, core.board.samples, core.correction.samples])
     sound = (
         (np.sort(order) == np.arange(len(order))).all()
         and 0 <= first <= last <= len(order)

@@ -39,7 +39,7 @@ def report_on(learner: Learner, tasks: Tasks, probes: Probes, shifts: Shifts) ->
     }
     return Report(
         kind="regressor" if core.rule.regression else "classifier",
-        samples=int(core.board.count[0]),
+        samples=int(core.board.samples[0]),
         reasons={name: why for name, why in reasons.items() if figures.get(name) is None},
         task=tasks.names[tasks.current],
         sigma=_sigmas(learner, learner.slot_of(tasks.current)),

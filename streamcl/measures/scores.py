@@ -26,8 +26,9 @@ def errors_on(learner: Learner, task: int, xs: Doubles, ys: Doubles) -> Doubles:
     xs = widened(xs, len(learner.features.names))
     values = learner.values(learner.slot_of(task), xs, corrected=False)
     if learner.core.rule.regression:
-        return abs(values - widened(ys, values.shape[1]).clip(-LARGEST, LARGEST))
-    return (values.argmax(axis=1)[:, None] != ys).astype(float)
+        values -= widened(ys, values.shape[1]).clip(-LARGEST, LARGEST)
+        return abs(values)
+    return np.where(values.argmax(axis=1)[:, None] == ys, 0.0, 1.0)
 
 
 def losses(learner: Learner, task: int, errors: Doubles) -> Doubles:

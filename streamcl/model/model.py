@@ -33,7 +33,7 @@ SNAPSHOTS_MAX = 4  # Likewise.
 EPOCHS_MAX = 10_000
 AUTO_TASK_SAMPLES_MIN = 1000  # A detected shift makes no boundary sooner than this after the last.
 CAPACITY_LOW = 0.05
-_LABELS = {"classifier": Classes, "regressor": Targets}
+_LABELS: dict[str, type[Classes | Targets]] = {"classifier": Classes, "regressor": Targets}
 
 
 class Model:

@@ -35,7 +35,7 @@ class Teaching:
 
     def __post_init__(self) -> None:
         learner = self.learner
-        self.samples = int(learner.core.board.count[0])
+        self.samples = int(learner.core.board.samples[0])
         self._lottery = Lottery(learner.options)
         self._blank_label()
         arguments = learner.reference, 0, 0, self._ys, self._ys, True, False

@@ -47,7 +47,7 @@ class Layout(NamedTuple):
 class Scaler(NamedTuple):
     """Running statistics. Each is [S, D] for inputs and [S, C] for targets."""
 
-    count: Doubles
+    samples: Doubles
     mean: Doubles
     variance: Doubles
     inverse: Doubles  # 1 / standard deviation, and 0 for a constant.
@@ -73,7 +73,7 @@ class Pass(NamedTuple):
 
     scaled: Floats  # [D]
     embedding: Floats  # What the convolutions made of `scaled`.
-    count: Integers  # [layers]
+    listed: Integers  # [layers]
     rows: Integers  # [layers, most inputs]
     inputs: Floats  # [layers, most inputs]
     sums: Floats  # [layers, widest] Before FiLM and ReLU; the last row holds the outputs.
@@ -85,7 +85,7 @@ class Pass(NamedTuple):
 class Correction(NamedTuple):
     """The short-term correction, and the intervals' calibration."""
 
-    count: Integers  # [S]
+    samples: Integers  # [S]
     inputs: Floats  # [S, D, RECENT]
     errors: Floats  # [S, C, RECENT]
     live: Floats  # [S, RECENT] 1 where a sample is held.
@@ -132,7 +132,7 @@ class Late(NamedTuple):
 class Board(NamedTuple):
     """A ring of what was served and what proved true. For a class, values are its number."""
 
-    count: Integers  # [1]
+    samples: Integers  # [1]
     taught: Integers  # [C] Samples of each class or target, ever.
     last: Doubles  # [T] The latest label.
     served: Doubles  # [rows, T] NaN where there was no answer.

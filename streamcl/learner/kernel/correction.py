@@ -65,7 +65,7 @@ def weigh_recent(
 ) -> None:
     """Fill `work.weights` with each kernel's weight for each recent sample."""
     zero, inputs = wide(), recent.inputs[slot]
-    shift = RECENT - 1 - (recent.count[slot] - 1) % RECENT
+    shift = RECENT - 1 - (recent.samples[slot] - 1) % RECENT
     for first in range(0, RECENT, WIDE):
         distance = zero
         for column in range(len(path.scaled)):
@@ -103,8 +103,8 @@ def average_errors(recent: Correction, slot: int, work: Work) -> None:
 @inner
 def note_errors(recent: Correction, slot: int, path: Pass) -> None:
     """Put the sample on `path`, with the network's errors on it, in place of the oldest."""
-    at = recent.count[slot] % RECENT
-    recent.count[slot] += 1
+    at = recent.samples[slot] % RECENT
+    recent.samples[slot] += 1
     recent.live[slot, at] = 1.0
     for column in range(len(path.scaled)):
         recent.inputs[slot, column, at] = path.scaled[column]

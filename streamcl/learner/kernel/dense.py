@@ -39,12 +39,12 @@ def _sum_units(zero: Vector, net: Network, path: Pass, slot: int, layer: int, un
     rows, inputs = path.rows[layer], path.inputs[layer]
     sums = zero
     if net.last_owner[slot] != FREE and layer + 1 < len(net.stride):
-        for i in range(path.count[layer]):
+        for i in range(path.listed[layer]):
             at = first + rows[i] * stride
             weights = masked(load(zero, net.mu, at), net.owner, at, net.last_owner[slot])
             sums = fma(splat(zero, inputs[i]), weights, sums)
     else:
-        for i in range(path.count[layer]):
+        for i in range(path.listed[layer]):
             sums = fma(splat(zero, inputs[i]), load(zero, net.mu, first + rows[i] * stride), sums)
     store(sums, path.sums[layer], unit)
 
@@ -69,7 +69,7 @@ def forward(net: Network, path: Pass, slot: int) -> None:
                 value = value * net.mu[film + unit] + net.mu[film + stride + unit]
             rows[count], inputs[count] = unit + 1, value
             count += value > 0
-        path.count[layer + 1] = count
+        path.listed[layer + 1] = count
 
 
 @inner
@@ -81,7 +81,7 @@ def backward(net: Network, path: Pass, slot: int) -> None:
         above, below = path.deltas[layer], path.deltas[layer - 1]
         for unit in range(0, width, NARROW):
             store(zero, below, unit)
-        for i in range(1, path.count[layer]):
+        for i in range(1, path.listed[layer]):
             row, sums = path.rows[layer, i], zero
             for unit in range(0, stride, NARROW):
                 weights = load(zero, net.mu, first + row * stride + unit)
@@ -130,7 +130,7 @@ def _sweep_units(
     first, stride = net.weights_at[slot, layer] + unit, net.stride[layer]
     rows, inputs = path.rows[layer], path.inputs[layer]
     deltas, drop = load(amount, path.deltas[layer], unit), splat(amount, 0.0)
-    for i in range(path.count[layer]):
+    for i in range(path.listed[layer]):
         grad = deltas * splat(amount, inputs[i])
         drop = _apply(job, net, first + rows[i] * stride, grad, amount, squared, drop)
     if net.film_at[slot, layer] >= 0:
@@ -178,7 +178,7 @@ def _square_length(net: Network, path: Pass, slot: int) -> float:
             for row in range(2 if net.film_at[slot, layer] >= 0 else 0):
                 grad = load(zero, path.film_grads[layer, row], unit)
                 films = fma(grad, grad, films)
-        for i in range(path.count[layer]):
+        for i in range(path.listed[layer]):
             inputs += path.inputs[layer, i] ** 2
         length += inputs * total(deltas) + total(films)
     return length

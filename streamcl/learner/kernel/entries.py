@@ -75,8 +75,8 @@ def encode_rows(core: Core, slot: int, xs: Doubles, inputs: Floats) -> None:
     core.work.slot[0] = -1
     for i in range(len(xs)):
         encode(core.layout, core.inputs, core.rule.scale, slot, xs[i], path)
-        for listed in range(1, path.count[0]):
-            inputs[i, path.rows[0, listed] - 1] = path.inputs[0, listed]
+        for place in range(1, path.listed[0]):
+            inputs[i, path.rows[0, place] - 1] = path.inputs[0, place]
 
 
 @entry

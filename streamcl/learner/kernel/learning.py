@@ -35,7 +35,7 @@ def _use_embedding(path: Pass) -> None:
     for unit in range(len(path.embedding)):
         path.rows[0, count], path.inputs[0, count] = unit + 1, path.embedding[unit]
         count += path.embedding[unit] != 0
-    path.count[0] = count
+    path.listed[0] = count
 
 
 @inner
@@ -60,7 +60,7 @@ def forecast(core: Core, slot: int, x: Doubles) -> None:
     run_network(core, slot, x)
     if core.rule.corrects:
         columns = 0
-        for count in core.inputs.count[slot]:
+        for count in core.inputs.samples[slot]:
             columns += count > 0
         weigh_recent(core.correction, core.layout, columns, slot, core.path, work)
         average_errors(core.correction, slot, work)

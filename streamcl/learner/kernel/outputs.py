@@ -130,7 +130,7 @@ def calibrate_intervals(
             largest = 2 * TARGET_CLIP / targets.inverse[slot, output]
             error = bounded(error, largest)
             recent.miss[slot, output] = min(recent.miss[slot, output], largest)
-        share = 1 / min(max(targets.count[slot, output], 1), MISS_HORIZON)
+        share = 1 / min(max(targets.samples[slot, output], 1), MISS_HORIZON)
         recent.miss[slot, output] += share * (abs(error) - recent.miss[slot, output])
         if error != 0:
             errors[output] = error / max(abs(error), recent.miss[slot, output])

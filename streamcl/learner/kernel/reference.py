@@ -25,7 +25,7 @@ from streamcl.learner.kernel.arrays import Bytes, Core
 from streamcl.learner.kernel.jit import entry
 
 
-class _ReferenceType(types.Type):
+class _ReferenceType(types.Type):  # type: ignore[misc]
     def __init__(self, target: Any) -> None:
         self.target = target
         super().__init__(name=f"&{target.instance_class.__name__}")
@@ -37,20 +37,20 @@ class _ReferenceType(types.Type):
 
 
 @register_model(_ReferenceType)
-class _ReferenceModel(models.PrimitiveModel):
+class _ReferenceModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: _ReferenceType) -> None:
         super().__init__(manager, kind, manager[kind.target].get_value_type().as_pointer())
 
 
 @infer_getattr
-class _Fields(AttributeTemplate):
+class _Fields(AttributeTemplate):  # type: ignore[misc]
     key = _ReferenceType
 
     def generic_resolve(self, kind: _ReferenceType, name: str) -> Any:
         return kind.field(name) if name in kind.target.fields else None
 
 
-@lower_getattr_generic(_ReferenceType)
+@lower_getattr_generic(_ReferenceType)  # type: ignore[untyped-decorator]
 def _read_field(context: Any, builder: Any, kind: _ReferenceType, address: Any, name: str) -> Any:
     field = cgutils.gep_inbounds(builder, address, 0, kind.target.fields.index(name))
     if isinstance(kind.field(name), _ReferenceType):
@@ -60,7 +60,7 @@ def _read_field(context: Any, builder: Any, kind: _ReferenceType, address: Any, 
     return value
 
 
-@unbox(_ReferenceType)
+@unbox(_ReferenceType)  # type: ignore[untyped-decorator]
 def _address_of(kind: _ReferenceType, reference: Any, c: Any) -> Any:
     number = c.pyapi.object_getattr_string(reference, "address")
     address = c.builder.bitcast(c.pyapi.long_as_voidptr(number), c.context.get_value_type(kind))
@@ -68,7 +68,7 @@ def _address_of(kind: _ReferenceType, reference: Any, c: Any) -> Any:
     return NativeValue(address)
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def _store(typing: Any, core: Any, space: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         assert context.get_abi_sizeof(values[0].type) <= _Reference.BYTES

@@ -52,8 +52,8 @@ def update_scaler(scaler: Scaler, slot: int, values: Doubles) -> None:
         if math.isnan(values[column]):
             continue
         value = bounded(values[column], LARGEST)
-        count = min(scaler.count[slot, column] + 1, HORIZON)
-        scaler.count[slot, column] = count
+        count = min(scaler.samples[slot, column] + 1, HORIZON)
+        scaler.samples[slot, column] = count
         scaler.changes[slot, column] += value != scaler.last[slot, column]
         scaler.last[slot, column] = value
         deviation = value - scaler.mean[slot, column]
@@ -102,7 +102,7 @@ def encode(layout: Layout, scaler: Scaler, scale: bool, slot: int, x: Doubles, p
     for column in range(len(x)):
         row, value = layout.first_row[column], x[column]
         path.scaled[column] = 0.0
-        if scaler.count[slot, column] == 0:
+        if scaler.samples[slot, column] == 0:
             continue
         if row < 0:
             if not math.isnan(value):
@@ -125,4 +125,4 @@ def encode(layout: Layout, scaler: Scaler, scale: bool, slot: int, x: Doubles, p
             rows[count], inputs[count] = row + 1 + below, 1 + below - place
             rows[count + 1], inputs[count + 1] = row + 2 + below, place - below
             count += 2
-    path.count[0] = count
+    path.listed[0] = count

@@ -17,8 +17,8 @@ def record(core: Core, slot: int, y: Doubles, served: Doubles, baseline: Doubles
     The loss is the log loss, or the mean absolute error in the targets' standard deviations.
     """
     board = core.board
-    at = board.count[0] % len(board.loss)
-    board.count[0] += 1
+    at = board.samples[0] % len(board.loss)
+    board.samples[0] += 1
     if core.rule.regression:
         loss, scored = 0.0, 0
         for target in range(len(y)):

@@ -21,7 +21,7 @@ _Typed = tuple[Any, Callable[..., Any]]
 _I32 = ir.IntType(32)
 
 
-class _VectorType(types.Type):
+class _VectorType(types.Type):  # type: ignore[misc]
     def __init__(self, lanes: int) -> None:
         self.lanes = lanes
         self.llvm = ir.VectorType(ir.FloatType(), lanes)
@@ -29,7 +29,7 @@ class _VectorType(types.Type):
 
 
 @register_model(_VectorType)
-class _VectorModel(models.PrimitiveModel):
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, vector: _VectorType) -> None:
         super().__init__(manager, vector, vector.llvm)
 
@@ -95,7 +95,9 @@ def splat(typing: Any, like: Any, number: Any) -> _Typed:
 @_operation
 def load(typing: Any, like: Any, array: Any, at: Any) -> _Typed:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, array, *values[1:], like.lanes), align=4)
+        return builder.load(
+            _address(context, builder, array, values[1], values[2], like.lanes), align=4
+        )
 
     return like(like, array, types.intp), emit
 
@@ -103,7 +105,9 @@ def load(typing: Any, like: Any, array: Any, at: Any) -> _Typed:
 @_operation
 def store(typing: Any, vector: Any, array: Any, at: Any) -> _Typed:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[0], _address(context, builder, array, *values[1:], vector.lanes), 4)
+        builder.store(
+            values[0], _address(context, builder, array, values[1], values[2], vector.lanes), 4
+        )
 
     return types.void(vector, array, types.intp), emit
 
@@ -114,7 +118,7 @@ def masked(typing: Any, vector: Any, owners: Any, at: Any, last: Any) -> _Typed:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         found = builder.load(
-            _address(context, builder, owners, *values[1:3], vector.lanes), align=1
+            _address(context, builder, owners, values[1], values[2], vector.lanes), align=1
         )
         keep = builder.icmp_unsigned("<=", found, _repeated(builder, values[3], vector.lanes))
         return builder.select(keep, values[0], ir.Constant(vector.llvm, None))
