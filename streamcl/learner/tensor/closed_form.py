@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from streamcl.learner.tensor.layers import Step, Tap
+from streamcl.learner.tensor.layers import Step, Tap, overflowed
 
 
 def closed_form_step(
@@ -19,8 +19,8 @@ def closed_form_step(
     taps = [] if options.rule == "sgd" else [(tap, fresh) for tap, fresh in taps if fresh]
     found = torch.autograd.grad(loss, [*step.mu.values(), *(tap.outputs for tap, _ in taps)])
     grads = dict(zip(step.mu, found, strict=False))
-    if not sum(float(grad.square().sum()) for grad in grads.values()) < 1e30:
-        return  # Unscaled inputs can overflow float32; such a batch teaches nothing.
+    if overflowed(grads.values()):
+        return
     with torch.no_grad():
         for (tap, fresh), deltas in zip(taps, found[len(grads) :], strict=True):
             is_film = weights.blocks[tap.name].role == "film"

@@ -1,4 +1,8 @@
-"""How far the posterior is from the prior."""
+"""The gradient of the posterior's KL to the prior.
+
+Learning never needs the KL's value, and these closed forms visit each weight far less often than
+autograd would.
+"""
 
 import math
 
@@ -7,57 +11,54 @@ from torch import Tensor
 
 from streamcl.learner.tensor.layers import Step
 
-HALF_LOG_TWO_PI = math.log(2 * math.pi) / 2
+LOG_ODDS_MIN = -50.0  # Lower odds change nothing, and would make slow denormal numbers.
 
 
-def gaussian_kl(mu: Tensor, sigma: Tensor, prior_mu: Tensor, prior_sigma: Tensor) -> Tensor:
-    """KL(N(mu, sigma^2) || N(prior_mu, prior_sigma^2)), for each weight."""
-    ratio = sigma / prior_sigma
-    return (ratio.square() + ((mu - prior_mu) / prior_sigma).square() - 1) / 2 - ratio.log()
+def mixture_precision(w: Tensor, mix: float, sigmas: tuple[float, float]) -> Tensor:
+    """-(d/dw log p(w)) / w, for p = mix * N(0, sigmas[0]^2) + (1 - mix) * N(0, sigmas[1]^2).
+
+    That is the two precisions, each weighed by the chance that `w` came from its Gaussian.
+    """
+    first, second = (sigma**-2 for sigma in sigmas)
+    log_odds = w.square().mul_((first - second) / 2)
+    log_odds.add_(math.log((1 - mix) * sigmas[0] / (mix * sigmas[1]))).clamp_(min=LOG_ODDS_MIN)
+    return log_odds.sigmoid_().mul_(second - first).add_(first)
 
 
-def log_gaussian(w: Tensor, mu: Tensor | float, sigma: Tensor) -> Tensor:
-    return -((w - mu) / sigma).square() / 2 - sigma.log() - HALF_LOG_TWO_PI
+def kl_gradients(step: Step, name: str) -> tuple[Tensor, Tensor]:
+    """dKL/dmu and dKL/dsigma for a block. Its prior is VCL's where a boundary has set one.
 
+    "bbb" with a Gaussian prior N(m, s^2) has the exact KL:
 
-def log_scale_mixture(w: Tensor, mix: float, sigmas: tuple[float, float]) -> Tensor:
-    """log(mix * N(w | 0, sigmas[0]^2) + (1 - mix) * N(w | 0, sigmas[1]^2)): Algorithm 1, line 6."""
-    first, second = (log_gaussian(w, 0.0, w.new_tensor(sigma)) for sigma in sigmas)
-    if mix == 1:
-        return first
-    return torch.logaddexp(first + math.log(mix), second + math.log1p(-mix))
+        dKL/dmu = (mu - m) / s^2            dKL/dsigma = sigma / s^2 - 1 / sigma
 
+    Otherwise it is Algorithm 1's estimate l1 - l2, at the draw w = mu + sigma * epsilon:
 
-def divergence(step: Step, name: str) -> Tensor:
-    """A block's KL to its prior, which is VCL's where a boundary has set one.
-
-    It is in closed form for a Gaussian prior under "bbb". Otherwise it is Algorithm 1's estimate
-    from the sampled weights, l1 - l2.
+        dKL/dmu = -d/dw log p(w)            dKL/dsigma = epsilon * dKL/dmu - 1 / sigma
     """
     options, weights = step.options, step.weights
     mu, sigma = step.mean(name), step.spread(name)
-    free = sigma > 0 if weights.has("owner") else None
-    if free is not None:
-        sigma = torch.where(free, sigma, 1)
 
-    def to_gaussian(prior_mu: Tensor, prior_sigma: Tensor) -> Tensor:
+    def to_gaussian(mean: Tensor | float, precision: Tensor | float) -> tuple[Tensor, Tensor]:
         if options.rule == "bbb":
-            return gaussian_kl(mu, sigma, prior_mu, prior_sigma)
-        w = step.draw(name)
-        return log_gaussian(w, mu, sigma) - log_gaussian(w, prior_mu, prior_sigma)
+            return (mu - mean).mul_(precision), sigma * precision
+        slope = (step.draw(name) - mean).mul_(precision)
+        return slope, slope * step.epsilon[name]
 
-    def to_first_prior() -> Tensor:
+    def to_first_prior() -> tuple[Tensor, Tensor]:
         if options.prior_mix == 1:
-            return to_gaussian(mu.new_zeros(()), mu.new_tensor(options.prior_sigmas[0]))
+            return to_gaussian(0.0, options.prior_sigmas[0] ** -2)
         w = step.draw(name)
-        prior = log_scale_mixture(w, options.prior_mix, options.prior_sigmas)
-        return log_gaussian(w, mu, sigma) - prior
+        slope = mixture_precision(w, options.prior_mix, options.prior_sigmas).mul_(w)
+        return slope, slope * step.epsilon[name]
 
-    if not weights.has("prior") or not weights.view("prior", name).any():
-        each = to_first_prior()
-    elif (prior := weights.view("prior", name)).all():
-        each = to_gaussian(weights.view("anchor", name), options.sigma0 * prior)
+    prior = weights.running_prior(name)
+    if prior is None:
+        by_mu, by_sigma = to_first_prior()
     else:
-        later = to_gaussian(weights.view("anchor", name), options.sigma0 * prior + (prior == 0))
-        each = torch.where(prior > 0, later, to_first_prior())
-    return each.sum() if free is None else each[free].sum()
+        by_mu, by_sigma = to_gaussian(weights.view("anchor", name), prior.precision)
+        if prior.unset is not None:
+            first_mu, first_sigma = to_first_prior()
+            by_mu = torch.where(prior.unset, first_mu, by_mu)
+            by_sigma = torch.where(prior.unset, first_sigma, by_sigma)
+    return by_mu, by_sigma.sub_(sigma.reciprocal().nan_to_num_(posinf=0))  # Frozen: sigma is 0.

@@ -1,5 +1,6 @@
 """Bayesian dense and convolutional layers, and FiLM."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from streamcl.learner.options import Options
 from streamcl.learner.tensor.weights import Weights
 
 VARIANCE_FLOOR = 1e-16  # The square root has no gradient at 0.
+SQUARE_LENGTH_MAX = 1e30
 
 
 class Tap(NamedTuple):
@@ -33,10 +35,10 @@ class Step:
     weights: Weights
     random: torch.Generator
     mu: dict[str, Tensor] = field(default_factory=dict)
-    rho: dict[str, Tensor] = field(default_factory=dict)
     sigma: dict[str, Tensor] = field(default_factory=dict)
+    epsilon: dict[str, Tensor] = field(default_factory=dict)
     drawn: dict[str, Tensor] = field(default_factory=dict)
-    """Sampled weights. Clear this for another draw."""
+    """Sampled weights, made from `epsilon`. Clear this for another draw."""
 
     def mean(self, name: str) -> Tensor:
         if name not in self.mu:
@@ -44,32 +46,33 @@ class Step:
         return self.mu[name]
 
     def spread(self, name: str) -> Tensor:
-        """The standard deviations: log(1 + exp(rho)) under the variational rules; 0 if frozen."""
+        """The standard deviations, which are 0 for frozen weights."""
         if name not in self.sigma:
-            share = self.weights.view("sigma", name)
-            if self.options.variational:
-                self.rho[name] = self.weights.view("rho", name).detach().requires_grad_()
-                self.sigma[name] = functional.softplus(self.rho[name])
-                if self.weights.has("owner"):
-                    self.sigma[name] = self.sigma[name] * (share > 0)
-            else:
-                self.sigma[name] = self.options.sigma0 * share
+            sigma = self.options.sigma0 * self.weights.view("sigma", name)
+            self.sigma[name] = sigma.requires_grad_(self.options.variational)
         return self.sigma[name]
 
     def draw(self, name: str) -> Tensor:
         """w = mu + sigma * epsilon (Algorithm 1, line 3)."""
         if name not in self.drawn:
-            self.drawn[name] = self.mean(name) + self.spread(name) * self.noise(self.mean(name))
+            epsilon = self.epsilon[name] = self.noise(self.mean(name))
+            self.drawn[name] = self.mean(name) + self.spread(name) * epsilon
         return self.drawn[name]
 
     def noise(self, like: Tensor) -> Tensor:
         return torch.randn(like.shape, generator=self.random, dtype=like.dtype, device=like.device)
 
 
+def overflowed(grads: Iterable[Tensor]) -> bool:
+    """Unscaled inputs can overflow float32; such a batch teaches nothing."""
+    flat = (grad.reshape(-1) for grad in grads)
+    return not sum(grad @ grad for grad in flat) < SQUARE_LENGTH_MAX
+
+
 def affine(inputs: Tensor, matrix: Tensor, convolution: Convolution | None) -> Tensor:
     """Apply a block, whose row 0 is the bias."""
     if convolution is None:
-        return torch.addmm(matrix[0], inputs, matrix[1:])
+        return functional.pad(inputs, (1, 0), value=1) @ matrix
     size = convolution.size
     filters = matrix[1:].T.reshape(convolution.outputs, convolution.inputs, size, size)
     return functional.conv2d(inputs, filters, matrix[0], convolution.stride, size // 2)

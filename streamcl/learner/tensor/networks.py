@@ -2,6 +2,7 @@
 
 import math
 
+import torch
 from torch import Tensor
 from torch.nn import functional
 
@@ -27,10 +28,13 @@ def embedding_of(options: Options, layers: Layers, inputs: Tensor) -> Tensor:
         maps = inputs.view(-1, image.height, image.width, image.channels).permute(0, 3, 1, 2)
     else:
         maps = inputs.view(-1, image.channels, image.height, image.width)
+    # With channels last, torch 2.13 corrupts the heap in a narrow 1 x 1 convolution's gradient.
+    maps = maps.contiguous()
     if options.network == "resnet18":
         return _resnet({layer.name: layer for layer in convolutions(options)}, layers, maps)
     for layer in convolutions(options):
         maps = layers.film(layer.name, layers.apply(layer.name, maps, layer))
+        maps = maps.contiguous(memory_format=torch.channels_last)  # Pooling is vectorised then.
         maps = functional.max_pool2d(maps, 2).relu()
     return maps.flatten(1)
 
