@@ -1,6 +1,7 @@
 """The client: a method for each request."""
 
 import math
+import weakref
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -47,8 +48,9 @@ class Client:
             if not isinstance(value, int | float) or not 0 < value < math.inf:
                 raise BadOption(f"{name} is {brief(value)}; it must be a finite number above 0")
         self._kind = kind
-        self._link = Link(endpoint, key, server_key)
-        self._open: Courier | None = Courier(self._link, Window(window, producer), model, timeout_s)
+        link = Link(endpoint, key, server_key)
+        self._courier = Courier(link, Window(window, producer), model, timeout_s)
+        weakref.finalize(self, self._courier.close_unattended)
 
     def __enter__(self) -> Self:
         return self
@@ -57,7 +59,7 @@ class Client:
         if failure is None:
             self.close()
         elif issubclass(failure, TimeoutError):  # A second wait would only double the first.
-            self._hang_up()
+            self._courier.hang_up()
         else:
             try:
                 self.close()
@@ -171,30 +173,15 @@ class Client:
 
     def close(self) -> None:
         """Flush, and disconnect even if that raises."""
-        try:
-            if self._open is not None:
-                self.flush()
-        finally:
-            self._hang_up()
-
-    @property
-    def _courier(self) -> Courier:
-        if self._open is None:
-            raise BadInput("this client is closed; make a new one")
-        return self._open
-
-    def _hang_up(self) -> None:
-        self._open = None
-        self._link.close()
+        self._courier.close()
 
     def _scoped(self, request: Reply, task: str | None, source: str | None) -> Reply:
         request["kind"], request["task"], request["source"] = self._kind, task, source
         return request
 
     def _post(self, request: Reply, task: str | None = None, source: str | None = None) -> None:
-        courier = self._courier
-        courier.post(self._scoped(request, task, source))
-        courier.raise_refusals()
+        self._courier.post(self._scoped(request, task, source))
+        self._courier.raise_refusals()
 
     def _ask(self, request: Reply, numbered: bool = False) -> Reply:
         self.flush()

@@ -1,5 +1,7 @@
 """Delivery: each request is sent again until it is settled, and every wait has an end."""
 
+import os
+import threading
 from collections.abc import Callable
 from time import monotonic
 from typing import Any
@@ -9,12 +11,14 @@ import msgspec
 from streamcl.client.link import WAIT_S, Link, Unreachable
 from streamcl.client.values import pack
 from streamcl.client.window import Letter, Window
+from streamcl.errors import BadInput
 from streamcl.wire.refusals import Refused, Reply
 
 PATIENCE = 60
 """While the service answers pings, slow work gets this many timeouts to finish."""
 
 _RESEND_PAUSE_S = 0.1
+_POSTS_PER_LOOK = 16  # Finding that no reply has come costs as much as a send.
 _PING = pack({"op": "ping"})
 # After one of these, the service's count of our requests is no longer ours.
 _UNNUMBERED_CODES = ("forbidden", "model_failed", "out_of_order", "unknown_producer")
@@ -29,6 +33,8 @@ class Courier:
         self._window = window
         self._model = model
         self._timeout_s = timeout_s
+        self._is_open = True
+        self._maker = (os.getpid(), threading.get_ident())
         self._awaited: Letter | None = None
         self._answer: Reply = {}
         self._refusals: list[Refused] = []  # Of posted requests, until they are raised.
@@ -40,10 +46,13 @@ class Courier:
         """Send a numbered request once the window has room, and do not wait for its reply."""
         if self._window.is_full():
             self._wait_while(self._window.is_full, patient=True)
-        self._send(request, numbered=True)
-        while self._receive(wait=False):
-            pass
-        self._keep_connected()
+        letter = self._send(request, numbered=True)
+        if letter.ref % _POSTS_PER_LOOK == 0 or monotonic() - self._checked_at >= WAIT_S:
+            while self._receive(wait=False):
+                pass
+            self._keep_connected()
+        elif self._resend_at is not None:
+            self._keep_connected()
 
     def call(self, request: dict[str, Any], numbered: bool = False, patient: bool = False) -> Reply:
         """Send a request and return its reply, or raise its refusal."""
@@ -74,7 +83,28 @@ class Courier:
                 first.add_note(f"{len(others)} more were refused, the last with: {others[-1]}")
             raise first
 
+    def close(self) -> None:
+        try:
+            self.flush()
+            self.raise_refusals()
+        finally:
+            self.hang_up()
+
+    def close_unattended(self) -> None:
+        """A script that ends without closing must not lose its last samples in silence."""
+        if self._maker == (os.getpid(), threading.get_ident()):  # Else the socket may be in use.
+            self.close()
+
+    def hang_up(self) -> None:
+        self._is_open = False
+        self._refusals = []
+        for letter in list(self._window.letters.values()):
+            self._window.remove(letter)
+        self._link.close()
+
     def _send(self, request: dict[str, Any], numbered: bool) -> Letter:
+        if not self._is_open:
+            raise BadInput("this client is closed; make a new one")
         if numbered and self._window.next_seq is None:
             self._agree_numbering()
         request["model"] = self._model

@@ -1,7 +1,6 @@
 """The client's socket: it sends and receives frames, and knows when the connection broke."""
 
 import os
-from contextlib import suppress
 
 import zmq
 from zmq.utils.monitor import recv_monitor_message
@@ -50,8 +49,10 @@ class Link:
         self._open()
 
     def send(self, frame: bytes) -> None:
-        with suppress(zmq.Again):  # A failed handshake leaves no connection, which `broke` reports.
+        try:
             self._socket.send(frame, _DONTWAIT)
+        except zmq.Again:
+            return  # A failed handshake leaves no connection, which `broke` reports.
 
     def receive(self, wait: bool) -> bytes | None:
         try:

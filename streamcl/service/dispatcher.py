@@ -4,11 +4,14 @@ import logging
 from collections.abc import Callable
 from functools import partial
 from time import monotonic, time
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from streamcl.errors import BadInput, brief
 from streamcl.service.chores import TICK_S, Chores
 from streamcl.service.config import Config
+from streamcl.service.core.changing import unforeseen
 from streamcl.service.core.core import Core
 from streamcl.service.core.slot import Slot
 from streamcl.service.core.steps import Pace, Steps
@@ -24,19 +27,19 @@ from streamcl.wire.codec import decode, encode, is_packed
 from streamcl.wire.refusals import Refused, Reply, refusal
 
 # Other work is done in steps of about SHORT_S for a while after each prediction, else of LONG_S.
-SHORT_S, LONG_S, ALERT_S = 100e-6, 5e-3, 5.0
+SHORT_S, LONG_S, ALERT_S = 60e-6, 5e-3, 5.0
 
 log = logging.getLogger(__name__)
 
 
-class Sender(NamedTuple):
+class Sender(Struct, gc=False):
     peer: bytes
     role: Role | None
     reply: Callable[[bytes], None] | None
     """None on an input that has no way back."""
 
 
-class _Call(NamedTuple):
+class _Call(Struct, gc=False):
     sender: Sender
     request: wire.Request
     packed: bool
@@ -96,19 +99,24 @@ class Dispatcher:
 
     def work(self, is_quiet: bool) -> float:
         """Take a short turn, and return how long the caller may wait for a frame or a wake."""
-        self._collect()
-        if not self._keeper.is_full():
+        if self._keeper.has_receipts():
+            self._collect()
+        if self.has_backlog():
             self._lanes.work(self._step_s() / 2)
         now = monotonic()
         if now >= self._tick_at and not self._is_stopping:
             self._tick_at = now + TICK_S
             self._chores.tick()
             self._repairs.retry()
-        can_step = bool(self._lanes.runnable) and not self._keeper.is_full()
+        can_step = self.has_backlog()
         self._keeper.send(hurry=is_quiet and not can_step)
         if can_step or self._keeper.can_send():
             return 0
         return TICK_S if self._is_stopping else self._tick_at - now
+
+    def has_backlog(self) -> bool:
+        """Whether `work` has a step that it could take now."""
+        return bool(self._lanes.runnable) and not self._keeper.is_full()
 
     def stop(self, wait: Callable[[float], None]) -> None:
         """Finish what is under way, refuse what is queued, and checkpoint every model."""
@@ -150,22 +158,20 @@ class Dispatcher:
             self._reply(call, refusal(Refused("the service is stopping; resend later", "busy")))
             return
         reply = yield from self.core.run(request, frame, time())
-        slot = self.core.slots.get(request.model)
-        if slot is not None:
+        if (slot := self.core.slots.get(request.model)) is not None:
             self._settle(slot)
-        is_reading = not isinstance(request, wire.Change)
-        if isinstance(request, wire.Predict) or (
-            is_reading and request.model in self._keeper.broken
+        if isinstance(request, wire.Change) or (
+            type(request) is not wire.Predict and request.model not in self._keeper.broken
         ):
-            self._reply(call, reply)
+            self._keeper.await_writes(request.model, partial(self._reply, call, reply))
         else:
-            self._keeper.add(request.model, [], partial(self._acknowledge, call, reply))
+            self._reply(call, reply)
 
     def _settle(self, slot: Slot) -> None:
         """Pass on what the core has left in a slot."""
         if slot.writes:
-            writes, slot.writes = slot.writes, []
-            self._keeper.add(slot.name, writes)
+            self._keeper.add(slot.name, slot.writes)
+            slot.writes.clear()
         while slot.notices:
             self.watch.noticed(slot, *slot.notices.pop(0))
         if slot.fault is not None:
@@ -183,15 +189,21 @@ class Dispatcher:
                 self.core.slot(name).fault = self._keeper.broken[name]
                 self._repairs.begin(name)
 
-    def _acknowledge(self, call: _Call, reply: Reply, failure: Refused | None) -> None:
-        self._reply(call, reply if failure is None else refusal(failure))
-
-    def _reply(self, call: _Call, reply: Reply) -> None:
-        sender, request, packed, began = call
+    def _reply(self, call: _Call, reply: Reply, failure: Refused | None = None) -> None:
+        """`failure` is why the writes that the reply waited for are not durable."""
+        sender, request = call.sender, call.request
+        if failure is not None:
+            reply = refusal(failure)
         if request.ref is not None:
             reply["ref"] = request.ref
         if not reply["ok"]:
             self.watch.refused(request.model, reply["error"]["code"], reply["error"]["message"])
         if sender.reply is not None:
-            sender.reply(encode(reply, packed))
-        self.watch.answered(request.op, monotonic() - began)
+            try:
+                body = encode(reply, call.packed)
+            except (TypeError, ValueError, OverflowError) as error:
+                body = encode(
+                    refusal(unforeseen(request, error)) | {"ref": request.ref}, call.packed
+                )
+            sender.reply(body)
+        self.watch.answered(type(request), monotonic() - call.began)

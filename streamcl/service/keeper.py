@@ -1,7 +1,7 @@
 """Group commit: writes gather while the disk is busy, and replies wait until they are done."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from time import monotonic
 from typing import Any
 
@@ -14,7 +14,7 @@ from streamcl.wire.refusals import Refused
 
 BACKLOG_BYTES_MAX = 64 * 2**20
 """With this much waiting for the disk, the service takes no more changes until it has caught up."""
-GATHER_S = 0.004
+GATHER_S = 0.005
 """How long a write waits for company while requests keep coming."""
 _WAITER_BYTES = 1024
 _PARCEL_BYTES = 2**15  # Each model in a group costs a sync, however little it has to write.
@@ -40,7 +40,7 @@ class Keeper:
         self._gathered: dict[str, _Parcel] = {}
         self._gathered_at = 0.0
         self._sent: dict[str, _Parcel] = {}
-        self._receipts: Future[list[Receipt]] | None = None
+        self._receipts: list[Receipt] | None = None
         self._bytes = 0
         self._disk = ThreadPoolExecutor(1, "disk")
 
@@ -53,36 +53,30 @@ class Keeper:
     def can_send(self) -> bool:
         return bool(self._gathered) and not self._sent
 
-    def add(self, name: str, writes: list[Write], waiter: Waiter | None = None) -> None:
-        if name in self.broken or not (writes or name in self._gathered or name in self._sent):
-            if waiter is not None:
-                waiter(self.broken.get(name))
-            return
-        size_bytes = _WAITER_BYTES + sum(map(_size, writes))
-        if not self._gathered:
-            self._gathered_at = monotonic()
-        parcel = self._gathered.get(name)
-        if parcel is None:
-            parcel = self._gathered[name] = _Parcel()
-            size_bytes += _PARCEL_BYTES
-        parcel.writes += writes
-        if waiter is not None:
+    def has_receipts(self) -> bool:
+        return self._receipts is not None
+
+    def add(self, name: str, writes: list[Write]) -> None:
+        if name not in self.broken:
+            self._parcel(name, sum(map(_size, writes))).writes += writes
+
+    def await_writes(self, name: str, waiter: Waiter) -> None:
+        """Call `waiter` when the fate of all that has been added for this model is known."""
+        if name in self.broken or not (name in self._gathered or name in self._sent):
+            waiter(self.broken.get(name))
+        else:
+            parcel = self._parcel(name, _WAITER_BYTES)
             parcel.waiters.append((len(parcel.writes), waiter))
-        parcel.size_bytes += size_bytes
-        self._bytes += size_bytes
 
     def send(self, hurry: bool) -> None:
         """Hand what has gathered to the disk, if it is free and there is no cause to wait."""
         if self.can_send() and (hurry or monotonic() - self._gathered_at >= GATHER_S):
             self._sent, self._gathered = self._gathered, {}
-            self._receipts = self._disk.submit(self._write, self._sent)
-            self._receipts.add_done_callback(lambda _: self._wake())
+            self._disk.submit(self._write, self._sent)
 
     def collect(self) -> Iterator[tuple[str, Receipt]]:
-        """Release the waiters of a group that is done, and yield how each model fared."""
-        if self._receipts is None or not self._receipts.done():
-            return
-        done = zip(self._sent.items(), self._receipts.result(), strict=True)
+        """Release the waiters of the group that is done, and yield how each model fared."""
+        done = zip(self._sent.items(), self._receipts or [], strict=True)
         self._sent, self._receipts = {}, None
         for (name, parcel), receipt in done:
             if receipt.error is not None:
@@ -95,8 +89,20 @@ class Keeper:
     def close(self) -> None:
         self._disk.shutdown()
 
-    def _write(self, group: dict[str, _Parcel]) -> list[Receipt]:
-        return [self._store.write(name, parcel.writes) for name, parcel in group.items()]
+    def _parcel(self, name: str, more_bytes: int) -> _Parcel:
+        parcel = self._gathered.get(name)
+        if parcel is None:
+            if not self._gathered:
+                self._gathered_at = monotonic()
+            parcel = self._gathered[name] = _Parcel()
+            more_bytes += _PARCEL_BYTES
+        parcel.size_bytes += more_bytes
+        self._bytes += more_bytes
+        return parcel
+
+    def _write(self, group: dict[str, _Parcel]) -> None:
+        self._receipts = [self._store.write(name, parcel.writes) for name, parcel in group.items()]
+        self._wake()
 
     def _release(self, name: str, parcel: _Parcel, stored: int) -> None:
         self._bytes -= parcel.size_bytes

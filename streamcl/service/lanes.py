@@ -1,7 +1,7 @@
 """Whose turn it is: a queue of jobs for each model, and one step from each queue in rotation."""
 
 import logging
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
@@ -20,7 +20,7 @@ _HELPER_THREADS = 4
 log = logging.getLogger(__name__)
 
 
-class _Job(Struct):
+class _Job(Struct, gc=False):
     steps: Steps[None]
     peer: bytes | None
     size_bytes: int
@@ -33,8 +33,8 @@ class Lanes:
         self.runnable: deque[tuple[str, Future[Any] | None]] = deque()
         self._wake = wake
         self._queues: dict[str, deque[_Job]] = {}  # The first job of each is under way.
-        self._jobs: Counter[tuple[str, bytes | None]] = Counter()
-        self._peer_bytes: Counter[bytes | None] = Counter()
+        self._jobs: dict[tuple[str, bytes | None], int] = {}
+        self._peer_bytes: dict[bytes | None, int] = {}
         self._bytes = 0
         self._helpers = ThreadPoolExecutor(_HELPER_THREADS, "aside")
 
@@ -47,7 +47,7 @@ class Lanes:
 
     def has_room(self, peer: bytes) -> bool:
         """When all is full, a peer with nothing queued still gets in: a flood shuts no one out."""
-        queued = self._peer_bytes[peer]
+        queued = self._peer_bytes.get(peer, 0)
         return queued < PEER_BYTES_MAX and self._bytes < QUEUED_BYTES_MAX * (1 if queued else 2)
 
     def queue(self, name: str, steps: Steps[None], peer: bytes, size_bytes: int) -> None:
@@ -112,9 +112,7 @@ class Lanes:
 
     def _count(self, name: str, job: _Job, sign: int) -> None:
         self._bytes += sign * job.size_bytes
-        self._peer_bytes[job.peer] += sign * job.size_bytes
-        self._jobs[name, job.peer] += sign
-        if not self._jobs[name, job.peer]:
-            del self._jobs[name, job.peer]
-        if not self._peer_bytes[job.peer]:
-            del self._peer_bytes[job.peer]
+        if queued := self._peer_bytes.pop(job.peer, 0) + sign * job.size_bytes:
+            self._peer_bytes[job.peer] = queued
+        if jobs := self._jobs.pop((name, job.peer), 0) + sign:
+            self._jobs[name, job.peer] = jobs

@@ -1,6 +1,7 @@
 """Sending replies without ever blocking, and without ROUTER's habit of dropping them in silence."""
 
 from collections import deque
+from functools import partial
 
 import zmq
 
@@ -17,7 +18,7 @@ _LAST, _MORE = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE)
 class Mailbox:
     def __init__(self, router: zmq.Socket[bytes]) -> None:
         self.held: dict[bytes, deque[list[bytes]]] = {}
-        self._send = router.send
+        self._send = partial(zmq.backend.Socket.send, router)  # Twice as fast as `router.send`.
         self._peer_bytes: dict[bytes, int] = {}
         self._complaints = Complaints()
 

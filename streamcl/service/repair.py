@@ -67,7 +67,7 @@ class Repairs:
 
     def _reload(self, name: str) -> Steps[None]:
         settled = threading.Event()
-        self._keeper.add(name, [], lambda _: settled.set())
+        self._keeper.await_writes(name, lambda _: settled.set())
         yield from aside(settled.wait)
         slot = yield from aside(partial(reload, self._store, name))
         spoilt = self._core.slots[name]

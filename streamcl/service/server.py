@@ -112,7 +112,7 @@ def _monitor(address: str, dispatcher: Dispatcher) -> Monitor:
 
 
 def _loop(sockets: Sockets, dispatcher: Dispatcher, bell: Bell, signals: list[int]) -> None:
-    """One message from each socket, then a short turn of work. ZeroMQ takes peers in rotation."""
+    """A few messages from each socket, then a short turn of work. ZeroMQ rotates the peers."""
     readers: dict[Any, Callable[[], None]] = {**sockets.readers(dispatcher)}
     readers[bell.descriptor] = bell.silence
     polled = [(source, int(zmq.POLLIN)) for source in readers]

@@ -2,25 +2,20 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from functools import partial
 from typing import Any
 
 import msgspec
 import zmq
 
-from streamcl.errors import BadOption, OverLimit, brief
+from streamcl.errors import BadOption, brief
 from streamcl.service.config import Config
-from streamcl.service.dispatcher import Dispatcher, Sender
+from streamcl.service.dispatcher import Dispatcher
 from streamcl.service.endpoints import bind
 from streamcl.service.gate import Gate
+from streamcl.service.inbox import Inbox
 from streamcl.service.mailbox import Mailbox
-from streamcl.service.roles import Role
-from streamcl.wire.requests import DEFAULT_MODEL, MESSAGE_BYTES_MAX, NAME_CHARACTERS_MAX
+from streamcl.wire.requests import MESSAGE_BYTES_MAX
 
-ENVELOPE_FRAMES_MAX = 16
-ENVELOPE_FRAME_BYTES_MAX = 512
-
-_DONTWAIT = int(zmq.DONTWAIT)
 _OPTIONS = {
     zmq.LINGER: 1000,  # Milliseconds for the last replies to leave.
     zmq.RCVHWM: 256,
@@ -48,11 +43,11 @@ class Sockets:
         self._router = self._open(zmq.ROUTER, "listen", config.listen)
         self._router.set(zmq.ROUTER_MANDATORY, 1)
         self.mailbox = Mailbox(self._router)
-        self._inputs: dict[str, Socket] = {}
+        self._inputs: list[Socket] = []
         if config.pull is not None:
-            self._inputs["pull"] = self._open(zmq.PULL, "pull", config.pull)
+            self._inputs.append(self._open(zmq.PULL, "pull", config.pull))
         if config.sub is not None or config.sub_connect:
-            self._inputs["sub"] = self._subscribe(config)
+            self._inputs.append(self._subscribe(config))
         self._events = (
             None if config.events is None else self._open(zmq.PUB, "events", config.events)
         )
@@ -62,12 +57,13 @@ class Sockets:
     def readers(self, dispatcher: Dispatcher) -> dict[Socket, Callable[[], None]]:
         """What to call when each socket is readable."""
         readers: dict[Socket, Callable[[], None]] = {
-            socket: partial(self._read_input, socket, name.encode(), dispatcher)
-            for name, socket in self._inputs.items()
+            self._router: Inbox(self._router, dispatcher, self._gate, self.mailbox).read
         }
+        for socket in self._inputs:
+            readers[socket] = Inbox(socket, dispatcher, self._gate, None).read
         if self._gate is not None:
             readers[self._gate.socket] = self._gate.admit
-        return {self._router: partial(self._read_request, dispatcher)} | readers
+        return readers
 
     def publish(self, event: dict[str, Any]) -> None:
         if self._events is not None:
@@ -110,43 +106,3 @@ class Sockets:
                     f"sub_connect has {brief(endpoint)}; write tcp://HOST:PORT"
                 ) from None
         return socket
-
-    def _read_request(self, dispatcher: Dispatcher) -> None:
-        envelope, frame, role, is_whole = self._read(self._router)
-        sender = Sender(envelope[0], role, partial(self.mailbox.post, envelope))
-        if is_whole:
-            dispatcher.receive(sender, frame)
-        else:
-            dispatcher.turn_away(sender, frame, _long_envelope())
-
-    def _read_input(self, socket: Socket, name: bytes, dispatcher: Dispatcher) -> None:
-        envelope, frame, role, is_whole = self._read(socket)
-        sender = Sender(name, role, None)
-        topic = envelope[0].decode(errors="replace") if envelope else ""
-        if is_whole and len(topic) <= NAME_CHARACTERS_MAX:
-            dispatcher.receive(sender, frame, topic or DEFAULT_MODEL)
-        else:
-            problem = f"a topic names a model, so keep it to {NAME_CHARACTERS_MAX} characters"
-            dispatcher.turn_away(
-                sender, frame, OverLimit(problem) if is_whole else _long_envelope()
-            )
-
-    def _read(self, socket: Socket) -> tuple[list[bytes], bytes, Role | None, bool]:
-        """The envelope, the last frame, the sender's role, and whether the envelope is whole."""
-        envelope: list[bytes] = []
-        is_whole = True
-        while (frame := socket.recv(_DONTWAIT, copy=False)).more:
-            is_whole &= (
-                len(envelope) <= ENVELOPE_FRAMES_MAX and len(frame) <= ENVELOPE_FRAME_BYTES_MAX
-            )
-            if is_whole:
-                envelope.append(frame.bytes)
-        role = "admin" if self._gate is None else self._gate.role(frame)
-        return envelope, frame.bytes, role, is_whole
-
-
-def _long_envelope() -> OverLimit:
-    return OverLimit(
-        f"too much comes before the request; send at most {ENVELOPE_FRAMES_MAX} frames of "
-        f"{ENVELOPE_FRAME_BYTES_MAX} bytes, and the request as the last frame"
-    )

@@ -22,7 +22,7 @@ from streamcl.service.core.core import Core
 from streamcl.service.core.slot import Slot
 from streamcl.service.store import Receipt
 from streamcl.wire.refusals import CODES
-from streamcl.wire.requests import OPS
+from streamcl.wire.requests import OPS, Request
 
 QUIET_S = 10.0
 """A complaint is logged at most once in this time, so that a flood cannot fill the log."""
@@ -65,17 +65,17 @@ class Watch:
         self._complaints = Complaints()
         self._events: dict[str, _Events] = {}
         self._rejected = dict.fromkeys(CODES, 0)
-        self._latency_counts = {op: [0] * (len(LATENCY_BOUNDS_S) + 1) for op in OPS}
-        self._latency_s = dict.fromkeys(OPS, 0.0)
+        self._latency_counts = {form: [0] * (len(LATENCY_BOUNDS_S) + 1) for form in OPS.values()}
+        self._latency_s = dict.fromkeys(OPS.values(), 0.0)
         self._checkpoint_errors = 0
 
-    def answered(self, op: str, elapsed_s: float) -> None:
-        if op in self._latency_s:
-            self._latency_counts[op][bisect_left(LATENCY_BOUNDS_S, elapsed_s)] += 1
-            self._latency_s[op] += elapsed_s
+    def answered(self, form: type[Request], elapsed_s: float) -> None:
+        if form in self._latency_s:
+            self._latency_counts[form][bisect_left(LATENCY_BOUNDS_S, elapsed_s)] += 1
+            self._latency_s[form] += elapsed_s
 
     def refused(self, model: str, code: str, message: str) -> None:
-        self._rejected[code] += 1
+        self._rejected[code] = self._rejected.get(code, 0) + 1
         self._complaints.warn(code, "model %s: refused (%s): %s", brief(model), code, message)
 
     def noticed(self, slot: Slot, kind: str, message: str) -> None:
@@ -111,8 +111,8 @@ class Watch:
             failed_models=dict(self._core.failed),
             rejected_total=dict(self._rejected),
             latency={
-                op: Latency(counts=tuple(counts), total_s=self._latency_s[op])
-                for op, counts in self._latency_counts.items()
+                op: Latency(counts=tuple(self._latency_counts[form]), total_s=self._latency_s[form])
+                for op, form in OPS.items()
             },
             checkpoint_errors_total=self._checkpoint_errors,
             storage_failing=any(slot.fault is not None for slot in slots),

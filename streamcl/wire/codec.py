@@ -29,7 +29,7 @@ from streamcl.wire.requests import (
 
 # The first byte of a MessagePack map or array. None of these can begin a JSON text.
 _PACKED_STARTS = frozenset(bytes([byte]) for byte in (*range(0x80, 0xA0), *range(0xDC, 0xE0)))
-_UNDECODABLE = (ValueError, OverflowError, msgspec.DecodeError)
+_UNDECODABLE = (ValueError, OverflowError, MemoryError, msgspec.DecodeError)
 
 _decode_packed = msgspec.msgpack.Decoder(AnyRequest).decode
 _decode_json = msgspec.json.Decoder(AnyRequest).decode

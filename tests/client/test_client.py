@@ -114,6 +114,13 @@ def test_every_other_request_has_a_method(shared, client):
     assert client.ping()[0].isdigit()
 
 
+def test_a_script_that_never_closes_loses_nothing(shared):
+    code = "c = Client(sys.argv[1], 'script', timeout_s=60); [c.learn([n], 'a') for n in range(99)]"
+    code = f"import sys; from streamcl import Client; {code}"
+    subprocess.run([sys.executable, "-c", code, shared.endpoint], check=True)
+    assert shared.ask({"op": "status", "model": "script"})["samples"] == 99
+
+
 def test_a_named_producer_carries_on_where_it_stopped(shared):
     for row in range(2):
         with shared.client("named", producer="robot-7") as client:

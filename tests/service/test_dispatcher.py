@@ -6,6 +6,7 @@ import threading
 
 import pytest
 
+from streamcl import Prediction
 from streamcl.model import Model
 from streamcl.service import keeper, lanes
 from streamcl.storage import disk
@@ -22,11 +23,10 @@ PREDICT = {"op": "predict", "x": XS[0]}
 @pytest.fixture
 def faulty(rig, monkeypatch):
     rig.ok("learn", xs=XS[:50], ys=YS[:50])
-    faulty = FaultyDisk(rig.config.state)
+    faulty = FaultyDisk()
     monkeypatch.setattr(disk, "os", faulty)
     yield faulty
     rig.drain()
-    faulty.unpin()
 
 
 def work_until(rig, condition):
@@ -96,7 +96,7 @@ def test_sync_can_be_traded_for_speed(start_rig, monkeypatch):
     rig = start_rig(storage={"sync": False})
     rig.ask(LEARN)
     calls = []
-    monkeypatch.setattr(disk, "os", FaultyDisk(rig.config.state, calls.append))
+    monkeypatch.setattr(disk, "os", FaultyDisk(calls.append))
     assert (rig.ask(LEARN)["ok"], calls) == (True, ["write"])
 
 
@@ -144,6 +144,13 @@ def test_a_failure_inside_a_model_is_undone_and_stops_nothing_else(rig, monkeypa
     ]
     expected = taught([*XS[:51], XS[52]], [*YS[:51], YS[52]], SMALL)
     assert rig.fingerprint() == fingerprint(expected)
+
+
+def test_a_reply_that_cannot_be_encoded_is_an_error_and_no_crash(rig, monkeypatch):
+    rig.ask(LEARN)
+    monkeypatch.setattr(Model, "predict", lambda *_: Prediction(y=object()))
+    reply = rig.ask(PREDICT | {"ref": 7})
+    assert (reply["error"]["code"], reply["ref"]) == ("internal_error", 7)
 
 
 def test_a_flood_is_refused_as_busy_and_others_still_get_in(rig, monkeypatch):

@@ -10,7 +10,7 @@ from streamcl.errors import BadFile
 from streamcl.model import Model
 from streamcl.service import recovery
 from streamcl.storage import disk
-from tests.support.faulty_disk import FaultyDisk, image_of, unfold
+from tests.support.faulty_disk import FaultyDisk, VolatileDisk, image_of, unfold
 from tests.support.life import deliver, life
 from tests.support.rig import Rig
 from tests.support.samples import fingerprint
@@ -36,7 +36,7 @@ def unbroken(tmp_path_factory):
 
 @pytest.fixture
 def faulty(tmp_path, monkeypatch):
-    faulty = FaultyDisk(tmp_path / "state")
+    faulty = VolatileDisk(tmp_path / "state")
     monkeypatch.setattr(disk, "os", faulty)
     yield faulty
     faulty.unpin()
@@ -81,12 +81,11 @@ def test_a_failure_of_any_write_sync_or_rename_is_survived(
                 raise OSError(errno.EIO, os.strerror(errno.EIO))
 
         with Rig(tmp_path / str(first)) as rig, monkeypatch.context() as patch:
-            patch.setattr(disk, "os", faulty := FaultyDisk(rig.config.state, fail))
+            patch.setattr(disk, "os", FaultyDisk(fail))
             assert outcome(rig) == unbroken[0]
-        with Rig(unfold(image_of(rig.config.state), tmp_path / f"{first}-again")) as rig:
+        with Rig(rig.config.state) as rig:
             assert rig.ok("status", producer="p")["expected"] == len(life()) + 1
             assert outcome(rig) == unbroken[0]
-        faulty.unpin()
         if next(calls) <= first:
             break
     assert failed == {"write", "fsync", "ftruncate", "replace"}

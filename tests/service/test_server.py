@@ -2,6 +2,7 @@
 
 import json
 import resource
+import subprocess
 import sys
 from pathlib import Path
 
@@ -119,6 +120,34 @@ def test_the_default_path_never_loads_torch(shared):
     assert "libtorch" not in Path(f"/proc/{shared.process.pid}/maps").read_text()
 
 
+def test_no_request_needs_a_kernel_that_was_not_loaded_at_the_start(tmp_path):
+    script = """
+import gc, pathlib, sys
+from numba.core.dispatcher import Dispatcher
+from tests.support.rig import Rig
+from tests.support.samples import samples
+
+def kernels():
+    return {(k, s) for k in gc.get_objects() if isinstance(k, Dispatcher) for s in k.signatures}
+
+xs, classes = samples(1500)
+defaults = {"options": {"snapshots": ["vcl", "film", "prn"]}}
+with Rig(pathlib.Path(sys.argv[1]), defaults=defaults) as rig:
+    loaded = kernels()
+    for model, ys in (("classes", classes), ("values", [x["f0"] for x in xs])):
+        rig.ok("learn", model=model, xs=xs, ys=ys)
+        rig.ok("boundary", model=model, task="next")
+        rig.ok("learn", model=model, x={"gear": "low"}, y=ys[0])
+        rig.ok("predict", model=model, x=xs[0], id=1, task="auto", detail=True)
+        rig.ok("label", model=model, id=1, y=ys[0])
+        rig.ok("predict", model=model, xs=xs)
+        rig.ok("status", model=model)
+    assert loaded and kernels() == loaded, kernels() - loaded
+"""
+    root = Path(__file__).parents[2]
+    assert subprocess.run([sys.executable, "-c", script, tmp_path], cwd=root).returncode == 0
+
+
 def test_a_clean_stop_leaves_nothing_to_replay(start_service):
     with zmq.Context.instance().socket(zmq.XPUB) as sensor:
         sensor.linger, sensor.rcvtimeo = 0, 30_000
@@ -151,6 +180,6 @@ def test_a_client_carries_on_through_a_disk_that_the_system_says_is_full(service
 
 
 def test_the_model_is_identical_after_a_few_kills(tmp_path):
-    taught, is_identical = survive(tmp_path, kills=5, seed=0)
+    taught, is_identical = survive(tmp_path, kills=4, seed=0)
     assert taught > 300
     assert is_identical

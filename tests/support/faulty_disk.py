@@ -10,11 +10,8 @@ _CHANGING = ("write", "fsync", "ftruncate", "replace")
 class FaultyDisk:
     """`before(name)` is called ahead of each write, sync, truncation and rename, and may raise."""
 
-    def __init__(self, root: Path, before=lambda name: None):
+    def __init__(self, before=lambda name: None):
         self.before = before
-        self._root = root
-        self._synced = {}  # By inode: a file's bytes, or a folder's names and their inodes.
-        self._pins = {}  # Open descriptors, which keep inode numbers from being reused.
 
     def __getattr__(self, name):
         real = getattr(os, name)
@@ -28,12 +25,23 @@ class FaultyDisk:
                 if name == "write":  # A disk that fills takes what fits.
                     real(arguments[0], arguments[1][: len(arguments[1]) // 2])
                 raise
-            result = real(*arguments)
-            if name == "fsync":
-                self._note_synced(arguments[0])
-            return result
+            return real(*arguments)
 
         return call
+
+
+class VolatileDisk(FaultyDisk):
+    """Also knows what a power cut would leave of the folder `root`."""
+
+    def __init__(self, root: Path):
+        super().__init__()
+        self._root = root
+        self._synced = {}  # By inode: a file's bytes, or a folder's names and their inodes.
+        self._pins = {}  # Open descriptors, which keep inode numbers from being reused.
+
+    def fsync(self, descriptor):
+        self.before("fsync")
+        self._note_synced(descriptor)
 
     def after_power_cut(self, inode=None):
         """The folder with all that was not synced lost, as nested dicts of bytes."""

@@ -2,9 +2,9 @@
 
 import fcntl
 import json
-import select
 import subprocess
 import sys
+import threading
 import time
 import urllib.request
 from contextlib import contextmanager
@@ -59,8 +59,12 @@ class Service:
 
     def start(self):
         self.spawn()
-        spoke = select.select([self.process.stdout], [], [], PATIENCE_S)[0]
-        words = self.process.stdout.readline().split() if spoke else []
+        watchdog = threading.Timer(PATIENCE_S, self.process.kill)
+        watchdog.start()
+        try:
+            words = self.process.stdout.readline().split()
+        finally:
+            watchdog.cancel()
         if words[:1] != ["ready"]:
             self.kill()
             raise RuntimeError(f"the service did not start:\n{self.log()}")
@@ -121,7 +125,8 @@ def connected(kind, endpoint, **options):
 def eventually(condition, timeout_s=30):
     """Return the first true value of `condition`, or fail."""
     deadline = time.monotonic() + timeout_s
+    pause_s = 0.001
     while not (value := condition()):
         assert time.monotonic() < deadline, f"still false after {timeout_s} s"
-        time.sleep(0.02)
+        time.sleep(pause_s := min(2 * pause_s, 0.02))
     return value

@@ -4,9 +4,10 @@ import base64
 import math
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from streamcl.errors import BadInput, BadSample, OverLimit, brief
@@ -16,7 +17,7 @@ DIMENSIONS_MAX = 8
 _DTYPE = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)|[<>|=]?(b1|[iu][1248]|f[248])")
 
 
-class Rows(NamedTuple):
+class Rows(Struct, gc=False):
     """Columns of equal length. One that the request does not have is empty."""
 
     batch: bool

@@ -1,7 +1,10 @@
 """`learn` and `label`. A batch is checked whole, so it can be learned in slices and not fail."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
+
+from msgspec.structs import astuple
 
 from streamcl.errors import brief
 from streamcl.model import Model
@@ -14,12 +17,13 @@ from streamcl.wire.refusals import Refused
 from streamcl.wire.requests import Label, Learn
 
 _CHECKED_IN_PLACE_MAX = 128  # Rows. To check more would hold up predictions.
+_FIT_ROWS_MIN = 32
 
 
 def learn(
     slot: Slot, request: Learn, frame: bytes, now: float, opener: Opener, pace: Pace
 ) -> Steps[Learned | None]:
-    batch, xs, ys, _ = rows.of_learn(request)
+    batch, xs, ys, _ = astuple(rows.of_learn(request))
     _check_thawed(slot)
     if not ys:
         return None
@@ -32,7 +36,7 @@ def learn(
         yield from _in_slices(
             len(ys),
             partial(check, model),
-            lambda part: model.fit(xs[part], ys[part], request.task),
+            lambda part: _learn_rows(model, xs[part], ys[part], request.task, len(ys)),
             pace,
         )
     else:
@@ -44,7 +48,7 @@ def learn(
 def label(
     slot: Slot, request: Label, frame: bytes, now: float, opener: Opener, pace: Pace
 ) -> Steps[Labelled | None]:
-    batch, _, ys, ids = rows.of_label(request)
+    batch, _, ys, ids = astuple(rows.of_label(request))
     _check_thawed(slot)
     served = slot.pending.look_up(ids, batch)
     if not ys:
@@ -60,6 +64,15 @@ def label(
     slot.pending.remove(ids)
     slot.absorb(len(ys), now)
     return Labelled(frame, served)
+
+
+def _learn_rows(model: Model, xs: Any, ys: Sequence[Any], task: str | None, whole: int) -> None:
+    """A slice of a batch has been checked, so it may go row by row if that is quicker."""
+    if task is None and len(ys) < min(whole, _FIT_ROWS_MIN):
+        for x, y in zip(xs, ys, strict=True):
+            model.learn_one(x, y)
+    else:
+        model.fit(xs, ys, task)
 
 
 def _in_slices(
