@@ -18,12 +18,12 @@ class Prediction(Struct, kw_only=True):
     uncertainty: float | None = None
     """The posterior's standard deviation of the output, in logits or in the targets' spreads."""
     novelty: float | None = None
-    """From 0 to 1: how far the input is from every remembered sample."""
+    """From 0 to 1: the share of earlier inputs that were less unusual than this one."""
     lower: Any = None
     upper: Any = None
     """With `lower`, a 90% interval."""
     suspect: list[str] = []
-    """Features whose readings lie far outside everything seen so far."""
+    """Features that are stuck, absent or far out of range."""
     task: str | None = None
     """The task that the answer is for, which matters when it was inferred."""
 
@@ -77,6 +77,16 @@ class LayerSigma(Struct, kw_only=True):
     p90: float
 
 
+class Suspect(Struct, kw_only=True):
+    """A sensor that looks broken as of its source's latest reading."""
+
+    source: str
+    feature: str
+    reason: Literal["stuck", "absent", "out_of_range"]
+    readings: int
+    """For how many readings in a row."""
+
+
 class Report(Struct, kw_only=True):
     """How a model is doing. A figure is None while evidence is short, and `reasons` says why."""
 
@@ -110,6 +120,13 @@ class Report(Struct, kw_only=True):
     memory_bytes: int = 0
     drift_events: int = 0
     novelty_events: int = 0
+    readings: int = 0
+    """Raw readings taken, with a label or without."""
+    observed: int = 0
+    """Observed readings, or windows, that wait for a label."""
+    observed_expired: int = 0
+    suspects: list[Suspect] = []
+    """At most 100."""
 
 
 class Event(Struct, kw_only=True, frozen=True):
