@@ -30,7 +30,7 @@ COMMANDS: list[Callable[..., None]] = [
     keygen,
 ]
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 for command in COMMANDS:
     app.command()(command)
 
@@ -46,7 +46,10 @@ def _show_version(wanted: bool) -> None:
 @app.callback()
 def _streamcl(
     version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+        bool,
+        typer.Option(
+            "--version", callback=_show_version, is_eager=True, help="Show the version and exit."
+        ),
     ] = False,
 ) -> None:
     """An online learner for sensor streams that keeps what it learned, and measures what it

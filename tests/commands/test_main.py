@@ -24,3 +24,11 @@ def test_no_service_is_one_line(tmp_path):
     done = run("status", "--connect", f"ipc://{tmp_path}/none", "--timeout", "0.2", status=1)
     assert done.stderr.count("\n") == 1
     assert f"ipc://{tmp_path}/none" in done.stderr
+
+
+def test_the_shell_completes_commands_and_options(monkeypatch):
+    monkeypatch.setenv("_STREAMCL_COMPLETE", "complete_bash")
+    for words, completed in [("streamcl ev", "evaluate"), ("streamcl feed --tar", "--target")]:
+        monkeypatch.setenv("COMP_WORDS", words)
+        monkeypatch.setenv("COMP_CWORD", str(words.count(" ")))
+        assert run().stdout.split() == [completed]
