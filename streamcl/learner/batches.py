@@ -16,8 +16,10 @@ from streamcl.learner.labels import Classes, Targets
 from streamcl.learner.limits import FEATURES_MAX, SAMPLE_VALUES_MAX, require_within
 from streamcl.learner.values import (
     NUMERIC_KINDS,
+    as_array,
     as_columns,
     as_rows,
+    column_keys,
     distinct,
     finite_column,
     in_row,
@@ -45,19 +47,22 @@ class Batch:
     """False for a lone sample, whose refusal names no row."""
 
     def read_inputs(self, xs: Any) -> None:
+        if self._read_known_array(xs):
+            return
         columns = as_columns(xs, "xs")
         if columns is None:
             self._read_input_rows(as_rows(xs, "xs"))
             return
-        if not hasattr(xs, "columns"):
+        if column_keys(xs) is None:
             self.features.check_size(len(columns))
         self._read_input_columns(columns, len(xs))
 
     def read_labels(self, ys: Any) -> None:
         if isinstance(self.labels, Classes):
-            self._read_classes(as_rows(ys, "ys"))
+            columns = as_columns(ys, "ys") or {}
+            self._read_classes(as_rows(columns.popitem()[1] if len(columns) == 1 else ys, "ys"))
         elif not self._read_numeric_targets(ys):
-            columns = as_columns(ys, "ys") if hasattr(ys, "columns") else None
+            columns = None if column_keys(ys) is None else as_columns(ys, "ys")
             self._read_label_rows(as_rows(ys, "ys") if columns is None else list(_records(columns)))
         if len(self.ys) != len(self.xs):
             raise BadSample(f"xs has {len(self.xs)} rows but ys has {len(self.ys)}; match them up")
@@ -77,6 +82,17 @@ class Batch:
     def _blank(self, rows: int, columns: int) -> Doubles:
         require_within(rows * columns, SAMPLE_VALUES_MAX, "values in a batch", "send fewer rows")
         return np.full((rows, columns), math.nan)
+
+    def _read_known_array(self, xs: Any) -> bool:
+        """The shortcut for a finite array whose columns are exactly the known features."""
+        if type(xs) is not np.ndarray or xs.ndim < 2 or not np.can_cast(xs.dtype, np.float64):
+            return False
+        columns = math.prod(xs.shape[1:])
+        if columns != len(self.features.names) or not self.features.positional:
+            return False
+        self.xs = self._blank(len(xs), columns)
+        self.xs[:] = xs.reshape(self.xs.shape)
+        return not np.isinf(self.xs).any()
 
     def _read_input_rows(self, samples: Sequence[Any]) -> None:
         reader, row = Reader(self.features), 0
@@ -166,7 +182,7 @@ class Batch:
             ys = np.array(ys)
         columns = as_columns(ys, "ys")
         if columns is None and hasattr(ys, "__array__") and np.ndim(ys):
-            columns = {"y": np.asarray(ys)}
+            columns = {"y": as_array(ys)}
         if not columns or any(c.dtype.kind not in NUMERIC_KINDS for c in columns.values()):
             return False
         values = np.column_stack([finite_column(c, "target", name) for name, c in columns.items()])
@@ -176,7 +192,7 @@ class Batch:
         for row in sorted(telling | {0, *present.argmax(axis=0).tolist()} if len(values) else ()):
             y = dict(zip(columns, values[row].tolist(), strict=True))
             flat = [*y.values()] if np.ndim(ys) > 1 else y.get("y")
-            self._read_label(row, y if hasattr(ys, "columns") else flat)
+            self._read_label(row, flat if column_keys(ys) is None else y)
         self.ys = self._blank(len(values), self.labels.width)
         for place, name in enumerate(self.labels.names):
             self.ys[:, place] = columns.get(name, math.nan)

@@ -13,13 +13,14 @@ from streamcl.errors import BadSample, brief
 from streamcl.learner.kernel.arrays import Doubles, Integers, Layout
 from streamcl.learner.limits import CATEGORIES_MAX, FEATURES_MAX, checked_name, require_within
 from streamcl.learner.options import Options
-from streamcl.learner.values import NUMERIC_KINDS, named, natural, number
+from streamcl.learner.values import named, natural, number
 
 Entry = tuple[str, str | None]
 """A numeric feature, as (name, None), or one category of a feature."""
 
 KNOTTED_MAX = 64  # Knots triple a feature's cost. If the first sample has more, none gets them.
 UNSEEN = -1.0  # The value of a category that was never taught.
+_FIT_FLOAT64 = "?bBhHiIlLqQefd"  # numpy's letters for the types that float64 can take.
 
 
 def in_order(entries: Iterable[Entry]) -> list[Entry]:
@@ -41,6 +42,7 @@ class Features:
         self.numeric: dict[str, int] = {}
         self.categorical: dict[str, int] = {}
         self.categories: dict[Entry, int] = {}
+        self.positional = True  # Every column holds numbers, and is named after its position.
         self.rows = 1  # Of the first layer, where the bias comes first.
         self._founding_rows = 0  # Those that the first sample brought.
         self._first_rows: list[int] = []
@@ -127,6 +129,7 @@ class Features:
 
     def _new_column(self, name: str, first_row: int, knots: int) -> int:
         require_within(len(self.names) + 1, FEATURES_MAX, "features", "send fewer, or reuse names")
+        self.positional &= first_row >= 0 and name == str(len(self.names))
         self.names.append(name)
         self._first_rows.append(first_row)
         self._knots.append(knots)
@@ -142,7 +145,7 @@ class Reader:
         self.rows = np.empty((1, len(names)))
         self.row = self.rows[0]
         self._size = len(names) if len(names) > 1 and not features.categorical else -1
-        self._positional = names == [str(position) for position in range(self._size)]
+        self._positional = features.positional and self._size > 0
         self._pick: Callable[[Any], Any] = itemgetter(*names or [""])
         self._pack = struct.Struct(f"{len(names)}d").pack_into
 
@@ -157,7 +160,7 @@ class Reader:
                 pass
             elif kind is list or kind is tuple:
                 return self._pack(self.row, 0, *x)
-            elif kind is np.ndarray and x.size == self._size and x.dtype.kind in NUMERIC_KINDS:
+            elif kind is np.ndarray and x.size == self._size and x.dtype.char in _FIT_FLOAT64:
                 self.row[:] = x.ravel()
                 return None
         except (KeyError, struct.error, OverflowError):

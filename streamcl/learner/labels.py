@@ -10,7 +10,7 @@ import numpy as np
 from streamcl.errors import BadSample, brief
 from streamcl.learner.kernel.arrays import Doubles
 from streamcl.learner.limits import OUTPUTS_MAX, checked_name, require_within
-from streamcl.learner.values import named, natural, number
+from streamcl.learner.values import named, natural, number, scalar
 from streamcl.results import Label
 
 Form = Literal["number", "list", "mapping"]
@@ -57,6 +57,7 @@ class Classes:
 
 
 def _label(y: Any) -> Label:
+    y = scalar(y)
     if isinstance(y, str):
         return checked_name(y, "label")
     if isinstance(y, bool | np.bool_):
@@ -136,4 +137,5 @@ class Targets:
 def form_of(y: object) -> Form:
     if isinstance(y, Mapping) or hasattr(y, "items"):
         return "mapping"
-    return "list" if isinstance(y, list | tuple) or getattr(y, "ndim", 0) > 0 else "number"
+    listed = isinstance(y, Sequence) and not isinstance(y, str | bytes | bytearray)
+    return "list" if listed or getattr(y, "ndim", 0) > 0 else "number"

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import date, timedelta
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -13,6 +14,14 @@ from numpy.typing import NDArray
 from streamcl.errors import BadInput, BadSample, brief
 
 NUMERIC_KINDS = "fiub"  # numpy's letters for floats, integers and booleans.
+MISSING_TYPES = ("NoneType", "NAType", "NaTType")  # The last two are pandas'.
+
+
+def scalar(value: Any) -> Any:
+    """The value inside an array or a tensor that has no dimensions."""
+    if getattr(value, "ndim", None) == 0 and not isinstance(value, np.generic):
+        return None if np.ma.is_masked(value) else value.item()
+    return value
 
 
 def number(value: object, what: str, name: str) -> float:
@@ -21,6 +30,15 @@ def number(value: object, what: str, name: str) -> float:
     >>> number(True, "feature", "on"), number(None, "feature", "on")
     (1.0, nan)
     """
+    if type(value) is bool or (type(value) is int and value.bit_length() < 1000):
+        return float(value)
+    value = scalar(value)
+    if type(value).__name__ in MISSING_TYPES:
+        return math.nan
+    if isinstance(value, np.datetime64 | np.timedelta64 | date | timedelta):
+        if isinstance(value, np.generic) and np.isnat(value):
+            return math.nan
+        raise BadSample(f"{what} {brief(name)} is {brief(value)}; send a time as seconds")
     if isinstance(value, float | int | Real | Decimal | np.bool_):
         try:
             result = float(value)
@@ -29,8 +47,6 @@ def number(value: object, what: str, name: str) -> float:
         if math.isinf(result):
             raise BadSample(f"{what} {brief(name)} is infinite; send null for a missing reading")
         return result
-    if value is None or type(value).__name__ in ("NAType", "NaTType"):  # pandas' missing values
-        return math.nan
     wanted = "a number, a boolean, a category string" if what == "feature" else "a number"
     raise BadSample(
         f"{what} {brief(name)} is {brief(value)}, of type {type(value).__name__}; "
@@ -45,8 +61,10 @@ def named(values: Any, what: str) -> Mapping[str, Any]:
         if len(result) < len(values):
             raise BadSample(f"two keys of {what} have the same name as text; rename one")
         return result
+    if isinstance(values, np.void) and values.dtype.names:
+        return {name: values[name] for name in values.dtype.names}
     if hasattr(values, "__array__") and np.ndim(values):
-        values = np.asarray(values).ravel().tolist()
+        values = as_array(values).ravel().tolist()
     if isinstance(values, Sequence) and not isinstance(values, str | bytes | bytearray):
         return {str(position): value for position, value in enumerate(values)}
     raise BadSample(f"{what} is {brief(values)}; send a mapping of names to values, or a list")
@@ -54,28 +72,45 @@ def named(values: Any, what: str) -> Mapping[str, Any]:
 
 def as_columns(table: Any, what: str) -> dict[str, NDArray[Any]] | None:
     """The columns of a data frame or of an array with a row for each sample, else None."""
-    if hasattr(table, "columns"):
-        names = [str(name) for name in table.columns]
+    if (keys := column_keys(table)) is not None:
+        names = [str(key) for key in keys]
         if len(set(names)) < len(names):
             twice = next(name for name in names if names.count(name) > 1)
             raise BadSample(f"{what} has two columns named {brief(twice)}; rename one")
-        return {name: _column(table[key]) for name, key in zip(names, table.columns, strict=True)}
+        return {name: as_array(table[key]) for name, key in zip(names, keys, strict=True)}
     if hasattr(table, "__array__") and np.ndim(table) >= 2:
-        array = np.asarray(table)
+        array = as_array(table)
         flat = array.reshape(len(array), math.prod(array.shape[1:]))
         return {str(position): column for position, column in enumerate(flat.T)}
     return None
 
 
-def _column(series: Any) -> NDArray[Any]:
-    array = np.asarray(series)
-    return array if array.dtype.kind in NUMERIC_KINDS else np.array(series, dtype=object)
+def column_keys(table: Any) -> Any:
+    """The names of the columns of an Arrow table, a data frame or a record array, else None."""
+    if isinstance(table, np.ndarray):
+        return table.dtype.names
+    return (
+        table.column_names
+        if hasattr(type(table), "column_names")
+        else getattr(table, "columns", None)
+    )
+
+
+def as_array(values: Any) -> NDArray[Any]:
+    """numpy's plain conversion would uncover masked values, and turn some times into integers."""
+    array = np.asarray(values)
+    if array.dtype.kind in "mM":
+        array = np.fromiter(array.flat, object).reshape(array.shape)
+    if isinstance(values, np.ma.MaskedArray) and values.mask.any():
+        gap = math.nan if array.dtype.kind in NUMERIC_KINDS else None
+        array = np.where(values.mask, np.array(gap), array)
+    return array
 
 
 def as_rows(values: Any, what: str) -> Sequence[Any]:
     """A list with an item for each sample."""
     if hasattr(values, "__array__") and np.ndim(values):
-        return np.asarray(values).tolist()  # type: ignore[no-any-return]
+        return as_array(values).tolist()  # type: ignore[no-any-return]
     if isinstance(values, Sequence) and not isinstance(values, str | bytes | bytearray):
         return values
     raise BadSample(f"{what} is {brief(values)}; send a list, an array or a data frame")
