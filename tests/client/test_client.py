@@ -71,6 +71,20 @@ def test_arrays_frames_and_their_scalars_are_accepted(shared):
     assert fingerprint(read_model(shared.state, "forms")) == fingerprint(expected)
 
 
+def test_images_teach_a_convolutional_network_through_a_boundary(shared):
+    images = np.random.default_rng(0).integers(256, size=(60, 1, 12, 12), dtype=np.uint8)
+    options = {"network": "conv", "input_shape": [1, 12, 12], "snapshots": ["vcl", "film"]}
+    model = taught(options=options)
+    with shared.client("camera") as client:
+        client.create("classifier", options)
+        for learner in (client, model):
+            learner.learn_many(images[:30], YS[:30])
+            learner.boundary("night")
+            learner.learn_many(images[30:], YS[30:60])
+        expected = model.predict(images[0], "default").probabilities
+        assert client.predict(images[0], task="default").probabilities == pytest.approx(expected)
+
+
 def test_a_refusal_raises_once_and_costs_no_other_sample(client):
     refusals = []
     for call in (
