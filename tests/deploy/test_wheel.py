@@ -61,12 +61,15 @@ def test_it_declares_its_licence_and_its_command(wheel):
 def test_it_serves_the_dashboard_away_from_the_checkout(wheel, tmp_path):
     wheel.extractall(tmp_path)
     script = (
-        "from streamcl.monitor import history, site, view;"
-        "page = site.Site(view.ServiceView, history.History()).get('/');"
-        "print(site.__file__, page.status.value, page.content_type)"
+        "from http.client import HTTPConnection\n"
+        "from streamcl.monitor import server, view\n"
+        "with server.Monitor('127.0.0.1', 0, view.ServiceView) as monitor:\n"
+        "    browser = HTTPConnection(monitor.url.removeprefix('http://'))\n"
+        "    browser.request('GET', '/')\n"
+        "    print(server.__file__, browser.getresponse().headers.get_content_type())"
     )
     environment = os.environ | {"PYTHONPATH": str(tmp_path)}
     printed = subprocess.check_output(
         [sys.executable, "-c", script], cwd=tmp_path.parent, env=environment, text=True
     )
-    assert printed.split()[:3] == [str(tmp_path / "streamcl/monitor/site.py"), "200", "text/html;"]
+    assert printed.split() == [str(tmp_path / "streamcl/monitor/server.py"), "text/html"]
