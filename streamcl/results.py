@@ -105,7 +105,7 @@ class Report(Struct, kw_only=True):
     calibration_error: float | None = None
     interval_coverage: float | None = None
     free_capacity: float | None = None
-    """The share of weights that no closed task owns; None without "prn"."""
+    """The share of the fullest layer's weights that no closed task owns; None without "prn"."""
     reasons: dict[str, str] = {}
     task: str = "default"
     tasks: list[str] = []

@@ -4,7 +4,7 @@ import copy
 import os
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from streamcl.errors import BadInput, brief
 from streamcl.learner.options import Settings
@@ -19,25 +19,53 @@ class Estimator(Settings):
 
     _kind: ClassVar[Kind]
 
+    def __new__(cls, **options: Any) -> Self:
+        Options.parse(options)  # Or a misspelt one would be a bare TypeError.
+        return super().__new__(cls)
+
     def __post_init__(self) -> None:
         options = Options.parse(self._settings())
         warm_up()  # Or the pause for compiling would come at some sample, in mid-stream.
         self._model = Model(self._kind, options)
 
-    def learn_one(self, x: Any, y: Any, task: str | None = None) -> None:
+    def learn_one(
+        self, x: Any, y: Any, task: str | None = None, *, source: str | None = None
+    ) -> None:
         """Score the answer for `x`, and then learn from it."""
-        self._model.learn_one(x, y, task)
+        self._model.learn_one(x, y, task, source)
 
-    def learn_many(self, X: Any, y: Any, task: str | None = None, *, epochs: int = 1) -> None:
+    def learn_many(
+        self, X: Any, y: Any, task: str | None = None, *, source: str | None = None, epochs: int = 1
+    ) -> None:
         """Learn from an array, a data frame or a list of samples, in row order. All or nothing.
 
         With `epochs` above 1, shuffled passes over the same rows follow.
         """
-        self._model.fit(X, y, task, epochs)
+        self._model.fit(X, y, task, epochs, source)
 
-    def assess_one(self, x: Any, task: str | None = None) -> Prediction:
+    def assess_one(
+        self, x: Any, task: str | None = None, *, source: str | None = None
+    ) -> Prediction:
         """The prediction, with how far it can be trusted."""
-        return self._model.predict(x, task, detail=True)
+        return self._model.predict(x, task, True, source)
+
+    def observe_one(
+        self,
+        x: Any,
+        time: float | None = None,
+        *,
+        task: str | None = None,
+        source: str | None = None,
+    ) -> Prediction:
+        """Take a reading that has no label yet, and answer as `assess_one` would.
+
+        With no `time`, the source's readings are numbered from 0.
+        """
+        return self._model.observe(x, time, task, source, True)
+
+    def label_span(self, start: float, end: float, y: Any, *, source: str | None = None) -> int:
+        """Label all that was observed from `start` to `end`. Returns how many samples it made."""
+        return self._model.label_span(source, start, end, y)
 
     def boundary(self, task: str) -> str | None:
         """From here on, samples belong to `task`. Returns the name of the snapshot, if any."""
@@ -72,6 +100,10 @@ class Estimator(Settings):
         self._model = Model.from_state(state)
         self._model.snapshots.extend(Snapshot(**each) for each in state.get("snapshots", ()))
         vars(self).update(asdict(self._model.options))
+
+    def _get_params(self) -> dict[str, Any]:
+        """river's `clone` takes any tuple for a nested estimator, and fails on an empty one."""
+        return {k: [] if isinstance(v, tuple) and not v else v for k, v in self._settings().items()}
 
     def _settings(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(Settings)}

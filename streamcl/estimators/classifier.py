@@ -27,16 +27,20 @@ class Classifier(Estimator, base.MiniBatchClassifier):
     def _multiclass(self) -> bool:
         return True
 
-    def predict_one(self, x: Any, task: str | None = None) -> Any:  # type: ignore[override]
+    def predict_one(  # type: ignore[override]
+        self, x: Any, task: str | None = None, *, source: str | None = None
+    ) -> Any:
         """The likeliest class, or None before the first label."""
-        return self._model.value(x, task)
+        return self._model.value(x, task, source)
 
-    def predict_proba_one(self, x: Any, task: str | None = None) -> dict[Any, float]:  # type: ignore[override]
-        return self._model.predict(x, task).probabilities
+    def predict_proba_one(  # type: ignore[override]
+        self, x: Any, task: str | None = None, *, source: str | None = None
+    ) -> dict[Any, float]:
+        return self._model.predict(x, task, False, source).probabilities
 
-    def predict_many(self, X: Any, task: str | None = None) -> Any:
+    def predict_many(self, X: Any, task: str | None = None, *, source: str | None = None) -> Any:
         """An array of classes, or a pandas Series for a pandas frame."""
-        table, names = self._model.table(X, task), self._model.labels.names
+        table, names = self._model.table(X, task, source), self._model.labels.names
         ready = table.any(axis=1)
         if ready.all() and len(set(map(type, names))) == 1:
             return like(
@@ -48,6 +52,8 @@ class Classifier(Estimator, base.MiniBatchClassifier):
         best = np.column_stack([~ready, table]).argmax(axis=1)
         return like(X, np.array([None, *names], object)[best])
 
-    def predict_proba_many(self, X: Any, task: str | None = None) -> Any:
+    def predict_proba_many(
+        self, X: Any, task: str | None = None, *, source: str | None = None
+    ) -> Any:
         """A column for each class, in the order in which they first came."""
-        return like(X, self._model.table(X, task), self._model.labels.names)
+        return like(X, self._model.table(X, task, source), self._model.labels.names)

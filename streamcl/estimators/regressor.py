@@ -24,17 +24,17 @@ class Regressor(Estimator, base.MiniBatchRegressor):
 
     _kind = "regressor"
 
-    def predict_one(self, x: Any, task: str | None = None) -> Any:
+    def predict_one(self, x: Any, task: str | None = None, *, source: str | None = None) -> Any:
         """The targets' values, or 0.0 before the first label."""
-        y = self._model.value(x, task)
+        y = self._model.value(x, task, source)
         return 0.0 if y is None else y
 
-    def predict_many(self, X: Any, task: str | None = None) -> Any:
+    def predict_many(self, X: Any, task: str | None = None, *, source: str | None = None) -> Any:
         """An array with a column for each target, or flat for a lone number.
 
         A pandas frame gets a Series or a frame back.
         """
-        table, targets = self._model.table(X, task), cast(Targets, self._model.labels)
+        table, targets = self._model.table(X, task, source), cast(Targets, self._model.labels)
         if targets.form in (None, "number"):
             return like(X, np.nansum(table, axis=1))
         return like(X, table, targets.names)

@@ -1,4 +1,4 @@
-"""How an input compares with what the model has seen: novelty, suspect readings, and its task."""
+"""How an input compares with what the model has seen: its distance from it, and its task."""
 
 import numpy as np
 
@@ -7,8 +7,6 @@ from streamcl.learner.kernel.arrays import Core, Doubles, Integers
 from streamcl.learner.kernel.distance import find_nearest
 from streamcl.learner.kernel.scaling import LARGEST
 
-SUSPECT_DISTANCE = 10.0  # Standard deviations from the mean.
-SUSPECT_SAMPLES_MIN = 100
 TASK_SPREAD_MIN = 0.1  # Of the pooled spread, so that one constant feature cannot decide a task.
 
 
@@ -36,14 +34,6 @@ def novelty(core: Core, xs: Doubles, rows: Integers) -> list[float]:
         others, rows = np.where(core.layout.first_row < 0, np.nan, mean)[None], np.zeros(1, int)
     distances = (find_nearest(x, others, rows, mean, inverse, mean.copy())[1] for x in xs)
     return [distance / (1 + distance) for distance in distances]
-
-
-def suspect_columns(core: Core, slot: int, x: Doubles) -> Integers:
-    inputs = core.inputs
-    with np.errstate(over="ignore"):
-        distance = abs(x.clip(-LARGEST, LARGEST) - inputs.mean[slot]) * inputs.inverse[slot]
-    settled = (inputs.samples[slot] >= SUSPECT_SAMPLES_MIN) & (core.layout.first_row >= 0)
-    return np.flatnonzero(settled & (distance > SUSPECT_DISTANCE))
 
 
 def likeliest_task(core: Core, x: Doubles, known: list[int]) -> int | None:

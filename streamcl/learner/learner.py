@@ -7,7 +7,7 @@ import numpy as np
 
 from streamcl.learner import memory
 from streamcl.learner.allocation import LATEST_ROWS, allocate, carry_over, scratch
-from streamcl.learner.features import Entry, Features, Reader
+from streamcl.learner.features import Entry, Features
 from streamcl.learner.groups import Rows, encoded, grouped, with_rehearsal
 from streamcl.learner.kernel import entries
 from streamcl.learner.kernel.arrays import FREE, Core, Doubles
@@ -170,5 +170,4 @@ class Learner:
         )
         self.core = allocate(self.options, self.features, self.labels, self.posterior, self.slots)
         self.reference = reference_to(self.core)
-        self.reader = Reader(self.features)
         self.changed()

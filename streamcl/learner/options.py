@@ -34,6 +34,8 @@ class Settings:
     snapshots: tuple[Literal["vcl", "film", "prn"], ...] = ()
     network: Literal["mlp", "conv", "resnet18"] = "mlp"
     input_shape: Annotated[tuple[Size, ...], Meta(min_length=1, max_length=3)] | None = None
+    window: Annotated[int, Meta(ge=2, le=65_536)] | None = None
+    hop: Annotated[int, Meta(ge=1, le=2**31)] | None = None
     device: Annotated[str, Meta(max_length=64)] = "cpu"
 
     rate: Positive | None = None
@@ -60,6 +62,10 @@ class Settings:
     prune_drop: Annotated[float, Meta(ge=0, le=1)] | None = None
     prune_epochs: Annotated[int, Meta(ge=0, le=100)] = 4
     auto_boundary: bool = False
+
+    suspect_as_missing: bool = False
+    observed_max: Annotated[int, Meta(ge=0, le=10_000_000)] = 100_000
+    observed_age_s: Annotated[float, Meta(gt=0, le=1e18)] = 86_400.0
 
 
 _TYPES = get_type_hints(Settings, include_extras=True)
@@ -122,6 +128,10 @@ class Options(Settings):
             raise BadOption(
                 f"network {self.network!r} needs 'input_shape', such as (28, 28) or (3, 32, 32)"
             )
+        if self.hop and not self.window:
+            raise BadOption("option 'hop' needs 'window'; set that too, or leave 'hop' out")
+        if self.window and self.input_shape:
+            raise BadOption("option 'window' cannot go with 'input_shape'; leave one of them out")
         if self.prune_drop is not None and "prn" not in self.snapshots:
             raise BadOption("option 'prune_drop' needs 'prn' in 'snapshots'; add it there")
 
@@ -132,6 +142,7 @@ def _dependent_defaults(settings: Settings) -> dict[str, object]:
     compiled = dense and not variational and (settings.device, sampling) == ("cpu", "none")
     return {
         "hidden": _HIDDEN[settings.network],
+        "hop": settings.window and settings.window // 2,
         "rate": _RATES[settings.rule],
         "gain": _GAINS.get(settings.rule, 0.0),
         "smoothing": 0.05 if settings.memory and not variational else 0.0,

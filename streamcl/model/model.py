@@ -1,5 +1,6 @@
 """The Model: one learner, its tasks and its measures."""
 
+import weakref
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -7,13 +8,11 @@ from functools import partial
 from typing import Any
 
 import msgspec
-import numpy as np
+from msgspec.structs import replace
 
-from streamcl.errors import BadFile, BadInput, BadOption, BadSample, OverLimit, brief
+from streamcl.errors import BadFile, BadInput, BadOption, OverLimit, brief
 from streamcl.learner import boundaries, storing
-from streamcl.learner.batches import Batch
 from streamcl.learner.features import Features
-from streamcl.learner.kernel.arrays import Doubles
 from streamcl.learner.labels import Classes, Targets
 from streamcl.learner.learner import Learner
 from streamcl.learner.options import Options
@@ -23,10 +22,14 @@ from streamcl.measures.probes import Probes
 from streamcl.measures.report import report_on
 from streamcl.measures.shifts import Shifts
 from streamcl.model.answering import Answering
+from streamcl.model.intake import Intake, Lessons
+from streamcl.model.observing import Observing
 from streamcl.model.served import Served
 from streamcl.model.snapshot import Snapshot
 from streamcl.model.teaching import Teaching
 from streamcl.results import Event, Kind, Prediction, Report
+from streamcl.sensing.senses import Senses
+from streamcl.sensing.sources import DEFAULT_SOURCE, Sources, source_name
 
 EVENTS_MAX = 100  # Waiting to be taken; the oldest is dropped.
 SNAPSHOTS_MAX = 4  # Likewise.
@@ -40,7 +43,7 @@ class Model:
     """A deterministic function of its options and the calls made to it, however they are batched.
 
     Bad input raises `BadInput` and changes nothing. One thread may predict while another runs
-    `check`, `state` or `report`; nothing else may overlap.
+    `check`, `state` or `report`; nothing else may overlap. `Answering` has the ways to predict.
     """
 
     def __init__(self, kind: Kind, options: Options) -> None:
@@ -53,13 +56,18 @@ class Model:
     def _assemble(self, kind: Kind, learner: Learner, tasks: Tasks, shifts: Shifts) -> None:
         self.kind, self.options = kind, learner.options
         self._learner, self._tasks, self._shifts = learner, tasks, shifts
-        self._teaching = Teaching(learner, tasks, self._watch)
-        self._answering = Answering(learner, tasks)
+        # With no cycle, a model's arrays are freed as soon as it is dropped.
+        self._teaching = Teaching(learner, tasks, partial(Model._watch, weakref.proxy(self)))
+        self._senses = senses = Senses(learner)
+        answering = Answering(learner, tasks, senses)
+        self._intake = Intake(learner, tasks, senses, self._teaching, answering)
+        self._observing = Observing(self._intake)
         self._events: deque[Event] = deque(maxlen=EVENTS_MAX)
         self.snapshots: deque[Snapshot] = deque(maxlen=SNAPSHOTS_MAX)
         self._report: Report | None = None
-        self.value = self._answering.value
-        self.table = self._answering.table
+        self.value, self.table = answering.value, answering.table
+        self.serve, self.serve_many = answering.serve, answering.serve_many
+        self.predict, self.predict_many = answering.predict, answering.predict_many
 
     @property
     def samples(self) -> int:
@@ -71,63 +79,112 @@ class Model:
 
     @property
     def features(self) -> list[str]:
-        return list(dict.fromkeys(self._learner.features.names))
+        return list(dict.fromkeys(self._senses.channels.names))
 
     @property
     def labels(self) -> Classes | Targets:
         return self._learner.labels
 
-    def learn_one(self, x: Any, y: Any, task: str | None = None) -> None:
-        if task is not None or not self._teaching.took(x, y):
-            self._learn(self._checked([x], [y], task, numbered=False), task)
+    def learn_one(self, x: Any, y: Any, task: str | None = None, source: str | None = None) -> None:
+        intake, name = self._intake, DEFAULT_SOURCE if source is None else source_name(source)
+        if task is not None or not intake.took(x, y, name):
+            intake.learn(intake.checked([x], [y], task, numbered=False), task, name)
 
-    def learn_many(self, xs: Any, ys: Any, task: str | None = None) -> list[Any]:
-        """Returns what was predicted for each row before it was learned."""
-        guesses = self._learn(self._checked(xs, ys, task), task)[0].tolist()
+    def learn_many(
+        self, xs: Any, ys: Any, task: str | None = None, source: str | None = None
+    ) -> list[Any]:
+        """Returns what was predicted for each row before it was learned, or None."""
+        name = source_name(source)
+        guesses = self._intake.learn(self._intake.checked(xs, ys, task), task, name).tolist()
         if isinstance(self.labels, Targets):
             return list(map(self.labels.shaped, guesses))
         return [self.labels.names[int(best)] if best >= 0 else None for (best,) in guesses]
 
-    def fit(self, xs: Any, ys: Any, task: str | None = None, epochs: int = 1) -> None:
-        """`learn_many`, and then more passes over the rows that were not set aside."""
+    def fit(
+        self, xs: Any, ys: Any, task: str | None = None, epochs: int = 1, source: str | None = None
+    ) -> None:
+        """`learn_many`, and then more passes over the samples that were not set aside."""
         if type(epochs) is not int or not 1 <= epochs <= EPOCHS_MAX:
             raise BadInput(f"epochs is {brief(epochs)}; use a whole number from 1 to {EPOCHS_MAX}")
         if epochs > 1 and (task == AUTO or self.options.auto_boundary):
             raise BadInput("epochs need one known task; they cannot go with automatic tasks")
-        batch = self._checked(xs, ys, task)
-        learned = self._learn(batch, task)[1]
-        if epochs > 1:
-            slot = self._learner.slot_of(self._tasks.find(task))
-            self._learner.practise(slot, batch.xs[learned], batch.ys[learned], epochs - 1, True)
+        name, intake = source_name(source), self._intake
+        lessons: Lessons | None = [] if epochs > 1 else None
+        intake.learn(intake.checked(xs, ys, task), task, name, lessons)
+        if lessons:
+            intake.practise(lessons, task, epochs - 1)
 
-    def check(self, xs: Any, ys: Any, task: str | None = None) -> None:
+    def check(self, xs: Any, ys: Any, task: str | None = None, source: str | None = None) -> None:
         """Raises what `learn_many` would."""
-        self._checked(xs, ys, task)
-
-    def predict(self, x: Any, task: str | None = None, detail: bool = False) -> Prediction:
-        return self._answering.prediction(x, task, detail)[0]
-
-    def predict_many(
-        self, xs: Any, task: str | None = None, detail: bool = False
-    ) -> list[Prediction]:
-        return self._answering.predictions(xs, task, detail)
-
-    def serve(
-        self, x: Any, task: str | None = None, detail: bool = False
-    ) -> tuple[Prediction, Served]:
-        """Predict, and keep what a late label needs to score this very answer."""
-        prediction, number = self._answering.prediction(x, task, detail)
-        core = self._learner.core if prediction.ready else None
-        return prediction, Served.of(x, self._tasks.names[number], core)
+        source_name(source)
+        self._intake.checked(xs, ys, task)
 
     def check_served(self, served: Sequence[Served], ys: Any) -> None:
         """Raises what `learn_served` would."""
-        self._checked_served(served, ys)
+        self._intake.checked_served(served, ys)
 
     def learn_served(self, served: Sequence[Served], ys: Any) -> None:
-        for rows, xs, run_ys in self._teaching.runs(self._checked_served(served, ys)):
-            for entry, x, y in zip(served[rows], xs[:, None], run_ys[:, None], strict=True):
-                self._teaching.teach_late(x, y, self._tasks.names.index(entry.task), entry)
+        self._intake.learn_served(served, self._intake.checked_served(served, ys))
+
+    def observe(
+        self,
+        x: Any,
+        time: float | None = None,
+        task: str | None = None,
+        source: str | None = None,
+        detail: bool = False,
+    ) -> Prediction:
+        """Answer a reading, and keep it for `label_span`. With no time, its number stands in."""
+        return self._observing.observe(x, time, task, source_name(source), detail)
+
+    def observe_many(
+        self,
+        xs: Any,
+        times: Any = None,
+        task: str | None = None,
+        source: str | None = None,
+        detail: bool = False,
+    ) -> list[Prediction]:
+        name, (batch, moments) = source_name(source), self._observing.checked(xs, times, task)
+        return self._observing.observe_many(batch, moments, task, name, detail)
+
+    def check_observed(
+        self, xs: Any, times: Any = None, task: str | None = None, source: str | None = None
+    ) -> None:
+        """Raises what `observe_many` would."""
+        source_name(source)
+        self._observing.checked(xs, times, task)
+
+    def label_span(
+        self, source: str | None, start: float, end: float, y: Any, limit: int | None = None
+    ) -> int:
+        """Label what was observed from `start` to `end`. Returns how many samples that made.
+
+        With a `limit` on them, call again until it returns 0.
+        """
+        name = source_name(source)
+        span, label = self._observing.checked_span(name, start, end, y)
+        return self._observing.label_span(name, span, label, limit)
+
+    def check_span(self, source: str | None, start: float, end: float, y: Any) -> int:
+        """Raises what `label_span` would. Returns how many readings wait in the span."""
+        return len(self._observing.checked_span(source_name(source), start, end, y)[0])
+
+    def forget_sources(self) -> None:
+        """For a copy that is to serve other machines: drop all that is kept for each source."""
+        self._senses.sources, self._report = Sources(self.options), None
+
+    def with_kind(self, kind: Kind) -> "Model":
+        """A model that has had no label yet, as one of that kind, with all that it observed."""
+        assert not self.labels.names
+        twin = Model(kind, self.options)
+        for added in self._learner.features.additions:
+            twin._learner.grow(added)
+        for task in (*self._tasks.names, self.task):
+            twin.boundary(task)
+        twin.take_events()
+        twin._senses.restore(self._senses.state(), len(self._tasks.names))
+        return twin
 
     def boundary(self, task: str) -> str | None:
         """Close the current task, and begin or resume `task`. Returns the snapshot's name."""
@@ -152,7 +209,16 @@ class Model:
             self._report = report_on(
                 self._learner, self._tasks, self._teaching.probes, self._shifts
             )
-        return self._report
+        sources, report = self._senses.sources, self._report
+        if (report.readings, report.observed) != (sources.readings, sources.observed):
+            self._report = report = replace(
+                report,
+                readings=sources.readings,
+                observed=sources.observed,
+                observed_expired=sources.expired,
+                suspects=sources.suspects(self._senses.channels.names),
+            )
+        return report
 
     def snapshot(self, name: str) -> Snapshot:
         report = self.report()
@@ -176,6 +242,7 @@ class Model:
             "probes": self._teaching.probes.state(),
             "held_out": self._teaching.held_out.state(),
             "shifts": self._shifts.state(),
+            "senses": self._senses.state(),
         }
 
     @classmethod
@@ -191,38 +258,10 @@ class Model:
             model._teaching.task_start = int(state["task_start"])
             model._teaching.probes = Probes.from_state(state["probes"], learner, len(tasks.names))
             model._teaching.held_out.restore(state["held_out"], learner)
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            model._senses.restore(state["senses"], len(tasks.names))
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             raise BadFile(f"the stored model cannot be used: {error!r}") from None
         return model
-
-    def _checked(self, xs: Any, ys: Any, task: str | None, numbered: bool = True) -> Batch:
-        if task != AUTO:
-            self._tasks.find(task)
-        learner = self._learner
-        batch = Batch(learner.features, learner.labels, numbered=numbered)
-        batch.read_inputs(xs)
-        batch.read_labels(ys)
-        if batch.new_features or batch.new_labels:
-            learner.check_size(batch.features, batch.labels, learner.slots)
-        return batch
-
-    def _checked_served(self, served: Sequence[Served], ys: Any) -> Batch:
-        for entry in served:
-            if entry.task not in self._tasks.names:
-                raise BadSample(f"the prediction's task {brief(entry.task)} was rolled back")
-        return self._checked([entry.sample() for entry in served], ys, None, len(served) > 1)
-
-    def _learn(self, batch: Batch, task: str | None) -> tuple[Doubles, Any]:
-        """Returns what was predicted for each row, and whether the row was learned."""
-        guesses, learned = np.full(batch.ys.shape, np.nan), np.zeros(len(batch.ys), np.bool_)
-        for rows, xs, ys in self._teaching.runs(batch):
-            said, step = np.empty(ys.shape), 1 if task == AUTO else len(xs)
-            for at in range(0, len(xs), step):
-                part = slice(at, at + step)
-                number = None if task is None else self._answering.task_for(xs[at], task)
-                learned[rows][part] = self._teaching.teach(xs[part], ys[part], number, said[part])
-            guesses[rows, : ys.shape[1]] = said
-        return guesses, learned
 
     def _close_task(self) -> str:
         learner, teaching, task = self._learner, self._teaching, self._tasks.current
@@ -238,6 +277,7 @@ class Model:
         return name
 
     def _watch(self) -> None:
+        self._senses.normal.renew(self._learner.core)
         events = self._shifts.watch(self._learner.core, self.samples)
         self._events.extend(events)
         settled = self.samples - self._teaching.task_start >= AUTO_TASK_SAMPLES_MIN

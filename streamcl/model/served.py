@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from streamcl.learner.kernel.arrays import ANSWER_ROWS, VALUE, Core
 from streamcl.learner.values import NUMERIC_KINDS, named, number
+from streamcl.sensing.sources import DEFAULT_SOURCE
 
 
 class Served(Struct, frozen=True, array_like=True):
@@ -18,9 +19,10 @@ class Served(Struct, frozen=True, array_like=True):
     answer: bytes = b""
     baseline: bytes = b""
     """With `answer`, the kernel's arrays as float64; empty if the model was not ready."""
+    source: str = DEFAULT_SOURCE
 
     @classmethod
-    def of(cls, x: Any, task: str, core: Core | None) -> "Served":
+    def of(cls, x: Any, task: str, source: str, core: Core | None) -> "Served":
         """`x` has been checked, and `core` holds its forecast if there is one."""
         kept: dict[str, float | str] | bytes
         if isinstance(x, np.ndarray) and x.dtype.kind in NUMERIC_KINDS:
@@ -30,15 +32,12 @@ class Served(Struct, frozen=True, array_like=True):
                 name: str(value) if isinstance(value, str) else number(value, "feature", name)
                 for name, value in named(x, "x").items()
             }
-        if core is None:
-            return cls(kept, task)
-        arrays = (core.work.answer, core.board.last)
-        return cls(kept, task, *(array.astype("<f8").tobytes() for array in arrays))
+        return cls(kept, task, *served_arrays(core), source)
 
     @property
     def nbytes(self) -> int:
         """About how much memory this takes."""
-        size = 300 + len(self.answer) + len(self.baseline)
+        size = 300 + len(self.answer) + len(self.baseline) + len(self.source)
         if isinstance(self.x, bytes):
             return size + len(self.x)
         texts = [*self.x, *(value for value in self.x.values() if isinstance(value, str))]
@@ -47,14 +46,22 @@ class Served(Struct, frozen=True, array_like=True):
     def sample(self) -> Any:
         return np.frombuffer(self.x, "<f8") if isinstance(self.x, bytes) else self.x
 
-    def put_back(self, core: Core) -> None:
-        """Fill `core.late`. Outputs that have come since were not served."""
-        answer, baseline = core.late
-        answer[:] = 0
-        baseline[:] = np.nan
-        if core.rule.regression:
-            answer[VALUE] = np.nan
-        stored = np.frombuffer(self.answer, "<f8").reshape(ANSWER_ROWS, -1)[:, : answer.shape[1]]
-        answer[:, : stored.shape[1]] = stored
-        last = np.frombuffer(self.baseline, "<f8")[: len(baseline)]
-        baseline[: len(last)] = last
+
+def served_arrays(core: Core | None) -> tuple[bytes, bytes]:
+    """The last forecast and the baseline beside it, or nothing if there was no answer."""
+    if core is None:
+        return b"", b""
+    return core.work.answer.astype("<f8").tobytes(), core.board.last.astype("<f8").tobytes()
+
+
+def put_back(served_answer: bytes, served_baseline: bytes, core: Core) -> None:
+    """Fill `core.late`. Outputs that have come since were not served."""
+    answer, baseline = core.late
+    answer[:] = 0
+    baseline[:] = np.nan
+    if core.rule.regression:
+        answer[VALUE] = np.nan
+    stored = np.frombuffer(served_answer, "<f8").reshape(ANSWER_ROWS, -1)[:, : answer.shape[1]]
+    answer[:, : stored.shape[1]] = stored
+    last = np.frombuffer(served_baseline, "<f8")[: len(baseline)]
+    baseline[: len(last)] = last

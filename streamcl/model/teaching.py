@@ -1,13 +1,11 @@
 """Routing labelled samples: most to the learner, a few to the probes, and all to the measures."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamcl.learner.batches import Batch
 from streamcl.learner.kernel import entries
 from streamcl.learner.kernel.arrays import Doubles
 from streamcl.learner.kernel.jit import direct
@@ -16,7 +14,7 @@ from streamcl.learner.tasks import Tasks
 from streamcl.measures.probes import Probes
 from streamcl.measures.setting_aside import HeldOut, Lottery
 from streamcl.measures.shifts import WATCH_SAMPLES
-from streamcl.model.served import Served
+from streamcl.model.served import put_back
 
 SPARED = 20  # The first samples of a class, a target or a task are never set aside.
 
@@ -37,45 +35,23 @@ class Teaching:
         learner = self.learner
         self.samples = int(learner.core.board.samples[0])
         self._lottery = Lottery(learner.options)
-        self._blank_label()
+        self.blank_label()
         arguments = learner.reference, 0, 0, self._ys, self._ys, True, False
         self._learn_rows = direct(entries.learn_rows, *arguments)
         self._slot = 0
         self._ordinary = 0  # How many more samples of the current task may take the shortcut.
 
-    def took(self, x: Any, y: Any) -> bool:
-        """The shortcut for one sample of the current task. False if it needs the long way."""
-        learner = self.learner
-        reader = learner.reader
-        if reader.read(x) or learner.labels.fill(y, self._y):
-            return False
+    def teach_one(self, xs: Doubles) -> None:
+        """The shortcut for one finite row of the current task, whose label is in `label`."""
         if not self._ordinary:
-            if np.isinf(reader.row).any():
-                return False
-            self.teach(reader.rows, self._ys, None)
-            return True
+            self.teach(xs, self._ys, None)
+            return
         task = self.tasks.current
-        if self._learn_rows(
-            learner.reference, self._slot, task, reader.rows, self._ys, True, False
-        ):
-            return False
+        self._learn_rows(self.learner.reference, self._slot, task, xs, self._ys, True, False)
         self.samples += 1
         self._ordinary -= 1
         if not self._ordinary:
             self._catch_up(self._slot)
-        return True
-
-    def runs(self, batch: Batch) -> Iterator[tuple[slice, Doubles, Doubles]]:
-        """Grow the learner at each row that brings something new, and yield the rows between."""
-        learner = self.learner
-        starts = sorted({0, *batch.new_features, *batch.new_labels}) if len(batch.xs) else []
-        for start, stop in zip(starts, [*starts[1:], len(batch.xs)], strict=False):
-            if start in batch.new_features or start in batch.new_labels:
-                learner.grow(batch.new_features.get(start), batch.new_labels.get(start))
-                self._blank_label()
-            xs = np.ascontiguousarray(batch.xs[start:stop, : len(learner.features.names)])
-            ys = np.ascontiguousarray(batch.ys[start:stop, : learner.labels.width])
-            yield slice(start, stop), xs, ys
 
     def teach(
         self, xs: Doubles, ys: Doubles, task: int | None, guesses: Doubles | None = None
@@ -97,19 +73,22 @@ class Teaching:
             done = rows.stop
         return learned
 
-    def teach_late(self, xs: Doubles, ys: Doubles, task: int, served: Served) -> None:
-        """Take one row."""
+    def teach_late(
+        self, xs: Doubles, ys: Doubles, task: int, answer: bytes, baseline: bytes
+    ) -> None:
+        """Take one row, and score the answer that was served for it."""
         learns = not self._sets_aside(ys[0], task)
-        served.put_back(self.learner.core)
+        put_back(answer, baseline, self.learner.core)
         self.learner.learn(task, xs, ys, learns, late=True)
         self._finish(xs, ys, task, learns)
 
     def begin_task(self) -> None:
         self.held_out, self.task_start, self._ordinary = HeldOut(), self.samples, 0
 
-    def _blank_label(self) -> None:
+    def blank_label(self) -> None:
+        """Call this after the labels have grown."""
         self._ys = np.zeros((1, self.learner.labels.width))
-        self._y = self._ys[0]
+        self.label = self._ys[0]
 
     def _run(self) -> int:
         """How many samples can be learned before anything else falls due."""

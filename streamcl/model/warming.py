@@ -19,4 +19,5 @@ def warm_up() -> None:
     model, xs = Model("classifier", options), np.arange(2.0 * RELAX_SAMPLES).reshape(-1, 2)
     model.fit(xs, np.arange(len(xs)) % 2, epochs=2)
     model.predict(xs[0], detail=True)
+    Model("classifier", Options.parse({"window": 2})).observe_many(xs[:2])
     encoded(Learner(options, Features(options), Classes()).reference, 0, np.empty((0, 0)), 0)

@@ -14,7 +14,7 @@ INFINITE = -2  # Returned when an input is infinite. Nothing was done with it.
 
 
 @inlined
-def _has_infinity(x: Doubles) -> bool:
+def has_infinity(x: Doubles) -> bool:
     found = False
     for column in range(len(x)):
         found |= math.isinf(x[column])
@@ -25,7 +25,7 @@ def _has_infinity(x: Doubles) -> bool:
 def answer_rows(core: Core, slot: int, xs: Doubles, corrected: bool, values: Doubles) -> int:
     """Fill `values`, which may have no columns. Returns the last row's likeliest class."""
     for i in range(len(xs)):
-        if _has_infinity(xs[i]):
+        if has_infinity(xs[i]):
             return INFINITE
         if corrected:
             forecast(core, slot, xs[i])
@@ -48,7 +48,7 @@ def learn_rows(
     served = core.late.answer if late else core.work.answer
     baseline = core.late.baseline if late else core.board.last
     for i in range(len(xs)):
-        if _has_infinity(xs[i]):
+        if has_infinity(xs[i]):
             return INFINITE
         forecast(core, slot, xs[i])
         record(core, slot, ys[i], served, baseline)

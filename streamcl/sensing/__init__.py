@@ -1,0 +1,1 @@
+"""What happens to raw readings before, or without, a label: windows, health and novelty."""

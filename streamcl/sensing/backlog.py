@@ -1,0 +1,56 @@
+"""Observed readings that wait for a label."""
+
+from bisect import bisect_left, bisect_right, insort
+from dataclasses import dataclass, field
+from operator import attrgetter
+
+from msgspec import Struct
+
+LUMP = 64  # Readings are dropped at least one in this many at a time, since dropping shifts a list.
+_OVERHEAD_BYTES = 300
+_TIME = attrgetter("time")
+
+
+class Observed(Struct, array_like=True, gc=False):
+    """One reading. Its row, and what was served for it, are packed as float64."""
+
+    time: float
+    number: int
+    task: int
+    row: bytes
+    answer: bytes
+    baseline: bytes
+
+    @property
+    def nbytes(self) -> int:
+        return _OVERHEAD_BYTES + len(self.row) + len(self.answer) + len(self.baseline)
+
+
+@dataclass
+class Backlog:
+    """One source's readings, in order of time. Methods that remove some return them."""
+
+    readings: list[Observed] = field(default_factory=list)
+    last_time: float | None = None
+
+    def add(self, reading: Observed, age_max: float) -> list[Observed]:
+        """It takes two readings to move time on, so that one wild timestamp expires nothing."""
+        insort(self.readings, reading, key=_TIME)
+        before, self.last_time = self.last_time, reading.time
+        if before is None or self.readings[0].time >= (
+            oldest := min(before, reading.time) - age_max
+        ):
+            return []
+        count = bisect_left(self.readings, oldest, key=_TIME)
+        return self.take(slice(count if count >= len(self.readings) // LUMP else 0))
+
+    def span(self, start: float, end: float) -> range:
+        readings = self.readings
+        return range(
+            bisect_left(readings, start, key=_TIME), bisect_right(readings, end, key=_TIME)
+        )
+
+    def take(self, part: slice) -> list[Observed]:
+        taken = self.readings[part]
+        del self.readings[part]
+        return taken

@@ -1,0 +1,168 @@
+"""What a model keeps for each machine that sends it readings."""
+
+import math
+from collections import OrderedDict
+from itertools import islice
+from typing import Literal
+
+import msgspec
+import numpy as np
+
+from streamcl.errors import BadSample, brief
+from streamcl.learner.kernel import health
+from streamcl.learner.kernel.arrays import Doubles
+from streamcl.learner.limits import checked_name
+from streamcl.learner.options import Options
+from streamcl.learner.storing import State
+from streamcl.results import Suspect
+from streamcl.sensing.backlog import LUMP, Backlog, Observed
+from streamcl.sensing.windows import Buffer
+
+DEFAULT_SOURCE = "default"
+SOURCES_MAX = 10_000  # Past this or the next, the source that has been silent longest is forgotten.
+SOURCE_VALUES_MAX = 2**25  # 256 MiB of float64, in all the sources' buffers and health records.
+OBSERVED_BYTES_MAX = 2**27  # Past this or `observed_max`, the fullest sources lose their oldest.
+SUSPECTS_MAX = 100  # In a report.
+_REASONS: dict[float, Literal["stuck", "absent", "out_of_range"]] = {
+    health.STUCK: "stuck",
+    health.ABSENT: "absent",
+    health.OUT_OF_RANGE: "out_of_range",
+}
+
+
+def source_name(source: object) -> str:
+    if source is None:
+        return DEFAULT_SOURCE
+    if not isinstance(source, str) or not source:
+        raise BadSample(f"source is {brief(source)}; name it with a string, or leave it out")
+    return checked_name(source, "source")
+
+
+class Source:
+    def __init__(self, options: Options) -> None:
+        size, hop = options.window or 1, options.hop or 1
+        self.readings = 0
+        self.records = np.zeros((0, health.FIELDS))
+        self.suspects = 0
+        self.live, self.labelled = Buffer(size, hop), Buffer(size, hop)
+        """Readings as they come, and observed ones as their labels come."""
+        self.window: Doubles | None = None
+        """The latest complete window of `live`, as the learner's row."""
+        self.backlog = Backlog()
+
+    def records_for(self, columns: int) -> Doubles:
+        """A copy of the health records, with fresh ones for the columns that have come since."""
+        records = np.zeros((columns, health.FIELDS))
+        records[: len(self.records)] = self.records
+        return records
+
+    def state(self) -> State:
+        buffers = (self.live, self.labelled)
+        return {
+            "readings": self.readings,
+            "records": _packed(self.records),
+            "buffers": [[b.next, *map(_packed, b.held())] for b in buffers],
+            "window": None if self.window is None else _packed(self.window),
+            "backlog": self.backlog,
+        }
+
+    def restore(self, state: State) -> None:
+        self.readings = int(state["readings"])
+        self.records = _unpacked(state["records"]).reshape(-1, health.FIELDS)
+        if not np.isin(self.records[:, health.VERDICT], [health.SOUND, *_REASONS]).all():
+            raise ValueError("a sensor's health record is damaged")
+        self.suspects = int(np.count_nonzero(self.records[:, health.VERDICT]))
+        for buffer, stored in zip((self.live, self.labelled), state["buffers"], strict=True):
+            buffer.next, readings, classes = int(stored[0]), *map(_unpacked, stored[1:])
+            if len(classes):
+                rows = readings.reshape(len(classes), len(readings) // len(classes))
+                buffer.hold(rows, classes, rows.shape[1])
+        self.window = None if state["window"] is None else _unpacked(state["window"])
+        self.backlog = msgspec.convert(state["backlog"], Backlog)
+
+
+class Sources:
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self.by_name: OrderedDict[str, Source] = OrderedDict()
+        self.readings = self.observed = self.expired = self._observed_bytes = 0
+
+    def find(self, name: str) -> Source:
+        """For reading. An unknown source is an empty one."""
+        return self.by_name.get(name) or Source(self._options)
+
+    def use(self, name: str, columns: int) -> Source:
+        """For writing readings of this many columns."""
+        source = self.by_name.get(name)
+        if source is None or len(source.records) != columns:
+            source = self.by_name.setdefault(name, Source(self._options))
+            source.records = source.records_for(columns)
+            self.by_name.move_to_end(name)
+            values = (columns + 1) * (health.FIELDS + 4 * (self._options.window or 0))
+            while len(self.by_name) > min(SOURCES_MAX, max(SOURCE_VALUES_MAX // values, 1)):
+                self._expire(self.by_name.popitem(last=False)[1].backlog.readings)
+        self.by_name.move_to_end(name)
+        return source
+
+    def keep(self, source: Source, reading: Observed, ages: bool) -> None:
+        self._count([reading], 1)
+        self._expire(
+            source.backlog.add(reading, self._options.observed_age_s if ages else math.inf)
+        )
+        while (
+            self.observed > self._options.observed_max or self._observed_bytes > OBSERVED_BYTES_MAX
+        ):
+            backlogs = [each.backlog for each in self.by_name.values() if each.backlog.readings]
+            fair = self.observed // len(backlogs)
+            for backlog in backlogs:
+                if len(backlog.readings) >= fair:
+                    self._expire(backlog.take(slice(len(backlog.readings) // LUMP + 1)))
+
+    def release(self, source: Source, part: slice) -> None:
+        """Remove readings that have got their label."""
+        self._count(source.backlog.take(part), -1)
+
+    def suspects(self, names: list[str]) -> list[Suspect]:
+        found = (
+            Suspect(source=name, feature=feature, reason=_REASONS[verdict], readings=int(streak))
+            for name, source in sorted(item for item in self.by_name.items() if item[1].suspects)
+            for feature, (verdict, streak) in zip(
+                names, source.records[:, [health.VERDICT, health.STREAK]].tolist(), strict=False
+            )
+            if verdict
+        )
+        return list(islice(found, SUSPECTS_MAX))
+
+    def state(self) -> State:
+        """The sources are one array of MessagePack, because there may be thousands."""
+        each = msgspec.msgpack.encode([[name, s.state()] for name, s in self.by_name.items()])
+        return {
+            "readings": self.readings,
+            "expired": self.expired,
+            "each": np.frombuffer(each, "B"),
+        }
+
+    def restore(self, state: State) -> None:
+        self.readings, self.expired = int(state["readings"]), int(state["expired"])
+        stored = msgspec.msgpack.decode(state["each"].tobytes(), type=list[tuple[str, State]])
+        for name, each in stored:
+            source = self.by_name[name] = Source(self._options)
+            source.restore(each)
+            self._count(source.backlog.readings, 1)
+
+    def _expire(self, readings: list[Observed]) -> None:
+        self.expired += len(readings)
+        self._count(readings, -1)
+
+    def _count(self, readings: list[Observed], sign: int) -> None:
+        for reading in readings:
+            self.observed += sign
+            self._observed_bytes += sign * reading.nbytes
+
+
+def _packed(values: Doubles) -> bytes:
+    return values.astype("<f8", copy=False).tobytes()
+
+
+def _unpacked(data: bytes) -> Doubles:
+    return np.frombuffer(data, "<f8").astype(np.float64)
