@@ -1,14 +1,17 @@
 """The client: a method for each request."""
 
 import math
+import os
 import weakref
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Self
 
 import msgspec
 
 from streamcl.client.courier import Courier
 from streamcl.client.link import KeyPath, Link
+from streamcl.client.transfer import export_to, import_from
 from streamcl.client.values import as_x, as_xs, as_ys
 from streamcl.client.window import Window
 from streamcl.errors import BadInput, BadOption, brief
@@ -137,6 +140,16 @@ class Client:
         """Make the model, with these options or as a copy of another."""
         request = {"op": "create", "kind": kind or self._kind, "options": options, "from": copy_of}
         self._ask(request, numbered=True)
+
+    def export_model(self, path: str | os.PathLike[str]) -> None:
+        """Save the model, as it is now, to a file on this machine that `streamcl.load` opens."""
+        self.flush()
+        export_to(self._courier, Path(path))
+
+    def import_model(self, path: str | os.PathLike[str]) -> None:
+        """Make the model from a file on this machine that `save` or `export_model` wrote."""
+        self.flush()
+        import_from(self._courier, Path(path))
 
     def snapshots(self) -> list[SnapshotInfo]:
         """What the model can be rolled back to, oldest first."""

@@ -25,7 +25,7 @@ def status(remote: Remote, as_json: AsJson = False) -> None:
     with remote.client() as client:
         models = {info.name: info for info in client.models()}
         if model != DEFAULT_MODEL:
-            _require(model, models)
+            require_model(model, models)
         report = client.status()
     frozen = model in models and models[model].frozen
     if as_json:
@@ -69,7 +69,7 @@ def rollback(
     """List a model's snapshots, or restore one in the running service."""
     model = remote.model
     with remote.client() as client:
-        _require(model, [info.name for info in client.models()])
+        require_model(model, [info.name for info in client.models()])
         if snapshot is None:
             _show_snapshots(model, client.snapshots(), client.status())
             return
@@ -87,7 +87,7 @@ def freeze(
     """Pause a model's learning during a known fault. Predictions go on."""
     model = remote.model
     with remote.client() as client:
-        _require(model, [info.name for info in client.models()])
+        require_model(model, [info.name for info in client.models()])
         client.freeze(not off)
     if off:
         tell(f"{brief(model)} is learning again.")
@@ -95,7 +95,7 @@ def freeze(
         tell(f"{brief(model)} is frozen: it predicts, but refuses labels until you add --off.")
 
 
-def _require(model: str, names: Iterable[str]) -> None:
+def require_model(model: str, names: Iterable[str]) -> None:
     if model not in (known := list(names)):
         raise BadInput(f"the service has no model {brief(model)}; {suggestion(model, known)}")
 
@@ -111,7 +111,7 @@ def _show_models(models: Sequence[ModelInfo]) -> None:
             m.name,
             m.kind or "-",
             m.task,
-            m.problem or ("frozen" if m.frozen else "learning"),
+            m.problem or ("frozen" if m.frozen else "idle" if m.idle else "learning"),
             f"{m.samples:,}",
         )
         for m in models

@@ -10,6 +10,16 @@ from msgspec.structs import replace
 
 from streamcl.commands.terminal import plain, tell
 
+ConfigFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--config",
+        metavar="FILE.toml",
+        envvar="STREAMCL_CONFIG",
+        help="Settings. STREAMCL_* variables override them, and these options override both.",
+    ),
+]
+
 
 class _Kind(StrEnum):
     classifier = "classifier"
@@ -42,10 +52,7 @@ def serve(
             show_default="127.0.0.1:9555",
         ),
     ] = None,
-    config: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE.toml", help="Settings, which these options override."),
-    ] = None,
+    config: ConfigFile = None,
     kind: Annotated[
         _Kind | None, typer.Option(help="Of new models, whatever their first label looks like.")
     ] = None,
@@ -55,20 +62,24 @@ def serve(
 ) -> None:
     """Run the service: learn from ZeroMQ clients, answer predictions and serve metrics."""
     from streamcl.service import server
-    from streamcl.service.config import Config, read_config
+    from streamcl.service.config import Config
+    from streamcl.service.environment import read_settings
 
+    start_logging()
+    settings = read_settings(Config, config)
+    given = {"state": state, "listen": listen, "http": http, "insecure": insecure or None}
+    settings = replace(settings, **{name: v for name, v in given.items() if v is not None})
+    if kind is not None:
+        settings = replace(settings, defaults=replace(settings.defaults, kind=kind.value))
+    server.serve(settings, announce)
+
+
+def start_logging() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_PlainFormatter("%(asctime)s %(levelname)s %(message)s"))
     logging.basicConfig(handlers=[handler])
     logging.getLogger("streamcl").setLevel(logging.INFO)
 
-    settings = Config() if config is None else read_config(config)
-    given = {"state": state, "listen": listen, "http": http, "insecure": insecure or None}
-    settings = replace(settings, **{name: v for name, v in given.items() if v is not None})
-    if kind is not None:
-        settings = replace(settings, defaults=replace(settings.defaults, kind=kind.value))
-    server.serve(settings, _announce)
 
-
-def _announce(addresses: dict[str, str]) -> None:
+def announce(addresses: dict[str, str]) -> None:
     tell(" ".join(["ready", *(f"{name}={address}" for name, address in addresses.items())]))

@@ -25,6 +25,7 @@ _OF_MODEL = (
     ("pending_labels", "pending_labels", "Predictions that wait for a late label."),
     ("expired_labels_total", "expired_labels_total", "Predictions dropped before a label came."),
     ("frozen", "frozen", "1 while learning is paused."),
+    ("idle", "idle", "1 while the model is out of memory, until its next request."),
     ("last_sample_timestamp_seconds", "last_sample_time", "When the last labelled sample came."),
     ("checkpoint_timestamp_seconds", "checkpoint_time", "When the last checkpoint was written."),
 )
@@ -40,7 +41,7 @@ _OF_REPORT = (
     ("recent_loss", "recent_loss", "Mean loss of the latest answers."),
     ("calibration_error_ratio", "calibration_error", "Gap between confidence and accuracy."),
     ("interval_coverage_ratio", "interval_coverage", "Share of targets in their 90% interval."),
-    ("free_capacity_ratio", "free_capacity", "Share of weights that no closed task owns."),
+    ("free_capacity_ratio", "free_capacity", "Share of the fullest layer that is free."),
     ("probes", "probes", "Samples set aside to measure forgetting."),
     ("remembered_samples", "remembered", "Samples held for rehearsal."),
     ("model_memory_bytes", "memory_bytes", "Memory that the model's arrays take."),

@@ -11,6 +11,8 @@ from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from typing import Any, Self
 
+from prometheus_client.registry import Collector
+
 from streamcl.monitor.history import STEP_S, History
 from streamcl.monitor.site import Site
 from streamcl.monitor.view import ServiceView
@@ -33,13 +35,15 @@ class Monitor:
     """Serves /metrics, /healthz, /readyz and the dashboard while it is entered.
 
     It binds at once, and raises OSError if it cannot; port 0 picks a free one. `view` is called
-    from the monitor's own threads.
+    from the monitor's own threads, and `collectors` add metrics to its own.
     """
 
-    def __init__(self, host: str, port: int, view: Callable[[], ServiceView]) -> None:
+    def __init__(
+        self, host: str, port: int, view: Callable[[], ServiceView], *collectors: Collector
+    ) -> None:
         self._view = view
         self._history = History()
-        self._server = _Server(host, port, Site(view, self._history))
+        self._server = _Server(host, port, Site(view, self._history, collectors))
         self._stopping = threading.Event()
         self._threads = [
             threading.Thread(target=self._server.serve_forever, args=(_POLL_S,), daemon=True),

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from http import HTTPStatus
 from importlib.resources import files
 from pathlib import PurePath
@@ -11,6 +11,7 @@ from urllib.parse import parse_qsl
 
 import msgspec
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.registry import Collector
 
 from streamcl.monitor import dashboard
 from streamcl.monitor.history import History
@@ -31,12 +32,15 @@ _NOT_FOUND = Page(b"not found; try /, /metrics, /healthz or /readyz\n", status=H
 
 
 class Site:
-    def __init__(self, view: Callable[[], ServiceView], history: History) -> None:
+    def __init__(
+        self, view: Callable[[], ServiceView], history: History, collectors: Iterable[Collector]
+    ) -> None:
         self._view = view
         self._history = history
         self._files = _static_files()
         self._registry = CollectorRegistry()
-        self._registry.register(ServiceCollector(view))
+        for collector in (ServiceCollector(view), *collectors):
+            self._registry.register(collector)
         ProcessCollector(registry=self._registry)
         self._scraping = threading.Lock()  # One at a time, so that many cannot pile up memory.
 

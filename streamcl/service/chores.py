@@ -51,7 +51,11 @@ class Chores:
         """Start whatever is due. Call this every `TICK_S`."""
         now = monotonic()
         slots = self._core.slots
-        self._timers = {name: self._timers.get(name) or _Timers(now, now) for name in slots}
+        self._core.transfers.expire(time())
+        self._timers |= {name: _Timers(now, now) for name in slots if name not in self._timers}
+        if len(self._timers) > len(slots) + len(self._core.idle):
+            for name in self._timers.keys() - slots.keys() - self._core.idle.keys():
+                del self._timers[name]
         free = [s for s in slots.values() if s.fault is None and not self._timers[s.name].is_busy]
         for slot in [slot for slot in free if slot.model is None][:-VACANT_MAX]:
             self._start(slot, self._erase)
@@ -62,7 +66,8 @@ class Chores:
             elif saves < _SAVES_PER_TICK_MAX and (save := self._due_save(slot, now)):
                 saves += 1
                 self._start(slot, save)
-        self._start_reports([slot for slot in free if slot.is_report_stale], now)
+        stale = [s for s in free if s.is_report_stale and not self._timers[s.name].is_busy]
+        self._start_reports(stale, now)
 
     def checkpoint_all(self) -> None:
         for slot in self._core.slots.values():

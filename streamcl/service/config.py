@@ -1,13 +1,10 @@
-"""The service's settings, and the TOML file that gives them."""
+"""The service's settings. `environment.read_settings` reads them."""
 
-import tomllib
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-import msgspec
 from msgspec import Meta, Struct, field
 
-from streamcl.errors import BadOption
 from streamcl.service.core.settings import Defaults, Limits
 from streamcl.wire.requests import DEFAULT_ENDPOINT
 
@@ -22,6 +19,13 @@ class Storage(Struct, frozen=True, forbid_unknown_fields=True):
     """A journal that has grown by this much brings the next checkpoint forward."""
     snapshot_interval_s: Annotated[float, Meta(ge=0)] = 600.0
     """0 takes none on a schedule."""
+
+
+class Memory(Struct, frozen=True, forbid_unknown_fields=True):
+    idle_after_s: Annotated[float, Meta(ge=0)] = 900.0
+    """A model that has had no request for this long leaves memory. With 0 none does for that."""
+    loaded_models: Annotated[int, Meta(gt=0)] = 1000
+    """Past this many, the one that was used longest ago leaves."""
 
 
 class Security(Struct, frozen=True, forbid_unknown_fields=True):
@@ -40,21 +44,6 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     insecure: bool = False
     defaults: Defaults = field(default_factory=Defaults)
     storage: Storage = field(default_factory=Storage)
+    memory: Memory = field(default_factory=Memory)
     limits: Limits = field(default_factory=Limits)
     security: Security | None = None
-
-
-def read_config(path: Path) -> Config:
-    """Read a TOML file. The paths in it are relative to its own folder."""
-
-    def as_path(_: type, value: Any) -> Path:
-        if not isinstance(value, str):
-            raise TypeError("Expected a path")
-        return path.parent / Path(value).expanduser()
-
-    try:
-        settings = tomllib.loads(path.read_text("utf-8-sig"))
-        return msgspec.convert(settings, Config, dec_hook=as_path)
-    except (ValueError, msgspec.ValidationError) as error:
-        problem = str(error).replace(" - at `$.", " at `")
-        raise BadOption(f"{path}: {problem}; docs/service.md lists the settings") from None

@@ -14,10 +14,10 @@ from streamcl.service.config import Config
 from streamcl.service.core.changing import unforeseen
 from streamcl.service.core.core import Core
 from streamcl.service.core.slot import Slot
-from streamcl.service.core.steps import Pace, Steps
+from streamcl.service.core.steps import Pace, Steps, aside
+from streamcl.service.idling import Idling
 from streamcl.service.keeper import Keeper
 from streamcl.service.lanes import Lanes
-from streamcl.service.recovery import recover_all
 from streamcl.service.repair import Repairs
 from streamcl.service.roles import Role, check_permitted
 from streamcl.service.store import Store
@@ -47,27 +47,40 @@ class _Call(Struct, gc=False):
 
 
 class Dispatcher:
-    """Call `receive` with each frame and `work` in between, from one thread."""
+    """Call `receive` with each frame and `work` in between, from one thread.
+
+    `elsewhere` gives the archive of a model to copy that another dispatcher holds, or else None.
+    """
 
     def __init__(
-        self, config: Config, wake: Callable[[], None], publish: Callable[[dict[str, Any]], None]
+        self,
+        config: Config,
+        store: Store,
+        wake: Callable[[], None],
+        publish: Callable[[dict[str, Any]], None],
+        elsewhere: Callable[[str], bytes | None] | None = None,
     ) -> None:
-        self._store = Store(config.state, config.storage.sync)
+        self._store = store
+        self._elsewhere = elsewhere
         new_pace = partial(Pace, monotonic, self._step_s)
-        self.core = Core(config.defaults, config.limits, self._store.read_snapshot, new_pace)
+        defaults = config.defaults
+        saved = None if defaults.from_file is None else defaults.from_file.read_bytes()
+        self.core = Core(defaults, config.limits, store.read_snapshot, new_pace, self._fetch, saved)
         self.watch = Watch(self.core, publish)
         self._lanes = Lanes(wake)
         self._keeper = Keeper(self._store, wake)
         self._repairs = Repairs(self.core, self._lanes, self._keeper, self._store)
         self._chores = Chores(self.core, self._lanes, config.storage, self._settle)
+        self._idling = Idling(
+            self.core, self._lanes, self._keeper, store, config.memory, self._settle
+        )
         self._alert_until = self._tick_at = 0.0
         self._is_stopping = False
 
     def recover(self) -> None:
-        log.info("recovering %s", self._store.root)
-        for name, slot in recover_all(self._store):
+        for name, slot in self._store.recover():
             if isinstance(slot, Slot):
-                self.core.slots[name] = slot
+                self._idling.admit(slot)
                 replayed = slot.position - slot.checkpoint_position
                 log.info(
                     "model %s: %d samples; %d entries replayed", brief(name), slot.samples, replayed
@@ -106,6 +119,7 @@ class Dispatcher:
         now = monotonic()
         if now >= self._tick_at and not self._is_stopping:
             self._tick_at = now + TICK_S
+            self._idling.tick()
             self._chores.tick()
             self._repairs.retry()
         can_step = self.has_backlog()
@@ -125,6 +139,7 @@ class Dispatcher:
         self._chores.checkpoint_all()
         self.drain(wait)
         self._lanes.close()
+        self._idling.close()
         self._keeper.close()
 
     def drain(self, wait: Callable[[float], None]) -> None:
@@ -154,10 +169,18 @@ class Dispatcher:
 
     def _job(self, call: _Call, frame: bytes) -> Steps[None]:
         request = call.request
-        if self._is_stopping:
-            self._reply(call, refusal(Refused("the service is stopping; resend later", "busy")))
+        is_arriving = request.model not in self.core.slots
+        try:
+            if self._is_stopping:
+                raise Refused("the service is stopping; resend later", "busy")
+            if is_arriving:
+                yield from self._idling.wake(request.model)
+        except Refused as error:
+            self._reply(call, refusal(error))
             return
         reply = yield from self.core.run(request, frame, time())
+        if is_arriving:
+            self._idling.make_room()
         if (slot := self.core.slots.get(request.model)) is not None:
             self._settle(slot)
         if isinstance(request, wire.Change) or (
@@ -166,6 +189,14 @@ class Dispatcher:
             self._keeper.await_writes(request.model, partial(self._reply, call, reply))
         else:
             self._reply(call, reply)
+
+    def _fetch(self, name: str) -> Steps[bytes | None]:
+        archive = None
+        if self._elsewhere is not None:
+            archive = yield from aside(partial(self._elsewhere, name))
+        if archive is None:
+            yield from self._idling.wake(name)
+        return archive
 
     def _settle(self, slot: Slot) -> None:
         """Pass on what the core has left in a slot."""

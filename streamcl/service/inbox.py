@@ -1,11 +1,12 @@
 """Reading requests from one socket."""
 
 from functools import partial
+from typing import Protocol
 
 import zmq
 
-from streamcl.errors import OverLimit
-from streamcl.service.dispatcher import Dispatcher, Sender
+from streamcl.errors import BadInput, OverLimit
+from streamcl.service.dispatcher import Sender
 from streamcl.service.gate import Gate
 from streamcl.service.mailbox import Mailbox
 from streamcl.wire.requests import DEFAULT_MODEL, NAME_CHARACTERS_MAX
@@ -17,13 +18,23 @@ _MESSAGE_BYTES = 256  # So that a burst of tiny messages ends too.
 _DONTWAIT = int(zmq.DONTWAIT)
 
 
+class Receiver(Protocol):
+    """Whoever takes the requests: a dispatcher, or a gateway that passes them on."""
+
+    def receive(self, sender: Sender, frame: bytes, model: str) -> None: ...
+
+    def turn_away(self, sender: Sender, frame: bytes, error: BadInput) -> None: ...
+
+    def has_backlog(self) -> bool: ...
+
+
 class Inbox:
     """With a mailbox the socket is a ROUTER. With none it is an input that gets no replies."""
 
     def __init__(
         self,
         socket: zmq.Socket[bytes],
-        dispatcher: Dispatcher,
+        dispatcher: Receiver,
         gate: Gate | None,
         mailbox: Mailbox | None,
     ) -> None:

@@ -101,7 +101,9 @@ class Keeper:
         return parcel
 
     def _write(self, group: dict[str, _Parcel]) -> None:
-        self._receipts = [self._store.write(name, parcel.writes) for name, parcel in group.items()]
+        self._receipts = self._store.write_group(
+            {name: each.writes for name, each in group.items()}
+        )
         self._wake()
 
     def _release(self, name: str, parcel: _Parcel, stored: int) -> None:

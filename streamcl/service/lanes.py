@@ -20,6 +20,15 @@ _HELPER_THREADS = 4
 log = logging.getLogger(__name__)
 
 
+class Awaited(Struct):
+    """Work that is under way elsewhere. A job that yields it waits without taking up a thread."""
+
+    future: Future[Any]
+
+    def __call__(self) -> Any:
+        return self.future.result()
+
+
 class _Job(Struct, gc=False):
     steps: Steps[None]
     peer: bytes | None
@@ -40,6 +49,9 @@ class Lanes:
 
     def is_idle(self) -> bool:
         return not self._queues
+
+    def is_busy(self, name: str) -> bool:
+        return name in self._queues
 
     def holds(self, name: str, peer: bytes) -> bool:
         """Whether this peer has a request under way or waiting for this model."""
@@ -96,7 +108,8 @@ class Lanes:
             if work is None:
                 self.runnable.append((name, None))
             else:
-                self._helpers.submit(work).add_done_callback(partial(self._resume, name))
+                future = work.future if isinstance(work, Awaited) else self._helpers.submit(work)
+                future.add_done_callback(partial(self._resume, name))
 
     def _resume(self, name: str, done: Future[Any]) -> None:
         self.runnable.append((name, done))

@@ -1,16 +1,14 @@
 """Reading models back from a state folder: a checkpoint, and then the journal since."""
 
 import logging
-from collections.abc import Iterator
 from pathlib import Path
 
 from streamcl.errors import BadFile, brief
 from streamcl.model import Model
-from streamcl.service.core.opening import unpack_model
+from streamcl.service.core.archives import unpack_model
 from streamcl.service.core.replay import replay
 from streamcl.service.core.slot import Slot
 from streamcl.service.core.steps import finish
-from streamcl.service.store import Store
 from streamcl.storage.archive import load_state
 from streamcl.storage.model_folder import CHECKPOINT_FORM, CHECKPOINT_VERSION, ModelFolder, Stored
 from streamcl.storage.state_folder import model_path, model_paths
@@ -22,34 +20,9 @@ class ReplayFailed(BadFile):
     """A model's files are sound, and yet it cannot be rebuilt from them."""
 
 
-def recover_all(store: Store) -> Iterator[tuple[str, Slot | ReplayFailed]]:
-    """Each model of the folder in turn. Damage that cannot be made good raises BadFile."""
-    for path in model_paths(store.root):
-        folder = ModelFolder(path)
-        stored = _read(folder, store.root)
-        if stored.position == 0 and not stored.entries:
-            log.warning("model %s: nothing of it was ever stored whole", brief(stored.name))
-            folder.erase()
-            continue
-        store.adopt(stored.name, folder)
-        try:
-            yield stored.name, _restore(folder, stored)
-        except ReplayFailed as error:
-            yield stored.name, error
-
-
-def reload(store: Store, name: str) -> Slot:
-    """After a failure, go back to what is known to be durable."""
-    folder = store.folder(name)
-    if not folder.path.exists():
-        folder.begin(name)
-    folder.rewind()
-    return _restore(folder, _read(folder, store.root))
-
-
 def model_names(root: Path) -> list[str]:
     """The names in a state folder. This changes nothing, so its service may be running."""
-    return sorted(_read(ModelFolder(path), root).name for path in model_paths(root))
+    return sorted(read_folder(ModelFolder(path), root).name for path in model_paths(root))
 
 
 def read_model(path: Path, name: str = "default") -> Model:
@@ -57,18 +30,20 @@ def read_model(path: Path, name: str = "default") -> Model:
     if path.is_dir():
         folder = model_path(path, name)
         is_there = folder in model_paths(path)
-        model = _replayed(_read(ModelFolder(folder), path), folder).model if is_there else None
+        model = (
+            _replayed(read_folder(ModelFolder(folder), path), folder).model if is_there else None
+        )
     elif path.name.startswith("checkpoint-"):
         state = load_state(path, CHECKPOINT_FORM, CHECKPOINT_VERSION)[1]
         model = Slot.from_checkpoint(name, 0, state).model
     else:
-        model = unpack_model(path.read_bytes(), str(path))
+        model = unpack_model(path.read_bytes(), str(path))[0]
     if model is None:
         raise BadFile(f"{path} holds no model {brief(name)}")
     return model
 
 
-def _read(folder: ModelFolder, root: Path) -> Stored:
+def read_folder(folder: ModelFolder, root: Path) -> Stored:
     try:
         stored = folder.read()
     except BadFile as error:
@@ -80,7 +55,8 @@ def _read(folder: ModelFolder, root: Path) -> Stored:
     return stored
 
 
-def _restore(folder: ModelFolder, stored: Stored) -> Slot:
+def restore(folder: ModelFolder, stored: Stored) -> Slot:
+    """Rebuild what `read_folder` read, and make the folder ready for writing."""
     for warning in stored.warnings:
         log.warning("model %s: %s", brief(stored.name), warning)
     slot = _replayed(stored, folder.path)

@@ -10,7 +10,6 @@ from streamcl.service.core.core import Core
 from streamcl.service.core.steps import Steps, aside
 from streamcl.service.keeper import Keeper
 from streamcl.service.lanes import Lanes
-from streamcl.service.recovery import reload
 from streamcl.service.store import Store, as_refusal
 
 RETRY_S = 1.0
@@ -49,7 +48,7 @@ class Repairs:
             if not is_reloaded:
                 yield from self._reload(name)
                 is_reloaded = True
-            yield from aside(self._store.folder(name).try_writing)
+            yield from aside(partial(self._store.try_writing, name))
         except BadFile as error:
             log.error("model %s is set aside: %s", brief(name), error, exc_info=error.__cause__)
             self._core.failed[name] = str(error)
@@ -69,7 +68,7 @@ class Repairs:
         settled = threading.Event()
         self._keeper.await_writes(name, lambda _: settled.set())
         yield from aside(settled.wait)
-        slot = yield from aside(partial(reload, self._store, name))
+        slot = yield from aside(partial(self._store.load, name))
         spoilt = self._core.slots[name]
         slot.fault, slot.predictions = spoilt.fault, spoilt.predictions
         self._core.slots[name] = slot

@@ -13,6 +13,7 @@ _LEAST_ROLE: dict[type[wire.Request], Role] = {
     **dict.fromkeys((wire.Predict, wire.Status, wire.Snapshots, wire.Models, wire.Ping), "predict"),
     **dict.fromkeys((wire.Learn, wire.Label, wire.Boundary), "teach"),
     **dict.fromkeys((wire.Create, wire.Rollback, wire.Freeze, wire.Drop, wire.Checkpoint), "admin"),
+    **dict.fromkeys((wire.Export, wire.Upload, wire.Import), "admin"),
 }
 
 

@@ -14,13 +14,16 @@ from time import monotonic
 from typing import Any
 
 import zmq
+from prometheus_client.registry import Collector
 
 from streamcl.model import warm_up
 from streamcl.monitor.server import Monitor
+from streamcl.monitor.view import ServiceView
 from streamcl.service.chores import TICK_S
 from streamcl.service.config import Config
 from streamcl.service.dispatcher import Dispatcher
 from streamcl.service.endpoints import check_exposure, is_loopback, split_address
+from streamcl.service.folder_store import FolderStore
 from streamcl.service.sockets import Sockets
 from streamcl.storage.state_folder import owning
 
@@ -60,13 +63,14 @@ def serve(config: Config, announce: Callable[[dict[str, str]], None]) -> None:
     with ExitStack() as stack:
         stack.enter_context(owning(config.state))
         sockets = Sockets(config, stack)
-        dispatcher = Dispatcher(config, bell.ring, sockets.publish)
-        monitor = stack.enter_context(_monitor(config.http, dispatcher))
-        _load_kernels()
-        dispatcher.recover()
+        store = FolderStore(config.state, config.storage.sync)
+        dispatcher = Dispatcher(config, store, bell.ring, sockets.publish)
+        monitor = stack.enter_context(open_monitor(config.http, dispatcher.watch.view))
+        load_kernels()
         gc.freeze()  # What is loaded by now stays, so no collection need pause to walk it.
+        dispatcher.recover()
         sys.setswitchinterval(_SWITCH_INTERVAL_S)
-        signals = _catch_signals(bell)  # Until now there was nothing that a signal could lose.
+        signals = catch_signals(bell)  # Until now there was nothing that a signal could lose.
         dispatcher.watch.is_ready = True
         log.info("ready on %s; the dashboard is at %s", sockets.bound["listen"], monitor.url)
         announce({"listen": sockets.bound["listen"], "http": monitor.url} | sockets.bound)
@@ -77,7 +81,7 @@ def serve(config: Config, announce: Callable[[dict[str, str]], None]) -> None:
     log.info("stopped")
 
 
-def _load_kernels() -> None:
+def load_kernels() -> None:
     notice = threading.Timer(_LOAD_S_MAX, log.info, ["compiling the kernels; this happens once"])
     notice.start()
     try:
@@ -86,7 +90,7 @@ def _load_kernels() -> None:
         notice.cancel()
 
 
-def _catch_signals(bell: Bell) -> list[int]:
+def catch_signals(bell: Bell) -> list[int]:
     """Returns the list that they will be added to."""
     signals: list[int] = []
 
@@ -99,12 +103,12 @@ def _catch_signals(bell: Bell) -> list[int]:
     return signals
 
 
-def _monitor(address: str, dispatcher: Dispatcher) -> Monitor:
+def open_monitor(address: str, view: Callable[[], ServiceView], *collectors: Collector) -> Monitor:
     host, port = split_address(address)
     if not is_loopback(host):
         log.warning("anyone who reaches %s can read models' names, labels and scores", address)
     try:
-        return Monitor(host, port, dispatcher.watch.view)
+        return Monitor(host, port, view, *collectors)
     except OSError as error:
         raise OSError(
             f"cannot serve HTTP on {address} ({error.strerror}); choose another with --http"

@@ -9,10 +9,9 @@ import zmq
 
 from streamcl.errors import BadOption, brief
 from streamcl.service.config import Config
-from streamcl.service.dispatcher import Dispatcher
 from streamcl.service.endpoints import bind
 from streamcl.service.gate import Gate
-from streamcl.service.inbox import Inbox
+from streamcl.service.inbox import Inbox, Receiver
 from streamcl.service.mailbox import Mailbox
 from streamcl.wire.requests import MESSAGE_BYTES_MAX
 
@@ -54,7 +53,7 @@ class Sockets:
         self._admitted = set() if self._gate is None else self._gate.keys()
         self._is_events_bound = True
 
-    def readers(self, dispatcher: Dispatcher) -> dict[Socket, Callable[[], None]]:
+    def readers(self, dispatcher: Receiver) -> dict[Socket, Callable[[], None]]:
         """What to call when each socket is readable."""
         readers: dict[Socket, Callable[[], None]] = {
             self._router: Inbox(self._router, dispatcher, self._gate, self.mailbox).read

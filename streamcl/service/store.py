@@ -1,17 +1,15 @@
-"""Carries out the core's writes in the state folder."""
+"""What the dispatcher needs of whatever makes its models durable."""
 
 import errno
 import os
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Protocol
 
 from msgspec import Struct
 
 from streamcl.errors import BadFile
-from streamcl.service.core.writes import Erase, KeepSnapshots, SaveCheckpoint, SaveSnapshot, Write
-from streamcl.storage.archive import MODEL_FORM, MODEL_VERSION, save_state
-from streamcl.storage.model_folder import ModelFolder
-from streamcl.storage.state_folder import model_path
+from streamcl.service.core.slot import Slot
+from streamcl.service.core.writes import Write
 from streamcl.wire.refusals import Refused
 
 
@@ -21,75 +19,32 @@ class Receipt(Struct):
     stored: int = 0
     """How many of them, from the first, are durable."""
     error: Exception | None = None
-    """Why the rest are not. The model in memory is then ahead of its files."""
+    """Why the rest are not. The model in memory is then ahead of what is stored."""
     checkpointed: bool = False
     checkpoint_error: Exception | None = None
 
 
-class Store:
-    def __init__(self, root: Path, sync: bool) -> None:
-        self.root = root
-        self._sync = sync
-        self._folders: dict[str, ModelFolder] = {}
+class Store(Protocol):
+    """Every call may block. After `recover`, they come from threads other than the loop's."""
 
-    def folder(self, name: str) -> ModelFolder:
-        if name not in self._folders:
-            self._folders[name] = ModelFolder(model_path(self.root, name))
-        return self._folders[name]
+    def recover(self) -> Iterator[tuple[str, Slot | BadFile]]:
+        """Each stored model in turn, or why it must be set aside."""
 
-    def adopt(self, name: str, folder: ModelFolder) -> None:
-        self._folders[name] = folder
+    def write_group(self, group: Mapping[str, Sequence[Write]]) -> list[Receipt]:
+        """Carry out each model's writes in order, and give a receipt for each. It never raises."""
+
+    def load(self, name: str) -> Slot:
+        """What is durable of a model that has no write under way. BadFile sets it aside."""
+
+    def try_writing(self, name: str) -> None:
+        """Raise unless the model's next write is likely to succeed."""
 
     def read_snapshot(self, name: str, number: int) -> tuple[bytes, str]:
-        path = self.folder(name).snapshot_path(number)
-        try:
-            return path.read_bytes(), str(path)
-        except OSError as error:
-            raise BadFile(f"{path} cannot be read ({error.strerror}); choose another") from None
-
-    def write(self, name: str, writes: Sequence[Write]) -> Receipt:
-        """Entries that follow one another share one write and one sync."""
-        receipt = Receipt()
-        entries: list[bytes] = []
-        try:
-            for done, write in enumerate(writes, start=1):
-                folder = self.folder(name)
-                folder.begin(name)
-                if not isinstance(write, bytes):
-                    self._write_file(name, folder, write, receipt)
-                else:
-                    entries.append(write)
-                    if done < len(writes) and isinstance(writes[done], bytes):
-                        continue
-                    folder.append(entries, self._sync)
-                    entries = []
-                receipt.stored = done
-        except Exception as error:
-            receipt.error = error
-        return receipt
-
-    def _write_file(self, name: str, folder: ModelFolder, write: Write, receipt: Receipt) -> None:
-        match write:
-            case SaveSnapshot(number, state):
-                save_state(folder.snapshot_path(number), MODEL_FORM, MODEL_VERSION, state)
-            case KeepSnapshots(numbers):
-                folder.keep_snapshots(numbers)
-            case Erase():
-                folder.erase()
-                del self._folders[name]
-            case SaveCheckpoint(position, state, keep_previous, required):
-                folder.turn_journal(name, position)
-                try:
-                    folder.save_checkpoint(position, state, keep_previous)
-                    receipt.checkpointed = True
-                except Exception as error:
-                    receipt.checkpoint_error = error
-                    if required:
-                        raise
+        """A snapshot's archive and, for messages, its origin."""
 
 
 def as_refusal(error: Exception) -> Refused:
-    """What to tell a client whose change could not be stored."""
+    """What to tell a client whose request the store has failed."""
     number = error.errno if isinstance(error, OSError) else None
     cause = os.strerror(number) if number else type(error).__name__
     if number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):

@@ -20,6 +20,7 @@ from streamcl.monitor.view import (
 )
 from streamcl.service.core.core import Core
 from streamcl.service.core.slot import Slot
+from streamcl.service.core.summary import Summary
 from streamcl.service.store import Receipt
 from streamcl.wire.refusals import CODES
 from streamcl.wire.requests import OPS, Request
@@ -107,7 +108,7 @@ class Watch:
         slots = list(self._core.slots.values())
         return ServiceView(
             ready=True,
-            models=[self._model_view(slot) for slot in slots if slot.model is not None],
+            models=[self._model_view(summary) for summary in self._core.summaries()],
             failed_models=dict(self._core.failed),
             rejected_total=dict(self._rejected),
             latency={
@@ -118,18 +119,19 @@ class Watch:
             storage_failing=any(slot.fault is not None for slot in slots),
         )
 
-    def _model_view(self, slot: Slot) -> ModelView:
-        events = self._events.get(slot.name, _NO_EVENTS)
+    def _model_view(self, summary: Summary) -> ModelView:
+        events = self._events.get(summary.info.name, _NO_EVENTS)
         return ModelView(
-            name=slot.name,
-            report=slot.report,
-            samples_total=slot.books.samples_total,
-            predictions_total=slot.predictions,
-            pending_labels=len(slot.pending),
-            expired_labels_total=slot.pending.expired,
-            frozen=slot.books.frozen,
-            last_sample_time=slot.books.last_sample_time,
-            checkpoint_time=slot.checkpoint_time,
+            name=summary.info.name,
+            report=summary.report,
+            samples_total=summary.samples_total,
+            predictions_total=summary.predictions,
+            pending_labels=summary.info.pending,
+            expired_labels_total=summary.expired,
+            frozen=summary.info.frozen,
+            idle=summary.info.idle,
+            last_sample_time=summary.last_sample_time,
+            checkpoint_time=summary.checkpoint_time,
             events_total=events.totals,
             marks=events.marks,
         )

@@ -52,9 +52,7 @@ def decode(frame: bytes, default_model: str = DEFAULT_MODEL) -> Request:
     request: Request
     try:
         if frame[:1] in _PACKED_STARTS:
-            _skim_packed(
-                frame
-            )  # Else five bytes that claim a list of 2^32 items would allocate it.
+            _skim_packed(frame)  # Else five bytes could claim, and allocate, 2^32 items.
             request = _decode_packed(frame)
         else:
             request = _decode_json(frame)
@@ -137,7 +135,8 @@ def _as_request(fields: dict[Any, Any]) -> Request:
             f"'ref' is {brief(fields['ref'])}; keep it within {REF_BYTES_MAX} bytes and "
             f"{REF_DEPTH_MAX} levels"
         )
-    return form(**{known[name].name: value for name, value in fields.items() if name != "op"})
+    given = [(known[name], value) for name, value in fields.items() if name != "op"]
+    return form(**{field.name: msgspec.convert(value, field.type) for field, value in given})
 
 
 def _salvage(fields: dict[Any, Any], error: BadInput) -> Invalid:

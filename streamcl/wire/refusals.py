@@ -23,11 +23,13 @@ CODES = (
     "model_failed",
     "out_of_order",
     "over_limit",
+    "unconfirmed",
     "unknown_id",
     "unknown_model",
     "unknown_producer",
     "unknown_snapshot",
     "unknown_task",
+    "unknown_transfer",
     "wrong_kind",
 )
 

@@ -14,6 +14,8 @@ BATCH_ROWS_MAX = 100_000
 NAME_CHARACTERS_MAX = 128
 REF_BYTES_MAX = 1024
 REF_DEPTH_MAX = 8
+PIECE_BYTES = 2**20
+"""How much of a model goes in one message."""
 
 _TEXT = f"a string of 1 to {NAME_CHARACTERS_MAX} characters"
 _Text = Annotated[str, Meta(min_length=1, max_length=NAME_CHARACTERS_MAX)]
@@ -29,6 +31,7 @@ OptionalKind = Annotated[Kind | None, Meta(description='"classifier" or "regress
 Seq = Annotated[
     Annotated[int, Meta(ge=1, le=2**63 - 2)] | None, Meta(description="an integer from 1 up")
 ]
+Offset = Annotated[int, Meta(ge=0, le=2**62, description="a count of bytes, from 0 up")]
 
 
 class Request(Struct, tag_field="op", tag=str.lower, forbid_unknown_fields=True, kw_only=True):
@@ -110,6 +113,21 @@ class Checkpoint(Change, kw_only=True):
     pass
 
 
+class Import(Change, kw_only=True):
+    transfer: Name
+
+
+class Upload(Request, kw_only=True):
+    transfer: Name
+    offset: Offset = 0
+    data: Annotated[bytes, Meta(description="bytes, or in JSON base64 text")]
+
+
+class Export(Request, kw_only=True):
+    transfer: OptionalName = None
+    offset: Offset = 0
+
+
 class Status(Request, kw_only=True):
     producer: OptionalName = None
 
@@ -144,6 +162,9 @@ AnyRequest = (
     | Freeze
     | Drop
     | Checkpoint
+    | Import
+    | Upload
+    | Export
     | Status
     | Snapshots
     | Models

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 from msgspec import structs
 
-from streamcl.service.config import Config, read_config
+from streamcl.service.config import Config
+from streamcl.service.environment import read_settings
 from streamcl.wire.refusals import CODES
 from streamcl.wire.requests import DEFAULT_ENDPOINT, OPS
 
@@ -29,11 +30,13 @@ def test_the_examples_run(service):
 def test_the_settings_shown_are_the_defaults_and_all_of_them(tmp_path):
     (shown,) = blocks("service.md", "toml")
     (tmp_path / "shown.toml").write_text(shown)
-    assert read_config(tmp_path / "shown.toml") == Config(state=tmp_path / "streamcl-state")
+    assert read_settings(Config, tmp_path / "shown.toml") == Config(
+        state=tmp_path / "streamcl-state"
+    )
     (security,) = blocks("security.md", "toml")
     every = re.sub(r"^# ", "", shown, flags=re.MULTILINE) + security[security.index("[security]") :]
     (tmp_path / "every.toml").write_text(every)
-    settings = structs.asdict(read_config(tmp_path / "every.toml"))
+    settings = structs.asdict(read_settings(Config, tmp_path / "every.toml"))
     assert [name for name, value in settings.items() if value in (None, ())] == []
 
 

@@ -8,6 +8,7 @@ import msgspec
 
 from streamcl.service.config import Config
 from streamcl.service.dispatcher import Dispatcher, Sender
+from streamcl.service.folder_store import FolderStore
 from streamcl.storage.state_folder import owning
 from tests.support.samples import SMALL, fingerprint
 from tests.support.service import compile_kernels, eventually
@@ -27,7 +28,8 @@ class Rig:
         compile_kernels()
         with ExitStack() as stack:
             stack.enter_context(owning(self.config.state))
-            self.dispatcher = Dispatcher(self.config, self._bell.set, self.events.append)
+            store = FolderStore(self.config.state, self.config.storage.sync)
+            self.dispatcher = Dispatcher(self.config, store, self._bell.set, self.events.append)
             self.dispatcher.recover()
             self.dispatcher.watch.is_ready = True
             stack.callback(self.drain)

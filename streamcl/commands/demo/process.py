@@ -1,5 +1,6 @@
 """Runs `streamcl serve` as a child process that leaves nothing behind."""
 
+import os
 import socket
 import subprocess
 import sys
@@ -35,8 +36,12 @@ def temporary_service() -> Iterator[Service]:
         command = [sys.executable, "-P", "-m", "streamcl.commands", "serve"]
         command += ["--state", f"{folder}/state", "--listen", f"tcp://{address(_LISTEN_PORT)}"]
         command += ["--http", address(_HTTP_PORT)]
+        # Settings that are meant for a real service must not reach this one.
+        unset = {k: v for k, v in os.environ.items() if not k.startswith("STREAMCL_")}
         with log.open("w") as errors:
-            process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, text=True)
+            process = subprocess.Popen(
+                command, stdout=subprocess.PIPE, stderr=errors, text=True, env=unset
+            )
         with process:
             try:
                 assert process.stdout is not None

@@ -9,6 +9,7 @@ from streamcl.service.core.entries import AnyChange, Bounded, Dropped, Frozen, T
 from streamcl.service.core.opening import Opener
 from streamcl.service.core.slot import Slot
 from streamcl.service.core.steps import Pace, Steps
+from streamcl.service.core.transfers import Transfers
 from streamcl.wire import requests as wire
 from streamcl.wire.refusals import Refused, Reply, refusal
 
@@ -19,8 +20,11 @@ log = logging.getLogger(__name__)
 
 
 class Changer:
-    def __init__(self, opener: Opener, read_snapshot: history.ReadSnapshot) -> None:
+    def __init__(
+        self, opener: Opener, transfers: Transfers, read_snapshot: history.ReadSnapshot
+    ) -> None:
         self._opener = opener
+        self._transfers = transfers
         self._read_snapshot = read_snapshot
 
     def run(
@@ -40,6 +44,8 @@ class Changer:
             reply = {"ok": True, "samples": slot.samples, **extras}
             is_remembered = bool(extras)
         except Exception as error:
+            if isinstance(error, Refused) and error.retry:
+                raise  # It uses up no number.
             if not isinstance(error, BadInput) or slot.samples != samples:
                 # The model may be half changed. It is read back from disk, without this request.
                 slot.fault = Refused("the model is being reloaded; try again shortly", "busy")
@@ -67,6 +73,9 @@ class Changer:
                 return (yield from self._boundary(slot, request, now))
             case wire.Create():
                 return (yield from self._opener.create(slot, request)), {}
+            case wire.Import():
+                archive = self._transfers.take(slot.name, request.transfer)
+                return (yield from self._opener.adopt(slot, archive)), {}
             case wire.Rollback():
                 change = yield from history.rollback(slot, request.to, self._read_snapshot, now)
                 return change, {"undo": change.undo.name}

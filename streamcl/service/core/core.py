@@ -11,10 +11,13 @@ from streamcl.service.core import rows
 from streamcl.service.core.changing import Changer, unforeseen
 from streamcl.service.core.history import ReadSnapshot
 from streamcl.service.core.opening import Opener, check_kind
+from streamcl.service.core.originals import Fetch, Originals
 from streamcl.service.core.predicting import Answers
 from streamcl.service.core.settings import Defaults, Limits
 from streamcl.service.core.slot import Slot
 from streamcl.service.core.steps import Pace, Steps
+from streamcl.service.core.summary import Summary
+from streamcl.service.core.transfers import Transfers
 from streamcl.wire import requests as wire
 from streamcl.wire.refusals import Refused, Reply, refusal
 from streamcl.wire.replies import ModelInfo
@@ -32,18 +35,32 @@ class Core:
         limits: Limits,
         read_snapshot: ReadSnapshot,
         new_pace: Callable[[], Pace],
+        fetch: Fetch,
+        saved: bytes | None,
     ) -> None:
         self.slots: dict[str, Slot] = {}
+        self.idle: dict[str, Summary] = {}
+        """Models that are out of memory. Each must be back in `slots` before `run` is asked."""
         self.failed: dict[str, str] = {}
         """Models that were set aside, each with the cause."""
         self.limits = limits
-        self._opener = Opener(self.slots, defaults, limits.models)
-        self._changer = Changer(self._opener, read_snapshot)
+        self.transfers = Transfers()
+        originals = Originals(self.slots, defaults, fetch, saved)
+        self._opener = Opener(self.slots, self.idle, originals, defaults, limits.models)
+        self._changer = Changer(self._opener, self.transfers, read_snapshot)
         self._new_pace = new_pace
         self._version = version("streamcl")
 
     def has_model(self, name: str) -> bool:
-        return name in self.slots and self.slots[name].model is not None
+        return name in self.idle or (name in self.slots and self.slots[name].model is not None)
+
+    def summaries(self) -> list[Summary]:
+        """Of every model. Any thread may ask: one that is leaving or coming back is not missed."""
+        before, idle, after = self.slots.copy(), self.idle.copy(), self.slots.copy()
+        loaded = {
+            n: slot.summary() for n, slot in (before | after).items() if slot.model is not None
+        }
+        return [*(idle | loaded).values()]
 
     def answer(self, request: wire.Request, now: float) -> Reply | None:
         """Reply at once, even in the middle of a `run`; or None if the request needs one."""
@@ -63,6 +80,7 @@ class Core:
     def run(self, request: wire.Request, frame: bytes, now: float) -> Steps[Reply]:
         """Carry out a request that `answer` left, or any `predict`."""
         slot = self.slot(request.model)
+        slot.used_at = now
         try:
             self._check_sound(request.model)
             if isinstance(request, wire.Change):
@@ -72,7 +90,11 @@ class Core:
                 return (yield from self._predict(slot, request, now))
             if isinstance(request, wire.Status):
                 return (yield from _status(slot, request))
+            if isinstance(request, wire.Upload):
+                return self.transfers.upload(request, now)
             slot.existing_model()
+            if isinstance(request, wire.Export):
+                return (yield from self.transfers.export(slot, request, now))
             return {"ok": True, "snapshots": [*slot.books.shelf.by_number.values()]}
         except Exception as error:
             return _failure(request, error)
@@ -97,14 +119,15 @@ class Core:
         asked = rows.of_predict(request)
         if slot is None or slot.model is None or len(asked.xs) > AT_ONCE_ROWS_MAX:
             return None
-        check_kind(slot, request.kind)
+        slot.used_at = now
+        check_kind(slot.name, slot.books.kind, request.kind)
         answers = Answers(slot.model, request, asked)
         answers.predict()
         return answers.conclude(slot, now)
 
     def _predict(self, slot: Slot, request: wire.Predict, now: float) -> Steps[Reply]:
         asked = rows.of_predict(request)
-        check_kind(slot, request.kind)
+        check_kind(slot.name, slot.books.kind, request.kind)
         model = slot.model
         if model is None and asked.ids:
             slot.check_writable()
@@ -112,28 +135,16 @@ class Core:
             model = yield from self._opener.ready(
                 slot, request.kind, now, lambda new: Answers(new, request, asked).predict()
             )
-        answers = Answers(
-            self._opener.stand_in(slot.name) if model is None else model, request, asked
-        )
+        if model is None:
+            model = yield from self._opener.stand_in(slot.name)
+        answers = Answers(model, request, asked)
         pace = self._new_pace()
         yield from pace.run(len(asked.xs), pace.rows(), answers.predict)
         return answers.conclude(slot, now)
 
     def _list_models(self) -> list[ModelInfo]:
         failed = [ModelInfo(name=name, problem=cause) for name, cause in self.failed.items()]
-        served = [
-            ModelInfo(
-                name=slot.name,
-                kind=slot.books.kind,
-                samples=slot.model.samples,
-                task=slot.model.task,
-                frozen=slot.books.frozen,
-                pending=len(slot.pending),
-                problem=None if slot.fault is None else str(slot.fault),
-            )
-            for slot in self.slots.values()
-            if slot.model is not None
-        ]
+        served = [summary.info for summary in self.summaries()]
         return sorted(served + failed, key=lambda model: model.name)
 
 
@@ -149,6 +160,7 @@ def _status(slot: Slot, request: wire.Status) -> Steps[Reply]:
         **reply,
         **structs.asdict(slot.report),
         "options": slot.model.options.as_dict(),
+        "features": slot.model.features,
         "frozen": slot.books.frozen,
         "pending": len(slot.pending),
         "expired": slot.pending.expired,

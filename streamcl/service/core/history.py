@@ -5,8 +5,8 @@ from functools import partial
 
 from streamcl.errors import brief
 from streamcl.model import Model
+from streamcl.service.core.archives import unpack_model
 from streamcl.service.core.entries import RolledBack, Shelved
-from streamcl.service.core.opening import unpack_model
 from streamcl.service.core.slot import Slot
 from streamcl.service.core.steps import Steps, aside
 from streamcl.wire.replies import SnapshotInfo, SnapshotReason
@@ -35,7 +35,7 @@ def scheduled_snapshot(slot: Slot, now: float) -> Steps[None]:
 def rollback(slot: Slot, to: str, read: ReadSnapshot, now: float) -> Steps[RolledBack]:
     slot.existing_model()
     archive, origin = yield from aside(partial(read, slot.name, slot.books.shelf.find(to)))
-    restored = yield from aside(partial(unpack_model, archive, origin))
+    restored, _ = yield from aside(partial(unpack_model, archive, origin))
     undo = yield from _shelve_present(slot, "rollback", "undo", now)
     slot.install(restored, slot.books.kind)
     slot.notices.append(("rollback", f"restored {brief(to)}; {brief(undo.name)} undoes that"))

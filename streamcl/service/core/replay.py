@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from streamcl.service.core import rows
+from streamcl.service.core.archives import unpack_model
 from streamcl.service.core.entries import (
     AnyChange,
     Bounded,
@@ -19,7 +20,7 @@ from streamcl.service.core.entries import (
     Shelved,
     decode_entry,
 )
-from streamcl.service.core.opening import new_model, unpack_model
+from streamcl.service.core.opening import new_model
 from streamcl.service.core.slot import Slot
 from streamcl.storage.archive import Tree
 from streamcl.wire.codec import decode
@@ -43,10 +44,10 @@ def _apply(slot: Slot, change: AnyChange, now: float) -> None:
         case Opened():
             slot.install(new_model(change), change.kind)
         case Copied(archive, kind):
-            slot.install(unpack_model(archive, "the journal"), kind)
+            slot.install(unpack_model(archive, "the journal")[0], kind)
         case RolledBack(archive, undo):
             slot.list_snapshot(undo)
-            slot.install(unpack_model(archive, "the journal"), slot.books.kind)
+            slot.install(unpack_model(archive, "the journal")[0], slot.books.kind)
         case Learned() | Labelled() | Bounded():
             slot.absorb(_teach(slot, change), now)
         case Held(ids, served):

@@ -1,5 +1,6 @@
 """The settings that the core acts on."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
@@ -17,15 +18,18 @@ class Defaults(Struct, frozen=True, forbid_unknown_fields=True, rename={"copy_of
     kind: Kind | None = None
     options: dict[str, Any] = {}
     copy_of: OptionalName = None
+    from_file: Path | None = None
 
     def __post_init__(self) -> None:
         Options.parse(self.options)
+        if self.copy_of is not None and self.from_file is not None:
+            raise ValueError("give `from` or `from_file`, not both")
 
 
 class Limits(Struct, frozen=True, forbid_unknown_fields=True):
     """All but `models` hold for each model, and are journalled with it: a replay must agree."""
 
-    models: _Count = 1000
+    models: _Count = 10_000
     pending: _Count = 100_000  # 100 s at 1 kHz. The oldest is dropped, and counted.
     pending_bytes: _Count = 64 * 2**20
     pending_age_s: Annotated[float, Meta(gt=0)] = 7 * 24 * 3600.0

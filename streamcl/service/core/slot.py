@@ -16,10 +16,11 @@ from streamcl.service.core.pending import Pending, Waiting
 from streamcl.service.core.settings import Limits
 from streamcl.service.core.shelf import Shelf
 from streamcl.service.core.steps import Pace, Steps, aside
+from streamcl.service.core.summary import Summary
 from streamcl.service.core.writes import KeepSnapshots, SaveCheckpoint, SaveSnapshot, Write
 from streamcl.storage.archive import Tree
 from streamcl.wire.refusals import Refused
-from streamcl.wire.replies import SnapshotInfo, SnapshotReason
+from streamcl.wire.replies import ModelInfo, SnapshotInfo, SnapshotReason
 from streamcl.wire.requests import Id
 
 encode_served = msgspec.msgpack.Encoder().encode
@@ -64,6 +65,7 @@ class Slot:
         self.report = Report()
         self.is_report_stale = False
         self.predictions = 0
+        self.used_at = 0.0
         self.pace: Pace | None = None
         self._is_shelf_changed = False
 
@@ -86,6 +88,30 @@ class Slot:
                 f'there is no model {brief(self.name)}; "models" lists them', "unknown_model"
             )
         return self.model
+
+    def summary(self, is_idle: bool = False) -> Summary:
+        """Any thread may ask, since this reads only values that are replaced whole."""
+        model, books, fault = self.model, self.books, self.fault
+        info = ModelInfo(
+            name=self.name,
+            kind=books.kind,
+            samples=0 if model is None else model.samples,
+            task="default" if model is None else model.task,
+            frozen=books.frozen,
+            pending=len(self.pending),
+            idle=is_idle,
+            problem=None if fault is None else str(fault),
+        )
+        return Summary(
+            info=info,
+            report=self.report,
+            position=self.position,
+            samples_total=books.samples_total,
+            predictions=self.predictions,
+            expired=self.pending.expired,
+            last_sample_time=books.last_sample_time,
+            checkpoint_time=self.checkpoint_time,
+        )
 
     def check_writable(self) -> None:
         if self.fault is not None:

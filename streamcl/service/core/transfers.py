@@ -1,0 +1,101 @@
+"""Models on their way in or out, a piece at a time. They are held in memory and never stored."""
+
+import hashlib
+from functools import partial
+
+from msgspec import Struct
+
+from streamcl.errors import BadInput, OverLimit, brief
+from streamcl.service.core.archives import pack_model
+from streamcl.service.core.slot import Slot
+from streamcl.service.core.steps import Steps, aside
+from streamcl.wire.refusals import Refused, Reply
+from streamcl.wire.requests import PIECE_BYTES, Export, Upload
+
+TRANSFERS_MAX = 16
+BYTES_MAX = 2 * 2**30
+"""For one transfer, and for all together. Past either limit the quietest is dropped."""
+QUIET_S_MAX = 60.0
+
+_Key = tuple[str, str]  # The model's name and the transfer's.
+
+
+class _Transfer(Struct):
+    content: bytes | bytearray  # Going out, or coming in.
+    touched_at: float
+
+
+class Transfers:
+    def __init__(self) -> None:
+        self._by_key: dict[_Key, _Transfer] = {}  # The quietest first.
+        self._exports = 0
+
+    def export(self, slot: Slot, request: Export, now: float) -> Steps[Reply]:
+        """Every piece is of the model as it was when the first was asked for."""
+        name, offset = request.transfer, request.offset
+        content: bytes | bytearray
+        if name is not None:
+            content = self._content((slot.name, name), bytes)
+        elif offset:
+            raise BadInput("'offset' needs the 'transfer' that the first reply gave")
+        else:
+            content, digest = yield from aside(partial(_packed, slot))
+            self._exports += 1
+            name = f"{self._exports}-{digest}"  # So no restart gives it to other bytes.
+        if offset + PIECE_BYTES < len(content):
+            self._keep((slot.name, name), content, now)
+        else:
+            self._by_key.pop((slot.name, name), None)
+        piece = content[offset : offset + PIECE_BYTES]
+        return {"ok": True, "transfer": name, "size": len(content), "data": piece}
+
+    def upload(self, request: Upload, now: float) -> Reply:
+        """A piece may be sent again, but none may be skipped."""
+        key, offset = (request.model, request.transfer), request.offset
+        is_new = offset == 0 and key not in self._by_key
+        content = bytearray() if is_new else self._content(key, bytearray)
+        assert isinstance(content, bytearray)
+        if offset > len(content):
+            raise BadInput(f"'offset' is {offset}, but {len(content)} bytes have come so far")
+        if offset + len(request.data) > BYTES_MAX:
+            self._by_key.pop(key, None)
+            raise OverLimit(f"the file is over the limit of {BYTES_MAX:,} bytes for an import")
+        content[offset : offset + len(request.data)] = request.data
+        self._keep(key, content, now)
+        return {"ok": True, "size": len(content)}
+
+    def take(self, model: str, name: str) -> bytes | bytearray:
+        """All that was uploaded under this name, which is then free again."""
+        content = self._content((model, name), bytearray)
+        del self._by_key[model, name]
+        return content
+
+    def expire(self, now: float) -> None:
+        for key, transfer in list(self._by_key.items()):
+            if abs(now - transfer.touched_at) > QUIET_S_MAX:
+                del self._by_key[key]
+
+    def _content(self, key: _Key, form: type) -> bytes | bytearray:
+        transfer = self._by_key.get(key)
+        if transfer is None or not isinstance(transfer.content, form):
+            raise Refused(
+                f"there is no transfer {brief(key[1])}: it has ended or expired, or the service "
+                "has restarted; begin again from the first piece",
+                "unknown_transfer",
+            )
+        return transfer.content
+
+    def _keep(self, key: _Key, content: bytes | bytearray, now: float) -> None:
+        held = self._by_key
+        held.pop(key, None)
+        while held and (
+            len(held) >= TRANSFERS_MAX
+            or len(content) + sum(len(other.content) for other in held.values()) > BYTES_MAX
+        ):
+            del held[next(iter(held))]
+        held[key] = _Transfer(content, now)
+
+
+def _packed(slot: Slot) -> tuple[bytes, str]:
+    content = pack_model(slot.existing_model().state(), slot.books.kind)
+    return content, hashlib.sha256(content).hexdigest()[:32]
