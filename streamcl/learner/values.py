@@ -144,9 +144,9 @@ def finite_column(column: NDArray[Any], what: str, name: str) -> NDArray[np.floa
     return values
 
 
-def natural(name: str) -> tuple[int, str]:
-    """An order for names that puts "9" before "10"."""
-    return len(name), name
+def natural(name: str) -> tuple[int, str, str]:
+    """An order for names that puts "9" before "10", whatever their letter case."""
+    return len(name), name.casefold(), name
 
 
 @contextmanager

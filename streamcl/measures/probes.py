@@ -11,7 +11,8 @@ from streamcl.learner.learner import Learner
 from streamcl.learner.storing import State, check_rows
 from streamcl.measures.scores import column_means, errors_on, mean_of, widened
 
-STRETCH_PROBES = 25  # A stretch of the stream closes when it has this many.
+# A stretch of the stream closes when it has this many. What is forgotten before then goes unseen.
+STRETCH_PROBES = 10
 STRETCHES_MAX = 20  # Past this, the two that are shortest for their age are merged.
 PERIOD_PROBES_MAX = 256  # Past this, a merge keeps a sample of them.
 TASK_PROBES_MAX = 8192  # For all closed tasks together.

@@ -1,35 +1,19 @@
 """Retained accuracy, backward transfer and forgetting, from the probes."""
 
-import math
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
 from streamcl import results
 from streamcl.learner.kernel.arrays import Doubles
+from streamcl.learner.kernel.scaling import LARGEST
 from streamcl.learner.learner import Learner
+from streamcl.measures.forgetting import likeness, standard_error, worst_drop
 from streamcl.measures.probes import STRETCH_PROBES, Period, Probes
-from streamcl.measures.scores import column_means, losses, mean_of
+from streamcl.measures.scores import column_means, losses, mean_of, widened
 
 PROBES_MIN = 10  # Fewer give no retained figure.
-FALSE_ALARM = 0.025  # The chance that noise alone gives any period a drop above its margin.
-LIKENESS_MAX = 0.8
-
-
-def standard_error(drops: Doubles) -> float:
-    """Of the mean of `drops`, which are in order of arrival.
-
-    Neighbouring probes can be alike, which makes them fewer than they seem: the variance grows by
-    (1 + r) / (1 - r) for a lag-one correlation r. One extra disagreement keeps it above 0.
-
-    >>> round(standard_error(np.array([0.0, 1.0] * 50)), 3)
-    0.051
-    """
-    centred = drops - drops.mean()
-    squares = float(centred @ centred) + 1
-    likeness = min(max(float(centred[1:] @ centred[:-1]) / squares, 0), LIKENESS_MAX)
-    return math.sqrt(squares * (1 + likeness) / (1 - likeness)) / len(drops)
+LIKENESS_PROBES = 256  # The latest ones, which no merge has thinned.
 
 
 class Retention:
@@ -58,19 +42,16 @@ class Retention:
 
     def figures(self, names: list[str], known: list[int], current: int) -> dict[str, Any]:
         """The report's fields on periods and tasks."""
+        rises = list(map(self._rises, self._probes.periods, self._errors))
         periods = [
-            self._described(period, errors, names[period.task])
-            for period, errors in zip(self._probes.periods, self._errors, strict=True)
+            self._described(period, errors, rise, names[period.task])
+            for period, errors, rise in zip(self._probes.periods, self._errors, rises, strict=True)
         ]
         drops = np.array([period.drop for period in periods], float)
-        errors = np.array([period.drop_error for period in periods], float)
         whole = np.array([period.whole_task for period in self._probes.periods], bool)
         counted = whole if whole.any() else ~whole  # As in the papers, once there are tasks.
         transfer = mean_of(-drops[counted], self._weights[counted])
-        forgetting = None
-        if closed := int((~np.isnan(drops)).sum()):
-            margin = NormalDist().inv_cdf(1 - FALSE_ALARM / closed)
-            forgetting = max(0.0, float(np.nanmax(drops - margin * errors)))
+        forgetting = worst_drop([rise for rise in rises if rise is not None], self._likeness())
         matrix = [
             [self.retained(task) for task in known]
             if row == current
@@ -100,12 +81,26 @@ class Retention:
     def _score(self, error: float | None) -> float | None:
         return error if error is None or self._learner.core.rule.regression else 1 - error
 
-    def _described(self, period: Period, errors: Doubles, task: str) -> results.Period:
+    def _rises(self, period: Period, errors: Doubles) -> Doubles | None:
+        """How far each probe's loss has risen since its period closed."""
+        if period.reference is None:
+            return None
+        now, then = (losses(self._learner, period.task, e) for e in (errors, period.reference))
+        return now - then
+
+    def _likeness(self) -> float:
+        width = self._learner.labels.width
+        labels = [np.empty((0, width)), *(widened(p.ys, width) for p in self._probes.periods)]
+        latest = np.concatenate(labels)[-LIKENESS_PROBES:].clip(-LARGEST, LARGEST)
+        return likeness(latest, self._learner.core.rule.regression)
+
+    def _described(
+        self, period: Period, errors: Doubles, rises: Doubles | None, task: str
+    ) -> results.Period:
         reference = drop = drop_error = None
-        if period.reference is not None:
+        if period.reference is not None and rises is not None:
             reference = self._score(mean_of(column_means(period.reference)))
-            now, then = (losses(self._learner, period.task, e) for e in (errors, period.reference))
-            drop, drop_error = float(np.mean(now - then)), standard_error(now - then)
+            drop, drop_error = float(rises.mean()), standard_error(rises)
         return results.Period(
             task=task,
             start=period.start,

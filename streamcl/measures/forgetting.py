@@ -1,0 +1,66 @@
+"""The worst drop of any period, less what chance and a probe's neighbours can account for."""
+
+import math
+from statistics import NormalDist
+
+import numpy as np
+
+from streamcl.learner.kernel.arrays import Doubles
+from streamcl.measures.scores import mean_of
+
+FALSE_ALARM = 0.025  # The chance that noise alone gives any period a drop above its margin.
+CORRELATION_MAX = 0.8
+POOLED_PERIODS = (2, 4)  # Short periods are also tested in runs of these lengths,
+POOLED_PROBES_MAX = 64  # while together they have no more probes than this.
+NEIGHBOUR_ALLOWANCE = 0.25  # The drop that is excused when neighbouring labels always agree.
+FAR_LAG = 16  # Probes. At the default share that is about 800 samples.
+
+
+def standard_error(drops: Doubles) -> float:
+    """Of the mean of `drops`, which are in order of arrival.
+
+    Neighbouring probes can be alike, which makes them fewer than they seem: the variance grows by
+    (1 + r) / (1 - r) for a lag-one correlation r. One extra disagreement keeps it above 0.
+
+    >>> round(standard_error(np.array([0.0, 1.0] * 50)), 3)
+    0.051
+    """
+    centred = drops - drops.mean()
+    squares = float(centred @ centred) + 1
+    correlation = min(max(float(centred[1:] @ centred[:-1]) / squares, 0), CORRELATION_MAX)
+    return math.sqrt(squares * (1 + correlation) / (1 - correlation)) / len(drops)
+
+
+def likeness(labels: Doubles, regression: bool) -> float:
+    """From 0 to 1: how much nearer a probe's label is to the next one's than to a far one's.
+
+    >>> likeness(np.tile([0.0, 1.0, 2.0], 30)[:, None], regression=False)
+    0.0
+    >>> round(likeness(np.repeat([0.0, 1.0, 2.0], 30)[:, None], regression=False), 1)
+    0.9
+    """
+    lag = min(FAR_LAG, len(labels) // 2)
+    if lag < 2:
+        return 0.0
+    ratios = []
+    for column in labels.T:
+        gaps = (abs(column[step:] - column[:-step]) for step in (1, lag))
+        near, far = (mean_of(gap if regression else np.sign(gap)) for gap in gaps)
+        ratios.append(near / far if near is not None and far else 1.0)
+    return max(0.0, 1 - sum(ratios) / len(ratios))
+
+
+def worst_drop(drops: list[Doubles], alike: float) -> float | None:
+    """`drops` has each probe's rise in loss, for each closed period in turn.
+
+    Where readings come in long, alike runs, the network learns a probe's neighbours by heart just
+    before the reference is taken. That fades even on a stationary stream, and is excused in
+    proportion to `alike`, the stream's `likeness`.
+    """
+    if not drops:
+        return None
+    runs = (drops[at : at + n] for n in POOLED_PERIODS for at in range(len(drops) - n + 1))
+    tested = drops + [np.concatenate(r) for r in runs if sum(map(len, r)) <= POOLED_PROBES_MAX]
+    margin = NormalDist().inv_cdf(1 - FALSE_ALARM / len(tested))
+    worst = max(float(each.mean()) - margin * standard_error(each) for each in tested)
+    return max(0.0, worst - NEIGHBOUR_ALLOWANCE * alike)
