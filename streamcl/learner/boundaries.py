@@ -37,10 +37,13 @@ def add_slot(learner: Learner, like: int) -> None:
 
 
 def free_capacity(posterior: Posterior) -> float | None:
+    """The free share of the fullest layer.
+
+    The whole network's would hide a shortage: inputs that never occur keep their weights free.
+    """
     if "owner" not in posterior.arrays or not posterior.body():
         return None
-    owners = [posterior.view("owner", name) for name in posterior.body()]
-    return sum(int((o == FREE).sum()) for o in owners) / sum(o.size for o in owners)
+    return min(float((posterior.view("owner", name) == FREE).mean()) for name in posterior.body())
 
 
 def _pruned(posterior: Posterior, name: str, share: float) -> NDArray[np.bool_]:
