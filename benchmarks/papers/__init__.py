@@ -1,0 +1,1 @@
+"""The protocols of the two papers. docs/papers.md has the results."""
