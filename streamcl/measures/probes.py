@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, fields
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -45,17 +46,25 @@ class Probes:
     """The mean error of each task at each task's latest closing."""
 
     def add(self, learner: Learner, task: int, sample: int, x: Doubles, y: Doubles) -> None:
-        period = Period(task, self.start, sample + 1, x[None].copy(), y[None].copy())
-        if self.periods and self.periods[-1].reference is None:
-            before = self.periods.pop()
-            period.xs, period.ys = (
-                _stacked([before.xs, period.xs]),
-                _stacked([before.ys, period.ys]),
-            )
-        self.periods.append(period)
+        if not self.periods or self.periods[-1].reference is not None:
+            self.periods.append(Period(task, self.start, sample, x[None][:0], y[None][:0]))
+        period = self.periods[-1]
+        period.xs = np.concatenate((widened(period.xs, len(x)), x[None]))
+        period.ys = np.concatenate((widened(period.ys, len(y)), y[None]))
+        period.end = sample + 1
         if len(period.xs) == STRETCH_PROBES:
             period.reference, self.start = period.errors(learner), period.end
             self._merge_stretches(learner.options.seed)
+
+    def errors(self, learner: Learner) -> list[Doubles]:
+        """Of each period's probes, now. A task's periods share one call to the network."""
+        errors: list[Doubles] = []
+        for task, group in groupby(self.periods, key=lambda period: period.task):
+            periods = list(group)
+            xs, ys = _stacked([p.xs for p in periods]), _stacked([p.ys for p in periods])
+            ends = np.cumsum([len(period.xs) for period in periods])
+            errors += np.split(errors_on(learner, task, xs, ys), ends[:-1])
+        return errors
 
     def close_task(self, learner: Learner, task: int, sample: int) -> None:
         """Make one period of all the task's probes. Their errors now are its reference."""

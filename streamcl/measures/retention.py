@@ -21,7 +21,7 @@ class Retention:
 
     def __init__(self, probes: Probes, learner: Learner) -> None:
         self._probes, self._learner = probes, learner
-        self._errors = [period.errors(learner) for period in probes.periods]
+        self._errors = probes.errors(learner)
         self.count = sum(map(len, self._errors))
         # Tasks weigh the same, and within a task stretches weigh by their length.
         tasks = np.array([period.task for period in probes.periods], int)

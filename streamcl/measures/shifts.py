@@ -7,8 +7,10 @@ import numpy as np
 from river.drift import PageHinkley
 
 from streamcl.learner import memory
-from streamcl.learner.familiarity import novelty
-from streamcl.learner.kernel.arrays import Core, Doubles
+from streamcl.learner.familiarity import pooled
+from streamcl.learner.kernel.arrays import Core, Doubles, Integers
+from streamcl.learner.kernel.distance import find_nearest
+from streamcl.learner.kernel.jit import entry
 from streamcl.learner.storing import State
 from streamcl.results import Event
 
@@ -44,18 +46,11 @@ class Detector:
     def __init__(self, record: list[float], fired: int) -> None:
         self.record, self.fired = np.array(record, np.float64).reshape(len(record)), int(fired)
 
-    def fires(self, readings: Doubles, tuning: Tuning) -> bool:
+    def fires(self, readings: Doubles | list[float], tuning: Tuning) -> bool:
         record = self.record = np.concatenate([self.record, readings])[-RECORD_MAX:]
         first = max(tuning.settling, len(record) - tuning.tested)
-        rises = record - record.cumsum() / np.arange(1, len(record) + 1)
-        np.maximum(rises, 0, out=rises)
-        earlier = rises[:first]
-        usual = math.sqrt((earlier * earlier).sum() / max(np.count_nonzero(earlier), 1))
-        tolerance = tuning.tolerance[0] + tuning.tolerance[1] * usual
-        threshold = tuning.threshold[0] + tuning.threshold[1] * usual
-        # The test sums these excesses at best, so it seldom has to be run.
-        excesses = (rise - tolerance for rise in rises[first:].tolist() if rise > tolerance)
-        if sum(excesses) <= threshold:
+        tolerance, threshold, excess = _bars(record, first, *tuning.tolerance, *tuning.threshold)
+        if excess <= threshold:  # The test could not fire, and is slow.
             return False
         test = PageHinkley(first + 1, delta=tolerance, threshold=threshold, alpha=1, mode="up")
         for reading in [record[:first].mean()] * first + record[first:].tolist():
@@ -79,22 +74,77 @@ class Shifts:
 
     def watch(self, core: Core, samples: int) -> list[Event]:
         """Call this every WATCH_SAMPLES labelled samples."""
-        events = []
-        losses = core.board.loss.take(np.arange(samples - WATCH_SAMPLES, samples), mode="wrap")
-        blocks = np.fmin(losses, LOSS_CAP).reshape(-1, BLOCK).sum(axis=1) / BLOCK
+        events, blocks = [], np.zeros(WATCH_SAMPLES // BLOCK)
+        _average_blocks(core.board.loss, samples, blocks)
         if self.drift.fires(blocks, TARGET_LOSS if core.rule.regression else LOG_LOSS):
             message = "the loss has risen: inputs or their labels have changed"
             events.append(Event(kind="drift", samples=samples, message=message))
-        if core.learned[0] >= 2 * OLDER_THAN and self.novelty.fires(_distance(core), DISTANCE):
+        if core.learned[0] >= 2 * OLDER_THAN and self.novelty.fires([_distance(core)], DISTANCE):
             message = "inputs lie further from the remembered ones than they did"
             events.append(Event(kind="novelty", samples=samples, message=message))
         return events
 
 
-def _distance(core: Core) -> Doubles:
-    """One reading: how far a few of the latest inputs lie from older ones."""
-    older = memory.held(core.memory)[:-OLDER_THAN]
-    rows = older[:: len(older) // COMPARED + 1].copy()
-    newest = core.learned[0] - 1 - np.arange(0, WATCH_SAMPLES, BLOCK)[::-1]
-    distances = novelty(core, core.latest.x.take(newest, 0, mode="wrap"), rows)
-    return np.array([sum(distances) / len(distances)])
+def _distance(core: Core) -> float:
+    """How far a few of the latest inputs lie from older ones or, with none, from the mean."""
+    mean, inverse = pooled(core)
+    others, older = core.memory.samples.x, memory.held(core.memory)[:-OLDER_THAN]
+    if not len(older):
+        others, older = np.where(core.layout.first_row < 0, np.nan, mean)[None], np.zeros(1, int)
+    rows, learned = older[:: len(older) // COMPARED + 1].copy(), int(core.learned[0])
+    return _mean_distance(core.latest.x, learned, others, rows, mean, inverse, mean.copy())
+
+
+@entry
+def _mean_distance(
+    latest: Doubles,
+    learned: int,
+    others: Doubles,
+    rows: Integers,
+    mean: Doubles,
+    inverse: Doubles,
+    scratch: Doubles,
+) -> float:
+    """The mean of d / (1 + d) over one input from each block, for its nearest distance d."""
+    total = 0.0
+    for age in range(0, WATCH_SAMPLES, BLOCK):
+        x = latest[(learned - 1 - age) % len(latest)]
+        distance = find_nearest(x, others, rows, mean, inverse, scratch)[1]
+        total += distance / (1 + distance)
+    return total * BLOCK / WATCH_SAMPLES
+
+
+@entry
+def _average_blocks(losses: Doubles, samples: int, blocks: Doubles) -> None:
+    """Add up the ring's latest losses. A sample that got no answer costs the most."""
+    for place in range(WATCH_SAMPLES):
+        loss = losses[(samples - WATCH_SAMPLES + place) % len(losses)]
+        blocks[place // BLOCK] += (loss if loss < LOSS_CAP else LOSS_CAP) / BLOCK
+
+
+@entry
+def _bars(
+    record: Doubles,
+    first: int,
+    tolerance: float,
+    tolerance_rises: float,
+    threshold: float,
+    threshold_rises: float,
+) -> tuple[float, float, float]:
+    """The tolerance, the threshold, and the excess over the tolerance from `first` on.
+
+    The usual rise is the root mean square of the earlier rises above the running mean.
+    """
+    total, squares, rises, excess = 0.0, 0.0, 0, 0.0
+    for place in range(len(record)):
+        total += record[place]
+        rise = record[place] - total / (place + 1)
+        if place == first:
+            usual = math.sqrt(squares / max(rises, 1))
+            tolerance += tolerance_rises * usual
+            threshold += threshold_rises * usual
+        if place >= first:
+            excess += max(rise - tolerance, 0.0)
+        elif rise > 0:
+            squares, rises = squares + rise * rise, rises + 1
+    return tolerance, threshold, excess
