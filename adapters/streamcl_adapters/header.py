@@ -1,31 +1,64 @@
-"""Checks a table's first row, and finds in it the columns that the user named."""
+"""Finds the columns that a user named, however the file spells them."""
 
+import re
+import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from difflib import get_close_matches
+from fnmatch import fnmatchcase
 
-from streamcl.errors import BadInput, brief
-from streamcl_adapters.delimited import BadRow, Rows
+from streamcl.errors import brief
 
 _NAMES_SHOWN_MAX = 8
-_OTHER_SEPARATORS = {";": "semicolons", "\t": "tabs", "|": "bars"}
+_NOT_A_WORD = re.compile(r"[\W_]+")
+_UNIT = re.compile(r"\s+[(\[].*[)\]]$")
 
 
-def read_header(rows: Rows, wanted: Iterable[str]) -> list[str]:
-    """The names of the columns, which must include each of `wanted`."""
-    header = next(rows, None)
-    if header is None:
-        raise BadInput(f"{rows.name} is empty; it needs a header and a line for each sample")
-    if isinstance(header, BadRow):
-        raise BadInput(f"cannot read the header of {rows.name}, line {header.line}: {header.cause}")
-    names = header.cells
-    for name in wanted:
-        if name not in names:
-            raise BadInput(f"{rows.name} has no column {brief(name)}; {_advice(name, names)}")
-    for name, count in Counter(names).items():
-        if name and count > 1:
-            raise BadInput(f"{rows.name} has {count} columns named {brief(name)}; rename them")
-    return names
+def folded(name: str) -> str:
+    """A name without its letter case, spaces and punctuation.
+
+    >>> folded(" Motor_Temp (C)"), folded("/imu/acc[0]")
+    ('motor.temp.c', 'imu.acc.0')
+    """
+    return _NOT_A_WORD.sub(".", unicodedata.normalize("NFKC", name).casefold()).strip(".") or name
+
+
+def matching(wanted: str, names: Sequence[str]) -> list[str]:
+    """The columns that a name, the start of a path, or a pattern with * stands for.
+
+    >>> names = ["Time", "imu.acc.x", "imu.acc.y", "CO(GT)", "Load (kg)"]
+    >>> [matching(wanted, names) for wanted in ("time", "imu/acc", "*(gt)", "load", "CO")]
+    [['Time'], ['imu.acc.x', 'imu.acc.y'], ['CO(GT)'], ['Load (kg)'], []]
+    """
+    if wanted in names:
+        return [wanted]
+    if "*" in wanted:
+        pattern = wanted.casefold().replace("[", "[[]")
+        return [name for name in names if fnmatchcase(name.casefold(), pattern)]
+    plain, key = wanted.strip().casefold(), folded(wanted)
+    return (
+        [name for name in names if name.casefold() == plain]
+        or [name for name in names if folded(name).replace(".", "") == key.replace(".", "")]
+        or [name for name in names if folded(_UNIT.sub("", name)) == key]
+        or [name for name in names if key in map(folded, _parents(name))]
+    )
+
+
+def distinct(names: Sequence[str]) -> list[str]:
+    """Number the repeats of a name.
+
+    >>> distinct(["x", "", "x", "", "x_2"])
+    ['x', '', 'x_3', '', 'x_2']
+    """
+    taken, counts, result = set(names), Counter[str](), []
+    for name in (unicodedata.normalize("NFC", name) for name in names):
+        counts[name] += 1
+        own = name
+        while name and counts[name] > 1 and (own := f"{name}_{counts[name]}") in taken:
+            counts[name] += 1
+        taken.add(own)
+        result.append(own)
+    return result
 
 
 def listed(names: Sequence[str]) -> str:
@@ -45,21 +78,16 @@ def suggestion(wanted: str, names: Sequence[str]) -> str:
     >>> suggestion("ouptut", ["S1", "OUTPUT"]), suggestion("x", ["S1", "OUTPUT"])
     ("did you mean 'OUTPUT'?", "it has 'S1', 'OUTPUT'")
     """
-    return _nearest(wanted, names) or f"it has {listed(names) or 'none'}"
-
-
-def _advice(wanted: str, names: Sequence[str]) -> str:
-    if len(names) == 1:
-        for separator, plural in _OTHER_SEPARATORS.items():
-            if separator in names[0]:
-                return f"it seems to be separated by {plural}, so save it with commas"
-        return f"its first line, {brief(names[0])}, must be the names, separated by commas"
-    if nearest := _nearest(wanted, names):
-        return nearest
-    return f"its first line must name the columns, and has {listed([n for n in names if n])}"
-
-
-def _nearest(wanted: str, names: Sequence[str]) -> str | None:
     by_folded = {name.casefold(): name for name in names}
-    close = get_close_matches(wanted.casefold(), by_folded, n=1)
-    return f"did you mean {brief(by_folded[close[0]])}?" if close else None
+    close = get_close_matches(wanted.casefold(), by_folded, n=1) or [
+        name for name in by_folded if folded(name).startswith(f"{folded(wanted)}.")
+    ]
+    return (
+        f"did you mean {brief(by_folded[close[0]])}?"
+        if close
+        else f"it has {listed(names) or 'none'}"
+    )
+
+
+def _parents(name: str) -> list[str]:
+    return [name[: dot.start()] for dot in re.finditer(r"\.", name)]

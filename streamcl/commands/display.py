@@ -1,7 +1,7 @@
 """Reports as tables for people, and as JSON for programs."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import msgspec
 from rich import box
@@ -17,8 +17,11 @@ from streamcl.results import Kind, Report
 ROWS_MAX = 40  # Of a table's rows; --json has them all.
 MATRIX_TASKS_MAX = 8  # The latest, which is as many as fit a terminal.
 _PIPE_WIDTH = 120
+FIGURE_HEADS = ("Figure", "Value", "Meaning")
 
 Format = Callable[[float | None], str]
+Scores = Mapping[str, float | None]
+"""Over a whole file: streamcl's first, and then those of any others, by name."""
 
 
 def percent(value: float | None) -> str:
@@ -59,26 +62,40 @@ def table(heads: Sequence[str], rows: Iterable[Sequence[object]], words: int = 1
     return made
 
 
-def show_json(report: Report, **more: object) -> None:
+def fields_of(report: Report) -> dict[str, object]:
+    return msgspec.structs.asdict(report)
+
+
+def print_json(fields: Mapping[str, object]) -> None:
     # msgspec writes null where JSON has no such number, and json escapes all that is not ASCII.
-    encoded = msgspec.json.encode({**msgspec.structs.asdict(report), **more})
-    print(json.dumps(json.loads(encoded), indent=2))
+    print(json.dumps(json.loads(msgspec.json.encode(fields)), indent=2))
+
+
+def show_json(report: Report, **more: object) -> None:
+    print_json(fields_of(report) | more)
+
+
+def about(report: Report) -> list[str]:
+    facts = [
+        report.kind or "no labels yet",
+        counted(report.samples, "sample"),
+        counted(report.probes, "probe"),
+    ]
+    return facts if report.task == "default" else [*facts, f"task {report.task}"]
 
 
 def show_report(
-    title: str, report: Report, facts: Sequence[str] = (), overall: float | None = None
+    title: str, report: Report, facts: Sequence[str] = (), scores: Scores | None = None
 ) -> None:
     out = console()
-    about = [str(report.kind), counted(report.samples, "sample"), counted(report.probes, "probe")]
-    if report.task != "default":
-        about.append(f"task {report.task}")
-    out.print(Text.assemble((plain(title), "bold"), plain(f": {', '.join([*about, *facts])}")))
+    heading = f": {', '.join([*about(report), *facts])}"
+    out.print(Text.assemble((plain(title), "bold"), plain(heading)))
     out.print()
-    figures = table(["Figure", "Value", "Meaning"], _figures(report, overall), words=3)
-    figures.columns[0].no_wrap = True
-    figures.columns[1].justify = "right"
-    out.print(figures)
-    for heads, rows in _details(report):
+    listing = table(FIGURE_HEADS, figures(report, scores or {}), words=3)
+    listing.columns[0].no_wrap = True
+    listing.columns[1].justify = "right"
+    out.print(listing)
+    for heads, rows in details(report):
         if rows:
             out.print()
             out.print(table(heads, rows[:ROWS_MAX]))
@@ -93,10 +110,13 @@ def _text(cell: object) -> Text:
     return cell if isinstance(cell, Text) else Text(plain(cell))
 
 
-def _figures(report: Report, overall: float | None) -> Iterator[Sequence[str]]:
+def figures(report: Report, scores: Scores) -> Iterator[Sequence[str]]:
     name, score = score_name(report.kind), score_format(report.kind)
-    if overall is not None:
-        yield f"Overall {name}", score(overall), "On the whole file: predict, then learn"
+    for at, (who, overall) in enumerate(scores.items()):
+        if at:
+            yield f"Beside it: {who}", score(overall), "On the same samples"
+        elif overall is not None:
+            yield f"Overall {name}", score(overall), "On the whole file: predict, then learn"
     rows: list[tuple[str, Format, str]] = [
         (f"recent_{name}", score, "On the latest samples, as they were served"),
         (f"baseline_{name}", score, "What repeating the last label scores on those"),
@@ -108,7 +128,7 @@ def _figures(report: Report, overall: float | None) -> Iterator[Sequence[str]]:
         else ("calibration_error", percent, "The gap between confidence and accuracy"),
     ]
     if report.free_capacity is not None:
-        rows.append(("free_capacity", percent, "Share of weights that no closed task owns"))
+        rows.append(("free_capacity", percent, "Of the fullest layer: owned by no closed task"))
     for field, formatted, meaning in rows:
         value = getattr(report, field)
         if value is None:
@@ -116,10 +136,21 @@ def _figures(report: Report, overall: float | None) -> Iterator[Sequence[str]]:
         yield field.replace("_", " ").capitalize(), formatted(value), meaning
     events = f"{report.drift_events:,} / {report.novelty_events:,}"
     yield "Drift / novelty", events, "Times the loss rose / inputs were unfamiliar"
+    if report.readings != report.samples:
+        yield "Readings", f"{report.readings:,}", "Raw readings taken, with a label or without"
+    if report.observed or report.observed_expired:
+        waiting = f"{report.observed:,} / {report.observed_expired:,}"
+        yield "Observed / expired", waiting, "Readings that wait for a label / waited too long"
 
 
-def _details(report: Report) -> Iterator[tuple[Sequence[str], Sequence[Sequence[object]]]]:
+def details(report: Report) -> Iterator[tuple[Sequence[str], Sequence[Sequence[object]]]]:
+    """Tables, each as its heads and its rows, of which there may be none."""
     score = score_format(report.kind)
+    suspects = [
+        (s.feature, s.source, s.reason.replace("_", " "), f"{s.readings:,}")
+        for s in report.suspects
+    ]
+    yield ["Suspect sensor", "Source", "Looks", "For readings"], suspects
     labels = label_texts([c.label for c in report.classes])
     classes = [
         (label, f"{c.count:,}", percent(c.recall), percent(c.precision))

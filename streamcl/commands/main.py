@@ -7,32 +7,45 @@ from typing import Annotated
 
 import typer
 
+from streamcl.commands.bridge import bridge
 from streamcl.commands.demo import demo
-from streamcl.commands.evaluate import evaluate
-from streamcl.commands.feed import feed
+from streamcl.commands.files.evaluate import evaluate
+from streamcl.commands.files.feed import feed
+from streamcl.commands.files.predict import predict
+from streamcl.commands.files.topics import topics
+from streamcl.commands.gateway import gateway
 from streamcl.commands.inspect import inspect
 from streamcl.commands.keygen import keygen
 from streamcl.commands.operate import boundary, freeze, rollback, status
 from streamcl.commands.serve import serve
 from streamcl.commands.terminal import say
+from streamcl.commands.transfer import export, import_
+from streamcl.commands.worker import worker
 from streamcl.errors import BadInput
 
 COMMANDS: list[Callable[..., None]] = [
     demo,
     serve,
-    feed,
+    worker,
+    gateway,
     evaluate,
+    feed,
+    predict,
+    topics,
+    bridge,
     status,
     boundary,
     rollback,
     freeze,
+    export,
+    import_,
     inspect,
     keygen,
 ]
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 for command in COMMANDS:
-    app.command()(command)
+    app.command(command.__name__.rstrip("_"))(command)
 
 
 def _show_version(wanted: bool) -> None:

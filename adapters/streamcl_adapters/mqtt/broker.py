@@ -1,0 +1,150 @@
+"""The connection to the broker, through paho, whose thread reconnects by itself."""
+
+import logging
+import queue
+import ssl
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import unquote, urlsplit
+
+from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.enums import CallbackAPIVersion
+
+from streamcl.errors import BadInput, brief
+
+QUEUED_MAX = 10_000  # Past this the bridge stops reading, and the broker holds or drops the rest.
+_KEEPALIVE_S = 30
+_RECONNECT_S_MAX = 5
+_PORTS = {"mqtt": 1883, "tcp": 1883, "mqtts": 8883, "ssl": 8883}
+_DENIED = ("Bad user name or password", "Not authorized", "Client identifier not valid")
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Access:
+    url: str
+    client_id: str
+    username: str | None = None
+    password: str | None = None
+    ca: Path | None = None
+    cert: Path | None = None
+    cert_key: Path | None = None
+
+
+class Delivery(NamedTuple):
+    message: MQTTMessage
+    connection: int
+    """Which connection it came by, since a packet id means nothing on a later one."""
+
+
+class Broker:
+    """A session that the broker keeps, with its messages, while the bridge is away.
+
+    `ready` is called once, when the topics are first subscribed to.
+    """
+
+    def __init__(self, access: Access, topics: list[str], ready: Callable[[], None]) -> None:
+        self._ready: Callable[[], None] | None = ready
+        self._topics = topics
+        self._inbox: queue.Queue[Delivery] = queue.Queue(QUEUED_MAX)
+        self._connection = 0
+        self._fault: BadInput | None = None
+        self._is_closing = False
+        self._client = client = Client(
+            CallbackAPIVersion.VERSION2, access.client_id, clean_session=False, manual_ack=True
+        )
+        client.on_connect, client.on_disconnect = self._connected, self._disconnected
+        client.on_subscribe, client.on_message = self._subscribed, self._received
+        client.reconnect_delay_set(1, _RECONNECT_S_MAX)
+        self._open(access)
+        client.loop_start()
+
+    def receive(self, wait_s: float) -> Delivery | None:
+        if self._fault is not None:
+            raise self._fault
+        try:
+            return self._inbox.get(timeout=wait_s)
+        except queue.Empty:
+            return None
+
+    def acknowledge(self, delivery: Delivery) -> None:
+        if delivery.message.qos and delivery.connection == self._connection:
+            self._client.ack(delivery.message.mid, delivery.message.qos)
+
+    def publish(self, topic: str, payload: bytes) -> None:
+        """At most once, because a prediction that is late is of no use."""
+        self._client.publish(topic, payload)
+
+    def close(self) -> None:
+        self._is_closing = True
+        self._client.disconnect()
+        self._client.loop_stop()
+
+    def _open(self, access: Access) -> None:
+        try:
+            url = urlsplit(access.url if "://" in access.url else f"mqtt://{access.url}")
+            host, port = url.hostname, url.port or _PORTS[url.scheme]
+        except (ValueError, KeyError):
+            host = None
+        if not host or url.scheme not in _PORTS:
+            raise BadInput("--broker must be such as mqtt://host:1883 or mqtts://host:8883")
+        self._name = f"{host}:{port}"
+        if username := access.username or unquote(url.username or ""):
+            self._client.username_pw_set(username, access.password or unquote(url.password or ""))
+        if url.scheme in ("mqtts", "ssl") or access.ca or access.cert:
+            self._client.tls_set_context(_tls(access))
+        try:
+            self._client.connect(host, port, _KEEPALIVE_S)
+        except ssl.SSLError as error:
+            raise BadInput(
+                f"TLS with {self._name} failed: {error}; check --ca and the port"
+            ) from None
+        except OSError as error:
+            log.warning("cannot reach the broker at %s (%s); trying on", self._name, error)
+            self._client.connect_async(host, port, _KEEPALIVE_S)
+
+    def _connected(self, client: Client, _: Any, flags: Any, reason: Any, more: Any) -> None:
+        if str(reason) in _DENIED:
+            self._fault = BadInput(
+                f"the broker at {self._name} refused the bridge ({reason}); "
+                "check --username, the password and --client-id"
+            )
+        elif not reason.is_failure:
+            session = "resumed its session" if flags.session_present else "began a new session"
+            log.info("connected to the broker at %s, and %s", self._name, session)
+            client.subscribe([(topic, 1) for topic in self._topics])
+
+    def _disconnected(self, client: Client, _: Any, flags: Any, reason: Any, more: Any) -> None:
+        self._connection += 1
+        if not self._is_closing and self._fault is None:
+            log.warning("lost the broker at %s; trying on", self._name)
+
+    def _subscribed(self, client: Client, _: Any, packet: int, reasons: Any, more: Any) -> None:
+        for topic, reason in zip(self._topics, reasons, strict=False):
+            if reason.is_failure:
+                self._fault = BadInput(f"the broker does not allow the topic {brief(topic)}")
+        if self._fault is None and self._ready is not None:
+            self._ready()
+            self._ready = None
+
+    def _received(self, client: Client, _: Any, message: MQTTMessage) -> None:
+        delivery = Delivery(message, self._connection)
+        while not self._is_closing:
+            try:
+                return self._inbox.put(delivery, timeout=0.1)
+            except queue.Full:
+                continue
+        return None
+
+
+def _tls(access: Access) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=access.ca)
+        if access.cert:
+            context.load_cert_chain(access.cert, access.cert_key)
+    except OSError as error:
+        raise BadInput(f"cannot use --ca, --cert or --cert-key: {error}") from None
+    return context

@@ -1,0 +1,154 @@
+"""What a JSON payload asks of the service."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+from streamcl.errors import BadInput, BadSample, brief
+from streamcl_adapters.cells import NUMBER_BLANKS, Missing
+from streamcl_adapters.formats.rows import COLUMNS_MAX, flattened
+from streamcl_adapters.header import matching
+from streamcl_adapters.numerals import plain_number
+from streamcl_adapters.roles import is_time_name
+from streamcl_adapters.service.pipeline import Request
+from streamcl_adapters.times import Clock, looks_like_time
+
+PAYLOAD_BYTES_MAX = 4 << 20
+_RESERVED = ("id", "source", "task", "producer", "seq", "from", "to")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Payloads:
+    targets: Sequence[str] = ("y",)
+    features: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+    keep: Sequence[str] = ()
+    missing: Sequence[str] = ()
+
+    def request(self, payload: bytes) -> Request:
+        """Raises BadInput if it asks nothing. `producer` and `seq` are passed on only together.
+
+        >>> Payloads().request(b'{"imu": {"x": "0.5"}, "ts": 12, "y": "walk"}')
+        {'op': 'learn', 'x': {'imu.x': 0.5}, 'y': 'walk'}
+        """
+        given, fields = _decoded(payload)
+        labels, times, inputs = self._parts(tuple(fields))
+        x = {
+            name: self._value(fields[key])
+            for key, name in inputs
+            if self._is_input(key, fields[key])
+        }
+        y = self._label({key: fields[key] for key in labels})
+        request = self._asked(given, x, y)
+        if (
+            request["op"] == "observe"
+            and (time := next((fields[key] for key in times), None)) is not None
+        ):
+            request["time"] = _seconds(times[0], time)
+        if given.get("source") is not None:
+            request["source"] = str(given["source"])
+        if given.get("task") is not None:
+            request["task"] = str(given["task"])
+        if None not in (given.get("producer"), given.get("seq")) and request["op"] != "predict":
+            seq = given["seq"]
+            if isinstance(seq, bool) or not isinstance(seq, int | float) or seq % 1 or seq < 1:
+                raise BadInput(f"seq is {brief(seq)}; number a producer's messages from 1")
+            request |= {"producer": str(given["producer"]), "seq": int(seq)}
+        return request
+
+    def _asked(self, given: dict[str, Any], x: dict[str, Any], y: Any) -> Request:
+        if y is not None and "from" in given and "to" in given:
+            start, end = _seconds("from", given["from"]), _seconds("to", given["to"])
+            return {"op": "label", "from": start, "to": end, "y": y}
+        if x and y is not None:
+            return {"op": "learn", "x": x, "y": y}
+        if x and given.get("id") is not None:
+            return {"op": "predict", "x": x, "id": given["id"], "detail": True}
+        if x:
+            return {"op": "observe", "x": x, "detail": True, "durable": True}
+        if y is not None and given.get("id") is not None:
+            return {"op": "label", "id": given["id"], "y": y}
+        raise BadInput("it has no features, nor a label with an id or with from and to")
+
+    @cached_property
+    def _missing(self) -> Missing:
+        return Missing(self.missing)
+
+    @cached_property
+    def _parts(self) -> Any:
+        return lru_cache(maxsize=64)(self._sort)
+
+    def _sort(self, keys: Sequence[str]) -> tuple[list[str], list[str], list[tuple[str, str]]]:
+        """The keys of the label and of times, and those of the features with their names."""
+
+        def found(names: Sequence[str], among: Sequence[str]) -> list[str]:
+            return [key for name in names for key in matching(name, among)]
+
+        labels = found(self.targets, keys)
+        # A payload may be shaped like a request, with its features under "x".
+        inner = [key for key in keys if key.startswith("x.")]
+        rest = [key for key in keys if key not in labels and key not in _RESERVED]
+        times = [key for key in rest if is_time_name(key)]
+        names = {key.removeprefix("x."): key for key in inner or rest}
+        chosen = (
+            found(self.features, [*names])
+            if self.features
+            else [n for n in names if names[n] not in times]
+        )
+        ignored = set(found(self.ignore, [*names]))
+        kept = dict.fromkeys([*chosen, *found(self.keep, [*names])])
+        return (
+            labels,
+            times,
+            [
+                (names[name], name)
+                for name in kept
+                if name not in ignored and names[name] not in labels
+            ],
+        )
+
+    def _is_input(self, key: str, value: object) -> bool:
+        return not (isinstance(value, str) and looks_like_time(value) and key not in self.keep)
+
+    def _value(self, value: object) -> Any:
+        """Many devices send their numbers as text."""
+        if isinstance(value, str):
+            if self._missing.covers(value.strip()) or value.strip().lower() in NUMBER_BLANKS - {
+                "none"
+            }:
+                return None
+            number = plain_number(value)
+            value = value.strip() if number is None else number
+        if isinstance(value, float) and math.isnan(value):
+            return None
+        return None if not isinstance(value, bool) and value in self._missing.numbers else value
+
+    def _label(self, fields: dict[str, object]) -> Any:
+        values = {key.removeprefix("y."): self._value(value) for key, value in fields.items()}
+        if all(value is None for value in values.values()):
+            return None
+        return values if len(values) > 1 or len(self.targets) > 1 else values.popitem()[1]
+
+
+def _decoded(payload: bytes) -> tuple[dict[str, Any], dict[str, object]]:
+    if len(payload) > PAYLOAD_BYTES_MAX:
+        raise BadInput(f"it has over {PAYLOAD_BYTES_MAX >> 20} MiB")
+    try:
+        given = json.loads(payload.rstrip(b"\0"))  # C programs may send the string's end too.
+        fields = flattened(given)
+    except (ValueError, RecursionError):
+        raise BadInput(f"it is not JSON: {brief(payload)}") from None
+    if not isinstance(given, dict):
+        raise BadInput(f"it is not a JSON object: {brief(given)}")
+    if len(fields) > COLUMNS_MAX:
+        raise BadInput(f"it has over {COLUMNS_MAX:,} fields")
+    return given, fields
+
+
+def _seconds(name: str, time: object) -> float:
+    if isinstance(time, bool) or not isinstance(time, str | int | float):
+        raise BadSample(f"{brief(name)} is {brief(time)}, which is not a time")
+    return Clock(name, [str(time)], day_first=None).seconds(str(time))

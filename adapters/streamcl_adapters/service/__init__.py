@@ -1,0 +1,1 @@
+"""Delivers samples to a running service, each exactly once."""

@@ -1,0 +1,67 @@
+"""What a model is to do with each sample. A file and a service follow the same steps."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
+
+from streamcl_adapters.table import Sample
+
+Op = Literal["learn", "observe", "label", "boundary"]
+
+
+class Run(NamedTuple):
+    """Steps of one kind for one source, a step for each sample."""
+
+    op: Op
+    source: str | None
+    samples: list[Sample]
+    reading: int
+    """How many readings the model was given before the first sample's. It serves as its time."""
+
+    def after(self, count: int) -> "Run":
+        return Run(self.op, self.source, self.samples[count:], self.reading + count)
+
+
+class Planner:
+    """One model's steps, which depend on the samples and not on how they are batched.
+
+    A row with no label is dropped, unless the model has windows, which need every reading.
+    """
+
+    def __init__(self, has_window: bool, delay: int) -> None:
+        self._has_window = has_window
+        self._delay = delay
+        self._withheld: deque[Run] = deque()
+        self._readings = 0
+        self._task: str | None = None
+
+    def runs(self, samples: Iterable[Sample]) -> Iterator[Run]:
+        run = Run("learn", None, [], 0)
+        for sample in samples:
+            if sample.y is None and not self._has_window:
+                continue
+            op: Op = "observe" if self._delay or sample.y is None else "learn"
+            is_new_task = sample.task is not None and sample.task != self._task
+            if not run.samples or is_new_task or op != run.op or sample.source != run.source:
+                if run.samples:
+                    yield run
+                if is_new_task:
+                    self._task = sample.task
+                    yield Run("boundary", None, [sample], self._readings)
+                run = Run(op, sample.source, [], self._readings)
+            run.samples.append(sample)
+            self._readings += 1
+            if self._delay:
+                yield run
+                if sample.y is not None:
+                    self._withheld.append(run._replace(op="label"))
+                if self._withheld and self._withheld[0].reading + self._delay < self._readings:
+                    yield self._withheld.popleft()
+                run = Run(op, None, [], 0)
+        if run.samples:
+            yield run
+
+    def rest(self) -> Iterator[Run]:
+        """The labels that are still withheld at the end."""
+        while self._withheld:
+            yield self._withheld.popleft()
