@@ -65,6 +65,7 @@ def with_atheris(count):
         requests.Learn: rows.of_learn,
         requests.Predict: rows.of_predict,
         requests.Label: rows.of_label,
+        requests.Observe: lambda request: rows.of_observe(request, 0.0),
     }
 
     def run(data):
@@ -78,7 +79,9 @@ def with_atheris(count):
             assert b"".join(map(as_record, payloads)) == data[:size]
 
     array = {"op": "predict", "x": {"dtype": "uint8", "shape": [1, 3], "data": "AAEC"}, "ref": [1]}
-    seeds = [array, *(request for request in life() if "xs" not in request)]
+    observe = {"op": "observe", "xs": [[1], [2]], "times": [0, 0.5], "source": "imu7"}
+    upload = {"op": "upload", "transfer": "t", "offset": 3, "data": "AAEC"}
+    seeds = [array, observe, upload, *(request for request in life() if "xs" not in request)]
     with TemporaryDirectory() as corpus:
         for number, seed in enumerate(seeds):
             text, packed = json.dumps(seed).encode(), msgspec.msgpack.encode(seed)

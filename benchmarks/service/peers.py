@@ -3,7 +3,7 @@
 import multiprocessing
 import re
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
@@ -63,3 +63,11 @@ def paced(items, per_second):
 def resident_mb(service):
     status = Path(f"/proc/{service.process.pid}/status").read_text()
     return int(re.search(r"VmRSS:\s+(\d+)", status)[1]) * 1024 / 1e6
+
+
+def disk_mb(folder):
+    total = 0
+    for file in folder.glob("models/*/*"):
+        with suppress(FileNotFoundError):
+            total += file.stat().st_size
+    return total / 1e6

@@ -6,11 +6,11 @@ so that every buffer fills within the run.
 
 import sys
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.service.peers import XS, YS, resident_mb
+from benchmarks.service.peers import XS, YS, disk_mb, resident_mb
 from tests.support.service import Service
 
 PRODUCERS, MODELS, BATCH, READINGS = 20, 100, 50, 10
@@ -22,14 +22,6 @@ snapshot_interval_s = 20
 snapshots = 2
 pending = 200
 """
-
-
-def disk_mb(folder):
-    total = 0
-    for file in folder.glob("models/*/*"):
-        with suppress(FileNotFoundError):
-            total += file.stat().st_size
-    return total / 1e6
 
 
 def teach_round(clients, number):

@@ -53,6 +53,24 @@ tests:
         expr: *firing
         exp_samples: [{labels: '{alertname="StreamclStreamStalled", model="arm"}', value: 1}]
 
+  - name: a sensor that stays broken, and not one that recovers
+    interval: 1m
+    input_series:
+      - series: 'streamcl_suspect_readings{model="arm", source="imu7", feature="ax", reason="stuck"}'
+        values: "200+600x10"
+      - series: 'streamcl_suspect_readings{model="arm", source="imu7", feature="ay", reason="absent"}'
+        values: "_x4 50 stale"
+    alert_rule_test:
+      - eval_time: 7m
+        alertname: StreamclSensorSuspect
+        exp_alerts:
+          - exp_labels: {model: arm, source: imu7, feature: ax, reason: stuck, severity: warning}
+            exp_annotations:
+              summary: "arm: ax of imu7 is stuck"
+              action: >-
+                Check the sensor and its wiring. Until it is mended, pause learning with streamcl freeze,
+                unless the model has the option suspect_as_missing.
+
   - name: exhausted capacity
     interval: 1m
     input_series:

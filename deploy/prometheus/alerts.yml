@@ -35,6 +35,16 @@ groups:
           action: >-
             Check the producer and its link to the service. Drop the model if it is retired.
 
+      - alert: StreamclSensorSuspect
+        expr: streamcl_suspect_readings > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }}: {{ $labels.feature }} of {{ $labels.source }} is {{ $labels.reason }}"
+          action: >-
+            Check the sensor and its wiring. Until it is mended, pause learning with streamcl freeze,
+            unless the model has the option suspect_as_missing.
+
       - alert: StreamclCapacityExhausted
         expr: streamcl_free_capacity_ratio < 0.05
         for: 5m

@@ -114,12 +114,46 @@ class Client:
         ids = None if ids is None else as_ys(ids, "ids")
         request = {"op": "predict", "xs": as_xs(xs), "ids": ids, "detail": detail}
         reply = self._courier.call(self._scoped(request, task, source), patient=True)
-        columns = ("probabilities", "task", *(DETAILS if detail else ()))
-        rows = (
-            {"y": y} | {name: reply[name][row] for name in columns}
-            for row, y in enumerate(reply["ys"])
-        )
-        return [_prediction(row, reply["classes"], detail) for row in rows]
+        return _predictions(reply, detail)
+
+    def observe(
+        self,
+        x: Any,
+        *,
+        time: float | None = None,
+        task: str | None = None,
+        source: str | None = None,
+        detail: bool = False,
+    ) -> Prediction:
+        """Predict, and have the reading kept for `label_span`. The default time is Unix time."""
+        request = {"op": "observe", "x": as_x(x), "time": time, "detail": detail}
+        reply = self._courier.observe(self._scoped(request, task, source), patient=False)
+        if "duplicate" in reply:  # The reading got through, and its answer was lost.
+            return self.predict(x, task=task, source=source, detail=detail)
+        return _prediction(reply, reply["classes"], detail)
+
+    def observe_many(
+        self,
+        xs: Any,
+        *,
+        times: Any = None,
+        task: str | None = None,
+        source: str | None = None,
+        detail: bool = False,
+    ) -> list[Prediction]:
+        """Observe consecutive readings: all of them, or none if one is bad."""
+        xs, times = as_xs(xs), None if times is None else as_ys(times, "times")
+        request = {"op": "observe", "xs": xs, "times": times, "detail": detail}
+        reply = self._courier.observe(self._scoped(request, task, source), patient=True)
+        if "duplicate" in reply:
+            request = {"op": "predict", "xs": xs, "detail": detail}
+            reply = self._courier.call(self._scoped(request, task, source), patient=True)
+        return _predictions(reply, detail)
+
+    def label_span(self, start: float, end: float, y: Any, *, source: str | None = None) -> int:
+        """Label all that was observed from `start` to `end`. Returns how many samples that made."""
+        request = self._scoped({"op": "label", "from": start, "to": end, "y": y}, None, source)
+        return int(self._ask(request, numbered=True).get("labelled", 0))
 
     def status(self) -> Report:
         """How the model is doing. One that does not exist gives an empty report."""
@@ -205,3 +239,11 @@ def _prediction(row: Reply, classes: list[Any], detail: bool) -> Prediction:
     probabilities = dict(zip(classes, row["probabilities"], strict=True))
     details = {name: row[name] for name in DETAILS} if detail else {"ready": row["y"] is not None}
     return Prediction(y=row["y"], probabilities=probabilities, task=row["task"], **details)
+
+
+def _predictions(reply: Reply, detail: bool) -> list[Prediction]:
+    columns = ("probabilities", "task", *(DETAILS if detail else ()))
+    rows = (
+        {"y": y} | {name: reply[name][row] for name in columns} for row, y in enumerate(reply["ys"])
+    )
+    return [_prediction(row, reply["classes"], detail) for row in rows]

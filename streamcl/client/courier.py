@@ -44,8 +44,7 @@ class Courier:
 
     def post(self, request: dict[str, Any]) -> None:
         """Send a numbered request once the window has room, and do not wait for its reply."""
-        if self._window.is_full():
-            self._wait_while(self._window.is_full, patient=True)
+        self._make_room()
         letter = self._send(request, numbered=True)
         if letter.ref % _POSTS_PER_LOOK == 0 or monotonic() - self._checked_at >= WAIT_S:
             while self._receive(wait=False):
@@ -70,9 +69,18 @@ class Courier:
             return self.call(request | {"id": None, "ids": None}, patient=patient)
         raise _refusal(reply)
 
+    def observe(self, request: dict[str, Any], patient: bool) -> Reply:
+        """Return the answer at once, and keep the request until the service has stored it."""
+        self._make_room()
+        reply = self.call(request, numbered=True, patient=patient)
+        letters = self._window.letters.values()
+        if self._window.is_half_full() and not any(each.is_repeated for each in letters):
+            self._repeat_newest()
+        return reply
+
     def flush(self) -> None:
         """Wait until the service has settled everything that was posted."""
-        self._wait_while(lambda: bool(self._window.letters), patient=True)
+        self._settle_while(lambda: bool(self._window.letters))
 
     def raise_refusals(self) -> None:
         """Raise the first refusal of a posted request, with a note on any that followed."""
@@ -117,6 +125,24 @@ class Courier:
         letter.sendings += 1
         self._link.send(letter.frame)
 
+    def _make_room(self) -> None:
+        if self._window.is_full():
+            self._settle_while(self._window.is_full)
+
+    def _settle_while(self, waiting: Callable[[], bool]) -> None:
+        def is_unsettled() -> bool:
+            if is_waiting := waiting():
+                self._repeat_newest()
+            return is_waiting
+
+        self._wait_while(is_unsettled, patient=True)
+
+    def _repeat_newest(self) -> None:
+        newest = next(reversed(self._window.letters.values()), None)
+        if newest and newest.is_answered and not newest.is_repeated and self._resend_at is None:
+            newest.is_repeated = True
+            self._transmit(newest)
+
     def _agree_numbering(self) -> None:
         self.flush()
         if self._window.is_named:
@@ -151,7 +177,12 @@ class Courier:
         return error.code == "out_of_order" and reply["expected"] in self._window.numbers()
 
     def _settle(self, letter: Letter, reply: Reply) -> None:
-        self._window.remove(letter)
+        if letter.answers_early and reply["ok"] and "duplicate" not in reply:
+            letter.is_answered, letter.is_repeated = True, False
+        else:
+            self._window.remove(letter)
+            if letter.seq is not None:
+                self._window.remove_answered(before=letter.ref)
         self._settled_at = self._heard_at
         if letter.seq is not None:
             self._obstacle = None

@@ -15,7 +15,12 @@ class Letter(Struct, gc=False):
     ref: int
     frame: bytes
     seq: int | None
+    answers_early: bool
     sendings: int = 0
+    is_answered: bool = False
+    """Whether it has its early answer, and yet may not be on the service's disk."""
+    is_repeated: bool = False
+    """Whether it has been sent again since, for the reply to a repeat waits for the disk."""
 
 
 class Window:
@@ -40,7 +45,7 @@ class Window:
         if seq is not None:
             request["producer"], request["seq"] = self.producer, seq
         ref = request["ref"] = next(self._refs)
-        letter = self.letters[ref] = Letter(ref, pack(request), seq)
+        letter = self.letters[ref] = Letter(ref, pack(request), seq, request["op"] == "observe")
         self._bytes += len(letter.frame)
         if seq is not None:
             self.next_seq = seq + 1
@@ -49,6 +54,15 @@ class Window:
     def remove(self, letter: Letter) -> None:
         del self.letters[letter.ref]
         self._bytes -= len(letter.frame)
+
+    def remove_answered(self, before: int) -> None:
+        """A request that is on the service's disk has all those before it there too."""
+        earlier = itertools.takewhile(lambda letter: letter.ref < before, self.letters.values())
+        for letter in [letter for letter in earlier if letter.is_answered]:
+            self.remove(letter)
+
+    def is_half_full(self) -> bool:
+        return 2 * len(self.letters) >= self._size or 2 * self._bytes >= BYTES_MAX
 
     def numbers(self) -> list[int]:
         return [letter.seq for letter in self.letters.values() if letter.seq is not None]

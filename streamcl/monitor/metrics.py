@@ -15,7 +15,7 @@ from prometheus_client.registry import Collector
 from streamcl.monitor.view import LATENCY_BOUNDS_S, Latency, ModelView, ServiceView
 from streamcl.results import Label, Report
 
-# Of a model's classes, targets and layers, only the first this many of each get series.
+# Of a model's classes, targets, layers and suspects, only the first this many of each get series.
 PARTS_MAX = 50
 
 # Each row is a metric's name, the field that it reads, and its help.
@@ -42,6 +42,9 @@ _OF_REPORT = (
     ("calibration_error_ratio", "calibration_error", "Gap between confidence and accuracy."),
     ("interval_coverage_ratio", "interval_coverage", "Share of targets in their 90% interval."),
     ("free_capacity_ratio", "free_capacity", "Share of the fullest layer that is free."),
+    ("readings_total", "readings", "Raw readings taken, with a label or without."),
+    ("observed_readings", "observed", "Observed readings that wait for a label."),
+    ("expired_readings_total", "observed_expired", "Readings dropped before a label came."),
     ("probes", "probes", "Samples set aside to measure forgetting."),
     ("remembered_samples", "remembered", "Samples held for rehearsal."),
     ("model_memory_bytes", "memory_bytes", "Memory that the model's arrays take."),
@@ -70,7 +73,9 @@ class ServiceCollector(Collector):
         view = self._view()
         yield from _service_families(view)
         yield from _model_families(view.models)
-        yield from _part_families({model.name: model.report for model in view.models})
+        reports = {model.name: model.report for model in view.models}
+        yield from _part_families(reports)
+        yield from _health_families(reports)
 
 
 def label_texts(labels: Sequence[Label]) -> list[str]:
@@ -124,6 +129,19 @@ def _part_families(reports: Mapping[str, Report]) -> Iterator[Metric]:
     yield from _families(_OF_CLASS, classes)
     yield from _families(_OF_TARGET, targets)
     yield _family("sigma_ratio", "A layer's sigma as a share of the prior's.", sigma)
+
+
+def _health_families(reports: Mapping[str, Report]) -> Iterator[Metric]:
+    counts = (({"model": model}, len(report.suspects)) for model, report in reports.items())
+    yield _family("suspect_sensors", "Sensors that look stuck, absent or out of range.", counts)
+    named = {
+        (model, each.source, each.feature, each.reason): each.readings
+        for model, report in reports.items()
+        for each in report.suspects[:PARTS_MAX]
+    }
+    labels = ("model", "source", "feature", "reason")
+    series = ((dict(zip(labels, key, strict=True)), count) for key, count in named.items())
+    yield _family("suspect_readings", "For how many readings a sensor has looked broken.", series)
 
 
 def _latency_family(latency: Mapping[str, Latency]) -> Metric:

@@ -2,12 +2,14 @@
 
 from typing import NamedTuple
 
-from streamcl.results import Report
+from streamcl.errors import brief
+from streamcl.results import Report, Suspect
 
 FORGETTING_ALERT = 0.10
 BASELINE_ACCURACY_MARGIN = 0.05
 BASELINE_ERROR_FACTOR = 1.1
 FREE_CAPACITY_LOW = 0.05
+_SUSPECTS_NAMED = 3
 
 
 class Scores(NamedTuple):
@@ -42,6 +44,8 @@ def concerns(report: Report) -> list[Concern]:
             "came in, undo them with streamcl rollback; if not, it may need more memory."
         )
         found.append(Concern("forgetting", advice))
+    if report.suspects:
+        found.append(Concern("suspect sensor", _sensor_advice(report.suspects)))
     if _below_baseline(report):
         advice = (
             "Repeating the last label would do better just now. That is usual for a while after "
@@ -52,6 +56,16 @@ def concerns(report: Report) -> list[Concern]:
         advice = "Closed tasks own nearly every weight. Teach new tasks to a new or wider model."
         found.append(Concern("out of capacity", advice))
     return found
+
+
+def _sensor_advice(suspects: list[Suspect]) -> str:
+    named = [
+        f"{brief(each.feature)} of source {brief(each.source)} is {each.reason.replace('_', ' ')}"
+        for each in suspects[:_SUSPECTS_NAMED]
+    ]
+    if others := len(suspects) - len(named):
+        named.append(f"and {others} more")
+    return f"{'; '.join(named)}. Check the sensor and its wiring before trusting the answers."
 
 
 def _below_baseline(report: Report) -> bool:

@@ -156,6 +156,8 @@ class Dispatcher:
         """A prediction goes ahead of others' learning, but sees all that its own sender taught."""
         request = call.request
         if type(request) is not wire.Predict:
+            if type(request) is wire.Observe and request.xs is None:
+                self._alert_until = call.began + ALERT_S
             return True
         if self._lanes.holds(request.model, call.sender.peer):
             return False
@@ -183,12 +185,17 @@ class Dispatcher:
             self._idling.make_room()
         if (slot := self.core.slots.get(request.model)) is not None:
             self._settle(slot)
-        if isinstance(request, wire.Change) or (
-            type(request) is not wire.Predict and request.model not in self._keeper.broken
-        ):
+        if self._waits_for_disk(request, reply):
             self._keeper.await_writes(request.model, partial(self._reply, call, reply))
         else:
             self._reply(call, reply)
+
+    def _waits_for_disk(self, request: wire.Request, reply: Reply) -> bool:
+        if type(request) is wire.Observe:
+            return request.durable or not reply["ok"] or "duplicate" in reply
+        if isinstance(request, wire.Change):
+            return True
+        return type(request) is not wire.Predict and request.model not in self._keeper.broken
 
     def _fetch(self, name: str) -> Steps[bytes | None]:
         archive = None

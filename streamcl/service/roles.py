@@ -11,7 +11,7 @@ ROLES: tuple[Role, ...] = get_args(Role)
 
 _LEAST_ROLE: dict[type[wire.Request], Role] = {
     **dict.fromkeys((wire.Predict, wire.Status, wire.Snapshots, wire.Models, wire.Ping), "predict"),
-    **dict.fromkeys((wire.Learn, wire.Label, wire.Boundary), "teach"),
+    **dict.fromkeys((wire.Learn, wire.Observe, wire.Label, wire.Boundary), "teach"),
     **dict.fromkeys((wire.Create, wire.Rollback, wire.Freeze, wire.Drop, wire.Checkpoint), "admin"),
     **dict.fromkeys((wire.Export, wire.Upload, wire.Import), "admin"),
 }

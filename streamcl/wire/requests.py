@@ -31,6 +31,9 @@ OptionalKind = Annotated[Kind | None, Meta(description='"classifier" or "regress
 Seq = Annotated[
     Annotated[int, Meta(ge=1, le=2**63 - 2)] | None, Meta(description="an integer from 1 up")
 ]
+Time = Annotated[
+    Annotated[float, Meta(ge=-1e300, le=1e300)] | None, Meta(description="a number, in seconds")
+]
 Offset = Annotated[int, Meta(ge=0, le=2**62, description="a count of bytes, from 0 up")]
 
 
@@ -74,14 +77,26 @@ class Learn(Change, kw_only=True):
     kind: OptionalKind = None
 
 
-class Label(Change, kw_only=True):
+class Observe(Change, kw_only=True):
+    x: Any = None
+    time: Time = None
+    xs: Any = None
+    times: Any = None
+    detail: Flag = False
+    durable: Flag = False
+    task: OptionalName = None
+    source: OptionalName = None
+    kind: OptionalKind = None
+
+
+class Label(Change, kw_only=True, rename={"start": "from", "end": "to"}):
     id: OptionalId = None
     y: Any = None
     ids: Ids = None
     ys: Any = None
-    task: OptionalName = (
-        None  # Allowed, as on all that learns; the prediction's task is what counts.
-    )
+    start: Time = None
+    end: Time = None
+    task: OptionalName = None  # Allowed, but the task in which it was served is what counts.
     source: OptionalName = None
     kind: OptionalKind = None
 
@@ -155,6 +170,7 @@ class Invalid(Change, kw_only=True):
 AnyRequest = (
     Predict
     | Learn
+    | Observe
     | Label
     | Boundary
     | Create

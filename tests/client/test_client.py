@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import streamcl
 from streamcl import BadInput, Client
 from streamcl.client import Refused
 from streamcl.service.recovery import read_model
-from tests.support.samples import fingerprint, samples, taught
+from streamcl.wire.requests import MESSAGE_BYTES_MAX
+from tests.support.samples import WINDOWED, fingerprint, samples, signals, taught
 from tests.support.service import Service
 
 XS, YS = samples(600)
@@ -83,6 +85,44 @@ def test_images_teach_a_convolutional_network_through_a_boundary(shared):
             learner.learn_many(images[30:], YS[30:60])
         expected = model.predict(images[0], "default").probabilities
         assert client.predict(images[0], task="default").probabilities == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("window", [1, 256])
+def test_it_observes_and_labels_spans_as_the_library_does(shared, window):
+    (xs, ys), model, imu = signals(500), taught(options=WINDOWED), {"source": "imu7"}
+    with shared.client(f"raw {window}", window=window) as client:
+        client.create(options=WINDOWED)
+        rows = np.array([[*x.values()] for x in xs])
+        times = np.arange(200.0)
+        assert client.observe_many(rows[:200], times=times, **imu) == model.observe_many(
+            rows[:200], times, **imu
+        )
+        for start in (0, 100):
+            span = (start, start + 99, ys[start])
+            assert client.label_span(*span, **imu) == model.label_span("imu7", *span) > 0
+        for row in range(200, 500):
+            how = {"time": row, "detail": True, **imu}
+            assert client.observe(rows[row], **how) == model.observe(rows[row], **how)
+        with pytest.raises(Refused, match="infinite"):
+            client.observe([np.inf])
+        assert client.status() == model.report()
+    assert fingerprint(read_model(shared.state, f"raw {window}")) == fingerprint(model)
+
+
+def test_a_model_larger_than_a_message_goes_in_and_comes_out_the_same(client, tmp_path):
+    model = streamcl.Classifier(hidden=[1500, 1500], memory=10)
+    model.learn_many(XS[:10], YS[:10])
+    model.save(tmp_path / "in.npz")
+    assert (tmp_path / "in.npz").stat().st_size > MESSAGE_BYTES_MAX
+    with pytest.raises(Refused, match="no model"):
+        client.export_model(tmp_path / "in.npz")
+    client.import_model(tmp_path / "in.npz")
+    client.export_model(tmp_path / "out.npz")
+    streamcl.load(tmp_path / "out.npz").save(tmp_path / "out.npz")
+    assert (tmp_path / "out.npz").read_bytes() == (tmp_path / "in.npz").read_bytes()
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["in.npz", "out.npz"]
+    with pytest.raises(FileNotFoundError, match=r"nowhere/out\.npz"):
+        client.export_model(tmp_path / "nowhere/out.npz")
 
 
 def test_a_refusal_raises_once_and_costs_no_other_sample(client):

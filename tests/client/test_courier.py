@@ -133,3 +133,42 @@ def test_a_resent_prediction_is_not_refused_for_its_own_id():
     with peer(answer) as (endpoint, _), Client(endpoint, timeout_s=60) as client:
         client.learn([1], "a")
         assert client.predict([1], id="once").y == "a"
+
+
+def test_readings_that_were_answered_and_then_lost_are_sent_again():
+    stored = []
+
+    def answer(request, count):
+        if count == 4:
+            del stored[1:]  # A crash, before the last two were on disk.
+        if request["seq"] <= len(stored):
+            return {"ok": True, "duplicate": True}
+        if request["seq"] > len(stored) + 1:
+            return refusal(Refused("gap", "out_of_order")) | {"expected": len(stored) + 1}
+        stored.extend(request["x"])
+        return ANSWER
+
+    with peer(answer) as (endpoint, received), Client(endpoint, window=16, timeout_s=60) as client:
+        assert [client.observe([number]).y for number in range(40)] == ["a"] * 40
+    assert stored == list(range(40))
+    assert len(received) < 60
+
+
+def test_a_reading_whose_answer_was_lost_is_predicted():
+    def answer(request, count):
+        return ANSWER if request["op"] == "predict" else {"ok": True, "duplicate": True}
+
+    with peer(answer) as (endpoint, _), Client(endpoint, timeout_s=60) as client:
+        assert client.observe([1]).y == "a"
+
+
+def test_an_export_begins_again_when_the_service_has_forgotten_it(tmp_path):
+    def answer(request, count):
+        if count == 2:
+            return refusal(Refused("restarted", "unknown_transfer"))
+        data = {1: b"old", 3: b"ne", 4: b"w!"}[count]
+        return {"ok": True, "transfer": "t", "size": 4, "data": data}
+
+    with peer(answer) as (endpoint, _), Client(endpoint, timeout_s=60) as client:
+        client.export_model(tmp_path / "model.npz")
+    assert (tmp_path / "model.npz").read_bytes() == b"new!"

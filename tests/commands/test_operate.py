@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+import streamcl
 from tests.support.commands import readings, run
 
 
@@ -77,3 +78,19 @@ def test_commands_use_their_keys(tmp_path, start_service):
     run("feed", "-", "--target", "y", *keyed, stdin="x,y\n1,a\n")
     assert "1 sample" in run("status", *keyed).stdout
     assert "admin" in run("freeze", *keyed, status=1).stderr
+
+
+def test_status_names_a_broken_sensor(arm, command):
+    arm.observe_many([x | {"b": 0.5} for x in readings(200)[0]])
+    assert "'b' of source 'default' is stuck" in " ".join(command("status").stdout.split())
+
+
+def test_a_model_is_exported_and_imported_under_another_name(arm, command, service, tmp_path):
+    file = tmp_path / "arm.npz"
+    command("export", file)
+    assert streamcl.load(file).report() == arm.status()
+    assert "--force" in command("export", file, status=1).stderr
+    assert "drop it first" in command("import", file, status=1).stderr
+    assert "3,000 samples" in command("import", file, model="leg").stdout
+    with service.client("leg") as leg:
+        assert leg.status() == arm.status()

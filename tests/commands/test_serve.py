@@ -32,3 +32,10 @@ def test_what_stops_a_start_is_one_clear_line(service, tmp_path):
 def test_keygen_prints_the_public_key_that_it_wrote(tmp_path):
     printed = streamcl("keygen", tmp_path / "robot").stdout
     assert printed == read_key(tmp_path / "robot.pub", PUBLIC).decode() + "\n"
+
+
+def test_the_environment_gives_settings_and_options_override_it(start_service, monkeypatch):
+    monkeypatch.setenv("STREAMCL_LISTEN", "overridden")
+    monkeypatch.setenv("STREAMCL_DEFAULTS_KIND", "regressor")
+    service = start_service()
+    assert service.ask({"op": "learn", "x": [1], "y": 3})["ok"]

@@ -46,6 +46,7 @@ def fleet(tmp_path):
                 client.learn_many(xs, labels)
                 client.boundary("yard")
                 client.learn_many(xs, labels)
+                client.observe_many([x | {"b": 0.5} for x in xs[:200]])
                 client.checkpoint()
                 client.status()
         yield service

@@ -11,7 +11,7 @@ from selenium.webdriver.common.by import By
 
 from streamcl.monitor.server import Monitor
 from streamcl.monitor.view import Mark, ModelView, ServiceView
-from streamcl.results import Report, TargetScore
+from streamcl.results import Report, Suspect, TargetScore
 from tests.support.monitor import classifier_view, period
 from tests.support.programs import program
 from tests.support.service import eventually
@@ -101,6 +101,7 @@ def test_users_text_stays_text(browser, published):
         MARKUP,
         labels=("<script>", MARKUP, 2**63 - 1),
         task=MARKUP,
+        suspects=[Suspect(source=MARKUP, feature=MARKUP, reason="out_of_range", readings=1200)],
         tasks=["default", MARKUP],
         matrix=[[0.9, None], [0.8, 0.7]],
         periods=[period(0, 9, 0.8), period(9, 20, 0.7, task=MARKUP)],
@@ -109,9 +110,11 @@ def test_users_text_stays_text(browser, published):
     open_charts(browser, published, model)
     published.show(model, failed_models={MARKUP: MARKUP})
     eventually(lambda: MARKUP in text(browser, "#alarms"))
-    for part in ("#title", "#models", "#parts", "#tasks", "#marks"):
+    for part in ("#title", "#models", "#parts", "#tasks", "#marks", "#sensors"):
         assert MARKUP in text(browser, part)
     assert str(2**63 - 1) in text(browser, "#parts")
+    assert "out of range\t1,200" in text(browser, "#sensors")
+    assert "suspect sensor" in text(browser, "#models")
     assert browser.title == "streamcl"
     assert nodes(browser, "body script, img") == []
 

@@ -10,7 +10,7 @@ from prometheus_client import generate_latest
 
 from streamcl.monitor.metrics import PARTS_MAX, ServiceCollector, label_texts
 from streamcl.monitor.view import LATENCY_BOUNDS_S, Latency, ModelView, ServiceView
-from streamcl.results import Report, TargetScore
+from streamcl.results import Report, Suspect, TargetScore
 from tests.support.monitor import classifier_view, series
 from tests.support.programs import program
 
@@ -32,6 +32,8 @@ def everything():
         recent_loss=0.3,
         calibration_error=0.02,
         free_capacity=0.5,
+        observed=7,
+        suspects=[Suspect(source=AWKWARD, feature=AWKWARD, reason="stuck", readings=90)],
     )
     arm = replace(arm, last_sample_time=1e9, checkpoint_time=1e9, events_total={"drift": 2})
     errors = {"recent_error": 1.0, "baseline_error": 2.0, "retained_error": 3.0}
@@ -61,6 +63,9 @@ def everything():
         ("target_retained_error", {"target": "knee"}, 3),
         ("class_recall_ratio", {"class": "1"}, 0.7),
         ("sigma_ratio", {"layer": "dense0", "percentile": "90"}, 0.8),
+        ("observed_readings", {"model": AWKWARD}, 7),
+        ("suspect_sensors", {"model": "torque"}, 0),
+        ("suspect_readings", {"source": AWKWARD, "feature": AWKWARD, "reason": "stuck"}, 90),
         ("events_total", {"kind": "drift"}, 2),
         ("rejected_total", {"code": "bad_sample"}, 4),
         ("request_duration_seconds_bucket", {"op": "learn", "le": "0.00025"}, 3),
@@ -87,6 +92,15 @@ def test_a_figure_that_is_none_is_left_out():
 def test_series_for_classes_are_bounded():
     text = rendered(classifier_view(labels=range(10 * PARTS_MAX)))
     assert len(series(text, "streamcl_class_recall_ratio")) == PARTS_MAX
+
+
+def test_series_for_suspects_are_bounded():
+    suspects = [
+        Suspect(source=f"s{n}", feature="ax", reason="absent", readings=1) for n in range(99)
+    ]
+    text = rendered(classifier_view(suspects=suspects))
+    assert len(series(text, "streamcl_suspect_readings")) == PARTS_MAX
+    assert series(text, "streamcl_suspect_sensors") == [99]
 
 
 @settings(derandomize=True)

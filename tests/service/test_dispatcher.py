@@ -128,8 +128,8 @@ def test_a_failure_inside_a_model_is_undone_and_stops_nothing_else(rig, monkeypa
     rig.ok("learn", xs=XS[:50], ys=YS[:50])
     real = Model.learn_one
 
-    def fail_half_way(model, x, y, task=None):
-        real(model, x, y, task)
+    def fail_half_way(model, x, y, *how):
+        real(model, x, y, *how)
         if y == "poison":
             raise ZeroDivisionError
 
@@ -148,7 +148,7 @@ def test_a_failure_inside_a_model_is_undone_and_stops_nothing_else(rig, monkeypa
 
 def test_a_reply_that_cannot_be_encoded_is_an_error_and_no_crash(rig, monkeypatch):
     rig.ask(LEARN)
-    monkeypatch.setattr(Model, "predict", lambda *_: Prediction(y=object()))
+    monkeypatch.setattr(rig.model(), "predict", lambda *_: Prediction(y=object()))
     reply = rig.ask(PREDICT | {"ref": 7})
     assert (reply["error"]["code"], reply["ref"]) == ("internal_error", 7)
 

@@ -8,7 +8,7 @@ import pytest
 from msgspec import structs
 
 from streamcl.service.config import Config
-from streamcl.service.environment import read_settings
+from streamcl.service.environment import read_settings, variables
 from streamcl.wire.refusals import CODES
 from streamcl.wire.requests import DEFAULT_ENDPOINT, OPS
 
@@ -24,7 +24,8 @@ def blocks(page, language):
 def test_the_examples_run(service):
     for code in blocks("service.md", "python") + blocks("protocol.md", "python"):
         exec(code.replace(DEFAULT_ENDPOINT, service.endpoint), {})
-    assert service.ask(json.loads(blocks("protocol.md", "json")[0]))["ok"]
+    requests = [json.loads(line) for line in "".join(blocks("protocol.md", "json")).splitlines()]
+    assert [service.ask(each)["ok"] for each in requests if "op" in each] == [True] * 3
 
 
 def test_the_settings_shown_are_the_defaults_and_all_of_them(tmp_path):
@@ -35,7 +36,10 @@ def test_the_settings_shown_are_the_defaults_and_all_of_them(tmp_path):
     )
     (security,) = blocks("security.md", "toml")
     every = re.sub(r"^# ", "", shown, flags=re.MULTILINE) + security[security.index("[security]") :]
-    (tmp_path / "every.toml").write_text(every)
+    (tmp_path / "every.toml").write_text(every.replace('from = "base"', ""))
+    assert [
+        place for place, _ in variables(Config).values() if f"\n{place[-1]} =" not in "\n" + every
+    ] == []
     settings = structs.asdict(read_settings(Config, tmp_path / "every.toml"))
     assert [name for name, value in settings.items() if value in (None, ())] == []
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import streamcl
 from tests.support.rig import Rig
-from tests.support.samples import samples
+from tests.support.samples import samples, signals
 
 FIXTURE = Path(__file__).with_name("format_1")
 XS, YS = samples(300, seed=1, features=3)
@@ -36,6 +36,8 @@ def test_the_state_folder_is_served_as_it_was_left(tmp_path):
             ("arm", "regressor", 1, True),
             ("copy", "regressor", 1, False),
             ("default", "classifier", 151, False),
+            ("imu", "classifier", 151, False),
+            ("novice", "regressor", 1, False),
         ]
         assert knows_the_classes(rig.ok("predict", xs=XS)["ys"])
         assert list(rig.ok("predict", model="arm", x=XS[0])["y"]) == ["knee"]
@@ -44,3 +46,15 @@ def test_the_state_folder_is_served_as_it_was_left(tmp_path):
         assert rig.ok("label", id="waiting", y=YS[0])["samples"] == 152
         undo = rig.ok("snapshots")["snapshots"][-1]["name"]
         assert rig.ok("rollback", to=undo)["samples"] == 199
+
+
+def test_windows_observed_readings_and_health_are_as_they_were_left(tmp_path):
+    imu = {"model": "imu", "source": "wrist"}
+    with Rig(shutil.copytree(FIXTURE / "state", tmp_path / "state")) as rig:
+        status = rig.ok("status", model="imu")
+        assert status["observed"] == 60
+        assert [(each["source"], each["feature"]) for each in status["suspects"]] == [
+            ("ankle", "ay")
+        ]
+        assert rig.ok("predict", x=signals(601)[0][-1], **imu)["y"] == "running"
+        assert rig.ok("label", y="running", **{"from": 540, "to": 599}, **imu)["labelled"] == 15

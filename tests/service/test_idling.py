@@ -12,7 +12,7 @@ from streamcl.storage.model_folder import ModelFolder
 from streamcl.storage.state_folder import model_path
 from tests.support.life import deliver, life
 from tests.support.rig import Rig
-from tests.support.samples import SMALL, fingerprint, samples, taught
+from tests.support.samples import SMALL, copied, fingerprint, samples, taught
 from tests.support.service import eventually
 
 XS, YS = samples(100)
@@ -123,7 +123,7 @@ def test_a_failure_to_read_is_transient_and_uses_no_number(rig, monkeypatch):
         rig.refused("storage_failed", "status", model="arm")
     assert rig.ask(request) == {"ok": True, "samples": 100}
     rig.ok("status")
-    assert rig.fingerprint() == fingerprint(taught(XS, YS, SMALL))
+    assert rig.fingerprint() == fingerprint(copied(taught(XS, YS, SMALL)))
 
 
 def test_files_that_vanish_are_named_and_give_no_empty_model(rig):

@@ -142,6 +142,13 @@ with Rig(pathlib.Path(sys.argv[1]), defaults=defaults) as rig:
         rig.ok("label", model=model, id=1, y=ys[0])
         rig.ok("predict", model=model, xs=xs)
         rig.ok("status", model=model)
+        raw = {"model": f"raw {model}"}
+        rig.ok("create", options={"window": 16, "suspect_as_missing": True}, **raw)
+        rig.ok("observe", xs=xs, times=[1] * len(xs), detail=True, **raw)
+        rig.ok("label", y=ys[0], **{"from": 0, "to": 1}, **raw)
+        rig.ok("learn", xs=xs, ys=ys[:1] * len(xs), **raw)
+        rig.ok("observe", x=xs[0], detail=True, **raw)
+        rig.ok("status", **raw)
     assert loaded and kernels() == loaded, kernels() - loaded
 """
     root = Path(__file__).parents[2]

@@ -13,10 +13,11 @@ from streamcl import Classifier
 from streamcl.service.core.history import scheduled_snapshot
 from streamcl.service.core.steps import finish
 from tests.support.rig import Rig
-from tests.support.samples import samples
+from tests.support.samples import samples, signals
 
 OPTIONS = {"hidden": [4], "memory": 20, "probe_share": 0.1, "knots": 0}
 XS, YS = samples(200, features=3)
+READINGS, ACTIVITIES = signals(640)
 
 
 def write(folder: Path):
@@ -40,10 +41,28 @@ def write(folder: Path):
         rig.ok("freeze", model="arm")
         rig.ok("drop", model="copy")
         rig.ok("create", model="copy", **{"from": "arm"})
+        _write_windows(rig)
     (folder / "state" / "lock").unlink()
     model = Classifier(**OPTIONS)
     model.learn_many(XS, YS)
     model.save(folder / "model.npz")
+
+
+def _write_windows(rig):
+    """The checkpoint has a part of a window, waiting readings and a stuck sensor; more follow."""
+    imu = {"model": "imu", "source": "wrist"}
+    rig.ok("create", model="imu", options={"window": 16, "hop": 4})
+    rig.ok("observe", xs=READINGS[:100], times=[*range(100)], **imu)
+    rig.ok("label", y=ACTIVITIES[0], **{"from": 0, "to": 99}, **imu)
+    rig.ok("learn", xs=READINGS[100:500], ys=ACTIVITIES[100:500], **imu)
+    rig.ok("observe", xs=READINGS[500:570], times=[*range(500, 570)], **imu)
+    stuck = [x | {"ay": 0.25} if row > 100 else x for row, x in enumerate(READINGS[:150])]
+    rig.ok("learn", xs=stuck, ys=ACTIVITIES[:150], model="imu", source="ankle")
+    rig.ok("checkpoint", model="imu")
+    rig.ok("observe", xs=READINGS[570:600], times=[*range(570, 600)], **imu)
+    rig.ok("label", y=ACTIVITIES[500], **{"from": 500, "to": 539}, **imu)
+    rig.ok("observe", model="novice", x=READINGS[0], time=0)
+    rig.ok("label", model="novice", y=0.5, **{"from": 0, "to": 0})
 
 
 if __name__ == "__main__":

@@ -29,10 +29,13 @@ _x = st.dictionaries(st.sampled_from("abc"), _scalars) | st.lists(_numbers, max_
 _y = st.sampled_from(["p", "q", 1, True, 0.5, [1.5, 2], {"t": 1.0}])
 _id = st.integers(0, 5)
 _task = st.sampled_from(["default", "a", "b", "auto"])
+_time = st.integers(0, 3) | _numbers
+_source = st.sampled_from(["default", "s"])
+_transfer = st.sampled_from(["t", "u"])
 _kind = st.sampled_from(["classifier", "regressor"])
 _options = st.dictionaries(
-    st.sampled_from(["rule", "memory", "hidden", "seed", "scale"]), _anything
-)
+    st.sampled_from(["rule", "memory", "hidden", "seed", "scale", "window", "hop"]), _anything
+) | st.just({"window": 4, "hop": 1, "suspect_as_missing": True})
 
 
 def _pairs(values):
@@ -44,7 +47,7 @@ def _request(op, optional=(), **required):
     return st.fixed_dictionaries({"op": st.just(op), **required}, optional=optional)
 
 
-_scoped = {"task": _task, "kind": _kind}
+_scoped = {"task": _task, "kind": _kind, "source": _source}
 _sound = st.one_of(
     _request("learn", _scoped, x=_x, y=_y),
     _request("learn", _scoped, xs=_pairs(_x) | _array, ys=_pairs(_y)),
@@ -52,6 +55,15 @@ _sound = st.one_of(
     _request("predict", {"ids": _pairs(_id), "detail": st.booleans()}, xs=_pairs(_x) | _array),
     _request("label", id=_id, y=_y),
     _request("label", ids=_pairs(_id), ys=_pairs(_y)),
+    _request("observe", _scoped | {"time": _time, "detail": st.booleans()}, x=_x),
+    _request("observe", _scoped | {"times": _pairs(_time) | _array}, xs=_pairs(_x) | _array),
+    _request(
+        "observe", xs=st.just([{"a": n % 3, "b": n} for n in range(6)]), times=st.just([1] * 6)
+    ),
+    _request("label", {"source": _source}, y=_y, **{"from": st.just(0) | _time, "to": _time}),
+    _request("export", {"transfer": _transfer, "offset": _id}),
+    _request("upload", {"offset": _id}, transfer=_transfer, data=st.sampled_from(["UEs=", "?"])),
+    _request("import", transfer=_transfer),
     _request("boundary", task=_task),
     _request("create", {"kind": _kind, "options": _options, "from": st.just("m")}),
     _request("rollback", to=st.sampled_from(["default@1", "default@2", "undo@1"])),

@@ -6,11 +6,17 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from streamcl.service.recovery import read_model
-from tests.support.samples import fingerprint, samples, taught
+from tests.support.samples import WINDOWED, fingerprint, samples, signals, taught
 from tests.support.service import PATIENCE_S, Service
 
 OPTIONS = {"snapshots": ["vcl", "film"]}
-CONFIG = "[storage]\ncheckpoint_interval_s = 0.2\nsnapshot_interval_s = 0.5\n"
+CONFIG = """
+[storage]
+checkpoint_interval_s = 0.2
+snapshot_interval_s = 0.5
+[memory]
+idle_after_s = 0.02
+"""
 
 
 def teach_round(learner, number):
@@ -22,18 +28,39 @@ def teach_round(learner, number):
     learner.boundary(f"task-{number % 3}")
 
 
+def observe_round(learner, number):
+    """Raw readings from two sources, of which some get a label and one sensor sticks."""
+    xs, ys = signals(200, seed=number)
+    if number % 2 == 0:
+        xs = [x | {"ay": 0.25} if number or row > 120 else x for row, x in enumerate(xs)]
+    start, source = 200 * number, f"imu{number % 2}"
+    for row in range(30):
+        learner.observe(xs[row], time=start + row, source=source)
+    learner.observe_many(xs[30:], times=range(start + 30, start + 200), source=source)
+    learner.label_span(start=start, end=start + 99, y=ys[0], source=source)
+    learner.learn_many(xs[:40], ys[:40], source="rig")
+
+
 def survive(home, kills, seed):
-    """Returns the samples taught, and whether the model is what it would have been unbroken."""
+    """Returns the samples taught, and whether each model is what it would have been unbroken."""
     moments, done = random.Random(seed), threading.Event()
 
     def teach():
-        with service.client(timeout_s=PATIENCE_S) as client:
+        with (
+            service.client(timeout_s=PATIENCE_S) as client,
+            service.client("raw", timeout_s=PATIENCE_S) as raw,
+        ):
             client.create("classifier", OPTIONS)
+            raw.create(options=WINDOWED)
             number = 0
             while not done.is_set():
                 teach_round(client, number)
+                observe_round(raw, number)
                 if number % 4 == 0:
                     client.checkpoint()
+                    raw.export_model(home / "raw.npz")
+                    raw.drop()
+                    raw.import_model(home / "raw.npz")
                 number += 1
             return number
 
@@ -51,10 +78,15 @@ def survive(home, kills, seed):
         finally:
             done.set()
         rounds = teaching.result()
-    unbroken = taught(options=OPTIONS)
+    unbroken = {"default": taught(options=OPTIONS), "raw": taught(options=WINDOWED)}
     for number in range(rounds):
-        teach_round(unbroken, number)
-    return unbroken.samples, fingerprint(read_model(service.state)) == fingerprint(unbroken)
+        teach_round(unbroken["default"], number)
+        observe_round(unbroken["raw"], number)
+    assert unbroken["raw"].report().suspects
+    return sum(model.samples for model in unbroken.values()), all(
+        fingerprint(read_model(service.state, name)) == fingerprint(model)
+        for name, model in unbroken.items()
+    )
 
 
 def _kill_in_recovery(service, moments):

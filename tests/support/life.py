@@ -18,7 +18,8 @@ def life(model="default"):
         {"op": "rollback", "to": snapshot},
         {"op": "learn", "xs": XS[50:70], "ys": YS[50:70]},
         {"op": "checkpoint"},
-        {"op": "learn", "xs": XS[70:80], "ys": YS[70:80]},
+        {"op": "observe", "xs": XS[70:80], "times": [*range(10)], "durable": True},
+        {"op": "label", "from": 2, "to": 7, "y": YS[70]},
         {"op": "learn", "xs": XS[80:], "ys": YS[80:]},
     ]
     return [

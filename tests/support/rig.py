@@ -3,6 +3,7 @@
 import json
 import threading
 from contextlib import ExitStack
+from pathlib import Path
 
 import msgspec
 
@@ -19,7 +20,8 @@ class Rig:
 
     def __init__(self, state, **settings):
         settings = {"defaults": {"options": SMALL}} | settings
-        self.config = msgspec.structs.replace(msgspec.convert(settings, Config), state=state)
+        settings["state"] = str(state)
+        self.config = msgspec.convert(settings, Config, dec_hook=lambda _, text: Path(text))
         self.events = []
         self._bell = threading.Event()
         self._stack = ExitStack()

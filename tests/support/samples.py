@@ -9,6 +9,7 @@ from streamcl.storage.archive import pack_state
 
 SMALL = {"hidden": [8], "memory": 50, "probe_share": 0.1}
 """Options that make a model quick to copy and to store."""
+WINDOWED = SMALL | {"window": 16, "hop": 8}
 
 
 def samples(count, seed=0, features=4):
@@ -20,11 +21,28 @@ def samples(count, seed=0, features=4):
     return xs, [("idle", "lifting", "jammed")[number] for number in classes]
 
 
+def signals(count, seed=0):
+    """Two raw channels, whose frequency tells the class. It changes every 100 readings."""
+    fast = np.arange(count) // 100 % 2
+    phases = np.cumsum(np.where(fast, 2.0, 0.4))
+    noise = 0.1 * np.random.default_rng(seed).normal(size=(count, 2))
+    values = np.stack([np.sin(phases), np.cos(phases)], axis=1) + noise
+    xs = [{"ax": ax, "ay": ay} for ax, ay in values.tolist()]
+    return xs, [("walking", "running")[number] for number in fast]
+
+
 def taught(xs=(), ys=(), options=None, kind="classifier"):
     model = Model(kind, Options.parse(options or {}))
     for x, y in zip(xs, ys, strict=True):
         model.learn_one(x, y)
     return model
+
+
+def copied(model):
+    """What a warm start makes of a model."""
+    copy = Model.from_state(model.state())
+    copy.forget_sources()
+    return copy
 
 
 def fingerprint(model):

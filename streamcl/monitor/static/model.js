@@ -34,6 +34,8 @@ export function showModel(model) {
   show("concerns", model.concerns.map((concern) =>
     html("p", { class: `banner ${severity(concern)}` }, concern.advice)));
   show("figures", figures(model));
+  byId("sensors").hidden = model.report.suspects.length === 0;
+  show("sensors", sensors(model.report));
   show("parts", isRegressor(model) ? targets(model.report) : classes(model));
   show("sigma", sigmaChart(model.report.sigma, byId("sigma").clientWidth));
   byId("tasks").hidden = model.report.tasks.length < 2;
@@ -58,11 +60,14 @@ function facts(model) {
   const { report } = model;
   const ago = (what, time) => time !== null && `${what} ${duration(model.now - time)} ago`;
   return [
-    model.kind,
+    model.kind ?? "no label yet",
     `${count(report.samples)} samples`,
+    report.readings > report.samples && `${count(report.readings)} readings`,
+    report.observed > 0 && `${count(report.observed)} observed and unlabelled`,
     report.task !== "default" && `task ${report.task}`,
     model.pending_labels > 0 && `${count(model.pending_labels)} awaiting labels`,
     report.free_capacity !== null && `${percent(report.free_capacity)} of weights free`,
+    model.idle && "idle, and out of memory",
     ago("last sample", model.last_sample_time),
     ago("checkpoint", model.checkpoint_time),
   ].filter(Boolean);
@@ -87,6 +92,16 @@ function figures(model) {
       html("b", { class: alarming ? "alarming" : field.split("_")[0] }, formatted(value)),
       hint(value === null && reason ? `Not known: ${reason}` : meaning));
   });
+}
+
+function sensors(report) {
+  const rows = report.suspects.map((suspect) =>
+    [suspect.feature, suspect.source, suspect.reason.replaceAll("_", " "), count(suspect.readings)]);
+  return [
+    html("h3", {}, "Suspect sensors"),
+    hint("Found with no labels. Each has looked broken for this many readings in a row."),
+    html("div", { class: "scroll" }, table(["feature", "source", "fault", "readings"], rows)),
+  ];
 }
 
 function classes({ report, labels }) {

@@ -6,6 +6,7 @@ from functools import partial
 from streamcl.errors import BadInput, brief
 from streamcl.service.core import history, teaching
 from streamcl.service.core.entries import AnyChange, Bounded, Dropped, Frozen, Turn
+from streamcl.service.core.observing import observe
 from streamcl.service.core.opening import Opener
 from streamcl.service.core.slot import Slot
 from streamcl.service.core.steps import Pace, Steps
@@ -42,7 +43,7 @@ class Changer:
         try:
             change, extras = yield from self._apply(slot, request, frame, now, pace)
             reply = {"ok": True, "samples": slot.samples, **extras}
-            is_remembered = bool(extras)
+            is_remembered = bool(extras) and type(request) is not wire.Observe
         except Exception as error:
             if isinstance(error, Refused) and error.retry:
                 raise  # It uses up no number.
@@ -65,6 +66,12 @@ class Changer:
                 return (
                     yield from teaching.learn(slot, request, frame, now, self._opener, pace)
                 ), {}
+            case wire.Observe():
+                return (yield from observe(slot, request, frame, now, self._opener, pace))
+            case wire.Label() if request.start is not None or request.end is not None:
+                before = slot.samples
+                span = yield from teaching.label_span(slot, request, frame, now, self._opener, pace)
+                return span, {"labelled": slot.samples - before}
             case wire.Label():
                 return (
                     yield from teaching.label(slot, request, frame, now, self._opener, pace)

@@ -12,7 +12,7 @@ from streamcl.service.core.changing import Changer, unforeseen
 from streamcl.service.core.history import ReadSnapshot
 from streamcl.service.core.opening import Opener, check_kind
 from streamcl.service.core.originals import Fetch, Originals
-from streamcl.service.core.predicting import Answers
+from streamcl.service.core.predicting import AT_ONCE_ROWS_MAX, Answers
 from streamcl.service.core.settings import Defaults, Limits
 from streamcl.service.core.slot import Slot
 from streamcl.service.core.steps import Pace, Steps
@@ -22,8 +22,7 @@ from streamcl.wire import requests as wire
 from streamcl.wire.refusals import Refused, Reply, refusal
 from streamcl.wire.replies import ModelInfo
 
-AT_ONCE_ROWS_MAX = 64
-"""A `predict` with more rows than this takes its turn among the model's changes."""
+_STAND_IN_SOURCE = "(a model that is not made yet)"  # So the original's windows answer for no one.
 
 
 class Core:
@@ -84,7 +83,8 @@ class Core:
         try:
             self._check_sound(request.model)
             if isinstance(request, wire.Change):
-                pace = slot.pace = slot.pace or self._new_pace()
+                op = request.op
+                pace = slot.paces.get(op) or slot.paces.setdefault(op, self._new_pace())
                 return (yield from self._changer.run(slot, request, frame, now, pace))
             if isinstance(request, wire.Predict):
                 return (yield from self._predict(slot, request, now))
@@ -121,25 +121,24 @@ class Core:
             return None
         slot.used_at = now
         check_kind(slot.name, slot.books.kind, request.kind)
-        answers = Answers(slot.model, request, asked)
+        answers = Answers(slot.model, request, asked, request.source)
         answers.predict()
         return answers.conclude(slot, now)
 
     def _predict(self, slot: Slot, request: wire.Predict, now: float) -> Steps[Reply]:
         asked = rows.of_predict(request)
         check_kind(slot.name, slot.books.kind, request.kind)
-        model = slot.model
+        model, source = slot.model, request.source
         if model is None and asked.ids:
             slot.check_writable()
             slot.pending.check_free(asked.ids, asked.batch)
             model = yield from self._opener.ready(
-                slot, request.kind, now, lambda new: Answers(new, request, asked).predict()
+                slot, request.kind, now, lambda new: Answers(new, request, asked, source).predict()
             )
         if model is None:
-            model = yield from self._opener.stand_in(slot.name)
-        answers = Answers(model, request, asked)
-        pace = self._new_pace()
-        yield from pace.run(len(asked.xs), pace.rows(), answers.predict)
+            model, source = (yield from self._opener.stand_in(slot.name)), _STAND_IN_SOURCE
+        answers = Answers(model, request, asked, source)
+        yield from answers.predict_in_steps(self._new_pace())
         return answers.conclude(slot, now)
 
     def _list_models(self) -> list[ModelInfo]:

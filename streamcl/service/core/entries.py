@@ -24,7 +24,12 @@ class Opened(_Change):
 
     kind: Kind | None
     options: dict[str, Any]
-    task: str
+
+
+class Decided(_Change):
+    """The kind of a model that had none. It keeps its tasks and all that it observed."""
+
+    kind: Kind
 
 
 class Copied(_Change):
@@ -38,6 +43,16 @@ class RolledBack(_Change):
 
 
 class Learned(_Change):
+    frame: bytes
+
+
+class Observed(_Change):
+    frame: bytes
+
+
+class Spanned(_Change):
+    """A label for a span of time."""
+
     frame: bytes
 
 
@@ -79,9 +94,12 @@ class Dropped(_Change):
 
 AnyChange = (
     Opened
+    | Decided
     | Copied
     | RolledBack
     | Learned
+    | Observed
+    | Spanned
     | Labelled
     | Held
     | Expired

@@ -7,7 +7,7 @@ from typing import Any
 from streamcl.errors import BadInput, OverLimit, brief
 from streamcl.model import Model, Options
 from streamcl.results import Kind
-from streamcl.service.core.entries import Copied, Opened
+from streamcl.service.core.entries import Copied, Decided, Opened
 from streamcl.service.core.originals import Originals, imported
 from streamcl.service.core.settings import Defaults
 from streamcl.service.core.slot import Slot
@@ -15,8 +15,7 @@ from streamcl.service.core.steps import Steps, aside
 from streamcl.wire.refusals import Refused
 from streamcl.wire.requests import Create
 
-_FIRST_TASK = "default"
-
+_Making = Opened | Copied | Decided
 _Made = tuple[Model, Opened | Copied]
 
 
@@ -34,29 +33,30 @@ class Opener:
         self._originals = originals
         self._defaults = defaults
         self._models_max = models_max
-        self._blank = new_model(self._fresh(defaults.kind, {}))
+        self._blank = new_model(Opened(defaults.kind, self._options({})))
 
     def stand_in(self, name: str) -> Steps[Model]:
         """What answers for a model that is not made yet: the one it would begin as."""
         original = yield from self._originals.default_model(name)
         return self._blank if original is None else original
 
-    def create(self, slot: Slot, request: Create) -> Steps[Opened | Copied]:
-        _check_vacant(slot)
+    def create(self, slot: Slot, request: Create) -> Steps[_Making | None]:
         if request.copy_of is not None and request.options:
             raise BadInput("a copy keeps its source's options; give 'from' or 'options', not both")
-        self._check_room(slot)
-        if request.copy_of or (self._originals.has_default(slot.name) and not request.options):
-            model, change = yield from self._copy(request.copy_of, request.kind)
+        if slot.model is not None and slot.books.kind is None and self._suits(slot.model, request):
+            model, change = yield from _decide(slot.model, request.kind or self._defaults.kind)
         else:
-            opened = self._fresh(request.kind or self._defaults.kind, request.options or {})
-            model, change = yield from self._build(opened)
-        self._install(slot, model, change)
+            yield from self._check_vacant(slot)
+            if request.copy_of or (self._originals.has_default(slot.name) and not request.options):
+                model, change = yield from self._copy(request.copy_of, request.kind)
+            else:
+                model, change = yield from self._build(request.kind, request.options or {})
+        if change is not None:
+            self._install(slot, model, change)
         return change
 
     def adopt(self, slot: Slot, archive: bytes | bytearray) -> Steps[Copied]:
-        _check_vacant(slot)
-        self._check_room(slot)
+        yield from self._check_vacant(slot)
         model, change = yield from aside(partial(imported, archive))
         self._install(slot, model, change)
         return change
@@ -74,33 +74,53 @@ class Opener:
             check_kind(slot.name, slot.books.kind, kind)
             return slot.model
         self._check_room(slot)
-        if slot.model is None and self._originals.has_default(slot.name):
-            model, change = yield from self._copy(None, kind)
-        else:
-            if slot.model is None:
-                opened = self._fresh(kind or self._defaults.kind, {})
-            else:
-                opened = Opened(kind, slot.model.options.as_dict(), slot.model.task)
-            if opened.kind is None and first_label is not None:
-                opened.kind = kind_of(first_label)
-            model, change = yield from self._build(opened)
+        model, made = slot.model, None
+        if model is None and self._originals.has_default(slot.name):
+            model, made = yield from self._copy(None, kind)
+        elif model is None:
+            model, made = yield from self._build(kind, {})
+        decided = None
+        if made is None or made.kind is None:
+            if kind is None and first_label is not None:
+                kind = kind_of(first_label)
+            model, decided = yield from _decide(model, kind)
         yield from aside(partial(trial, model))
-        self._install(slot, model, change)
-        slot.record(now, change)
+        changes = [change for change in (made, decided) if change is not None]
+        self._install(slot, model, changes[-1])
+        for change in changes:
+            slot.record(now, change)
         return model
 
-    def _fresh(self, kind: Kind | None, options: dict[str, Any]) -> Opened:
-        return Opened(kind, Options.parse(self._defaults.options | options).as_dict(), _FIRST_TASK)
+    def _options(self, given: dict[str, Any]) -> dict[str, Any]:
+        return Options.parse(self._defaults.options | given).as_dict()
 
-    def _build(self, opened: Opened) -> Steps[_Made]:
+    def _suits(self, model: Model, request: Create) -> bool:
+        """Whether the model is what the request asks for, but for its kind."""
+        return request.copy_of is None and (
+            not request.options or self._options(request.options) == model.options.as_dict()
+        )
+
+    def _build(self, kind: Kind | None, options: dict[str, Any]) -> Steps[_Made]:
+        opened = Opened(kind or self._defaults.kind, self._options(options))
         return (yield from aside(partial(new_model, opened))), opened
 
     def _copy(self, name: str | None, kind: Kind | None) -> Steps[_Made]:
-        model, change = yield from self._originals.copy(name)
+        model, change = yield from self._originals.copy(name, kind)
         check_kind(name or self._originals.default_name, change.kind, kind)
         return model, change
 
-    def _install(self, slot: Slot, model: Model, change: Opened | Copied) -> None:
+    def _check_vacant(self, slot: Slot) -> Steps[None]:
+        """A model may be replaced only while it has no kind and has observed nothing."""
+        if slot.books.kind is None:
+            yield from slot.refresh_report()
+        if slot.books.kind is not None or slot.report.readings:
+            raise Refused(
+                f"model {brief(slot.name)} exists; drop it first, or use another name",
+                "model_exists",
+            )
+        self._check_room(slot)
+
+    def _install(self, slot: Slot, model: Model, change: _Making) -> None:
         self._check_room(slot)  # Again, since others may have been made in the meantime.
         slot.install(model, change.kind)
         if change.kind is not None:
@@ -116,18 +136,13 @@ class Opener:
 
 
 def new_model(opened: Opened) -> Model:
-    model = Model(opened.kind or "classifier", Options.parse(opened.options))
-    if opened.task != model.task:
-        model.boundary(opened.task)
-        model.take_events()
-    return model
+    return Model(opened.kind or "classifier", Options.parse(opened.options))
 
 
-def _check_vacant(slot: Slot) -> None:
-    if slot.model is not None and slot.books.kind is not None:
-        raise Refused(
-            f"model {brief(slot.name)} exists; drop it first, or use another name", "model_exists"
-        )
+def _decide(model: Model, kind: Kind | None) -> Steps[tuple[Model, _Making | None]]:
+    if kind is None:
+        return model, None
+    return (yield from aside(partial(model.with_kind, kind))), Decided(kind)
 
 
 def check_kind(name: str, actual: Kind | None, asked: Kind | None) -> None:

@@ -41,8 +41,8 @@ class Originals:
         found = (yield from self._find(None)) if self.has_default(name) else None
         return None if found is None else found[0]
 
-    def copy(self, name: str | None) -> Steps[tuple[Model, Copied]]:
-        """Of the named model, or with None of the default."""
+    def copy(self, name: str | None, wanted: Kind | None) -> Steps[tuple[Model, Copied]]:
+        """Of the named model, or with None of the default. `wanted` is for one with no kind."""
         found = yield from self._find(name)
         if found is None:
             raise Refused(
@@ -52,7 +52,7 @@ class Originals:
             )
         model, kind = found
         # Its own jobs carry on meanwhile, so its state is taken now and not on another thread.
-        return (yield from aside(partial(_warm_start, model.state(), kind)))
+        return (yield from aside(partial(_warm_start, model.state(), kind, wanted)))
 
     def _find(self, name: str | None) -> Steps[_Original | None]:
         name = name or self._base
@@ -73,8 +73,11 @@ class Originals:
         return self._fetched[1]
 
 
-def _warm_start(state: State, kind: Kind | None) -> tuple[Model, Copied]:
+def _warm_start(state: State, kind: Kind | None, wanted: Kind | None) -> tuple[Model, Copied]:
     model = Model.from_state(state)
+    model.forget_sources()
+    if kind is None and wanted is not None:
+        model, kind = model.with_kind(wanted), wanted
     return model, Copied(pack_model(model.state(), kind), kind)
 
 

@@ -8,6 +8,7 @@ from streamcl.service.core.entries import (
     AnyChange,
     Bounded,
     Copied,
+    Decided,
     Dropped,
     Expired,
     Frozen,
@@ -15,16 +16,18 @@ from streamcl.service.core.entries import (
     Labelled,
     Learned,
     Limited,
+    Observed,
     Opened,
     RolledBack,
     Shelved,
+    Spanned,
     decode_entry,
 )
 from streamcl.service.core.opening import new_model
 from streamcl.service.core.slot import Slot
 from streamcl.storage.archive import Tree
 from streamcl.wire.codec import decode
-from streamcl.wire.requests import Label, Learn
+from streamcl.wire.requests import Label, Learn, Observe
 
 
 def replay(name: str, checkpoint: Tree | None, position: int, entries: Iterable[bytes]) -> Slot:
@@ -48,8 +51,15 @@ def _apply(slot: Slot, change: AnyChange, now: float) -> None:
         case RolledBack(archive, undo):
             slot.list_snapshot(undo)
             slot.install(unpack_model(archive, "the journal")[0], slot.books.kind)
-        case Learned() | Labelled() | Bounded():
-            slot.absorb(_teach(slot, change), now)
+        case Decided(kind):
+            slot.install(slot.existing_model().with_kind(kind), kind)
+        case Learned() | Observed() | Labelled() | Spanned():
+            before = slot.samples
+            _teach(slot, change, now)
+            slot.absorb(slot.samples - before, now)
+        case Bounded(task):
+            slot.existing_model().boundary(task)
+            slot.absorb(0, now)
         case Held(ids, served):
             slot.pending.add(ids, served, now, slot.books.limits)
         case Expired(before):
@@ -64,20 +74,19 @@ def _apply(slot: Slot, change: AnyChange, now: float) -> None:
             slot.empty()
 
 
-def _teach(slot: Slot, change: Learned | Labelled | Bounded) -> int:
-    """Returns how many samples that was."""
-    model = slot.existing_model()
-    if isinstance(change, Bounded):
-        model.boundary(change.task)
-        return 0
-    request = decode(change.frame)
-    if isinstance(change, Learned):
-        assert isinstance(request, Learn)
+def _teach(slot: Slot, change: Learned | Observed | Labelled | Spanned, now: float) -> None:
+    model, request = slot.existing_model(), decode(change.frame)
+    if isinstance(request, Learn):
         taught = rows.of_learn(request)
-        model.fit(taught.xs, taught.ys, request.task)
-    else:
+        model.fit(taught.xs, taught.ys, request.task, source=request.source)
+    elif isinstance(request, Observe):
+        seen = rows.of_observe(request, now)
+        model.observe_many(seen.xs, seen.times, request.task, request.source)
+    elif isinstance(change, Labelled):
         assert isinstance(request, Label)
         taught = rows.of_label(request)
         slot.learn_served(change.served, taught.ys)
         slot.pending.remove(taught.ids)
-    return len(taught.ys)
+    else:
+        assert isinstance(request, Label)
+        model.label_span(request.source, *rows.span_of(request), request.y)

@@ -11,7 +11,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from streamcl.errors import BadInput, BadSample, OverLimit, brief
-from streamcl.wire.requests import BATCH_ROWS_MAX, Id, Label, Learn, Predict
+from streamcl.wire.requests import BATCH_ROWS_MAX, Id, Label, Learn, Observe, Predict, Request
 
 DIMENSIONS_MAX = 8
 _DTYPE = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)|[<>|=]?(b1|[iu][1248]|f[248])")
@@ -24,6 +24,7 @@ class Rows(Struct, gc=False):
     xs: Any = ()
     ys: Sequence[Any] = ()
     ids: Sequence[Id] = ()
+    times: Sequence[Any] = ()
 
 
 def at_row(row: int, problem: str) -> str:
@@ -35,7 +36,7 @@ def of_learn(request: Learn) -> Rows:
         _check_present(request, "x", "y")
         return Rows(False, [_unpacked(request.x, "x")], [request.y])
     _check_batch(request, ("xs", "ys"), singles=("x", "y"))
-    return _checked(Rows(True, _inputs(request.xs), _labels(request.ys)), "xs", "ys")
+    return _checked(Rows(True, _inputs(request.xs), _values(request.ys, "ys")), "xs", "ys")
 
 
 def of_predict(request: Predict) -> Rows:
@@ -49,25 +50,44 @@ def of_predict(request: Predict) -> Rows:
     return rows if request.ids is None else _checked(rows, "xs", "ids")
 
 
+def of_observe(request: Observe, now: float) -> Rows:
+    if request.xs is None and request.times is None:
+        _check_present(request, "x")
+        time = now if request.time is None else request.time
+        return Rows(False, [_unpacked(request.x, "x")], times=[time])
+    _check_batch(request, ("xs",), singles=("x", "time"))
+    xs = _inputs(request.xs)
+    times = [now] * len(xs) if request.times is None else _values(request.times, "times")
+    return _checked(Rows(True, xs, times=times), "xs", "times")
+
+
+def span_of(request: Label) -> tuple[float, float]:
+    if request.start is None or request.end is None or request.y is None:
+        raise BadInput("a label for a span needs 'from', 'to' and 'y'")
+    if not (request.id is None and request.ids is None and request.ys is None):
+        raise BadInput("a label is for a span or for ids; leave out 'id', 'ids' and 'ys'")
+    return request.start, request.end
+
+
 def of_label(request: Label) -> Rows:
+    if request.id is None and request.ids is None and request.ys is None:
+        raise BadInput("label needs 'id' and 'y', or 'ids' and 'ys', or 'from', 'to' and 'y'")
     if request.ids is None and request.ys is None:
         _check_present(request, "id", "y")
         assert request.id is not None
         return Rows(False, ys=[request.y], ids=[request.id])
     _check_batch(request, ("ids", "ys"), singles=("id", "y"))
-    return _checked(Rows(True, ys=_labels(request.ys), ids=request.ids or ()), "ids", "ys")
+    return _checked(Rows(True, ys=_values(request.ys, "ys"), ids=request.ids or ()), "ids", "ys")
 
 
-def _check_present(request: Learn | Predict | Label, *names: str) -> None:
+def _check_present(request: Request, *names: str) -> None:
     for name in names:
         if getattr(request, name) is None:
             fields = " and ".join(map(repr, names))
             raise BadInput(f"{name!r} is missing or null; {request.op} needs {fields}")
 
 
-def _check_batch(
-    request: Learn | Predict | Label, names: tuple[str, ...], singles: tuple[str, ...]
-) -> None:
+def _check_batch(request: Request, names: tuple[str, ...], singles: tuple[str, ...]) -> None:
     for name in singles:
         if getattr(request, name) is not None:
             raise BadInput(f"{name!r} is for a single sample; in a batch, use '{name}s'")
@@ -90,9 +110,9 @@ def _inputs(xs: Any) -> Any:
     return xs
 
 
-def _labels(ys: Any) -> list[Any]:
-    ys = _column(ys, "ys")
-    return ys if isinstance(ys, list) else list(ys.tolist())
+def _values(value: Any, name: str) -> list[Any]:
+    column = _column(value, name)
+    return column if isinstance(column, list) else list(column.tolist())
 
 
 def _column(value: Any, name: str) -> Any:

@@ -66,7 +66,8 @@ class Slot:
         self.is_report_stale = False
         self.predictions = 0
         self.used_at = 0.0
-        self.pace: Pace | None = None
+        self.paces: dict[str, Pace] = {}
+        """By op, since a row of one may take many times as long as a row of another."""
         self._is_shelf_changed = False
 
     @classmethod

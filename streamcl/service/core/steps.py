@@ -7,6 +7,8 @@ result to be sent back. Meanwhile the model may be asked to predict, and nothing
 from collections.abc import Callable, Generator
 from typing import Any, TypeVar
 
+_CHECKED_IN_PLACE_MAX = 128  # Rows. To check more would hold up predictions.
+
 T = TypeVar("T")
 Steps = Generator[Callable[[], Any] | None, Any, T]
 
@@ -57,9 +59,35 @@ class Pace:
         while True:
             began = self._clock()
             work(slice(start, stop))
-            measured_s = (self._clock() - began) / max(1, stop - start)
-            self._row_s = max(1e-7, (3 * self._row_s + measured_s) / 4)
+            self._measure(began, stop - start)
             if stop == count:
                 return
             yield None
             start, stop = stop, min(stop + self.rows(), count)
+
+    def exhaust(self, work: Callable[[int], int]) -> Steps[None]:
+        """Call `work` with the most rows that it may do, until it says that it did none."""
+        while True:
+            began = self._clock()
+            done = work(self.rows())
+            if not done:
+                return
+            self._measure(began, done)
+            yield None
+
+    def _measure(self, began: float, rows: int) -> None:
+        measured_s = (self._clock() - began) / max(1, rows)
+        self._row_s = max(1e-7, (3 * self._row_s + measured_s) / 4)
+
+
+def in_slices(
+    count: int, check: Callable[[], None], work: Callable[[slice], object], pace: Pace
+) -> Steps[None]:
+    """All or nothing: a batch that needs more than one slice is first checked whole."""
+    first = pace.rows()
+    if count > max(first, _CHECKED_IN_PLACE_MAX):
+        yield from aside(check)
+    elif count > first:
+        check()
+        yield None
+    yield from pace.run(count, first, work)

@@ -1,6 +1,6 @@
 """`learn` and `label`. A batch is checked whole, so it can be learned in slices and not fail."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -9,46 +9,46 @@ from msgspec.structs import astuple
 from streamcl.errors import brief
 from streamcl.model import Model
 from streamcl.service.core import rows
-from streamcl.service.core.entries import Labelled, Learned
+from streamcl.service.core.entries import Labelled, Learned, Spanned
 from streamcl.service.core.opening import Opener
 from streamcl.service.core.slot import Slot, decoded
-from streamcl.service.core.steps import Pace, Steps, aside
+from streamcl.service.core.steps import Pace, Steps, in_slices
 from streamcl.wire.refusals import Refused
 from streamcl.wire.requests import Label, Learn
 
-_CHECKED_IN_PLACE_MAX = 128  # Rows. To check more would hold up predictions.
 _FIT_ROWS_MIN = 32
 
 
 def learn(
     slot: Slot, request: Learn, frame: bytes, now: float, opener: Opener, pace: Pace
 ) -> Steps[Learned | None]:
-    batch, xs, ys, _ = astuple(rows.of_learn(request))
+    batch, xs, ys, *_ = astuple(rows.of_learn(request))
     _check_thawed(slot)
     if not ys:
         return None
 
     def check(model: Model) -> None:
-        model.check(xs, ys, request.task)
+        model.check(xs, ys, request.task, request.source)
 
     model = yield from opener.ready(slot, request.kind, now, check, first_label=ys[0])
+    before = model.samples
     if batch:
-        yield from _in_slices(
+        yield from in_slices(
             len(ys),
             partial(check, model),
-            lambda part: _learn_rows(model, xs[part], ys[part], request.task, len(ys)),
+            lambda part: _learn_rows(model, xs[part], ys[part], request, len(ys)),
             pace,
         )
     else:
-        model.learn_one(xs[0], ys[0], request.task)
-    slot.absorb(len(ys), now)
+        model.learn_one(xs[0], ys[0], request.task, request.source)
+    slot.absorb(model.samples - before, now)
     return Learned(frame)
 
 
 def label(
     slot: Slot, request: Label, frame: bytes, now: float, opener: Opener, pace: Pace
 ) -> Steps[Labelled | None]:
-    batch, _, ys, ids = astuple(rows.of_label(request))
+    batch, _, ys, ids, _ = astuple(rows.of_label(request))
     _check_thawed(slot)
     served = slot.pending.look_up(ids, batch)
     if not ys:
@@ -58,7 +58,7 @@ def label(
         model.check_served(decoded(served), ys)
 
     model = yield from opener.ready(slot, request.kind, now, check, first_label=ys[0])
-    yield from _in_slices(
+    yield from in_slices(
         len(ys), partial(check, model), lambda part: slot.learn_served(served[part], ys[part]), pace
     )
     slot.pending.remove(ids)
@@ -66,25 +66,30 @@ def label(
     return Labelled(frame, served)
 
 
-def _learn_rows(model: Model, xs: Any, ys: Sequence[Any], task: str | None, whole: int) -> None:
+def label_span(
+    slot: Slot, request: Label, frame: bytes, now: float, opener: Opener, pace: Pace
+) -> Steps[Spanned | None]:
+    span = (request.source, *rows.span_of(request), request.y)
+    slot.existing_model()
+    _check_thawed(slot)
+    model = yield from opener.ready(
+        slot, request.kind, now, lambda new: new.check_span(*span), first_label=request.y
+    )
+    if not model.check_span(*span):
+        return None
+    before = model.samples
+    yield from pace.exhaust(partial(model.label_span, *span))
+    slot.absorb(model.samples - before, now)
+    return Spanned(frame)
+
+
+def _learn_rows(model: Model, xs: Any, ys: Sequence[Any], request: Learn, whole: int) -> None:
     """A slice of a batch has been checked, so it may go row by row if that is quicker."""
-    if task is None and len(ys) < min(whole, _FIT_ROWS_MIN):
+    if request.task is None and len(ys) < min(whole, _FIT_ROWS_MIN):
         for x, y in zip(xs, ys, strict=True):
-            model.learn_one(x, y)
+            model.learn_one(x, y, None, request.source)
     else:
-        model.fit(xs, ys, task)
-
-
-def _in_slices(
-    count: int, check: Callable[[], None], work: Callable[[slice], object], pace: Pace
-) -> Steps[None]:
-    first = pace.rows()
-    if count > max(first, _CHECKED_IN_PLACE_MAX):
-        yield from aside(check)
-    elif count > first:
-        check()
-        yield None
-    yield from pace.run(count, first, work)
+        model.fit(xs, ys, request.task, source=request.source)
 
 
 def _check_thawed(slot: Slot) -> None:

@@ -1,8 +1,14 @@
 import pytest
 
-from tests.support.samples import SMALL, fingerprint, samples, taught
+from tests.support.samples import SMALL, copied, fingerprint, samples, taught
 
 XS, YS = samples(60)
+
+
+def warm_started():
+    model = copied(taught(XS[:30], YS[:30], SMALL))
+    model.learn_many(XS[30:], YS[30:])
+    return fingerprint(model)
 
 
 @pytest.mark.parametrize(
@@ -56,7 +62,7 @@ def test_a_copy_goes_its_own_way_and_outlives_its_source(rig):
     assert rig.ok("status", model="base")["samples"] == 30
     rig.ok("drop", model="base")
     rig.crash_and_restart()
-    assert rig.fingerprint() == fingerprint(taught(XS, YS, SMALL))
+    assert rig.fingerprint() == warm_started()
 
 
 def test_the_defaults_may_name_a_model_to_copy(start_rig):
@@ -65,7 +71,7 @@ def test_the_defaults_may_name_a_model_to_copy(start_rig):
     rig.ok("learn", model="base", xs=XS[:30], ys=YS[:30])
     assert rig.ok("predict", x=XS[0]) == rig.ok("predict", model="base", x=XS[0])
     rig.ok("learn", xs=XS[30:], ys=YS[30:])
-    assert rig.fingerprint() == fingerprint(taught(XS, YS, SMALL))
+    assert rig.fingerprint() == warm_started()
 
 
 def test_the_limit_on_models_holds_when_many_are_made_at_once(start_rig):
