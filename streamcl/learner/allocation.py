@@ -29,12 +29,13 @@ def allocate(
     columns, outputs, width = len(features.names), len(labels.names), labels.width
     network = _network(options, posterior, slots, outputs)
     path, work = scratch(options, network, columns)
+    corrects = options.correction and options.memory > 0
     return k.Core(
         rule=k.Rule(
             seed=options.seed,
             regression=isinstance(labels, Targets),
             scale=options.scale,
-            corrects=options.memory > 0,
+            corrects=corrects,
             steps=not options.needs_torch,
             embedded=options.network != "mlp",
             squared=options.rule == "bayes",
@@ -42,12 +43,13 @@ def allocate(
             gain=0.0 if options.rule == "sgd" else options.gain,
             smoothing=options.smoothing,
             rehearsals=options.rehearsals,
+            scarce=options.scarce,
         ),
         layout=features.layout(),
         inputs=_scaler(slots, columns),
         targets=_scaler(slots, width),
         network=network,
-        correction=_correction(slots, columns, outputs, k.RECENT if options.memory else 0),
+        correction=_correction(slots, columns, outputs, k.RECENT if corrects else 0),
         memory=k.Memory(
             _samples(options.memory, columns, width), np.arange(options.memory), _integers(2)
         ),

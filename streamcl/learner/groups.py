@@ -7,6 +7,8 @@ import numpy as np
 from streamcl.learner import memory
 from streamcl.learner.kernel import entries
 from streamcl.learner.kernel.arrays import FREE, Bytes, Core, Doubles, Floats, Integers
+from streamcl.learner.kernel.jit import uncompiled
+from streamcl.learner.kernel.learning import rehearsal_count
 from streamcl.learner.kernel.scaling import LARGEST, TARGET_CLIP
 
 
@@ -36,7 +38,8 @@ def encoded(reference: Core, slot: int, xs: Doubles, width: int) -> Floats:
 
 def with_rehearsal(core: Core, rows: Rows, occasion: int) -> Rows:
     held, past = memory.rehearsed(core.memory), core.memory.samples
-    count = core.rule.rehearsals * int((core.network.last_owner[rows.slots] == FREE).sum())
+    each = uncompiled(rehearsal_count)(core.rule.rehearsals, core.rule.scarce, int(core.learned[0]))
+    count = each * int((core.network.last_owner[rows.slots] == FREE).sum())
     if not (count and len(held)):
         return rows
     picks = np.random.default_rng([core.rule.seed, occasion, count]).choice(held, count)

@@ -44,6 +44,8 @@ class Settings:
     pull: Annotated[float, Meta(ge=0, le=1)] = 5e-5
     smoothing: Annotated[float, Meta(ge=0, lt=1)] | None = None
     rehearsals: Annotated[int, Meta(ge=0, le=256)] = 4
+    scarce: Annotated[int, Meta(ge=0, le=10**9)] = 500
+    correction: bool = True
     knots: Annotated[int, Meta(ge=0, le=128)] | None = None
     batch_size: Annotated[int, Meta(ge=1, le=1024)] | None = None
     width: Annotated[int, Meta(ge=1, le=256)] = 64

@@ -133,7 +133,7 @@ class Answering:
         reader.read(x)
         if not (detail or senses.alters):
             return reader.row, []
-        if np.isinf(reader.row).any():
+        if not senses.is_finite(reader.rows):
             senses.channels.fill(x, reader.row)  # Raises, with the feature's name.
         return next(senses.preview(reader.rows, source, detail))
 

@@ -41,10 +41,9 @@ class Intake:
         if senses.windows is None:
             teaching.teach_one(reader.rows)
             return True
-        label = math.nan if self.learner.core.rule.regression else float(teaching.label[0])
-        for _, window, alike in senses.windows_in(origin, reader.rows, label):
-            if alike:
-                teaching.teach_one(window[None])
+        window = senses.slide(origin, reader.row, self.class_of(teaching.label))
+        if window is not None and origin.live.is_of_one_class():
+            teaching.teach_one(window[None])
         return True
 
     def checked(self, xs: Any, ys: Any, task: str | None, numbered: bool = True) -> Batch:
@@ -117,6 +116,10 @@ class Intake:
                 self.teaching.blank_label()
             yield slice(start, stop), np.ascontiguousarray(batch.xs[start:stop, : len(names)])
 
+    def class_of(self, y: Doubles) -> float:
+        """A target may change within a window, so for regression there is no class."""
+        return math.nan if self.learner.core.rule.regression else float(y[0])
+
     def _ys(self, batch: Batch, rows: slice) -> Doubles:
         return np.ascontiguousarray(batch.ys[rows, : self.learner.labels.width])
 
@@ -129,7 +132,7 @@ class Intake:
             if senses.windows is None:
                 yield rows, xs, ys
                 continue
-            classes = math.nan if self.learner.core.rule.regression else ys[:, 0]
-            for last, window, alike in senses.windows_in(origin, xs, classes):
-                if alike:
-                    yield [rows.start + last], window[None], ys[last : last + 1]
+            for row, (x, y) in enumerate(zip(xs, ys, strict=True), rows.start):
+                window = senses.slide(origin, x, self.class_of(y))
+                if window is not None and origin.live.is_of_one_class():
+                    yield [row], window[None], y[None]

@@ -26,9 +26,10 @@ class Observing:
     intake: Intake
 
     def observe(self, x: Any, time: Any, task: str | None, source: str, detail: bool) -> Prediction:
-        reader = self.intake.senses.reader
+        senses = self.intake.senses
+        reader = senses.reader
         moment = None if time is None else _moment(time, "time")
-        if task is not None or reader.read(x) or np.isinf(reader.row).any():
+        if task is not None or reader.read(x) or not senses.is_finite(reader.rows):
             batch = self.checked([x], None, task, numbered=False)[0]
             return self.observe_many(batch, [moment], task, source, detail)[0]
         return self._observe(reader.rows, moment, task, source, detail)
@@ -93,7 +94,7 @@ class Observing:
         source, row, is_sample = senses.take(x, name), x[0], True
         assert source
         if senses.windows:
-            is_sample = bool([*senses.windows_in(source, x, math.nan)])
+            is_sample = senses.slide(source, row, math.nan) is not None
         seen = senses.latest(source) if senses.windows else row
         suspects = senses.suspects(source.records) if detail and source.suspects else []
         prediction, number = self.intake.answering.answer((seen, suspects), task, detail)
@@ -107,20 +108,17 @@ class Observing:
             senses.normal.observe(core, seen)
         return prediction
 
-    def _teach(self, source: Source, reading: Observed, ys: Doubles) -> int:
-        """Returns how many samples the reading made: one, or under windows often none."""
-        senses, learner = self.intake.senses, self.intake.learner
-        xs = widened(np.frombuffer(reading.row, "<f8").astype(float), len(senses.channels.names))
-        rows = [xs]
+    def _teach(self, source: Source, reading: Observed, ys: Doubles) -> bool:
+        """Returns whether the reading made a sample. Under windows, most do not."""
+        intake, senses, buffer = self.intake, self.intake.senses, source.labelled
+        row = widened(np.frombuffer(reading.row, "<f8").astype(float), len(senses.channels.names))
         if senses.windows:
-            label = math.nan if learner.core.rule.regression else float(ys[0, 0])
-            ended = source.labelled.push(reading.number, xs[None], label)
-            rows = [senses.windows.describe(readings) for _, readings, alike in ended if alike]
-        for row in rows:
-            self.intake.teaching.teach_late(
-                row[None], ys, reading.task, reading.answer, reading.baseline
-            )
-        return len(rows)
+            ends = buffer.add(reading.number, row, intake.class_of(ys[0]))
+            if not (ends and buffer.is_of_one_class()):
+                return False
+            row = senses.windows.describe(buffer.readings())
+        intake.teaching.teach_late(row[None], ys, reading.task, reading.answer, reading.baseline)
+        return True
 
 
 def _moment(value: Any, what: str) -> float:

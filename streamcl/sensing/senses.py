@@ -20,6 +20,7 @@ from streamcl.sensing.windows import Windows, derived, widened
 
 Seen = tuple[Doubles | None, list[str]]
 """The learner's row for a reading, or None while no window is complete; and its suspects."""
+_NO_RECORDS = np.zeros((0, health.FIELDS))
 
 
 class Senses:
@@ -36,9 +37,7 @@ class Senses:
         self._blanks = options.suspect_as_missing
         self._judges = not options.input_shape  # Pixels are not sensors.
         self._match()
-        self._judge = direct(
-            health.judge_rows, self.reader.rows, self._kinds, self.reader.rows, True
-        )
+        self._judge = direct(health.judge_rows, _NO_RECORDS, self._kinds, self.reader.rows, True)
 
     def batch(self, xs: Any, grows: bool, numbered: bool = True) -> Batch:
         batch = Batch(self.channels, self._learner.labels, grows=grows, numbered=numbered)
@@ -72,7 +71,7 @@ class Senses:
         sources = self.sources
         source = sources.by_name.get(name)
         if source is None or len(source.records) != self._columns:
-            if np.isinf(xs).any():
+            if not self.is_finite(xs):
                 return None
             source = sources.use(name, self._columns)
         suspects = self._judge(source.records, self._kinds, xs, self._blanks)
@@ -84,14 +83,17 @@ class Senses:
         sources.readings += len(xs)
         return source
 
-    def windows_in(
-        self, source: Source, xs: Doubles, classes: Doubles | float
-    ) -> Iterator[tuple[int, Doubles, bool]]:
-        """Advance a source's window over readings that were just taken, as `Buffer.push` does."""
+    def slide(self, source: Source, x: Doubles, label: float) -> Doubles | None:
+        """Move a source's window over a reading that was taken. Returns it if it is complete."""
+        live = source.live
+        if not live.add(live.next, x, label):
+            return None
         assert self.windows
-        for last, readings, alike in source.live.push(source.readings - len(xs), xs, classes):
-            source.window = self.windows.describe(readings)
-            yield last, source.window, alike
+        source.window = self.windows.describe(live.readings())
+        return source.window
+
+    def is_finite(self, xs: Doubles) -> bool:
+        return self._judge(_NO_RECORDS, self._kinds, xs, False) >= 0
 
     def latest(self, source: Source) -> Doubles | None:
         columns = len(self._learner.features.names)
@@ -108,7 +110,7 @@ class Senses:
         """
         source = self.sources.find(name)
         buffer, window, records = source.live, self.latest(source), source.records
-        if self.windows and (len(xs) > 1 or buffer.completes()):
+        if moves := self.windows and (len(xs) > 1 or buffer.completes()):
             buffer = buffer.copy(xs.shape[1])
         for at, x in enumerate(xs[:, None]):
             suspects = []
@@ -117,9 +119,8 @@ class Senses:
                     records = source.records_for(self._columns)
                 if self._judge(records, self._kinds, x, self._blanks):
                     suspects = self.suspects(records)
-            if self.windows and buffer is not source.live:
-                for _, readings, _ in buffer.push(buffer.next, x, math.nan):
-                    window = self.windows.describe(readings)
+            if self.windows and moves and buffer.add(buffer.next, x[0], math.nan):
+                window = self.windows.describe(buffer.readings())
             yield window if self.windows else x[0], suspects
 
     def state(self) -> State:

@@ -1,7 +1,6 @@
 """Turning raw readings into a sample for each window."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -86,45 +85,41 @@ class Buffer:
     def __init__(self, size: int, hop: int) -> None:
         self._size, self._hop = size, hop
         self._rows, self._classes, self._end = np.empty((0, 0)), np.empty(0), 0
+        self._columns = 0
         self.next = 0
         """The number of the reading that would follow on."""
 
     def completes(self) -> bool:
         """Whether the next reading ends a window."""
-        return self._until_window() == 1 and self._end + 1 >= self._size
+        return self._end + 1 >= self._size and (self.next + 1 - self._size) % self._hop == 0
 
-    def push(
-        self, number: int, xs: Doubles, classes: Doubles | float
-    ) -> Iterator[tuple[int, Doubles, bool]]:
-        """Add readings from `number` on, with their classes or NaN.
-
-        Yields for each window: which of `xs` ends it, its readings, and whether they are all of
-        one class. Use the readings before taking the next.
-        """
-        size, done = self._size, 0
+    def add(self, number: int, x: Doubles, label: float) -> bool:
+        """Add a reading, with its class or NaN. Returns whether it ends a window."""
         if number != self.next:
-            self.next, self._end = number, 0
-        while done < len(xs):
-            until = self._until_window()
-            count = min(until, len(xs) - done, size)
-            if self._end + count > len(self._rows) or self._rows.shape[1] != xs.shape[1]:
-                self.hold(*self.held(), xs.shape[1])
-            new, taken = slice(self._end, self._end + count), slice(done, done + count)
-            self._rows[new] = xs[taken]
-            self._classes[new] = classes if isinstance(classes, float) else classes[taken]
-            self._end, self.next, done = new.stop, self.next + count, taken.stop
-            if count == until and self._end >= size:
-                readings, labels = self.held()
-                yield done - 1, readings, not (abs(labels - labels[-1]) > 0).any()
+            self._end = 0
+        if self._end == len(self._rows) or len(x) != self._columns:
+            self.hold(*self.held(), len(x))
+        end = self._end
+        self._rows[end] = x
+        self._classes[end] = label
+        self._end, self.next = end + 1, number + 1
+        return end + 1 >= self._size and (number + 1 - self._size) % self._hop == 0
+
+    def readings(self) -> Doubles:
+        """A view of the last window's worth."""
+        return self._rows[max(self._end - self._size, 0) : self._end]
+
+    def is_of_one_class(self) -> bool:
+        classes = self._classes[self._end - self._size : self._end]
+        return not np.fmin.reduce(classes) < np.fmax.reduce(classes)
 
     def held(self) -> tuple[Doubles, Doubles]:
-        """Views of the last window's worth of readings, and of their classes."""
-        rows = slice(max(self._end - self._size, 0), self._end)
-        return self._rows[rows], self._classes[rows]
+        """With their classes."""
+        return self.readings(), self._classes[max(self._end - self._size, 0) : self._end]
 
     def hold(self, readings: Doubles, classes: Doubles, columns: int) -> None:
         self._rows, self._classes = np.empty((2 * self._size, columns)), np.empty(2 * self._size)
-        self._end = len(readings)
+        self._end, self._columns = len(readings), columns
         self._rows[: self._end], self._classes[: self._end] = widened(readings, columns), classes
 
     def copy(self, columns: int) -> "Buffer":
@@ -132,9 +127,3 @@ class Buffer:
         twin.hold(*self.held(), columns)
         twin.next = self.next
         return twin
-
-    def _until_window(self) -> int:
-        """How many more readings reach the next point of the grid."""
-        if self.next < self._size:
-            return self._size - self.next
-        return self._hop - (self.next - self._size) % self._hop

@@ -35,6 +35,7 @@ class Rule(NamedTuple):
     gain: float
     smoothing: float
     rehearsals: int
+    scarce: int
 
 
 class Layout(NamedTuple):

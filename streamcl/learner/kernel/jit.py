@@ -51,3 +51,8 @@ def direct(function: F, *arguments: object) -> F:
     """The compiled code for arguments of these types, without numba's type check on each call."""
     signature = tuple(numba.typeof(argument) for argument in arguments)
     return cast(F, cast(Any, function).compile(signature))
+
+
+def uncompiled(function: F) -> F:
+    """The Python form of an inner function, which Python could not call otherwise."""
+    return cast(F, cast(Any, function).py_func)

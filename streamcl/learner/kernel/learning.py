@@ -18,6 +18,7 @@ from streamcl.learner.kernel.scaling import encode, update_scaler
 
 CLASS_GAIN_RATE = 0.3
 VALUE_GAIN_RATE = 0.05
+SCARCE_MAX = 4  # The most by which rehearsal is multiplied while labels are few.
 
 
 @inlined
@@ -76,12 +77,19 @@ def train(core: Core, slot: int, x: Doubles, y: Doubles, fresh: bool) -> None:
     step(core.rule, core.network, core.path, slot, drop_max, fresh)
 
 
+@inlined
+def rehearsal_count(usual: int, scarce: int, learned: int) -> int:
+    """For each fresh sample: more than `usual` until `scarce` samples have been learned."""
+    return min(max(usual * scarce // max(learned, 1), usual), SCARCE_MAX * usual)
+
+
 @inner
 def rehearse(core: Core, occasion: int) -> None:
     """Step on a few remembered samples, each under its own task. `occasion` seeds the choice."""
     memory, past = core.memory, core.memory.samples
     held = memory.span[1] - memory.span[0]
-    for turn in range(core.rule.rehearsals if held else 0):
+    turns = rehearsal_count(core.rule.rehearsals, core.rule.scarce, core.learned[0])
+    for turn in range(turns if held else 0):
         at = memory.order[memory.span[0] + _draw(core.rule.seed, occasion, turn, held)]
         train(core, past.slot[at], past.x[at], past.y[at], False)
 

@@ -84,8 +84,9 @@ def lay_out(core: Core, space: Bytes) -> None:
 
 
 @cache
-def _type_for(target: Any) -> _ReferenceType:
-    return _ReferenceType(target)
+def _core_reference() -> _ReferenceType:
+    (signature,) = cast(Any, lay_out).signatures  # Every Core has the same types.
+    return _ReferenceType(signature[0])
 
 
 class _Reference:
@@ -95,8 +96,7 @@ class _Reference:
         self._kept_alive = core, (space := np.empty(self.BYTES, np.uint8))
         lay_out(core, space)
         self.address = space.ctypes.data
-        (signature,) = cast(Any, lay_out).signatures  # Every Core has the same types.
-        self._numba_type_ = _type_for(signature[0])
+        self._numba_type_ = _core_reference()
 
 
 def reference_to(core: Core) -> Core:

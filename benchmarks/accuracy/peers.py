@@ -1,0 +1,86 @@
+"""streamcl beside its peers on each stream: python -m benchmarks.accuracy.peers DATA"""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from benchmarks.accuracy.data import CLASSIFIED, REGRESSED, parser_for, print_table, read
+from benchmarks.accuracy.learners import CLASSIFIERS, REGRESSORS
+from benchmarks.accuracy.protocol import Scores, scored
+
+Results = dict[str, dict[str, Scores]]
+TITLES = ("Now: label follows at once", "Late: 100 labels behind", "Kept: the whole history")
+
+
+def measure(folder: Path, streams: tuple[str, ...], makers: dict, seeds: int) -> Results:
+    """streamcl's scores are means over seeds. The peers are slow, and run once."""
+    results: Results = {learner: {} for learner in makers}
+    for name in streams:
+        stream = read(folder, name)
+        for learner, make in makers.items():
+            runs = range(seeds if learner == "streamcl" else 1)
+            results[learner][name] = Scores(
+                *np.mean([scored(make(stream, s), stream) for s in runs], 0)
+            )
+    return results
+
+
+def print_classified(results: Results) -> None:
+    means = {learner: np.mean([*each.values()], axis=0) for learner, each in results.items()}
+    rows = [[learner, *(f"{value:.1f}" for value in mean)] for learner, mean in means.items()]
+    print_table(["Learner", "Now", "Late", "Kept", "µs a sample"], rows)
+    peers, rows = [learner for learner in results if learner != "streamcl"], []
+    for stream, scores in results["streamcl"].items():
+        rows.append([stream])
+        for column in range(3):
+            best, peer = max((results[peer][stream][column], peer) for peer in peers)
+            rows[-1] += [f"{scores[column]:.1f}", f"{best:.1f} {peer}"]
+    print_table(["Stream", "Now", "Best peer", "Late", "Best peer", "Kept", "Best peer"], rows)
+
+
+def print_regressed(results: Results) -> None:
+    header = [f"{stream} {column}" for stream in REGRESSED for column in Scores._fields[:3]]
+    rows = [
+        [learner, *(f"{value:.3f}" for scores in each.values() for value in scores[:3])]
+        for learner, each in results.items()
+    ]
+    print_table(["Learner", *header], rows)
+
+
+def plot(results: Results, path: Path) -> None:
+    figure = Figure(figsize=(11, 3.9), layout="constrained")
+    for column, axes in enumerate(figure.subplots(1, 3, sharey=True)):
+        for (learner, each), marker in zip(results.items(), "os^vDPX|", strict=False):
+            values = [scores[column] for scores in each.values()]
+            look = (
+                {"s": 70, "c": "black", "zorder": 3} if learner == "streamcl" else {"alpha": 0.75}
+            )
+            axes.scatter(values, [*each], marker=marker, label=learner, **look)
+        axes.set(title=TITLES[column], xlabel="accuracy, %", xlim=(-3, 103))
+        axes.grid(axis="y", alpha=0.3)
+    axes.invert_yaxis()
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    figure.savefig(path, dpi=90)
+
+
+def main() -> None:
+    parser = parser_for(__doc__)
+    names = list(dict.fromkeys([*CLASSIFIERS, *REGRESSORS]))[1:]
+    parser.add_argument("--peers", nargs="+", choices=names, default=names)
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--plot", type=Path, help="a PNG file to write")
+    arguments = parser.parse_args()
+
+    def chosen(makers: dict) -> dict:
+        return {name: makers[name] for name in ("streamcl", *arguments.peers) if name in makers}
+
+    results = measure(arguments.data, CLASSIFIED, chosen(CLASSIFIERS), arguments.seeds)
+    print_classified(results)
+    if arguments.plot:
+        plot(results, arguments.plot)
+    print_regressed(measure(arguments.data, REGRESSED, chosen(REGRESSORS), arguments.seeds))
+
+
+if __name__ == "__main__":
+    main()
