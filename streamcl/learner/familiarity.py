@@ -1,9 +1,9 @@
-"""How an input compares with what the model has seen: its distance from it, and its task."""
+"""Which task an input most likely belongs to."""
 
 import numpy as np
 
 from streamcl.learner import memory
-from streamcl.learner.kernel.arrays import Core, Doubles, Integers
+from streamcl.learner.kernel.arrays import Core, Doubles
 from streamcl.learner.kernel.distance import find_nearest
 from streamcl.learner.kernel.scaling import LARGEST
 
@@ -20,20 +20,6 @@ def pooled(core: Core) -> tuple[Doubles, Doubles]:
         spread = np.sqrt((shares * (inputs.variance + (inputs.mean - mean) ** 2)).sum(axis=0))
         inverse = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-9 * abs(mean))
     return mean, inverse * (core.layout.first_row >= 0)
-
-
-def novelty(core: Core, xs: Doubles, rows: Integers) -> list[float]:
-    """For each of `xs`: d / (1 + d), for the distance d to the nearest of these memory rows.
-
-    It is a root mean square over the features, in standard deviations. With no rows, d is the
-    distance to the mean.
-    """
-    mean, inverse = pooled(core)
-    others = core.memory.samples.x
-    if not len(rows):
-        others, rows = np.where(core.layout.first_row < 0, np.nan, mean)[None], np.zeros(1, int)
-    distances = (find_nearest(x, others, rows, mean, inverse, mean.copy())[1] for x in xs)
-    return [distance / (1 + distance) for distance in distances]
 
 
 def likeliest_task(core: Core, x: Doubles, known: list[int]) -> int | None:

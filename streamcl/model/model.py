@@ -178,12 +178,12 @@ class Model:
         """A model that has had no label yet, as one of that kind, with all that it observed."""
         assert not self.labels.names
         twin = Model(kind, self.options)
-        for added in self._learner.features.additions:
-            twin._learner.grow(added)
+        for added in self._senses.channels.additions:
+            twin._senses.grow(added, None)
         for task in (*self._tasks.names, self.task):
             twin.boundary(task)
         twin.take_events()
-        twin._senses.restore(self._senses.state(), len(self._tasks.names))
+        twin._senses.restore(self._senses.state() | {"channels": []}, len(self._tasks.names))
         return twin
 
     def boundary(self, task: str) -> str | None:

@@ -43,10 +43,12 @@ class Teaching:
 
     def teach_one(self, xs: Doubles) -> None:
         """The shortcut for one finite row of the current task, whose label is in `label`."""
-        if not self._ordinary:
-            self.teach(xs, self._ys, None)
-            return
         task = self.tasks.current
+        if not self._ordinary:
+            learns = not self._sets_aside(self.label, task)
+            self.learner.learn(task, xs, self._ys, learns)
+            self._finish(xs, self._ys, task, learns)
+            return
         self._learn_rows(self.learner.reference, self._slot, task, xs, self._ys, True, False)
         self.samples += 1
         self._ordinary -= 1
@@ -54,7 +56,7 @@ class Teaching:
             self._catch_up(self._slot)
 
     def teach(
-        self, xs: Doubles, ys: Doubles, task: int | None, guesses: Doubles | None = None
+        self, xs: Doubles, ys: Doubles, task: int | None, guesses: Doubles
     ) -> NDArray[np.bool_]:
         """Take rows that bring nothing new. Returns which were learned, not set aside.
 
@@ -66,9 +68,8 @@ class Teaching:
             learns = learned[done] = not self._sets_aside(ys[done], number)
             rows = slice(done, min(done + max(self._run(), 1), len(xs)))
             self.learner.learn(number, xs[rows], ys[rows], learns)
-            if guesses is not None:
-                numbers = np.arange(rows.stop - done) + self.samples
-                guesses[rows] = self.learner.core.board.served.take(numbers, 0, mode="wrap")
+            numbers = np.arange(self.samples, self.samples + rows.stop - done)
+            guesses[rows] = self.learner.core.board.served.take(numbers, 0, mode="wrap")
             self._finish(xs[rows], ys[rows], number, learns)
             done = rows.stop
         return learned
@@ -99,12 +100,11 @@ class Teaching:
         if self._lottery.ordinary_run(self.samples) or task != self.tasks.current:
             return False
         core = self.learner.core
-        outputs = ~np.isnan(y) if core.rule.regression else int(y[0])
+        taught, known = core.board.taught, core.network.known[self.learner.slot_of(task)]
+        outputs = np.flatnonzero(y == y).tolist() if core.rule.regression else [int(y[0])]
         # The task's own head must have met the output, or the probe could not be answered.
-        spared = (core.board.taught < SPARED) | (
-            core.network.known[self.learner.slot_of(task)] == 0
-        )
-        return self.samples - self.task_start >= SPARED and not spared[outputs].any()
+        met = all(taught[output] >= SPARED and known[output] for output in outputs)
+        return met and self.samples - self.task_start >= SPARED
 
     def _finish(self, xs: Doubles, ys: Doubles, task: int, learned: bool) -> None:
         if not learned and self._lottery.is_probe(self.samples):

@@ -18,6 +18,6 @@ def warm_up() -> None:
     options = Options.parse({"hidden": [1], "memory": 64, "knots": 0, "probe_share": 0})
     model, xs = Model("classifier", options), np.arange(2.0 * RELAX_SAMPLES).reshape(-1, 2)
     model.fit(xs, np.arange(len(xs)) % 2, epochs=2)
-    model.predict(xs[0], detail=True)
+    model.predict(xs[0], task="auto", detail=True)
     Model("classifier", Options.parse({"window": 2})).observe_many(xs[:2])
     encoded(Learner(options, Features(options), Classes()).reference, 0, np.empty((0, 0)), 0)

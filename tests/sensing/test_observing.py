@@ -99,13 +99,18 @@ def test_the_longest_silent_source_is_forgotten(monkeypatch):
     assert model.report().observed_expired == 1
 
 
-def test_a_model_that_has_only_observed_can_become_either_kind(tones):
+@pytest.mark.parametrize("window", [None, 8])
+def test_a_model_that_has_only_observed_can_become_either_kind(tones, window):
     xs, _ = tones(0, stretches=1)
-    undecided, regressor = (model_with(kind, window=8) for kind in ("classifier", "regressor"))
+    undecided, regressor = (model_with(kind, window=window) for kind in ("classifier", "regressor"))
     for model in (undecided, regressor):
         model.boundary("hall")
         model.observe_many(xs)
-    assert fingerprint(undecided.with_kind("regressor")) == fingerprint(regressor)
+    decided = undecided.with_kind("regressor")
+    for model in (decided, regressor):
+        model.learn_one(xs[0], 0.5)
+        model.label_span(None, 0, 99, 1.5)
+    assert fingerprint(decided) == fingerprint(regressor)
 
 
 def test_a_copy_can_forget_its_sources_and_keep_what_it_learned(tones):

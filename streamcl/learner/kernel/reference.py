@@ -5,8 +5,7 @@ Python, and copied on each call between kernels. Kernels read a reference's fiel
 the tuple's.
 """
 
-from functools import cache
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from numba.core import cgutils, types
@@ -22,7 +21,7 @@ from numba.extending import (
 )
 
 from streamcl.learner.kernel.arrays import Bytes, Core
-from streamcl.learner.kernel.jit import entry
+from streamcl.learner.kernel.jit import direct, entry
 
 
 class _ReferenceType(types.Type):  # type: ignore[misc]
@@ -83,20 +82,19 @@ def lay_out(core: Core, space: Bytes) -> None:
     _store(core, space)
 
 
-@cache
-def _core_reference() -> _ReferenceType:
-    (signature,) = cast(Any, lay_out).signatures  # Every Core has the same types.
-    return _ReferenceType(signature[0])
-
-
 class _Reference:
     BYTES = 8192
+    # Every Core has the same types, and working them out takes longer than all the rest.
+    _numba_type_: ClassVar[_ReferenceType | None] = None
+    _lay_out: ClassVar[Any]
 
     def __init__(self, core: Core) -> None:
         self._kept_alive = core, (space := np.empty(self.BYTES, np.uint8))
-        lay_out(core, space)
+        if _Reference._numba_type_ is None:
+            _Reference._lay_out = staticmethod(direct(lay_out, core, space))
+            _Reference._numba_type_ = _ReferenceType(cast(Any, lay_out).signatures[0][0])
+        self._lay_out(core, space)
         self.address = space.ctypes.data
-        self._numba_type_ = _core_reference()
 
 
 def reference_to(core: Core) -> Core:
