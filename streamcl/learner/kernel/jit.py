@@ -6,8 +6,13 @@ either, which would cost more than the arithmetic; so kernels cannot allocate.
 """
 
 import hashlib
+import os
+import stat
+import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from importlib.resources import files
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -41,10 +46,27 @@ def entry(function: F) -> F:
     # numba's cache notices edits to the function's own file only. It files the code under this
     # name, so the digest also retires it when a function that it calls has changed.
     function.__qualname__ += f"_{_DIGEST}"
+    cached = numba.njit(cache=True, nogil=True, **_OPTIONS)
+    with suppress(RuntimeError):  # Neither the install folder nor a home is writable.
+        return cast(F, cached(function))
+    usual = numba.config.CACHE_DIR
     try:
-        return cast(F, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
-    except RuntimeError:  # No folder is writable.
+        numba.config.CACHE_DIR = _private_folder()
+        return cast(F, cached(function))
+    except (OSError, RuntimeError):
         return cast(F, numba.njit(nogil=True, **_OPTIONS)(function))
+    finally:
+        numba.config.CACHE_DIR = usual
+
+
+def _private_folder() -> str:
+    """A temporary folder that is this user's alone, for numba runs whatever it finds there."""
+    path = Path(tempfile.gettempdir(), f"streamcl-kernels-{os.geteuid()}")
+    path.mkdir(mode=0o700, exist_ok=True)
+    found = path.lstat()
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.geteuid() or found.st_mode & 0o077:
+        raise PermissionError(f"{path} is not private")
+    return str(path)
 
 
 def direct(function: F, *arguments: object) -> F:
