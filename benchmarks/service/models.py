@@ -40,14 +40,16 @@ def populate(service, names):
 
 
 def predict_ms(service, names):
+    """The median time of the prediction that wakes a model, and of the next."""
     times = []
     for name in names:
         with service.client(name) as client:
             client.ping()
-            began = time.perf_counter()
-            client.predict(XS[0])
-            times.append(time.perf_counter() - began)
-    return 1000 * np.median(times)
+            for _ in range(2):
+                began = time.perf_counter()
+                client.predict(XS[0])
+                times.append(time.perf_counter() - began)
+    return 1000 * np.median(np.reshape(times, (-1, 2)), axis=0)
 
 
 def restart(service, idle_after_s):
@@ -83,7 +85,7 @@ def main(count):
             ask(service, op="predict", model=name, x=XS[0])
         await_idle(service)
         report("Idle, after each was used")
-        woken_ms, loaded_ms = (predict_ms(service, names[:WOKEN]) for _ in range(2))
+        woken_ms, loaded_ms = predict_ms(service, names[:WOKEN])
         print(f"\nDisk for each model: {disk_mb(service.state) / count:.1f} MB")
         print(
             f"A predict takes {woken_ms:.1f} ms if it wakes its model, and else {loaded_ms:.2f} ms"

@@ -1,7 +1,7 @@
 """20 producers teach 100 models: python -m benchmarks.service.soak [SAMPLES]
 
-Checkpoints, snapshots and pending ids come faster, and their limits are lower, than by default,
-so that every buffer fills within the run.
+Checkpoints, snapshots, pending ids and observed readings come faster, and their limits are lower,
+than by default, so that every buffer fills within the run.
 """
 
 import sys
@@ -15,6 +15,8 @@ from tests.support.service import Service
 
 PRODUCERS, MODELS, BATCH, READINGS = 20, 100, 50, 10
 CONFIG = """
+[defaults]
+options = { observed_max = 200 }
 [storage]
 checkpoint_interval_s = 15
 snapshot_interval_s = 20
@@ -25,10 +27,11 @@ pending = 200
 
 
 def teach_round(clients, number):
-    """Each client teaches one batch, and leaves two predictions that are never labelled."""
+    """Each client teaches one batch, and leaves two predictions and two readings unlabelled."""
     for place, client in enumerate(clients):
         start = (number * len(clients) + place) * BATCH % (len(XS) - BATCH)
         client.predict_many(XS[:2], ids=[f"{number}-{place}-{half}" for half in "ab"])
+        client.observe_many(XS[start : start + 2])
         client.learn_many(XS[start : start + BATCH], YS[start : start + BATCH])
 
 

@@ -78,7 +78,8 @@ def start_logging() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_PlainFormatter("%(asctime)s %(levelname)s %(message)s"))
     logging.basicConfig(handlers=[handler])
-    logging.getLogger("streamcl").setLevel(logging.INFO)
+    for package in ("streamcl", "streamcl_adapters"):
+        logging.getLogger(package).setLevel(logging.INFO)
 
 
 def announce(addresses: dict[str, str]) -> None:

@@ -96,9 +96,9 @@ def _service_families(view: ServiceView) -> Iterator[Metric]:
         ("storage_failing", view.storage_failing, "1 while the state folder cannot be written."),
         ("checkpoint_errors_total", view.checkpoint_errors_total, "Checkpoints that failed."),
     ):
-        yield _family(name, help_text, [({}, value)])
+        yield family(name, help_text, [({}, value)])
     rejected = (({"code": code}, count) for code, count in view.rejected_total.items())
-    yield _family("rejected_total", "Requests refused, by error code.", rejected)
+    yield family("rejected_total", "Requests refused, by error code.", rejected)
     yield _latency_family(view.latency)
 
 
@@ -110,7 +110,7 @@ def _model_families(models: Sequence[ModelView]) -> Iterator[Metric]:
         for model in models
         for kind, count in model.events_total.items()
     )
-    yield _family("events_total", "Drift, novelty, boundaries and the like, by kind.", events)
+    yield family("events_total", "Drift, novelty, boundaries and the like, by kind.", events)
 
 
 def _part_families(reports: Mapping[str, Report]) -> Iterator[Metric]:
@@ -128,12 +128,12 @@ def _part_families(reports: Mapping[str, Report]) -> Iterator[Metric]:
                 sigma.append(({"model": model, "layer": layer.layer, "percentile": rank}, value))
     yield from _families(_OF_CLASS, classes)
     yield from _families(_OF_TARGET, targets)
-    yield _family("sigma_ratio", "A layer's sigma as a share of the prior's.", sigma)
+    yield family("sigma_ratio", "A layer's sigma as a share of the prior's.", sigma)
 
 
 def _health_families(reports: Mapping[str, Report]) -> Iterator[Metric]:
     counts = (({"model": model}, len(report.suspects)) for model, report in reports.items())
-    yield _family("suspect_sensors", "Sensors that look stuck, absent or out of range.", counts)
+    yield family("suspect_sensors", "Sensors that look stuck, absent or out of range.", counts)
     named = {
         (model, each.source, each.feature, each.reason): each.readings
         for model, report in reports.items()
@@ -141,18 +141,18 @@ def _health_families(reports: Mapping[str, Report]) -> Iterator[Metric]:
     }
     labels = ("model", "source", "feature", "reason")
     series = ((dict(zip(labels, key, strict=True)), count) for key, count in named.items())
-    yield _family("suspect_readings", "For how many readings a sensor has looked broken.", series)
+    yield family("suspect_readings", "For how many readings a sensor has looked broken.", series)
 
 
 def _latency_family(latency: Mapping[str, Latency]) -> Metric:
-    family = HistogramMetricFamily(
+    metric = HistogramMetricFamily(
         "streamcl_request_duration_seconds", "Time taken to answer a request.", labels=["op"]
     )
     bounds = [*map(str, LATENCY_BOUNDS_S), "+Inf"]
     for op, timing in latency.items():
         buckets = list(zip(bounds, accumulate(timing.counts), strict=True))
-        family.add_metric([op], buckets, timing.total_s)
-    return family
+        metric.add_metric([op], buckets, timing.total_s)
+    return metric
 
 
 def _families(
@@ -160,15 +160,15 @@ def _families(
 ) -> Iterator[Metric]:
     for name, field, help_text in table:
         read = attrgetter(field)
-        yield _family(name, help_text, ((labels, read(source)) for labels, source in sources))
+        yield family(name, help_text, ((labels, read(source)) for labels, source in sources))
 
 
-def _family(name: str, help_text: str, series: Iterable[_Series]) -> Metric:
+def family(name: str, help_text: str, series: Iterable[_Series]) -> Metric:
+    """A gauge, or a counter if the name ends in `_total`. The name gets the prefix."""
     name = f"streamcl_{name}"
-    family = (CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily)(
-        name, help_text
-    )
+    form = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    metric = form(name, help_text)
     for labels, value in series:
         if value is not None:
-            family.add_sample(name, labels, value)
-    return family
+            metric.add_sample(name, labels, value)
+    return metric

@@ -61,7 +61,7 @@ def _leaves(form: type[Struct], above: _Place) -> Iterator[tuple[_Place, Any]]:
     for field in msgspec.structs.fields(form):
         place = (*above, field.encode_name)
         choices = (field.type, *get_args(field.type))
-        table = next((c for c in choices if isinstance(c, msgspec.StructMeta)), None)
+        table: Any = next((c for c in choices if isinstance(c, msgspec.StructMeta)), None)
         yield from [(place, field.type)] if table is None else _leaves(table, place)
 
 

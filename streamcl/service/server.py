@@ -27,7 +27,7 @@ from streamcl.service.folder_store import FolderStore
 from streamcl.service.sockets import Sockets
 from streamcl.storage.state_folder import owning
 
-_SWITCH_INTERVAL_S = 50e-6  # Python's own 5 ms is how long a scrape could hold up a prediction.
+SWITCH_INTERVAL_S = 50e-6  # Python's own 5 ms is how long a scrape could hold up a prediction.
 _MAILBOX_RETRY_S = 0.002
 _LOAD_S_MAX = 3.0  # Kernels that take longer than this are not coming from the cache.
 
@@ -69,7 +69,7 @@ def serve(config: Config, announce: Callable[[dict[str, str]], None]) -> None:
         load_kernels()
         gc.freeze()  # What is loaded by now stays, so no collection need pause to walk it.
         dispatcher.recover()
-        sys.setswitchinterval(_SWITCH_INTERVAL_S)
+        sys.setswitchinterval(SWITCH_INTERVAL_S)
         signals = catch_signals(bell)  # Until now there was nothing that a signal could lose.
         dispatcher.watch.is_ready = True
         log.info("ready on %s; the dashboard is at %s", sockets.bound["listen"], monitor.url)

@@ -7,6 +7,7 @@ and the path to each of those places. The arrays follow as the members `0`, `1` 
 import io
 import json
 import os
+import re
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,12 @@ MODEL_FORM, MODEL_VERSION = "streamcl-model", 1
 
 Tree = dict[str, Any]
 _Place = list[str | int]
+# numpy reads this with Python's own parser, which is slow and, in 3.11, fails among threads.
+_HEADER = re.compile(
+    rb"\x93NUMPY\x01\x00..\{'descr': '(?P<type>[<>|][biuf][1248])', 'fortran_order': False, "
+    rb"'shape': \((?P<shape>[\d, ]*)\), \} *\n",
+    re.DOTALL,
+)
 
 
 def save_state(path: str | os.PathLike[str], form: str, version: int, state: Tree) -> None:
@@ -109,5 +116,11 @@ def _read_member(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
     member = archive.getinfo(f"{name}.npy")
     if member.compress_type != zipfile.ZIP_STORED:  # A small file must not unpack to a huge one.
         raise ValueError(f"member {name} is compressed")
-    # Reading it whole verifies the checksum before numpy trusts the shape in its header.
-    return np.lib.format.read_array(io.BytesIO(archive.read(member)), allow_pickle=False)
+    content = archive.read(member)  # This verifies the checksum.
+    header = _HEADER.match(content)
+    if header is None:
+        raise ValueError(f"member {name} is not an array of numbers")
+    shape = [int(size) for size in re.findall(rb"\d+", header["shape"])]
+    return (
+        np.frombuffer(content, header["type"].decode(), offset=header.end()).reshape(shape).copy()
+    )

@@ -63,13 +63,17 @@ def refusal(call):
     return None
 
 
-def test_each_role_may_do_its_share_and_no_more(guarded):
+def test_each_role_may_do_its_share_and_no_more(guarded, tmp_path):
     with guarded.client_of("robot") as robot, guarded.client_of("teacher") as teacher:
         assert refusal(lambda: robot.predict(X, id=1)) == "forbidden"  # It would make the model.
         assert refusal(teacher.drop) == "forbidden"
         teacher.learn(X, "a")
         teacher.flush()
         assert refusal(lambda: robot.learn(X, "b") or robot.flush()) == "forbidden"
+        assert refusal(lambda: robot.observe(X)) == "forbidden"
+        assert refusal(lambda: teacher.export_model(tmp_path / "copy.npz")) == "forbidden"
+        assert refusal(lambda: teacher.import_model(__file__)) == "forbidden"
+        assert teacher.observe(X).y == "a"
         assert robot.predict(X, id=1).y == "a"
         assert robot.status().samples == 1
     with guarded.client_of("admin") as admin:

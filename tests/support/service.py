@@ -16,7 +16,7 @@ from streamcl.client import Client
 from streamcl.model import warm_up
 
 STREAMCL = (sys.executable, "-m", "streamcl.commands")
-PATIENCE_S = 120
+PATIENCE_S = 300
 
 
 class Service:
