@@ -1,0 +1,160 @@
+"""The connection to NATS: credentials, TLS, and messages that are sent without waiting."""
+
+import asyncio
+import logging
+import ssl
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from urllib.parse import urlsplit
+
+import nats.errors
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+
+from streamcl.errors import BadOption
+from streamcl.service.endpoints import is_loopback
+from streamcl.service.watch import Complaints
+from streamcl_adapters.jetstream.settings import Nats
+
+REQUEST_TIMEOUT_S = 2.0
+_PIECE_BYTES_MAX = 2**19
+_TRIES_AT_START = 3  # For each server. Once connected, there is no limit.
+_CLOSE_S = 2.0
+
+log = logging.getLogger(__name__)
+
+
+class Broker:
+    """Use it from the event loop's thread only."""
+
+    def __init__(self, client: Client, fleet: str) -> None:
+        self.client = client
+        self.fleet = fleet
+        self.js = client.jetstream(timeout=REQUEST_TIMEOUT_S)
+        self.piece_bytes = min(_PIECE_BYTES_MAX, client.max_payload // 2)
+        """Anything larger travels, and is stored, in pieces of this size."""
+        self._outbox: asyncio.Queue[tuple[str, bytes, str]] = asyncio.Queue()
+
+    def post(self, subject: str, data: bytes, reply: str = "") -> None:
+        """Send in order and at most once. Subjects are relative to the fleet's name."""
+        if self.client.is_connected:
+            self._outbox.put_nowait((subject, data, reply))
+
+    async def listen(self, subject: str, hear: Callable[[bytes, str], None]) -> None:
+        """Have `hear` called with each message, and with the subject to reply to."""
+
+        async def on_message(message: Msg) -> None:
+            if message.data:  # Else it is NATS's notice that nobody took one of ours.
+                hear(message.data, message.reply.removeprefix(f"{self.fleet}."))
+
+        await self.client.subscribe(f"{self.fleet}.{subject}", cb=on_message)
+
+    async def send_posted(self) -> None:
+        while not self.client.is_closed:
+            subject, data, reply = await self._outbox.get()
+            with suppress(nats.errors.Error):  # Lost, as any may be. Links notice the gap.
+                await self.client.publish(
+                    f"{self.fleet}.{subject}", data, reply and f"{self.fleet}.{reply}"
+                )
+            self._outbox.task_done()
+
+    async def close(self) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._outbox.join(), _CLOSE_S)
+        with suppress(OSError, nats.errors.Error):
+            await asyncio.wait_for(self.client.close(), _CLOSE_S)
+
+
+@asynccontextmanager
+async def connected(settings: Nats, name: str) -> AsyncIterator[Broker]:
+    """Connect or raise OSError. From then on, a broken connection is always mended."""
+    places = ", ".join(_place(server) for server in settings.servers)
+    client, complaints = Client(), Complaints()
+    causes: list[Exception] | None = []
+
+    async def on_error(error: Exception) -> None:
+        if causes is None:
+            complaints.warn("nats", "NATS: %s", _cause(error))
+        else:
+            causes.append(error)
+
+    async def on_reconnection() -> None:
+        log.info("connected to NATS again")
+
+    tls = _tls(settings)
+    for path in (settings.credentials, settings.nkey):
+        if path is not None:
+            _check_seed(path.read_bytes(), str(path), in_credentials=path is settings.credentials)
+    try:
+        await client.connect(
+            list(settings.servers),
+            name=name,
+            error_cb=on_error,
+            reconnected_cb=on_reconnection,
+            max_reconnect_attempts=_TRIES_AT_START,
+            reconnect_time_wait=0.25,  # type: ignore[arg-type]
+            ping_interval=2,
+            tls=tls,
+            user=settings.user,
+            password=settings.password,
+            token=settings.token,
+            user_credentials=settings.credentials,
+            nkeys_seed=None if settings.nkey is None else str(settings.nkey),
+        )
+    except (OSError, nats.errors.Error) as error:
+        cause = _cause(causes[-1] if causes else error)
+        raise OSError(
+            f"cannot connect to NATS at {places} ({cause}); check --nats and the [nats] settings"
+        ) from None
+    causes, client.options["max_reconnect_attempts"] = None, -1
+    if tls is None and not all(is_loopback(urlsplit(s).hostname or "") for s in settings.servers):
+        log.warning("NATS is beyond loopback and TLS is not asked for; samples may travel in clear")
+    broker = Broker(client, settings.fleet)
+    sending = asyncio.create_task(broker.send_posted())
+    try:
+        yield broker
+    finally:
+        await broker.close()
+        sending.cancel()
+
+
+def _place(server: str) -> str:
+    """A server's address without the password that its URL may hold.
+
+    >>> _place("tls://robot:secret@hall-b:4222")
+    'hall-b:4222'
+    """
+    with suppress(ValueError):
+        url = urlsplit(server)
+        if url.scheme in ("nats", "tls") and url.hostname and url.port != 0:
+            return url.netloc.rpartition("@")[2]
+    raise BadOption("each NATS server must be written nats://HOST:PORT or tls://HOST:PORT")
+
+
+def _tls(settings: Nats) -> ssl.SSLContext | None:
+    if (settings.tls_cert is None) != (settings.tls_key is None):
+        raise BadOption("give both nats.tls_cert and nats.tls_key, or neither")
+    files = [path for path in (settings.tls_ca, settings.tls_cert, settings.tls_key) if path]
+    if not files and not any(server.startswith("tls:") for server in settings.servers):
+        return None
+    try:
+        context = ssl.create_default_context(cafile=settings.tls_ca)
+        if settings.tls_cert is not None:
+            context.load_cert_chain(settings.tls_cert, settings.tls_key, password="")
+    except OSError as error:
+        names = ", ".join(map(str, files))
+        raise BadOption(f"cannot set up TLS from {names} ({error}); give PEM files") from None
+    return context
+
+
+def _check_seed(content: bytes, path: str, in_credentials: bool) -> None:
+    """nats-py reads these files only as it connects, and loops for ever on one with no token."""
+    if in_credentials:
+        if not (b"BEGIN NATS USER JWT" in content and b"BEGIN USER NKEY SEED" in content):
+            raise BadOption(f"{path} is no NATS credentials file; it holds a user's JWT and seed")
+    elif not (content.startswith(b"SU") and len(content.strip()) == 58):
+        raise BadOption(f"{path} is no NKey seed; it holds one line of 58 characters, from SU on")
+
+
+def _cause(error: Exception) -> str:
+    return str(error).removeprefix("nats: ") or type(error).__name__

@@ -1,0 +1,38 @@
+"""`streamcl gateway`: give ZeroMQ clients one address for a whole fleet."""
+
+from typing import Annotated
+
+import typer
+from streamcl_adapters.extras import require
+
+from streamcl.commands.serve import ConfigFile, announce, start_logging
+from streamcl.commands.worker import FleetName, Servers
+
+
+def gateway(
+    servers: Servers = None,
+    fleet: FleetName = None,
+    listen: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ENDPOINT", help="For ZeroMQ clients.", show_default="tcp://127.0.0.1:5555"
+        ),
+    ] = None,
+    http: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="For metrics.", show_default="127.0.0.1:9554"),
+    ] = None,
+    config: ConfigFile = None,
+    insecure: Annotated[
+        bool, typer.Option("--insecure", help="Listen beyond loopback with no keys.")
+    ] = False,
+) -> None:
+    """Pass ZeroMQ clients' requests to a fleet's workers. It speaks as `streamcl serve` does."""
+    require("fleet")
+    from streamcl_adapters.jetstream.gateway import relay
+    from streamcl_adapters.jetstream.settings import GatewayConfig, read_fleet_settings
+
+    start_logging()
+    given = {"listen": listen, "http": http, "insecure": insecure or None}
+    nats = {"servers": servers, "fleet": fleet}
+    relay(read_fleet_settings(GatewayConfig, config, given, nats), announce)

@@ -1,0 +1,53 @@
+"""`streamcl worker`: hold a share of a fleet's models."""
+
+from typing import Annotated
+
+import typer
+from streamcl_adapters.extras import require
+
+from streamcl.commands.serve import ConfigFile, announce, start_logging
+
+Servers = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--nats",
+        metavar="URL",
+        help="A NATS server; repeat it for each of the cluster.",
+        show_default="nats://127.0.0.1:4222",
+    ),
+]
+FleetName = Annotated[
+    str | None,
+    typer.Option("--fleet", metavar="NAME", help="Of the fleet.", show_default="streamcl"),
+]
+
+
+def worker(
+    servers: Servers = None,
+    fleet: FleetName = None,
+    http: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HOST:PORT",
+            help="For metrics and the dashboard.",
+            show_default="127.0.0.1:9555",
+        ),
+    ] = None,
+    config: ConfigFile = None,
+    shards: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Of a new fleet; fixed for good.", show_default="16"),
+    ] = None,
+    replicas: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Of a new fleet's streams.", show_default="3"),
+    ] = None,
+) -> None:
+    """Hold a share of a fleet's models, on NATS JetStream. Clients come through a gateway."""
+    require("fleet")
+    from streamcl_adapters.jetstream.settings import FleetConfig, read_fleet_settings
+    from streamcl_adapters.jetstream.worker import work
+
+    start_logging()
+    nats = {"servers": servers, "fleet": fleet, "shards": shards, "replicas": replicas}
+    work(read_fleet_settings(FleetConfig, config, {"http": http}, nats), announce)
