@@ -5,6 +5,7 @@ spread to clip by, and they follow a real jump of many standard deviations far t
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamcl.learner.kernel.arrays import Core, Doubles, Integers, Scaler
 from streamcl.learner.kernel.scaling import (
@@ -17,6 +18,7 @@ from streamcl.learner.kernel.scaling import (
 )
 
 VALUES_MIN = 4  # Distinct values. A stuck sensor says nothing about a feature's scale.
+YOUNG = SETTLED + VALUES_MIN  # Changes. Every column gets a check with enough values while young.
 WHISKER = 20  # Median absolute deviations, beyond which a value is pulled in.
 INFLATED = 10  # How far a young spread may exceed the latest samples' before it is replaced.
 
@@ -26,6 +28,7 @@ def mend(core: Core, reference: Core, targets: bool, slot: int) -> None:
     scaler, window = (core.targets, core.latest.y) if targets else (core.inputs, core.latest.x)
     doubtful = np.zeros(window.shape[1], np.uint8)
     mark_doubtful(reference, targets, slot, doubtful)
+    doubtful |= _woken(scaler, slot, window, int(core.learned[0]))
     columns = np.flatnonzero(doubtful if targets else doubtful & (core.layout.first_row >= 0))
     if not len(columns):
         return
@@ -36,9 +39,22 @@ def mend(core: Core, reference: Core, targets: bool, slot: int) -> None:
     varied = (~np.isnan(levels)).sum(axis=1) >= VALUES_MIN
     middle = _medians(levels)
     reach = WHISKER * _medians(abs(levels - middle))
+    # A wild value that opens the window is over, as is the sentinel of a sensor that was starting.
+    opening = np.logical_and.accumulate(values == values[:, :1], axis=1)
+    values[opening & (abs(values - middle) > reach)] = np.nan
     _mend_columns(
         scaler, (slot, columns[varied]), values.clip(middle - reach, middle + reach)[varied]
     )
+
+
+def _woken(scaler: Scaler, slot: int, window: Doubles, learned: int) -> NDArray[np.bool_]:
+    """The young columns that were stuck, and now change with every sample."""
+    changes = scaler.changes[slot]
+    woken: NDArray[np.bool_] = (changes <= YOUNG) & (scaler.samples[slot] > changes + 1)
+    if woken.any():
+        newest = window.take(range(learned - VALUES_MIN, learned), 0, mode="wrap")
+        woken &= (newest[1:] != newest[:-1]).all(axis=0) & ~np.isnan(newest).any(axis=0)
+    return woken
 
 
 def _medians(values: Doubles) -> Doubles:
@@ -50,7 +66,7 @@ def _medians(values: Doubles) -> Doubles:
 def _mend_columns(scaler: Scaler, at: tuple[int, Integers], values: Doubles) -> None:
     count, mean = (~np.isnan(values)).sum(axis=1), np.nanmean(values, axis=1)
     variance, spread = np.nanvar(values, axis=1), np.sqrt(scaler.variance[at])
-    allowed = np.where(scaler.changes[at] <= SETTLED, INFLATED, DWARFED)
+    allowed = np.where(scaler.changes[at] <= YOUNG, INFLATED, DWARFED)
     inflated = spread > allowed * np.sqrt(variance)
     moved = _medians(abs(values - scaler.mean[at][:, None]))[:, 0] > CLIP * spread
     # An inflated column starts again from these samples. One whose level has moved for good counts

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields
 from itertools import groupby
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from streamcl.learner.kernel.arrays import Doubles
@@ -89,9 +90,9 @@ class Probes:
         periods = [Period(**{k: _copied(v) for k, v in p.items()}) for p in state["periods"]]
         for period in periods:
             check_rows(learner, period.xs, period.ys)
-            if period.task not in range(tasks):
-                raise ValueError("a probe belongs to an unknown task")
-        return cls(periods, state["start"], {task: dict(row) for task, row in state["matrix"]})
+            _check_period(period, tasks, learner.labels.width)
+        rows = msgspec.convert(state["matrix"], list[tuple[int, list[tuple[int, float | None]]]])
+        return cls(periods, int(state["start"]), {task: dict(row) for task, row in rows})
 
     def _merge_stretches(self, seed: int) -> None:
         periods, now = self.periods, self.periods[-1].end
@@ -102,6 +103,16 @@ class Probes:
                 key=lambda i: (periods[i + 1].end - periods[i].start) / (now - periods[i].start),
             )
             periods[at : at + 2] = [_merged(periods[at : at + 2], PERIOD_PROBES_MAX, seed)]
+
+
+def _check_period(period: Period, tasks: int, width: int) -> None:
+    if period.task not in range(tasks):
+        raise ValueError("a probe belongs to an unknown task")
+    for part in (period.ys, period.ys if period.reference is None else period.reference):
+        if part.ndim != 2 or len(part) != len(period.xs) or part.shape[1] > width:
+            raise ValueError("a period's probes have the wrong shape")
+    if not (len(period.xs) and 0 <= period.start < period.end):
+        raise ValueError("a period is empty")
 
 
 def _copied(value: Any) -> Any:

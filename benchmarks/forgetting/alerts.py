@@ -1,0 +1,91 @@
+"""In how many seeded runs the forgetting alert, a drift event and a novelty event ever come.
+
+python -m benchmarks.forgetting.alerts DATA      # DATA/streams/insects.npz
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+
+from streamcl import Classifier, Regressor
+from tests.support.streams import joined, new_classes, regions, states, surface
+
+ALERT = 0.1
+LOOK_SAMPLES = 500  # Between reports.
+SAMPLES = 20_000
+SGD = {"rule": "sgd", "memory": 0}
+
+
+def scenarios(data):
+    """Name -> (the stream for a seed, the learner's options)."""
+    insects = dict(np.load(data / "streams" / "insects.npz"))
+
+    def shuffled(seed):
+        order = np.random.default_rng(seed).permutation(len(insects["y"]))[:SAMPLES]
+        return insects["x"][order], insects["y"][order]
+
+    def split(seed):
+        xs, ys = shuffled(seed)
+        return joined(*((xs[rows][:3000], ys[rows][:3000]) for rows in (ys < 3, ys >= 3)))
+
+    def relabelled(seed):
+        xs, ys = states(4000, seed)
+        return xs, (ys + (np.arange(4000) >= 3000)) % 4
+
+    def moved(seed):
+        xs, ys = states(4000, seed)
+        xs[3000:, :2] += 8
+        return xs, ys
+
+    return {
+        "stationary: insects, shuffled": (shuffled, {}),
+        "stationary: clusters, shuffled": (lambda s: states(SAMPLES, s), {}),
+        "stationary: clusters, shuffled, sgd": (lambda s: states(SAMPLES, s), SGD),
+        "stationary: wandering inputs": (lambda s: regions(SAMPLES, s, rho=0.99), {}),
+        "stationary: wandering inputs, regression": (lambda s: surface(SAMPLES, s, rho=0.99), {}),
+        "stationary: lasting states": (lambda s: states(SAMPLES, s, 0.99, 200), {}),
+        "stationary: lasting states, overlapping": (
+            lambda s: states(3 * SAMPLES, s, 0.99, 200, gap=1),
+            {},
+        ),
+        "new classes: insects, sgd": (split, SGD),
+        "new classes: clusters, sgd": (lambda s: new_classes(2000, 2000, s), SGD),
+        "new classes: after 1000 samples, sgd": (lambda s: new_classes(1000, 1000, s), SGD),
+        "new classes: lasting states, sgd": (
+            lambda s: new_classes(4000, 4000, s, rho=0.95, dwell=50),
+            SGD,
+        ),
+        "new classes: insects": (split, {}),
+        "labels change: clusters": (relabelled, {}),
+        "two inputs jump: clusters": (moved, {}),
+    }
+
+
+def run(xs, ys, options, seed):
+    """The highest forgetting that a report showed, and whether each kind of event came."""
+    model, highest = (Regressor if ys.dtype.kind == "f" else Classifier)(seed=seed, **options), 0
+    for at in range(0, len(ys), LOOK_SAMPLES):
+        model.learn_many(xs[at : at + LOOK_SAMPLES], ys[at : at + LOOK_SAMPLES])
+        report = model.report()
+        highest = max(highest, report.forgetting or 0)
+    return highest, report.drift_events > 0, report.novelty_events > 0
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--runs", type=int, default=20)
+    parser.add_argument("--only", default="", help="the streams whose name holds this")
+    arguments = parser.parse_args()
+    print("stream", "alert", "lowest peak", "highest peak", "drift", "novelty", sep="\t")
+    for name, (stream, options) in scenarios(arguments.data).items():
+        if arguments.only in name:
+            seeds = range(100, 100 + arguments.runs)  # The thresholds were set on lower ones.
+            peaks, drift, novelty = np.array([run(*stream(s), options, s) for s in seeds]).T
+            cells = (peaks > ALERT).sum(), f"{peaks.min():.2f}", f"{peaks.max():.2f}"
+            print(name, *cells, int(drift.sum()), int(novelty.sum()), sep="\t", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,62 @@
+"""What measuring costs: learning with probes and detectors, beside learning with neither.
+
+python -m benchmarks.forgetting.cost DATA      # DATA/streams/{elec,rialto}.npz
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+import numpy as np
+
+from streamcl import Classifier
+
+STREAMS = ("elec", "rialto")
+TURN_SAMPLES = 1000  # The models take turns, so that both meet the same machine.
+PASSES = 3
+
+
+def unmeasured():
+    model = Classifier(probe_share=0)
+    model._model._shifts.watch = lambda core, samples: []  # There is no option for this.
+    return model
+
+
+def one_by_one(model, xs, ys):
+    for x, y in zip(xs, ys, strict=True):
+        model.learn_one(x, y)
+
+
+def compare(xs, ys, learn):
+    """Microseconds a sample with and without measuring, and milliseconds for a report."""
+    models, seconds = (Classifier(), unmeasured()), np.zeros(2)
+    for at in [*range(0, len(ys), TURN_SAMPLES)] * PASSES:
+        for number, model in enumerate(models):
+            start = time.process_time()
+            learn(model, xs[at : at + TURN_SAMPLES], ys[at : at + TURN_SAMPLES])
+            seconds[number] += time.process_time() - start
+    start = time.process_time()
+    models[0].report()
+    return *(1e6 * seconds / (PASSES * len(ys))), 1e3 * (time.process_time() - start)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", type=Path)
+    data = parser.parse_args().data
+    print("stream", "call", "measured us", "bare us", "throughput lost", "report ms", sep="\t")
+    for name in STREAMS:
+        stream = dict(np.load(data / "streams" / f"{name}.npz"))
+        names = stream["feature_names"].tolist()
+        dicts = [dict(zip(names, x, strict=True)) for x in stream["x"].tolist()]
+        for call, *arguments in (
+            ("learn_one", dicts, stream["y"].tolist(), one_by_one),
+            ("learn_many", stream["x"], stream["y"], Classifier.learn_many),
+        ):
+            measured, bare, report = compare(*arguments)
+            cells = f"{measured:.1f}", f"{bare:.1f}", f"{1 - bare / measured:.1%}", f"{report:.1f}"
+            print(name, call, *cells, sep="\t", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,44 @@
+"""The short-term correction against its equation, and what it is for."""
+
+import numpy as np
+import pytest
+
+from streamcl.learner.kernel import arrays, correction
+from tests.support.estimators import fitted
+from tests.support.streams import regions, states, surface
+
+AGES = (2, 20, 200)
+REACHES = correction.WIDEST_REACH / 5 ** np.arange(3)
+
+
+@pytest.mark.parametrize("stream", [regions, surface])
+@pytest.mark.parametrize("length", [100, arrays.RECENT + 150])
+def test_the_hints_are_kernel_averages_of_the_latest_errors(stream, length):
+    xs, ys = stream(length + 1, rho=0.98)
+    model = fitted(xs[:-1], ys[:-1], probe_share=0)
+    model.predict_one(xs[-1])
+    core, ages = model._model._learner.core, np.arange(min(length, arrays.RECENT))
+    places = (length - 1 - ages) % arrays.RECENT
+    inputs, errors = core.correction.inputs[0].T[places], core.correction.errors[0].T[places]
+    distances = np.mean((inputs - core.path.scaled) ** 2, axis=1)
+    weights = np.array([np.exp(-ages / age - distances / b) for age in AGES for b in REACHES])
+    expected = weights @ errors / (weights.sum(axis=1, keepdims=True) + correction.DOUBT)
+    assert abs(expected).max() > 0.03
+    np.testing.assert_allclose(core.work.answer[arrays.FIRST_HINT : -1], expected, atol=0.005)
+
+
+def test_it_follows_a_change_that_the_network_is_slow_to():
+    xs, ys = states(2500)
+    ys[2000:] = (ys[2000:] + 1) % 4
+    corrected, plain = (fitted(xs, ys, correction=on).report() for on in (True, False))
+    assert corrected.recent_accuracy > plain.recent_accuracy + 0.15
+
+
+def test_it_is_silent_far_from_recent_inputs():
+    xs, ys = surface(1000, rho=0.9)
+    corrected, plain = (fitted(xs, ys, correction=on) for on in (True, False))
+    near, far = (
+        abs(corrected.predict_many(rows) - plain.predict_many(rows)).mean()
+        for rows in (xs[-20:], xs[-20:] + 50)
+    )
+    assert far < 0.01 * near

@@ -1,0 +1,98 @@
+"""The live figures against the truth, and the alert against chance."""
+
+import numpy as np
+import pytest
+
+from streamcl import Classifier
+from streamcl.measures.forgetting import likeness, standard_error, worst_drop
+from tests.support.estimators import SGD, accuracy, error, fitted
+from tests.support.streams import joined, new_classes, regions, states, surface, wander
+
+ALERT = 0.1
+
+
+@pytest.mark.parametrize("rho", [0, 0.6])
+def test_the_standard_error_matches_the_scatter_of_the_mean(rho):
+    runs = wander(np.random.default_rng(0), 200, rho, features=400).T
+    assert np.mean([*map(standard_error, runs)]) == pytest.approx(runs.mean(axis=1).std(), rel=0.1)
+
+
+def test_chance_alone_seldom_counts_as_any_forgetting():
+    drops = np.random.default_rng(0).choice([-1.0, 0, 1], (200, 20, 10), p=[0.15, 0.7, 0.15])
+    worst = np.array([worst_drop(list(periods), alike=0) for periods in drops])
+    assert (worst > 0).mean() < 0.05
+    assert (worst > ALERT).mean() <= 0.01
+
+
+def test_short_periods_show_together_what_none_shows_alone():
+    half = np.array([0.0, 1.0] * 5)
+    assert worst_drop([half, 0 * half] * 2, alike=0) < ALERT < worst_drop([half] * 4, alike=0) - 0.1
+
+
+def test_only_alike_neighbours_excuse_a_drop():
+    steady = [np.full(250, 0.2)]
+    assert worst_drop(steady, alike=0) == pytest.approx(0.2, abs=0.01)
+    assert worst_drop(steady, alike=0.8) == 0
+    assert worst_drop([], alike=0) is None
+
+
+@pytest.mark.parametrize(("stream", "regression"), [(regions, False), (surface, True)])
+def test_likeness_tells_a_shuffled_stream_from_a_wandering_one(stream, regression):
+    shuffled, wandering = (stream(256, rho=rho)[1][:, None] * 1.0 for rho in (0, 0.95))
+    assert likeness(shuffled, regression) < 0.15 < 0.3 < likeness(wandering, regression)
+
+
+@pytest.mark.parametrize("options", [{"correction": False}, SGD])
+def test_the_live_figures_match_test_sets(options):
+    """Probes are scored without the correction, which leans toward the latest classes."""
+    model, at_end = Classifier(probe_share=0.15, **options), []
+    conditions = [(0, 1), (2, 3), (4, 5)]
+    tests = [states(1000, seed=1, classes=classes) for classes in conditions]
+    for classes, test in zip(conditions, tests, strict=True):
+        model.learn_many(*states(2500, classes=classes))
+        at_end.append(accuracy(model, *test))
+    report, final = model.report(), np.array([accuracy(model, *test) for test in tests])
+    assert report.retained_accuracy == pytest.approx(final.mean(), abs=0.04)
+    assert report.backward_transfer == pytest.approx((final - at_end).mean(), abs=0.06)
+    assert report.forgetting <= (at_end - final).max() + 0.02
+
+
+def test_the_correction_plays_no_part_in_the_figures():
+    stream = states(2000, rho=0.99, dwell=100, gap=1)
+    corrected, plain = (fitted(*stream, correction=on).report() for on in (True, False))
+    assert corrected.periods == plain.periods
+    assert corrected.recent_accuracy > plain.recent_accuracy
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_alert_fires_when_sgd_meets_new_classes(seed):
+    assert fitted(*new_classes(1000, 1000, seed), seed=seed, **SGD).report().forgetting > 0.3
+
+
+@pytest.mark.parametrize(
+    "stream",
+    [
+        states(6000),
+        regions(6000, rho=0.99),
+        surface(6000, rho=0.99),
+        states(30_000, rho=0.99, dwell=200, gap=1),
+    ],
+    ids=["shuffled", "wandering", "regression", "lasting states that overlap"],
+)
+def test_the_alert_is_silent_on_a_stationary_stream(stream):
+    xs, ys = (np.array_split(part, 12) for part in stream)
+    model = fitted(xs[0], ys[0])
+    for part in zip(xs[1:], ys[1:], strict=True):
+        model.learn_many(*part)
+        assert model.report().forgetting < ALERT
+
+
+def test_a_regressor_shows_what_it_forgot():
+    (xs, ys), (later_xs, later_ys) = surface(3000), surface(3000, seed=1)
+    model = fitted(*joined((xs, ys), (later_xs + 1, -3 * later_ys)), probe_share=0.1, **SGD)
+    report = model.report()
+    real = error(model, *joined((xs, ys), (later_xs + 1, -3 * later_ys)))
+    assert report.retained_error == pytest.approx(real, rel=0.2)
+    assert report.backward_transfer < -0.1
+    assert report.forgetting > 0.2
+    assert report.retained_accuracy is None
