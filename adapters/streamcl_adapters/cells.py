@@ -176,8 +176,9 @@ class Column:
             <= _STRAY_SHARE / 2 * total
         ):
             return "boolean"
-        if self.unit and len(cells) <= min(CODES_MAX, total / 2):  # A few, as 50%, are codes.
-            dressed = set()
+        is_few = len(cells) <= min(CODES_MAX, total / 2)
+        if self.unit and is_few and not any("." in cell or "," in cell for cell in dressed):
+            dressed = set()  # Such as 50% and 75%, which are codes.
         words = [cell for cell in cells if cell not in plain and cell not in dressed]
         if self._count(words) <= _STRAY_SHARE * total:
             return "number"

@@ -12,6 +12,7 @@ from streamcl_adapters.times import epoch_ticks, looks_like_time
 
 CATEGORIES_MAX = 1000  # A model takes no more for one feature.
 _EVIDENCE_ROWS = 20  # Fewer show no pattern.
+_BALANCED_MAX = 100
 _SENTINELS = (-200.0, -999.0, -9999.0, -99999.0, -999.9, -32768.0)
 
 _SURE_TIME = re.compile(
@@ -70,6 +71,8 @@ def kind_of(target: Column, holds_codes: bool) -> tuple[Kind, str]:
         return "classifier", f"holds no more than {CODES_MAX} different whole numbers"
     if _CLASS.fullmatch(_words(target.name)) and len(numbers) <= target.seen.total() / 5:
         return "classifier", "is named like a class, and its whole numbers repeat"
+    if _is_balanced(target, numbers):
+        return "classifier", "counts up from 0 or 1, with each number about as common as the next"
     return "regressor", f"holds over {CODES_MAX} different whole numbers"
 
 
@@ -79,6 +82,12 @@ def sentinel_of(column: Column) -> float | None:
     if numbers and numbers[0] in _SENTINELS and (len(numbers) == 1 or numbers[1] > numbers[0] / 2):
         return numbers[0]
     return None
+
+
+def _is_balanced(target: Column, numbers: set[float]) -> bool:
+    fewest, most = min(target.seen.values()), max(target.seen.values())
+    is_full = min(numbers) in (0, 1) and max(numbers) - min(numbers) == len(numbers) - 1
+    return is_full and len(numbers) <= _BALANCED_MAX and _EVIDENCE_ROWS <= fewest >= most / 1.5
 
 
 def _numeric_role(name: str, column: Column, numbers: Sequence[float]) -> Role | None:

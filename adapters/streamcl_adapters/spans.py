@@ -49,7 +49,6 @@ class Spans:
             )
             first = [cell.strip() for end in self._ends for cell in survey.cells(end.index)]
             self._clock = Clock(self._ends[0].name, first, choices.day_first, like=clock)
-            self._check_comparable(clock)
             self._by_key = defaultdict[Key, list[Span]](list)
             for count, item in enumerate(
                 item for part in (survey.first, rows.items) for item in part
@@ -58,6 +57,7 @@ class Spans:
                     raise BadInput(f"{rows.name} has over {SPANS_MAX:,} spans; split it")
                 if item is not None:
                     self._add(item)
+        self._check_comparable(clock)
         for spans in self._by_key.values():
             self._order(spans)
         self.count = sum(map(len, self._by_key.values()))

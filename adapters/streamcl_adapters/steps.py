@@ -16,7 +16,13 @@ class Run(NamedTuple):
     source: str | None
     samples: list[Sample]
     reading: int
-    """How many readings the model was given before the first sample's. It serves as its time."""
+    """How many readings the model was given before the first sample's."""
+
+    @property
+    def times(self) -> list[float]:
+        """The readings' numbers. One with no label gets a half more, out of any label's reach."""
+        numbered = enumerate(self.samples, start=self.reading)
+        return [number + 0.5 * (sample.y is None) for number, sample in numbered]
 
     def after(self, count: int) -> "Run":
         return Run(self.op, self.source, self.samples[count:], self.reading + count)

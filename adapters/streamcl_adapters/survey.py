@@ -206,11 +206,13 @@ class Survey:
             )
 
     def _matching(self, wanted: str, names: Sequence[str]) -> list[str]:
+        if wanted in ("last", "-1") and wanted not in map(str.lower, names):
+            return list(names[-1:])
         if found := matching(wanted, names):
             return found
         if self.rows.target == LIBSVM_TARGET and self.rows.absent == "0":  # It has no real name.
             return [LIBSVM_TARGET] if wanted in self._choices.targets else []
-        return list(names[-1:]) if wanted in ("last", "-1") else []
+        return []
 
     def _settle_marks(self) -> None:
         """A column that does not prove its own decimal mark follows the others."""
@@ -230,10 +232,12 @@ class Survey:
     def _await_column(self, wanted: str) -> None:
         """Columns come in the same order each time, so those of a second reading can be adopted."""
         width = len(self.columns)
-        for names, _ in self._later():
+        for names, cells in self._later():
             if len(names) > width and matching(wanted, names[width:]):
-                new = list(enumerate(distinct(names)))[len(self.columns) :]
-                self.columns += [Column(name, at, [], self._missing) for at, name in new]
+                for at, name in list(enumerate(distinct(names)))[len(self.columns) :]:
+                    self.columns.append(Column(name, at, cells[at : at + 1], self._missing))
+                    if role := role_of(self.columns[at], cells[at : at + 1]):
+                        self.roles[name] = role
                 return
             width = max(width, len(names))
 

@@ -1,9 +1,18 @@
 """Runs a command as a user would, and writes tables for it to read."""
 
+import io
+import json
 import subprocess
+import sys
+from contextlib import redirect_stderr, redirect_stdout
+from unittest.mock import patch
 
 import numpy as np
+import pytest
 
+from streamcl.commands.main import main
+from streamcl.service.recovery import read_model
+from streamcl.storage.archive import pack_state
 from tests.support.service import PATIENCE_S, STREAMCL
 
 
@@ -14,6 +23,25 @@ def run(*arguments, stdin="", status=0):
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == status, done.stderr
     return done
+
+
+def call(*arguments, status=0):
+    """Like `run`, but in this process, which saves the seconds that the learner takes to load."""
+    out, err = io.StringIO(), io.StringIO()
+    argv = patch.object(sys, "argv", ["streamcl", *map(str, arguments)])
+    with argv, redirect_stdout(out), redirect_stderr(err), pytest.raises(SystemExit) as ended:
+        main()
+    assert ended.value.code == status, err.getvalue()
+    return subprocess.CompletedProcess(arguments, status, out.getvalue(), err.getvalue())
+
+
+def evaluated(*arguments):
+    return json.loads(call("evaluate", *arguments, "--json").stdout)
+
+
+def written(path, text):
+    path.write_bytes(text if isinstance(text, bytes) else text.encode())
+    return path
 
 
 def readings(count, seed=0):
@@ -30,3 +58,24 @@ def table_text(count):
         for x, y in zip(xs, ys, strict=True)
     )
     return "a,b,fault,knee,hip\n" + "".join(rows)
+
+
+def vibration(count, run=200, seed=0):
+    """A raw signal whose pitch, and so its label, changes every `run` readings."""
+    noise = np.random.default_rng(seed).normal(scale=0.1, size=count)
+    ys = [("slow", "fast")[at // run % 2] for at in range(count)]
+    waves = np.sin(np.arange(count) * np.where(np.array(ys) == "slow", 0.4, 1.9)) + noise
+    return [{"acc": wave} for wave in waves.round(4).tolist()], ys
+
+
+def csv_text(xs, ys, **more):
+    """`more` holds further columns."""
+    columns = more | {name: [x[name] for x in xs] for name in xs[0]} | {"y": ys}
+    rows = [columns, *zip(*columns.values(), strict=True)]
+    return "".join(",".join("" if c is None else str(c) for c in row) + "\n" for row in rows)
+
+
+def assert_same_model(path, other):
+    """Two saved models hold the same bits, snapshots aside."""
+    first, second = (read_model(each).state() for each in (path, other))
+    assert pack_state("model", 1, first) == pack_state("model", 1, second)

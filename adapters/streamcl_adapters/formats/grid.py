@@ -45,7 +45,7 @@ class Grid:
         else:
             self._header = header.cells
             self._with_header(header, rows)
-        firsts = Counter(row.cells[0] for row in plain)
+        firsts = Counter(next(filter(None, row.cells)) for row in plain)
         self._usual_firsts = {cell for cell, count in firsts.items() if count > 1}
 
     def samples(self, items: Iterable[Item]) -> Iterator[Item]:
@@ -56,15 +56,15 @@ class Grid:
                 yield item
                 continue
             line, cells = item
-            first = cells[0].strip() if cells else ""
-            if not first[:1].isdigit() or len(cells) != width:
+            if len(cells) != width or not cells[0].lstrip(" -")[:1].isdigit():
                 stripped = [cell.strip() for cell in cells]
                 if not any(stripped) or stripped == header or _is_remark(stripped, width):
                     continue
+                first = next(filter(None, stripped))
                 if _SUMMARY.fullmatch(first) and first not in self._usual_firsts:
                     item = BadRow(line, f"it begins with {first!r}, like a summary of other rows")
                 elif len(cells) < self._needed or any(stripped[width:]):
-                    item = BadRow(line, f"it has {len(cells)} cells, but the table has {width}")
+                    item = BadRow(line, f"the table has {width} columns, but it has {len(cells)}")
                 else:
                     item = Row(line, (cells + [""] * width)[:width])
             yield item
@@ -85,7 +85,7 @@ class Grid:
     def _find_header(self, rows: Sequence[Row], hints: Hints) -> Row | None:
         wanted = {folded(name) for name in hints.wanted if not is_number(name)} - {"last"}
         first = next((at for at, row in enumerate(rows) if self._is_sample(row.cells)), len(rows))
-        best, best_rank = None, (False, False, False, 0.0)
+        best, best_rank = None, (False, False, False, 0.0, False)
         for at, (line, cells) in enumerate(rows[: first + 1]):
             is_comment = _is_comment(cells)
             names = _uncommented(cells) if is_comment else cells
@@ -99,7 +99,8 @@ class Grid:
                 continue
             # Of rows that name about as many columns, the first: units come after names.
             named = _filled(names) if is_named else min(_filled(names), self._filled - 1)
-            rank = (is_named, not is_comment, len(names) == self._width, named)
+            is_wordy = not any(map(is_number, names))
+            rank = (is_named, not is_comment, len(names) == self._width, named, is_wordy)
             if best is None or rank > best_rank:
                 best, best_rank = Row(line, names), rank
         return best

@@ -67,7 +67,7 @@ def open_rows(path: str, hints: Hints) -> Iterator[Rows]:
         else:
             try:
                 rows = _unpacked(file, name, hints, stack)
-            except (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+            except (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
                 raise BadInput(f"{name} is damaged or cut short: {error}") from None
             if is_regular and rows.unit == "line":
                 rows.share_read = lambda: raw.tell() / max(os.fstat(raw.fileno()).st_size, 1)

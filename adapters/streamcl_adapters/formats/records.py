@@ -8,7 +8,7 @@ from streamcl.errors import BadInput
 from streamcl_adapters.formats.lines import COMMENT, LINE_CHARACTERS_MAX, Lines
 from streamcl_adapters.formats.rows import BadRow, Columns, Item, Rows, flattened, text_of
 
-STARTS = re.compile(r'\s*(\{\s*("|\}|$)|\[\s*(\{|$)|\[[-\d"].*,.*\],?\s*$)')
+STARTS = re.compile(r"""\s*(\{\s*(["'}]|$)|\[\s*(\{|$)|\[[-\d"][^\]]*,[^\]]*\],?\s*$)""")
 
 # Numbers stay as they were written, to be read as any other cell is.
 _decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).raw_decode

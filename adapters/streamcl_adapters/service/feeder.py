@@ -18,15 +18,12 @@ Settled = Callable[[Run, BadInput | None], None]
 
 
 class Feeder:
-    """`readings` is how many the model has had so far."""
-
     def __init__(
         self,
         pipeline: Pipeline,
         model: str,
         kind: Kind,
         numbering: Numbering,
-        readings: int,
         settled: Settled,
     ) -> None:
         self.to_pass = numbering.steps
@@ -36,7 +33,6 @@ class Feeder:
         self._pipeline = pipeline
         self._scope = {"model": model, "kind": kind}
         self._numbering = numbering
-        self._first_reading = readings
         self._settled = settled
         self._held = Run("learn", None, [], 0)
         self._unsettled: Run | None = None
@@ -50,7 +46,6 @@ class Feeder:
             done = run.samples[: self.to_pass]
             self.to_pass -= len(done)
             self.passed += len(done) * (run.op in ("learn", "label"))
-            self._first_reading -= len(done) * (run.op in ("learn", "observe"))
             run = run.after(len(done))
         if run[:2] != self._held[:2] or not self._held.samples:
             self._send_singly(self._take_held(self.held))
@@ -110,7 +105,7 @@ class Feeder:
         return True
 
     def _request(self, run: Run) -> Request:
-        samples, time = run.samples, self._first_reading + run.reading
+        samples, time = run.samples, run.reading
         first = samples[0]
         if run.op == "boundary":
             return {"op": "boundary", "task": first.task}
@@ -118,12 +113,12 @@ class Feeder:
         if run.op == "label":
             return request | {"from": time, "to": time, "y": first.y}
         if len(samples) == 1:
-            more = {"y": first.y} if run.op == "learn" else {"time": time, "durable": True}
+            more = {"y": first.y} if run.op == "learn" else {"time": run.times[0], "durable": True}
             return request | {"x": first.x} | more
         request["xs"] = [sample.x for sample in samples]
         if run.op == "learn":
             return request | {"ys": [sample.y for sample in samples]}
-        return request | {"times": list(range(time, time + len(samples))), "durable": True}
+        return request | {"times": run.times, "durable": True}
 
     def _settle(self, run: Run, is_batch: bool, reply: Reply) -> None:
         error = None if reply["ok"] else refusal_in(reply)

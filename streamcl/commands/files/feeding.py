@@ -120,7 +120,7 @@ class Feeding:
         if numbering.steps:
             say(f"{brief(model)} has had this file before: going on from where that stopped.")
         settled = partial(self._settled, model, walk, table.rows.unit)
-        feeder = Feeder(self._pipeline, model, kind, numbering, status["readings"], settled)
+        feeder = Feeder(self._pipeline, model, kind, numbering, settled)
         return Planner(bool(options.get("window")), delay), feeder
 
     def _settled(

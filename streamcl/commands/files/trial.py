@@ -45,7 +45,7 @@ class Trial:
         self.moments: list[Moment] = []
         self._planner = Planner(options.window is not None, delay)
         self._settle = settle
-        self._withheld: dict[int, _Withheld] = {}
+        self._withheld: dict[float, _Withheld] = {}
         self._moment_samples = 50
         self._rivals = None
         if compare:
@@ -120,9 +120,9 @@ class Trial:
                 self._mark(withheld, sample.y)
 
     def _observe(self, run: Run) -> None:
-        times = range(run.reading, run.reading + len(run.samples))
+        times = run.times
         if len(run.samples) == 1:
-            said = [self.model.observe(run.samples[0].x, run.reading, None, run.source)]
+            said = [self.model.observe(run.samples[0].x, times[0], None, run.source)]
         else:
             xs = [sample.x for sample in run.samples]
             said = self.model.observe_many(xs, times, None, run.source)

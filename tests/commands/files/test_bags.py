@@ -1,0 +1,102 @@
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+from mcap.writer import CompressionType, Writer
+
+from tests.support.bags import KINDS, drive, write_bag
+from tests.support.commands import assert_same_model, call, csv_text, evaluated, readings, written
+
+XS, SIDES = readings(300)
+YS = [("tile", "carpet")[side] for side in SIDES]
+FIELDS = ["--feature", "/imu/linear_acceleration/x", "--feature", "/imu.linear_acceleration.y"]
+FIELDS += ["--feature", "joint_states.effort.left", "--target", "/floor"]
+
+
+@pytest.fixture(scope="module")
+def bags(tmp_path_factory):
+    return {kind: write_bag(tmp_path_factory.mktemp(kind), kind, drive(XS, YS)) for kind in KINDS}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_bag_gives_the_same_model_as_its_samples_in_csv(bags, kind, tmp_path, remote, client):
+    # The joints speak 5 ms after every tenth reading, which must not yet know of it.
+    xs = [
+        {
+            "/imu.linear_acceleration.x": x["a"],
+            "/imu.linear_acceleration.y": x["b"],
+            "/joint_states.effort.left": (at - 1) // 10 * 10 % 70 if at else None,
+        }
+        for at, x in enumerate(XS)
+    ]
+    evaluated(
+        written(tmp_path / "t", csv_text(xs, YS)), "--target", "y", "--save", tmp_path / "t.npz"
+    )
+    assert evaluated(bags[kind], *FIELDS, "--save", tmp_path / "bag.npz")["samples"] == 300
+    assert_same_model(tmp_path / "t.npz", tmp_path / "bag.npz")
+    call("feed", bags[kind], *FIELDS, *remote)
+    client.export_model(tmp_path / "fed.npz")
+    assert_same_model(tmp_path / "t.npz", tmp_path / "fed.npz")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_topics_lists_what_can_be_named(bags, kind):
+    topics = json.loads(call("topics", bags[kind], "--json").stdout)["topics"]
+    assert topics["/joint_states"] == {
+        "type": "sensor_msgs/msg/JointState",
+        "messages": 30,
+        "fields": ["/joint_states.effort.right", "/joint_states.effort.left"],
+    }
+    assert "/imu: sensor_msgs/msg/Imu, 300 messages, 100." in call("topics", bags[kind]).stdout
+
+
+def test_with_no_fields_named_every_reading_is_a_feature(bags):
+    result = evaluated(bags["mcap"], "--target", "/floor")
+    assert (result["samples"], len(result["features"])) == (300, 12)
+
+
+def test_the_clock_and_the_age_are_the_users_to_choose(bags):
+    assert evaluated(bags["ros1"], *FIELDS, "--every", "/joint_states")["samples"] == 30
+    changes = 1 + sum(a != b for a, b in zip(YS, YS[1:], strict=False))
+    assert evaluated(bags["ros1"], *FIELDS, "--max-age", "0.009")["samples"] == changes
+
+
+def test_spans_label_a_bag_by_its_own_times(bags, tmp_path):
+    spans = written(tmp_path / "spans", "start,end,y\n2023-11-14 22:13:21,2023-11-14 22:13:22,a\n")
+    assert evaluated(bags["sqlite3"], "--labels", spans, "--feature", "/imu")["samples"] == 101
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [("/flor", "did you mean '/floor'"), ("/floor.date", "did you mean '/floor.data'")],
+)
+def test_a_misspelt_topic_or_field_gets_the_nearest(bags, name, advice):
+    assert advice in call("evaluate", bags["ros1"], "--target", name, status=1).stderr
+
+
+def test_a_killed_recorder_leaves_a_bag_that_can_be_read(bags, tmp_path):
+    (mcap,), (database,) = bags["mcap"].glob("*.mcap"), bags["sqlite3"].glob("*.db3")
+    cut = written(tmp_path / "cut.mcap", mcap.read_bytes()[:-200])
+    assert evaluated(cut, *FIELDS)["samples"] == 300
+    (tmp_path / "old").mkdir()
+    with closing(sqlite3.connect(written(tmp_path / "old/0.db3", database.read_bytes()))) as old:
+        old.executescript("DROP TABLE message_definitions; UPDATE schema SET schema_version = 3")
+    assert evaluated(tmp_path / "old", *FIELDS)["samples"] == 300
+
+
+@pytest.mark.parametrize("share", [1, 0.5])
+def test_mcap_that_holds_json(tmp_path, share):
+    with (path := tmp_path / "json.mcap").open("wb") as file:
+        writer = Writer(file, chunk_size=500, compression=CompressionType.ZSTD)
+        writer.start()
+        channel = writer.register_channel(
+            "pump", "json", writer.register_schema("P", "jsonschema", b"{}")
+        )
+        for at, (x, y) in enumerate(zip(XS, YS, strict=True)):
+            writer.add_message(channel, at, json.dumps(x | {"y": y}).encode(), at)
+        writer.finish()
+    written(path, path.read_bytes()[: int(share * path.stat().st_size)])
+    result = evaluated(path, "--target", "pump.y")
+    assert result["features"] == ["pump.a", "pump.b"]
+    assert result["samples"] == 300 if share == 1 else 100 < result["samples"] < 300

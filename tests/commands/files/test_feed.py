@@ -1,0 +1,210 @@
+import signal
+import subprocess
+import time
+from contextlib import contextmanager
+
+import pytest
+from streamcl_adapters.service.pipeline import Pipeline
+
+from streamcl import Classifier
+from tests.support.commands import (
+    assert_same_model,
+    call,
+    csv_text,
+    evaluated,
+    readings,
+    run,
+    vibration,
+    written,
+)
+from tests.support.service import STREAMCL, eventually
+
+LONG = "x" * 2000  # A class label that the reader passes on and the model refuses.
+
+
+@pytest.fixture
+def feed(remote, tmp_path):
+    def feed(text, *arguments, status=0):
+        path = written(tmp_path / "fed.csv", text)
+        return call("feed", path, "--target", "y", *remote, *arguments, status=status)
+
+    return feed
+
+
+@pytest.fixture
+def assert_as_evaluated(client, tmp_path):
+    def check(*arguments):
+        evaluated(tmp_path / "fed.csv", "--target", "y", "--save", tmp_path / "e.npz", *arguments)
+        client.export_model(tmp_path / "fed.npz")
+        assert_same_model(tmp_path / "fed.npz", tmp_path / "e.npz")
+
+    return check
+
+
+@contextmanager
+def feeding(*arguments):
+    command = [*STREAMCL, "feed", "--target", "y", *map(str, arguments)]
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "bufsize": 0}
+    with subprocess.Popen(command, **pipes) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize("window", [None, 32])
+def test_the_socket_the_file_and_the_library_give_one_model(
+    feed, assert_as_evaluated, tmp_path, window
+):
+    xs, ys = vibration(1700)
+    imus = ["left"] * 1100 + ["left", "right"] * 300
+    options = ["--source-column", "imu", *(["--window", window, "--hop", 8] if window else [])]
+    done = feed(csv_text(xs, ys, imu=imus), *options)
+    assert done.stdout.startswith("Taught 1,700 readings" if window else "Taught 1,700 samples")
+    assert_as_evaluated(*options)
+    model = Classifier(window=window, hop=window and 8)
+    for x, y, imu in zip(xs, ys, imus, strict=True):
+        model.learn_one(x, y, source=imu)
+    model.save(tmp_path / "library.npz")
+    assert_same_model(tmp_path / "fed.npz", tmp_path / "library.npz")
+
+
+@pytest.mark.parametrize(
+    "options", [["--delay", 30], ["--delay", 30, "--window", 16], ["--window", 16]]
+)
+@pytest.mark.parametrize("requests", [9, 400])
+def test_wherever_it_is_cut_off_it_resumes_to_the_same_model(
+    feed, assert_as_evaluated, monkeypatch, options, requests
+):
+    xs, ys = vibration(1500)
+    ys[600:1150] = [None] * 550
+    ys[20] = ys[1300] = LONG
+    text = csv_text(xs, ys, room=["hall"] * 1200 + ["yard"] * 300)
+    options, send, left = [*options, "--task-column", "room"], Pipeline.send, iter(range(requests))
+
+    def send_some(pipeline, *arguments, **more):
+        if next(left, None) is None:
+            raise KeyboardInterrupt
+        send(pipeline, *arguments, **more)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Pipeline, "send", send_some)
+        feed(text, *options, status=130)
+    feed(text, *options)
+    assert_as_evaluated(*options)
+
+
+def test_it_resumes_after_it_or_the_service_is_killed(service, tmp_path):
+    path = written(tmp_path / "long.csv", csv_text(*readings(60_000)))
+
+    def samples():
+        return service.ask({"op": "status"})["samples"]
+
+    with feeding(path, "--connect", service.endpoint):
+        eventually(samples)
+    assert (before := samples()) < 60_000
+    with feeding(path, "--connect", service.endpoint, "--timeout", 100) as process:
+        eventually(lambda: samples() > before + 1000)
+        service.kill()
+        service.start()
+        assert process.wait() == 0
+    assert samples() == 60_000
+
+
+def test_a_file_is_taught_once_however_it_grows(feed, client):
+    xs, ys = readings(1500)
+    for count in (3, 70, 700, 700, 1500):
+        done = feed(csv_text(xs[:count], ys[:count]))
+        assert client.status().samples == count
+    assert "It had 700 of the rows before" in done.stderr
+    for arguments, samples in ((["--again"], 3000), ([], 3000)):
+        feed(csv_text(xs, ys), *arguments)
+        assert client.status().samples == samples
+    feed(csv_text(xs[:1] + xs[:98], ys[:99]))
+    assert client.status().samples == 3099
+    client.drop()
+    feed(csv_text(xs, ys))
+    assert client.status().samples == 1500
+
+
+def test_an_existing_model_decides_the_kind_and_the_window(feed, client):
+    feed("x,y\n1,0.5\n")
+    assert "as a regressor" in feed("x,y\n1,0\n2,1\n").stderr
+    assert "is a regressor" in feed("x,y\n1,0\n", "--kind", "classifier", status=1).stderr
+    assert "has no window" in feed("x,y\n1,0\n", "--window", "4", status=1).stderr
+    client.freeze()
+    assert "is frozen" in feed("x,y\n1,0\n", status=1).stderr
+    assert client.status().samples == 3
+
+
+def test_a_column_may_name_the_model(feed, shared_service):
+    feed(csv_text(*readings(1800), robot=["r1", "r2", "r2"] * 600), "--model-column", "robot")
+    samples = [shared_service.ask({"op": "status", "model": m})["samples"] for m in ("r1", "r2")]
+    assert samples == [600, 1200]
+
+
+def test_spans_label_what_is_fed(feed, assert_as_evaluated, tmp_path):
+    xs, ys = vibration(600)
+    spans = written(tmp_path / "spans", "start,end,y\n0,199,slow\n200,399,fast\n")
+    feed(csv_text(xs, [None] * 600, time=range(600)), "--labels", spans, "--window", 16)
+    assert_as_evaluated("--labels", spans, "--window", 16)
+
+
+def test_a_row_that_the_service_refuses_is_named_and_the_rest_are_learned_once(feed, client):
+    done = feed("x,y\n" + "1,a\n" * 40 + f"2,{LONG}\n" + "3,b\n" * 1040)
+    assert "Skipped line 42: " in done.stderr
+    assert client.status().samples == 1080
+
+
+def test_it_stops_when_nothing_fits(feed):
+    done = feed("x,y\n1,a\n" + f"2,{LONG}\n" * 150, status=1)
+    assert "Stopped after 1 row, at line 2." in done.stderr
+    assert "100 rows in a row were refused" in done.stderr
+
+
+def test_strict_stops_at_the_bad_row_and_resumes_once_it_is_mended(feed, client):
+    text = csv_text(*readings(10_600))
+    assert "line 10602" in feed(f"{text}oops,1,1\n2,1,1\n", "--strict", status=1).stderr
+    assert client.status().samples == 10_600
+    feed(f"{text}0,1,1\n2,1,1\n", "--strict")
+    assert client.status().samples == 10_602
+
+
+def test_a_replay_waits_as_long_as_the_recording_did(feed, monkeypatch):
+    waits = []
+    monkeypatch.setattr(time, "sleep", waits.append)
+    feed("time,x,y\n10:00:00,1,a\n10:01:00,1,a\n10:03:00,1,a\n", "--speed", "0.01")
+    assert waits == pytest.approx([6000, 18_000], abs=100)  # Both are from the start.
+
+
+def test_a_live_pipe_is_taught_while_it_stays_open(remote, client):
+    with feeding("-", *remote) as process:
+        for samples, text in enumerate([b"x,y\n1,a\n", b"2,b\n"], start=1):
+            process.stdin.write(text)
+            eventually(lambda n=samples: client.status().samples == n)
+        process.stdin.close()
+        assert process.wait() == 0
+    run("feed", "-", "--target", "y", *remote, stdin="x,y\n1,a\n")
+    assert client.status().samples == 3
+
+
+def test_it_follows_a_log_that_grows_and_rotates(remote, client, tmp_path):
+    log = written(tmp_path / "log.csv", "x,y\n0.5,a\n")
+
+    def add(text, samples, mode="a"):
+        with log.open(mode) as file:
+            file.write(text)
+        eventually(lambda: client.status().samples == samples)
+
+    with feeding(log, "--follow", *remote) as process:
+        add("1.5,b\n2.5,whole", 2)
+        add("some\n", 3)
+        log.rename(tmp_path / "log.1")
+        add("x,y\n3.5,a\n", 4)
+        add("4.5,b\n5.5,a\n", 6, mode="w")
+        process.send_signal(signal.SIGINT)
+        assert b"Stopped after 6 rows" in process.stderr.read()
+    assert {each.label for each in client.status().classes} == {"a", "b", "wholesome"}
+    log = tmp_path / "log.1"
+    with feeding(log, "--follow", *remote):
+        add("6.5,b\n", 7)
