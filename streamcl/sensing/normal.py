@@ -8,14 +8,13 @@ import numpy as np
 from streamcl.learner import memory
 from streamcl.learner.kernel.arrays import Core, Doubles, Integers, Memory, Samples
 from streamcl.learner.storing import State
-from streamcl.sensing.percentiles import INPUTS_MIN, Percentiles, evenly
+from streamcl.sensing.percentiles import INPUTS_MIN, WAIT_SHARE, Percentiles, evenly
 from streamcl.sensing.windows import widened
 
 ROWS_MAX, ROWS_MIN = 1024, 64  # Of taught inputs, and of observed ones.
 VALUES_MAX = 2**18  # Wide inputs get fewer rows.
 RENEWAL_SHARE, RENEWAL_MAX = 1 / 8, 8192  # Inputs between renewals: a share of all so far.
-# An observed input counts as normal only after a wait, or a lasting fault would at once be so.
-WAIT_SHARE, WAIT_MAX = 1 / 4, 100_000
+WAIT_MAX = 100_000  # Inputs, before an observed one counts as normal.
 
 
 class Normal:

@@ -4,6 +4,7 @@ import math
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamcl.learner.kernel.arrays import Doubles, Integers
 from streamcl.learner.kernel.scaling import LARGEST
@@ -11,9 +12,12 @@ from streamcl.learner.kernel.scaling import LARGEST
 INPUTS_MIN = 16  # Before which there is no percentile.
 CALIBRATING_ROWS = 256
 NEIGHBOURS = 3
-# Readings close in time are nearly equal, so calibration compares only rows that are further apart
-# than one of this many stretches of the sample.
-TAUGHT_STRETCHES, OBSERVED_STRETCHES = 64, 24
+# A calibrating row must stand to the others as a new input does. Taught rows that are close in time
+# are nearly equal, so one is not compared with those within this share of the sample.
+CLOSE_SHARE = 1 / 64
+# An observed input counts as normal only after a wait of this share of the stream, or a lasting
+# fault would at once be so. A calibrating row looks as far back, so usual drift is not novel.
+WAIT_SHARE = 1 / 4
 TAIL = 0.01  # Of the values at each end, which do not count toward a column's spread.
 CLIP = 20.0  # Standard deviations.
 MISMATCH = 4.0  # The squared distance between two categories.
@@ -27,23 +31,12 @@ class Percentiles:
         taught = taught[np.array([bytes(row) not in both for row in taught], bool)]
         rows = np.concatenate([taught, observed]).clip(-LARGEST, LARGEST)
         self._size, self._categorical = len(rows), categorical
-        self._times = np.concatenate(
-            [
-                np.linspace(0, TAUGHT_STRETCHES, len(taught)),
-                np.linspace(-2 - OBSERVED_STRETCHES, -2, len(observed)),
-            ]
-        )
-        # A new input is compared with as few rows as a calibrating one, or it would seem nearer.
-        self._passed_over = np.r_[
-            0 : len(taught) : TAUGHT_STRETCHES // 2,
-            len(taught) : len(rows) : OBSERVED_STRETCHES // 2,
-        ]
-        self._rows = rows
+        self._rows, self._taught = rows, len(taught)
 
     def rank(self, x: Doubles) -> float | None:
         if self._size < INPUTS_MIN:
             return None
-        distance, usual = self._distances(x[None], None)[0], self._usual
+        distance, usual = self._distances(x[None], self._passed_over)[0], self._usual
         if distance > usual[-1]:  # Still rising, so that the far and the very far are told apart.
             return float(1 - usual[-1] / distance / (len(usual) + 1))
         below = int(np.searchsorted(usual, distance))
@@ -72,15 +65,30 @@ class Percentiles:
 
     @cached_property
     def _usual(self) -> Doubles:
-        chosen = evenly(np.arange(self._size), CALIBRATING_ROWS)
-        return np.sort(self._distances(self._rows[chosen], self._times[chosen]))
+        places = np.arange(self._size)
+        taught, observed = places[: self._taught], places[self._taught :]
+        chosen = evenly(np.concatenate([taught, observed[len(observed) // 2 :]]), CALIBRATING_ROWS)
+        at = chosen[:, None]
+        close = abs(places - at) <= CLOSE_SHARE * self._taught
+        too_new = places - self._taught >= (1 - WAIT_SHARE) * (at - self._taught)
+        return np.sort(
+            self._distances(self._rows[chosen], np.where(at < self._taught, close, too_new))
+        )
+
+    @cached_property
+    def _passed_over(self) -> NDArray[np.bool_]:
+        """A new input meets as few rows as a calibrating one does, or it would seem nearer."""
+        places = np.arange(self._size)
+        observed_share = (1 - WAIT_SHARE) * 3 / 4  # Calibrating rows are from the later half.
+        kept = np.where(places < self._taught, 1 - 2 * CLOSE_SHARE, observed_share)
+        return ((places * kept) % 1 >= kept)[None]
 
     def _standard(self, xs: Doubles) -> Doubles:
         mean, inverse = self._scale
         standard: Doubles = ((xs.clip(-LARGEST, LARGEST) - mean) * inverse).clip(-CLIP, CLIP)
         return standard
 
-    def _distances(self, xs: Doubles, times: Doubles | None) -> Doubles:
+    def _distances(self, xs: Doubles, passed_over: NDArray[np.bool_]) -> Doubles:
         """The root mean square over the present features, to the nearest few rows."""
         (points, squared), present = self._points, ~np.isnan(xs)
         at = np.where(present, self._standard(xs), 0)
@@ -88,10 +96,7 @@ class Percentiles:
         for column in self._categorical.tolist():
             differ = xs[:, [column]] != self._rows[:, column]
             squares += MISMATCH * (differ & present[:, [column]])
-        if times is None:
-            squares[:, self._passed_over] = math.inf
-        else:
-            squares[abs(times[:, None] - self._times) < 1] = math.inf
+        squares[passed_over] = math.inf
         nearest = np.partition(squares, NEIGHBOURS - 1, axis=1)[:, :NEIGHBOURS].mean(axis=1)
         distances: Doubles = np.sqrt(nearest.round(9).clip(0) / present.sum(axis=1).clip(1))
         return distances
