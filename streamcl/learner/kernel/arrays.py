@@ -54,6 +54,7 @@ class Scaler(NamedTuple):
     inverse: Doubles  # 1 / standard deviation, and 0 for a constant.
     last: Doubles
     changes: Doubles  # How often a value differed from the one before.
+    wild: Doubles  # The latest value that was far out.
 
 
 class Network(NamedTuple):

@@ -131,7 +131,7 @@ def learn(core: Core, slot: int, task: int, x: Doubles, y: Doubles, served: Doub
     if rule.regression:
         for output in range(len(y)):
             net.known[slot, output] |= not math.isnan(y[output])
-        update_scaler(core.targets, slot, y)
+        update_scaler(core.targets, slot, y, False)
     else:
         net.known[slot, int(y[0])] = 1
 
@@ -144,7 +144,7 @@ def learn(core: Core, slot: int, task: int, x: Doubles, y: Doubles, served: Doub
     _put(core.latest, born % len(core.latest.born), x, y, slot, task, born)
     if not is_open:
         return
-    update_scaler(core.inputs, slot, x)
+    update_scaler(core.inputs, slot, x, True)
     if memory.span[1] < len(memory.order):
         _put(memory.samples, memory.order[memory.span[1]], x, y, slot, task, born)
         memory.span[1] += 1

@@ -46,8 +46,12 @@ def _settle(scaler: Scaler, slot: int, column: int, mean: float, variance: float
 
 
 @inner
-def update_scaler(scaler: Scaler, slot: int, values: Doubles) -> None:
-    """Welford's update, with each deviation clipped."""
+def update_scaler(scaler: Scaler, slot: int, values: Doubles, sentinels: bool) -> None:
+    """Welford's update, with each deviation clipped.
+
+    With `sentinels`, a moving column's far value counts once however often it comes, since it is
+    most likely a logger's code for "no reading". A target's must count, or it could not be reached.
+    """
     for column in range(len(values)):
         if math.isnan(values[column]):
             continue
@@ -61,6 +65,10 @@ def update_scaler(scaler: Scaler, slot: int, values: Doubles) -> None:
         if distance > ABSURD:
             continue
         if distance > CLIP:
+            moving = scaler.changes[slot, column] > SETTLED
+            if sentinels and moving and value == scaler.wild[slot, column]:
+                continue
+            scaler.wild[slot, column] = value
             deviation *= CLIP / distance
         share = 1 / count
         variance = (1 - share) * (scaler.variance[slot, column] + share * deviation * deviation)
