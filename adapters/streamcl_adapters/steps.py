@@ -31,11 +31,15 @@ class Run(NamedTuple):
 class Planner:
     """One model's steps, which depend on the samples and not on how they are batched.
 
-    A row with no label is dropped, unless the model has windows, which need every reading.
+    A row with no label is dropped, unless the model has windows, which need every reading. With
+    labels from spans, a window is taught only if it lies wholly in one.
     """
 
-    def __init__(self, has_window: bool, delay: int) -> None:
-        self._has_window = has_window
+    def __init__(self, window: int | None, delay: int, has_spans: bool) -> None:
+        self._window = window
+        # A late label reaches only its own reading, so then the model sees to that itself.
+        self._trimmed = window - 1 if window and has_spans and not delay else 0
+        self._entering: dict[str | None, tuple[object, int]] = {}
         self._delay = delay
         self._withheld: deque[Run] = deque()
         self._readings = 0
@@ -44,8 +48,10 @@ class Planner:
     def runs(self, samples: Iterable[Sample]) -> Iterator[Run]:
         run = Run("learn", None, [], 0)
         for sample in samples:
-            if sample.y is None and not self._has_window:
+            if sample.y is None and not self._window:
                 continue
+            if self._trimmed:
+                sample = self._within_span(sample)
             op: Op = "observe" if self._delay or sample.y is None else "learn"
             is_new_task = sample.task is not None and sample.task != self._task
             if not run.samples or is_new_task or op != run.op or sample.source != run.source:
@@ -71,3 +77,12 @@ class Planner:
         """The labels that are still withheld at the end."""
         while self._withheld:
             yield self._withheld.popleft()
+
+    def _within_span(self, sample: Sample) -> Sample:
+        """Without its label, if its window reaches back to a reading that is in no span."""
+        y, count = self._entering.pop(sample.source, (sample.y, self._trimmed))
+        count = count if sample.y is not None and sample.y == y else 0
+        if count == self._trimmed:
+            return sample
+        self._entering[sample.source] = sample.y, count + 1
+        return sample._replace(y=None)

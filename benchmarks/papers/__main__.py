@@ -71,7 +71,8 @@ def main() -> None:
             settings = size.settings_for(method) | dict(given.settings) | {"seed": seed}
             start_s = time.process_time()
             runs.append((jointly if method in JOINT else in_turn)(tasks, settings, size.epochs))
-            print(f"{method}, seed {seed}, {time.process_time() - start_s:.0f} s")
+            took_s = time.process_time() - start_s
+            print(f"{method}, seed {seed}, {took_s:.0f} s: {reporting.figures(runs[-1])}")
             print(reporting.matrix(runs[-1]), end="\n\n", flush=True)
 
     reduced = size != protocol.full or folder.shortfalls or given.tasks

@@ -17,7 +17,8 @@ PLAIN: Settings = {
 }
 _BAYESIAN: Settings = {"rule": "bbb", "batch_size": 64}
 _ORDINARY: Settings = {"rule": "sgd"}
-_PRUNED: Settings = {"snapshots": ["prn"], "memory": 5000}  # To tune the kept weights on.
+# The memory is there to tune the kept weights on, and the library smooths labels when it has one.
+_PRUNED: Settings = {"snapshots": ["prn"], "memory": 5000, "prune_epochs": 2, "smoothing": 0.05}
 _FROZEN: Settings = {"snapshots": ["prn"], "keep_share": 1, "prune_epochs": 0}
 _VCL: Settings = _BAYESIAN | {"snapshots": ["vcl"], "prior_mix": 1}
 _FILM: Settings = _VCL | {"snapshots": ["vcl", "film"]}
@@ -28,6 +29,8 @@ METHODS: dict[str, Settings] = {
     "reg": {"rule": "reg"},
     "bayes": {"rule": "bayes"},
     "reg-prn": {"rule": "reg"} | _PRUNED,
+    "reg-vcl": {"rule": "reg", "snapshots": ["vcl"]},
+    "reg-film": {"rule": "reg", "snapshots": ["film"]},
     "vcl": _VCL,
     "vcl-film": _FILM,
     "vcl-scale": _FILM | {"film": "scale"},

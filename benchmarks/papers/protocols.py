@@ -20,7 +20,7 @@ class Size:
 
     def settings_for(self, method: str) -> Settings:
         own = METHODS[method]
-        return PLAIN | self.settings | self.by_rule.get(own["rule"], {}) | own
+        return PLAIN | self.settings | own | self.by_rule.get(own["rule"], {})
 
 
 @dataclass(frozen=True)
@@ -33,34 +33,49 @@ class Protocol:
 
 _SMALL: Settings = {"hidden": (100, 100)}
 _WIDE: Settings = {"hidden": (256, 256)}
-_COLOUR: Settings = {"input_shape": (32, 32, 3), "keep_share": 0.2}
+_COLOUR: Settings = {"input_shape": (32, 32, 3), "keep_share": 0.2, "scale": True}
 _RESNET = Size(50, _COLOUR | {"network": "resnet18"})
-_CHASY = Size(1000, chasy.NETWORK), Size(30, chasy.NETWORK, test_rows=200)
+_CONV = _COLOUR | {"network": "conv"}
+
+# The papers' rates and KL weights need far more steps than a reduced run takes.
+_REG: Settings = {"rate": 0.1, "gain": 10}
+_BAYES: Settings = {"rate": 0.03, "gain": 0.25}
+_FOR_MNIST = {"reg": _REG, "bayes": _BAYES, "bbb": {"rate": 0.002, "beta": 0.02}}
+_FOR_COLOUR: dict[str, Settings] = {
+    "reg": {"rate": 0.03, "gain": 1},
+    "bayes": _BAYES,
+    "sgd": {"rate": 0.003},
+    "bbb-reg": {"rate": 0.03, "beta": 0.02},
+    "bbb": {"beta": 0.02, "sigma0": 0.01, "batch_size": 32},
+}
+_FOR_PAIRS = {"reg": _REG, "bbb": {"beta": 0.1, "sigma0": 0.01}}
+_FOR_FILM = {"reg": _REG, "bbb": {"rate": 0.003, "beta": 0.2, "sigma0": 0.01}}
+_CHASY = Size(1000, chasy.NETWORK), Size(15, chasy.NETWORK, None, 200, _FOR_FILM)
 
 PROTOCOLS = {
     "split-mnist": Protocol(
         sequences.split_mnist,
         BLLL,
         Size(50, {"hidden": (660, 660, 660), "keep_share": 0.5}),
-        Size(3, _WIDE | {"keep_share": 0.5}),
+        Size(4, _WIDE | {"keep_share": 0.5}, by_rule=_FOR_MNIST),
     ),
     "permuted-mnist": Protocol(
         sequences.permuted_mnist,
         BLLL,
         Size(50, _SMALL | {"keep_share": 0.2}),
-        Size(2, _SMALL | {"keep_share": 0.2}, 20_000),
+        Size(2, _SMALL | {"keep_share": 0.2}, 20_000, by_rule=_FOR_MNIST),
     ),
-    "mnist-pairs": Protocol(sequences.mnist_pairs, ("vcl",), Size(50, _WIDE), Size(3, _WIDE)),
-    "mnist-kmnist": Protocol(sequences.mnist_kmnist, FILM, Size(50, _WIDE), Size(20, _SMALL, 1600)),
-    "cifar": Protocol(
-        sequences.cifar,
-        BLLL,
-        _RESNET,
-        Size(3, _COLOUR | {"network": "resnet18", "width": 8}, 200, 100),
+    "mnist-pairs": Protocol(
+        sequences.mnist_pairs,
+        ("vcl", "reg", "reg-vcl", "reg-film"),
+        Size(50, _WIDE),
+        Size(2, _SMALL, by_rule=_FOR_PAIRS),
     ),
-    "mixed": Protocol(
-        sequences.mixed, BLLL, _RESNET, Size(3, _COLOUR | {"network": "conv"}, 1000, 300)
+    "mnist-kmnist": Protocol(
+        sequences.mnist_kmnist, FILM, Size(50, _WIDE), Size(10, _SMALL, 1600, by_rule=_FOR_FILM)
     ),
+    "cifar": Protocol(sequences.cifar, BLLL, _RESNET, Size(2, _CONV, 400, 100, _FOR_COLOUR)),
+    "mixed": Protocol(sequences.mixed, BLLL, _RESNET, Size(2, _CONV, 800, 300, _FOR_COLOUR)),
     "easy-chasy": Protocol(chasy.easy_chasy, FILM, *_CHASY),
     "hard-chasy": Protocol(chasy.hard_chasy, FILM, *_CHASY),
 }

@@ -14,6 +14,11 @@ def matrix(result: Result) -> str:
     return "\n".join(" ".join(f"{score:6.2f}" for score in row) for row in result.matrix)
 
 
+def figures(result: Result) -> str:
+    named = {"ACC": result.acc, "BWT": result.bwt, "cost of pruning": result.pruning_cost}
+    return ", ".join(f"{name} {value:.2f}" for name, value in named.items() if value is not None)
+
+
 def summary(results: dict[str, list[Result]]) -> str:
     """A Markdown table of means, with the standard deviation over seeds if there are several."""
     lines = ["| Method | ACC | BWT | Cost of pruning |", "|---|---|---|---|"]

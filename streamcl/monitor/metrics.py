@@ -25,7 +25,7 @@ _OF_MODEL = (
     ("pending_labels", "pending_labels", "Predictions that wait for a late label."),
     ("expired_labels_total", "expired_labels_total", "Predictions dropped before a label came."),
     ("frozen", "frozen", "1 while learning is paused."),
-    ("idle", "idle", "1 while the model is out of memory, until its next request."),
+    ("idle", "idle", "1 while the model is kept on disk alone, until its next request."),
     ("last_sample_timestamp_seconds", "last_sample_time", "When the last labelled sample came."),
     ("checkpoint_timestamp_seconds", "checkpoint_time", "When the last checkpoint was written."),
 )

@@ -45,7 +45,7 @@ class ModelView(Struct, kw_only=True, frozen=True):
     expired_labels_total: int = 0
     frozen: bool = False
     idle: bool = False
-    """Whether it is out of memory until its next request."""
+    """Whether it has left memory until its next request."""
     last_sample_time: float | None = None
     checkpoint_time: float | None = None
     events_total: Mapping[MarkKind, int] = {}

@@ -125,10 +125,10 @@ class Idling:
         self._leaving.remove(slot.name)
         if self._core.slots.get(slot.name) is not slot or slot.used_at != used_at:
             return
-        if _is_at_rest(slot):
+        if _is_at_rest(slot) and not self._keeper.has_writes(slot.name):
             self._unload(slot)
         else:
-            slot.used_at = time()  # It could not be saved, so others go first.
+            slot.used_at = time()  # It is not all saved, so others go first.
 
     def _unload(self, slot: Slot) -> None:
         self._core.idle[slot.name] = slot.summary(is_idle=True)

@@ -56,13 +56,16 @@ class Keeper:
     def has_receipts(self) -> bool:
         return self._receipts is not None
 
+    def has_writes(self, name: str) -> bool:
+        return name in self._gathered or name in self._sent
+
     def add(self, name: str, writes: list[Write]) -> None:
         if name not in self.broken:
             self._parcel(name, sum(map(_size, writes))).writes += writes
 
     def await_writes(self, name: str, waiter: Waiter) -> None:
         """Call `waiter` when the fate of all that has been added for this model is known."""
-        if name in self.broken or not (name in self._gathered or name in self._sent):
+        if name in self.broken or not self.has_writes(name):
             waiter(self.broken.get(name))
         else:
             parcel = self._parcel(name, _WAITER_BYTES)

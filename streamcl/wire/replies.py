@@ -24,7 +24,7 @@ class ModelInfo(Struct, kw_only=True, frozen=True):
     pending: int = 0
     """Predictions that wait for a label."""
     idle: bool = False
-    """Whether it is out of memory until its next request."""
+    """Whether it has left memory until its next request."""
     problem: str | None = None
     """Why the model is not learning, if something is wrong."""
 

@@ -105,9 +105,10 @@ def test_a_workbook_as_a_person_lays_it_out(read):
 
 def test_arff(read):
     found = read(
-        "% made by hand\n@RELATION r\n@attribute 'oil temp' REAL\n@attribute gear {1, 2}\n"
+        "% a sample\n@RELATION r\n@attribute 'oil temp' REAL\n@attribute gear {1, 2}\n"
         "@attribute at date 'yyyy-MM-dd'\n@attribute class{ok,'not, ok'}\n@DATA\n"
-        "1.5,2,2024-01-01,'not, ok'\n?, 1, 2024-01-02, ok, {2}\n% gap\n{0 2.5, 2 2024-01-03}\n1,2\n",
+        "1.5,2,2024-01-01,'not, ok'\n?, 1, 2024-01-02, ok, {2}\n% gap\n"
+        "{0 2.5, 2 2024-01-03}\n1,2\n",
         targets=(),
     )
     assert found.pairs == [

@@ -4,6 +4,21 @@ import pytest
 
 import streamcl
 from tests.support.commands import readings, run
+from tests.support.service import Service
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    with Service(tmp_path_factory.mktemp("operated")) as service:
+        yield service
+
+
+@pytest.fixture
+def service(shared):
+    """It has no models when a test begins."""
+    yield shared
+    for model in shared.ask({"op": "models"})["models"]:
+        assert shared.ask({"op": "drop", "model": model["name"]})["ok"]
 
 
 @pytest.fixture

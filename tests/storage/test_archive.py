@@ -53,7 +53,7 @@ def test_another_form_or_a_later_version_is_refused(form, version, message):
 
 def test_pickles_are_neither_written_nor_read(tmp_path):
     objects = np.array([{}], dtype=object)
-    with pytest.raises(ValueError, match="not an array of numbers"):
+    with pytest.raises(ValueError, match="allow_pickle"):
         pack_state("example", 1, {"a": objects})
     np.savez(tmp_path / "m.npz", manifest=objects)
     with pytest.raises(BadFile, match="not an array of numbers"):

@@ -133,7 +133,10 @@ class Shard:
         self.desk = desk
         self._ask_turn()
         while not await self._is_ending_within(min(TIDY_S, storage.checkpoint_interval_s)):
-            await self._tidy()
+            try:
+                await self.vault.tidy()
+            except Refusal as error:
+                log.warning("shard %d cannot be trimmed: %s", self.number, error)
         desk.is_open = False
         while desk.unanswered and self.desk is not None:
             await asyncio.sleep(_POLL_S)
@@ -144,16 +147,10 @@ class Shard:
             await self._loop.run_in_executor(
                 self._commons.threads, self.dispatcher.stop, self._wait
             )
-            with suppress(Abandoned, Fenced):
-                await self._tidy()
+            with suppress(Abandoned, Fenced, Refusal):
+                await self.vault.tidy(with_objects=False)  # Those can wait; its successor cannot.
             if not self._asker.is_abandoned:
                 log.info("shard %d is handed over", self.number)
-
-    async def _tidy(self) -> None:
-        try:
-            await self.vault.tidy()
-        except Refusal as error:
-            log.warning("shard %d cannot be trimmed: %s", self.number, error)
 
     async def _is_ending_within(self, wait_s: float) -> bool:
         with suppress(TimeoutError):

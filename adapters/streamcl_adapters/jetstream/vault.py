@@ -84,7 +84,7 @@ class Vault:
         async with self._writing:
             await self._append([])
 
-    async def tidy(self) -> None:
+    async def tidy(self, with_objects: bool = True) -> None:
         """Remove the messages and objects that no model needs any more.
 
         The append comes between looking and removing. That it succeeds proves that this worker
@@ -93,7 +93,7 @@ class Vault:
         if not self._is_untidy:
             return
         async with self._writing:
-            strays = await self.objects.strays(self.holdings.blobs())
+            strays = await self.objects.strays(self.holdings.blobs()) if with_objects else set()
             start, record = self.holdings.plan_trim(self._journal.last_seq + 1, self.stuck)
             await self._append(record)
             self._is_untidy = False

@@ -36,7 +36,7 @@ class Evaluation:
                 for name, samples in by_model(batch, table.rows.name).items():
                     if name not in self._trials:
                         _check_room(len(self._trials), table)
-                        trial = Trial(self._kind, options, labelling.delay, walk.settle, compare)
+                        trial = Trial(self._kind, options, labelling, walk.settle, compare)
                         self._trials[name] = trial
                     trial = self._trials[name]
                     step = _MOMENT_ROWS if with_moments else len(samples)

@@ -121,7 +121,7 @@ class Feeding:
             say(f"{brief(model)} has had this file before: going on from where that stopped.")
         settled = partial(self._settled, model, walk, table.rows.unit)
         feeder = Feeder(self._pipeline, model, kind, numbering, settled)
-        return Planner(bool(options.get("window")), delay), feeder
+        return Planner(options.get("window"), delay, labels is not None), feeder
 
     def _settled(
         self, model: str, walk: Walk, unit: str, run: Run, refusal: BadInput | None

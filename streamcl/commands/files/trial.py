@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from streamcl_adapters.steps import Planner, Run
 from streamcl_adapters.table import Sample
 
+from streamcl.commands.files.options import Labelling
 from streamcl.commands.files.scoring import Score
 from streamcl.errors import BadInput, BadSample, OverLimit
 from streamcl.model import Model, Options
@@ -36,14 +37,14 @@ class Trial:
         self,
         kind: Kind,
         options: Options,
-        delay: int,
+        labelling: Labelling,
         settle: Callable[[Sample, BadInput | None], None],
         compare: bool = False,
     ) -> None:
         self.model = Model(kind, options)
         self.scores = {OURS: Score(kind)}
         self.moments: list[Moment] = []
-        self._planner = Planner(options.window is not None, delay)
+        self._planner = Planner(options.window, labelling.delay, labelling.labels is not None)
         self._settle = settle
         self._withheld: dict[float, _Withheld] = {}
         self._moment_samples = 50

@@ -67,7 +67,7 @@ function facts(model) {
     report.task !== "default" && `task ${report.task}`,
     model.pending_labels > 0 && `${count(model.pending_labels)} awaiting labels`,
     report.free_capacity !== null && `${percent(report.free_capacity)} of weights free`,
-    model.idle && "idle, and out of memory",
+    model.idle && "idle, kept on disk",
     ago("last sample", model.last_sample_time),
     ago("checkpoint", model.checkpoint_time),
   ].filter(Boolean);

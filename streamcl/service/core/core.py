@@ -39,7 +39,7 @@ class Core:
     ) -> None:
         self.slots: dict[str, Slot] = {}
         self.idle: dict[str, Summary] = {}
-        """Models that are out of memory. Each must be back in `slots` before `run` is asked."""
+        """Models that have left memory. Each must be back in `slots` before `run` is asked."""
         self.failed: dict[str, str] = {}
         """Models that were set aside, each with the cause."""
         self.limits = limits

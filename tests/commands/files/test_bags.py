@@ -1,6 +1,7 @@
 import json
 import sqlite3
 from contextlib import closing
+from itertools import pairwise
 
 import pytest
 from mcap.writer import CompressionType, Writer
@@ -58,7 +59,7 @@ def test_with_no_fields_named_every_reading_is_a_feature(bags):
 
 def test_the_clock_and_the_age_are_the_users_to_choose(bags):
     assert evaluated(bags["ros1"], *FIELDS, "--every", "/joint_states")["samples"] == 30
-    changes = 1 + sum(a != b for a, b in zip(YS, YS[1:], strict=False))
+    changes = 1 + sum(a != b for a, b in pairwise(YS))
     assert evaluated(bags["ros1"], *FIELDS, "--max-age", "0.009")["samples"] == changes
 
 

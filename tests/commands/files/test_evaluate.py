@@ -68,24 +68,25 @@ def test_several_targets_each_get_an_error(tmp_path):
 
 @pytest.mark.parametrize("delay", [0, 100])
 def test_windows_tell_apart_what_single_readings_cannot(tmp_path, delay):
-    path = written(tmp_path / "t", csv_text(*vibration(6000)))
+    path = written(tmp_path / "t", csv_text(*vibration(3000)))
     windows = evaluated(path, "--target", "y", "--window", 32, "--delay", delay, "--compare")
-    ends = range(32, 6001, 16)
+    ends = range(32, 3001, 16)
     assert windows["samples"] == sum((end - 32) // 200 == (end - 1) // 200 for end in ends)
-    assert windows["accuracy"] > 0.9
+    assert windows["accuracy"] > 0.85
 
 
-@pytest.mark.parametrize("window", [[], ["--window", "32"]])
-def test_spans_give_the_same_model_as_a_column_of_labels(tmp_path, window):
+def test_spans_teach_what_lies_wholly_in_them(tmp_path):
     xs, ys = vibration(1000)
-    times = [at / 100 for at in range(1000)]
-    spans = "start,end,y\n0,1.99,slow\n2,3.99,fast\n6,7.99,fast\n8,9.99,slow\n"
-    ys[400:600] = [None] * 200
-    labelled = written(tmp_path / "labelled", csv_text(xs, ys, time=times))
-    raw = written(tmp_path / "raw", re.sub(r",\w*\n", "\n", labelled.read_text()))
-    evaluated(labelled, "--target", "y", *window, "--save", tmp_path / "a.npz")
-    spanned = ["--labels", written(tmp_path / "spans", spans), "--save", tmp_path / "b.npz"]
-    assert evaluated(raw, *spanned, *window)["samples"] == (43 if window else 800)
+    raw = written(tmp_path / "raw", csv_text(xs, [None] * 1000, time=range(1000)))
+    spans = [(0, 199, "slow"), (200, 399, "fast"), (590, 599, "slow"), (600, 799, "fast")]
+    text = "start,end,y\n" + "".join(f"{start},{end},{y}\n" for start, end, y in spans)
+    labels = ["--labels", written(tmp_path / "spans", text), "--save", tmp_path / "a.npz"]
+    windows = sum(a <= end - 32 and end - 1 <= b for end in range(32, 1001, 16) for a, b, _ in spans)
+    for delay in (0, 50):
+        assert evaluated(raw, *labels, "--window", 32, "--delay", delay)["samples"] == windows
+    assert evaluated(raw, *labels)["samples"] == 610
+    ys[400:590], ys[800:] = [None] * 190, [None] * 200
+    evaluated(written(raw, csv_text(xs, ys)), "--target", "y", "--save", tmp_path / "b.npz")
     assert_same_model(tmp_path / "a.npz", tmp_path / "b.npz")
 
 

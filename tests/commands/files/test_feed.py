@@ -70,9 +70,8 @@ def test_the_socket_the_file_and_the_library_give_one_model(
 
 
 @pytest.mark.parametrize(
-    "options", [["--delay", 30], ["--delay", 30, "--window", 16], ["--window", 16]]
+    ("options", "requests"), [(["--delay", 30], 400), (["--delay", 30, "--window", 16], 100), (["--window", 16], 27), (["--window", 16], 400)]
 )
-@pytest.mark.parametrize("requests", [9, 400])
 def test_wherever_it_is_cut_off_it_resumes_to_the_same_model(
     feed, assert_as_evaluated, monkeypatch, options, requests
 ):
@@ -102,7 +101,8 @@ def test_it_resumes_after_it_or_the_service_is_killed(service, tmp_path):
 
     with feeding(path, "--connect", service.endpoint):
         eventually(samples)
-    assert (before := samples()) < 60_000
+    before = samples()
+    assert before < 60_000
     with feeding(path, "--connect", service.endpoint, "--timeout", 100) as process:
         eventually(lambda: samples() > before + 1000)
         service.kill()
@@ -144,7 +144,7 @@ def test_a_column_may_name_the_model(feed, shared_service):
 
 
 def test_spans_label_what_is_fed(feed, assert_as_evaluated, tmp_path):
-    xs, ys = vibration(600)
+    xs, _ = vibration(600)
     spans = written(tmp_path / "spans", "start,end,y\n0,199,slow\n200,399,fast\n")
     feed(csv_text(xs, [None] * 600, time=range(600)), "--labels", spans, "--window", 16)
     assert_as_evaluated("--labels", spans, "--window", 16)

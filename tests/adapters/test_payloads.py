@@ -1,0 +1,75 @@
+import json
+
+import pytest
+from streamcl_adapters.mqtt.bridge import Routes
+from streamcl_adapters.mqtt.payloads import Payloads
+
+from streamcl.errors import BadInput
+
+OBSERVE = {"op": "observe", "detail": True, "durable": True}
+
+
+@pytest.mark.parametrize(
+    ("options", "payload", "asked"),
+    [
+        ({}, {"x": {"a": 1}, "y": 2, "fw": 7}, {"op": "learn", "x": {"a": 1}, "y": 2}),
+        ({}, {"x": [1, None], "y": [3, 4]}, {"op": "learn", "x": {"0": 1, "1": None}, "y": {"0": 3, "1": 4}}),
+        (
+            {"targets": ["state"], "ignore": ["fw*"], "missing": ["-200"]},
+            {"x": 1, "y": -200, "z": "NaN", "fw": {"v": 2}, "State": "on", "at": "2024-01-01 10:00"},
+            {"op": "learn", "x": {"x": 1, "y": None, "z": None}, "y": "on"},
+        ),
+        (
+            {"features": ["imu"]},
+            {"imu": {"a": 1}, "b": 2, "y": "k", "producer": 7, "seq": 3.0, "task": "t"},
+            {"op": "learn", "x": {"imu.a": 1}, "y": "k", "producer": "7", "seq": 3, "task": "t"},
+        ),
+        ({}, {"a": 1, "seq": 4, "y": None}, OBSERVE | {"x": {"a": 1}}),
+        ({}, {"a": 1, "timestamp": 1_700_000_000_500}, OBSERVE | {"x": {"a": 1}, "time": 1_700_000_000.5}),
+        (
+            {},
+            {"a": 1, "id": "k", "producer": "p", "seq": 1},
+            {"op": "predict", "x": {"a": 1}, "id": "k", "detail": True},
+        ),
+        ({}, {"id": 5, "y": False, "time": 3}, {"op": "label", "id": 5, "y": False}),
+        (
+            {},
+            {"from": "1970-01-01T00:01:00Z", "to": 90, "y": "k", "source": "s"},
+            {"op": "label", "from": 60, "to": 90, "y": "k", "source": "s"},
+        ),
+    ],
+)
+def test_what_a_payload_asks(options, payload, asked):
+    assert Payloads(**options).request(json.dumps(payload).encode()) == asked
+
+
+@pytest.mark.parametrize(
+    ("payload", "cause"),
+    [
+        (b"\xff", "not JSON"),
+        (b"[" * 100_000, "not JSON"),
+        (b"21.5", "not a JSON object"),
+        (b'{"y": 1}', "no features"),
+        (b'{"a": 1, "time": "soon"}', "not a time"),
+        (b'{"a": 1, "producer": "p", "seq": 0}', "from 1"),
+        (b'{"a": 1, "producer": "p", "seq": Infinity}', "from 1"),
+    ],
+    ids=range(7),
+)
+def test_a_payload_that_asks_nothing_is_named(payload, cause):
+    with pytest.raises(BadInput, match=cause):
+        Payloads().request(payload)
+
+
+@pytest.mark.parametrize(
+    ("changed", "cause"),
+    [
+        ({"topics": ["a/#/b"]}, "is no filter"),
+        ({"model": "{2}"}, "needs wildcard 2"),
+        ({"reply": "out/#"}, "no . or #"),
+        ({"reply": "a/{1}"}, "could be any message's topic"),
+    ],
+)
+def test_routes_that_cannot_work_are_refused(changed, cause):
+    with pytest.raises(BadInput, match=cause):
+        Routes(**{"topics": ["a/+"], "model": "m", "source": None, "reply": "out"} | changed)

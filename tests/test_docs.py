@@ -1,0 +1,73 @@
+"""The manual's examples run, its links resolve, and the library's page is complete."""
+
+import re
+from dataclasses import fields
+from pathlib import Path
+
+import pytest
+
+from streamcl import Prediction, Report
+from streamcl.learner import limits
+from streamcl.learner.options import Options
+
+ROOT = Path(__file__).parents[1]
+PAGES = {
+    str(path.relative_to(ROOT)): path.read_text()
+    for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+}
+LIBRARY = PAGES["docs/library.md"]
+# Their examples need a service, or have a test beside their feature's.
+RUN_ELSEWHERE = {"docs/protocol.md", "docs/service.md", "docs/signals.md", "docs/tasks.md"}
+
+
+def examples(text):
+    return re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+
+
+def prose(text):
+    return re.sub(r"```.*?```", "", text, flags=re.DOTALL)
+
+
+def anchors(text):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"^#+ (.*)", prose(text), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if examples(PAGES[p]) and p not in RUN_ELSEWHERE]
+)
+def test_the_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(compile("\n".join(examples(PAGES[page])), f"the examples of {page}", "exec"), {})
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_relative_links_resolve(page):
+    broken = []
+    for link in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", prose(PAGES[page])):
+        name, _, anchor = link.partition("#")
+        target = (ROOT / page).parent / name if name else ROOT / page
+        if not target.exists() or (anchor and anchor not in anchors(target.read_text())):
+            broken.append(link)
+    assert broken == []
+
+
+def test_every_option_and_field_is_described():
+    manual = LIBRARY + PAGES["docs/tasks.md"] + PAGES["docs/signals.md"]
+    assert [
+        each.name for each in fields(Options) if not re.search(f"`{each.name}[`=]", manual)
+    ] == []
+    names = (*Prediction.__struct_fields__, *Report.__struct_fields__)
+    assert [name for name in names if f"`{name}`" not in LIBRARY] == []
+
+
+def test_the_defaults_and_limits_shown_are_the_real_ones():
+    table = LIBRARY.partition("## Options")[2].partition("\n## ")[0]
+    shown = dict(re.findall(r"^\| `(\w+)` \| `?(.*?)`? \|", table, re.MULTILINE))
+    assert len(shown) >= 15
+    assert Options.parse({}) == Options.parse(
+        {name: eval(re.sub(r",(?=\d)", "", default)) for name, default in shown.items()}
+    )
+    values = [value for name, value in vars(limits).items() if name.endswith("_MAX")]
+    assert [value for value in values if f"| {value:,}" not in LIBRARY] == []
