@@ -17,7 +17,7 @@ PAGES = {
 }
 LIBRARY = PAGES["docs/library.md"]
 # Their examples need a service, or have a test beside their feature's.
-RUN_ELSEWHERE = {"docs/protocol.md", "docs/service.md", "docs/signals.md", "docs/tasks.md"}
+RUN_ELSEWHERE = {f"docs/{name}.md" for name in ("bags", "protocol", "service", "signals", "tasks")}
 
 
 def examples(text):

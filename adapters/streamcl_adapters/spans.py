@@ -99,7 +99,7 @@ class Spans:
             start, end = (self._clock.seconds(cells[c.index].strip()) for c in self._ends)
             if end < start:
                 raise BadSample("the span ends before it starts")
-            model, source = (c and cells[c.index].strip() for c in self._keys)
+            model, source = (cells[c.index].strip() if c else None for c in self._keys)
             if (y := self.targets.read(cells)) is not None:
                 self._by_key[model, source].append(Span(start, end, item.line, y))
         except BadSample as error:

@@ -238,7 +238,7 @@ class Table:
         return dict(zip(self._plain_names, numbers, strict=True))
 
     def _keyed(self, line: int, x: dict[str, Any], cells: Sequence[str]) -> Sample:
-        model, source, task = (column and _key(column, cells) for column in self._keys)
+        model, source, task = (_key(column, cells) if column else None for column in self._keys)
         for column, key in zip(self._keys, (model, source), strict=False):
             if column and key is None:
                 raise BadSample(f"{brief(column.name)} is empty, and each row needs one")

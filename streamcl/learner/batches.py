@@ -62,8 +62,8 @@ class Batch:
             columns = as_columns(ys, "ys") or {}
             self._read_classes(as_rows(columns.popitem()[1] if len(columns) == 1 else ys, "ys"))
         elif not self._read_numeric_targets(ys):
-            columns = None if column_keys(ys) is None else as_columns(ys, "ys")
-            self._read_label_rows(as_rows(ys, "ys") if columns is None else list(_records(columns)))
+            named = None if column_keys(ys) is None else as_columns(ys, "ys")
+            self._read_label_rows(as_rows(ys, "ys") if named is None else list(_records(named)))
         if len(self.ys) != len(self.xs):
             raise BadSample(f"xs has {len(self.xs)} rows but ys has {len(self.ys)}; match them up")
 

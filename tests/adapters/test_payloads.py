@@ -13,10 +13,21 @@ OBSERVE = {"op": "observe", "detail": True, "durable": True}
     ("options", "payload", "asked"),
     [
         ({}, {"x": {"a": 1}, "y": 2, "fw": 7}, {"op": "learn", "x": {"a": 1}, "y": 2}),
-        ({}, {"x": [1, None], "y": [3, 4]}, {"op": "learn", "x": {"0": 1, "1": None}, "y": {"0": 3, "1": 4}}),
+        (
+            {},
+            {"x": [1, None], "y": [3, 4]},
+            {"op": "learn", "x": {"0": 1, "1": None}, "y": {"0": 3, "1": 4}},
+        ),
         (
             {"targets": ["state"], "ignore": ["fw*"], "missing": ["-200"]},
-            {"x": 1, "y": -200, "z": "NaN", "fw": {"v": 2}, "State": "on", "at": "2024-01-01 10:00"},
+            {
+                "x": 1,
+                "y": -200,
+                "z": "NaN",
+                "fw": {"v": 2},
+                "State": "on",
+                "at": "2024-01-01 10:00",
+            },
             {"op": "learn", "x": {"x": 1, "y": None, "z": None}, "y": "on"},
         ),
         (
@@ -25,7 +36,11 @@ OBSERVE = {"op": "observe", "detail": True, "durable": True}
             {"op": "learn", "x": {"imu.a": 1}, "y": "k", "producer": "7", "seq": 3, "task": "t"},
         ),
         ({}, {"a": 1, "seq": 4, "y": None}, OBSERVE | {"x": {"a": 1}}),
-        ({}, {"a": 1, "timestamp": 1_700_000_000_500}, OBSERVE | {"x": {"a": 1}, "time": 1_700_000_000.5}),
+        (
+            {},
+            {"a": 1, "timestamp": 1_700_000_000_500},
+            OBSERVE | {"x": {"a": 1}, "time": 1_700_000_000.5},
+        ),
         (
             {},
             {"a": 1, "id": "k", "producer": "p", "seq": 1},

@@ -24,8 +24,8 @@ class Mosquitto:
         self.url = f"mqtt://127.0.0.1:{self.port}"
         self._config = home / "mosquitto.conf"
         self._config.write_text(
-            f"user {getpass.getuser()}\nlog_dest none\nmax_queued_messages 0\nset_tcp_nodelay true\n"
-            f"persistence true\npersistence_location {home}/\n"
+            f"user {getpass.getuser()}\nlog_dest none\nmax_queued_messages 0\n"
+            f"set_tcp_nodelay true\npersistence true\npersistence_location {home}/\n"
             f"listener {self.port} 127.0.0.1\n{settings}\n"
         )
 

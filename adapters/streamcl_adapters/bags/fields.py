@@ -38,13 +38,11 @@ def _leaves(value: Any, path: str) -> Iterator[tuple[str, str]]:
     if isinstance(value, float):
         # Range finders give infinity when nothing is in range.
         yield path, repr(value) if math.isfinite(value) else ""
-    elif isinstance(value, dict) or dataclasses.is_dataclass(value):
-        parts = (
-            value
-            if isinstance(value, dict)
-            else {n: getattr(value, n) for n in _names(type(value))}
-        )
-        yield from _parts(parts, path)
+    elif isinstance(value, dict):
+        yield from _parts(value, path)
+    elif dataclasses.is_dataclass(value):
+        form: type = type(value)
+        yield from _parts({name: getattr(value, name) for name in _names(form)}, path)
     elif isinstance(value, str | int) or value is None:
         yield path, text_of(value)
     elif len(value) <= ARRAY_MAX:

@@ -139,7 +139,7 @@ class Lines:
         return codecs.getincrementaldecoder("utf-8")("surrogateescape")
 
 
-def from_pipe(pipe: io.BufferedReader) -> Read:
+def from_pipe(pipe: "io.BufferedReader[io.FileIO]") -> Read:
     """Says at once when the pipe has run dry, and only then waits."""
     wait_s: float | None = None
 
@@ -153,7 +153,7 @@ def from_pipe(pipe: io.BufferedReader) -> Read:
     return read
 
 
-def following(file: io.BufferedReader, path: str) -> Read:
+def following(file: "io.BufferedReader[io.FileIO]", path: str) -> Read:
     """Waits at the end for more, and ends once the log has been rotated or emptied."""
     position, tail = 0, b""
 
@@ -175,7 +175,7 @@ def following(file: io.BufferedReader, path: str) -> Read:
     return read
 
 
-def _is_replaced(file: io.BufferedReader, path: str) -> bool:
+def _is_replaced(file: "io.BufferedReader[io.FileIO]", path: str) -> bool:
     """A logger goes on writing to the old file until it has opened the new one."""
     try:
         now = os.stat(path)

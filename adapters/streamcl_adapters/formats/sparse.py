@@ -18,7 +18,8 @@ _WEIGHT = re.compile(r",\s*\{[\d.]+\}\s*$")
 
 
 def read_arff(lines: Lines) -> Rows:
-    names, zeros, nominal = [], [], set()
+    names: list[str] = []
+    zeros, nominal = [], set()
     for text in lines:
         if text is None or not text.strip() or COMMENT.match(text):
             continue

@@ -84,7 +84,7 @@ class Bridge:
             request = {"model": model, "kind": self._wanted.kind}
             if routes.source is not None:
                 request["source"] = topics.filled(routes.source, levels)
-            request |= self._payloads.request(message.payload)
+            request |= self._payloads.request(bytes(message.payload))
         except BadInput as error:
             self._drop(delivery, error)
             return

@@ -17,6 +17,7 @@ from streamcl_adapters.service.pipeline import Request
 from streamcl_adapters.times import Clock, looks_like_time
 
 PAYLOAD_BYTES_MAX = 4 << 20
+_BLANKS = NUMBER_BLANKS - {"none"}  # That one may be a class.
 _RESERVED = ("id", "source", "task", "producer", "seq", "from", "to")
 
 
@@ -43,10 +44,8 @@ class Payloads:
         }
         y = self._label({key: fields[key] for key in labels})
         request = self._asked(given, x, y)
-        if (
-            request["op"] == "observe"
-            and (time := next((fields[key] for key in times), None)) is not None
-        ):
+        time = fields[times[0]] if times else None
+        if request["op"] == "observe" and time is not None:
             request["time"] = _seconds(times[0], time)
         if given.get("source") is not None:
             request["source"] = str(given["source"])
@@ -116,9 +115,7 @@ class Payloads:
     def _value(self, value: object) -> Any:
         """Many devices send their numbers as text."""
         if isinstance(value, str):
-            if self._missing.covers(value.strip()) or value.strip().lower() in NUMBER_BLANKS - {
-                "none"
-            }:
+            if self._missing.covers(value.strip()) or value.strip().lower() in _BLANKS:
                 return None
             number = plain_number(value)
             value = value.strip() if number is None else number

@@ -17,7 +17,8 @@ def wildcards(pattern: str, topic: str) -> list[str] | None:
     """
     if pattern.startswith("$share/"):
         pattern = pattern.split("/", 2)[-1]
-    wanted, levels, found = pattern.split("/"), topic.split("/"), []
+    wanted, levels = pattern.split("/"), topic.split("/")
+    found: list[str] = []
     for at, part in enumerate(wanted):
         if part == "#":
             return [*found, "/".join(levels[at:])]

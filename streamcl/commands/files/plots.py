@@ -3,6 +3,7 @@
 import io
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -17,7 +18,7 @@ from streamcl.results import Report
 
 CLASSES_MAX = 20  # The commonest.
 _COLOURS = ("#1f6fd0", "#d9730d", "#8a8f98")
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,

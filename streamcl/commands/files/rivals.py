@@ -30,13 +30,7 @@ class Rivals:
 
     def see(self, sample: Sample) -> Inputs | None:
         """The forest's inputs, or None if no window ends at this reading."""
-        x = {
-            f"{name}={value}" if isinstance(value, str) else name: 1.0
-            if isinstance(value, str)
-            else float(value)
-            for name, value in sample.x.items()
-            if value is not None
-        }
+        x = _numeric(sample.x)
         if self._window is None:
             return x
         readings = self._readings[sample.source]
@@ -65,12 +59,23 @@ class Rivals:
         return preprocessing.StandardScaler() | forest.ARFRegressor(seed=0)
 
 
+def _numeric(given: dict[str, Any]) -> Inputs:
+    """With a column for each category."""
+    x: Inputs = {}
+    for name, value in given.items():
+        if isinstance(value, str):
+            x[f"{name}={value}"] = 1.0
+        elif value is not None:
+            x[name] = float(value)
+    return x
+
+
 def _summary(readings: deque[Inputs]) -> Inputs:
     channels = defaultdict[str, list[float]](list)
     for reading in readings:
         for name, value in reading.items():
             channels[name].append(value)
-    x = {}
+    x: Inputs = {}
     for name, values in channels.items():
         mean = fmean(values)
         spread = fmean([(value - mean) * (value - mean) for value in values]) ** 0.5

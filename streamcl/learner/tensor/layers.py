@@ -107,7 +107,7 @@ class Layers:
         step = self._learning(name)
         matrix = step.mean(name) if step else self._fixed_mean(name)
         scale, shift = matrix.reshape(2, -1, *[1] * (inputs.dim() - 2))
-        outputs = scale * inputs + shift
+        outputs: Tensor = scale * inputs + shift
         if step:
             self.taps.append(Tap(name, inputs, outputs))
         return outputs

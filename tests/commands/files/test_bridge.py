@@ -23,8 +23,12 @@ def device(broker):
 
 def test_restarts_of_each_part_lose_nothing_and_repeat_nothing(broker, device, service, tmp_path):
     xs, ys = readings(4000)
-    payloads = iter({**x, "y": y, "producer": "arm", "seq": n + 1} for n, (x, y) in enumerate(zip(xs, ys, strict=True)))
-    arguments = ["--broker", broker.url, "--connect", service.endpoint, "--topic", "arm", "--kind", "classifier"]
+    payloads = iter(
+        {**x, "y": y, "producer": "arm", "seq": n + 1}
+        for n, (x, y) in enumerate(zip(xs, ys, strict=True))
+    )
+    arguments = ["--broker", broker.url, "--connect", service.endpoint]
+    arguments += ["--topic", "arm", "--kind", "classifier"]
 
     def samples():
         return service.ask({"op": "status"})["samples"]
@@ -57,7 +61,9 @@ def test_restarts_of_each_part_lose_nothing_and_repeat_nothing(broker, device, s
     assert_same_model(tmp_path / "library.npz", tmp_path / "bridged.npz")
 
 
-def test_a_message_stays_with_the_broker_until_the_service_has_it(broker, device, remote, client, tmp_path):
+def test_a_message_stays_with_the_broker_until_the_service_has_it(
+    broker, device, remote, client, tmp_path
+):
     arguments = ["--broker", broker.url, "--topic", "arm", "--client-id", "kept", *remote]
     with bridging(*arguments, "--connect", f"ipc://{tmp_path}/none", "--timeout", 0.1) as bridge:
         device.publish("arm", {"a": 1, "y": 7})
@@ -102,12 +108,15 @@ def test_credentials_and_tls(tmp_path, remote):
     names = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", cert]
     subprocess.run([program("openssl"), *request.split(), *names], check=True, capture_output=True)
     subprocess.run([program("mosquitto_passwd"), "-c", "-b", users, "arm", "s3cret"], check=True)
-    settings = f"password_file {users}\ncafile {cert}\ncertfile {cert}\nkeyfile {key}\nrequire_certificate true"
+    settings = f"password_file {users}\nrequire_certificate true\n"
+    settings += f"cafile {cert}\ncertfile {cert}\nkeyfile {key}"
     with Mosquitto(tmp_path, settings) as broker:
         arguments = ["--broker", broker.url.replace("mqtt:", "mqtts:"), "--topic", "arm", *remote]
         arguments += ["--username", "arm", "--cert", cert, "--cert-key", key]
         assert "check --ca" in run("bridge", *arguments, status=1).stderr
         wrong = ["--password-file", written(tmp_path / "wrong", "guess\n")]
-        assert "refused the bridge" in run("bridge", *arguments, "--ca", cert, *wrong, status=1).stderr
+        assert (
+            "refused the bridge" in run("bridge", *arguments, "--ca", cert, *wrong, status=1).stderr
+        )
         with bridging(*arguments, "--ca", cert, STREAMCL_MQTT_PASSWORD="s3cret") as bridge:
             assert "connected to the broker" in bridge.stderr.readline()

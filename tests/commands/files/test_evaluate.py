@@ -81,7 +81,9 @@ def test_spans_teach_what_lies_wholly_in_them(tmp_path):
     spans = [(0, 199, "slow"), (200, 399, "fast"), (590, 599, "slow"), (600, 799, "fast")]
     text = "start,end,y\n" + "".join(f"{start},{end},{y}\n" for start, end, y in spans)
     labels = ["--labels", written(tmp_path / "spans", text), "--save", tmp_path / "a.npz"]
-    windows = sum(a <= end - 32 and end - 1 <= b for end in range(32, 1001, 16) for a, b, _ in spans)
+    windows = sum(
+        a <= end - 32 and end - 1 <= b for end in range(32, 1001, 16) for a, b, _ in spans
+    )
     for delay in (0, 50):
         assert evaluated(raw, *labels, "--window", 32, "--delay", delay)["samples"] == windows
     assert evaluated(raw, *labels)["samples"] == 610

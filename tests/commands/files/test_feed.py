@@ -70,7 +70,13 @@ def test_the_socket_the_file_and_the_library_give_one_model(
 
 
 @pytest.mark.parametrize(
-    ("options", "requests"), [(["--delay", 30], 400), (["--delay", 30, "--window", 16], 100), (["--window", 16], 27), (["--window", 16], 400)]
+    ("options", "requests"),
+    [
+        (["--delay", 30], 400),
+        (["--delay", 30, "--window", 16], 100),
+        (["--window", 16], 27),
+        (["--window", 16], 400),
+    ],
 )
 def test_wherever_it_is_cut_off_it_resumes_to_the_same_model(
     feed, assert_as_evaluated, monkeypatch, options, requests
