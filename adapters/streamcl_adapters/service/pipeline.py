@@ -69,7 +69,7 @@ class Pipeline:
         self._is_last_alone = False
         self._obstacle: Refused | None = None
         self._resend_at: float | None = None
-        self._checked_at = self._progress_at = self._pinged_at = monotonic()
+        self._checked_at = self._progress_at = self._pinged_at = self._stalled_at = monotonic()
 
     def __len__(self) -> int:
         return len(self._letters)
@@ -167,8 +167,8 @@ class Pipeline:
             for letter in self._letters.values():
                 if letter.reply is None:
                     link.send(letter.frame)
-        if now - self._progress_at >= self._timeout_s:
-            self._progress_at = now
+        if now - max(self._progress_at, self._stalled_at) >= self._timeout_s:
+            self._stalled_at = now
             silence = f"no answer from {link.endpoint} within {self._timeout_s:g} s"
             self._stalled(self._obstacle or Unreachable(f"{silence} ({link.diagnosis})"))
             self._resend_soon()
