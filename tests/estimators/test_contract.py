@@ -199,7 +199,7 @@ def test_bad_input_names_its_cause_and_changes_nothing(case, reference):
 def test_memory_is_flat_apart_from_the_probes(case):
     """What is set aside has limits too, but takes long to reach them: see the measures' tests."""
     model = case.new(probe_share=0, prune_drop=None, memory=min(case.options.get("memory", 64), 64))
-    xs, ys = case.stream(300)
+    xs, ys = case.stream(500 if "window" in case.options else 300)  # Not every window is taught.
     sizes = []
     for _ in range(2):
         model.learn_many(xs, ys)

@@ -44,8 +44,7 @@ def test_the_state_folder_is_served_as_it_was_left(tmp_path):
         assert rig.ok("learn", x=XS[0], y=YS[0], producer="p", seq=2)["duplicate"]
         rig.refused("bad_request", "learn", x=XS[0], y=YS[0], producer="p", seq=3)
         assert rig.ok("label", id="waiting", y=YS[0])["samples"] == 152
-        undo = rig.ok("snapshots")["snapshots"][-1]["name"]
-        assert rig.ok("rollback", to=undo)["samples"] == 199
+        assert rig.ok("rollback", to="undo@199")["samples"] == 199
 
 
 def test_windows_observed_readings_and_health_are_as_they_were_left(tmp_path):

@@ -146,7 +146,7 @@ def test_a_model_that_cannot_be_replayed_is_set_aside_with_its_files(rig, monkey
     rig.ok("create", model="sound", kind="classifier")
     rig.ok("learn", model="unsound", x=[1], y="a")
     with monkeypatch.context() as patch:
-        patch.setattr(Model, "fit", lambda *_: 1 / 0)
+        patch.setattr(Model, "fit", lambda *_, **__: 1 / 0)
         rig.crash_and_restart()
     assert "ZeroDivisionError" in rig.refused("model_failed", "predict", model="unsound", x=[1])
     rig.refused("model_failed", "learn", model="unsound", x=[1], y="a")

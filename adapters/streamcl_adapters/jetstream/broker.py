@@ -102,7 +102,9 @@ async def connected(settings: Nats, name: str) -> AsyncIterator[Broker]:
             nkeys_seed=None if settings.nkey is None else str(settings.nkey),
         )
     except (OSError, nats.errors.Error) as error:
-        cause = _cause(causes[-1] if causes else error)
+        # A server that refuses us says why and hangs up, and on some tries only the latter shows.
+        told = [each for each in causes or () if not isinstance(each, OSError)]
+        cause = _cause((told or causes or [error])[-1])
         raise OSError(
             f"cannot connect to NATS at {places} ({cause}); check --nats and the [nats] settings"
         ) from None

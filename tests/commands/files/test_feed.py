@@ -211,6 +211,6 @@ def test_it_follows_a_log_that_grows_and_rotates(remote, client, tmp_path):
         process.send_signal(signal.SIGINT)
         assert b"Stopped after 6 rows" in process.stderr.read()
     assert {each.label for each in client.status().classes} == {"a", "b", "wholesome"}
-    log = tmp_path / "log.1"
+    (tmp_path / "log.1").replace(log)
     with feeding(log, "--follow", *remote):
         add("6.5,b\n", 7)
