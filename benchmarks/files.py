@@ -1,12 +1,14 @@
 """Feeding CSV beside learning in process, and a long file's memory: python -m benchmarks.files
 
-The command's time runs from its start to its exit, and the service syncs its journal.
+The command's time runs from its start to its exit, and the service syncs its journal. Each rate is
+the median of rounds in which the two take turns.
 """
 
 import subprocess
 import sys
 import time
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 
 from benchmarks.service.peers import XS, YS
@@ -14,7 +16,7 @@ from streamcl import Classifier
 from tests.support.commands import csv_text
 from tests.support.service import STREAMCL, Service
 
-REPEATS = (4, 40)
+REPEATS, ROUNDS = (4, 40), 3
 # A child's peak counts its parent's memory at the fork, so a small parent starts the command.
 METER = """
 import resource, subprocess, sys
@@ -44,9 +46,12 @@ def main():
         for repeats in REPEATS:
             file, rows = Path(home, "log.csv"), repeats * len(XS)
             file.write_text(f"{header}\n{body * repeats}")
-            remote = "--connect", service.endpoint, "--model", str(rows)
-            fed_s, fed_mb = seconds_and_mb("feed", file, "--target", "y", *remote)
-            learned_s = learning_s(repeats)
+            feed = "feed", file, "--target", "y", "--connect", service.endpoint, "--model"
+            rounds = [
+                (*seconds_and_mb(*feed, f"{rows}-{turn}"), learning_s(repeats))
+                for turn in range(ROUNDS)
+            ]
+            fed_s, fed_mb, learned_s = map(median, zip(*rounds, strict=True))
             _, evaluated_mb = seconds_and_mb("evaluate", file, "--target", "y")
             rates = f"{rows / fed_s:,.0f} | {rows / learned_s:,.0f} | {learned_s / fed_s:.0%}"
             print(f"| {rows:,} | {rates} | {fed_mb:.0f} | {evaluated_mb:.0f} |", flush=True)

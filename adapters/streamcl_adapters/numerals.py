@@ -1,9 +1,12 @@
 """Numbers as people and spreadsheets write them: 1.234,5, (12.5), 3.3 V."""
 
+import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
+
+import msgspec
 
 Mark = Literal["point", "comma"]
 """What stands before a number's fraction."""
@@ -20,6 +23,7 @@ _NUMERAL = re.compile(
 _PLAIN = str.maketrans({"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "\u2019": "'"})
 _TWO_WAYS = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 _NUMERAL_CHARACTERS_MAX = 64
+_FLOATS = list[float]
 
 
 class Numeral(NamedTuple):
@@ -36,6 +40,24 @@ def plain_number(cell: str) -> float | None:
         return None if "_" in cell else float(cell)  # Python alone reads 1_2 as 12.
     except ValueError:
         return None
+
+
+def finite_numbers(cells: Sequence[str]) -> list[float] | None:
+    """None unless every cell is a plain, finite number.
+
+    >>> finite_numbers(["1", "2.5e3"]), finite_numbers([" +1", ".5"]), finite_numbers(["1", "nan"])
+    ([1.0, 2500.0], [1.0, 0.5], None)
+    """
+    try:  # Several times as fast as `float`, but only for numbers as JSON writes them.
+        numbers = msgspec.convert(cells, _FLOATS, strict=False)
+    except (msgspec.ValidationError, UnicodeError):
+        try:
+            numbers = list(map(float, cells))
+        except ValueError:
+            return None
+        if "_" in "".join(cells):
+            return None
+    return numbers if math.isfinite(sum(numbers)) else None
 
 
 def numeral(cell: str) -> Numeral | None:

@@ -10,6 +10,7 @@ from streamcl.wire.requests import NAME_CHARACTERS_MAX
 from streamcl_adapters.cells import Column, Missing
 from streamcl_adapters.formats.rows import BadRow, Row, Rows
 from streamcl_adapters.header import folded, listed, matching
+from streamcl_adapters.numerals import finite_numbers
 from streamcl_adapters.roles import role_of
 from streamcl_adapters.spans import Spans
 from streamcl_adapters.survey import Choices, Reopen, Survey, taken
@@ -225,13 +226,8 @@ class Table:
         """Empty unless each of the plain columns holds an ordinary number."""
         if not self._plain_names:
             return {}
-        texts = self._pick(cells)
-        try:
-            numbers = list(map(float, texts))
-        except ValueError:
-            return {}
-        total = sum(numbers)
-        if total - total != 0 or "_" in "".join(texts):
+        numbers = finite_numbers(self._pick(cells))
+        if numbers is None:
             return {}
         if self._sentinels and not self._sentinels.isdisjoint(numbers):
             return {}

@@ -1,5 +1,6 @@
 """`streamcl serve`: run the service."""
 
+import gc
 import logging
 from enum import StrEnum
 from pathlib import Path
@@ -61,9 +62,13 @@ def serve(
     ] = False,
 ) -> None:
     """Run the service: learn from ZeroMQ clients, answer predictions and serve metrics."""
+    gc.disable()  # Imports leave next to no garbage, and looking for it slows the start.
     from streamcl.service import server
     from streamcl.service.config import Config
     from streamcl.service.environment import read_settings
+
+    gc.freeze()
+    gc.enable()
 
     start_logging()
     settings = read_settings(Config, config)

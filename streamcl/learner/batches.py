@@ -67,6 +67,16 @@ class Batch:
         if len(self.ys) != len(self.xs):
             raise BadSample(f"xs has {len(self.xs)} rows but ys has {len(self.ys)}; match them up")
 
+    def part(self, rows: slice) -> "Batch":
+        """Those rows, for a model that has learned the ones before them."""
+
+        def within(new: dict[int, list[Any]]) -> dict[int, list[Any]]:
+            return {row - rows.start: new[row] for row in new if rows.start <= row < rows.stop}
+
+        part = Batch(self.features, self.labels, within(self.new_features), within(self.new_labels))
+        part.xs, part.ys = self.xs[rows], self.ys[rows]
+        return part
+
     def _add_features(self, row: int, entries: list[Entry]) -> None:
         if not self.new_features:
             self.features = self.features.copy()

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from streamcl.errors import BadFile, BadInput, BadOption, OverLimit, brief
 from streamcl.learner import boundaries, storing
+from streamcl.learner.batches import Batch
 from streamcl.learner.features import Features
 from streamcl.learner.labels import Classes, Targets
 from streamcl.learner.learner import Learner
@@ -114,10 +115,14 @@ class Model:
         if lessons:
             intake.practise(lessons, task, epochs - 1)
 
-    def check(self, xs: Any, ys: Any, task: str | None = None, source: str | None = None) -> None:
+    def check(self, xs: Any, ys: Any, task: str | None = None, source: str | None = None) -> Batch:
         """Raises what `learn_many` would."""
         source_name(source)
-        self._intake.checked(xs, ys, task)
+        return self._intake.checked(xs, ys, task)
+
+    def learn_checked(self, batch: Batch, task: str | None, source: str | None) -> None:
+        """Learn what `check` gave, whole or as consecutive parts, before anything else."""
+        self._intake.learn(batch, task, source_name(source))
 
     def check_served(self, served: Sequence[Served], ys: Any) -> None:
         """Raises what `learn_served` would."""

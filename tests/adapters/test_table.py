@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from streamcl_adapters import survey
 from streamcl_adapters.formats.opening import open_rows
 from streamcl_adapters.formats.rows import Hints
+from streamcl_adapters.numerals import finite_numbers
 from streamcl_adapters.table import Table
 
 from streamcl.errors import BadInput
@@ -214,3 +215,11 @@ def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch):
         return most
 
     assert peak(30_000) < 1.5 * peak(3000)
+
+
+@given(st.lists(st.floats(allow_nan=False, min_value=-1e300, max_value=1e300), min_size=1))
+def test_the_quick_reading_of_numbers_is_exact(values):
+    for form in ("{!r}", "{:.3f}", "{:.25e}", "{:+g}"):
+        cells = [form.format(value) for value in values]
+        assert finite_numbers(cells) == list(map(float, cells))
+    assert finite_numbers([*cells, "1_0"]) is finite_numbers([*cells, "\udc80"]) is None

@@ -1,12 +1,11 @@
 """`learn` and `label`. A batch is checked whole, so it can be learned in slices and not fail."""
 
-from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 from msgspec.structs import astuple
 
 from streamcl.errors import brief
+from streamcl.learner.batches import Batch
 from streamcl.model import Model
 from streamcl.service.core import rows
 from streamcl.service.core.entries import Labelled, Learned, Spanned
@@ -16,7 +15,7 @@ from streamcl.service.core.steps import Pace, Steps, in_slices
 from streamcl.wire.refusals import Refused
 from streamcl.wire.requests import Label, Learn
 
-_FIT_ROWS_MIN = 32
+_FIT_ROWS_MIN = 32  # Fewer are quicker row by row.
 
 
 def learn(
@@ -27,18 +26,25 @@ def learn(
     if not ys:
         return None
 
+    checked: Batch | None = None
+
     def check(model: Model) -> None:
-        model.check(xs, ys, request.task, request.source)
+        nonlocal checked
+        checked = model.check(xs, ys, request.task, request.source)
+
+    def learn_rows(part: slice) -> None:
+        if checked is None:  # It is one slice, so this learns all of it or none.
+            model.fit(xs, ys, request.task, source=request.source)
+        elif request.task is None and part.stop - part.start < _FIT_ROWS_MIN:
+            for x, y in zip(xs[part], ys[part], strict=True):
+                model.learn_one(x, y, None, request.source)
+        else:
+            model.learn_checked(checked.part(part), request.task, request.source)
 
     model = yield from opener.ready(slot, request.kind, now, check, first_label=ys[0])
     before = model.samples
     if batch:
-        yield from in_slices(
-            len(ys),
-            partial(check, model),
-            lambda part: _learn_rows(model, xs[part], ys[part], request, len(ys)),
-            pace,
-        )
+        yield from in_slices(len(ys), partial(check, model), learn_rows, pace)
     else:
         model.learn_one(xs[0], ys[0], request.task, request.source)
     slot.absorb(model.samples - before, now)
@@ -81,15 +87,6 @@ def label_span(
     yield from pace.exhaust(partial(model.label_span, *span))
     slot.absorb(model.samples - before, now)
     return Spanned(frame)
-
-
-def _learn_rows(model: Model, xs: Any, ys: Sequence[Any], request: Learn, whole: int) -> None:
-    """A slice of a batch has been checked, so it may go row by row if that is quicker."""
-    if request.task is None and len(ys) < min(whole, _FIT_ROWS_MIN):
-        for x, y in zip(xs, ys, strict=True):
-            model.learn_one(x, y, None, request.source)
-    else:
-        model.fit(xs, ys, request.task, source=request.source)
 
 
 def _check_thawed(slot: Slot) -> None:

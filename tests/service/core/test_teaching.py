@@ -1,11 +1,13 @@
 """Learning and late labels give the model that the library gives."""
 
 import base64
+from itertools import cycle
 
 import msgspec
 import numpy as np
 import pytest
 
+from streamcl.service.core.steps import Pace
 from tests.support.samples import SMALL, fingerprint, samples, taught
 
 XS, YS = samples(400)
@@ -18,6 +20,23 @@ def test_singles_and_batches_of_any_size_teach_what_the_library_learns(rig):
     for part in (slice(10, 10), slice(10, 11), slice(11, 90), slice(90, 400)):
         assert rig.ok("learn", xs=XS[part], ys=YS[part])["samples"] == part.stop
     assert rig.fingerprint() == fingerprint(taught(XS, YS, SMALL))
+
+
+@pytest.mark.parametrize("options", [SMALL, SMALL | {"window": 4, "hop": 1}])
+@pytest.mark.parametrize("slices", [[1], [40], [33, 2, 70]])
+def test_what_is_new_in_the_middle_of_a_sliced_batch_comes_at_its_row(
+    rig, monkeypatch, options, slices
+):
+    sizes = cycle(slices)
+    monkeypatch.setattr(Pace, "rows", lambda _: next(sizes))
+    xs = [
+        x | ({f"late{n // 120}": n, "gear": str(n // 50)} if n > 39 else {})
+        for n, x in enumerate(XS)
+    ]
+    ys = [str(n // 35) for n in range(len(xs))]
+    rig.ok("create", kind="classifier", options=options)
+    rig.ok("learn", xs=xs, ys=ys)
+    assert rig.fingerprint() == fingerprint(taught(xs, ys, options))
 
 
 @pytest.mark.parametrize("row", [0, 3, 399])
