@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from river.drift import PageHinkley
 
 from streamcl.learner import memory
 from streamcl.learner.familiarity import pooled
@@ -12,6 +11,7 @@ from streamcl.learner.kernel.arrays import Core, Doubles, Integers
 from streamcl.learner.kernel.distance import find_nearest
 from streamcl.learner.kernel.jit import entry
 from streamcl.learner.storing import State
+from streamcl.measures.page_hinkley import PageHinkley
 from streamcl.results import Event
 
 WATCH_SAMPLES = 128  # How often the detectors are fed.

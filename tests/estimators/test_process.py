@@ -57,7 +57,7 @@ def life(tmp_path_factory):
 
 def test_the_default_path_never_imports_torch_or_the_service(life):
     assert "numba" in life["modules"]
-    assert {"torch", "zmq", "prometheus_client"}.isdisjoint(life["modules"])
+    assert {"torch", "zmq", "prometheus_client", "scipy.stats"}.isdisjoint(life["modules"])
 
 
 def test_nothing_compiles_after_warming_up(life):
