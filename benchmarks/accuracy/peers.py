@@ -1,10 +1,12 @@
 """streamcl beside its peers on each stream: python -m benchmarks.accuracy.peers DATA"""
 
+from argparse import Namespace
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from benchmarks.accuracy import apart
 from benchmarks.accuracy.data import CLASSIFIED, REGRESSED, parser_for, print_table, read
 from benchmarks.accuracy.learners import CLASSIFIERS, REGRESSORS
 from benchmarks.accuracy.protocol import Scores, scored
@@ -13,16 +15,18 @@ Results = dict[str, dict[str, Scores]]
 TITLES = ("Now: label follows at once", "Late: 100 labels behind", "Kept: the whole history")
 
 
-def measure(folder: Path, streams: tuple[str, ...], makers: dict, seeds: int) -> Results:
+def measure(given: Namespace, streams: tuple[str, ...], makers: dict) -> Results:
     """streamcl's scores are means over seeds. The peers are slow, and run once."""
-    results: Results = {learner: {} for learner in makers}
+    results: Results = {name: {} for name in ("streamcl", *given.peers) if name in makers}
     for name in streams:
-        stream = read(folder, name)
-        for learner, make in makers.items():
-            runs = range(seeds if learner == "streamcl" else 1)
-            results[learner][name] = Scores(
-                *np.mean([scored(make(stream, s), stream) for s in runs], 0)
-            )
+        stream = read(given.data, name)
+        for learner, each in results.items():
+            if learner == apart.PEER:
+                runs = [apart.scored_apart(given.deep_river, given.data, name)]
+            else:
+                seeds = range(given.seeds if learner == "streamcl" else 1)
+                runs = [scored(makers[learner](stream, seed), stream) for seed in seeds]
+            each[name] = Scores(*np.mean(runs, axis=0))
     return results
 
 
@@ -70,16 +74,15 @@ def main() -> None:
     parser.add_argument("--peers", nargs="+", choices=names, default=names)
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--plot", type=Path, help="a PNG file to write")
+    parser.add_argument("--deep-river", type=Path, help="the folder that it is installed in")
     arguments = parser.parse_args()
-
-    def chosen(makers: dict) -> dict:
-        return {name: makers[name] for name in ("streamcl", *arguments.peers) if name in makers}
-
-    results = measure(arguments.data, CLASSIFIED, chosen(CLASSIFIERS), arguments.seeds)
+    if apart.PEER in arguments.peers and not arguments.deep_river:
+        parser.error("give --deep-river FOLDER, or leave it out with --peers")
+    results = measure(arguments, CLASSIFIED, CLASSIFIERS)
     print_classified(results)
     if arguments.plot:
         plot(results, arguments.plot)
-    print_regressed(measure(arguments.data, REGRESSED, chosen(REGRESSORS), arguments.seeds))
+    print_regressed(measure(arguments, REGRESSED, REGRESSORS))
 
 
 if __name__ == "__main__":
