@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
@@ -30,6 +31,8 @@ def matching(wanted: str, names: Sequence[str]) -> list[str]:
     >>> [matching(wanted, names) for wanted in ("time", "imu/acc", "*(gt)", "load", "CO")]
     [['Time'], ['imu.acc.x', 'imu.acc.y'], ['CO(GT)'], ['Load (kg)'], []]
     """
+    with suppress(UnicodeError):  # In an ASCII locale, an argument's UTF-8 comes undecoded.
+        wanted = wanted.encode(errors="surrogateescape").decode()
     if wanted in names:
         return [wanted]
     if "*" in wanted:

@@ -18,7 +18,7 @@ Task = Callable[[Images], Images]
 
 VALIDATION_ROWS = 5000
 BATCH_ROWS = 5000
-PIXELS = {"hidden": (100, 100), "scale": False, "probe_share": 0}
+PIXELS = {"hidden": (100, 100), "scale": False, "probe_share": 0, "correction": False}
 LONG_TASKS = PIXELS | {"pull": 0, "horizon": 10**9}
 # The benchmark, its permutations (0 splits the classes), samples for each, and the options.
 CASES = {
@@ -27,7 +27,11 @@ CASES = {
     "step-reg-memory": (5, 30_000, {}),
     "step-sgd-memory": (5, 30_000, {"rule": "sgd"}),
     "permuted-memory": (10, 60_000, LONG_TASKS | {"rehearsals": 1}),
-    "permuted": (10, 60_000, LONG_TASKS | {"memory": 0, "rule": "bayes"}),
+    "permuted": (
+        10,
+        60_000,
+        LONG_TASKS | {"memory": 0, "rule": "bayes", "rate": 0.06, "gain": 0.5},
+    ),
     "split": (0, 60_000, PIXELS | {"rehearsals": 8, "rate": 0.05, "smoothing": 0}),
     "hundred": (100, 3000, PIXELS | {"rehearsals": 1, "pull": 2e-4}),
     "hundred-defaults": (100, 3000, PIXELS),

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from streamcl_adapters import survey
 from streamcl_adapters.formats.opening import open_rows
 from streamcl_adapters.formats.rows import Hints
+from streamcl_adapters.header import matching
 from streamcl_adapters.numerals import finite_numbers
 from streamcl_adapters.table import Table
 
@@ -223,3 +224,9 @@ def test_the_quick_reading_of_numbers_is_exact(values):
         cells = [form.format(value) for value in values]
         assert finite_numbers(cells) == list(map(float, cells))
     assert finite_numbers([*cells, "1_0"]) is finite_numbers([*cells, "\udc80"]) is None
+
+
+def test_a_name_typed_in_an_ascii_locale_finds_its_column():
+    typed = "état".encode().decode("ascii", "surrogateescape")
+    assert matching(typed, ["x", "État"]) == ["État"]
+    assert matching("\udce9", ["x"]) == []
