@@ -50,7 +50,7 @@ _FOR_COLOUR: dict[str, Settings] = {
 }
 _FOR_PAIRS = {"reg": _REG, "bbb": {"beta": 0.1, "sigma0": 0.01}}
 _FOR_FILM = {"reg": _REG, "bbb": {"rate": 0.003, "beta": 0.2, "sigma0": 0.01}}
-_CHASY = Size(1000, chasy.NETWORK), Size(15, chasy.NETWORK, None, 200, _FOR_FILM)
+_CHASY = Size(1000, chasy.NETWORK), Size(50, chasy.NETWORK, None, 200, _FOR_FILM)
 
 PROTOCOLS = {
     "split-mnist": Protocol(
