@@ -18,13 +18,14 @@ from tests.support.service import Service, connected
 
 ROUNDS, CALLS = 20, 250
 CONFIG = "[storage]\ncheckpoint_interval_s = 1\n"
-# A name, predictions a second, and the teacher's batch size and requests a second.
+# A name, predictions a second, and the teacher's batch size and requests a second. The load
+# only rises, because a flat-out teacher leaves a backlog that the next case would inherit.
 CASES = (
     ("back to back, idle", None, None),
-    ("back to back, taught at 1 kHz", None, (1, 1000)),
-    ("back to back, taught flat out", None, (BATCH, None)),
     ("1 kHz, idle", 1000, None),
+    ("back to back, taught at 1 kHz", None, (1, 1000)),
     ("1 kHz, taught at 1 kHz", 1000, (1, 1000)),
+    ("back to back, taught flat out", None, (BATCH, None)),
     ("1 kHz, taught flat out", 1000, (BATCH, None)),
 )
 
