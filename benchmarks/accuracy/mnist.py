@@ -30,7 +30,7 @@ CASES = {
     "permuted": (
         10,
         60_000,
-        LONG_TASKS | {"memory": 0, "rule": "bayes", "rate": 0.06, "gain": 0.5},
+        LONG_TASKS | {"memory": 0, "rule": "bayes", "rate": 0.04, "gain": 0.5},
     ),
     "split": (0, 60_000, PIXELS | {"rehearsals": 8, "rate": 0.05, "smoothing": 0}),
     "hundred": (100, 3000, PIXELS | {"rehearsals": 1, "pull": 2e-4}),
