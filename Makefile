@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PACKAGES := .venv/.packages
 INSTALLED := .venv/.installed
 
 .PHONY: demo test lint install
@@ -11,7 +12,7 @@ demo: $(INSTALLED)
 test: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
 
-lint: $(INSTALLED)
+lint: $(PACKAGES)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -19,9 +20,12 @@ lint: $(INSTALLED)
 
 install: $(INSTALLED)
 
-# The last step compiles the kernels once, so that the first command starts at full speed.
-$(INSTALLED): pyproject.toml constraints.txt
+$(PACKAGES): pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+# Compiles the kernels once, so that the first command starts at full speed.
+$(INSTALLED): $(PACKAGES)
 	$(BIN)/python -c "from streamcl.model import warm_up; warm_up()"
 	touch $@
