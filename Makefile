@@ -22,10 +22,11 @@ install: $(INSTALLED)
 
 $(PACKAGES): pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[dev]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
-# Compiles the kernels once, so that the first command starts at full speed.
+# Compiles the modules and the kernels once, so that every command starts at full speed.
 $(INSTALLED): $(PACKAGES)
+	$(BIN)/python -m compileall -q streamcl adapters
 	$(BIN)/python -c "from streamcl.model import warm_up; warm_up()"
 	touch $@
