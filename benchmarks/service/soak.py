@@ -1,7 +1,7 @@
 """20 producers teach 100 models: python -m benchmarks.service.soak [SAMPLES]
 
 Checkpoints, snapshots, pending ids and observed readings come faster, and their limits are lower,
-than by default, so that every buffer fills within the run.
+than by default, so that every buffer fills within the run, but for the probes.
 """
 
 import sys
