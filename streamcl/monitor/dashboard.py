@@ -1,8 +1,8 @@
 """The two documents that the dashboard's page polls. Their form is private to that page."""
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
-from streamcl.monitor.history import PERIODS_MAX, POINTS_MAX, History, period_scores
+from streamcl.monitor.history import PERIODS_MAX, POINTS_MAX, STEP_S, History, Point, period_scores
 from streamcl.monitor.metrics import label_texts
 from streamcl.monitor.verdict import FORGETTING_ALERT, concerns, scores
 from streamcl.monitor.view import ModelView, ServiceView
@@ -30,7 +30,7 @@ def detail(view: ServiceView, history: History, name: str, now: float) -> dict[s
     model = next((model for model in view.models if model.name == name), None)
     if model is None:
         return None
-    points = history.points(name)
+    points = _drawable(history.points(name))
     periods = model.report.periods[-PERIODS_MAX:]
     return {
         **asdict(model),
@@ -47,6 +47,13 @@ def detail(view: ServiceView, history: History, name: str, now: float) -> dict[s
     }
 
 
+def _drawable(points: list[Point]) -> list[Point]:
+    """A lone point, as after a quick feed, an import or a restart, is drawn as one flat step."""
+    return (
+        [replace(points[0], time=points[0].time - STEP_S), *points] if len(points) == 1 else points
+    )
+
+
 def _summary(model: ModelView) -> dict[str, object]:
     return {
         "name": model.name,
@@ -59,7 +66,7 @@ def _summary(model: ModelView) -> dict[str, object]:
 
 
 def _card(model: ModelView, history: History) -> dict[str, object]:
-    points = history.points(model.name)[-POINTS_MAX:]
+    points = _drawable(history.points(model.name)[-POINTS_MAX:])
     return {
         **_summary(model),
         "points": [{"time": p.time, "recent": p.recent, "retained": p.retained} for p in points],

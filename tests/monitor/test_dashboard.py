@@ -87,6 +87,16 @@ def test_it_draws_scores_periods_sigma_and_marks(browser, published):
     assert len(nodes(browser, "line.cursor")) == 3
 
 
+def test_a_model_that_has_not_changed_since_it_was_first_seen_is_drawn(browser, published):
+    published.show(classifier_view())
+    browser.get(published.url)
+    eventually(lambda: nodes(browser, "#heat .period:has(rect)"))
+    widths = browser.execute_script(
+        "return [...document.querySelectorAll('.line.retained')].map((l) => l.getBBox().width)"
+    )
+    assert [width > 100 for width in widths] == [True, True]
+
+
 def test_a_regressor_shows_errors(browser, published):
     errors = {"recent_error": 1234.5, "baseline_error": 2e7, "retained_error": 0.0}
     targets = [TargetScore(name="knee", count=9, **errors)]
