@@ -48,10 +48,10 @@ def detail(view: ServiceView, history: History, name: str, now: float) -> dict[s
 
 
 def _drawable(points: list[Point]) -> list[Point]:
-    """A lone point, as after a quick feed, an import or a restart, is drawn as one flat step."""
-    return (
-        [replace(points[0], time=points[0].time - STEP_S), *points] if len(points) == 1 else points
-    )
+    """One score, as after a quick feed, an import or a restart, is drawn as one flat step."""
+    if len(points) == 1 or sum(point.recent is not None for point in points) == 1:
+        return [*points, replace(points[-1], time=points[-1].time + STEP_S)]
+    return points
 
 
 def _summary(model: ModelView) -> dict[str, object]:

@@ -87,9 +87,14 @@ def test_it_draws_scores_periods_sigma_and_marks(browser, published):
     assert len(nodes(browser, "line.cursor")) == 3
 
 
-def test_a_model_that_has_not_changed_since_it_was_first_seen_is_drawn(browser, published):
-    published.show(classifier_view())
+@pytest.mark.parametrize("seen_empty", [False, True])
+def test_a_model_that_was_scored_only_once_is_drawn(browser, published, seen_empty):
+    model = classifier_view()
     browser.get(published.url)
+    if seen_empty:
+        published.show(ModelView(name=model.name, report=Report(kind="classifier")))
+        eventually(lambda: nodes(browser, "#throughput svg"))
+    published.show(model)
     eventually(lambda: nodes(browser, "#heat .period:has(rect)"))
     widths = browser.execute_script(
         "return [...document.querySelectorAll('.line.retained')].map((l) => l.getBBox().width)"
