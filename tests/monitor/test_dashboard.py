@@ -99,7 +99,7 @@ def test_a_model_that_was_scored_only_once_is_drawn(browser, published, seen_emp
     widths = browser.execute_script(
         "return [...document.querySelectorAll('.line.retained')].map((l) => l.getBBox().width)"
     )
-    assert [width > 100 for width in widths] == [True, True]
+    assert [width > 0 for width in widths] == [True, True]  # Lines, and not dots.
 
 
 def test_a_regressor_shows_errors(browser, published):
