@@ -11,10 +11,10 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
+from benchmarks.harness.service import STREAMCL, Service
+from benchmarks.harness.streams import csv_text
 from benchmarks.service.peers import XS, YS
 from streamcl import Classifier
-from tests.support.commands import csv_text
-from tests.support.service import STREAMCL, Service
 
 REPEATS, ROUNDS = (4, 40), 3
 # A child's peak counts its parent's memory at the fork, so a small parent starts the command.

@@ -11,8 +11,8 @@ import time
 
 import numpy as np
 
+from benchmarks.harness.streams import CLASSES, states
 from streamcl import Classifier
-from tests.support.streams import CLASSES, states
 
 CHUNK = 5000
 STEP = 100_000

@@ -13,7 +13,7 @@ from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.registry import Collector
 
-from tests.support.service import Service
+from benchmarks.harness.service import Service
 
 MODELS = 1000
 ROUNDS = 9

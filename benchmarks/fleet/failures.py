@@ -7,9 +7,9 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tests.support.failures import SAMPLES_PER_ROUND, Robots, failures
-from tests.support.fleet import Cluster, Fleet, await_even_shares, names_for
-from tests.support.service import Service
+from benchmarks.harness.failures import SAMPLES_PER_ROUND, Robots, failures
+from benchmarks.harness.fleet import Cluster, Fleet, await_even_shares, names_for
+from benchmarks.harness.service import Service
 
 SHARDS = 16
 CALM_S = 3

@@ -5,8 +5,8 @@ import time
 import msgspec
 import zmq
 
+from benchmarks.harness.service import connected
 from benchmarks.service.peers import XS, YS
-from tests.support.service import connected
 
 
 def learning(names, count, batch):

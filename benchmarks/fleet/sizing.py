@@ -14,9 +14,9 @@ from typing import NamedTuple
 from streamcl_adapters.jetstream.settings import SHARDS_MAX, FleetConfig
 
 from benchmarks.fleet.load import learning, send
+from benchmarks.harness.failures import exported
+from benchmarks.harness.fleet import Cluster, Fleet, names_for
 from benchmarks.service.peers import XS, YS, resident_mb
-from tests.support.failures import exported
-from tests.support.fleet import Cluster, Fleet, names_for
 
 ROBOTS, HERTZ = 10_000, 10
 BUSY = 0.5

@@ -10,9 +10,9 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 from benchmarks.fleet.load import learning, send
+from benchmarks.harness.fleet import Cluster, Fleet, await_even_shares, names_for
+from benchmarks.harness.service import Service
 from benchmarks.service.peers import BATCH, XS
-from tests.support.fleet import Cluster, Fleet, await_even_shares, names_for
-from tests.support.service import Service
 
 ROUNDS = 5
 SHARDS = 4

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.harness.streams import joined, new_classes, regions, states, surface
 from streamcl import Classifier, Regressor
-from tests.support.streams import joined, new_classes, regions, states, surface
 
 ALERT = 0.1
 LOOK_SAMPLES = 500  # Between reports.

@@ -23,8 +23,8 @@ def with_hypothesis(count):
     from hypothesis import HealthCheck, given, settings
     from hypothesis import strategies as st
 
-    from tests.support.fuzz import check_frames, frames
-    from tests.support.rig import Rig
+    from benchmarks.harness.fuzz import check_frames, frames
+    from benchmarks.harness.rig import Rig
 
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_MB * 2**20,) * 2)
     logging.disable(logging.WARNING)
@@ -59,7 +59,7 @@ def with_atheris(count):
         from streamcl.wire.codec import decode, encode, is_packed
     import msgspec
 
-    from tests.support.life import life
+    from benchmarks.harness.life import life
 
     readers = {
         requests.Learn: rows.of_learn,

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tests.support.kills import survive
+from benchmarks.harness.kills import survive
 
 if __name__ == "__main__":
     kills = int(sys.argv[1]) if sys.argv[1:] else 100

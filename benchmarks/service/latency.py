@@ -13,8 +13,8 @@ import msgspec
 import numpy as np
 import zmq
 
+from benchmarks.harness.service import Service, connected
 from benchmarks.service.peers import BATCH, XS, YS, echo, paced, running, teacher
-from tests.support.service import Service, connected
 
 ROUNDS, CALLS = 20, 250
 CONFIG = "[storage]\ncheckpoint_interval_s = 1\n"

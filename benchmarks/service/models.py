@@ -10,8 +10,8 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from benchmarks.harness.service import Service, eventually
 from benchmarks.service.peers import XS, YS, disk_mb, resident_mb
-from tests.support.service import Service, eventually
 
 SAMPLES = 6400
 WOKEN = 100

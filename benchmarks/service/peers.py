@@ -9,8 +9,8 @@ from pathlib import Path
 
 import zmq
 
+from benchmarks.harness.samples import samples
 from streamcl import Client
-from tests.support.samples import samples
 
 FEATURES = 24
 BATCH = 64

@@ -10,8 +10,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from benchmarks.harness.service import Service
 from benchmarks.service.peers import XS, YS, disk_mb, resident_mb
-from tests.support.service import Service
 
 PRODUCERS, MODELS, BATCH, READINGS = 20, 100, 50, 10
 CONFIG = """

@@ -11,9 +11,9 @@ from tempfile import TemporaryDirectory
 import msgspec
 import zmq
 
+from benchmarks.harness.service import Service, connected
 from benchmarks.service.peers import BATCH, XS, YS, echo, resident_mb, running
 from streamcl import Classifier
-from tests.support.service import Service, connected
 
 ROUNDS = 7
 WINDOW = 256

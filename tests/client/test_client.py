@@ -8,12 +8,12 @@ import pandas as pd
 import pytest
 
 import streamcl
+from benchmarks.harness.samples import WINDOWED, fingerprint, samples, signals, taught
+from benchmarks.harness.service import Service
 from streamcl import BadInput, Client
 from streamcl.client import Refused
 from streamcl.service.recovery import read_model
 from streamcl.wire.requests import MESSAGE_BYTES_MAX
-from tests.support.samples import WINDOWED, fingerprint, samples, signals, taught
-from tests.support.service import Service
 
 XS, YS = samples(600)
 

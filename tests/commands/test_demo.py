@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
+from benchmarks.harness.service import PATIENCE_S, STREAMCL
 from streamcl.commands.demo.process import address
 from tests.support.monitor import fetch, series
-from tests.support.service import PATIENCE_S, STREAMCL
 
 
 def test_a_busy_port_gives_way_to_any_free_one():

@@ -3,8 +3,8 @@ import json
 import pytest
 
 import streamcl
+from benchmarks.harness.service import Service
 from tests.support.commands import readings, run
-from tests.support.service import Service
 
 
 @pytest.fixture(scope="module")

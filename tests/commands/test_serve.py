@@ -1,7 +1,7 @@
 import subprocess
 
+from benchmarks.harness.service import PATIENCE_S, STREAMCL
 from streamcl.wire.keys import PUBLIC, read_key
-from tests.support.service import PATIENCE_S, STREAMCL
 
 
 def streamcl(*arguments):

@@ -17,17 +17,17 @@ import kubernetes_validate
 import pytest
 import yaml
 
+from benchmarks.harness.fleet import Cluster, free_port
+from benchmarks.harness.samples import samples
+from benchmarks.harness.service import PATIENCE_S, compile_kernels, eventually
 from streamcl.client import Client
 from streamcl.errors import BadOption
 from streamcl.service.config import Config
 from streamcl.service.endpoints import check_exposure
 from streamcl.service.environment import read_settings
 from streamcl.wire.keys import write_pair
-from tests.support.fleet import Cluster, free_port
 from tests.support.monitor import fetch
 from tests.support.programs import program
-from tests.support.samples import samples
-from tests.support.service import PATIENCE_S, compile_kernels, eventually
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 BIN = Path(sys.executable).parent

@@ -12,11 +12,11 @@ from urllib.parse import urlencode
 
 import pytest
 
+from benchmarks.harness.service import Service, eventually
 from streamcl.monitor import verdict
 from tests.support.commands import readings
 from tests.support.monitor import fetch
 from tests.support.programs import program
-from tests.support.service import Service, eventually
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 ALERTS = (DEPLOY / "prometheus/alerts.yml").read_text()

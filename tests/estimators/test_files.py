@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from benchmarks.harness.streams import states
 from streamcl import BadInput, Classifier, load
 from streamcl.storage.archive import MODEL_FORM, MODEL_VERSION, load_state, save_state
 from tests.support.estimators import digest
-from tests.support.streams import states
 
 
 @pytest.fixture(scope="module")

@@ -3,9 +3,9 @@ import pytest
 from river import checks, compose, datasets, ensemble, evaluate, linear_model, metrics
 from river.preprocessing import StandardScaler
 
+from benchmarks.harness.streams import states
 from streamcl import Classifier, Regressor
 from tests.support.estimators import digest, fitted
-from tests.support.streams import states
 
 
 @pytest.mark.parametrize("kind", [Classifier, Regressor])

@@ -7,9 +7,9 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from benchmarks.harness.streams import states, surface
 from streamcl import BadInput, Classifier, Regressor
 from tests.support.estimators import digest, fitted, one_by_one
-from tests.support.streams import states, surface
 
 RECORDS = [
     {"rpm": 1.5, "count": 3, "on": True, "gear": "low"},

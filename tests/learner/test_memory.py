@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from benchmarks.harness.streams import joined, states
 from streamcl.learner import memory
 from streamcl.learner.kernel.arrays import Memory, Samples
 from tests.support.estimators import SGD, accuracy, fitted
-from tests.support.streams import joined, states
 
 SIZE, LENGTH = 2000, 200_000
 

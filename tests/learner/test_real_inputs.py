@@ -5,9 +5,9 @@ import math
 import numpy as np
 import pytest
 
+from benchmarks.harness.streams import joined, states, surface
 from streamcl import Regressor
 from tests.support.estimators import accuracy, digest, error, fitted
-from tests.support.streams import joined, states, surface
 
 LENGTH = 3000
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

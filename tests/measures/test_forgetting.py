@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from benchmarks.harness.streams import joined, new_classes, regions, states, surface, wander
 from streamcl import Classifier
 from streamcl.measures.forgetting import likeness, standard_error, worst_drop
 from tests.support.estimators import SGD, accuracy, error, fitted
-from tests.support.streams import joined, new_classes, regions, states, surface, wander
 
 ALERT = 0.1
 

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
+from benchmarks.harness.streams import states, surface
 from streamcl import Classifier, Regressor
 from streamcl.learner.options import Options
 from streamcl.measures import probes, setting_aside
 from streamcl.measures.setting_aside import HeldOut, Lottery
 from tests.support.estimators import fitted
-from tests.support.streams import states, surface
 
 
 def kept(model):

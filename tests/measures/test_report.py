@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from sklearn.metrics import precision_recall_fscore_support
 
+from benchmarks.harness.streams import regions, states, surface
 from streamcl import Classifier, Regressor
 from streamcl.model import Model, Options
 from tests.support.estimators import SGD, accuracy, fitted
-from tests.support.streams import regions, states, surface
 
 RECENT = 1000
 EITHER = {"backward_transfer", "forgetting", "recent_loss"}

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from benchmarks.harness.streams import joined, new_classes, regions, states, surface
 from streamcl.measures import shifts
 from streamcl.model import Model, Options
 from tests.support.estimators import SGD
-from tests.support.streams import joined, new_classes, regions, states, surface
 
 AT, LENGTH = 2500, 3500
 

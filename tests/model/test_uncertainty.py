@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
+from benchmarks.harness.streams import regions, states, surface
 from streamcl import Classifier, Regressor
 from streamcl.measures.recent import calibration_error
 from streamcl.model import Model, Options
 from tests.support.estimators import SGD, fitted
-from tests.support.streams import regions, states, surface
 
 LENGTH = 4000
 PHASE = np.arange(LENGTH) // 1000

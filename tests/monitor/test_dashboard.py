@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from selenium import webdriver
 from selenium.webdriver.common.by import By
 
+from benchmarks.harness.service import eventually
 from streamcl.monitor.server import Monitor
 from streamcl.monitor.view import Mark, ModelView, ServiceView
 from streamcl.results import Report, Suspect, TargetScore
 from tests.support.monitor import classifier_view, period
 from tests.support.programs import program
-from tests.support.service import eventually
 
 MARKUP = "<script>document.title='run'</script><img src=x onerror=\"document.title='run'\">"
 FLAGS = (

@@ -7,11 +7,11 @@ from urllib.request import Request, urlopen
 
 import pytest
 
+from benchmarks.harness.service import eventually
 from streamcl.monitor.dashboard import LISTED_MAX
 from streamcl.monitor.server import CONNECTIONS_MAX, Monitor
 from streamcl.monitor.view import ServiceView
 from tests.support.monitor import classifier_view, fetch, series
-from tests.support.service import eventually
 
 
 def status_of(url, method="GET"):

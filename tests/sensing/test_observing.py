@@ -3,10 +3,10 @@ import math
 import numpy as np
 import pytest
 
+from benchmarks.harness.samples import fingerprint
 from streamcl import BadInput, Classifier, Regressor
 from streamcl.model import Model, Options
 from streamcl.sensing import sources
-from tests.support.samples import fingerprint
 
 
 def model_with(kind="classifier", **options):

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from benchmarks.harness.samples import fingerprint
 from streamcl import BadInput, Classifier, Regressor, load
 from streamcl.model import Model, Options
-from tests.support.samples import fingerprint
 
 
 def windowed(kind="classifier", **options):

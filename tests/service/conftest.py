@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.support.rig import Rig
+from benchmarks.harness.rig import Rig
 
 
 @pytest.fixture

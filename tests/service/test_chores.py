@@ -2,9 +2,9 @@ import errno
 
 import pytest
 
+from benchmarks.harness.samples import samples
 from streamcl.service import chores
 from streamcl.storage.model_folder import ModelFolder
-from tests.support.samples import samples
 
 XS, YS = samples(200)
 

@@ -6,14 +6,14 @@ import threading
 
 import pytest
 
+from benchmarks.harness.life import deliver
+from benchmarks.harness.samples import SMALL, fingerprint, samples, taught
+from benchmarks.harness.service import eventually
 from streamcl import Prediction
 from streamcl.model import Model
 from streamcl.service import keeper, lanes
 from streamcl.storage import disk
 from tests.support.faulty_disk import FaultyDisk
-from tests.support.life import deliver
-from tests.support.samples import SMALL, fingerprint, samples, taught
-from tests.support.service import eventually
 
 XS, YS = samples(3000)
 LEARN = {"op": "learn", "x": XS[0], "y": YS[0]}

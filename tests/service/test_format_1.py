@@ -7,8 +7,8 @@ import shutil
 from pathlib import Path
 
 import streamcl
-from tests.support.rig import Rig
-from tests.support.samples import samples, signals
+from benchmarks.harness.rig import Rig
+from benchmarks.harness.samples import samples, signals
 
 FIXTURE = Path(__file__).with_name("format_1")
 XS, YS = samples(300, seed=1, features=3)

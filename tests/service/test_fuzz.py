@@ -4,8 +4,8 @@ from tempfile import TemporaryDirectory
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.fuzz import check_frames, frames
-from tests.support.rig import Rig
+from benchmarks.harness.fuzz import check_frames, frames
+from benchmarks.harness.rig import Rig
 
 
 @settings(max_examples=60)

@@ -6,10 +6,10 @@ from contextlib import suppress
 import pytest
 import zmq
 
+from benchmarks.harness.service import Service, connected, eventually
 from streamcl.client import Client, Refused, Unreachable
 from streamcl.service.gate import parse_clients
 from streamcl.wire.keys import PUBLIC, SECRET, read_key, write_pair
-from tests.support.service import Service, connected, eventually
 
 X = {"rpm": 1.0}
 LISTED = {"admin": "admin", "teacher": "teach", "robot": "predict", "leaver": "admin"}

@@ -7,13 +7,13 @@ import weakref
 
 import pytest
 
+from benchmarks.harness.life import deliver, life
+from benchmarks.harness.rig import Rig
+from benchmarks.harness.samples import SMALL, copied, fingerprint, samples, taught
+from benchmarks.harness.service import eventually
 from streamcl.service.folder_store import FolderStore
 from streamcl.storage.model_folder import ModelFolder
 from streamcl.storage.state_folder import model_path
-from tests.support.life import deliver, life
-from tests.support.rig import Rig
-from tests.support.samples import SMALL, copied, fingerprint, samples, taught
-from tests.support.service import eventually
 
 XS, YS = samples(100)
 

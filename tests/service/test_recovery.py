@@ -6,14 +6,14 @@ from itertools import count
 
 import pytest
 
+from benchmarks.harness.life import deliver, life
+from benchmarks.harness.rig import Rig
+from benchmarks.harness.samples import fingerprint
 from streamcl.errors import BadFile
 from streamcl.model import Model
 from streamcl.service import recovery
 from streamcl.storage import disk
 from tests.support.faulty_disk import FaultyDisk, VolatileDisk, image_of, unfold
-from tests.support.life import deliver, life
-from tests.support.rig import Rig
-from tests.support.samples import fingerprint
 
 
 def outcome(rig):

@@ -10,11 +10,11 @@ import msgspec
 import pytest
 import zmq
 
+from benchmarks.harness.kills import survive
+from benchmarks.harness.samples import fingerprint, samples, taught
+from benchmarks.harness.service import Service, connected, eventually
 from streamcl.service.recovery import read_model
 from streamcl.wire.requests import MESSAGE_BYTES_MAX
-from tests.support.kills import survive
-from tests.support.samples import fingerprint, samples, taught
-from tests.support.service import Service, connected, eventually
 
 XS, YS = samples(300)
 ANY_PORT = "tcp://127.0.0.1:*"
@@ -124,8 +124,8 @@ def test_no_request_needs_a_kernel_that_was_not_loaded_at_the_start(tmp_path):
     script = """
 import gc, pathlib, sys
 from numba.core.dispatcher import Dispatcher
-from tests.support.rig import Rig
-from tests.support.samples import samples
+from benchmarks.harness.rig import Rig
+from benchmarks.harness.samples import samples
 
 def kernels():
     return {(k, s) for k in gc.get_objects() if isinstance(k, Dispatcher) for s in k.signatures}

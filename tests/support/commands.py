@@ -10,10 +10,10 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 
+from benchmarks.harness.service import PATIENCE_S, STREAMCL
 from streamcl.commands.main import main
 from streamcl.service.recovery import read_model
 from streamcl.storage.archive import pack_state
-from tests.support.service import PATIENCE_S, STREAMCL
 
 
 def run(*arguments, stdin="", status=0):
@@ -66,13 +66,6 @@ def vibration(count, run=200, seed=0):
     ys = [("slow", "fast")[at // run % 2] for at in range(count)]
     waves = np.sin(np.arange(count) * np.where(np.array(ys) == "slow", 0.4, 1.9)) + noise
     return [{"acc": wave} for wave in waves.round(4).tolist()], ys
-
-
-def csv_text(xs, ys, **more):
-    """`more` holds further columns."""
-    columns = more | {name: [x[name] for x in xs] for name in xs[0]} | {"y": ys}
-    rows = [columns, *zip(*columns.values(), strict=True)]
-    return "".join(",".join("" if c is None else str(c) for c in row) + "\n" for row in rows)
 
 
 def assert_same_model(path, other):

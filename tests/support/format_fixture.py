@@ -9,11 +9,11 @@ import shutil
 import sys
 from pathlib import Path
 
+from benchmarks.harness.rig import Rig
+from benchmarks.harness.samples import samples, signals
 from streamcl import Classifier
 from streamcl.service.core.history import scheduled_snapshot
 from streamcl.service.core.steps import finish
-from tests.support.rig import Rig
-from tests.support.samples import samples, signals
 
 OPTIONS = {"hidden": [4], "memory": 20, "probe_share": 0.1, "knots": 0}
 XS, YS = samples(200, features=3)

@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
+from benchmarks.harness.service import PATIENCE_S, STREAMCL, eventually
 from tests.support.programs import program
-from tests.support.service import PATIENCE_S, STREAMCL, eventually
 
 
 class Mosquitto:

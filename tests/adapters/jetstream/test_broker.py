@@ -12,8 +12,8 @@ import pytest
 from streamcl_adapters.jetstream.broker import connected
 from streamcl_adapters.jetstream.settings import FleetConfig, Nats, read_fleet_settings
 
+from benchmarks.harness.fleet import Cluster, free_port
 from streamcl.errors import BadOption
-from tests.support.fleet import Cluster, free_port
 from tests.support.programs import program
 
 

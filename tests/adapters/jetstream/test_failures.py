@@ -1,9 +1,9 @@
 """The small form of benchmarks/fleet/failures.py."""
 
-from tests.support.failures import Robots, failures
-from tests.support.fleet import Cluster, Fleet, await_even_shares, names_for
+from benchmarks.harness.failures import Robots, failures
+from benchmarks.harness.fleet import Cluster, Fleet, await_even_shares, names_for
+from benchmarks.harness.samples import SMALL
 from tests.support.programs import program
-from tests.support.samples import SMALL
 
 SHARDS = 3
 CONFIG = "[storage]\ncheckpoint_interval_s = 0.7\nsnapshot_interval_s = 1.5\n"

@@ -8,19 +8,19 @@ import numpy as np
 import pytest
 import zmq
 
+from benchmarks.harness.failures import exported
+from benchmarks.harness.fleet import Cluster, Fleet, await_even_shares, names_for
+from benchmarks.harness.life import life
+from benchmarks.harness.samples import SMALL, samples
+from benchmarks.harness.service import Service, connected, eventually
 from streamcl.client import Client, Refused, Unreachable
 from streamcl.storage.archive import unpack_state
 from streamcl.storage.model_folder import CHECKPOINT_FORM
 from streamcl.wire.keys import write_pair
 from streamcl.wire.requests import MESSAGE_BYTES_MAX, OPS
 from tests.support.commands import run
-from tests.support.failures import exported
-from tests.support.fleet import Cluster, Fleet, await_even_shares, names_for
-from tests.support.life import life
 from tests.support.monitor import series
 from tests.support.programs import program
-from tests.support.samples import SMALL, samples
-from tests.support.service import Service, connected, eventually
 
 SHARDS = 2
 CONFIG = "[defaults]\noptions = {hidden = [8], memory = 50, probe_share = 0.1}\n"

@@ -12,12 +12,12 @@ from streamcl_adapters.jetstream.leases import Lease
 from streamcl_adapters.jetstream.settings import Nats
 from streamcl_adapters.jetstream.vault import Archive, Vault
 
+from benchmarks.harness.failures import exported
+from benchmarks.harness.fleet import Cluster, Fleet, names_for
+from benchmarks.harness.samples import SMALL, samples
+from benchmarks.harness.service import eventually
 from streamcl.errors import BadFile
-from tests.support.failures import exported
-from tests.support.fleet import Cluster, Fleet, names_for
 from tests.support.programs import program
-from tests.support.samples import SMALL, samples
-from tests.support.service import eventually
 
 XS, YS = samples(100)
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.service import Service
+from benchmarks.harness.service import Service
 
 
 @pytest.fixture(scope="session")

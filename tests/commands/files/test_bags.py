@@ -6,8 +6,9 @@ from itertools import pairwise
 import pytest
 from mcap.writer import CompressionType, Writer
 
+from benchmarks.harness.streams import csv_text
 from tests.support.bags import KINDS, drive, write_bag
-from tests.support.commands import assert_same_model, call, csv_text, evaluated, readings, written
+from tests.support.commands import assert_same_model, call, evaluated, readings, written
 
 XS, SIDES = readings(300)
 YS = [("tile", "carpet")[side] for side in SIDES]

@@ -2,11 +2,11 @@ import subprocess
 
 import pytest
 
+from benchmarks.harness.service import eventually
 from streamcl import Classifier
 from tests.support.commands import assert_same_model, readings, run, written
 from tests.support.mqtt import Device, Mosquitto, bridging
 from tests.support.programs import program
-from tests.support.service import eventually
 
 
 @pytest.fixture

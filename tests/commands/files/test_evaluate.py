@@ -8,11 +8,11 @@ from xml.etree import ElementTree
 import pytest
 from river import forest
 
+from benchmarks.harness.streams import csv_text
 from streamcl import Classifier, load
 from tests.support.commands import (
     assert_same_model,
     call,
-    csv_text,
     evaluated,
     readings,
     run,

@@ -6,18 +6,18 @@ from contextlib import contextmanager
 import pytest
 from streamcl_adapters.service.pipeline import Pipeline
 
+from benchmarks.harness.service import STREAMCL, eventually
+from benchmarks.harness.streams import csv_text
 from streamcl import Classifier
 from tests.support.commands import (
     assert_same_model,
     call,
-    csv_text,
     evaluated,
     readings,
     run,
     vibration,
     written,
 )
-from tests.support.service import STREAMCL, eventually
 
 LONG = "x" * 2000  # A class label that the reader passes on and the model refuses.
 

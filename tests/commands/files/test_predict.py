@@ -4,8 +4,9 @@ import json
 
 import pytest
 
+from benchmarks.harness.streams import csv_text
 from streamcl import load
-from tests.support.commands import call, csv_text, readings, table_text, vibration, written
+from tests.support.commands import call, readings, table_text, vibration, written
 
 
 @pytest.fixture

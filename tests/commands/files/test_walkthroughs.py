@@ -11,12 +11,12 @@ from unittest.mock import Mock, patch
 
 import pytest
 
+from benchmarks.harness.service import eventually
 from streamcl.wire.requests import DEFAULT_ENDPOINT
 from tests.support.bags import drive, write_bag
 from tests.support.commands import call, readings
 from tests.support.mqtt import Device, Mosquitto, bridging
 from tests.support.programs import program
-from tests.support.service import eventually
 
 DOCS = Path(__file__).parents[3] / "docs"
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
+from benchmarks.harness.streams import regions, states, surface
 from streamcl.learner.kernel import arrays, correction
 from tests.support.estimators import fitted
-from tests.support.streams import regions, states, surface
 
 AGES = (2, 20, 200)
 REACHES = correction.WIDEST_REACH / 5 ** np.arange(3)

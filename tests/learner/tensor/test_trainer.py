@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 import torch
 
+from benchmarks.harness.samples import fingerprint
 from streamcl.errors import BadOption
 from streamcl.learner.tensor.weights import Weights
 from streamcl.model import Model
 from tests.learner.tensor.rig import CLASSES, NETWORKS, group_of, model_of, samples, unsettled
-from tests.support.samples import fingerprint
 
 COPYING_DEVICE = "cpu:0"  # torch copies to it, as it does to a GPU.
 EVERYTHING = {"snapshots": ["vcl", "film", "prn"], "memory": 16, "prune_epochs": 1, "batch_size": 4}

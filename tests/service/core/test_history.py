@@ -5,9 +5,9 @@ from itertools import pairwise
 import pytest
 
 import streamcl
+from benchmarks.harness.samples import SMALL, fingerprint, samples, taught
 from streamcl.service.core.shelf import Shelf
 from streamcl.wire.replies import SnapshotInfo
-from tests.support.samples import SMALL, fingerprint, samples, taught
 
 XS, YS = samples(600)
 

@@ -2,8 +2,8 @@
 
 import pytest
 
+from benchmarks.harness.samples import samples
 from streamcl.service.core import ledger
-from tests.support.samples import samples
 
 XS, YS = samples(10)
 

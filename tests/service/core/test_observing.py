@@ -6,11 +6,11 @@ import time
 import pytest
 
 import streamcl
+from benchmarks.harness.samples import SMALL, WINDOWED, fingerprint, signals, taught
+from benchmarks.harness.service import eventually
 from streamcl.errors import BadFile
 from streamcl.storage import disk
 from tests.support.faulty_disk import FaultyDisk
-from tests.support.samples import SMALL, WINDOWED, fingerprint, signals, taught
-from tests.support.service import eventually
 
 XS, YS = signals(600)
 TIMES = [row / 100 for row in range(600)]

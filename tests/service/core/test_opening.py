@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.samples import SMALL, copied, fingerprint, samples, taught
+from benchmarks.harness.samples import SMALL, copied, fingerprint, samples, taught
 
 XS, YS = samples(60)
 

@@ -1,7 +1,7 @@
 import pytest
 
+from benchmarks.harness.samples import SMALL, samples, taught
 from streamcl.wire.replies import DETAILS
-from tests.support.samples import SMALL, samples, taught
 
 XS, YS = samples(200)
 

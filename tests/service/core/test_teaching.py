@@ -7,8 +7,8 @@ import msgspec
 import numpy as np
 import pytest
 
+from benchmarks.harness.samples import SMALL, fingerprint, samples, taught
 from streamcl.service.core.steps import Pace
-from tests.support.samples import SMALL, fingerprint, samples, taught
 
 XS, YS = samples(400)
 

@@ -4,9 +4,9 @@ import io
 import numpy as np
 import pytest
 
+from benchmarks.harness.samples import SMALL, fingerprint, samples, taught
 from streamcl.service.core import transfers
 from streamcl.service.core.archives import pack_model, unpack_model
-from tests.support.samples import SMALL, fingerprint, samples, taught
 
 XS, YS = samples(60)
 

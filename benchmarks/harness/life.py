@@ -1,6 +1,6 @@
 """A model's life as numbered requests, with every kind of change in it."""
 
-from tests.support.samples import SMALL, samples, taught
+from benchmarks.harness.samples import SMALL, samples, taught
 
 XS, YS = samples(90, seed=5)
 

@@ -6,9 +6,9 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from tests.support.fleet import await_even_shares
-from tests.support.samples import samples
-from tests.support.service import PATIENCE_S, eventually
+from benchmarks.harness.fleet import await_even_shares
+from benchmarks.harness.samples import samples
+from benchmarks.harness.service import PATIENCE_S, eventually
 
 SAMPLES_PER_ROUND = 60
 

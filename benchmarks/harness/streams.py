@@ -49,3 +49,10 @@ def new_classes(before, after, seed=0, **shape):
     xs, ys = states(after, seed + 1000, classes=(0, 1), **shape)
     xs[:, -1] += 2
     return joined(states(before, seed, classes=(0, 1), **shape), (xs, ys + 2))
+
+
+def csv_text(xs, ys, **more):
+    """`more` holds further columns."""
+    columns = more | {name: [x[name] for x in xs] for name in xs[0]} | {"y": ys}
+    rows = [columns, *zip(*columns.values(), strict=True)]
+    return "".join(",".join("" if c is None else str(c) for c in row) + "\n" for row in rows)

@@ -13,7 +13,7 @@ import nats
 from prometheus_client.parser import text_string_to_metric_families
 from streamcl_adapters.jetstream.layout import Layout
 
-from tests.support.service import PATIENCE_S, STREAMCL, Service, compile_kernels, eventually
+from benchmarks.harness.service import PATIENCE_S, STREAMCL, Service, compile_kernels, eventually
 
 
 def free_port():

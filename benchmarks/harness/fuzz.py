@@ -5,9 +5,9 @@ import json
 import msgspec
 from hypothesis import strategies as st
 
+from benchmarks.harness.samples import fingerprint
 from streamcl.wire.refusals import CODES
 from streamcl.wire.requests import OPS
-from tests.support.samples import fingerprint
 
 _numbers = st.floats() | st.integers(-5, 5) | st.sampled_from([2**63, -(2**63), 2**64 - 1])
 _scalars = _numbers | st.none() | st.booleans() | st.text(max_size=3)

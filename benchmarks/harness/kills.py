@@ -5,9 +5,9 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+from benchmarks.harness.samples import WINDOWED, fingerprint, samples, signals, taught
+from benchmarks.harness.service import PATIENCE_S, Service
 from streamcl.service.recovery import read_model
-from tests.support.samples import WINDOWED, fingerprint, samples, signals, taught
-from tests.support.service import PATIENCE_S, Service
 
 OPTIONS = {"snapshots": ["vcl", "film"]}
 CONFIG = """

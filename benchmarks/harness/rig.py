@@ -7,12 +7,12 @@ from pathlib import Path
 
 import msgspec
 
+from benchmarks.harness.samples import SMALL, fingerprint
+from benchmarks.harness.service import compile_kernels, eventually
 from streamcl.service.config import Config
 from streamcl.service.dispatcher import Dispatcher, Sender
 from streamcl.service.folder_store import FolderStore
 from streamcl.storage.state_folder import owning
-from tests.support.samples import SMALL, fingerprint
-from tests.support.service import compile_kernels, eventually
 
 
 class Rig:
