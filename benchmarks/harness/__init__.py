@@ -1,1 +1,1 @@
-"""What the tests and the benchmarks share: real processes, synthetic streams and fault injection."""
+"""What tests and benchmarks share: real processes, synthetic streams and fault injection."""
