@@ -1,0 +1,70 @@
+"""What the release answered, and how today's answers are compared with that.
+
+`generate.py` records with the functions here, and the tests ask again with the same ones.
+"""
+
+import json
+import tarfile
+from pathlib import Path
+
+import msgspec
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+FIXTURES = Path(__file__).with_name("format_1")
+TOLERANCE = 2e-4  # Another SIMD width sums float32 in another order.
+UNPINNED = {"message", "reasons", "version", "memory_bytes", "idle", "data", "size", "transfer"}
+"""Fields that must be there, but whose values are prose, or belong to one run or release."""
+
+
+def recorded(name):
+    return json.loads((FIXTURES / f"{name}.json").read_text())
+
+
+def unpack(name, folder):
+    with tarfile.open(FIXTURES / f"{name}.tar.gz") as archive:
+        archive.extractall(folder, filter="data")
+
+
+def assert_covers(found, pinned, path="$", unpinned=UNPINNED):
+    """All that is pinned is found. A mapping may have gained keys."""
+    if isinstance(pinned, dict):
+        assert isinstance(found, dict), f"{path} is {found!r}"
+        assert not pinned.keys() - found.keys(), f"{path} lacks {pinned.keys() - found.keys()}"
+        for key in pinned.keys() - unpinned:
+            assert_covers(found[key], pinned[key], f"{path}.{key}", unpinned)
+    elif isinstance(pinned, list):
+        assert isinstance(found, list), f"{path} is {found!r}"
+        assert len(found) == len(pinned), f"{path} is {found!r}, and was {pinned!r}"
+        for index, pair in enumerate(zip(found, pinned, strict=True)):
+            assert_covers(*pair, f"{path}[{index}]", unpinned)
+    elif isinstance(pinned, float):
+        assert found == pytest.approx(pinned, rel=TOLERANCE, abs=TOLERANCE), path
+    else:
+        assert (type(found), found) == (type(pinned), pinned), f"{path} is {found!r}: {pinned!r}"
+
+
+def call(model, method, arguments):
+    """The result of an estimator's method, as JSON would hold it."""
+    return json.loads(msgspec.json.encode(getattr(model, method)(*arguments)))
+
+
+def assert_same_results(model, calls):
+    for number, (method, arguments, result) in enumerate(calls):
+        assert_covers(call(model, method, arguments), result, f"call {number}, {method}")
+
+
+def assert_same_replies(server, exchanges):
+    for number, (request, reply) in enumerate(exchanges):
+        where = f"request {number}, {request.get('op')} of {request.get('model')}"
+        assert_covers(server.ask(request), reply, where)
+
+
+def metrics(server):
+    """Each series' name, with its type and the names of its labels."""
+    return {
+        sample.name: [family.type, sorted(sample.labels)]
+        for family in text_string_to_metric_families(server.get("/metrics"))
+        for sample in family.samples
+        if sample.name.startswith("streamcl_")
+    }
