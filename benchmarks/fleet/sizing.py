@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from streamcl_adapters.jetstream.settings import SHARDS_MAX, FleetConfig
+from streamcl_adapters.jetstream.config import SHARDS_MAX, FleetConfig
 
 from benchmarks.fleet.load import learning, send
 from benchmarks.harness.failures import exported
@@ -30,7 +30,7 @@ CONFIG = "[storage]\ncheckpoint_interval_s = 1e6\ncheckpoint_journal_bytes = 100
 class Costs(NamedTuple):
     reading_s: list[float]  # Of CPU: in the gateway, the worker, and all three NATS servers.
     checkpoint_s: list[float]
-    journal_bytes: float
+    wal_bytes: float
     model_bytes: int
     model_mb: float
     worker_mb: float
@@ -73,7 +73,7 @@ def measure(fleet, folder):
     nats = list(fleet.cluster.processes.values())
     groups = [[gateway.process], [worker.process], nats]
     reading_s = cost_s(groups, count, lambda: send(gateway, requests, 512, 2 * count / SECONDS))
-    journal_bytes = sum(worker.by_shard("streamcl_shard_replay_bytes").values()) / count
+    wal_bytes = sum(worker.by_shard("streamcl_shard_replay_bytes").values()) / count
     worker.kill()
     (worker,) = fleet.start("worker")
     with_replay_s, groups[1] = takeover_s(worker), [worker.process]
@@ -86,7 +86,7 @@ def measure(fleet, folder):
     return Costs(
         reading_s,
         checkpoint_s,
-        journal_bytes,
+        wal_bytes,
         len(exported(gateway, NAMES[0], folder)),
         (loaded_mb - worker_mb) / len(checkpoints),
         worker_mb,
@@ -110,7 +110,7 @@ def size(costs, interval_s):
         "Workers, and shards": f"{workers}, {shards}",
         "Memory of each worker": f"{costs.worker_mb + ROBOTS / workers * costs.model_mb:,.0f} MB",
         "Cores for NATS, over all its servers": f"{math.ceil(nats / BUSY)}",
-        "Journal, before replication": f"{readings * costs.journal_bytes / 1e6:,.0f} MB/s",
+        "Write-ahead log, before replication": f"{readings * costs.wal_bytes / 1e6:,.0f} MB/s",
         "Checkpoints and snapshots, likewise": f"{saves * costs.model_bytes / 1e6:,.0f} MB/s",
         "Stored, with all scheduled snapshots, likewise": f"{stored_gb:,.0f} GB",
         "Predictions back after a worker dies, at worst": (
@@ -130,7 +130,7 @@ def main():
     print("| A reading |", *(f"{each * 1e6:,.0f} us |" for each in costs.reading_s))
     print("| A checkpoint |", *(f"{each * 1e3:,.1f} ms |" for each in costs.checkpoint_s))
     print(
-        f"\nA reading adds {costs.journal_bytes:.0f} bytes to the journal. A model is "
+        f"\nA reading adds {costs.wal_bytes:.0f} bytes to the write-ahead log. A model is "
         f"{costs.model_bytes / 1e6:.1f} MB stored and {costs.model_mb:.1f} MB in memory. It loads "
         f"in {costs.load_s * 1e3:.0f} ms, and replays a sample in {costs.replay_s * 1e6:.0f} us.\n"
     )

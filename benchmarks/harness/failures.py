@@ -130,7 +130,7 @@ def failures(fleet, workers, shards):
     yield "Add a worker"
 
     fleet.cluster.kill(fleet.cluster.leader(f"{fleet.name}-journal-0"))
-    yield "Kill the leader of a journal's stream"
+    yield "Kill the leader of a write-ahead log's stream"
 
     assert workers.pop(0).stop() == 0
     await_even_shares(workers, shards)

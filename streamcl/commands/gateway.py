@@ -29,10 +29,10 @@ def gateway(
 ) -> None:
     """Pass ZeroMQ clients' requests to a fleet's workers. It speaks as `streamcl serve` does."""
     require("fleet")
-    from streamcl_adapters.jetstream.gateway import relay
-    from streamcl_adapters.jetstream.settings import GatewayConfig, read_fleet_settings
+    from streamcl_adapters.jetstream.config import GatewayConfig, read_fleet_settings
+    from streamcl_adapters.jetstream.gateway import run_gateway
 
     start_logging()
     given = {"listen": listen, "http": http, "insecure": insecure or None}
     nats = {"servers": servers, "fleet": fleet}
-    relay(read_fleet_settings(GatewayConfig, config, given, nats), announce)
+    run_gateway(read_fleet_settings(GatewayConfig, config, given, nats), announce)

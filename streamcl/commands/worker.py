@@ -45,9 +45,9 @@ def worker(
 ) -> None:
     """Hold a share of a fleet's models, on NATS JetStream. Clients come through a gateway."""
     require("fleet")
-    from streamcl_adapters.jetstream.settings import FleetConfig, read_fleet_settings
-    from streamcl_adapters.jetstream.worker import work
+    from streamcl_adapters.jetstream.config import FleetConfig, read_fleet_settings
+    from streamcl_adapters.jetstream.worker import run_worker
 
     start_logging()
     nats = {"servers": servers, "fleet": fleet, "shards": shards, "replicas": replicas}
-    work(read_fleet_settings(FleetConfig, config, {"http": http}, nats), announce)
+    run_worker(read_fleet_settings(FleetConfig, config, {"http": http}, nats), announce)

@@ -1,9 +1,9 @@
-"""A fleet on NATS JetStream: gateways take clients' requests, and workers hold the models.
+"""A fleet on NATS JetStream: gateways take clients' requests, and workers own the models.
 
-    client -> gateway -> router -> link ~ NATS ~ desk -> shard -> the service's dispatcher
-                                                                    `-> store -> journal, objects
+    gateway -> proxy -> router -> sessions ~ NATS ~ worker -> shard -> the service's dispatcher
+                                                                       `-> storage -> wal, objects
 
-A model's name picks its shard. Each shard has one owner, which runs the same dispatcher as a single
-node, over a store that is a replicated stream and an object store in place of a folder. `roster`
-says who should own what, `leases` settles who does, and `journal` shuts out whoever did before.
+A model's name picks its shard (`layout`). Each shard has one owner, which runs the same dispatcher
+as a single node, over a replicated stream and an object store in place of a folder. `membership`
+assigns the shards and holds their leases, and `wal` fences off every earlier owner.
 """

@@ -1,14 +1,16 @@
-"""A gateway's life: the sockets of a single node, with a fleet behind them. It stores nothing."""
+"""The gateway process: the sockets of a single node, with a fleet behind them. It is stateless."""
 
 import asyncio
 import gc
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from time import monotonic
+from typing import Any
 
 import msgspec
+import zmq
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
@@ -20,25 +22,25 @@ from streamcl.service.endpoints import check_exposure
 from streamcl.service.server import open_monitor
 from streamcl.service.sockets import Sockets
 from streamcl.wire.refusals import Refused
-from streamcl_adapters.jetstream.broker import Broker, connected
-from streamcl_adapters.jetstream.layout import Layout
-from streamcl_adapters.jetstream.lifetime import Stopped, until_stopped
-from streamcl_adapters.jetstream.pump import Pump
-from streamcl_adapters.jetstream.relay import Relay
-from streamcl_adapters.jetstream.roster import Roster, decode_beat
-from streamcl_adapters.jetstream.router import STEER_S, Router
-from streamcl_adapters.jetstream.settings import FleetConfig
-from streamcl_adapters.jetstream.views import by_shard, connection_family
+from streamcl_adapters.jetstream.config import FleetConfig
+from streamcl_adapters.jetstream.connection import Connection, Stopped, connected
+from streamcl_adapters.jetstream.layout import EVENTS_SUBJECT, HEARTBEATS_SUBJECT, Layout
+from streamcl_adapters.jetstream.membership import Membership, decode_heartbeat
+from streamcl_adapters.jetstream.metrics import by_shard, connection_family
+from streamcl_adapters.jetstream.proxy import Proxy
+from streamcl_adapters.jetstream.router import ROUTE_UPDATE_S, Router
 
 DRAIN_S = 10.0
 """How long a stop waits for the replies that are due."""
-_LONELY_S = 2.0
+_NOTICE_S = 2.0  # How long it waits for a first worker before it says so.
+_BURST_S = 0.002  # Reading gives way to replies this often.
+_RETRY_S = 0.002
 
 log = logging.getLogger(__name__)
 
 
-def relay(config: FleetConfig, announce: Callable[[dict[str, str]], None]) -> None:
-    """Run until SIGTERM or SIGINT. `announce` gets the bound addresses once a worker is heard."""
+def run_gateway(config: FleetConfig, announce: Callable[[dict[str, str]], None]) -> None:
+    """Run until SIGTERM or SIGINT. `announce` gets the bound addresses once a worker is up."""
     for endpoint in check_exposure(config):
         log.warning("%s has no keys: anyone who reaches it can teach or drop models", endpoint)
     with ExitStack() as stack, suppress(Stopped):
@@ -51,89 +53,145 @@ def relay(config: FleetConfig, announce: Callable[[dict[str, str]], None]) -> No
     log.info("stopped")
 
 
+class _SocketReader:
+    """Reads the service's ZeroMQ sockets on an event loop.
+
+    Their descriptors are edge-triggered, and a send can swallow the edge. So `wake` must follow
+    anything that may have sent.
+    """
+
+    def __init__(self, sockets: Sockets, proxy: Proxy) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._mailbox = sockets.mailbox
+        self._proxy = proxy
+        self._readers: dict[Any, Callable[[], None]] = {**sockets.readers(proxy)}
+        self._poller = zmq.Poller()
+        for socket in self._readers:
+            self._poller.register(socket, zmq.POLLIN)
+        self._next: asyncio.Handle | None = None
+        self._retry: asyncio.Handle | None = None
+        self._is_reading = False
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        for socket in self._readers:
+            self._loop.add_reader(socket.fileno(), self.wake)
+        self._is_reading = True
+        self.wake()
+        try:
+            yield
+        finally:
+            self._is_reading = False
+            for socket in self._readers:
+                self._loop.remove_reader(socket.fileno())
+
+    def wake(self) -> None:
+        if self._next is None:
+            self._next = self._loop.call_soon(self._read)
+
+    def _read(self) -> None:
+        self._next, until = None, monotonic() + _BURST_S
+        if self._mailbox.held and self._retry is None:
+            self._mailbox.retry()
+            self._retry = self._loop.call_later(_RETRY_S, self._retry_soon)
+        while self._is_reading and (readable := self._poller.poll(0)):
+            if self._proxy.has_backlog():
+                return  # The next reply wakes it again.
+            for socket, _ in readable:
+                self._readers[socket]()
+            if monotonic() >= until:
+                self.wake()
+                return
+
+    def _retry_soon(self) -> None:
+        self._retry = None
+        self.wake()
+
+
 class _Gateway(Collector):
     def __init__(self, config: FleetConfig, sockets: Sockets) -> None:
         self.sockets = sockets
         self._nats = config.nats
-        self._roster = Roster()
+        self._membership = Membership()
         self._layout: Layout | None = None
         self._is_outdated = False
-        self._broker: Broker | None = None
+        self._connection: Connection | None = None
         self._router: Router | None = None
-        self._relay: Relay | None = None
+        self._proxy: Proxy | None = None
 
     async def run(self, ready: Callable[[], None]) -> None:
-        async with connected(self._nats, "streamcl gateway") as broker:
-            self._broker = broker
-            await broker.listen("beats", self._hear_beat)
-            await broker.listen("events", self._hear_event)
-            layout = await until_stopped(broker, self._meet())
-            router = self._router = Router(broker, layout, self._roster, monotonic)
-            relay = self._relay = Relay(router)
-            pump = Pump(self.sockets, relay)
-            await router.listen(after=pump.prime)
+        async with connected(self._nats, "streamcl gateway") as connection:
+            self._connection = connection
+            await connection.subscribe(HEARTBEATS_SUBJECT, self._on_heartbeat)
+            await connection.subscribe(EVENTS_SUBJECT, self._on_event)
+            layout = await connection.until_stopped(self._await_layout())
+            router = self._router = Router(connection, layout)
+            proxy = self._proxy = Proxy(router)
+            reader = _SocketReader(self.sockets, proxy)
+            await router.subscribe(after=reader.wake)
             try:
-                with pump.reading():
+                with reader.reading():
                     log.info("ready on %s", self.sockets.bound["listen"])
                     ready()
-                    await until_stopped(broker, self._steer(router, pump))
+                    await connection.until_stopped(self._serve(router, reader))
             finally:
                 deadline = monotonic() + DRAIN_S
-                while not relay.is_idle() and monotonic() < deadline:
-                    await self._tick(router, pump)
+                while not proxy.is_idle() and monotonic() < deadline:
+                    await self._tick(router, reader)
                 router.close(Refused("the gateway is stopping; resend later", "busy"))
                 self.sockets.mailbox.retry()
 
     def view(self) -> ServiceView:
-        rejected = {} if self._relay is None else dict(self._relay.rejected)
-        is_ready = self._relay is not None and self._is_connected() and bool(self._roster.beats)
+        rejected = {} if self._proxy is None else dict(self._proxy.rejected)
+        has_workers = bool(self._membership.heartbeats)
+        is_ready = self._proxy is not None and self._is_connected() and has_workers
         return ServiceView(ready=is_ready, rejected_total=rejected)
 
     def collect(self) -> Iterator[Metric]:
-        links = dict(enumerate(() if self._router is None else self._router.links))
-        served = by_shard({number: link.owner is not None for number, link in links.items()})
+        sessions = dict(enumerate(() if self._router is None else self._router.sessions))
+        served = by_shard({shard: session.owner is not None for shard, session in sessions.items()})
         yield family("gateway_shard_served", "1 for each shard that has an owner.", served)
-        due = by_shard({number: len(link) for number, link in links.items()})
+        due = by_shard({shard: len(session) for shard, session in sessions.items()})
         yield family("gateway_waiting_requests", "Requests that have no reply yet.", due)
-        workers = len(self._roster.beats)
+        workers = len(self._membership.heartbeats)
         yield family("gateway_workers", "Workers whose leases are running.", [({}, workers)])
         yield connection_family(self._is_connected())
 
-    async def _meet(self) -> Layout:
-        """The layout comes with the workers' beats, so a gateway needs no access to JetStream."""
+    async def _await_layout(self) -> Layout:
+        """The layout comes with the heartbeats, so a gateway needs no access to JetStream."""
         line = "waiting for a worker of fleet %r; start one with `streamcl worker`"
-        notice = asyncio.get_running_loop().call_later(_LONELY_S, log.info, line, self._nats.fleet)
+        notice = asyncio.get_running_loop().call_later(_NOTICE_S, log.info, line, self._nats.fleet)
         while self._layout is None:
-            await asyncio.sleep(STEER_S)
+            await asyncio.sleep(ROUTE_UPDATE_S)
         notice.cancel()
         self._layout.check(self._nats.fleet)
         return self._layout
 
-    async def _steer(self, router: Router, pump: Pump) -> None:
+    async def _serve(self, router: Router, reader: _SocketReader) -> None:
         keys_at = 0.0
         while not self._is_outdated:
             if monotonic() >= keys_at:
                 keys_at = monotonic() + TICK_S
                 self.sockets.enforce_revocations()
-            await self._tick(router, pump)
+            await self._tick(router, reader)
         raise BadFile(f"fleet {self._nats.fleet!r} has been made anew; restart this gateway")
 
-    async def _tick(self, router: Router, pump: Pump) -> None:
-        self._roster.expire(monotonic())
-        router.steer()
-        pump.prime()
-        await asyncio.sleep(STEER_S)
+    async def _tick(self, router: Router, reader: _SocketReader) -> None:
+        self._membership.expire(monotonic())
+        router.update_routes(self._membership, monotonic())
+        reader.wake()
+        await asyncio.sleep(ROUTE_UPDATE_S)
 
-    def _hear_beat(self, data: bytes, _: str) -> None:
-        beat = decode_beat(data)
-        self._layout = self._layout or beat.layout
-        if beat.layout == self._layout:
-            self._roster.hear(beat, monotonic())
+    def _on_heartbeat(self, data: bytes, _: str) -> None:
+        heartbeat = decode_heartbeat(data)
+        self._layout = self._layout or heartbeat.layout
+        if heartbeat.layout == self._layout:
+            self._membership.record(heartbeat, monotonic())
         else:
-            self._is_outdated |= not self._roster.beats
+            self._is_outdated |= not self._membership.heartbeats
 
-    def _hear_event(self, data: bytes, _: str) -> None:
+    def _on_event(self, data: bytes, _: str) -> None:
         self.sockets.publish(msgspec.json.decode(data))
 
     def _is_connected(self) -> bool:
-        return self._broker is not None and self._broker.client.is_connected
+        return self._connection is not None and self._connection.client.is_connected

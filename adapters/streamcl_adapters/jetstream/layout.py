@@ -1,4 +1,8 @@
-"""How a fleet is laid out in JetStream. It is stored once, and all its processes must agree."""
+"""How a fleet is laid out in NATS: its streams, keys and subjects, and each model's shard.
+
+The layout is stored once, and all the fleet's processes must agree on it. Every name here is part
+of the format.
+"""
 
 import asyncio
 import hashlib
@@ -6,27 +10,46 @@ import os
 from functools import partial
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
+from nats.js import JetStreamContext
 from nats.js.api import DiscardPolicy
 from nats.js.errors import BucketNotFoundError, KeyNotFoundError, KeyWrongLastSequenceError
 from nats.js.kv import KeyValue
 
 from streamcl.errors import BadFile, BadOption, brief
 from streamcl.storage.archive import check_form
-from streamcl_adapters.jetstream.asking import Asker, Refusal
-from streamcl_adapters.jetstream.settings import SHARDS_DEFAULT, Nats
+from streamcl_adapters.jetstream.config import SHARDS_DEFAULT, Nats
+from streamcl_adapters.jetstream.retry import PermanentError, Retrier
 
 FORM, VERSION = "streamcl-fleet", 1
-"""Covers the journal's records, the leases, and the messages between gateways and workers."""
+"""Covers the write-ahead log, the leases, and the messages between gateways and workers."""
 _HASH = "sha256"
+
+WAL_STREAM = "{fleet}-journal-{shard}"
+WAL_SUBJECT = "{fleet}.journal.{shard}"
+OBJECTS_BUCKET = "{fleet}-objects-{shard}"
+_LEASES_BUCKET = "{fleet}-leases"
+
+# Keys in the bucket of leases.
+LEASE_KEY = "shard.{shard}"
+_LAYOUT_KEY = "layout"
+_STREAMS_MADE_KEY = "made"
+
+# Subjects, relative to the fleet's name.
+HEARTBEATS_SUBJECT = "beats"
+EVENTS_SUBJECT = "events"
+WORKER_SUBJECT = "worker.{worker}"
+REPLY_SUBJECT = "link.{router}"
 
 
 class Layout(Struct, frozen=True):
-    form: str
-    version: int
-    hash: str
-    shards: int
-    id: str
+    """Stored as JSON, and sent in every heartbeat."""
+
+    form: str = field(name="form")
+    version: int = field(name="version")
+    hash: str = field(name="hash")
+    shards: int = field(name="shards")
+    id: str = field(name="id")
     """Tells this fleet from one of the same name that was deleted."""
 
     def shard_of(self, model: str) -> int:
@@ -42,103 +65,97 @@ class Layout(Struct, frozen=True):
             raise BadFile(f"fleet {fleet!r} places models by {brief(self.hash)}; upgrade streamcl")
 
 
-def journal_stream(fleet: str, shard: int) -> str:
-    return f"{fleet}-journal-{shard}"
+class LeaseBucket:
+    """The fleet's key-value bucket. It holds the layout too."""
+
+    def __init__(self, retrier: Retrier, bucket: KeyValue) -> None:
+        self._retrier = retrier
+        self._bucket = bucket
+        self._fleet = retrier.connection.fleet
+
+    async def read(self, key: str) -> tuple[bytes, int]:
+        """A key's value and revision. A key that was never written has the revision 0."""
+
+        async def attempt() -> tuple[bytes, int]:
+            try:
+                entry = await self._bucket.get(key)
+            except KeyNotFoundError as error:
+                return b"", (error.entry.revision or 0) if error.entry else 0
+            return entry.value or b"", entry.revision or 0
+
+        return await self._retrier.call(f"the key {key}", attempt)
+
+    async def compare_and_set(self, key: str, value: bytes, revision: int) -> int | None:
+        """Returns the new revision. None means that it has moved on, maybe by our own retry."""
+
+        async def attempt() -> int | None:
+            try:
+                return await self._bucket.update(key, value, revision)
+            except KeyWrongLastSequenceError:
+                return None
+
+        return await self._retrier.call(f"the key {key}", attempt)
+
+    async def read_layout(self) -> Layout | None:
+        value, revision = await self.read(_LAYOUT_KEY)
+        try:
+            return msgspec.json.decode(value, type=Layout) if revision else None
+        except msgspec.DecodeError:
+            name = _LEASES_BUCKET.format(fleet=self._fleet)
+            raise BadFile(f"the bucket {name} is not streamcl's; choose another --fleet") from None
+
+    async def check_layout(self, layout: Layout) -> None:
+        """A fleet that was deleted and made again may place its models in other shards."""
+        if await self.read_layout() not in (None, layout):
+            raise BadFile(f"fleet {self._fleet!r} has been made anew; restart this worker")
 
 
-def journal_subject(fleet: str, shard: int) -> str:
-    return f"{fleet}.journal.{shard}"
-
-
-def objects_bucket(fleet: str, shard: int) -> str:
-    return f"{fleet}-objects-{shard}"
-
-
-async def establish(asker: Asker, settings: Nats) -> tuple[Layout, KeyValue]:
+async def establish(retrier: Retrier, settings: Nats) -> tuple[Layout, LeaseBucket]:
     """Read the layout and open the leases, making all of it if this is the first worker.
 
     Streams are made only until all are there. One that goes missing later is reported, for an empty
     one in its place would hide the loss.
     """
+    open_bucket = partial(_open_bucket, retrier.connection.js, settings)
     try:
-        leases = await asker.persist("the fleet's leases", partial(_open_leases, asker, settings))
-    except Refusal as error:
+        leases = LeaseBucket(retrier, await retrier.call("the fleet's leases", open_bucket))
+    except PermanentError as error:
         hint = "; on a single NATS server pass --replicas 1" if settings.replicas > 1 else ""
         raise OSError(f"{error}{hint}") from None
     proposal = Layout(FORM, VERSION, _HASH, settings.shards or SHARDS_DEFAULT, os.urandom(8).hex())
-    while (layout := await _stored_layout(asker, leases)) is None:
-        await swap(asker, leases, "layout", msgspec.json.encode(proposal), 0)
+    while (layout := await leases.read_layout()) is None:
+        await leases.compare_and_set(_LAYOUT_KEY, msgspec.json.encode(proposal), 0)
     layout.check(settings.fleet)
     if settings.shards not in (None, layout.shards):
         raise BadOption(
             f"fleet {settings.fleet!r} was made with {layout.shards} shards, which cannot change; "
             f"leave --shards out, or make another fleet with {settings.shards}"
         )
-    if (await read(asker, leases, "made"))[1] == 0:
-        await asyncio.gather(*(_make_shard(asker, settings, n) for n in range(layout.shards)))
-        await swap(asker, leases, "made", b"true", 0)
+    if (await leases.read(_STREAMS_MADE_KEY))[1] == 0:
+        await asyncio.gather(*(_make_shard(retrier, settings, n) for n in range(layout.shards)))
+        await leases.compare_and_set(_STREAMS_MADE_KEY, b"true", 0)
     return layout, leases
 
 
-async def check_unchanged(asker: Asker, leases: KeyValue, layout: Layout) -> None:
-    """A fleet that was deleted and made again may place its models in other shards."""
-    if await _stored_layout(asker, leases) not in (None, layout):
-        raise BadFile(f"fleet {asker.broker.fleet!r} has been made anew; restart this worker")
-
-
-async def _stored_layout(asker: Asker, leases: KeyValue) -> Layout | None:
-    value, revision = await read(asker, leases, "layout")
+async def _open_bucket(js: JetStreamContext, settings: Nats) -> KeyValue:
+    name = _LEASES_BUCKET.format(fleet=settings.fleet)
     try:
-        return msgspec.json.decode(value, type=Layout) if revision else None
-    except msgspec.DecodeError:
-        raise BadFile(
-            f"the bucket {asker.broker.fleet}-leases is not streamcl's; choose another --fleet"
-        ) from None
-
-
-async def read(asker: Asker, leases: KeyValue, key: str) -> tuple[bytes, int]:
-    """A key's value and revision. A key that was never written has the revision 0."""
-
-    async def attempt() -> tuple[bytes, int]:
-        try:
-            entry = await leases.get(key)
-        except KeyNotFoundError as error:
-            return b"", (error.entry.revision or 0) if error.entry else 0
-        return entry.value or b"", entry.revision or 0
-
-    return await asker.persist(f"the key {key}", attempt)
-
-
-async def swap(asker: Asker, leases: KeyValue, key: str, value: bytes, revision: int) -> int | None:
-    """Compare and set. None means that the revision has moved on, maybe by a try of our own."""
-
-    async def attempt() -> int | None:
-        try:
-            return await leases.update(key, value, revision)
-        except KeyWrongLastSequenceError:
-            return None
-
-    return await asker.persist(f"the key {key}", attempt)
-
-
-async def _open_leases(asker: Asker, settings: Nats) -> KeyValue:
-    js, bucket = asker.broker.js, f"{settings.fleet}-leases"
-    try:
-        return await js.key_value(bucket)
+        return await js.key_value(name)
     except BucketNotFoundError:
-        return await js.create_key_value(bucket=bucket, replicas=settings.replicas, direct=False)
+        return await js.create_key_value(bucket=name, replicas=settings.replicas, direct=False)
 
 
-async def _make_shard(asker: Asker, settings: Nats, shard: int) -> None:
-    js, fleet = asker.broker.js, settings.fleet
-    stream, bucket = journal_stream(fleet, shard), objects_bucket(fleet, shard)
-    make_journal = partial(
+async def _make_shard(retrier: Retrier, settings: Nats, shard: int) -> None:
+    js, fleet, replicas = retrier.connection.js, settings.fleet, settings.replicas
+    stream = WAL_STREAM.format(fleet=fleet, shard=shard)
+    make_wal = partial(
         js.add_stream,
         name=stream,
-        subjects=[journal_subject(fleet, shard)],
-        num_replicas=settings.replicas,
+        subjects=[WAL_SUBJECT.format(fleet=fleet, shard=shard)],
+        num_replicas=replicas,
         discard=DiscardPolicy.NEW,
         deny_delete=True,
     )
-    await asker.persist(stream, make_journal)
-    await asker.persist(bucket, partial(js.create_object_store, bucket, replicas=settings.replicas))
+    await retrier.call(stream, make_wal)
+    bucket = OBJECTS_BUCKET.format(fleet=fleet, shard=shard)
+    await retrier.call(bucket, partial(js.create_object_store, bucket, replicas=replicas))

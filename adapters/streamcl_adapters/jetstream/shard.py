@@ -1,4 +1,4 @@
-"""One worker's time as the owner of one shard: claim it, load it, serve it, let it go."""
+"""One worker's ownership of one shard: take the lease, recover, serve, and hand over."""
 
 import asyncio
 import logging
@@ -11,64 +11,76 @@ from time import monotonic
 from typing import Any, NamedTuple
 
 import msgspec
-from nats.js.kv import KeyValue
 
 from streamcl.errors import BadFile
 from streamcl.monitor.view import ServiceView
 from streamcl.service.dispatcher import Dispatcher
-from streamcl_adapters.jetstream.asking import Abandoned, Asker, Refusal
-from streamcl_adapters.jetstream.borrowing import Borrower
-from streamcl_adapters.jetstream.broker import Broker
-from streamcl_adapters.jetstream.desk import Desk, turn_away
-from streamcl_adapters.jetstream.journal import Fenced
-from streamcl_adapters.jetstream.layout import Layout, check_unchanged
-from streamcl_adapters.jetstream.leases import Lease
-from streamcl_adapters.jetstream.messages import Piece
-from streamcl_adapters.jetstream.settings import FleetConfig
-from streamcl_adapters.jetstream.store import ShardStore
-from streamcl_adapters.jetstream.turns import Turns
-from streamcl_adapters.jetstream.vault import Vault
+from streamcl_adapters.jetstream.config import FleetConfig
+from streamcl_adapters.jetstream.connection import Connection
+from streamcl_adapters.jetstream.layout import EVENTS_SUBJECT, Layout, LeaseBucket
+from streamcl_adapters.jetstream.membership import Lease
+from streamcl_adapters.jetstream.remote_copy import RemoteCopier
+from streamcl_adapters.jetstream.retry import Abandoned, PermanentError, Retrier
+from streamcl_adapters.jetstream.sessions import Fragment, ServerSessions, reject
+from streamcl_adapters.jetstream.storage import ShardStorage
+from streamcl_adapters.jetstream.wal import Fenced
 
-TIDY_S = 10.0
+COMPACT_S = 10.0
 _RETRY_S = 5.0  # After a failure that is likely to come again.
 _POLL_S = 0.005
 
 log = logging.getLogger(__name__)
 
 
-class Commons(NamedTuple):
+class WorkerContext(NamedTuple):
     """What the shards of a worker share."""
 
     worker: str
     config: FleetConfig
-    broker: Broker
+    connection: Connection
     layout: Layout
-    leases: KeyValue
-    asker: Asker
-    """Persists until the worker exits."""
-    has_lapsed: Callable[[str], bool]
+    leases: LeaseBucket
+    """Its calls are retried until the worker exits, so an abandoned shard can still be released."""
+    has_expired: Callable[[str], bool]
     on_release: Callable[[ServiceView], None]
-    borrower: Borrower
-    turns: Turns
+    copier: RemoteCopier
+    schedule: Callable[[Callable[[], None]], None]
+    """Queues a turn of work on the event loop, behind the other shards'."""
     threads: Executor
 
 
 class Shard:
-    def __init__(self, number: int, commons: Commons) -> None:
+    def __init__(self, number: int, context: WorkerContext) -> None:
         self.number = number
         self.epoch = 0
-        self.desk: Desk | None = None
+        self._sessions: ServerSessions | None = None
         """There while it serves."""
-        self.dispatcher: Dispatcher | None = None
-        self._commons = commons
-        self._asker = Asker(commons.broker)
-        self.vault = Vault(self._asker, number, self.abandon)
-        self._lease = Lease(commons.asker, commons.leases, number, commons.worker)
+        self._dispatcher: Dispatcher | None = None
+        self._context = context
+        self._retrier = Retrier(context.connection)
+        self._storage = ShardStorage(self._retrier, number, self.abandon)
+        self._lease = Lease(context.leases, number, context.worker)
         self._loop = asyncio.get_running_loop()
         self._ending = asyncio.Event()
         self._woken = threading.Event()
         self._timer: asyncio.TimerHandle | None = None
         self._is_quiet = True
+
+    @property
+    def is_serving(self) -> bool:
+        return self._sessions is not None
+
+    @property
+    def replay_bytes(self) -> int:
+        return self._storage.manifest.tail_bytes
+
+    def view(self) -> ServiceView:
+        return ServiceView() if self._dispatcher is None else self._dispatcher.watch.view()
+
+    def unanswered(self) -> list[float]:
+        """When each request that has no reply yet came. Any thread may ask."""
+        sessions = self._sessions
+        return [] if sessions is None else list(sessions.unanswered.values())
 
     async def run(self) -> None:
         try:
@@ -77,79 +89,83 @@ class Shard:
         except (Abandoned, Fenced) as error:
             self.abandon(error)
         except Exception as error:
-            trace = None if isinstance(error, BadFile | Refusal) else error
+            trace = None if isinstance(error, BadFile | PermanentError) else error
             log.error("shard %d cannot be served: %s", self.number, error, exc_info=trace)
-            self._asker.is_abandoned = True
+            self._retrier.is_abandoned = True
             await self._is_ending_within(_RETRY_S)
-        self._close_desk()
+        self._close_sessions()
         await self._stop()
-        with suppress(Abandoned, Refusal):  # It then lapses when this worker's beats end.
+        with suppress(Abandoned, PermanentError):  # It then expires with this worker's heartbeats.
             await self._lease.release()
 
     def hand_over(self) -> None:
-        """Answer what has been taken, store checkpoints, and give up the lease."""
-        self._asker.is_abandoned |= self.epoch == 0 or self.dispatcher is None
+        """Answer what has been accepted, store checkpoints, and give up the lease."""
+        self._retrier.is_abandoned |= self.epoch == 0 or self._dispatcher is None
         self._ending.set()
 
     def abandon(self, cause: object) -> None:
         """Stop at once. What is in memory is no longer the truth, so no reply may leave."""
-        if not self._asker.is_abandoned:
+        if not self._retrier.is_abandoned:
             log.warning("shard %d is lost: %s", self.number, cause)
-        self._asker.is_abandoned = True
-        self._close_desk()
+        self._retrier.is_abandoned = True
+        self._close_sessions()
         self._ending.set()
 
-    def hear(self, piece: Piece, address: str) -> None:
-        if self.desk is None or piece.epoch != self.epoch:
-            turn_away(piece, address, self._commons.broker.post)
+    def receive(self, fragment: Fragment, address: str) -> None:
+        if self._sessions is None or fragment.epoch != self.epoch:
+            reject(fragment, address, self._context.connection.publish)
             return
-        self.desk.hear(piece, address)
-        self.desk.flush()
+        self._sessions.receive(fragment, address)
+        self._sessions.flush()
         self._is_quiet = False
-        self._ask_turn()
+        self._schedule()
 
     async def _open(self) -> bool:
-        commons, began = self._commons, monotonic()
-        await check_unchanged(self._asker, commons.leases, commons.layout)
-        self.epoch = await self._lease.claim(commons.has_lapsed) or 0
+        context, began = self._context, monotonic()
+        await context.leases.check_layout(context.layout)
+        self.epoch = await self._lease.claim(context.has_expired) or 0
         if self.epoch == 0:
             return False
-        await self.vault.take_over()
+        await self._storage.take_over()
         if not await self._lease.is_held(self.epoch):
             raise Fenced("another worker has its lease")
-        store = ShardStore(self.vault, self._loop)
-        elsewhere = partial(commons.borrower.borrow, self.number)
-        self.dispatcher = Dispatcher(commons.config, store, self._wake, self._publish, elsewhere)
-        await self._loop.run_in_executor(commons.threads, self.dispatcher.recover)
-        self.dispatcher.watch.is_ready = True
-        count, took_s = len(self.vault.holdings.by_model), monotonic() - began
+        elsewhere = partial(context.copier.fetch, self.number)
+        self._dispatcher = Dispatcher(
+            context.config, self._storage, self._wake, self._publish_event, elsewhere
+        )
+        await self._loop.run_in_executor(context.threads, self._dispatcher.recover)
+        self._dispatcher.watch.is_ready = True
+        count, took_s = len(self._storage.manifest.by_model), monotonic() - began
         log.info("shard %d is loaded: %d models in %.2f s", self.number, count, took_s)
         return not self._ending.is_set()
 
     async def _serve(self) -> None:
-        assert self.dispatcher is not None
-        broker, storage = self._commons.broker, self._commons.config.storage
-        desk = Desk(self.number, broker.piece_bytes, self.dispatcher.receive, broker.post)
-        self.desk = desk
-        self._ask_turn()
-        while not await self._is_ending_within(min(TIDY_S, storage.checkpoint_interval_s)):
+        assert self._dispatcher is not None
+        connection, config = self._context.connection, self._context.config
+        sessions = ServerSessions(
+            self.number, connection.fragment_bytes, self._dispatcher.receive, connection.publish
+        )
+        self._sessions = sessions
+        self._schedule()
+        interval_s = min(COMPACT_S, config.storage.checkpoint_interval_s)
+        while not await self._is_ending_within(interval_s):
             try:
-                await self.vault.tidy()
-            except Refusal as error:
+                await self._storage.compact()
+            except PermanentError as error:
                 log.warning("shard %d cannot be trimmed: %s", self.number, error)
-        desk.is_open = False
-        while desk.unanswered and self.desk is not None:
+        sessions.is_open = False
+        while sessions.unanswered and self._sessions is not None:
             await asyncio.sleep(_POLL_S)
 
     async def _stop(self) -> None:
         """If the shard is abandoned every write fails at once, and this only winds work down."""
-        if self.dispatcher is not None:
+        if self._dispatcher is not None:
             await self._loop.run_in_executor(
-                self._commons.threads, self.dispatcher.stop, self._wait
+                self._context.threads, self._dispatcher.stop, self._wait
             )
-            with suppress(Abandoned, Fenced, Refusal):
-                await self.vault.tidy(with_objects=False)  # Those can wait; its successor cannot.
-            if not self._asker.is_abandoned:
+            with suppress(Abandoned, Fenced, PermanentError):
+                await self._storage.compact(with_objects=False)  # A successor is waiting.
+            if not self._retrier.is_abandoned:
                 log.info("shard %d is handed over", self.number)
 
     async def _is_ending_within(self, wait_s: float) -> bool:
@@ -157,39 +173,39 @@ class Shard:
             await asyncio.wait_for(self._ending.wait(), wait_s)
         return self._ending.is_set()
 
-    def _close_desk(self) -> None:
-        if self.desk is not None and self.dispatcher is not None:
-            self.desk.close()
-            self._commons.on_release(self.dispatcher.watch.view())
-        self.desk = None
+    def _close_sessions(self) -> None:
+        if self._sessions is not None:
+            self._sessions.close()
+            self._context.on_release(self.view())
+        self._sessions = None
 
-    def _ask_turn(self) -> None:
-        self._commons.turns.ask(self._turn)
+    def _schedule(self) -> None:
+        self._context.schedule(self._turn)
 
     def _turn(self) -> None:
-        if self.desk is None or self.dispatcher is None:
+        if self._sessions is None or self._dispatcher is None:
             return
-        wait_s = self.dispatcher.work(self._is_quiet)
+        wait_s = self._dispatcher.work(self._is_quiet)
         self._is_quiet = True
-        self.desk.flush()
+        self._sessions.flush()
         if wait_s <= 0:
-            self._ask_turn()
+            self._schedule()
         elif self._timer is None:
-            self._timer = self._loop.call_later(wait_s, self._ring)
+            self._timer = self._loop.call_later(wait_s, self._on_timer)
 
-    def _ring(self) -> None:
+    def _on_timer(self) -> None:
         self._timer = None
-        self._ask_turn()
+        self._schedule()
 
     def _wake(self) -> None:
         self._woken.set()
-        self._loop.call_soon_threadsafe(self._ask_turn)
+        self._loop.call_soon_threadsafe(self._schedule)
 
     def _wait(self, timeout_s: float) -> None:
         self._woken.wait(timeout_s)
         self._woken.clear()
 
-    def _publish(self, event: dict[str, Any]) -> None:
-        if not self._asker.is_abandoned:
-            post = self._commons.broker.post
-            self._loop.call_soon_threadsafe(post, "events", msgspec.json.encode(event))
+    def _publish_event(self, event: dict[str, Any]) -> None:
+        if not self._retrier.is_abandoned:
+            publish = self._context.connection.publish
+            self._loop.call_soon_threadsafe(publish, EVENTS_SUBJECT, msgspec.json.encode(event))

@@ -146,7 +146,7 @@ def test_a_flood_is_held_back_and_not_refused(fleet):
     assert [reply.get("samples") for reply in replies] == list(range(1, count + 1))
 
 
-def test_the_journal_is_trimmed_and_only_needed_objects_stay(fleet):
+def test_the_log_is_trimmed_and_only_needed_objects_stay(fleet):
     name = names_for(SHARDS, stem="tidy")[0]
 
     async def stored(js):

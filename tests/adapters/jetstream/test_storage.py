@@ -4,13 +4,13 @@ import asyncio
 
 import nats.errors
 import pytest
-from streamcl_adapters.jetstream.asking import Asker
-from streamcl_adapters.jetstream.broker import connected
-from streamcl_adapters.jetstream.journal import Fenced, Journal
+from streamcl_adapters.jetstream.config import Nats
+from streamcl_adapters.jetstream.connection import connected
 from streamcl_adapters.jetstream.layout import establish
-from streamcl_adapters.jetstream.leases import Lease
-from streamcl_adapters.jetstream.settings import Nats
-from streamcl_adapters.jetstream.vault import Archive, Vault
+from streamcl_adapters.jetstream.membership import Lease
+from streamcl_adapters.jetstream.retry import Retrier
+from streamcl_adapters.jetstream.storage import Archive, ShardStorage
+from streamcl_adapters.jetstream.wal import Fenced, WriteAheadLog
 
 from benchmarks.harness.failures import exported
 from benchmarks.harness.fleet import Cluster, Fleet, names_for
@@ -30,13 +30,13 @@ def server(tmp_path_factory):
 
 @pytest.fixture
 def within(server, tmp_path):
-    """Runs `scenario(asker, leases)` in a new fleet of one shard."""
+    """Runs `scenario(retrier, leases)` in a new fleet of one shard."""
 
     async def run(scenario, replicas):
         settings = Nats(tuple(server.urls), tmp_path.name, shards=1, replicas=replicas)
-        async with connected(settings, "test") as broker:
-            asker = Asker(broker)
-            return await scenario(asker, (await establish(asker, settings))[1])
+        async with connected(settings, "test") as connection:
+            retrier = Retrier(connection)
+            return await scenario(retrier, (await establish(retrier, settings))[1])
 
     return lambda scenario, replicas=1: asyncio.run(run(scenario, replicas))
 
@@ -46,9 +46,9 @@ def test_three_replicas_on_one_server_are_refused_with_the_fix(within):
         within(None, replicas=3)
 
 
-def test_a_lease_moves_only_when_it_has_lapsed_or_is_released(within):
-    async def scenario(asker, leases):
-        one, other = (Lease(asker, leases, 0, name) for name in ("one", "other"))
+def test_a_lease_moves_only_when_it_has_expired_or_is_released(within):
+    async def scenario(_, leases):
+        one, other = (Lease(leases, 0, name) for name in ("one", "other"))
         epochs = await asyncio.gather(*(each.claim(lambda _: False) for each in (one, other)))
         assert epochs == [epochs[0], None]
         assert await other.claim(lambda holder: holder == "one") > epochs[0]
@@ -62,9 +62,12 @@ def test_a_lease_moves_only_when_it_has_lapsed_or_is_released(within):
 
 
 def test_an_old_owner_can_neither_write_nor_remove_what_its_successor_stored(within):
-    async def scenario(asker, _):
-        doubts = []
-        old, new = Vault(asker, 0, doubts.append), Vault(asker, 0, doubts.append)
+    async def scenario(retrier, _):
+        divergences = []
+        old, new = (
+            ShardStorage(retrier, 0, divergences.append),
+            ShardStorage(retrier, 0, divergences.append),
+        )
         await old.take_over()
         await old.commit({"arm": [b"first"]})
         await new.take_over()
@@ -72,25 +75,25 @@ def test_an_old_owner_can_neither_write_nor_remove_what_its_successor_stored(wit
         with pytest.raises(Fenced):
             await old.commit({"arm": [Archive(b"stale", 1, True), b"stale"]})
         with pytest.raises(Fenced):
-            await old.tidy()
-        assert len(doubts) == 2
-        assert await new.objects.strays(new.holdings.blobs())
-        await new.tidy()
-        third = Vault(asker, 0, doubts.append)
+            await old.compact()
+        assert len(divergences) == 2
+        assert await new.objects.orphans(new.manifest.refs())
+        await new.compact()
+        third = ShardStorage(retrier, 0, divergences.append)
         await third.take_over()
-        held = third.holdings.of("arm")
-        assert await third.objects.get(held.files.checkpoint) == b"new"
-        assert held.entries() == [b"second"]
-        assert not await third.objects.strays(third.holdings.blobs())
+        held = third.manifest.of("arm")
+        assert await third.objects.get(held.objects.checkpoint) == b"new"
+        assert held.records() == [b"second"]
+        assert not await third.objects.orphans(third.manifest.refs())
 
     within(scenario)
 
 
-def test_a_lost_acknowledgement_stores_a_record_once_and_a_torn_record_is_left_out(within):
-    async def scenario(asker, _):
-        journal, publish = Journal(asker, 0), asker.broker.js.publish
-        await journal.take_over()
-        asker.broker.piece_bytes, fates = 4, ["lost", "", "", "", "died"]
+def test_a_lost_acknowledgement_stores_a_commit_once_and_a_torn_commit_is_left_out(within):
+    async def scenario(retrier, _):
+        wal, publish = WriteAheadLog(retrier, 0), retrier.connection.js.publish
+        await wal.take_over()
+        retrier.connection.fragment_bytes, fates = 4, ["lost", "", "", "", "died"]
 
         async def unreliable(*arguments, **options):
             fate = fates.pop(0) if fates else ""
@@ -101,14 +104,14 @@ def test_a_lost_acknowledgement_stores_a_record_once_and_a_torn_record_is_left_o
                 raise nats.errors.TimeoutError
             return acknowledgement
 
-        asker.broker.js.publish = unreliable
-        await journal.append(b"whole")
+        retrier.connection.js.publish = unreliable
+        await wal.append(b"whole")
         with pytest.raises(KeyError):
-            await journal.append(b"torn apart")
-        assert await Journal(asker, 0).take_over() == [(2, b"whole")]
-        await publish(f"{asker.broker.fleet}.journal.0", b"a stranger's")
+            await wal.append(b"torn apart")
+        assert await WriteAheadLog(retrier, 0).take_over() == [(2, b"whole")]
+        await publish(f"{retrier.connection.fleet}.journal.0", b"a stranger's")
         with pytest.raises(BadFile, match="not written by streamcl"):
-            await Journal(asker, 0).take_over()
+            await WriteAheadLog(retrier, 0).take_over()
 
     within(scenario)
 
@@ -137,7 +140,7 @@ def test_models_of_any_shard_begin_as_the_default_base_and_come_back_from_idling
     assert len({exported(fleet.gateway, name, tmp_path) for name in names}) == 1
 
 
-def test_a_full_journal_refuses_changes_until_there_is_room_and_loses_none(fleet):
+def test_a_full_log_refuses_changes_until_there_is_room_and_loses_none(fleet):
     name = names_for(2, stem="full")[0]
 
     def limit(**settings):

@@ -9,8 +9,8 @@ import sys
 
 import nkeys
 import pytest
-from streamcl_adapters.jetstream.broker import connected
-from streamcl_adapters.jetstream.settings import FleetConfig, Nats, read_fleet_settings
+from streamcl_adapters.jetstream.config import FleetConfig, Nats, read_fleet_settings
+from streamcl_adapters.jetstream.connection import connected
 
 from benchmarks.harness.fleet import Cluster, free_port
 from streamcl.errors import BadOption
@@ -19,9 +19,9 @@ from tests.support.programs import program
 
 def connect(urls, **settings):
     async def attempt():
-        async with connected(Nats(tuple(urls), **settings), "test") as broker:
-            await broker.client.flush(60)
-            return broker.client.is_connected
+        async with connected(Nats(tuple(urls), **settings), "test") as connection:
+            await connection.client.flush(60)
+            return connection.client.is_connected
 
     return asyncio.run(attempt())
 

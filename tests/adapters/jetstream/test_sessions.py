@@ -1,18 +1,24 @@
-"""A link and its shard's desks, over a network that loses messages and owners that change."""
+"""Client and server sessions, over a network that loses messages and owners that change."""
 
 import json
 from collections import Counter, deque
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from streamcl_adapters.jetstream import messages
-from streamcl_adapters.jetstream.desk import Desk
-from streamcl_adapters.jetstream.link import HOLD_S, PROBE_S, Errand, Link
-from streamcl_adapters.jetstream.roster import Owner
+from streamcl_adapters.jetstream.membership import Owner
+from streamcl_adapters.jetstream.sessions import (
+    HOLD_S,
+    PROBE_S,
+    ClientSession,
+    PendingRequest,
+    ServerSessions,
+    decode_fragment,
+    decode_fragment_or_reset,
+)
 
 from streamcl.wire.refusals import Refused
 
-PIECE_BYTES = 48  # So that every request takes several.
+FRAGMENT_BYTES = 48  # So that every request takes several.
 
 
 class Network:
@@ -22,15 +28,19 @@ class Network:
         self.now, self.epoch = 0.0, 0
         self.out, self.back, self.held = deque(), deque(), deque()
         self.applied, self.outcomes = [], {}
-        self.link = Link(0, PIECE_BYTES, lambda _, piece: self.out.append(piece))
+        self.client = ClientSession(
+            0, FRAGMENT_BYTES, lambda _, fragment: self.out.append(fragment)
+        )
         self.die()
 
     def send(self, **fields):
         ref = len(self.outcomes)
         self.outcomes[ref] = []
         frame = json.dumps(fields | {"ref": ref}).encode()
-        self.link.add(Errand(b"peer", "admin", "m", frame, self.outcomes[ref].append, self.now))
-        self.link.flush(self.now)
+        self.client.add(
+            PendingRequest(b"peer", "admin", "m", frame, self.outcomes[ref].append, self.now)
+        )
+        self.client.flush(self.now)
 
     def numbered(self):
         self.send(op="learn", producer="p", seq=1)
@@ -39,19 +49,19 @@ class Network:
         self.send(op="learn")
 
     def deliver(self):
-        if self.out and (piece := messages.decode_piece(self.out.popleft())).epoch == self.epoch:
-            self.desk.hear(piece, "gateway")
-            self.desk.flush()
+        if self.out and (fragment := decode_fragment(self.out.popleft())).epoch == self.epoch:
+            self.server.receive(fragment, "gateway")
+            self.server.flush()
 
     def answer(self, body=None):
         if self.held:
             sender, frame = self.held.popleft()
             sender.reply(body or frame)
-            self.desk.flush()
+            self.server.flush()
 
     def deliver_back(self):
         if self.back:
-            self.link.hear(messages.decode_piece_or_hang_up(self.back.popleft()))
+            self.client.receive(decode_fragment_or_reset(self.back.popleft()))
 
     def lose(self):
         if self.out:
@@ -63,18 +73,20 @@ class Network:
 
     def tick(self):
         self.now += PROBE_S
-        self.link.steer(Owner("worker", self.epoch), False, self.now)
+        self.client.update_route(Owner("worker", self.epoch), False, self.now)
 
     def die(self):
         self.epoch += 1
         self.held.clear()
-        self.desk = Desk(0, PIECE_BYTES, self._receive, lambda _, data: self.back.append(data))
+        self.server = ServerSessions(
+            0, FRAGMENT_BYTES, self._receive, lambda _, data: self.back.append(data)
+        )
 
     def hand_over(self):
-        self.desk.is_open = False
+        self.server.is_open = False
         while self.held:
             self.answer()
-        self.desk.close()
+        self.server.close()
         while self.out or self.back:
             self.deliver()
             self.deliver_back()
@@ -117,7 +129,7 @@ def test_each_request_gets_one_true_reply_and_no_unnumbered_change_runs_twice(st
             assert (outcome.code, kinds[ref]) == ("unconfirmed", "unnumbered")
         else:
             assert json.loads(outcome)["ref"] == ref
-    assert len(network.link) == 0
+    assert len(network.client) == 0
 
 
 @settings(max_examples=200)
@@ -150,7 +162,7 @@ def test_a_repeated_prediction_is_not_refused_for_the_id_that_it_took_itself():
 def test_a_request_waits_for_an_owner_but_not_for_ever():
     network = Network()
     network.unnumbered()
-    network.link.steer(Owner("worker", 1), is_overdue=True, now=HOLD_S - 1)
+    network.client.update_route(Owner("worker", 1), is_suspect=True, now=HOLD_S - 1)
     assert (network.outcomes[0], list(network.out)) == ([], [])
-    network.link.steer(None, is_overdue=False, now=HOLD_S + 1)
+    network.client.update_route(None, is_suspect=False, now=HOLD_S + 1)
     assert [refusal.code for refusal in network.outcomes[0]] == ["busy"]

@@ -1,7 +1,4 @@
-"""What a worker shows over HTTP: its shards' dispatchers as one service, and the shards themselves.
-
-The monitor's threads read this while the event loop changes it, so they copy before they iterate.
-"""
+"""The fleet's metrics. A worker shows its shards' dispatchers as one service."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
@@ -14,19 +11,27 @@ from prometheus_client.registry import Collector
 
 from streamcl.monitor.metrics import family
 from streamcl.monitor.view import Latency, ServiceView
-from streamcl_adapters.jetstream.broker import Broker
+from streamcl_adapters.jetstream.connection import Connection
 from streamcl_adapters.jetstream.shard import Shard
 
 
-class Views(Collector):
+class WorkerMetrics(Collector):
+    """The monitor's threads read what the event loop changes, so they copy before they iterate."""
+
     def __init__(self) -> None:
-        self.shards: dict[int, Shard] = {}
-        self.shard_count = 0
-        self.broker: Broker | None = None
-        self.has_joined = False
-        """Whether it has served its whole share, at some time."""
+        self._shards: Mapping[int, Shard] = {}
+        self._shard_count = 0
+        self._connection: Connection | None = None
+        self._has_joined = False
         self._past = ServiceView()
         self._released = 0
+
+    def attach(self, connection: Connection, shard_count: int, shards: Mapping[int, Shard]) -> None:
+        """The monitor answers from the start, and the worker is there only once it is connected."""
+        self._connection, self._shard_count, self._shards = connection, shard_count, shards
+
+    def mark_joined(self) -> None:
+        self._has_joined = True
 
     def keep_totals(self, view: ServiceView) -> None:
         """Of a shard that has gone, since a counter that fell would read as a restart."""
@@ -35,45 +40,29 @@ class Views(Collector):
         self._released += 1
 
     def view(self) -> ServiceView:
-        dispatchers = [shard.dispatcher for shard in self._serving().values()]
-        views = (each.watch.view() for each in dispatchers if each is not None)
+        views = (shard.view() for shard in self._serving().values())
         whole: ServiceView = reduce(_sum, views, self._past)
-        return structs.replace(whole, ready=self.has_joined and self._is_connected())
+        return structs.replace(whole, ready=self._has_joined and self._is_connected())
 
     def collect(self) -> Iterator[Metric]:
         serving, now = self._serving(), monotonic()
-        waits = {n: list(desk.unanswered.values()) for n, s in serving.items() if (desk := s.desk)}
-        for name, help_text, values in (
-            (
-                "shard_owned",
-                "1 for each shard that this worker serves.",
-                {number: number in serving for number in range(self.shard_count)},
-            ),
-            (
-                "shard_lag_requests",
-                "Requests that wait to be applied, or to be stored in the journal.",
-                {number: len(times) for number, times in waits.items()},
-            ),
-            (
-                "shard_lag_seconds",
-                "How long the oldest of those requests has waited.",
-                {number: now - min(times, default=now) for number, times in waits.items()},
-            ),
-            (
-                "shard_replay_bytes",
-                "The journal since each model's checkpoint, which a successor must replay.",
-                {number: shard.vault.holdings.tail_bytes for number, shard in serving.items()},
-            ),
-        ):
-            yield family(name, help_text, by_shard(values))
+        waits = {number: shard.unanswered() for number, shard in serving.items()}
+        owned = by_shard({number: number in serving for number in range(self._shard_count)})
+        yield family("shard_owned", "1 for each shard that this worker serves.", owned)
+        lags = by_shard({number: len(times) for number, times in waits.items()})
+        yield family("shard_lag_requests", "Requests that wait to be applied or stored.", lags)
+        ages = by_shard({number: now - min(times, default=now) for number, times in waits.items()})
+        yield family("shard_lag_seconds", "How long the oldest of those requests has waited.", ages)
+        tails = by_shard({number: shard.replay_bytes for number, shard in serving.items()})
+        yield family("shard_replay_bytes", "The log that a successor would have to replay.", tails)
         yield family("shards_released_total", "Shards handed over or lost.", [({}, self._released)])
         yield connection_family(self._is_connected())
 
     def _serving(self) -> dict[int, Shard]:
-        return {n: shard for n, shard in dict(self.shards).items() if shard.desk is not None}
+        return {n: shard for n, shard in dict(self._shards).items() if shard.is_serving}
 
     def _is_connected(self) -> bool:
-        return self.broker is not None and self.broker.client.is_connected
+        return self._connection is not None and self._connection.client.is_connected
 
 
 def by_shard(values: Mapping[int, float]) -> list[tuple[dict[str, str], float]]:

@@ -1,7 +1,7 @@
-"""A shard's stream, as records that only its latest owner can add to.
+"""A shard's write-ahead log: a stream of atomic commits that only its latest owner can add to.
 
-A new owner first appends an empty record, its fence. Every later append names the number that the
-stream must end at, so whoever wrote before the fence is refused, however long it was paused.
+Fencing: a new owner first appends an empty commit. Every later append names the sequence number
+that the stream must end at, so an earlier owner is refused, however long it was paused.
 """
 
 import asyncio
@@ -14,8 +14,8 @@ from nats.js.api import Header
 from nats.js.errors import APIError
 
 from streamcl.errors import BadFile
-from streamcl_adapters.jetstream.asking import Asker, Refusal
-from streamcl_adapters.jetstream.layout import journal_stream, journal_subject
+from streamcl_adapters.jetstream.layout import WAL_STREAM, WAL_SUBJECT
+from streamcl_adapters.jetstream.retry import PermanentError, Retrier
 
 _WRONG_LAST_SEQUENCE = (10071, 10164)
 _READS_AT_ONCE = 32
@@ -26,6 +26,8 @@ class Fenced(OSError):
 
 
 class _Part(Struct, array_like=True):
+    """One message of the stream. It is stored by position: the order of its fields is fixed."""
+
     writer: bytes
     """Lets a writer whose acknowledgement was lost recognise its own message."""
     index: int
@@ -37,37 +39,37 @@ _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(_Part).decode
 
 
-class Journal:
-    """One call at a time."""
+class WriteAheadLog:
+    """Await one call at a time."""
 
-    def __init__(self, asker: Asker, shard: int) -> None:
-        self.stream = journal_stream(asker.broker.fleet, shard)
+    def __init__(self, retrier: Retrier, shard: int) -> None:
+        self.stream = WAL_STREAM.format(fleet=retrier.connection.fleet, shard=shard)
         self.last_seq = 0
-        self._asker = asker
-        self._js = asker.broker.js
-        self._subject = journal_subject(asker.broker.fleet, shard)
+        self._retrier = retrier
+        self._js = retrier.connection.js
+        self._subject = WAL_SUBJECT.format(fleet=retrier.connection.fleet, shard=shard)
         self._writer = os.urandom(8)
 
     async def take_over(self) -> list[tuple[int, bytes]]:
-        """Fence the stream, and return its whole records, each with the number it begins at."""
+        """Fence the stream, and return its whole commits, each with the number it begins at."""
         fence = partial(self._js.publish, self._subject, _encode(_Part(self._writer, 0, 1, b"")))
-        self.last_seq = (await self._asker.persist(self.stream, fence)).seq
+        self.last_seq = (await self._retrier.call(self.stream, fence)).seq
         while (messages := await self._read()) is None:
             pass  # The last owner's trim took effect meanwhile.
-        return _records(messages, self.stream)
+        return _commits(messages, self.stream)
 
-    async def append(self, record: bytes) -> int:
-        """Returns the number that the record begins at. If this raises Refusal, it is not there."""
-        first, size = self.last_seq + 1, self._asker.broker.piece_bytes
-        starts = range(0, max(1, len(record)), size)
+    async def append(self, commit: bytes) -> int:
+        """Returns the number that the commit begins at. After a PermanentError it is not there."""
+        first, size = self.last_seq + 1, self._retrier.connection.fragment_bytes
+        starts = range(0, max(1, len(commit)), size)
         for index, start in enumerate(starts):
-            part = _Part(self._writer, index, len(starts), record[start : start + size])
+            part = _Part(self._writer, index, len(starts), commit[start : start + size])
             await self._append(_encode(part))
         return first
 
     async def trim(self, keep_from: int) -> None:
         purge = partial(self._js.purge_stream, self.stream, seq=keep_from)
-        await self._asker.persist(self.stream, purge)
+        await self._retrier.call(self.stream, purge)
 
     async def _append(self, message: bytes) -> None:
         seq, tries = self.last_seq + 1, 0
@@ -84,24 +86,26 @@ class Journal:
                 raise
 
         try:
-            is_stored = await self._asker.persist(self.stream, attempt)
-        except Refusal:
+            is_stored = await self._retrier.call(self.stream, attempt)
+        except PermanentError:
             if tries == 1:
                 raise
             is_stored = False  # Unless an earlier try got through.
-        if not is_stored and await self._asker.message(self.stream, seq) != (seq, message):
+        if not is_stored and await self._retrier.get_message(self.stream, seq) != (seq, message):
             raise Fenced(f"{self.stream} has moved on without this worker")
         self.last_seq = seq
 
     async def _read(self) -> list[tuple[int, bytes]] | None:
-        info = await self._asker.persist(self.stream, partial(self._js.stream_info, self.stream))
+        info = await self._retrier.call(self.stream, partial(self._js.stream_info, self.stream))
         if info.state.first_seq > self.last_seq:
             raise Fenced(f"{self.stream} has moved on without this worker")
         numbers = range(max(1, info.state.first_seq), self.last_seq + 1)
         messages = []
         for start in range(0, len(numbers), _READS_AT_ONCE):
             batch = numbers[start : start + _READS_AT_ONCE]
-            found = await asyncio.gather(*(self._asker.message(self.stream, n) for n in batch))
+            found = await asyncio.gather(
+                *(self._retrier.get_message(self.stream, n) for n in batch)
+            )
             if None in found:
                 await self._check_trimmed(batch[found.index(None)])
                 return None
@@ -109,25 +113,25 @@ class Journal:
         return messages
 
     async def _check_trimmed(self, seq: int) -> None:
-        info = await self._asker.persist(self.stream, partial(self._js.stream_info, self.stream))
+        info = await self._retrier.call(self.stream, partial(self._js.stream_info, self.stream))
         if info.state.first_seq <= seq:
             raise BadFile(
                 f"{self.stream} lacks its message {seq}; restore the stream from a backup"
             )
 
 
-def _records(messages: list[tuple[int, bytes]], stream: str) -> list[tuple[int, bytes]]:
-    """A record that lacks a part was never acknowledged, and is left out."""
-    records = []
-    pieces: list[bytes] = []
+def _commits(messages: list[tuple[int, bytes]], stream: str) -> list[tuple[int, bytes]]:
+    """A commit that lacks a part was never acknowledged, and is left out."""
+    commits = []
+    fragments: list[bytes] = []
     for seq, message in messages:
         try:
             part = _decode(message)
         except msgspec.DecodeError:
             raise BadFile(f"message {seq} of {stream} was not written by streamcl") from None
         if part.index == 0:
-            pieces = []
-        pieces.append(part.data)
-        if len(pieces) == part.count == part.index + 1 and part.data:
-            records.append((seq - part.index, b"".join(pieces)))
-    return records
+            fragments = []
+        fragments.append(part.data)
+        if len(fragments) == part.count == part.index + 1 and part.data:
+            commits.append((seq - part.index, b"".join(fragments)))
+    return commits

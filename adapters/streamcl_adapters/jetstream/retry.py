@@ -1,4 +1,4 @@
-"""Asking JetStream, which gives no answer for some seconds whenever it elects a leader."""
+"""Calls to JetStream, retried: it gives no answer for some seconds whenever it elects a leader."""
 
 import asyncio
 import errno
@@ -11,11 +11,11 @@ import nats.errors
 from nats.js.errors import APIError, NotFoundError
 
 from streamcl.service.watch import Complaints
-from streamcl_adapters.jetstream.broker import REQUEST_TIMEOUT_S, Broker
+from streamcl_adapters.jetstream.connection import REQUEST_TIMEOUT_S, Connection
 
 T = TypeVar("T")
 
-_PAUSE_S = 0.1
+_RETRY_S = 0.1
 _QUIET_S = 10.0  # An election takes up to 9 s, and is nothing to complain of.
 # JetStream's error codes.
 _FULL = (10002, 10023, 10028, 10047, 10077)
@@ -24,11 +24,11 @@ _NOT_YET = (10005, 10059)  # Too few servers are up, or this one does not know t
 
 
 class Abandoned(OSError):
-    """Nobody waits for the answer any more."""
+    """Retrying stopped, since nobody waits for the result any more."""
 
 
-class Refusal(OSError):
-    """JetStream said no, and would say so again."""
+class PermanentError(OSError):
+    """JetStream refused the call, and would refuse a retry."""
 
 
 class _Stored(msgspec.Struct):
@@ -44,31 +44,33 @@ class _Found(msgspec.Struct):
 _decode_found = msgspec.json.Decoder(_Found).decode
 
 
-class Asker:
-    """Asks again and again, until there is an answer or `is_abandoned` is set."""
+class Retrier:
+    """Retries a call until it is answered, fails for good, or `is_abandoned` is set."""
 
-    def __init__(self, broker: Broker) -> None:
-        self.broker = broker
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
         self.is_abandoned = False
         self._complaints = Complaints()
 
-    async def persist(self, about: str, attempt: Callable[[], Awaitable[T]]) -> T:
-        """An attempt that gets no answer may still take effect, so it must be safe to repeat."""
+    async def call(self, about: str, attempt: Callable[[], Awaitable[T]]) -> T:
+        """An attempt that gets no answer may still take effect, so it must be idempotent."""
         began = monotonic()
         while not self.is_abandoned:
             try:
-                if self.broker.client.is_connected:
+                if self.connection.client.is_connected:
                     return await attempt()
             except (nats.errors.Error, TimeoutError) as error:
                 if isinstance(error, APIError):
-                    _raise_if_final(error, about)
+                    _raise_if_permanent(error, about)
                 if monotonic() - began > _QUIET_S:
                     message = "still waiting for %s (%s); is JetStream up on most servers?"
                     self._complaints.warn("waiting", message, about, error)
-            await asyncio.sleep(_PAUSE_S)
+            await asyncio.sleep(_RETRY_S)
         raise Abandoned(f"gave up on {about}")
 
-    async def message(self, stream: str, seq: int, subject: str = "") -> tuple[int, bytes] | None:
+    async def get_message(
+        self, stream: str, seq: int, subject: str = ""
+    ) -> tuple[int, bytes] | None:
         """The message with this number; or, given a subject, the first on it from there on.
 
         This asks the stream's leader. A consumer would be quicker, but one that NATS places on a
@@ -78,7 +80,7 @@ class Asker:
 
         async def attempt() -> tuple[int, bytes] | None:
             api = f"$JS.API.STREAM.MSG.GET.{stream}"
-            reply = await self.broker.client.request(api, wanted, REQUEST_TIMEOUT_S)
+            reply = await self.connection.client.request(api, wanted, REQUEST_TIMEOUT_S)
             found = _decode_found(reply.data)
             if found.message is not None:
                 return found.message.seq, found.message.data
@@ -86,16 +88,16 @@ class Asker:
                 APIError.from_error(found.error)
             return None
 
-        return await self.persist(stream, attempt)
+        return await self.call(stream, attempt)
 
 
-def _raise_if_final(error: APIError, about: str) -> None:
+def _raise_if_permanent(error: APIError, about: str) -> None:
     problem = f"JetStream refuses {about}: {error.description}"
     if error.err_code in _FULL:
-        raise Refusal(errno.ENOSPC, problem)
+        raise PermanentError(errno.ENOSPC, problem)
     if (
         error.code != 503
         and error.err_code not in _NOT_YET
         and not isinstance(error, NotFoundError)
     ):
-        raise Refusal(problem)
+        raise PermanentError(problem)

@@ -36,7 +36,7 @@ class Nats(Struct, frozen=True, forbid_unknown_fields=True):
 
 class FleetStorage(Storage, frozen=True):
     checkpoint_journal_bytes: Annotated[int, Meta(gt=0)] = 2**20
-    """Lower than on one node, since predictions wait while a successor replays the journal."""
+    """Lower than on one node, since predictions wait while a successor replays the log."""
 
 
 class FleetConfig(Config, frozen=True):

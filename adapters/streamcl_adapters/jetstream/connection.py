@@ -1,10 +1,12 @@
-"""The connection to NATS: credentials, TLS, and messages that are sent without waiting."""
+"""The connection to NATS: credentials, TLS, publishing without waiting, and shutdown."""
 
 import asyncio
 import logging
+import signal
 import ssl
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import nats.errors
@@ -14,49 +16,74 @@ from nats.aio.msg import Msg
 from streamcl.errors import BadOption
 from streamcl.service.endpoints import is_loopback
 from streamcl.service.watch import Complaints
-from streamcl_adapters.jetstream.settings import Nats
+from streamcl_adapters.jetstream.config import Nats
 
 REQUEST_TIMEOUT_S = 2.0
-_PIECE_BYTES_MAX = 2**19
+_FRAGMENT_BYTES_MAX = 2**19
 _TRIES_AT_START = 3  # For each server. Once connected, there is no limit.
 _CLOSE_S = 2.0
+_POLL_S = 0.1
+
+T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
 
-class Broker:
+class Stopped(Exception):
+    """SIGTERM or SIGINT came."""
+
+
+class Connection:
     """Use it from the event loop's thread only."""
 
     def __init__(self, client: Client, fleet: str) -> None:
         self.client = client
         self.fleet = fleet
         self.js = client.jetstream(timeout=REQUEST_TIMEOUT_S)
-        self.piece_bytes = min(_PIECE_BYTES_MAX, client.max_payload // 2)
-        """Anything larger travels, and is stored, in pieces of this size."""
+        self.fragment_bytes = min(_FRAGMENT_BYTES_MAX, client.max_payload // 2)
+        """Anything larger is sent, and stored, in fragments of this size."""
         self._outbox: asyncio.Queue[tuple[str, bytes, str]] = asyncio.Queue()
 
-    def post(self, subject: str, data: bytes, reply: str = "") -> None:
+    def publish(self, subject: str, data: bytes, reply: str = "") -> None:
         """Send in order and at most once. Subjects are relative to the fleet's name."""
         if self.client.is_connected:
             self._outbox.put_nowait((subject, data, reply))
 
-    async def listen(self, subject: str, hear: Callable[[bytes, str], None]) -> None:
-        """Have `hear` called with each message, and with the subject to reply to."""
+    async def subscribe(self, subject: str, handle: Callable[[bytes, str], None]) -> None:
+        """Have `handle` called with each message, and with the subject to reply to."""
 
         async def on_message(message: Msg) -> None:
             if message.data:  # Else it is NATS's notice that nobody took one of ours.
-                hear(message.data, message.reply.removeprefix(f"{self.fleet}."))
+                handle(message.data, message.reply.removeprefix(f"{self.fleet}."))
 
         await self.client.subscribe(f"{self.fleet}.{subject}", cb=on_message)
 
-    async def send_posted(self) -> None:
+    async def drain_outbox(self) -> None:
         while not self.client.is_closed:
             subject, data, reply = await self._outbox.get()
-            with suppress(nats.errors.Error):  # Lost, as any may be. Links notice the gap.
+            with suppress(nats.errors.Error):  # Lost, as any may be. Sessions detect the gap.
                 await self.client.publish(
                     f"{self.fleet}.{subject}", data, reply and f"{self.fleet}.{reply}"
                 )
             self._outbox.task_done()
+
+    async def until_stopped(self, work: Coroutine[Any, Any, T]) -> T:
+        """Await `work`, unless SIGTERM or SIGINT comes first, or NATS shuts this client out."""
+        loop, task = asyncio.get_running_loop(), asyncio.create_task(work)
+        signals: list[signal.Signals] = []
+        for number in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(number, signals.append, number)
+        try:
+            while not task.done():
+                await asyncio.wait([task], timeout=_POLL_S)
+                if signals:
+                    log.info("stopping on %s", signals[0].name)
+                    raise Stopped
+                if self.client.is_closed:
+                    raise OSError(f"NATS closed the connection ({self.client.last_error})")
+            return task.result()
+        finally:
+            task.cancel()
 
     async def close(self) -> None:
         with suppress(TimeoutError):
@@ -66,8 +93,8 @@ class Broker:
 
 
 @asynccontextmanager
-async def connected(settings: Nats, name: str) -> AsyncIterator[Broker]:
-    """Connect or raise OSError. From then on, a broken connection is always mended."""
+async def connected(settings: Nats, name: str) -> AsyncIterator[Connection]:
+    """Connect or raise OSError. From then on, a broken connection is always reopened."""
     places = ", ".join(_place(server) for server in settings.servers)
     client, complaints = Client(), Complaints()
     causes: list[Exception] | None = []
@@ -108,15 +135,16 @@ async def connected(settings: Nats, name: str) -> AsyncIterator[Broker]:
         raise OSError(
             f"cannot connect to NATS at {places} ({cause}); check --nats and the [nats] settings"
         ) from None
+    # nats-py has one limit for the first connection and for all later ones, and reads it each time.
     causes, client.options["max_reconnect_attempts"] = None, -1
     if tls is None and not all(is_loopback(urlsplit(s).hostname or "") for s in settings.servers):
         log.warning("NATS is beyond loopback and TLS is not asked for; samples may travel in clear")
-    broker = Broker(client, settings.fleet)
-    sending = asyncio.create_task(broker.send_posted())
+    connection = Connection(client, settings.fleet)
+    sending = asyncio.create_task(connection.drain_outbox())
     try:
-        yield broker
+        yield connection
     finally:
-        await broker.close()
+        await connection.close()
         sending.cancel()
 
 

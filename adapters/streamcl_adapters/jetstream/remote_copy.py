@@ -8,13 +8,14 @@ import msgspec
 from streamcl.errors import brief
 from streamcl.wire.refusals import Refused
 from streamcl_adapters.jetstream.router import Router
+from streamcl_adapters.jetstream.sessions import PendingRequest
 
 FRESH_S = 5.0
 """How long a copy of the default base is used. It answers for every model not yet made."""
-_PATIENCE_S = 40.0  # Two shards that each copy from the other must not wait for ever.
+_TIMEOUT_S = 40.0  # Two shards that each copy from the other must not wait for ever.
 
 
-class Borrower:
+class RemoteCopier:
     def __init__(self, router: Router, default_base: str | None) -> None:
         self._router = router
         self._default_base = default_base
@@ -22,13 +23,13 @@ class Borrower:
         self._default: tuple[float, bytes] | None = None
         self._refreshing = asyncio.Lock()
 
-    def borrow(self, shard: int, model: str) -> bytes | None:
-        """The model's archive, or None if it is this shard's own. It blocks a helper's thread."""
+    def fetch(self, shard: int, model: str) -> bytes | None:
+        """The model's archive, or None if it is this shard's own. It blocks the calling thread."""
         if self._router.layout.shard_of(model) == shard:
             return None
         work = self._export_default(model) if model == self._default_base else self._export(model)
         try:
-            limited = asyncio.wait_for(work, _PATIENCE_S)
+            limited = asyncio.wait_for(work, _TIMEOUT_S)
             return asyncio.run_coroutine_threadsafe(limited, self._loop).result()
         except TimeoutError:
             raise Refused(f"model {brief(model)} is slow to copy; resend later", "busy") from None
@@ -44,7 +45,7 @@ class Borrower:
         content, transfer = bytearray(), None
         while True:
             request = {"op": "export", "transfer": transfer, "offset": len(content)}
-            reply = await self._router.ask(model, msgspec.msgpack.encode(request))
+            reply = await self._request(model, msgspec.msgpack.encode(request))
             fields = msgspec.msgpack.decode(reply)
             if fields["ok"]:
                 content += fields["data"]
@@ -55,3 +56,11 @@ class Borrower:
                 content, transfer = bytearray(), None
             else:
                 raise Refused(fields["error"]["message"], fields["error"]["code"])
+
+    async def _request(self, model: str, frame: bytes) -> bytes:
+        outcome: asyncio.Queue[bytes | Refused] = asyncio.Queue()
+        pending = PendingRequest(b"", "admin", model, frame, outcome.put_nowait, monotonic())
+        self._router.send(self._router.layout.shard_of(model), pending)
+        if isinstance(reply := await outcome.get(), Refused):
+            raise reply
+        return reply

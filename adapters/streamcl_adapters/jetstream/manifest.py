@@ -1,0 +1,118 @@
+"""What a shard's write-ahead log says, with no I/O: each model's objects, and its records since.
+
+A commit is a list of items, and is atomic. Items are stored by position, so their tags and the
+order of their fields are the format.
+"""
+
+from collections.abc import Collection, Iterator
+
+import msgspec
+from msgspec import Struct
+
+
+class ObjectRef(Struct, array_like=True, frozen=True):
+    name: str
+    nuid: str
+    """Names the subject of its chunks."""
+    chunks: int
+
+
+class _Item(Struct, array_like=True):
+    model: str
+
+
+class Records(_Item, tag="Entries"):
+    """The service's log records, as it encoded them. They replace any from `position` on."""
+
+    position: int
+    records: list[bytes]
+
+
+class ModelObjects(_Item, tag="Files"):
+    """All of a model's objects. The checkpoint holds the first `position` records."""
+
+    position: int = 0
+    checkpoint: ObjectRef | None = None
+    checkpoint_time: float | None = None
+    snapshots: dict[int, ObjectRef] = {}
+
+
+class Erased(_Item, tag="Erased"):
+    """Nothing that came before of this model counts."""
+
+
+Item = Records | ModelObjects | Erased
+
+encode_commit = msgspec.msgpack.Encoder().encode
+decode_commit = msgspec.msgpack.Decoder(list[Item]).decode
+
+
+class ModelManifest(Struct):
+    """What is stored of one model."""
+
+    objects: ModelObjects
+    objects_seq: int | None = None
+    """Where in the stream `objects` was last stated."""
+    tail: list[tuple[int, Records]] = []
+    """What follows the checkpoint, each with its place in the stream."""
+
+    @property
+    def end(self) -> int:
+        """The position of the next record."""
+        if not self.tail:
+            return self.objects.position
+        return self.tail[-1][1].position + len(self.tail[-1][1].records)
+
+    def records(self) -> list[bytes]:
+        return [record for _, part in self.tail for record in part.records]
+
+
+class Manifest:
+    def __init__(self) -> None:
+        self.by_model: dict[str, ModelManifest] = {}
+        self.tail_bytes = 0
+        """How much a successor would have to replay."""
+
+    def of(self, model: str) -> ModelManifest:
+        return self.by_model.get(model) or ModelManifest(ModelObjects(model))
+
+    def apply(self, seq: int, commit: list[Item]) -> None:
+        for item in commit:
+            held = self.by_model[item.model] = self.of(item.model)
+            if isinstance(item, Records):
+                if held.tail and item.position < held.end:
+                    self._keep(held, range(item.position))
+                held.tail.append((seq, item))
+                self.tail_bytes += sum(map(len, item.records))
+            elif isinstance(item, ModelObjects):
+                held.objects, held.objects_seq = item, seq
+                self._keep(held, range(item.position, held.end))
+            else:
+                self._keep(held, range(0))
+                del self.by_model[item.model]
+
+    def plan_trim(self, next_seq: int, failed: Collection[str]) -> tuple[int, list[Item]]:
+        """Where the stream may begin, once a commit has stated again what would go with the rest.
+
+        A `failed` model will have no checkpoint, so its records move up and hold nothing back.
+        """
+        tails = {name: held.tail for name, held in self.by_model.items() if held.tail}
+        start = min((t[0][0] for name, t in tails.items() if name not in failed), default=next_seq)
+        commit: list[Item] = []
+        for name, held in self.by_model.items():
+            if held.objects_seq is not None and held.objects_seq < start:
+                commit.append(held.objects)
+            if held.tail and held.tail[0][0] < start:
+                commit.append(Records(name, held.tail[0][1].position, held.records()))
+        return start, commit
+
+    def refs(self) -> Iterator[ObjectRef]:
+        for held in self.by_model.values():
+            yield from held.objects.snapshots.values()
+            if held.objects.checkpoint is not None:
+                yield held.objects.checkpoint
+
+    def _keep(self, held: ModelManifest, positions: range) -> None:
+        gone = [part for _, part in held.tail if part.position not in positions]
+        self.tail_bytes -= sum(len(record) for part in gone for record in part.records)
+        held.tail = [(seq, part) for seq, part in held.tail if part.position in positions]
