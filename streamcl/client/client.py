@@ -12,7 +12,7 @@ import msgspec
 from streamcl.client.courier import Courier
 from streamcl.client.link import KeyPath, Link
 from streamcl.client.transfer import export_to, import_from
-from streamcl.client.values import as_x, as_xs, as_ys
+from streamcl.client.values import as_ids, as_time, as_times, as_x, as_xs, as_y, as_ys
 from streamcl.client.window import Window
 from streamcl.errors import BadInput, BadOption, brief
 from streamcl.results import Kind, Prediction, Report
@@ -71,21 +71,23 @@ class Client:
 
     def learn(self, x: Any, y: Any, *, task: str | None = None, source: str | None = None) -> None:
         """Teach one sample."""
-        self._post({"op": "learn", "x": as_x(x), "y": y}, task, source)
+        self._post({"op": "learn", "x": as_x(x), "y": as_y(y)}, task, source)
 
     def learn_many(
         self, xs: Any, ys: Any, *, task: str | None = None, source: str | None = None
     ) -> None:
         """Teach the rows of a list, array or data frame: all of them, or none if one is bad."""
-        self._post({"op": "learn", "xs": as_xs(xs), "ys": as_ys(ys)}, task, source)
+        self._post(
+            {"op": "learn", "xs": as_xs(xs), "ys": as_ys(ys, self._is_classifier)}, task, source
+        )
 
     def label(self, id: Id, y: Any) -> None:
         """Give the true label of an earlier prediction that had this `id`."""
-        self._post({"op": "label", "id": id, "y": y})
+        self._post({"op": "label", "id": id, "y": as_y(y)})
 
     def label_many(self, ids: Any, ys: Any) -> None:
         """Give the true labels of earlier predictions: all of them, or none if one is bad."""
-        self._post({"op": "label", "ids": as_ys(ids, "ids"), "ys": as_ys(ys)})
+        self._post({"op": "label", "ids": as_ids(ids), "ys": as_ys(ys, self._is_classifier)})
 
     def predict(
         self,
@@ -111,7 +113,7 @@ class Client:
         detail: bool = False,
     ) -> list[Prediction]:
         """Predict each row of a list, array or data frame."""
-        ids = None if ids is None else as_ys(ids, "ids")
+        ids = None if ids is None else as_ids(ids)
         request = {"op": "predict", "xs": as_xs(xs), "ids": ids, "detail": detail}
         reply = self._courier.call(self._scoped(request, task, source), patient=True)
         return _predictions(reply, detail)
@@ -126,7 +128,7 @@ class Client:
         detail: bool = False,
     ) -> Prediction:
         """Predict, and have the reading kept for `label_span`. The default time is Unix time."""
-        request = {"op": "observe", "x": as_x(x), "time": time, "detail": detail}
+        request = {"op": "observe", "x": as_x(x), "time": as_time(time), "detail": detail}
         reply = self._courier.observe(self._scoped(request, task, source), patient=False)
         if "duplicate" in reply:  # The reading got through, and its answer was lost.
             return self.predict(x, task=task, source=source, detail=detail)
@@ -142,7 +144,7 @@ class Client:
         detail: bool = False,
     ) -> list[Prediction]:
         """Observe consecutive readings: all of them, or none if one is bad."""
-        xs, times = as_xs(xs), None if times is None else as_ys(times, "times")
+        xs, times = as_xs(xs), None if times is None else as_times(times)
         request = {"op": "observe", "xs": xs, "times": times, "detail": detail}
         reply = self._courier.observe(self._scoped(request, task, source), patient=True)
         if "duplicate" in reply:
@@ -152,7 +154,10 @@ class Client:
 
     def label_span(self, start: float, end: float, y: Any, *, source: str | None = None) -> int:
         """Label all that was observed from `start` to `end`. Returns how many samples that made."""
-        request = self._scoped({"op": "label", "from": start, "to": end, "y": y}, None, source)
+        start, end = as_time(start, "the span's start"), as_time(end, "the span's end")
+        request = self._scoped(
+            {"op": "label", "from": start, "to": end, "y": as_y(y)}, None, source
+        )
         return int(self._ask(request, numbered=True).get("labelled", 0))
 
     def status(self) -> Report:
@@ -221,6 +226,9 @@ class Client:
     def close(self) -> None:
         """Flush, and disconnect even if that raises."""
         self._courier.close()
+
+    def _is_classifier(self) -> bool:
+        return (self._kind or self.status().kind) == "classifier"
 
     def _scoped(self, request: Reply, task: str | None, source: str | None) -> Reply:
         request["kind"], request["task"], request["source"] = self._kind, task, source

@@ -1,42 +1,79 @@
-"""Put a user's values on the wire. Arrays and data frames are known by shape, not by import."""
+"""Serialising requests. `streamcl.samples` reads the samples; this chooses their wire form.
 
-from collections.abc import Iterable, Mapping
+A value that MessagePack carries unchanged is left for the service to check. Any other is converted
+or refused here, by the reader that the library uses.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import msgspec
 
-from streamcl.errors import BadSample, brief
+from streamcl import samples
+from streamcl.errors import BadInput, BadSample, brief
 from streamcl.wire.codec import check_size
 
 _INTEGERS = range(-(2**63), 2**64)  # What MessagePack can carry.
+_are_plain = samples.PLAIN_TYPES.issuperset
+_are_scalar = (samples.PLAIN_TYPES - {list, dict}).issuperset
 
 
 def as_x(x: Any) -> Any:
-    """One input. An array of numbers goes as its bytes, and a data frame's row as a mapping."""
+    """One input: a map, a list, or a binary array."""
     if type(x) is dict:
-        return x
-    if hasattr(x, "to_dict"):
-        return x.to_dict()
-    is_array = hasattr(x, "__array_interface__") and hasattr(x, "dtype") and not hasattr(x, "mask")
-    if is_array and x.ndim and x.dtype.kind in "biuf" and x.itemsize <= 8:
-        return {"dtype": x.dtype.str, "shape": list(x.shape), "data": x.tobytes()}
-    return x
+        if _are_plain(map(type, x.values())) and _are_plain(map(type, x)):
+            return x
+    elif type(x) in (list, tuple):
+        if _are_plain(map(type, x)):
+            return x
+    elif not hasattr(x, "items") and (binary := _as_binary(x)):
+        return binary
+    return samples.plain_values(x, "x", "feature")
 
 
 def as_xs(xs: Any) -> Any:
-    """A batch of inputs: a data frame, an array, or any iterable of inputs."""
-    if hasattr(xs, "columns"):
-        return _records(xs)
-    if hasattr(xs, "tobytes"):
-        return as_x(xs)
-    return [as_x(x) for x in _rows(xs, "xs")]
+    """A batch of inputs: a list of them, or one binary array."""
+    if samples.column_keys(xs) is not None:
+        return _as_records(xs, "xs", "feature")
+    if samples.dimensions(xs) >= 2 and (binary := _as_binary(xs)):
+        return binary
+    return _each(as_x, samples.as_rows(xs, "xs"))
 
 
-def as_ys(ys: Any, name: str = "ys") -> Any:
-    """A batch of labels, targets or ids."""
-    if hasattr(ys, "columns"):
-        return _records(ys)
-    return ys.tolist() if hasattr(ys, "tolist") else list(_rows(ys, name))
+def as_y(y: Any) -> Any:
+    """One label."""
+    return y if type(y) in (str, float, int) else samples.plain_label(y)
+
+
+def as_ys(ys: Any, is_classifier: Callable[[], bool]) -> Sequence[Any]:
+    """A batch of labels.
+
+    A table of one column holds classes for a classifier, and for a regressor a target that keeps
+    its name or its position. `is_classifier` is asked only if the values could be either.
+    """
+    columns = samples.as_columns(ys, "ys") or {}
+    if len(columns) == 1:
+        labels = _as_labels(*columns.values())
+        if str in map(type, labels) or (all(map(_is_whole, labels)) and is_classifier()):
+            return labels
+    if samples.column_keys(ys) is None:
+        return _as_labels(ys)
+    return _as_records(ys, "ys", "target")
+
+
+def as_ids(ids: Any) -> list[Any]:
+    return list(samples.as_rows(ids, "ids"))
+
+
+def as_time(time: Any, what: str = "time") -> Any:
+    time = samples.unboxed(time)
+    return time if type(time) in samples.PLAIN_TYPES else samples.seconds(time, what)
+
+
+def as_times(times: Any) -> list[Any]:
+    return _plain_column(as_time, samples.as_rows(times, "times"))
 
 
 def pack(request: dict[str, Any]) -> bytes:
@@ -52,35 +89,58 @@ def pack(request: dict[str, Any]) -> bytes:
     return frame
 
 
-def _rows(batch: object, name: str) -> Iterable[Any]:
-    if not isinstance(batch, Iterable) or isinstance(batch, Mapping | str | bytes):
-        raise BadSample(f"{name} is {brief(batch)}; give a sequence with an item for each row")
-    return batch
+def _as_binary(values: Any) -> dict[str, Any] | None:
+    """None for all but an array of numbers that the protocol has a type for."""
+    if samples.dimensions(values):
+        array = samples.as_array(values)
+        dtype = array.dtype
+        if array.size and dtype.kind in samples.NUMERIC_KINDS and dtype.itemsize <= 8:
+            return {"dtype": dtype.str, "shape": array.shape, "data": array.tobytes()}
+    return None
 
 
-def _records(frame: Any) -> list[dict[Any, Any]]:
-    columns = {name: frame[name].to_list() for name in frame.columns}
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+def _as_records(table: Any, what: str, each: str) -> list[dict[str, Any]]:
+    columns = {
+        name: _plain_column(partial(samples.plain, what=each, name=name), column.tolist())
+        for name, column in (samples.as_columns(table, what) or {}).items()
+    }
+    return samples.as_records(columns, len(table))
 
 
-def _plain(value: Any) -> object:
-    """What to send in place of a value that MessagePack has no form for."""
-    if type(value).__name__ in ("NAType", "NaTType"):  # pandas' ways to say "missing".
-        return None
-    if hasattr(value, "to_dict"):
-        return value.to_dict()
-    if hasattr(value, "tolist") and type(plain := value.tolist()) is not type(value):
-        return plain
+def _as_labels(ys: Any) -> list[Any]:
+    rows = samples.as_rows(ys, "ys")
+    if set(map(type, rows)) == {list} and _are_scalar(map(type, chain.from_iterable(rows))):
+        return list(rows)
+    return _plain_column(as_y, rows)
+
+
+def _is_whole(label: Any) -> bool:
+    return isinstance(label, int) or (type(label) is float and label.is_integer())
+
+
+def _plain_column(convert: Callable[[Any], Any], values: Sequence[Any]) -> list[Any]:
+    return list(values) if _are_scalar(map(type, values)) else _each(convert, values)
+
+
+def _each(convert: Callable[[Any], Any], rows: Sequence[Any]) -> list[Any]:
+    converted: list[Any] = []
+    try:
+        for row in rows:
+            converted.append(convert(row))
+    except BadInput:
+        with samples.in_row(len(converted)):
+            raise
+    return converted
+
+
+def _encodable(value: Any) -> object:
+    """What to send for an id, a name or an option that MessagePack has no form for."""
     if isinstance(value, Mapping):
         return dict(value)
-    if isinstance(value, str):
-        return str.__str__(value)
-    if isinstance(value, int):
-        return int(value)
-    if hasattr(value, "__float__") and not isinstance(value, complex):
-        return float(value)
-    if isinstance(value, Iterable):
-        return list(value)
+    if type(scalar := samples.unboxed(value)) in samples.PLAIN_TYPES:
+        return scalar
+    if isinstance(value, Sequence) or samples.dimensions(value):
+        return list(samples.as_rows(value, "a list"))
     raise BadSample(f"{brief(value)} cannot be sent; use a number, a boolean, a string or None")
 
 
@@ -92,4 +152,4 @@ def _with_huge_as_float(value: Any) -> Any:
     return float(value) if type(value) is int and value not in _INTEGERS else value
 
 
-_encode = msgspec.msgpack.Encoder(enc_hook=_plain, decimal_format="number").encode
+_encode = msgspec.msgpack.Encoder(enc_hook=_encodable, decimal_format="number").encode

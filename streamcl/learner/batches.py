@@ -1,8 +1,8 @@
-"""Turning many samples into arrays, without changing the model."""
+"""Encoding a batch of samples as arrays, by a copy of the schema, so that no model changes."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,23 +10,29 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamcl.errors import BadInput, BadSample
-from streamcl.learner.features import UNSEEN, Entry, Features, Reader, in_order
 from streamcl.learner.kernel.arrays import Doubles
-from streamcl.learner.labels import Classes, Targets
 from streamcl.learner.limits import FEATURES_MAX, SAMPLE_VALUES_MAX, require_within
-from streamcl.learner.values import (
+from streamcl.learner.schema import (
+    UNSEEN,
+    Classes,
+    Entry,
+    Features,
+    RegressionTargets,
+    SampleEncoder,
+    in_order,
+)
+from streamcl.samples import (
     NUMERIC_KINDS,
+    Columns,
     as_array,
     as_columns,
+    as_records,
     as_rows,
     column_keys,
-    distinct,
-    finite_column,
+    dimensions,
     in_row,
     number,
 )
-
-Columns = dict[str, NDArray[Any]]
 
 
 @dataclass
@@ -34,7 +40,7 @@ class Batch:
     """Checked samples. The arrays have columns for what is new in them, too."""
 
     features: Features
-    labels: Classes | Targets
+    labels: Classes | RegressionTargets
     """With `features`, what the model will know after the last row."""
     xs: Doubles = field(init=False)
     ys: Doubles = field(init=False)
@@ -63,7 +69,8 @@ class Batch:
             self._read_classes(as_rows(columns.popitem()[1] if len(columns) == 1 else ys, "ys"))
         elif not self._read_numeric_targets(ys):
             named = None if column_keys(ys) is None else as_columns(ys, "ys")
-            self._read_label_rows(as_rows(ys, "ys") if named is None else list(_records(named)))
+            rows = as_rows(ys, "ys") if named is None else as_records(named, len(ys))
+            self._read_label_rows(rows)
         if len(self.ys) != len(self.xs):
             raise BadSample(f"xs has {len(self.xs)} rows but ys has {len(self.ys)}; match them up")
 
@@ -94,7 +101,7 @@ class Batch:
         return np.full((rows, columns), math.nan)
 
     def _read_known_array(self, xs: Any) -> bool:
-        """The shortcut for a finite array whose columns are exactly the known features."""
+        """The fast path for a finite array whose columns are exactly the known features."""
         if type(xs) is not np.ndarray or xs.ndim < 2 or not np.can_cast(xs.dtype, np.float64):
             return False
         columns = math.prod(xs.shape[1:])
@@ -105,21 +112,21 @@ class Batch:
         return not np.isinf(self.xs).any()
 
     def _read_input_rows(self, samples: Sequence[Any]) -> None:
-        reader, row = Reader(self.features), 0
-        self.xs = self._blank(len(samples), len(reader.row))
+        encoder, row = SampleEncoder(self.features), 0
+        self.xs = self._blank(len(samples), len(encoder.row))
         try:
             for row, x in enumerate(samples):
-                new = reader.read(x)
+                new = encoder.read(x)
                 if new and self.grows:
                     self._add_features(row, new)
-                    reader = Reader(self.features)
-                    reader.read(x)
-                    if len(reader.row) > self.xs.shape[1]:
-                        wider = self._blank(len(samples), min(FEATURES_MAX, 2 * len(reader.row)))
+                    encoder = SampleEncoder(self.features)
+                    encoder.read(x)
+                    if len(encoder.row) > self.xs.shape[1]:
+                        wider = self._blank(len(samples), min(FEATURES_MAX, 2 * len(encoder.row)))
                         wider[:row, : self.xs.shape[1]] = self.xs[:row]
                         self.xs = wider
-                self.xs[row, : len(reader.row)] = reader.row
-            self.xs = np.ascontiguousarray(self.xs[:, : len(reader.row)])
+                self.xs[row, : len(encoder.row)] = encoder.row
+            self.xs = np.ascontiguousarray(self.xs[:, : len(encoder.row)])
             if np.isinf(self.xs).any():
                 row, column = np.argwhere(np.isinf(self.xs))[0].tolist()
                 number(math.inf, "feature", self.features.names[column])
@@ -134,7 +141,7 @@ class Batch:
         for name, column in columns.items():
             if column.dtype.kind not in NUMERIC_KINDS:
                 values = column.tolist()
-                firsts, codes = distinct(values)
+                firsts, codes = _factorize(values)
                 strings[name] = [values[row] for row in firsts], codes
                 as_numbers = np.full(len(firsts), math.nan)
                 for code, row in enumerate(firsts):
@@ -144,7 +151,7 @@ class Batch:
                     elif (name, values[row]) not in self.features.categories:
                         new[row].append((name, values[row]))
                 column = as_numbers[codes]
-            numbers[name] = finite_column(column, "feature", name)
+            numbers[name] = _finite_column(column, "feature", name)
             if name not in self.features.numeric:
                 for row in np.flatnonzero(~np.isnan(numbers[name]))[:1].tolist():
                     new[row].append((name, None))
@@ -182,7 +189,7 @@ class Batch:
             self.ys[row, : len(values)] = values
 
     def _read_classes(self, labels: Sequence[Any]) -> None:
-        firsts, codes = distinct(labels)
+        firsts, codes = _factorize(labels)
         numbers = np.array([self._read_label(row, labels[row]) for row in firsts], float)
         self.ys = numbers[codes].reshape(-1, 1)
 
@@ -191,15 +198,15 @@ class Batch:
         if isinstance(ys, list) and set(map(type, ys)) <= {float}:
             ys = np.array(ys)
         columns = as_columns(ys, "ys")
-        if columns is None and hasattr(ys, "__array__") and np.ndim(ys):
+        if columns is None and dimensions(ys):
             columns = {"y": as_array(ys)}
         if not columns or any(c.dtype.kind not in NUMERIC_KINDS for c in columns.values()):
             return False
-        values = np.column_stack([finite_column(c, "target", name) for name, c in columns.items()])
+        values = np.column_stack([_finite_column(c, "target", name) for name, c in columns.items()])
         # Only a target's first row can bring something new, and only an empty row be refused.
         present = ~np.isnan(values)
-        telling = {*np.flatnonzero(~present.any(axis=1))[:1].tolist()}
-        for row in sorted(telling | {0, *present.argmax(axis=0).tolist()} if len(values) else ()):
+        empty = {*np.flatnonzero(~present.any(axis=1))[:1].tolist()}
+        for row in sorted(empty | {0, *present.argmax(axis=0).tolist()} if len(values) else ()):
             y = dict(zip(columns, values[row].tolist(), strict=True))
             flat = [*y.values()] if np.ndim(ys) > 1 else y.get("y")
             self._read_label(row, flat if column_keys(ys) is None else y)
@@ -209,5 +216,29 @@ class Batch:
         return True
 
 
-def _records(columns: Columns) -> Iterator[dict[str, Any]]:
-    return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+def _factorize(values: Sequence[Any]) -> tuple[list[int], NDArray[np.int64]]:
+    """The first row of each distinct value, and a code for each row, with no Python loop.
+
+    Values of different types are distinct, as 1 and True are.
+
+    >>> _factorize(["b", 1, "b", True])
+    ([0, 1, 3], array([0, 1, 0, 2]))
+    """
+    keys = list(zip(map(type, values), values, strict=True))
+    try:
+        firsts = dict(zip(reversed(keys), range(len(keys) - 1, -1, -1), strict=True))
+    except TypeError:  # The caller refuses what cannot be hashed, when it comes to it.
+        return list(range(len(keys))), np.arange(len(keys))
+    first_of_each = np.fromiter(map(firsts.__getitem__, keys), np.int64, len(keys))
+    rows, codes = np.unique(first_of_each, return_inverse=True)
+    return rows.tolist(), codes
+
+
+def _finite_column(column: NDArray[Any], what: str, name: str) -> NDArray[np.float64]:
+    """A numeric column as float64, refusing infinity."""
+    with np.errstate(over="ignore"):
+        values = column.astype(np.float64, copy=False)
+    for row in np.flatnonzero(np.isinf(values))[:1]:
+        with in_row(int(row)):
+            number(values[row], what, name)
+    return values

@@ -11,13 +11,14 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from streamcl.errors import BadInput, BadSample, OverLimit, brief
+from streamcl.samples import at_row as at_row
 from streamcl.wire.requests import BATCH_ROWS_MAX, Id, Label, Learn, Observe, Predict, Request
 
 DIMENSIONS_MAX = 8
 _DTYPE = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)|[<>|=]?(b1|[iu][1248]|f[248])")
 
 
-class Rows(Struct, gc=False):
+class RequestSamples(Struct, gc=False):
     """Columns of equal length. One that the request does not have is empty."""
 
     batch: bool
@@ -27,38 +28,36 @@ class Rows(Struct, gc=False):
     times: Sequence[Any] = ()
 
 
-def at_row(row: int, problem: str) -> str:
-    return f"row {row}: {problem}"
-
-
-def of_learn(request: Learn) -> Rows:
+def of_learn(request: Learn) -> RequestSamples:
     if request.xs is None and request.ys is None:
         _check_present(request, "x", "y")
-        return Rows(False, [_unpacked(request.x, "x")], [request.y])
+        return RequestSamples(False, [_unpacked(request.x, "x")], [request.y])
     _check_batch(request, ("xs", "ys"), singles=("x", "y"))
-    return _checked(Rows(True, _inputs(request.xs), _values(request.ys, "ys")), "xs", "ys")
+    return _checked(
+        RequestSamples(True, _inputs(request.xs), _values(request.ys, "ys")), "xs", "ys"
+    )
 
 
-def of_predict(request: Predict) -> Rows:
+def of_predict(request: Predict) -> RequestSamples:
     if request.xs is None and request.ids is None:
         _check_present(request, "x")
-        return Rows(
+        return RequestSamples(
             False, [_unpacked(request.x, "x")], (), () if request.id is None else [request.id]
         )
     _check_batch(request, ("xs",), singles=("x", "id"))
-    rows = Rows(True, _inputs(request.xs), ids=request.ids or ())
+    rows = RequestSamples(True, _inputs(request.xs), ids=request.ids or ())
     return rows if request.ids is None else _checked(rows, "xs", "ids")
 
 
-def of_observe(request: Observe, now: float) -> Rows:
+def of_observe(request: Observe, now: float) -> RequestSamples:
     if request.xs is None and request.times is None:
         _check_present(request, "x")
         time = now if request.time is None else request.time
-        return Rows(False, [_unpacked(request.x, "x")], times=[time])
+        return RequestSamples(False, [_unpacked(request.x, "x")], times=[time])
     _check_batch(request, ("xs",), singles=("x", "time"))
     xs = _inputs(request.xs)
     times = [now] * len(xs) if request.times is None else _values(request.times, "times")
-    return _checked(Rows(True, xs, times=times), "xs", "times")
+    return _checked(RequestSamples(True, xs, times=times), "xs", "times")
 
 
 def span_of(request: Label) -> tuple[float, float]:
@@ -69,15 +68,17 @@ def span_of(request: Label) -> tuple[float, float]:
     return request.start, request.end
 
 
-def of_label(request: Label) -> Rows:
+def of_label(request: Label) -> RequestSamples:
     if request.id is None and request.ids is None and request.ys is None:
         raise BadInput("label needs 'id' and 'y', or 'ids' and 'ys', or 'from', 'to' and 'y'")
     if request.ids is None and request.ys is None:
         _check_present(request, "id", "y")
         assert request.id is not None
-        return Rows(False, ys=[request.y], ids=[request.id])
+        return RequestSamples(False, ys=[request.y], ids=[request.id])
     _check_batch(request, ("ids", "ys"), singles=("id", "y"))
-    return _checked(Rows(True, ys=_values(request.ys, "ys"), ids=request.ids or ()), "ids", "ys")
+    return _checked(
+        RequestSamples(True, ys=_values(request.ys, "ys"), ids=request.ids or ()), "ids", "ys"
+    )
 
 
 def _check_present(request: Request, *names: str) -> None:
@@ -94,7 +95,7 @@ def _check_batch(request: Request, names: tuple[str, ...], singles: tuple[str, .
     _check_present(request, *names)
 
 
-def _checked(rows: Rows, first: str, second: str) -> Rows:
+def _checked(rows: RequestSamples, first: str, second: str) -> RequestSamples:
     counts = len(getattr(rows, first)), len(getattr(rows, second))
     if counts[0] != counts[1]:
         raise BadInput(
@@ -164,3 +165,6 @@ def _as_array(packed: dict[Any, Any]) -> NDArray[Any]:
         raise ValueError(f"data has {len(content)} bytes, and its shape needs {brief(needed)}")
     array = np.frombuffer(content, np.uint8 if dtype.kind == "b" else dtype).reshape(shape)
     return array.astype(dtype.newbyteorder("="))
+
+
+Rows = RequestSamples

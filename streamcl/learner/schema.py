@@ -1,0 +1,306 @@
+"""A model's schema: the features, classes and targets that it knows, and their encoding as rows.
+
+A saved model holds `Features.additions`, the labels' `names` and the strings of `Form`, and its
+schema is rebuilt by adding those again in order.
+"""
+
+import copy
+import math
+import struct
+from collections.abc import Callable, Iterable, Sequence
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from streamcl.errors import BadSample, brief
+from streamcl.learner.kernel.arrays import Doubles, Integers, Layout
+from streamcl.learner.limits import (
+    CATEGORIES_MAX,
+    FEATURES_MAX,
+    OUTPUTS_MAX,
+    checked_name,
+    require_within,
+)
+from streamcl.learner.options import Options
+from streamcl.results import Label
+from streamcl.samples import Form, form_of, named, number, plain_label
+
+Entry = tuple[str, str | None]
+"""A numeric feature, as (name, None), or one category of a feature."""
+
+KNOTTED_MAX = 64  # Knots triple a feature's cost. If the first sample has more, none gets them.
+UNSEEN = -1.0  # The value of a category that was never taught.
+_FIT_FLOAT64 = "?bBhHiIlLqQefd"  # numpy's letters for the types that float64 can take.
+
+
+def natural(name: str) -> tuple[int, str, str]:
+    """A sort key that puts "9" before "10", whatever the letter case."""
+    return len(name), name.casefold(), name
+
+
+def in_order(entries: Iterable[Entry]) -> list[Entry]:
+    """The order in which one sample's new entries are added, whatever the order of its keys."""
+    return sorted(entries, key=lambda entry: natural(entry[0]))
+
+
+class Features:
+    """Grows by `add` alone. A name that gets both numbers and strings has a column for each.
+
+    A numeric column holds the raw value. A category column holds the category's row in the first
+    layer. NaN is missing.
+    """
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self.additions: list[list[Entry]] = []
+        self.names: list[str] = []
+        self.numeric: dict[str, int] = {}
+        self.categorical: dict[str, int] = {}
+        self.categories: dict[Entry, int] = {}
+        self.positional = True  # Every column holds numbers, and is named after its position.
+        self.rows = 1  # Of the first layer, where the bias comes first.
+        self._initial_rows = 0  # Those that the first sample brought.
+        self._first_rows: list[int] = []
+        self._knots: list[int] = []
+        self._category_counts: dict[str, int] = {}
+        self._fixed = math.prod(options.input_shape) if options.input_shape else 0
+        require_within(self._fixed, FEATURES_MAX, "features", "use a smaller 'input_shape'")
+        self._knots_each = options.knots
+        self._append([(str(position), None) for position in range(self._fixed)])
+
+    def copy(self) -> "Features":
+        clone = copy.copy(self)
+        vars(clone).update(
+            (k, v.copy()) for k, v in vars(self).items() if isinstance(v, list | dict)
+        )
+        return clone
+
+    def add(self, entries: list[Entry]) -> None:
+        """Add what one sample brought. A refusal may leave half of it, so try on a `copy`."""
+        if self._fixed:
+            name, category = entries[0]
+            got = f"is the string {brief(category)}" if category is not None else "is unknown"
+            raise BadSample(f"feature {brief(name)} {got}; {self._shape_fix()}")
+        self._append(entries)
+        self.additions.append(entries)
+
+    def layout(self) -> Layout:
+        return Layout(np.array(self._first_rows, np.int64), np.array(self._knots, np.int64))
+
+    def founding_inputs(self) -> Integers:
+        """The first layer's rows for the first sample's features, without their knots."""
+        rows = np.array([*self._first_rows, *self.categories.values()], np.int64)
+        return np.sort(rows[(rows > 0) & (rows < self._initial_rows)])
+
+    def check_size(self, size: int) -> None:
+        """Refuse an array that is not the image that the model was made for."""
+        if self._fixed and size != self._fixed:
+            raise BadSample(f"x has {size:,} values; {self._shape_fix()}")
+
+    def fill(self, x: Any, row: list[float] | Doubles) -> list[Entry]:
+        """Write a sample into `row`, which starts as all NaN. Returns what has no place there."""
+        new: list[Entry] = []
+        values = named(x, "x")
+        if not hasattr(x, "items"):
+            self.check_size(len(values))
+        for name, value in values.items():
+            if isinstance(value, str):
+                place = self.categories.get((name, value), UNSEEN)
+                if name in self.categorical:
+                    row[self.categorical[name]] = place
+                if place == UNSEEN:
+                    new.append((name, value))
+                continue
+            if type(value) is not float or value - value != 0:
+                value = number(value, "feature", name)
+            if name in self.numeric:
+                row[self.numeric[name]] = value
+            elif not math.isnan(value):
+                new.append((name, None))
+        return new
+
+    def _shape_fix(self) -> str:
+        return f"send {self._fixed:,} numbers, for input_shape {self._options.input_shape}"
+
+    def _append(self, entries: list[Entry]) -> None:
+        if not self.names and len(entries) > KNOTTED_MAX:
+            self._knots_each = 0
+        for name, category in entries:
+            name = checked_name(name, "feature")
+            if category is None:
+                knots = self._knots_each if len(self.names) < KNOTTED_MAX else 0
+                self.numeric[name] = self._new_column(name, self.rows, knots)
+                self.rows += 1 + knots
+                continue
+            if name not in self.categorical:
+                self.categorical[name] = self._new_column(name, -1, 0)
+            count = self._category_counts[name] = self._category_counts.get(name, 0) + 1
+            fix = "send numbers as numbers, and leave ids and timestamps out"
+            require_within(count, CATEGORIES_MAX, f"categories of feature {brief(name)}", fix)
+            self.categories[name, checked_name(category, "category")] = self.rows
+            self.rows += 1
+        if entries and not self._initial_rows:
+            self._initial_rows = self.rows
+
+    def _new_column(self, name: str, first_row: int, knots: int) -> int:
+        require_within(len(self.names) + 1, FEATURES_MAX, "features", "send fewer, or reuse names")
+        self.positional &= first_row >= 0 and name == str(len(self.names))
+        self.names.append(name)
+        self._first_rows.append(first_row)
+        self._knots.append(knots)
+        return len(self.names) - 1
+
+
+class SampleEncoder:
+    """Encodes samples into `row`, with fast paths for those that hold every feature as a number."""
+
+    def __init__(self, features: Features) -> None:
+        names = features.names
+        self._features = features
+        self.rows = np.empty((1, len(names)))
+        self.row = self.rows[0]
+        self._size = len(names) if len(names) > 1 and not features.categorical else -1
+        self._positional = features.positional and self._size > 0
+        self._pick: Callable[[Any], Any] = itemgetter(*names or [""])
+        self._pack = struct.Struct(f"{len(names)}d").pack_into
+
+    def read(self, x: Any) -> list[Entry] | None:
+        """Returns what is new in `x`, if anything. The fast paths let infinity through."""
+        kind = type(x)
+        try:
+            if kind is dict:
+                if len(x) == self._size:
+                    return self._pack(self.row, 0, *self._pick(x))
+            elif not self._positional:
+                pass
+            elif kind is list or kind is tuple:
+                return self._pack(self.row, 0, *x)
+            elif kind is np.ndarray and x.size == self._size and x.dtype.char in _FIT_FLOAT64:
+                self.row[:] = x.ravel()
+                return None
+        except (KeyError, struct.error, OverflowError):
+            pass
+        row = [math.nan] * len(self.row)
+        new = self._features.fill(x, row)
+        self._pack(self.row, 0, *row)
+        return new
+
+
+class Classes:
+    """A label's row is the number of its class."""
+
+    width = 1
+
+    def __init__(self) -> None:
+        self.names: list[Any] = []
+        self._numbers: dict[Any, int] = {}
+
+    def copy(self) -> "Classes":
+        clone = Classes()
+        clone.names, clone._numbers = self.names.copy(), self._numbers.copy()
+        return clone
+
+    def fill(self, y: Any, row: list[float] | Doubles) -> list[Any] | None:
+        """Write a label into `row`, or return it in a list if it is new."""
+        known = self._numbers.get(y) if type(y) in (str, int, bool) else None
+        if known is None or type(self.names[known]) is not type(y):
+            y = _class_label(y)
+            known = self._numbers.get(y)
+            if known is None or type(self.names[known]) is not type(y):
+                return [y]
+        row[0] = known
+        return None
+
+    def add(self, names: list[Any]) -> None:
+        for label in map(_class_label, names):
+            clash = {bool: int, int: bool}.get(type(label))
+            for other in self.names:
+                if type(other) is clash:
+                    raise BadSample(
+                        f"label {label!r} would mix booleans with integers, as {other!r} is a "
+                        "class; keep to one of the two"
+                    )
+            fix = "for a numeric target, use a regressor"
+            require_within(len(self.names) + 1, OUTPUTS_MAX, "classes", fix)
+            self._numbers[label] = len(self.names)
+            self.names.append(label)
+
+
+def _class_label(y: Any) -> Label:
+    y = plain_label(y)
+    if isinstance(y, str):
+        return checked_name(y, "label")
+    if isinstance(y, bool):
+        return y
+    if isinstance(y, int) or (isinstance(y, float) and y.is_integer()):
+        if -(2**63) <= int(y) < 2**63:
+            return int(y)
+        raise BadSample(f"label {brief(y)} does not fit 64 bits; send it as a string")
+    fix = "; for a numeric target, use a regressor" if isinstance(y, float) and y == y else ""
+    raise BadSample(f"label {brief(y)} is not a string, an integer or a boolean{fix}")
+
+
+class RegressionTargets:
+    """A label's row holds each target's value, or NaN. The first label fixes the form."""
+
+    def __init__(self) -> None:
+        self.names: list[Any] = []
+        self.form: Form | None = None
+        self._columns: dict[str, int] = {}
+
+    @property
+    def width(self) -> int:
+        return len(self.names)
+
+    def copy(self) -> "RegressionTargets":
+        clone = RegressionTargets()
+        clone.names, clone._columns, clone.form = self.names.copy(), self._columns.copy(), self.form
+        return clone
+
+    def fill(self, y: Any, row: list[float] | Doubles) -> list[Any] | None:
+        """Write a label into `row`, or return the form and the names that are new."""
+        if self.form == "number" and type(y) is float and y - y == 0:
+            row[0] = y
+            return None
+        form = form_of(y)
+        given = {"y": plain_label(y)} if form == "number" else named(y, "y")
+        self._check_form(form, len(given))
+        values = {name: number(value, "target", name) for name, value in given.items()}
+        present = [name for name, value in values.items() if not math.isnan(value)]
+        if not present:
+            shown = brief(plain_label(y))
+            raise BadSample(f"y is {shown}, which holds no value; leave the sample out")
+        new = [
+            name for name in (values if form == "list" else present) if name not in self._columns
+        ]
+        if new:
+            return [form, *sorted(new, key=natural)]
+        row[:] = [values.get(name, math.nan) for name in self.names]
+        return None
+
+    def _check_form(self, form: Form, size: int) -> None:
+        if self.form not in (None, form):
+            raise BadSample(
+                f"y is a {form}, but earlier ones were a {self.form}; keep to that form"
+            )
+        if self.form == "list" and size != self.width:
+            raise BadSample(
+                f"y has {size} values, but earlier ones had {self.width}; send null for a gap"
+            )
+
+    def add(self, new: list[Any]) -> None:
+        self.form = new[0]
+        require_within(self.width + len(new) - 1, OUTPUTS_MAX, "targets", "use several models")
+        for name in new[1:]:
+            self._columns[checked_name(name, "target")] = len(self.names)
+            self.names.append(name)
+
+    def shaped(self, row: Sequence[float]) -> Any:
+        """Values in the form that the labels had, with None for NaN."""
+        if self.form == "number":
+            return None if math.isnan(row[0]) else row[0]
+        values = [None if math.isnan(value) else value for value in row]
+        if all(value is None for value in values):
+            return None
+        return values if self.form == "list" else dict(zip(self.names, values, strict=False))
