@@ -2,6 +2,7 @@
 
 import math
 import os
+import threading
 import weakref
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,11 +10,17 @@ from typing import Any, Self
 
 import msgspec
 
-from streamcl.client.courier import Courier
-from streamcl.client.link import KeyPath, Link
-from streamcl.client.transfer import export_to, import_from
+from streamcl.client.connection import Connection, KeyPath
+from streamcl.client.session import (
+    DEFAULT_WINDOW,
+    Producer,
+    Request,
+    RetryPolicy,
+    Session,
+    accepted,
+)
+from streamcl.client.transfer import download, retry_transfer, upload
 from streamcl.client.values import as_ids, as_time, as_times, as_x, as_xs, as_y, as_ys
-from streamcl.client.window import Window
 from streamcl.errors import BadInput, BadOption, brief
 from streamcl.results import Kind, Prediction, Report
 from streamcl.wire.refusals import Reply
@@ -21,18 +28,20 @@ from streamcl.wire.replies import DETAILS, ModelInfo, SnapshotInfo
 from streamcl.wire.requests import DEFAULT_ENDPOINT, DEFAULT_MODEL, Id
 
 DEFAULT_TIMEOUT_S = 10.0
+SLOW_WORK_TIMEOUTS = 60
+"""While the service answers pings, slow work gets this many timeouts to finish."""
 
 
 class Client:
     """One model of a running service. Use a client from one thread at a time.
 
     `learn`, `learn_many`, `label` and `label_many` return without waiting, while up to `window`
-    requests are unacknowledged. Each is applied exactly once, across restarts of the service. If
+    requests are in flight. Each is applied exactly once, across restarts of the service. If
     one is refused, a later call other than a prediction raises `Refused`; `flush` finds out now.
     After `timeout_s` with no answer a call raises `Unreachable`, and the next call tries again.
 
-    `producer` names the numbering and carries on from where that name stopped. `key` and
-    `server_key` are the paths of this client's secret key and of the service's public key.
+    `producer` names the series of sequence numbers, and carries on from where that name stopped.
+    `key` and `server_key` are the paths of this client's secret key and the service's public key.
     """
 
     def __init__(
@@ -42,7 +51,7 @@ class Client:
         kind: Kind | None = None,
         *,
         timeout_s: float = DEFAULT_TIMEOUT_S,
-        window: int = 256,
+        window: int = DEFAULT_WINDOW,
         producer: str | None = None,
         key: KeyPath = None,
         server_key: KeyPath = None,
@@ -50,10 +59,15 @@ class Client:
         for name, value in (("timeout_s", timeout_s), ("window", window)):
             if not isinstance(value, int | float) or not 0 < value < math.inf:
                 raise BadOption(f"{name} is {brief(value)}; it must be a finite number above 0")
-        self._kind = kind
-        link = Link(endpoint, key, server_key)
-        self._courier = Courier(link, Window(window, producer), model, timeout_s)
-        weakref.finalize(self, self._courier.close_unattended)
+        self._model, self._kind = model, kind
+        self._is_named = producer is not None
+        self._producer = Producer(producer) if producer else Producer()
+        self._producer.is_in_sync = not self._is_named
+        policy = RetryPolicy(
+            timeout_s=timeout_s, slow_work_timeouts=SLOW_WORK_TIMEOUTS, retries_unnumbered=False
+        )
+        self._session = Session(Connection(endpoint, key, server_key), policy, window)
+        weakref.finalize(self, _close_unattended, self._session, _current_thread())
 
     def __enter__(self) -> Self:
         return self
@@ -62,7 +76,7 @@ class Client:
         if failure is None:
             self.close()
         elif issubclass(failure, TimeoutError):  # A second wait would only double the first.
-            self._courier.hang_up()
+            self._session.close()
         else:
             try:
                 self.close()
@@ -71,23 +85,22 @@ class Client:
 
     def learn(self, x: Any, y: Any, *, task: str | None = None, source: str | None = None) -> None:
         """Teach one sample."""
-        self._post({"op": "learn", "x": as_x(x), "y": as_y(y)}, task, source)
+        self._send({"op": "learn", "x": as_x(x), "y": as_y(y)}, task, source)
 
     def learn_many(
         self, xs: Any, ys: Any, *, task: str | None = None, source: str | None = None
     ) -> None:
         """Teach the rows of a list, array or data frame: all of them, or none if one is bad."""
-        self._post(
-            {"op": "learn", "xs": as_xs(xs), "ys": as_ys(ys, self._is_classifier)}, task, source
-        )
+        request = {"op": "learn", "xs": as_xs(xs), "ys": as_ys(ys, self._is_classifier)}
+        self._send(request, task, source)
 
     def label(self, id: Id, y: Any) -> None:
         """Give the true label of an earlier prediction that had this `id`."""
-        self._post({"op": "label", "id": id, "y": as_y(y)})
+        self._send({"op": "label", "id": id, "y": as_y(y)})
 
     def label_many(self, ids: Any, ys: Any) -> None:
         """Give the true labels of earlier predictions: all of them, or none if one is bad."""
-        self._post({"op": "label", "ids": as_ids(ids), "ys": as_ys(ys, self._is_classifier)})
+        self._send({"op": "label", "ids": as_ids(ids), "ys": as_ys(ys, self._is_classifier)})
 
     def predict(
         self,
@@ -100,7 +113,7 @@ class Client:
     ) -> Prediction:
         """Predict, after all that this client has taught. With an `id`, `label` can follow."""
         request = {"op": "predict", "x": as_x(x), "id": id, "detail": detail}
-        reply = self._courier.call(self._scoped(request, task, source))
+        reply = self._call(self._scoped(request, task, source), may_be_slow=False)
         return _prediction(reply, reply["classes"], detail)
 
     def predict_many(
@@ -115,7 +128,7 @@ class Client:
         """Predict each row of a list, array or data frame."""
         ids = None if ids is None else as_ids(ids)
         request = {"op": "predict", "xs": as_xs(xs), "ids": ids, "detail": detail}
-        reply = self._courier.call(self._scoped(request, task, source), patient=True)
+        reply = self._call(self._scoped(request, task, source))
         return _predictions(reply, detail)
 
     def observe(
@@ -129,7 +142,7 @@ class Client:
     ) -> Prediction:
         """Predict, and have the reading kept for `label_span`. The default time is Unix time."""
         request = {"op": "observe", "x": as_x(x), "time": as_time(time), "detail": detail}
-        reply = self._courier.observe(self._scoped(request, task, source), patient=False)
+        reply = self._call(self._scoped(request, task, source), numbered=True, may_be_slow=False)
         if "duplicate" in reply:  # The reading got through, and its answer was lost.
             return self.predict(x, task=task, source=source, detail=detail)
         return _prediction(reply, reply["classes"], detail)
@@ -146,10 +159,10 @@ class Client:
         """Observe consecutive readings: all of them, or none if one is bad."""
         xs, times = as_xs(xs), None if times is None else as_times(times)
         request = {"op": "observe", "xs": xs, "times": times, "detail": detail}
-        reply = self._courier.observe(self._scoped(request, task, source), patient=True)
+        reply = self._call(self._scoped(request, task, source), numbered=True)
         if "duplicate" in reply:
             request = {"op": "predict", "xs": xs, "detail": detail}
-            reply = self._courier.call(self._scoped(request, task, source), patient=True)
+            reply = self._call(self._scoped(request, task, source))
         return _predictions(reply, detail)
 
     def label_span(self, start: float, end: float, y: Any, *, source: str | None = None) -> int:
@@ -183,12 +196,16 @@ class Client:
     def export_model(self, path: str | os.PathLike[str]) -> None:
         """Save the model, as it is now, to a file on this machine that `streamcl.load` opens."""
         self.flush()
-        export_to(self._courier, Path(path))
+        download(self._ask, Path(path))
 
     def import_model(self, path: str | os.PathLike[str]) -> None:
         """Make the model from a file on this machine that `save` or `export_model` wrote."""
+
+        def transfer() -> None:
+            self._ask({"op": "import", "transfer": upload(self._ask, Path(path))}, numbered=True)
+
         self.flush()
-        import_from(self._courier, Path(path))
+        retry_transfer(transfer)
 
     def snapshots(self) -> list[SnapshotInfo]:
         """What the model can be rolled back to, oldest first."""
@@ -216,31 +233,72 @@ class Client:
 
     def ping(self) -> str:
         """Check that the service answers. Returns its version."""
-        return str(self._courier.call({"op": "ping"})["version"])
+        return str(self._call({"op": "ping"}, may_be_slow=False)["version"])
 
     def flush(self) -> None:
         """Wait until all that was taught is on the service's disk, and raise if any is not."""
-        self._courier.flush()
-        self._courier.raise_refusals()
+        self._session.flush()
+        self._session.raise_refusals()
 
     def close(self) -> None:
         """Flush, and disconnect even if that raises."""
-        self._courier.close()
+        _close(self._session)
 
     def _is_classifier(self) -> bool:
         return (self._kind or self.status().kind) == "classifier"
 
-    def _scoped(self, request: Reply, task: str | None, source: str | None) -> Reply:
+    def _scoped(self, request: Request, task: str | None, source: str | None) -> Request:
         request["kind"], request["task"], request["source"] = self._kind, task, source
         return request
 
-    def _post(self, request: Reply, task: str | None = None, source: str | None = None) -> None:
-        self._courier.post(self._scoped(request, task, source))
-        self._courier.raise_refusals()
+    def _send(self, request: Request, task: str | None = None, source: str | None = None) -> None:
+        """Send a change, and do not wait for its acknowledgement."""
+        request["model"] = self._model
+        self._session.send(self._scoped(request, task, source), self._ready_producer())
+        self._session.poll_if_due()
+        self._session.raise_refusals()
 
-    def _ask(self, request: Reply, numbered: bool = False) -> Reply:
+    def _call(self, request: Request, numbered: bool = False, may_be_slow: bool = True) -> Reply:
+        """Return the reply, without waiting for earlier requests to be acknowledged."""
+        request["model"] = self._model
+        producer = self._ready_producer() if numbered else None
+        return accepted(self._session.call(request, producer, may_be_slow=may_be_slow))
+
+    def _ask(self, request: Request, numbered: bool = False) -> Reply:
+        """Flush, then return the reply. A request that changes the model is `numbered`."""
         self.flush()
-        return self._courier.call(request, numbered, patient=True)
+        return self._call(request, numbered)
+
+    def _ready_producer(self) -> Producer:
+        """Wait for room in the window, and return a producer that is in sync with the service."""
+        self._session.wait_for_room()
+        if not self._producer.is_in_sync:
+            self._session.flush()
+            if self._is_named:
+                name = self._producer.name
+                expected = self._call({"op": "status", "producer": name})["expected"]
+                self._producer = Producer(name, expected)
+            else:
+                self._producer = Producer()
+        return self._producer
+
+
+def _close(session: Session) -> None:
+    try:
+        session.flush()
+        session.raise_refusals()
+    finally:
+        session.close()
+
+
+def _close_unattended(session: Session, maker: tuple[int, int]) -> None:
+    """A script that ends without closing must not lose its last samples in silence."""
+    if maker == _current_thread():  # Else the socket may be in use.
+        _close(session)
+
+
+def _current_thread() -> tuple[int, int]:
+    return os.getpid(), threading.get_ident()
 
 
 def _prediction(row: Reply, classes: list[Any], detail: bool) -> Prediction:

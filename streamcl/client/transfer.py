@@ -2,23 +2,24 @@
 
 import os
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
-from streamcl.client.courier import Courier
-from streamcl.wire.refusals import Refused
+from streamcl.client.session import Request
+from streamcl.wire.refusals import Refused, Reply
 from streamcl.wire.requests import PIECE_BYTES
 
 ATTEMPTS = 3  # The service forgets a transfer when it restarts.
 
+Ask = Callable[[Request], Reply]
 
-def export_to(courier: Courier, path: Path) -> None:
+
+def download(ask: Ask, path: Path) -> None:
     """The file appears whole or not at all, and only its owner can read its samples."""
     draft = path.parent / f".{os.urandom(8).hex()}.tmp"
     try:
         try:
             draft.touch(0o600, exist_ok=False)
-            _persist(partial(_download, courier, draft))
+            retry_transfer(lambda: _download_pieces(ask, draft))
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
@@ -28,35 +29,31 @@ def export_to(courier: Courier, path: Path) -> None:
         raise OSError(error.errno, error.strerror, str(path)) from None  # Not the draft's name.
 
 
-def import_from(courier: Courier, path: Path) -> None:
-    _persist(partial(_upload, courier, path))
-
-
-def _persist(transfer: Callable[[], None]) -> None:
-    for attempts_left in reversed(range(ATTEMPTS)):
-        try:
-            return transfer()
-        except Refused as error:
-            if error.code != "unknown_transfer" or not attempts_left:
-                raise
-    return None
-
-
-def _download(courier: Courier, path: Path) -> None:
-    with path.open("wb") as file:
-        reply = courier.call({"op": "export"}, patient=True)
-        while file.write(reply["data"]) and file.tell() < reply["size"]:
-            request = {"op": "export", "transfer": reply["transfer"], "offset": file.tell()}
-            reply = courier.call(request, patient=True)
-        file.flush()
-        os.fsync(file.fileno())
-
-
-def _upload(courier: Courier, path: Path) -> None:
+def upload(ask: Ask, path: Path) -> str:
+    """Returns the transfer's name, for an `import` request."""
     name, offset = os.urandom(12).hex(), 0
     with path.open("rb") as file:
         while (piece := file.read(PIECE_BYTES)) or offset == 0:
-            request = {"op": "upload", "transfer": name, "offset": offset, "data": piece}
-            courier.call(request, patient=True)
+            ask({"op": "upload", "transfer": name, "offset": offset, "data": piece})
             offset += PIECE_BYTES
-    courier.call({"op": "import", "transfer": name}, numbered=True, patient=True)
+    return name
+
+
+def retry_transfer(transfer: Callable[[], object]) -> None:
+    """Run a transfer, and begin it again if the service has forgotten it."""
+    for attempts_left in reversed(range(ATTEMPTS)):
+        try:
+            transfer()
+            return
+        except Refused as error:
+            if error.code != "unknown_transfer" or not attempts_left:
+                raise
+
+
+def _download_pieces(ask: Ask, path: Path) -> None:
+    with path.open("wb") as file:
+        reply = ask({"op": "export"})
+        while file.write(reply["data"]) and file.tell() < reply["size"]:
+            reply = ask({"op": "export", "transfer": reply["transfer"], "offset": file.tell()})
+        file.flush()
+        os.fsync(file.fileno())

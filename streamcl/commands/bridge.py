@@ -14,7 +14,6 @@ from typing import Annotated, Any
 import typer
 from streamcl_adapters.extras import require
 
-from streamcl.client.link import Link
 from streamcl.commands.files import options
 from streamcl.commands.grouping import grouped
 from streamcl.commands.remote import Remote
@@ -32,7 +31,7 @@ def _option(flag: str, metavar: str, help: str) -> Any:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Connection:
+class BrokerOptions:
     """Each field is an option."""
 
     url: Annotated[str, _option("--broker", "URL", "mqtts:// for TLS.")] = "mqtt://127.0.0.1:1883"
@@ -60,7 +59,7 @@ def bridge(
         typer.Option("--topic", metavar="FILTER", help="Such as robots/+/samples. Repeatable."),
     ],
     remote: Remote,
-    connection: Connection,
+    connection: BrokerOptions,
     source: Annotated[
         str | None, typer.Option(metavar="NAME", help="The machine that a message is from.")
     ] = None,
@@ -85,8 +84,7 @@ def bridge(
     from streamcl_adapters.mqtt.bridge import Bridge, Routes
     from streamcl_adapters.mqtt.broker import Access, Broker
     from streamcl_adapters.mqtt.payloads import Payloads
-    from streamcl_adapters.service.models import Wanted
-    from streamcl_adapters.service.pipeline import Pipeline
+    from streamcl_adapters.provisioning import ModelSpec
 
     options.check_hop(window, hop)
     routes = Routes(topics=topics, model=remote.model, source=source, reply=reply)
@@ -105,19 +103,22 @@ def bridge(
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())
 
-    def waiting() -> None:
-        if stopping.is_set() and pipeline.silent_s > 1:
+    def stop_if_stalled() -> None:
+        if stopping.is_set() and session.stalled_s > 1:
             raise InterruptedError("stopped while the service was away; the broker keeps the rest")
 
-    with closing(Link(remote.connect, remote.key, remote.server_key)) as link:
-        pipeline = Pipeline(
-            link, remote.timeout_s, lambda cause: log.warning("%s; trying on", cause), waiting
-        )
-        with closing(
-            Broker(access, topics, lambda: tell(f"ready client_id={access.client_id}"))
-        ) as broker:
-            running = Bridge(broker, pipeline, routes, payloads, Wanted(kind, window, hop))
-            running.run(stopping.is_set)
+    def warn(cause: Exception) -> None:
+        log.warning("%s; trying on", cause)
+
+    def announce() -> None:
+        tell(f"ready client_id={access.client_id}")
+
+    with (
+        closing(remote.session(on_timeout=warn, on_poll=stop_if_stalled)) as session,
+        closing(Broker(access, topics, announce)) as broker,
+    ):
+        running = Bridge(broker, session, routes, payloads, ModelSpec(kind, window, hop))
+        running.run(stopping.is_set)
     counts = ("taught", "answered", "repeated", "refused")
     tell(f"Messages: {', '.join(f'{running.counts[name]:,} {name}' for name in counts)}.")
 

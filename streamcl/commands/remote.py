@@ -1,13 +1,17 @@
 """Gives a command the options that reach one model of a running service."""
 
 import inspect
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import wraps
 from typing import Any, Concatenate
 
 from streamcl.client import Client
+from streamcl.client.connection import Connection
+from streamcl.client.session import RetryPolicy, Session
 from streamcl.commands import connection
+from streamcl.errors import BadInput
 from streamcl.results import Kind
 
 
@@ -30,6 +34,13 @@ class Remote:
             key=self.key,
             server_key=self.server_key,
         )
+
+    def session(self, **hooks: Any) -> Session:
+        """For a command that chooses its own sequence numbers. The hooks are `RetryPolicy`'s."""
+        if not 0 < self.timeout_s < math.inf:
+            raise BadInput(f"--timeout is {self.timeout_s:g}; give a number of seconds above 0")
+        policy = RetryPolicy(timeout_s=self.timeout_s, **hooks)
+        return Session(Connection(self.connect, self.key, self.server_key), policy)
 
 
 def with_remote(command: Callable[Concatenate[Remote, ...], None]) -> Callable[..., None]:

@@ -1,4 +1,4 @@
-"""Takes each message to the service, and acknowledges it only once the service has."""
+"""Forwards each message to the service, and acknowledges it only once the service has."""
 
 import logging
 import os
@@ -10,15 +10,15 @@ from time import monotonic
 
 import msgspec
 
+from streamcl.client.session import UNSENDABLE, OnReply, Request, Session, error_code, refusal_in
 from streamcl.errors import BadInput, brief
 from streamcl.wire.refusals import Refused, Reply
 from streamcl_adapters.mqtt import topics
 from streamcl_adapters.mqtt.broker import Broker, Delivery
 from streamcl_adapters.mqtt.payloads import Payloads
-from streamcl_adapters.service.models import Wanted, prepared
-from streamcl_adapters.service.pipeline import Pipeline, Request, Unsendable, refusal_in
+from streamcl_adapters.provisioning import ModelSpec, ensure_model
 
-REMEMBERED_MAX = 10_000  # Of models, and of producers. Past it all are looked up again.
+CACHED_MAX = 10_000  # Of models, and of producers. Past it all are looked up again.
 WARNINGS_MAX = 20  # In each period. The rest are only counted.
 _WARNING_PERIOD_S = 60
 _IDLE_WAIT_S = 0.05
@@ -49,25 +49,25 @@ class Routes:
 
 class Bridge:
     def __init__(
-        self, broker: Broker, pipeline: Pipeline, routes: Routes, payloads: Payloads, wanted: Wanted
+        self, broker: Broker, session: Session, routes: Routes, payloads: Payloads, spec: ModelSpec
     ) -> None:
         self.counts = Counter[str]()
-        self._broker, self._pipeline = broker, pipeline
-        self._routes, self._payloads, self._wanted = routes, payloads, wanted
+        self._broker, self._session = broker, session
+        self._routes, self._payloads, self._spec = routes, payloads, spec
         self._replies = topics.made_from(routes.reply)
         self._statuses: dict[str, Reply] = {}
-        self._own: dict[str, str] = {}  # The bridge's producer for each model.
+        self._producers: dict[str, str] = {}  # By model, for messages that name none.
         self._last_seqs: dict[tuple[str, str], int] = {}
         self._warnings, self._warned_since = 0, monotonic()
 
     def run(self, is_stopping: Callable[[], bool]) -> None:
         while not is_stopping():
-            delivery = self._broker.receive(0 if self._pipeline else _IDLE_WAIT_S)
+            delivery = self._broker.receive(0 if self._session.in_flight else _IDLE_WAIT_S)
             if delivery is not None:
                 self._forward(delivery)
-            elif self._pipeline:
-                self._pipeline.advance()
-        self._pipeline.drain()
+            elif self._session.in_flight:
+                self._session.poll()
+        self._session.flush()
 
     def _forward(self, delivery: Delivery) -> None:
         message, routes = delivery.message, self._routes
@@ -76,70 +76,69 @@ class Bridge:
             None,
         )
         if levels is None or message.retain or self._replies.fullmatch(message.topic):
-            # A session keeps old subscriptions, and each new one replays what is retained.
-            self._drop(delivery, None)
+            # The broker keeps old subscriptions, and each new one replays what is retained.
+            self._skip(delivery, None)
             return
         model = topics.filled(routes.model, levels)
         try:
-            request = {"model": model, "kind": self._wanted.kind}
+            request = {"model": model, "kind": self._spec.kind}
             if routes.source is not None:
                 request["source"] = topics.filled(routes.source, levels)
             request |= self._payloads.request(bytes(message.payload))
         except BadInput as error:
-            self._drop(delivery, error)
+            self._skip(delivery, error)
             return
         try:
-            self._prepare(request)
-            self._send(request, partial(self._settle, delivery, request, levels))
-        except (Refused, Unsendable) as error:
+            self._check_model(request)
+            self._send(request, partial(self._on_reply, delivery, request, levels))
+        except (Refused, *UNSENDABLE) as error:
             if error.code in _FATAL_CODES:
                 raise
-            self._drop(delivery, error)
+            self._skip(delivery, error)
 
-    def _prepare(self, request: Request) -> None:
+    def _check_model(self, request: Request) -> None:
         model, y = request["model"], request.get("y")
         status = self._statuses.get(model)
         if status is None or (status["kind"] is None and y is not None):
-            if len(self._statuses) >= REMEMBERED_MAX:
+            if len(self._statuses) >= CACHED_MAX:
                 self._statuses.clear()
-            status = self._statuses[model] = prepared(self._pipeline, model, self._wanted)
+            status = self._statuses[model] = ensure_model(self._session, model, self._spec)
         is_whole = type(y) is int or (type(y) is float and y.is_integer())
-        if is_whole and not (status["kind"] or self._wanted.kind):
+        if is_whole and not (status["kind"] or self._spec.kind):
             raise BadInput(
                 f"the first label of {brief(model)} is {brief(y)}, which could be a class or an "
                 "amount; pass --kind classifier or --kind regressor"
             )
 
-    def _send(self, request: Request, settle: Callable[[Reply], None]) -> None:
-        """Only a request whose number follows the last one's may overlap it."""
+    def _send(self, request: Request, on_reply: OnReply) -> None:
+        """Only a request whose sequence number follows the last one's may be in flight with it."""
         model = request["model"]
         if request["op"] == "predict":
-            reply = self._pipeline.call(request)
-            if not reply["ok"] and reply["error"]["code"] == "duplicate_id":  # It came twice.
-                reply = self._pipeline.call(request | {"id": None})
-            settle(reply)
+            self._session.flush()
+            on_reply(self._session.call(request, may_be_repeat=True))  # The broker may redeliver.
             return
-        if len(self._last_seqs) >= REMEMBERED_MAX:
+        if len(self._last_seqs) >= CACHED_MAX:
             self._last_seqs.clear()
-            self._own.clear()
+            self._producers.clear()
         if "producer" not in request:
-            own = self._own.setdefault(model, f"bridge-{os.urandom(12).hex()}")
+            own = self._producers.setdefault(model, f"bridge-{os.urandom(12).hex()}")
             request |= {"producer": own, "seq": self._last_seqs.get((model, own), 0) + 1}
         key, seq = (model, request["producer"]), request["seq"]
         last = self._last_seqs.get(key)
         if last is not None and seq <= last + 1:
-            self._pipeline.send(request, settle)
+            self._session.send(request, on_reply=on_reply)
         else:
-            reply = self._pipeline.call(request | {"allow_gap": True})
-            if not reply["ok"] and reply["error"]["code"] == "unknown_producer":
-                self._own.pop(model, None)
+            self._session.flush()
+            reply = self._session.call(request | {"allow_gap": True})
+            if error_code(reply) == "unknown_producer":
+                self._producers.pop(model, None)
                 del request["producer"]
-                self._send(request, settle)
+                self._send(request, on_reply)
                 return
-            settle(reply)
+            on_reply(reply)
         self._last_seqs[key] = max(seq, last or 0)
 
-    def _settle(
+    def _on_reply(
         self, delivery: Delivery, request: Request, levels: list[str], reply: Reply
     ) -> None:
         if not reply["ok"]:
@@ -154,10 +153,10 @@ class Bridge:
         elif request["op"] in ("learn", "label"):
             self.counts["taught"] += 1
         else:
-            self._answer(request, levels, reply)
+            self._publish(request, levels, reply)
         self._broker.acknowledge(delivery)
 
-    def _answer(self, request: Request, levels: list[str], reply: Reply) -> None:
+    def _publish(self, request: Request, levels: list[str], reply: Reply) -> None:
         self.counts["answered"] += 1
         echoed = {key: request[key] for key in ("model", "id", "source", "time") if key in request}
         answer = {key: value for key, value in reply.items() if key not in ("ok", "ref")}
@@ -165,8 +164,8 @@ class Bridge:
         if topics.is_publishable(topic):
             self._broker.publish(topic, msgspec.json.encode(echoed | answer))
 
-    def _drop(self, delivery: Delivery, error: BadInput | None) -> None:
-        self._pipeline.drain()  # MQTT wants its acknowledgements in order.
+    def _skip(self, delivery: Delivery, error: BadInput | None) -> None:
+        self._session.flush()  # MQTT wants its acknowledgements in order.
         if error is not None:
             self._warn(delivery, error)
         self._broker.acknowledge(delivery)

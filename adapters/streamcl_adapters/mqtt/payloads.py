@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
+from streamcl.client.session import Request
 from streamcl.errors import BadInput, BadSample, brief
 from streamcl_adapters.cells import NUMBER_BLANKS, Missing
 from streamcl_adapters.formats.rows import COLUMNS_MAX, flattened
 from streamcl_adapters.header import matching
 from streamcl_adapters.numerals import plain_number
 from streamcl_adapters.roles import is_time_name
-from streamcl_adapters.service.pipeline import Request
 from streamcl_adapters.times import Clock, looks_like_time
 
 PAYLOAD_BYTES_MAX = 4 << 20

@@ -7,10 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from streamcl_adapters.service.pipeline import Pipeline
 from streamcl_adapters.table import Sample
 
-from streamcl.client.link import Link
 from streamcl.commands.files.options import Reading
 from streamcl.commands.remote import Remote
 from streamcl.errors import BadInput, brief
@@ -69,8 +67,8 @@ class Answerers:
         self._clients.close()
 
     def _served(self, remote: Remote) -> Answerer:
-        with closing(Link(remote.connect, remote.key, remote.server_key)) as link:
-            status = Pipeline(link, remote.timeout_s).ask({"op": "status", "model": remote.model})
+        with closing(remote.session()) as session:
+            status = session.ask({"op": "status", "model": remote.model})
         if not (status["samples"] or status["readings"]):
             raise BadInput(
                 f"the service has no model {brief(remote.model)} that has learned anything; "

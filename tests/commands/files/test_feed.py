@@ -4,11 +4,11 @@ import time
 from contextlib import contextmanager
 
 import pytest
-from streamcl_adapters.service.pipeline import Pipeline
 
 from benchmarks.harness.service import STREAMCL, eventually
 from benchmarks.harness.streams import csv_text
 from streamcl import Classifier
+from streamcl.client.connection import Connection
 from tests.support.commands import (
     assert_same_model,
     call,
@@ -85,15 +85,16 @@ def test_wherever_it_is_cut_off_it_resumes_to_the_same_model(
     ys[600:1150] = [None] * 550
     ys[20] = ys[1300] = LONG
     text = csv_text(xs, ys, room=["hall"] * 1200 + ["yard"] * 300)
-    options, send, left = [*options, "--task-column", "room"], Pipeline.send, iter(range(requests))
+    options = [*options, "--task-column", "room"]
+    send, left = Connection.send, iter(range(requests))
 
-    def send_some(pipeline, *arguments, **more):
+    def send_some(connection, frame):
         if next(left, None) is None:
             raise KeyboardInterrupt
-        send(pipeline, *arguments, **more)
+        send(connection, frame)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Pipeline, "send", send_some)
+        patch.setattr(Connection, "send", send_some)
         feed(text, *options, status=130)
     feed(text, *options)
     assert_as_evaluated(*options)

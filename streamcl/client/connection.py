@@ -1,4 +1,4 @@
-"""The client's socket: it sends and receives frames, and knows when the connection broke."""
+"""The client's socket: it sends and receives frames, and knows when the connection is lost."""
 
 import os
 
@@ -27,7 +27,7 @@ class Unreachable(TimeoutError):
     """The service did not answer in time, or did not let this client in."""
 
 
-class Link:
+class Connection:
     """A DEALER socket that can be replaced, which discards whatever it had not yet sent."""
 
     def __init__(self, endpoint: str, key: KeyPath, server_key: KeyPath) -> None:
@@ -36,8 +36,7 @@ class Link:
         self.endpoint = endpoint
         self.diagnosis = "is `streamcl serve` running there?"
         """The likeliest reason for silence."""
-        self.is_rejected = False
-        """Whether `broke` found that the service turned our key away."""
+        self._is_rejected = False
         self._keys: dict[int, bytes] = {}
         if key is not None and server_key is not None:
             secret = read_key(key, SECRET)
@@ -52,7 +51,7 @@ class Link:
         try:
             self._socket.send(frame, _DONTWAIT)
         except zmq.Again:
-            return  # A failed handshake leaves no connection, which `broke` reports.
+            return  # A failed handshake leaves no connection, which `was_lost` reports.
 
     def receive(self, wait: bool) -> bytes | None:
         try:
@@ -60,13 +59,13 @@ class Link:
         except zmq.Again:
             return None
 
-    def broke(self) -> bool:
+    def was_lost(self) -> bool:
         """Whether the connection was lost since the last call, and with it perhaps some frames."""
         lost = False
         while self._monitor.poll(0):
             event = recv_monitor_message(self._monitor)["event"]
             lost |= event != zmq.EVENT_HANDSHAKE_SUCCEEDED
-            self.is_rejected |= event == zmq.EVENT_HANDSHAKE_FAILED_AUTH
+            self._is_rejected |= event == zmq.EVENT_HANDSHAKE_FAILED_AUTH
             if event == zmq.EVENT_HANDSHAKE_SUCCEEDED:
                 self.diagnosis = "it was connected, so it may have stopped or be overloaded"
             elif event & _HANDSHAKE_FAILED:
@@ -76,6 +75,15 @@ class Link:
                     else "the handshake failed: the service may need a key, or not be streamcl"
                 )
         return lost
+
+    def raise_if_rejected(self) -> None:
+        """Raise, once, if `was_lost` found that the service turned our key away."""
+        if self._is_rejected:
+            self._is_rejected = False
+            raise Unreachable(
+                f"the service at {self.endpoint} refused this client's key; "
+                "add the public key to its list of clients"
+            )
 
     def reopen(self) -> None:
         self.close()
@@ -91,7 +99,7 @@ class Link:
         self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
         options: dict[int, int | bytes] = {
             zmq.LINGER: 0,
-            zmq.SNDHWM: 0,  # The window bounds both queues, so neither can grow.
+            zmq.SNDHWM: 0,  # The session's window bounds both queues.
             zmq.RCVHWM: 0,
             zmq.RCVTIMEO: round(WAIT_S * 1000),
             zmq.IPV6: "[" in self.endpoint,

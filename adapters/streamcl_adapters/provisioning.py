@@ -1,15 +1,15 @@
-"""Makes sure that a model of the service suits what is about to be sent."""
+"""Makes sure that the service has a model that suits what an adapter is about to send."""
 
 from dataclasses import dataclass
 
+from streamcl.client.session import Session, error_code, refusal_in
 from streamcl.errors import BadInput, brief
 from streamcl.results import Kind
 from streamcl.wire.refusals import Reply
-from streamcl_adapters.service.pipeline import Pipeline, refusal_in
 
 
 @dataclass(frozen=True)
-class Wanted:
+class ModelSpec:
     """What is None may be anything."""
 
     kind: Kind | None
@@ -22,20 +22,20 @@ class Wanted:
         return {name: value for name, value in pairs.items() if value is not None}
 
 
-def prepared(pipeline: Pipeline, model: str, wanted: Wanted) -> Reply:
+def ensure_model(session: Session, model: str, spec: ModelSpec) -> Reply:
     """The model's status. One that does not exist is made, as the service's defaults say."""
-    status = pipeline.ask({"op": "status", "model": model})
+    status = session.ask({"op": "status", "model": model})
     if status["kind"] is None and not status["readings"]:
-        request = {"op": "create", "model": model, "kind": wanted.kind}
-        made = pipeline.call(request | {"options": wanted.options or None})
+        request = {"op": "create", "model": model, "kind": spec.kind}
+        made = session.call(request | {"options": spec.options or None})
         # A key that may only teach gets its model with the first sample.
-        harmless = ("model_exists",) if wanted.options else ("model_exists", "forbidden")
-        if not made["ok"] and made["error"]["code"] not in harmless:
+        harmless = ("model_exists",) if spec.options else ("model_exists", "forbidden")
+        if not made["ok"] and error_code(made) not in harmless:
             raise refusal_in(made)
-        status = pipeline.ask({"op": "status", "model": model})
-    if wanted.kind and status["kind"] not in (None, wanted.kind):
+        status = session.ask({"op": "status", "model": model})
+    if spec.kind and status["kind"] not in (None, spec.kind):
         raise BadInput(f"the model {brief(model)} is a {status['kind']}; name another with --model")
-    for name, value in wanted.options.items():
+    for name, value in spec.options.items():
         if (actual := status["options"][name]) != value:
             raise BadInput(
                 f"the model {brief(model)} has {f'{name} {actual}' if actual else 'no window'}; "

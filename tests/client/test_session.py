@@ -1,14 +1,16 @@
-"""Delivery, against a scripted peer that drops, delays and refuses."""
+"""The session, against a scripted peer that drops, delays and refuses."""
 
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import msgspec
 import pytest
 import zmq
 
 from streamcl.client import Client, Refused, Unreachable
+from streamcl.client.connection import Connection
+from streamcl.client.session import Producer, RetryPolicy, Session
 from streamcl.wire.refusals import refusal
 
 ANSWER = {"ok": True, "y": "a", "task": "default", "classes": ["a"], "probabilities": [1.0]}
@@ -108,7 +110,7 @@ def test_a_client_whose_numbers_were_forgotten_says_so_and_starts_afresh():
 
 
 def test_slow_work_is_awaited_while_pings_are_answered_but_not_for_ever(monkeypatch):
-    monkeypatch.setattr("streamcl.client.courier.PATIENCE", 3)
+    monkeypatch.setattr("streamcl.client.client.SLOW_WORK_TIMEOUTS", 3)
 
     def answer(request, count):
         return {"ok": True} if request["op"] == "ping" else None
@@ -172,3 +174,46 @@ def test_an_export_begins_again_when_the_service_has_forgotten_it(tmp_path):
     with peer(answer) as (endpoint, _), Client(endpoint, timeout_s=60) as client:
         client.export_model(tmp_path / "model.npz")
     assert (tmp_path / "model.npz").read_bytes() == b"new!"
+
+
+def test_replies_are_delivered_in_the_order_of_sending_and_only_the_unanswered_are_resent():
+    def answer(request, count):
+        is_lost = count == 1 or request["op"] == "ping"
+        return None if is_lost else {"ok": True, "model": request["model"]}
+
+    replies, causes = [], []
+    policy = RetryPolicy(timeout_s=1, on_timeout=causes.append)
+    with (
+        peer(answer) as (endpoint, received),
+        closing(Session(Connection(endpoint, None, None), policy)) as session,
+    ):
+        for model in "abc":
+            session.send({"op": "checkpoint", "model": model}, Producer(), replies.append)
+        session.flush()
+    assert [reply["model"] for reply in replies] == [*"abc"]
+    assert [request["model"] for request in received if "model" in request] == [*"abca"]
+    assert "not acknowledged: 1" in str(causes[0])
+
+
+def test_a_busy_query_is_raised_by_a_client_and_retried_for_a_command():
+    def answer(request, count):
+        return refusal(Refused("wait", "busy")) if count < 3 else {"ok": True, "version": "1"}
+
+    with peer(answer) as (endpoint, _):
+        with Client(endpoint, timeout_s=60) as client, pytest.raises(Refused, match="wait"):
+            client.ping()
+        connection = Connection(endpoint, None, None)
+        with closing(Session(connection, RetryPolicy(timeout_s=60))) as session:
+            assert session.ask({"op": "ping"})["version"] == "1"
+
+
+@pytest.mark.parametrize("may_be_repeat", [False, True])
+def test_an_id_that_is_taken_is_left_out_only_for_a_repeat(may_be_repeat):
+    def answer(request, count):
+        return ANSWER if request["id"] is None else refusal(Refused("taken", "duplicate_id"))
+
+    with peer(answer) as (endpoint, _):
+        connection = Connection(endpoint, None, None)
+        with closing(Session(connection, RetryPolicy(timeout_s=60))) as session:
+            reply = session.call({"op": "predict", "id": "a"}, may_be_repeat=may_be_repeat)
+    assert reply["ok"] == may_be_repeat

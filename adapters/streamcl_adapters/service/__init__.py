@@ -1,1 +1,0 @@
-"""Delivers samples to a running service, each exactly once."""

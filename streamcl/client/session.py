@@ -1,0 +1,410 @@
+"""The client session: it retries each request in flight until the service acknowledges it.
+
+A request with a sequence number is idempotent, because the service applies each number of a
+producer once. So after a lost connection or a transient refusal, the session reconnects and resends
+all that is in flight, in order. It has no thread, and does this only inside its methods.
+"""
+
+import itertools
+import math
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from time import monotonic
+from typing import Any
+
+import msgspec
+
+from streamcl.client.connection import WAIT_S, Connection, Unreachable
+from streamcl.client.values import pack
+from streamcl.errors import BadInput, BadSample, OverLimit
+from streamcl.wire.refusals import Refused, Reply
+
+DEFAULT_WINDOW = 256
+WINDOW_BYTES_MAX = 4 * 2**20
+UNSENDABLE = (BadSample, OverLimit)
+"""Raised for a request that cannot be encoded, or is too large. It has used no sequence number."""
+
+_RESEND_PAUSE_S = 0.1
+_SENDS_PER_POLL = 16  # Finding that no reply has come costs as much as a send.
+_PING = pack({"op": "ping"})
+_OUT_OF_SYNC_CODES = ("forbidden", "model_failed", "out_of_order", "unknown_producer")
+_decode = msgspec.msgpack.Decoder().decode
+
+Request = dict[str, Any]
+OnReply = Callable[[Reply], None]
+
+
+@dataclass
+class Producer:
+    """One series of sequence numbers, for one model."""
+
+    name: str = field(default_factory=lambda: os.urandom(12).hex())
+    next_seq: int = 1
+    is_in_sync: bool = True
+    """False once a refusal shows that the service does not expect `next_seq`."""
+
+
+def _give_up(cause: Exception) -> None:
+    raise cause
+
+
+@dataclass(frozen=True, kw_only=True)
+class RetryPolicy:
+    """How long a session keeps trying."""
+
+    timeout_s: float
+    """The longest that the service may be silent, or may go on refusing for a transient cause."""
+    slow_work_timeouts: float = math.inf
+    """How many timeouts a reply may take while the service answers pings."""
+    retries_unnumbered: bool = True
+    """Whether a request with no sequence number is retried after a transient refusal."""
+    on_timeout: Callable[[Exception], None] = _give_up
+    """Is given the cause of each timeout. If it returns, the session reconnects and tries on."""
+    on_poll: Callable[[], None] = lambda: None
+    """Is called every few milliseconds while a reply is due, and may raise to end the wait."""
+
+
+class InFlight(msgspec.Struct, gc=False):
+    """A request that the service has not acknowledged, or whose reply waits for earlier ones."""
+
+    ref: int
+    frame: bytes
+    producer: Producer | None
+    on_reply: OnReply | None
+    is_numbered: bool
+    answers_early: bool
+    """Whether its reply does not wait for the service's disk, and so is no acknowledgement."""
+    attempts: int = 0
+    is_answered: bool = False
+    """Whether it has had that early answer."""
+    is_ack_requested: bool = False
+    """Whether it has been sent again since, for the reply to a duplicate does wait for the disk."""
+    reply: Reply | None = None
+    """Held until `on_reply` has been called for every earlier request."""
+
+
+class Session:
+    """Up to `window` requests, or WINDOW_BYTES_MAX, may be in flight; then `send` blocks.
+
+    A request takes its sequence number from a `Producer`, or brings its own `producer` and `seq`.
+    Any acknowledgement vouches for the early answers before it, so a session that observes
+    without `durable` must keep to one model.
+    """
+
+    def __init__(
+        self, connection: Connection, policy: RetryPolicy, window: int = DEFAULT_WINDOW
+    ) -> None:
+        self._connection = connection
+        self._policy = policy
+        self._window = window
+        self._is_open = True
+        self._in_flight: dict[int, InFlight] = {}  # By ref, oldest first.
+        self._in_flight_bytes = 0
+        self._refs = itertools.count()
+        self._sends_since_poll = 0
+        self._awaited: InFlight | None = None
+        self._awaited_reply: Reply = {}
+        self._refusals: list[Refused] = []  # Until `raise_refusals`.
+        self._transient: Refused | None = None  # The latest refusal that is being retried.
+        self._resend_at: float | None = None
+        now = monotonic()
+        self._checked_at = self._heard_at = self._pinged_at = self._progress_at = now
+        self._waiting_since = now
+
+    @property
+    def in_flight(self) -> int:
+        return len(self._in_flight)
+
+    @property
+    def stalled_s(self) -> float:
+        """For how long the service has been silent, or has refused for a transient cause."""
+        heard_at = self._progress_at if self._transient else self._heard_at
+        return monotonic() - max(heard_at, self._progress_at)
+
+    def send(
+        self, request: Request, producer: Producer | None = None, on_reply: OnReply | None = None
+    ) -> None:
+        """Send once the window has room, and do not wait for the reply.
+
+        Each `on_reply` is called by a later method, in the order of sending. Without one, a refusal
+        is kept for `raise_refusals`.
+        """
+        self.wait_for_room()
+        self._start(request, producer, on_reply)
+
+    def call(
+        self,
+        request: Request,
+        producer: Producer | None = None,
+        *,
+        may_be_slow: bool = True,
+        may_be_repeat: bool = False,
+    ) -> Reply:
+        """Send at once, even past a full window, and return the reply, which may be a refusal.
+
+        `may_be_repeat` says that the service may have had the request from an earlier session.
+        """
+        entry = self._awaited = self._start(request, producer, None)
+        try:
+            self._wait_while(self._is_awaiting, may_be_slow)
+        finally:
+            if self._awaited is not None:
+                self._abandon(entry)
+        reply = self._awaited_reply
+        if (may_be_repeat or entry.attempts > 1) and error_code(reply) == "duplicate_id":
+            # The first attempt got through and holds the ids. Only its reply was lost.
+            return self.call(request | {"id": None, "ids": None}, may_be_slow=may_be_slow)
+        if entry.is_answered:
+            self._request_ack_ahead()
+        return reply
+
+    def ask(self, request: Request) -> Reply:
+        """Flush, then return the request's reply or raise its refusal."""
+        self.flush()
+        return accepted(self.call(request))
+
+    def wait_for_room(self) -> None:
+        """Backpressure: block while the window is full."""
+        if self._is_full():
+            self._wait_for_acks(self._is_full)
+
+    def flush(self) -> None:
+        """Wait until nothing is in flight."""
+        self._wait_for_acks(lambda: bool(self._in_flight))
+
+    def poll(self) -> None:
+        """Wait briefly for one reply, for a caller with an event loop of its own."""
+        self._receive(wait=True)
+        self._deliver()
+        if self._in_flight:
+            self._check_connection()
+            self._check_timeout(may_be_slow=True)
+
+    def poll_if_due(self) -> None:
+        """Take the replies that have come, without waiting. Cheap enough to follow every `send`."""
+        self._sends_since_poll += 1
+        if self._sends_since_poll >= _SENDS_PER_POLL or monotonic() - self._checked_at >= WAIT_S:
+            self._sends_since_poll = 0
+            while self._receive(wait=False):
+                pass
+            self._deliver()
+            self._check_connection()
+        elif self._resend_at is not None:
+            self._check_connection()
+
+    def raise_refusals(self) -> None:
+        """Raise the first refusal that nobody has been told of, with a note on any others."""
+        if self._refusals:
+            first, *others = self._refusals
+            self._refusals = []
+            if others:
+                first.add_note(f"{len(others)} more were refused, the last with: {others[-1]}")
+            raise first
+
+    def close(self) -> None:
+        """Disconnect, and discard whatever is in flight."""
+        self._is_open = False
+        self._refusals = []
+        self._in_flight, self._in_flight_bytes = {}, 0
+        self._connection.close()
+
+    # Sending
+
+    def _start(
+        self, request: Request, producer: Producer | None, on_reply: OnReply | None
+    ) -> InFlight:
+        if not self._is_open:
+            raise BadInput("this client is closed; make a new one")
+        if producer is not None:
+            request["producer"], request["seq"] = producer.name, producer.next_seq
+        ref = request["ref"] = next(self._refs)
+        answers_early = request["op"] == "observe" and not request.get("durable")
+        entry = InFlight(ref, pack(request), producer, on_reply, "seq" in request, answers_early)
+        if not self._in_flight:
+            self._progress_at = monotonic()
+        self._in_flight[ref] = entry
+        self._in_flight_bytes += len(entry.frame)
+        if producer is not None:
+            producer.next_seq += 1
+        if self._resend_at is None:
+            self._transmit(entry)
+        return entry
+
+    def _transmit(self, entry: InFlight) -> None:
+        entry.attempts += 1
+        self._connection.send(entry.frame)
+
+    def _request_ack(self) -> None:
+        """If the newest request has only an early answer, nothing else will acknowledge it."""
+        newest = next(reversed(self._in_flight.values()), None)
+        if newest and newest.is_answered and not newest.is_ack_requested and not self._resend_at:
+            newest.is_ack_requested = True
+            self._transmit(newest)
+
+    def _request_ack_ahead(self) -> None:
+        """Ask when the window is half full, so that it does not fill."""
+        if self._is_full(0.5) and not any(e.is_ack_requested for e in self._in_flight.values()):
+            self._request_ack()
+
+    def _is_full(self, share: float = 1) -> bool:
+        return (
+            len(self._in_flight) >= share * self._window
+            or self._in_flight_bytes >= share * WINDOW_BYTES_MAX
+        )
+
+    def _remove(self, entry: InFlight) -> None:
+        del self._in_flight[entry.ref]
+        self._in_flight_bytes -= len(entry.frame)
+
+    def _abandon(self, entry: InFlight) -> None:
+        """Stop waiting. A numbered request must still be delivered; any other must not run late."""
+        self._awaited = None
+        if not entry.is_numbered:
+            self._remove(entry)
+            self._connection.reopen()
+            self._resend_at = monotonic()
+
+    # Receiving
+
+    def _receive(self, wait: bool) -> bool:
+        frame = self._connection.receive(wait)
+        if frame is None:
+            return False
+        self._heard_at = monotonic()
+        try:
+            reply = _decode(frame)
+            ok, entry = reply["ok"], self._in_flight.get(reply.get("ref"))
+        except (msgspec.DecodeError, TypeError, KeyError):
+            endpoint = self._connection.endpoint
+            raise Unreachable(f"what answers at {endpoint} is not streamcl") from None
+        if entry is None:  # A ping's reply, or a second reply to a request that was resent.
+            return True
+        if entry.is_numbered or self._policy.retries_unnumbered:
+            if not ok and self._is_worth_retrying(entry, refusal_in(reply)):
+                self._schedule_resend()
+                return True
+            self._transient = None
+        self._progress_at = self._heard_at
+        self._accept(entry, reply)
+        return True
+
+    def _is_worth_retrying(self, entry: InFlight, refusal: Refused) -> bool:
+        if refusal.retry:
+            self._transient = refusal
+            return True
+        # The number that the service expects may be that of an earlier request.
+        return refusal.code == "out_of_order" and entry.ref != next(iter(self._in_flight))
+
+    def _accept(self, entry: InFlight, reply: Reply) -> None:
+        ok = reply["ok"]
+        if entry.answers_early and ok and "duplicate" not in reply:
+            entry.is_answered, entry.is_ack_requested = True, False
+        elif entry.on_reply is not None:
+            entry.reply = reply
+        else:
+            self._remove(entry)
+            if entry.is_numbered:
+                self._remove_answered(before=entry.ref)
+        if not ok and entry.producer is not None and error_code(reply) in _OUT_OF_SYNC_CODES:
+            entry.producer.is_in_sync = False
+        if entry is self._awaited:
+            self._awaited, self._awaited_reply = None, reply
+        elif not ok and entry.on_reply is None:
+            self._refusals.append(refusal_in(reply))
+
+    def _remove_answered(self, before: int) -> None:
+        """A request that is on the service's disk has all those before it there too."""
+        earlier = itertools.takewhile(lambda entry: entry.ref < before, self._in_flight.values())
+        for entry in [entry for entry in earlier if entry.is_answered]:
+            self._remove(entry)
+
+    def _deliver(self) -> None:
+        while self._in_flight:
+            oldest = next(iter(self._in_flight.values()))
+            if oldest.on_reply is None or oldest.reply is None:
+                return
+            self._remove(oldest)
+            oldest.on_reply(oldest.reply)
+
+    # Waiting, reconnecting and timing out
+
+    def _is_awaiting(self) -> bool:
+        return self._awaited is not None
+
+    def _wait_for_acks(self, is_waiting: Callable[[], bool]) -> None:
+        def lacks_acks() -> bool:
+            if lacks := is_waiting():
+                self._request_ack()
+            return lacks
+
+        self._wait_while(lacks_acks, may_be_slow=True)
+
+    def _wait_while(self, is_waiting: Callable[[], bool], may_be_slow: bool) -> None:
+        self._waiting_since = monotonic()
+        while is_waiting():
+            self._receive(wait=True)
+            self._deliver()
+            if is_waiting():
+                self._check_connection()
+                self._check_timeout(may_be_slow)
+
+    def _schedule_resend(self) -> None:
+        if self._resend_at is None:
+            self._resend_at = monotonic() + _RESEND_PAUSE_S
+
+    def _check_connection(self) -> None:
+        connection, now = self._connection, monotonic()
+        if now - self._checked_at >= WAIT_S:
+            self._checked_at = now
+            self._policy.on_poll()
+            if connection.was_lost():
+                self._schedule_resend()
+            connection.raise_if_rejected()
+        if self._resend_at is not None and now >= self._resend_at:
+            self._resend_at = None
+            connection.reopen()
+            for entry in self._in_flight.values():
+                if entry.reply is None:
+                    self._transmit(entry)
+
+    def _check_timeout(self, may_be_slow: bool) -> None:
+        """Pings tell a service that is at slow work from one that has gone."""
+        policy, now = self._policy, monotonic()
+        unanswered_s = now - max(self._waiting_since, self._progress_at)
+        silent_s = min(unanswered_s, now - self._heard_at)
+        may_be_slow = may_be_slow and self._transient is None
+        allowed_s = policy.timeout_s * (policy.slow_work_timeouts if may_be_slow else 1)
+        if silent_s >= policy.timeout_s or unanswered_s >= allowed_s:
+            policy.on_timeout(self._timeout_cause())
+            self._waiting_since = now
+            self._schedule_resend()
+        elif may_be_slow and min(silent_s, now - self._pinged_at) >= policy.timeout_s / 4:
+            self._pinged_at = now
+            self._connection.send(_PING)
+
+    def _timeout_cause(self) -> Exception:
+        connection, timeout_s = self._connection, self._policy.timeout_s
+        count = sum(each.is_numbered and each.reply is None for each in self._in_flight.values())
+        unacknowledged = f"; requests not acknowledged: {count}" if count else ""
+        if self._transient is not None and self._heard_at > monotonic() - timeout_s / 2:
+            return Refused(f"{self._transient}{unacknowledged}", self._transient.code)
+        return Unreachable(
+            f"no answer from {connection.endpoint} within {timeout_s:g} s "
+            f"({connection.diagnosis}){unacknowledged}"
+        )
+
+
+def error_code(reply: Reply) -> str | None:
+    return None if reply["ok"] else str(reply["error"]["code"])
+
+
+def refusal_in(reply: Reply) -> Refused:
+    return Refused(reply["error"]["message"], reply["error"]["code"])
+
+
+def accepted(reply: Reply) -> Reply:
+    """Return the reply, unless it is a refusal, which is raised."""
+    if not reply["ok"]:
+        raise refusal_in(reply)
+    return reply
