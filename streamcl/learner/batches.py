@@ -144,12 +144,14 @@ class Batch:
                 firsts, codes = _factorize(values)
                 strings[name] = [values[row] for row in firsts], codes
                 as_numbers = np.full(len(firsts), math.nan)
+                seen: set[str] = set()  # A string and an enum's member may be one category.
                 for code, row in enumerate(firsts):
-                    if not isinstance(values[row], str):
+                    if not isinstance(value := values[row], str):
                         with in_row(row):
-                            as_numbers[code] = number(values[row], "feature", name)
-                    elif (name, values[row]) not in self.features.categories:
-                        new[row].append((name, values[row]))
+                            as_numbers[code] = number(value, "feature", name)
+                    elif value not in seen and (name, value) not in self.features.categories:
+                        seen.add(value)
+                        new[row].append((name, value))
                 column = as_numbers[codes]
             numbers[name] = _finite_column(column, "feature", name)
             if name not in self.features.numeric:

@@ -4,9 +4,11 @@ import datetime
 import enum
 import itertools
 import math
+import re
 import uuid
 from decimal import Decimal
 from fractions import Fraction
+from functools import partial
 from types import MappingProxyType
 
 import numpy as np
@@ -15,6 +17,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from benchmarks.harness.samples import taught
 from benchmarks.harness.service import Service
@@ -94,7 +97,8 @@ def assert_same(service, kind, call):
                 outcome = call(learner)
             except BadInput as error:
                 outcome = error.code, str(error)
-            outcomes.append((outcome, report()))
+            # A report that the service made before an `observe` keeps its `memory_bytes`.
+            outcomes.append((outcome, replace(report(), memory_bytes=0)))
         client.drop()
     assert outcomes[0] == outcomes[1]
     return outcomes[0][0]
@@ -127,6 +131,7 @@ def batches(draw):
 @example(("classifier", [{"a": 1}, {"a": 2}], list, [[0], [1]], np.array))
 @example(("regressor", [{"a": 1}, {"a": 2}], list, [[0], [1]], np.array))
 @example(("regressor", [{"a": 1}, {"a": 2}], list, [{"p": 1}, {"p": None}], pa.Table.from_pylist))
+@example(("classifier", [{"a": Gear.LOW}, {"a": "low"}, {"a": "high"}], frame, "aba", list))
 @example(("regressor", [{}, {}], frame, [1.0, 0], lambda ys: np.ma.masked_equal(ys, 0)))
 def test_any_samples_give_the_same_model_or_the_same_error(shared, batch):
     kind, rows, table, ys, column = batch
@@ -160,3 +165,18 @@ def test_timestamps_are_read_alike(shared, time):
     ):
         outcome = assert_same(shared, "classifier", call)
         assert ("in seconds" in str(outcome)) == any(time is each for each in TIMES)
+
+
+@pytest.mark.parametrize(
+    "table", [pa.Table.from_pylist, lambda rows: typed(rows).to_records(index=False)]
+)
+def test_a_table_keeps_its_names_and_its_datetimes_are_refused(shared, table):
+    def teach(learner, rows):
+        learner.learn_many(table(rows), ["slow", "fast"] * 50)
+        return [learner.predict({"rpm": rpm}).y for rpm in (900, 3400)]
+
+    rows = [{"rpm": 900}, {"rpm": 3400}] * 50
+    assert assert_same(shared, "classifier", partial(teach, rows=rows)) == ["slow", "fast"]
+    code, message = assert_same(shared, "classifier", partial(teach, rows=[{"at": NOON}] * 100))
+    assert code == "bad_sample"
+    assert re.fullmatch("row 0: feature 'at' is .*; send a time as seconds", message)
