@@ -93,9 +93,14 @@ def frames(draw):
 def everything(rig):
     """All that a refused request must leave alone."""
     return {
-        name: (fingerprint(slot.model), slot.books.kind, slot.books.frozen, [*slot.pending.by_id])
-        for name, slot in rig.dispatcher.core.slots.items()
-        if slot.model is not None
+        name: (
+            fingerprint(entry.model),
+            entry.metadata.kind,
+            entry.metadata.frozen,
+            [*entry.pending.by_id],
+        )
+        for name, entry in rig.dispatcher.registry.loaded.items()
+        if entry.model is not None
     }
 
 

@@ -23,7 +23,7 @@ class Rig:
         settings["state"] = str(state)
         self.config = msgspec.convert(settings, Config, dec_hook=lambda _, text: Path(text))
         self.events = []
-        self._bell = threading.Event()
+        self._wakeup = threading.Event()
         self._stack = ExitStack()
 
     def __enter__(self):
@@ -31,9 +31,9 @@ class Rig:
         with ExitStack() as stack:
             stack.enter_context(owning(self.config.state))
             store = FolderStore(self.config.state, self.config.storage.sync)
-            self.dispatcher = Dispatcher(self.config, store, self._bell.set, self.events.append)
+            self.dispatcher = Dispatcher(self.config, store, self._wakeup.set, self.events.append)
             self.dispatcher.recover()
-            self.dispatcher.watch.is_ready = True
+            self.dispatcher.is_ready = True
             stack.callback(self.drain)
             self._stack = stack.pop_all()
         return self
@@ -80,17 +80,17 @@ class Rig:
         return eventually(lambda: self.drain() or condition())
 
     def model(self, name="default"):
-        return self.dispatcher.core.slots[name].model
+        return self.dispatcher.registry.loaded[name].model
 
     def fingerprint(self, name="default"):
         return fingerprint(self.model(name))
 
     def view(self):
-        return self.dispatcher.watch.view()
+        return self.dispatcher.view()
 
     def _wait(self, timeout_s):
-        self._bell.wait(timeout_s)
-        self._bell.clear()
+        self._wakeup.wait(timeout_s)
+        self._wakeup.clear()
 
 
 def _decoded(body):

@@ -54,7 +54,7 @@ def with_atheris(count):
     with atheris.instrument_imports(include=["streamcl"]):
         from streamcl.errors import BadFile, BadInput
         from streamcl.service.core import rows
-        from streamcl.storage.journal import as_record, read_records
+        from streamcl.storage.wal import as_record, read_records
         from streamcl.wire import requests
         from streamcl.wire.codec import decode, encode, is_packed
     import msgspec

@@ -64,8 +64,7 @@ def serve(
     """Run the service: learn from ZeroMQ clients, answer predictions and serve metrics."""
     gc.disable()  # Imports leave next to no garbage, and looking for it slows the start.
     from streamcl.service import server
-    from streamcl.service.config import Config
-    from streamcl.service.environment import read_settings
+    from streamcl.service.config import Config, read_settings
 
     gc.freeze()
     gc.enable()

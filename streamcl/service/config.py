@@ -1,14 +1,30 @@
-"""The service's settings. `environment.read_settings` reads them."""
+"""Settings from a TOML file and the environment: `[storage] sync` is STREAMCL_STORAGE_SYNC."""
 
+import difflib
+import logging
+import os
+import tomllib
+from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, TypeVar, get_args, get_origin
 
+import msgspec
 from msgspec import Meta, Struct, field
 
+from streamcl.errors import BadOption, brief
 from streamcl.service.core.settings import Defaults, Limits
 from streamcl.wire.requests import DEFAULT_ENDPOINT
 
+PREFIX = "STREAMCL_"
+_TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_NEAR = 0.9  # How alike a variable's name and a setting's must be to suggest a slip of the pen.
+
+Settings = TypeVar("Settings", bound=Struct)
+_Place = tuple[str, ...]
 _Seconds = Annotated[float, Meta(gt=0)]
+
+log = logging.getLogger(__name__)
 
 
 class Storage(Struct, frozen=True, forbid_unknown_fields=True):
@@ -16,16 +32,16 @@ class Storage(Struct, frozen=True, forbid_unknown_fields=True):
     """False acknowledges once the system has the data: safe from a crash, not from a power cut."""
     checkpoint_interval_s: _Seconds = 60.0
     checkpoint_journal_bytes: Annotated[int, Meta(gt=0)] = 16 * 2**20
-    """A journal that has grown by this much brings the next checkpoint forward."""
+    """A write-ahead log that has grown by this much brings the next checkpoint forward."""
     snapshot_interval_s: Annotated[float, Meta(ge=0)] = 600.0
     """0 takes none on a schedule."""
 
 
 class Memory(Struct, frozen=True, forbid_unknown_fields=True):
     idle_after_s: Annotated[float, Meta(ge=0)] = 900.0
-    """A model that has had no request for this long leaves memory. With 0 none does for that."""
+    """A model that has had no request for this long is evicted. With 0 none is, for that."""
     loaded_models: Annotated[int, Meta(gt=0)] = 1000
-    """Past this many, the one that was used longest ago leaves."""
+    """Past this many, the least recently used is evicted."""
 
 
 class Security(Struct, frozen=True, forbid_unknown_fields=True):
@@ -47,3 +63,82 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     memory: Memory = field(default_factory=Memory)
     limits: Limits = field(default_factory=Limits)
     security: Security | None = None
+
+
+def read_settings(
+    form: type[Settings], path: Path | None, environment: Mapping[str, str] = os.environ
+) -> Settings:
+    """The environment overrides the file, whose paths are relative to its own folder."""
+    origins = [] if path is None else [str(path)]
+    known = variables(form)
+    try:
+        given = {} if path is None else tomllib.loads(path.read_text("utf-8-sig"))
+        for name, text in sorted(environment.items()):
+            if name in known and text:
+                place, annotation = known[name]
+                _put(given, place, _value(name, text, annotation))
+                origins.append(name)
+            elif name.startswith(PREFIX) and name not in known:
+                # Not an error: clients have variables too, and Kubernetes adds some of its own.
+                for near in difflib.get_close_matches(name, known, n=1, cutoff=_NEAR):
+                    log.warning("%s is no setting, and is ignored; did you mean %s?", name, near)
+        folder = Path() if path is None else path.parent
+        return msgspec.convert(given, form, dec_hook=partial(_as_path, folder))
+    except BadOption:
+        raise
+    except (ValueError, msgspec.ValidationError) as error:
+        problem = str(error).replace(" - at `$.", " at `")
+        raise BadOption(
+            f"{', '.join(origins) or 'settings'}: {problem}; docs/service.md lists the settings"
+        ) from None
+
+
+def variables(form: type[Struct]) -> dict[str, tuple[_Place, Any]]:
+    """Each variable's name, with the place and the type of its setting."""
+    return {PREFIX + "_".join(place).upper(): (place, kind) for place, kind in _leaves(form, ())}
+
+
+def _leaves(form: type[Struct], above: _Place) -> Iterator[tuple[_Place, Any]]:
+    for setting in msgspec.structs.fields(form):
+        place = (*above, setting.encode_name)
+        choices = (setting.type, *get_args(setting.type))
+        table: Any = next((c for c in choices if isinstance(c, msgspec.StructMeta)), None)
+        yield from [(place, setting.type)] if table is None else _leaves(table, place)
+
+
+def _value(name: str, text: str, annotation: Any) -> Any:
+    """The first reading of `text` that suits the setting."""
+    problems = []
+    for reading in _readings(text, annotation):
+        try:
+            value = msgspec.convert(reading, annotation, dec_hook=partial(_as_path, Path.cwd()))
+        except msgspec.ValidationError as error:
+            problems.append(error)
+        else:
+            return str(value) if isinstance(value, Path) else reading
+    raise BadOption(f"{name} cannot be {brief(text)}: {problems[-1]}")
+
+
+def _readings(text: str, annotation: Any) -> Iterator[Any]:
+    yield text
+    if annotation is bool and text.lower() in _TRUTHS:
+        yield _TRUTHS[text.lower()]
+    try:
+        yield tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        if get_origin(annotation) is tuple:
+            yield [item.strip() for item in text.split(",")]
+
+
+def _put(settings: dict[str, Any], place: _Place, value: Any) -> None:
+    for table in place[:-1]:
+        settings = settings.setdefault(table, {})
+        if not isinstance(settings, dict):
+            raise ValueError(f"`{table}` must be a table")
+    settings[place[-1]] = value
+
+
+def _as_path(folder: Path, _: type, value: Any) -> Path:
+    if not isinstance(value, str):
+        raise TypeError("Expected a path")
+    return folder / Path(value).expanduser()

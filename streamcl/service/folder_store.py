@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from streamcl.errors import BadFile, brief
-from streamcl.service.core.slot import Slot
-from streamcl.service.core.writes import Erase, KeepSnapshots, SaveCheckpoint, SaveSnapshot, Write
+from streamcl.service.core.entry import ModelEntry
+from streamcl.service.core.records import Erase, KeepSnapshots, SaveCheckpoint, SaveSnapshot, Write
 from streamcl.service.recovery import ReplayFailed, read_folder, restore
 from streamcl.service.store import Receipt
 from streamcl.storage.archive import MODEL_FORM, MODEL_VERSION, save_state
@@ -22,13 +22,13 @@ class FolderStore:
         self._sync = sync
         self._folders: dict[str, ModelFolder] = {}
 
-    def recover(self) -> Iterator[tuple[str, Slot | BadFile]]:
+    def recover(self) -> Iterator[tuple[str, ModelEntry | BadFile]]:
         """Damage that cannot be made good raises BadFile."""
         log.info("recovering %s", self._root)
         for path in model_paths(self._root):
             folder = ModelFolder(path)
             stored = read_folder(folder, self._root)
-            if stored.position == 0 and not stored.entries:
+            if stored.position == 0 and not stored.records:
                 log.warning("model %s: nothing of it was ever stored whole", brief(stored.name))
                 folder.erase()
                 continue
@@ -41,7 +41,7 @@ class FolderStore:
     def write_group(self, group: Mapping[str, Sequence[Write]]) -> list[Receipt]:
         return [self._write(name, writes) for name, writes in group.items()]
 
-    def load(self, name: str) -> Slot:
+    def load(self, name: str) -> ModelEntry:
         folder = self._folder(name)
         if not folder.path.exists():
             folder.begin(name)
@@ -67,9 +67,9 @@ class FolderStore:
         return self._folders[name]
 
     def _write(self, name: str, writes: Sequence[Write]) -> Receipt:
-        """Entries that follow one another share one write and one sync."""
+        """Records that follow one another share one write and one sync."""
         receipt = Receipt()
-        entries: list[bytes] = []
+        records: list[bytes] = []
         try:
             for done, write in enumerate(writes, start=1):
                 folder = self._folder(name)
@@ -77,11 +77,11 @@ class FolderStore:
                 if not isinstance(write, bytes):
                     self._write_file(name, folder, write, receipt)
                 else:
-                    entries.append(write)
+                    records.append(write)
                     if done < len(writes) and isinstance(writes[done], bytes):
                         continue
-                    folder.append(entries, self._sync)
-                    entries = []
+                    folder.append(records, self._sync)
+                    records = []
                 receipt.stored = done
         except Exception as error:
             receipt.error = error
@@ -97,7 +97,7 @@ class FolderStore:
                 folder.erase()
                 del self._folders[name]
             case SaveCheckpoint(position, state, keep_previous, required):
-                folder.turn_journal(name, position)
+                folder.rotate_log(name, position)
                 try:
                     folder.save_checkpoint(position, state, keep_previous)
                     receipt.checkpointed = True

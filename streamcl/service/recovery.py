@@ -1,4 +1,4 @@
-"""Reading models back from a state folder: a checkpoint, and then the journal since."""
+"""Reading models back from a state folder: a checkpoint, and then the write-ahead log since."""
 
 import logging
 from pathlib import Path
@@ -6,9 +6,8 @@ from pathlib import Path
 from streamcl.errors import BadFile, brief
 from streamcl.model import Model
 from streamcl.service.core.archives import unpack_model
+from streamcl.service.core.entry import ModelEntry
 from streamcl.service.core.replay import replay
-from streamcl.service.core.slot import Slot
-from streamcl.service.core.steps import finish
 from streamcl.storage.archive import load_state
 from streamcl.storage.model_folder import CHECKPOINT_FORM, CHECKPOINT_VERSION, ModelFolder, Stored
 from streamcl.storage.state_folder import model_path, model_paths
@@ -35,7 +34,7 @@ def read_model(path: Path, name: str = "default") -> Model:
         )
     elif path.name.startswith("checkpoint-"):
         state = load_state(path, CHECKPOINT_FORM, CHECKPOINT_VERSION)[1]
-        model = Slot.from_checkpoint(name, 0, state).model
+        model = replay(name, state, 0, ()).model
     else:
         model = unpack_model(path.read_bytes(), str(path))[0]
     if model is None:
@@ -55,25 +54,23 @@ def read_folder(folder: ModelFolder, root: Path) -> Stored:
     return stored
 
 
-def restore(folder: ModelFolder, stored: Stored) -> Slot:
+def restore(folder: ModelFolder, stored: Stored) -> ModelEntry:
     """Rebuild what `read_folder` read, and make the folder ready for writing."""
     for warning in stored.warnings:
         log.warning("model %s: %s", brief(stored.name), warning)
-    slot = _replayed(stored, folder.path)
-    slot.checkpoint_time = stored.checkpoint_time
+    entry = _replayed(stored, folder.path)
     folder.tidy()
-    folder.keep_snapshots(slot.books.shelf.by_number)
-    return slot
+    folder.keep_snapshots(entry.metadata.snapshots.by_number)
+    return entry
 
 
-def _replayed(stored: Stored, path: Path) -> Slot:
+def _replayed(stored: Stored, path: Path) -> ModelEntry:
     try:
-        slot = replay(stored.name, stored.checkpoint, stored.position, stored.entries)
-        slot.is_report_stale = True
-        finish(slot.refresh_report())
+        return replay(
+            stored.name, stored.checkpoint, stored.position, stored.records, stored.checkpoint_time
+        )
     except Exception as error:
         raise ReplayFailed(
             f"it could not be rebuilt from {path} ({type(error).__name__}: {error}); mend the "
             "cause, or move that folder away, and restart"
         ) from error
-    return slot

@@ -19,65 +19,65 @@ from prometheus_client.registry import Collector
 from streamcl.model import warm_up
 from streamcl.monitor.server import Monitor
 from streamcl.monitor.view import ServiceView
-from streamcl.service.chores import TICK_S
 from streamcl.service.config import Config
 from streamcl.service.dispatcher import Dispatcher
 from streamcl.service.endpoints import check_exposure, is_loopback, split_address
 from streamcl.service.folder_store import FolderStore
-from streamcl.service.sockets import Sockets
+from streamcl.service.maintenance import TICK_S
+from streamcl.service.transport import Transport
 from streamcl.storage.state_folder import owning
 
 SWITCH_INTERVAL_S = 50e-6  # Python's own 5 ms is how long a scrape could hold up a prediction.
-_MAILBOX_RETRY_S = 0.002
+_OUTBOX_RETRY_S = 0.002
 _LOAD_S_MAX = 3.0  # Kernels that take longer than this are not coming from the cache.
 
 log = logging.getLogger(__name__)
 
 
-class Bell:
+class Wakeup:
     """Lets another thread, or a signal, end the loop's wait."""
 
     def __init__(self) -> None:
-        self.descriptor, self._rope = os.pipe()
+        self.descriptor, self._write_end = os.pipe()
         os.set_blocking(self.descriptor, False)
-        os.set_blocking(self._rope, False)
+        os.set_blocking(self._write_end, False)
 
-    def ring(self) -> None:
+    def set(self) -> None:
         with suppress(BlockingIOError):
-            os.write(self._rope, b"!")
+            os.write(self._write_end, b"\0")
 
-    def silence(self) -> None:
+    def clear(self) -> None:
         with suppress(BlockingIOError):
             os.read(self.descriptor, 4096)
 
     def wait(self, timeout_s: float) -> None:
         select.select([self.descriptor], [], [], timeout_s)
-        self.silence()
+        self.clear()
 
 
 def serve(config: Config, announce: Callable[[dict[str, str]], None]) -> None:
     """Run until SIGTERM or SIGINT. `announce` gets the bound addresses once all is ready."""
     for endpoint in check_exposure(config):
         log.warning("%s has no keys: anyone who reaches it can teach or drop models", endpoint)
-    bell = Bell()
+    wakeup = Wakeup()
     with ExitStack() as stack:
         stack.enter_context(owning(config.state))
-        sockets = Sockets(config, stack)
+        transport = Transport(config, stack)
         store = FolderStore(config.state, config.storage.sync)
-        dispatcher = Dispatcher(config, store, bell.ring, sockets.publish)
-        monitor = stack.enter_context(open_monitor(config.http, dispatcher.watch.view))
+        dispatcher = Dispatcher(config, store, wakeup.set, transport.publish)
+        monitor = stack.enter_context(open_monitor(config.http, dispatcher.view))
         load_kernels()
         gc.freeze()  # What is loaded by now stays, so no collection need pause to walk it.
         dispatcher.recover()
         sys.setswitchinterval(SWITCH_INTERVAL_S)
-        signals = catch_signals(bell)  # Until now there was nothing that a signal could lose.
-        dispatcher.watch.is_ready = True
-        log.info("ready on %s; the dashboard is at %s", sockets.bound["listen"], monitor.url)
-        announce({"listen": sockets.bound["listen"], "http": monitor.url} | sockets.bound)
-        _loop(sockets, dispatcher, bell, signals)
+        signals = catch_signals(wakeup)  # Until now there was nothing that a signal could lose.
+        dispatcher.is_ready = True
+        log.info("ready on %s; the dashboard is at %s", transport.bound["listen"], monitor.url)
+        announce({"listen": transport.bound["listen"], "http": monitor.url} | transport.bound)
+        _loop(transport, dispatcher, wakeup, signals)
         log.info("stopping on %s", signal.Signals(signals[0]).name)
-        dispatcher.stop(bell.wait)
-        sockets.mailbox.retry()
+        dispatcher.stop(wakeup.wait)
+        transport.outbox.retry()
     log.info("stopped")
 
 
@@ -90,13 +90,13 @@ def load_kernels() -> None:
         notice.cancel()
 
 
-def catch_signals(bell: Bell) -> list[int]:
+def catch_signals(wakeup: Wakeup) -> list[int]:
     """Returns the list that they will be added to."""
     signals: list[int] = []
 
     def catch(number: int, _: object) -> None:
         signals.append(number)
-        bell.ring()
+        wakeup.set()
 
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, catch)
@@ -115,13 +115,13 @@ def open_monitor(address: str, view: Callable[[], ServiceView], *collectors: Col
         ) from None
 
 
-def _loop(sockets: Sockets, dispatcher: Dispatcher, bell: Bell, signals: list[int]) -> None:
+def _loop(transport: Transport, dispatcher: Dispatcher, wakeup: Wakeup, signals: list[int]) -> None:
     """A few messages from each socket, then a short turn of work. ZeroMQ rotates the peers."""
-    readers: dict[Any, Callable[[], None]] = {**sockets.readers(dispatcher)}
-    readers[bell.descriptor] = bell.silence
+    readers: dict[Any, Callable[[], None]] = {**transport.readers(dispatcher)}
+    readers[wakeup.descriptor] = wakeup.clear
     polled = [(source, int(zmq.POLLIN)) for source in readers]
-    mailbox = sockets.mailbox
-    wait_s = keys_at = mailbox_at = 0.0
+    outbox = transport.outbox
+    wait_s = keys_at = outbox_at = 0.0
     while not signals:
         readable = zmq.zmq_poll(polled, math.ceil(wait_s * 1000))
         for source, _ in readable:
@@ -130,9 +130,9 @@ def _loop(sockets: Sockets, dispatcher: Dispatcher, bell: Bell, signals: list[in
         now = monotonic()
         if now >= keys_at:
             keys_at = now + TICK_S
-            sockets.enforce_revocations()
-        if mailbox.held:
-            wait_s = min(wait_s, _MAILBOX_RETRY_S)
-            if now >= mailbox_at:
-                mailbox_at = now + _MAILBOX_RETRY_S
-                mailbox.retry()
+            transport.enforce_revocations()
+        if outbox.held:
+            wait_s = min(wait_s, _OUTBOX_RETRY_S)
+            if now >= outbox_at:
+                outbox_at = now + _OUTBOX_RETRY_S
+                outbox.retry()

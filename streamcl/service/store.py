@@ -8,8 +8,8 @@ from typing import Protocol
 from msgspec import Struct
 
 from streamcl.errors import BadFile
-from streamcl.service.core.slot import Slot
-from streamcl.service.core.writes import Write
+from streamcl.service.core.entry import ModelEntry
+from streamcl.service.core.records import Write
 from streamcl.wire.refusals import Refused
 
 
@@ -27,13 +27,13 @@ class Receipt(Struct):
 class Store(Protocol):
     """Every call may block. After `recover`, they come from threads other than the loop's."""
 
-    def recover(self) -> Iterator[tuple[str, Slot | BadFile]]:
+    def recover(self) -> Iterator[tuple[str, ModelEntry | BadFile]]:
         """Each stored model in turn, or why it must be set aside."""
 
     def write_group(self, group: Mapping[str, Sequence[Write]]) -> list[Receipt]:
         """Carry out each model's writes in order, and give a receipt for each. It never raises."""
 
-    def load(self, name: str) -> Slot:
+    def load(self, name: str) -> ModelEntry:
         """What is durable of a model that has no write under way. BadFile sets it aside."""
 
     def try_writing(self, name: str) -> None:

@@ -1,1 +1,1 @@
-"""Files that survive a crash: atomic writes, array archives, journals and the state folder."""
+"""Files that survive a crash: atomic writes, archives, write-ahead logs and the state folder."""

@@ -1,10 +1,10 @@
-"""One model's files. A position counts the journal's entries since the model began.
+"""One model's files. A position counts the write-ahead log's records since the model began.
 
     checkpoint-P.npz   the whole state at position P; the newest two are kept
-    journal-P.log      a heading, then the entries from position P up to the next journal file
+    journal-P.log      a segment of the log: a header, then the records from position P on
     snapshot-N.npz     a saved model to roll back to
 
-A journal file is made before its checkpoint and removed after it, so a missing one is damage.
+A segment is made before its checkpoint and removed after it, so a missing one is damage.
 """
 
 import re
@@ -19,20 +19,22 @@ import msgspec
 from streamcl.errors import BadFile
 from streamcl.storage import disk
 from streamcl.storage.archive import Tree, check_form, load_state, save_state
-from streamcl.storage.journal import as_record, read_records
+from streamcl.storage.wal import as_record, read_records
 
 CHECKPOINT_FORM, CHECKPOINT_VERSION = "streamcl-checkpoint", 1
-JOURNAL_FORM, JOURNAL_VERSION = "streamcl-journal", 1
+LOG_FORM, LOG_VERSION = "streamcl-journal", 1
 
 _SUFFIXES = {"checkpoint": "npz", "journal": "log", "snapshot": "npz"}
 _TRIAL_BYTES = 2**18  # The room that must be free before learning resumes.
 
 
-class _Heading(msgspec.Struct):
-    form: str
-    version: int
-    model: str
-    position: int
+class _Header(msgspec.Struct):
+    """The first record of a segment. The names are stored."""
+
+    form: str = msgspec.field(name="form")
+    version: int = msgspec.field(name="version")
+    model: str = msgspec.field(name="model")
+    position: int = msgspec.field(name="position")
 
 
 class Stored(NamedTuple):
@@ -42,7 +44,7 @@ class Stored(NamedTuple):
     checkpoint: Tree | None
     checkpoint_time: float | None
     position: int
-    entries: list[bytes]
+    records: list[bytes]
     warnings: list[str]
 
 
@@ -51,8 +53,8 @@ class ModelFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._journal: Path | None = None
-        self._journal_bytes = 0  # How much of it is known to be written.
+        self._segment: Path | None = None
+        self._segment_bytes = 0  # How much of it is known to be written.
         self._damaged: list[Path] = []
 
     def read(self) -> Stored:
@@ -72,10 +74,10 @@ class ModelFolder:
                 time, start = path.stat().st_mtime, position
                 break
         try:
-            name, entries = self._read_journal(start, max(positions, default=0), warnings)
+            name, records = self._read_log(start, max(positions, default=0), warnings)
         except BadFile as error:
             raise BadFile("; ".join([*warnings, str(error)])) from None
-        return Stored(name, checkpoint, time, start, entries, warnings)
+        return Stored(name, checkpoint, time, start, records, warnings)
 
     def tidy(self) -> None:
         """After `read`: clear away what a crash left, and make what was read durable."""
@@ -90,48 +92,48 @@ class ModelFolder:
 
     def begin(self, name: str) -> None:
         """Make the folder, unless it is there. It appears whole or not at all."""
-        if self._journal is None:
+        if self._segment is None:
             draft = self._draft()
             shutil.rmtree(draft, ignore_errors=True)
             draft.mkdir()
-            heading = _heading(name, 0)
-            disk.write_atomically(draft / self._file("journal", 0).name, heading)
+            header = _header(name, 0)
+            disk.write_atomically(draft / self._file("journal", 0).name, header)
             disk.rename(draft, self.path)
-            self._journal, self._journal_bytes = self._file("journal", 0), len(heading)
+            self._segment, self._segment_bytes = self._file("journal", 0), len(header)
 
-    def append(self, entries: list[bytes], sync: bool) -> None:
-        """Add entries to the journal: all of them or, as far as the disk allows, none."""
-        assert self._journal is not None
-        content = b"".join(map(as_record, entries))
+    def append(self, records: list[bytes], sync: bool) -> None:
+        """Add records to the log: all of them or, as far as the disk allows, none."""
+        assert self._segment is not None
+        content = b"".join(map(as_record, records))
         try:
-            disk.append(self._journal, content, sync=sync)
+            disk.append(self._segment, content, sync=sync)
         except OSError:
             with suppress(OSError):  # Whoever repairs this folder rewinds again.
                 self.rewind()
             raise
-        self._journal_bytes += len(content)
+        self._segment_bytes += len(content)
 
     def rewind(self) -> None:
-        """Cut the journal back to what is known to be written, and sync it."""
-        if self._journal is not None:
-            disk.truncate(self._journal, self._journal_bytes)
+        """Cut the log back to what is known to be written, and sync it."""
+        if self._segment is not None:
+            disk.truncate(self._segment, self._segment_bytes)
 
     def try_writing(self) -> None:
         """Raise OSError unless there is room to go on. A crash may leave zeros: a torn end."""
-        assert self._journal is not None
+        assert self._segment is not None
         try:
-            disk.append(self._journal, bytes(_TRIAL_BYTES), sync=True)
+            disk.append(self._segment, bytes(_TRIAL_BYTES), sync=True)
         finally:
             self.rewind()
 
-    def turn_journal(self, name: str, position: int) -> None:
-        """Close the journal file and begin the next, ready for a checkpoint at `position`."""
+    def rotate_log(self, name: str, position: int) -> None:
+        """Close the log's segment and begin the next, ready for a checkpoint at `position`."""
         path = self._file("journal", position)
-        if path != self._journal:
+        if path != self._segment:
             self.rewind()
-            heading = _heading(name, position)
-            disk.write_atomically(path, heading)
-            self._journal, self._journal_bytes = path, len(heading)
+            header = _header(name, position)
+            disk.write_atomically(path, header)
+            self._segment, self._segment_bytes = path, len(header)
 
     def save_checkpoint(self, position: int, state: Tree, keep_previous: bool) -> None:
         """Write a checkpoint, and only then remove what it makes unnecessary."""
@@ -156,28 +158,28 @@ class ModelFolder:
         """Remove the folder. It disappears whole or not at all."""
         draft = self._draft()
         shutil.rmtree(draft, ignore_errors=True)
-        self._journal = None
+        self._segment = None
         disk.rename(self.path, draft)
         shutil.rmtree(draft)
 
-    def _read_journal(self, start: int, reach: int, warnings: list[str]) -> tuple[str, list[bytes]]:
+    def _read_log(self, start: int, reach: int, warnings: list[str]) -> tuple[str, list[bytes]]:
         positions = [number for number in self._numbers("journal") if number >= start]
         for needed in (start, reach):
             if needed not in positions:
                 raise BadFile(f"{self._file('journal', needed)} is missing")
-        entries: list[bytes] = []
+        records: list[bytes] = []
         for position, following in zip(positions, [*positions[1:], None], strict=True):
             path = self._file("journal", position)
             content = path.read_bytes()
-            records, size = read_records(content, str(path))
-            name = _read_heading(records, position, path)
-            entries += records[1:]
-            if following not in (None, start + len(entries)):
+            segment, size = read_records(content, str(path))
+            name = _read_header(segment, position, path)
+            records += segment[1:]
+            if following not in (None, start + len(records)):
                 raise BadFile(f"{path} is cut short, or the journal file after it is missing")
         if size < len(content):
             warnings.append(f"{path} ends in {len(content) - size:,} bytes of a torn write")
-        self._journal, self._journal_bytes = path, size
-        return name, entries
+        self._segment, self._segment_bytes = path, size
+        return name, records
 
     def _draft(self) -> Path:
         return self.path.with_name(f".{self.path.name}{disk.UNFINISHED}")
@@ -192,16 +194,16 @@ class ModelFolder:
         )
 
 
-def _heading(name: str, position: int) -> bytes:
-    return as_record(msgspec.json.encode(_Heading(JOURNAL_FORM, JOURNAL_VERSION, name, position)))
+def _header(name: str, position: int) -> bytes:
+    return as_record(msgspec.json.encode(_Header(LOG_FORM, LOG_VERSION, name, position)))
 
 
-def _read_heading(records: list[bytes], position: int, path: Path) -> str:
+def _read_header(records: list[bytes], position: int, path: Path) -> str:
     try:
-        heading = msgspec.json.decode(records[0], type=_Heading)
+        header = msgspec.json.decode(records[0], type=_Header)
     except (IndexError, ValueError, msgspec.DecodeError):
         raise BadFile(f"{path} is damaged: it has no heading") from None
-    check_form(heading.form, heading.version, JOURNAL_FORM, JOURNAL_VERSION, str(path))
-    if heading.position != position:
-        raise BadFile(f"{path} was renamed: it begins at position {heading.position}")
-    return heading.model
+    check_form(header.form, header.version, LOG_FORM, LOG_VERSION, str(path))
+    if header.position != position:
+        raise BadFile(f"{path} was renamed: it begins at position {header.position}")
+    return header.model

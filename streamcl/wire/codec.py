@@ -9,7 +9,7 @@ import json
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 import msgspec
 
@@ -30,6 +30,8 @@ from streamcl.wire.requests import (
 # The first byte of a MessagePack map or array. None of these can begin a JSON text.
 _PACKED_STARTS = frozenset(bytes([byte]) for byte in (*range(0x80, 0xA0), *range(0xDC, 0xE0)))
 _UNDECODABLE = (ValueError, OverflowError, MemoryError, msgspec.DecodeError)
+
+R = TypeVar("R", bound=Request)
 
 _decode_packed = msgspec.msgpack.Decoder(AnyRequest).decode
 _decode_json = msgspec.json.Decoder(AnyRequest).decode
@@ -61,6 +63,14 @@ def decode(frame: bytes, default_model: str = DEFAULT_MODEL) -> Request:
     except (*_UNDECODABLE, RecursionError):
         request = _decode_loosely(frame)
     request.model = request.model or default_model
+    return request
+
+
+def decode_as(form: type[R], frame: bytes) -> R:
+    """Read a frame that was accepted before, as this kind of request."""
+    request = decode(frame)
+    if not isinstance(request, form):
+        raise TypeError(f"expected {form.__name__}, and the frame holds {brief(request)}")
     return request
 
 

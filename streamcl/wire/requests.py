@@ -1,6 +1,9 @@
-"""Every request. A field's description completes the sentence "it must be ..." in a refusal."""
+"""Every request. A field's description completes the sentence "it must be ..." in a refusal.
 
-from typing import Annotated, Any, get_args
+Tags and field names are the protocol, and a stored format too: the write-ahead log holds frames.
+"""
+
+from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Meta, Struct
 
@@ -16,6 +19,10 @@ REF_BYTES_MAX = 1024
 REF_DEPTH_MAX = 8
 PIECE_BYTES = 2**20
 """How much of a model goes in one message."""
+
+Role = Literal["predict", "teach", "admin"]
+ROLES: tuple[Role, ...] = get_args(Role)
+"""Each may do all that the ones before it may."""
 
 _TEXT = f"a string of 1 to {NAME_CHARACTERS_MAX} characters"
 _Text = Annotated[str, Meta(min_length=1, max_length=NAME_CHARACTERS_MAX)]
@@ -37,7 +44,7 @@ Time = Annotated[
 Offset = Annotated[int, Meta(ge=0, le=2**62, description="a count of bytes, from 0 up")]
 
 
-class Request(Struct, tag_field="op", tag=str.lower, forbid_unknown_fields=True, kw_only=True):
+class Request(Struct, tag_field="op", forbid_unknown_fields=True, kw_only=True):
     """What every request may carry."""
 
     model: Name = ""  # Decoding replaces this with the topic, or else with the default.
@@ -49,14 +56,14 @@ class Request(Struct, tag_field="op", tag=str.lower, forbid_unknown_fields=True,
 
 
 class Change(Request, kw_only=True):
-    """A request that changes a model, and may be numbered so that it is applied exactly once."""
+    """A request that changes a model, which a sequence number makes idempotent."""
 
     producer: OptionalName = None
     seq: Seq = None
     allow_gap: Flag = False
 
 
-class Predict(Request, kw_only=True):
+class Predict(Request, tag="predict", kw_only=True):
     x: Any = None
     xs: Any = None
     id: OptionalId = None
@@ -67,7 +74,7 @@ class Predict(Request, kw_only=True):
     kind: OptionalKind = None
 
 
-class Learn(Change, kw_only=True):
+class Learn(Change, tag="learn", kw_only=True):
     x: Any = None
     y: Any = None
     xs: Any = None
@@ -77,7 +84,7 @@ class Learn(Change, kw_only=True):
     kind: OptionalKind = None
 
 
-class Observe(Change, kw_only=True):
+class Observe(Change, tag="observe", kw_only=True):
     x: Any = None
     time: Time = None
     xs: Any = None
@@ -89,7 +96,7 @@ class Observe(Change, kw_only=True):
     kind: OptionalKind = None
 
 
-class Label(Change, kw_only=True, rename={"start": "from", "end": "to"}):
+class Label(Change, tag="label", kw_only=True, rename={"start": "from", "end": "to"}):
     id: OptionalId = None
     y: Any = None
     ids: Ids = None
@@ -101,65 +108,65 @@ class Label(Change, kw_only=True, rename={"start": "from", "end": "to"}):
     kind: OptionalKind = None
 
 
-class Boundary(Change, kw_only=True):
+class Boundary(Change, tag="boundary", kw_only=True):
     task: Name
     kind: OptionalKind = None
 
 
-class Create(Change, kw_only=True, rename={"copy_of": "from"}):
+class Create(Change, tag="create", kw_only=True, rename={"copy_of": "from"}):
     kind: OptionalKind = None
     options: Annotated[dict[str, Any] | None, Meta(description="a map of options")] = None
     copy_of: OptionalName = None
 
 
-class Rollback(Change, kw_only=True):
+class Rollback(Change, tag="rollback", kw_only=True):
     to: Annotated[str, Meta(description='the name of a snapshot, as "snapshots" lists it')]
 
 
-class Freeze(Change, kw_only=True):
+class Freeze(Change, tag="freeze", kw_only=True):
     frozen: Flag = True
 
 
-class Drop(Change, kw_only=True):
+class Drop(Change, tag="drop", kw_only=True):
     pass
 
 
-class Checkpoint(Change, kw_only=True):
+class Checkpoint(Change, tag="checkpoint", kw_only=True):
     pass
 
 
-class Import(Change, kw_only=True):
+class Import(Change, tag="import", kw_only=True):
     transfer: Name
 
 
-class Upload(Request, kw_only=True):
+class Upload(Request, tag="upload", kw_only=True):
     transfer: Name
     offset: Offset = 0
     data: Annotated[bytes, Meta(description="bytes, or in JSON base64 text")]
 
 
-class Export(Request, kw_only=True):
+class Export(Request, tag="export", kw_only=True):
     transfer: OptionalName = None
     offset: Offset = 0
 
 
-class Status(Request, kw_only=True):
+class Status(Request, tag="status", kw_only=True):
     producer: OptionalName = None
 
 
-class Snapshots(Request, kw_only=True):
+class Snapshots(Request, tag="snapshots", kw_only=True):
     pass
 
 
-class Models(Request, kw_only=True):
+class Models(Request, tag="models", kw_only=True):
     pass
 
 
-class Ping(Request, kw_only=True):
+class Ping(Request, tag="ping", kw_only=True):
     pass
 
 
-class Invalid(Change, kw_only=True):
+class Invalid(Change, tag="invalid", kw_only=True):
     """What could be read of a request that is refused: enough to reply, and to use up its seq."""
 
     code: str
@@ -186,4 +193,6 @@ AnyRequest = (
     | Models
     | Ping
 )
-OPS: dict[str, type[Request]] = {form.__name__.lower(): form for form in get_args(AnyRequest)}
+OPS: dict[str, type[Request]] = {
+    str(form.__struct_config__.tag): form for form in get_args(AnyRequest)
+}

@@ -3,9 +3,8 @@ from pathlib import Path
 import pytest
 
 from streamcl.errors import BadOption
-from streamcl.service.config import Config, Security, Storage
+from streamcl.service.config import Config, Security, Storage, read_settings
 from streamcl.service.core.settings import Defaults
-from streamcl.service.environment import read_settings
 
 
 def test_paths_are_relative_to_the_file(tmp_path):

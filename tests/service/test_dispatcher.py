@@ -11,7 +11,7 @@ from benchmarks.harness.samples import SMALL, fingerprint, samples, taught
 from benchmarks.harness.service import eventually
 from streamcl import Prediction
 from streamcl.model import Model
-from streamcl.service import keeper, lanes
+from streamcl.service import group_commit, scheduler
 from streamcl.storage import disk
 from tests.support.faulty_disk import FaultyDisk
 
@@ -64,7 +64,7 @@ def test_slow_work_holds_up_neither_predictions_nor_other_models(rig, monkeypatc
         return real(model, *arguments)
 
     monkeypatch.setattr(Model, method, stall)
-    rig.dispatcher.core.slots["default"].is_report_stale = True
+    rig.dispatcher.registry.loaded["default"].is_report_stale = True
     waiting = rig.send(slow, peer=b"operator")
     work_until(rig, entered.is_set)
     other = rig.send(LEARN | {"model": "other"})
@@ -154,7 +154,7 @@ def test_a_reply_that_cannot_be_encoded_is_an_error_and_no_crash(rig, monkeypatc
 
 
 def test_a_flood_is_refused_as_busy_and_others_still_get_in(rig, monkeypatch):
-    monkeypatch.setattr(lanes, "PEER_BYTES_MAX", 20_000)
+    monkeypatch.setattr(scheduler, "PEER_BYTES_MAX", 20_000)
     flood = [rig.send(LEARN, peer=b"flood") for _ in range(100)]
     other = rig.send(LEARN, peer=b"other")
     rig.drain()
@@ -165,7 +165,7 @@ def test_a_flood_is_refused_as_busy_and_others_still_get_in(rig, monkeypatch):
 
 
 def test_learning_waits_for_a_disk_that_has_fallen_behind(rig, faulty, monkeypatch):
-    monkeypatch.setattr(keeper, "BACKLOG_BYTES_MAX", 1)
+    monkeypatch.setattr(group_commit, "BACKLOG_BYTES_MAX", 1)
     release = threading.Event()
     faulty.before = lambda name: release.wait(30)
     rig.send(LEARN)

@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 from msgspec import structs
 
-from streamcl.service.config import Config
-from streamcl.service.environment import read_settings, variables
+from streamcl.service.config import Config, read_settings, variables
 from streamcl.wire.refusals import CODES
 from streamcl.wire.requests import DEFAULT_ENDPOINT, OPS
 

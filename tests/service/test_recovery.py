@@ -20,11 +20,11 @@ def outcome(rig):
     """Live the rest of the life, and describe the model and every snapshot that it lists."""
     for request in life():
         deliver(rig, request)
-    slot = rig.dispatcher.core.slots["default"]
+    entry = rig.dispatcher.registry.loaded["default"]
     snapshots = sorted(rig.config.state.glob("models/[!.]*/snapshot-*"))
-    assert len(snapshots) == len(slot.books.shelf.by_number) == 2
-    models = [slot.model, *map(recovery.read_model, snapshots)]
-    return slot.books.samples_total, [fingerprint(model) for model in models]
+    assert len(snapshots) == len(entry.metadata.snapshots.by_number) == 2
+    models = [entry.model, *map(recovery.read_model, snapshots)]
+    return entry.metadata.samples_total, [fingerprint(model) for model in models]
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +69,7 @@ def test_a_crash_or_power_cut_at_any_moment_loses_nothing_acknowledged(
 def test_a_failure_of_any_write_sync_or_rename_is_survived(
     tmp_path, monkeypatch, unbroken, failures
 ):
-    monkeypatch.setattr("streamcl.service.repair.RETRY_S", 0)
+    monkeypatch.setattr("streamcl.service.registry.RETRY_S", 0)
     monkeypatch.setattr("streamcl.service.dispatcher.TICK_S", 0.005)
     failed = set()
     for first in count():
@@ -146,7 +146,7 @@ def test_a_model_that_cannot_be_replayed_is_set_aside_with_its_files(rig, monkey
     rig.ok("create", model="sound", kind="classifier")
     rig.ok("learn", model="unsound", x=[1], y="a")
     with monkeypatch.context() as patch:
-        patch.setattr(Model, "fit", lambda *_, **__: 1 / 0)
+        patch.setattr(Model, "learn_one", lambda *_, **__: 1 / 0)
         rig.crash_and_restart()
     assert "ZeroDivisionError" in rig.refused("model_failed", "predict", model="unsound", x=[1])
     rig.refused("model_failed", "learn", model="unsound", x=[1], y="a")

@@ -35,11 +35,11 @@ def test_only_two_checkpoints_and_their_journals_are_kept(tmp_path):
     folder.begin("arm")
     for position in range(1, 6):
         folder.append([b"entry %d" % position], sync=True)
-        folder.turn_journal("arm", position)
+        folder.rotate_log("arm", position)
         folder.save_checkpoint(position, {"at": position}, keep_previous=True)
     folder.append([b"latest"], sync=True)
     assert sorted(path.stem.replace("0", "") for path in folder.path.iterdir()) == [
         *("checkpoint-4", "checkpoint-5", "journal-4", "journal-5")
     ]
     stored = ModelFolder(folder.path).read()
-    assert (stored.checkpoint, stored.entries) == ({"at": 5}, [b"latest"])
+    assert (stored.checkpoint, stored.records) == ({"at": 5}, [b"latest"])

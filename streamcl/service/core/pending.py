@@ -3,7 +3,10 @@
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 
+import msgspec
+
 from streamcl.errors import BadInput, brief
+from streamcl.model import Served
 from streamcl.service.core.rows import at_row
 from streamcl.service.core.settings import Limits
 from streamcl.wire.refusals import Refused
@@ -11,6 +14,13 @@ from streamcl.wire.requests import Id
 
 Waiting = tuple[float, bytes]
 """When it was served, and the encoded `Served`."""
+
+encode_served = msgspec.msgpack.Encoder().encode
+_decode_served = msgspec.msgpack.Decoder(Served).decode
+
+
+def decode_served(served: Sequence[bytes]) -> list[Served]:
+    return [_decode_served(encoded) for encoded in served]
 
 
 class Pending:

@@ -27,7 +27,10 @@ class Defaults(Struct, frozen=True, forbid_unknown_fields=True, rename={"copy_of
 
 
 class Limits(Struct, frozen=True, forbid_unknown_fields=True):
-    """All but `models` hold for each model, and are journalled with it: a replay must agree."""
+    """All but `models` hold for each model, and are logged with it: a replay must agree.
+
+    The names are keys of the config file, and of records and checkpoints too.
+    """
 
     models: _Count = 10_000
     pending: _Count = 100_000  # 100 s at 1 kHz. The oldest is dropped, and counted.

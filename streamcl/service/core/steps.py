@@ -13,16 +13,22 @@ T = TypeVar("T")
 Steps = Generator[Callable[[], Any] | None, Any, T]
 
 
-def aside(work: Callable[[], T]) -> Steps[T]:
+def offload(work: Callable[[], T]) -> Steps[T]:
     """Have `work` done where it holds up no prediction."""
     result: T = yield work
+    return result
+
+
+def done(result: T) -> Steps[T]:
+    """For work that needs no steps."""
+    yield from ()
     return result
 
 
 def finish(steps: Steps[T]) -> T:
     """Run all the steps here and now.
 
-    >>> finish(aside(lambda: 6 * 7))
+    >>> finish(offload(lambda: 6 * 7))
     42
     """
     try:
@@ -80,13 +86,17 @@ class Pace:
         self._row_s = max(1e-7, (3 * self._row_s + measured_s) / 4)
 
 
+UNPACED = Pace(lambda: 0.0, lambda: 1e9)
+"""Takes any batch as one slice, for when nobody waits."""
+
+
 def in_slices(
     count: int, check: Callable[[], None], work: Callable[[slice], object], pace: Pace
 ) -> Steps[None]:
     """All or nothing: a batch that needs more than one slice is first checked whole."""
     first = pace.rows()
     if count > max(first, _CHECKED_IN_PLACE_MAX):
-        yield from aside(check)
+        yield from offload(check)
     elif count > first:
         check()
         yield None

@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from streamcl.errors import BadInput, OverLimit, brief
 from streamcl.service.core.archives import pack_model
-from streamcl.service.core.slot import Slot
-from streamcl.service.core.steps import Steps, aside
+from streamcl.service.core.entry import ModelEntry
+from streamcl.service.core.steps import Steps, offload
 from streamcl.wire.refusals import Refused, Reply
 from streamcl.wire.requests import PIECE_BYTES, Export, Upload
 
@@ -30,22 +30,22 @@ class Transfers:
         self._by_key: dict[_Key, _Transfer] = {}  # The quietest first.
         self._exports = 0
 
-    def export(self, slot: Slot, request: Export, now: float) -> Steps[Reply]:
+    def export(self, entry: ModelEntry, request: Export, now: float) -> Steps[Reply]:
         """Every piece is of the model as it was when the first was asked for."""
         name, offset = request.transfer, request.offset
         content: bytes | bytearray
         if name is not None:
-            content = self._content((slot.name, name), bytes)
+            content = self._content((entry.name, name), bytes)
         elif offset:
             raise BadInput("'offset' needs the 'transfer' that the first reply gave")
         else:
-            content, digest = yield from aside(partial(_packed, slot))
+            content, digest = yield from offload(partial(_packed, entry))
             self._exports += 1
             name = f"{self._exports}-{digest}"  # So no restart gives it to other bytes.
         if offset + PIECE_BYTES < len(content):
-            self._keep((slot.name, name), content, now)
+            self._keep((entry.name, name), content, now)
         else:
-            self._by_key.pop((slot.name, name), None)
+            self._by_key.pop((entry.name, name), None)
         piece = content[offset : offset + PIECE_BYTES]
         return {"ok": True, "transfer": name, "size": len(content), "data": piece}
 
@@ -96,6 +96,6 @@ class Transfers:
         held[key] = _Transfer(content, now)
 
 
-def _packed(slot: Slot) -> tuple[bytes, str]:
-    content = pack_model(slot.existing_model().state(), slot.books.kind)
+def _packed(entry: ModelEntry) -> tuple[bytes, str]:
+    content = pack_model(entry.existing_model().state(), entry.metadata.kind)
     return content, hashlib.sha256(content).hexdigest()[:32]

@@ -6,7 +6,7 @@ import pytest
 
 import streamcl
 from benchmarks.harness.samples import SMALL, fingerprint, samples, taught
-from streamcl.service.core.shelf import Shelf
+from streamcl.service.core.snapshots import SnapshotIndex
 from streamcl.wire.replies import SnapshotInfo
 
 XS, YS = samples(600)
@@ -85,17 +85,17 @@ def test_old_snapshots_and_their_files_make_room(start_rig):
 
 
 def test_scheduled_snapshots_thin_out_with_age_and_no_two_share_a_name():
-    shelf = Shelf()
+    index = SnapshotIndex()
     month = range(0, 30 * 86_400, 600)
     for time in month:
-        shelf.add(
+        index.add(
             SnapshotInfo(
                 name="s", reason="schedule", time=time, samples=1, task="t", retained=None
             ),
             keep=16,
         )
-    assert len({snapshot.name for snapshot in shelf.by_number.values()}) == 16
-    ages = [month[-1] - snapshot.time for snapshot in shelf.by_number.values()]
+    assert len({snapshot.name for snapshot in index.by_number.values()}) == 16
+    ages = [month[-1] - snapshot.time for snapshot in index.by_number.values()]
     assert (ages[0], ages[-1]) == (month[-1], 0)
     assert all(older <= 5 * max(newer, 600) for older, newer in pairwise(ages))
 

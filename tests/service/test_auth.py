@@ -8,7 +8,7 @@ import zmq
 
 from benchmarks.harness.service import Service, connected, eventually
 from streamcl.client import Client, Refused, Unreachable
-from streamcl.service.gate import parse_clients
+from streamcl.service.auth import parse_clients
 from streamcl.wire.keys import PUBLIC, SECRET, read_key, write_pair
 
 X = {"rpm": 1.0}

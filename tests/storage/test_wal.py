@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamcl.errors import BadFile
-from streamcl.storage.journal import as_record, read_records
+from streamcl.storage.wal import as_record, read_records
 
 PAYLOADS = [b"first", b"", as_record(b"a record inside a record"), b"ends in zeros\0\0"]
 RECORDS = [as_record(payload) for payload in PAYLOADS]

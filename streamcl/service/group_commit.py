@@ -8,38 +8,38 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from streamcl.service.core.writes import SaveCheckpoint, SaveSnapshot, Write
+from streamcl.service.core.records import SaveCheckpoint, SaveSnapshot, Write
 from streamcl.service.store import Receipt, Store, as_refusal
 from streamcl.wire.refusals import Refused
 
 BACKLOG_BYTES_MAX = 64 * 2**20
-"""With this much waiting for the disk, the service takes no more changes until it has caught up."""
+"""Backpressure: with this much waiting for the disk, no change is run until it has caught up."""
 GATHER_S = 0.005
-"""How long a write waits for company while requests keep coming."""
+"""How long a write waits for others to share its sync while requests keep coming."""
 _WAITER_BYTES = 1024
-_PARCEL_BYTES = 2**15  # Each model in a group costs a sync, however little it has to write.
+_BATCH_BYTES = 2**15  # Each model in a group costs a sync, however little it has to write.
 
 Waiter = Callable[[Refused | None], None]
 """Called with None once the writes before it are durable, or else with why they are not."""
 
 
-class _Parcel(Struct):
+class _Batch(Struct):
     writes: list[Write] = []
     waiters: list[tuple[int, Waiter]] = []  # Each with the number of writes that it waits for.
     size_bytes: int = 0
 
 
-class Keeper:
+class GroupCommit:
     """`wake` is called from the disk's thread when there is something to `collect`."""
 
     def __init__(self, store: Store, wake: Callable[[], None]) -> None:
         self.broken: dict[str, Refused] = {}
-        """Models with a failed write. No later one is made until the name is taken out again."""
+        """Models with a failed write. No later one is made until `resume`."""
         self._store = store
         self._wake = wake
-        self._gathered: dict[str, _Parcel] = {}
+        self._gathered: dict[str, _Batch] = {}
         self._gathered_at = 0.0
-        self._sent: dict[str, _Parcel] = {}
+        self._sent: dict[str, _Batch] = {}
         self._receipts: list[Receipt] | None = None
         self._bytes = 0
         self._disk = ThreadPoolExecutor(1, "disk")
@@ -61,15 +61,15 @@ class Keeper:
 
     def add(self, name: str, writes: list[Write]) -> None:
         if name not in self.broken:
-            self._parcel(name, sum(map(_size, writes))).writes += writes
+            self._batch(name, sum(map(_size, writes))).writes += writes
 
     def await_writes(self, name: str, waiter: Waiter) -> None:
         """Call `waiter` when the fate of all that has been added for this model is known."""
         if name in self.broken or not self.has_writes(name):
             waiter(self.broken.get(name))
         else:
-            parcel = self._parcel(name, _WAITER_BYTES)
-            parcel.waiters.append((len(parcel.writes), waiter))
+            batch = self._batch(name, _WAITER_BYTES)
+            batch.waiters.append((len(batch.writes), waiter))
 
     def send(self, hurry: bool) -> None:
         """Hand what has gathered to the disk, if it is free and there is no cause to wait."""
@@ -81,37 +81,40 @@ class Keeper:
         """Release the waiters of the group that is done, and yield how each model fared."""
         done = zip(self._sent.items(), self._receipts or [], strict=True)
         self._sent, self._receipts = {}, None
-        for (name, parcel), receipt in done:
+        for (name, batch), receipt in done:
             if receipt.error is not None:
                 self.broken[name] = as_refusal(receipt.error)
             yield name, receipt
-            self._release(name, parcel, receipt.stored)
+            self._release(name, batch, receipt.stored)
             if receipt.error is not None and name in self._gathered:
                 self._release(name, self._gathered.pop(name), stored=-1)
+
+    def resume(self, name: str) -> None:
+        self.broken.pop(name, None)
 
     def close(self) -> None:
         self._disk.shutdown()
 
-    def _parcel(self, name: str, more_bytes: int) -> _Parcel:
-        parcel = self._gathered.get(name)
-        if parcel is None:
+    def _batch(self, name: str, more_bytes: int) -> _Batch:
+        batch = self._gathered.get(name)
+        if batch is None:
             if not self._gathered:
                 self._gathered_at = monotonic()
-            parcel = self._gathered[name] = _Parcel()
-            more_bytes += _PARCEL_BYTES
-        parcel.size_bytes += more_bytes
+            batch = self._gathered[name] = _Batch()
+            more_bytes += _BATCH_BYTES
+        batch.size_bytes += more_bytes
         self._bytes += more_bytes
-        return parcel
+        return batch
 
-    def _write(self, group: dict[str, _Parcel]) -> None:
+    def _write(self, group: dict[str, _Batch]) -> None:
         self._receipts = self._store.write_group(
             {name: each.writes for name, each in group.items()}
         )
         self._wake()
 
-    def _release(self, name: str, parcel: _Parcel, stored: int) -> None:
-        self._bytes -= parcel.size_bytes
-        for needed, waiter in parcel.waiters:
+    def _release(self, name: str, batch: _Batch, stored: int) -> None:
+        self._bytes -= batch.size_bytes
+        for needed, waiter in batch.waiters:
             waiter(None if needed <= stored else self.broken[name])
 
 

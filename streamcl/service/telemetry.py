@@ -2,7 +2,7 @@
 
 import logging
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from time import monotonic, time
 from typing import Any, get_args
 
@@ -18,21 +18,19 @@ from streamcl.monitor.view import (
     ModelView,
     ServiceView,
 )
-from streamcl.service.core.core import Core
-from streamcl.service.core.slot import Slot
-from streamcl.service.core.summary import Summary
+from streamcl.service.core.entry import ModelEntry, Summary
 from streamcl.service.store import Receipt
 from streamcl.wire.refusals import CODES
 from streamcl.wire.requests import OPS, Request
 
 QUIET_S = 10.0
-"""A complaint is logged at most once in this time, so that a flood cannot fill the log."""
+"""A warning is logged at most once in this time, so that a flood cannot fill the log."""
 _MARK_KINDS: dict[str, MarkKind] = {kind: kind for kind in get_args(MarkKind)}
 
 log = logging.getLogger(__name__)
 
 
-class Complaints:
+class ThrottledLog:
     """Logs warnings, each subject at most once in `QUIET_S`. Subjects are the service's words."""
 
     def __init__(self) -> None:
@@ -56,14 +54,12 @@ class _Events(Struct, frozen=True):
 _NO_EVENTS = _Events(dict.fromkeys(_MARK_KINDS.values(), 0))
 
 
-class Watch:
+class Telemetry:
     """`view` may be called from any thread: it reads only values that are replaced whole."""
 
-    def __init__(self, core: Core, publish: Callable[[dict[str, Any]], None]) -> None:
-        self.is_ready = False
-        self._core = core
+    def __init__(self, publish: Callable[[dict[str, Any]], None]) -> None:
         self._publish = publish
-        self._complaints = Complaints()
+        self._warnings = ThrottledLog()
         self._events: dict[str, _Events] = {}
         self._rejected = dict.fromkeys(CODES, 0)
         self._latency_counts = {form: [0] * (len(LATENCY_BOUNDS_S) + 1) for form in OPS.values()}
@@ -77,46 +73,45 @@ class Watch:
 
     def refused(self, model: str, code: str, message: str) -> None:
         self._rejected[code] = self._rejected.get(code, 0) + 1
-        self._complaints.warn(code, "model %s: refused (%s): %s", brief(model), code, message)
+        self._warnings.warn(code, "model %s: refused (%s): %s", brief(model), code, message)
 
-    def noticed(self, slot: Slot, kind: str, message: str) -> None:
+    def event(self, entry: ModelEntry, kind: str, message: str) -> None:
         level = logging.WARNING if kind == "capacity" else logging.INFO
-        log.log(level, "model %s: %s: %s", brief(slot.name), kind, message)
+        log.log(level, "model %s: %s: %s", brief(entry.name), kind, message)
         now = time()
-        event = {"model": slot.name, "kind": kind, "message": message, "samples": slot.samples}
+        event = {"model": entry.name, "kind": kind, "message": message, "samples": entry.samples}
         self._publish(event | {"time": now})
-        if slot.model is None:
-            self._events.pop(slot.name, None)
+        if entry.model is None:
+            self._events.pop(entry.name, None)
         elif (marked := _MARK_KINDS.get(kind)) is not None:
-            past = self._events.get(slot.name, _NO_EVENTS)
+            past = self._events.get(entry.name, _NO_EVENTS)
             marks = (*past.marks, Mark(time=now, kind=marked, message=message))[-MARKS_MAX:]
-            self._events[slot.name] = _Events(
+            self._events[entry.name] = _Events(
                 past.totals | {marked: past.totals[marked] + 1}, marks
             )
 
     def stored(self, name: str, receipt: Receipt) -> None:
         if (error := receipt.checkpoint_error) is not None:
             self._checkpoint_errors += 1
-            self._complaints.warn("checkpoint", "model %s: no checkpoint: %s", brief(name), error)
+            self._warnings.warn("checkpoint", "model %s: no checkpoint: %s", brief(name), error)
         if (error := receipt.error) is not None:
             message = "model %s: learning is refused until its state can be written: %s"
-            self._complaints.warn("write", message, brief(name), error)
+            self._warnings.warn("write", message, brief(name), error)
 
-    def view(self) -> ServiceView:
-        if not self.is_ready:
-            return ServiceView()
-        slots = list(self._core.slots.values())
+    def view(
+        self, summaries: list[Summary], failed: Mapping[str, str], has_fault: bool
+    ) -> ServiceView:
         return ServiceView(
             ready=True,
-            models=[self._model_view(summary) for summary in self._core.summaries()],
-            failed_models=dict(self._core.failed),
+            models=[self._model_view(summary) for summary in summaries],
+            failed_models=dict(failed),
             rejected_total=dict(self._rejected),
             latency={
                 op: Latency(counts=tuple(self._latency_counts[form]), total_s=self._latency_s[form])
                 for op, form in OPS.items()
             },
             checkpoint_errors_total=self._checkpoint_errors,
-            storage_failing=any(slot.fault is not None for slot in slots),
+            storage_failing=has_fault,
         )
 
     def _model_view(self, summary: Summary) -> ModelView:

@@ -1,4 +1,4 @@
-"""Who is let in: CURVE keys checked against the clients file, which is reread when it changes."""
+"""Authentication by CURVE key, and authorization by role. The clients file gives both."""
 
 import logging
 from pathlib import Path
@@ -8,16 +8,18 @@ from zmq.utils import z85
 
 from streamcl.errors import BadFile
 from streamcl.service.config import Security
-from streamcl.service.roles import ROLES, Role
-from streamcl.service.watch import Complaints
+from streamcl.service.core.operations import least_role
+from streamcl.service.telemetry import ThrottledLog
 from streamcl.wire.keys import SECRET, Z85_KEY, read_key
+from streamcl.wire.refusals import Refused
+from streamcl.wire.requests import ROLES, Request, Role
 
 _DOMAIN = b"streamcl"
 
 log = logging.getLogger(__name__)
 
 
-class Gate:
+class Authenticator:
     """Answers ZeroMQ's authentication requests. Call `admit` whenever `socket` is readable."""
 
     def __init__(self, context: zmq.Context[zmq.Socket[bytes]], security: Security) -> None:
@@ -27,7 +29,7 @@ class Gate:
         self._roles, problems = parse_clients(self._content, self._path)
         if problems:
             raise BadFile(problems[0])
-        self._complaints = Complaints()
+        self._warnings = ThrottledLog()
         self.socket = context.socket(zmq.REP)
         self.socket.bind("inproc://zeromq.zap.01")
 
@@ -46,7 +48,7 @@ class Gate:
         if key in self._roles:
             self.socket.send_multipart([version, ticket, b"200", b"OK", key.encode(), b""])
         else:
-            self._complaints.warn("key", "refused the key %s from %s", key, address.decode())
+            self._warnings.warn("key", "refused the key %s from %s", key, address.decode())
             self.socket.send_multipart([version, ticket, b"400", b"unlisted key", b"", b""])
 
     def role(self, frame: zmq.Frame) -> Role | None:
@@ -64,7 +66,7 @@ class Gate:
         try:
             content = self._path.read_bytes()
         except OSError as error:
-            self._complaints.warn("file", "no key is admitted: %s", error)
+            self._warnings.warn("file", "no key is admitted: %s", error)
             content = b""
         if content != self._content:
             self._content = content
@@ -72,6 +74,19 @@ class Gate:
             for problem in problems:
                 log.error("%s", problem)
             log.info("%s now lists %d keys", self._path, len(self._roles))
+
+
+def check_permitted(role: Role | None, request: Request, has_model: bool) -> None:
+    """Refuse a request that is beyond a key's role. A key that is no longer listed has none."""
+    if role is None:
+        raise Refused("this key has been revoked; ask for it to be listed again", "forbidden")
+    needed = least_role(request, has_model)
+    if ROLES.index(role) < ROLES.index(needed):
+        raise Refused(
+            f"this key has the role {role!r}, and this request needs {needed!r}; "
+            "use another key, or change the role in the service's clients file",
+            "forbidden",
+        )
 
 
 def parse_clients(content: bytes, path: Path) -> tuple[dict[str, Role], list[str]]:

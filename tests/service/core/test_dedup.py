@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks.harness.samples import samples
-from streamcl.service.core import ledger
+from streamcl.service.core import dedup
 
 XS, YS = samples(10)
 
@@ -45,7 +45,7 @@ def test_a_refusal_for_content_uses_its_number_and_is_repeated(rig, fault):
 
 
 def test_refusals_are_repeated_only_within_their_window(rig, monkeypatch):
-    monkeypatch.setattr(ledger, "REPLIES_MAX", 2)
+    monkeypatch.setattr(dedup, "REPLIES_MAX", 2)
     for seq in (1, 2, 3):
         learn(rig, seq, typo=1)
     assert [learn(rig, seq)["ok"] for seq in (1, 2, 3)] == [True, False, False]

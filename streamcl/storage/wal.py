@@ -1,4 +1,4 @@
-"""Checksummed records in a file that only grows, and how a torn end is told from damage.
+"""The write-ahead log's framing: checksummed records, and how a torn end is told from damage.
 
 A record is: the mark, the payload's length, the payload's CRC-32, the CRC-32 of those twelve
 bytes, the payload and a newline. The newline is there so that no whole record ends in a zero.

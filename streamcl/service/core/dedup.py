@@ -1,26 +1,33 @@
-"""Exactly once: how far each producer's numbering has come, for one model."""
+"""Deduplication: each producer's sequence numbers for one model, which make changes idempotent."""
 
 import hashlib
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from streamcl.errors import brief
-from streamcl.service.core.entries import Turn
 from streamcl.wire.refusals import Refused, Reply, refusal
 
 REPLIES_MAX = 4096
-"""How many refusals, boundaries and rollbacks a model can repeat word for word."""
+"""How many refusals, boundaries and rollbacks a model can answer again, word for word."""
 EVICTED_PER_PRODUCER = 10
 """Evicted names are remembered, as hashes, up to this many times the limit on producers."""
 
 
-class Ledger(Struct):
-    """Each dict is in order of age, and the oldest goes first."""
+class Sequenced(Struct, array_like=True):
+    """A sequence number that was used up, with the reply if a duplicate's cannot be worked out."""
 
-    expected: dict[str, int] = {}
-    replies: dict[tuple[str, int], Reply] = {}
-    evicted: dict[bytes, None] = {}
-    skipped: int = 0
+    producer: str
+    seq: int
+    reply: Reply | None
+
+
+class DedupTable(Struct):
+    """Each dict is in order of age, and the oldest goes first. The names are stored."""
+
+    expected: dict[str, int] = field(name="expected", default_factory=dict)
+    replies: dict[tuple[str, int], Reply] = field(name="replies", default_factory=dict)
+    evicted: dict[bytes, None] = field(name="evicted", default_factory=dict)
+    skipped: int = field(name="skipped", default=0)
     """Numbers that were jumped over with `allow_gap`."""
 
     def next_number(self, producer: str) -> int:
@@ -33,8 +40,8 @@ class Ledger(Struct):
             )
         return expected or 1
 
-    def preempt(self, producer: str, seq: int, allow_gap: bool, samples: int) -> Reply | None:
-        """The reply to a request that must not be applied, or None if it is this one's turn."""
+    def check(self, producer: str, seq: int, allow_gap: bool, samples: int) -> Reply | None:
+        """The reply to a request that must not be applied, or None if it is next in sequence."""
         expected = self.next_number(producer)
         if seq < expected:
             original = self.replies.get((producer, seq), {"ok": True, "samples": samples})
@@ -47,11 +54,12 @@ class Ledger(Struct):
             return refusal(Refused(message, "out_of_order")) | {"expected": expected}
         return None
 
-    def note(self, turn: Turn, producers_max: int) -> None:
-        self.skipped = min(self.skipped + turn.seq - self.expected.pop(turn.producer, 1), 2**63 - 1)
-        self.expected[turn.producer] = turn.seq + 1
-        if turn.reply is not None:
-            self.replies[turn.producer, turn.seq] = turn.reply
+    def advance(self, used: Sequenced, producers_max: int) -> None:
+        gap = used.seq - self.expected.pop(used.producer, 1)
+        self.skipped = min(self.skipped + gap, 2**63 - 1)
+        self.expected[used.producer] = used.seq + 1
+        if used.reply is not None:
+            self.replies[used.producer, used.seq] = used.reply
             if len(self.replies) > REPLIES_MAX:
                 del self.replies[next(iter(self.replies))]
         while len(self.expected) > producers_max:

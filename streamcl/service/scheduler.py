@@ -1,4 +1,4 @@
-"""Whose turn it is: a queue of jobs for each model, and one step from each queue in rotation."""
+"""A cooperative scheduler: a queue of jobs for each model, served round-robin a step at a time."""
 
 import logging
 from collections import deque
@@ -35,7 +35,7 @@ class _Job(Struct, gc=False):
     size_bytes: int
 
 
-class Lanes:
+class Scheduler:
     """`wake` is called from another thread when a job that was waiting can go on."""
 
     def __init__(self, wake: Callable[[], None]) -> None:
@@ -45,7 +45,7 @@ class Lanes:
         self._jobs: dict[tuple[str, bytes | None], int] = {}
         self._peer_bytes: dict[bytes | None, int] = {}
         self._bytes = 0
-        self._helpers = ThreadPoolExecutor(_HELPER_THREADS, "aside")
+        self._helpers = ThreadPoolExecutor(_HELPER_THREADS, "offload")
 
     def is_idle(self) -> bool:
         return not self._queues
@@ -66,7 +66,7 @@ class Lanes:
         """Add a peer's request behind the model's other jobs."""
         self._add(name, _Job(steps, peer, size_bytes + _JOB_BYTES), next_up=False)
 
-    def interpose(self, name: str, steps: Steps[None]) -> None:
+    def queue_next(self, name: str, steps: Steps[None]) -> None:
         """Add a job of the service's own, to follow the one that is under way."""
         self._add(name, _Job(steps, None, _JOB_BYTES), next_up=True)
 
@@ -77,6 +77,10 @@ class Lanes:
             self._step(*self.runnable.popleft())
             if monotonic() >= until:
                 return
+
+    def submit(self, work: Callable[[], Any]) -> Future[Any]:
+        """Have `work` done on a helper thread."""
+        return self._helpers.submit(work)
 
     def close(self) -> None:
         self._helpers.shutdown(wait=False, cancel_futures=True)
@@ -108,7 +112,7 @@ class Lanes:
             if work is None:
                 self.runnable.append((name, None))
             else:
-                future = work.future if isinstance(work, Awaited) else self._helpers.submit(work)
+                future = work.future if isinstance(work, Awaited) else self.submit(work)
                 future.add_done_callback(partial(self._resume, name))
 
     def _resume(self, name: str, done: Future[Any]) -> None:

@@ -1,23 +1,29 @@
-"""The list of a model's snapshots, and which of them to let go."""
+"""The index of a model's snapshots, and their retention."""
 
 from itertools import count
 
-from msgspec import Struct, structs
+from msgspec import Struct, field, structs
 
 from streamcl.errors import brief
 from streamcl.wire.refusals import Refused
 from streamcl.wire.replies import SnapshotInfo
 
 
-class Shelf(Struct):
-    by_number: dict[int, SnapshotInfo] = {}  # Oldest first. The number names the file.
-    last_number: int = 0
+class SnapshotIndex(Struct):
+    """The names are stored."""
+
+    by_number: dict[int, SnapshotInfo] = field(name="by_number", default_factory=dict)
+    """Oldest first. The number names the file."""
+    last_number: int = field(name="last_number", default=0)
+
+    def unused_name(self, wanted: str) -> str:
+        taken = {other.name for other in self.by_number.values()}
+        names = (wanted if n == 1 else f"{wanted}.{n}" for n in count(1))
+        return next(name for name in names if name not in taken)
 
     def add(self, snapshot: SnapshotInfo, keep: int) -> SnapshotInfo:
         """List a snapshot under `last_number` and a name of its own, and return it so named."""
-        taken = {other.name for other in self.by_number.values()}
-        names = (snapshot.name if n == 1 else f"{snapshot.name}.{n}" for n in count(1))
-        snapshot = structs.replace(snapshot, name=next(n for n in names if n not in taken))
+        snapshot = structs.replace(snapshot, name=self.unused_name(snapshot.name))
         self.last_number += 1
         self.by_number[self.last_number] = snapshot
         alike = {n: s.time for n, s in self.by_number.items() if s.reason == snapshot.reason}

@@ -3,7 +3,7 @@ import errno
 import pytest
 
 from benchmarks.harness.samples import samples
-from streamcl.service import chores
+from streamcl.service import maintenance
 from streamcl.storage.model_folder import ModelFolder
 
 XS, YS = samples(200)
@@ -12,7 +12,7 @@ XS, YS = samples(200)
 @pytest.fixture(autouse=True)
 def _hurried(monkeypatch):
     monkeypatch.setattr("streamcl.service.dispatcher.TICK_S", 0.01)
-    monkeypatch.setattr(chores, "REPORT_INTERVAL_S", 0.01)
+    monkeypatch.setattr(maintenance, "REPORT_INTERVAL_S", 0.01)
 
 
 def files(rig, pattern):
@@ -27,7 +27,7 @@ def test_checkpoints_come_by_time_or_size_and_keep_the_disk_bounded(start_rig, s
     for row in range(4):
         rig.ok("learn", x=XS[row], y=YS[row])
         (folder,) = files(rig, "*")
-        rig.work_until(lambda folder=folder: not ModelFolder(folder).read().entries)
+        rig.work_until(lambda folder=folder: not ModelFolder(folder).read().records)
     assert len(files(rig, "*/*")) == 4
     assert rig.view().models[0].checkpoint_time is not None
 
@@ -85,8 +85,8 @@ def test_the_view_catches_up_unasked_and_marks_what_happened(rig):
 
 
 def test_names_that_only_ever_had_refusals_do_not_pile_up(rig, monkeypatch):
-    monkeypatch.setattr(chores, "VACANT_MAX", 2)
+    monkeypatch.setattr(maintenance, "VACANT_MAX", 2)
     for number in range(6):
         rig.refused("bad_request", "learn", model=f"typo{number}", producer="p", seq=1)
     rig.work_until(lambda: len(files(rig, "*")) == 2)
-    assert list(rig.dispatcher.core.slots) == ["typo4", "typo5"]
+    assert list(rig.dispatcher.registry.loaded) == ["typo4", "typo5"]

@@ -1,0 +1,218 @@
+"""Everything that the service knows under one model's name."""
+
+import msgspec
+import numpy as np
+from msgspec import Struct, field
+
+from streamcl.errors import brief
+from streamcl.model import Model, Snapshot
+from streamcl.results import Kind, Report
+from streamcl.service.core.dedup import DedupTable, Sequenced
+from streamcl.service.core.pending import Pending, Waiting
+from streamcl.service.core.records import (
+    KeepSnapshots,
+    Limited,
+    Mutation,
+    Record,
+    SaveCheckpoint,
+    SaveSnapshot,
+    Write,
+    encode_record,
+)
+from streamcl.service.core.settings import Limits
+from streamcl.service.core.snapshots import SnapshotIndex
+from streamcl.service.core.steps import UNPACED, Pace, Steps, finish, offload
+from streamcl.storage.archive import Tree
+from streamcl.wire.refusals import Refused
+from streamcl.wire.replies import ModelInfo, SnapshotInfo, SnapshotReason
+from streamcl.wire.requests import Id
+
+_MODEL_KEY, _METADATA_KEY = "model", "books"  # A checkpoint's two parts, as stored.
+
+
+class Metadata(Struct):
+    """What a checkpoint holds beside the model and its pending predictions. Names are stored."""
+
+    limits: Limits = field(name="limits", default_factory=Limits)
+    dedup: DedupTable = field(name="ledger", default_factory=DedupTable)
+    snapshots: SnapshotIndex = field(name="shelf", default_factory=SnapshotIndex)
+    kind: Kind | None = field(name="kind", default=None)
+    """None while a classifier stands in, until the first label decides."""
+    frozen: bool = field(name="frozen", default=False)
+    samples_total: int = field(name="samples_total", default=0)
+    last_sample_time: float | None = field(name="last_sample_time", default=None)
+
+
+_Checkpointed = tuple[Metadata, list[tuple[Id, Waiting]], int]
+
+
+class Summary(Struct, kw_only=True, frozen=True):
+    """What is listed and monitored of a model. It is all that stays in memory of an idle one."""
+
+    info: ModelInfo
+    report: Report
+    position: int
+    samples_total: int
+    predictions: int
+    expired: int
+    last_sample_time: float | None
+    checkpoint_time: float | None
+
+
+class ModelEntry:
+    """One with no model keeps its sequence numbers: before a first success, and after a drop."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.model: Model | None = None
+        self.metadata = Metadata()
+        self.pending = Pending()
+        self.position = 0
+        """How many records its log has had."""
+        self.checkpoint_position = 0
+        self.checkpoint_time: float | None = None
+        self.log_bytes = 0
+        """Of the records since `checkpoint_position`."""
+        self.writes: list[Write] = []
+        self.events: list[tuple[str, str]] = []
+        """Kinds and messages for an operator. Whoever drives the core drains both lists."""
+        self.fault: Refused | None = None
+        """Why its log takes no records for now."""
+        self.report = Report()
+        self.is_report_stale = False
+        self.predictions = 0
+        self.used_at = 0.0
+        self.paces: dict[str, Pace] = {}
+        """By op, since a row of one may take many times as long as a row of another."""
+        self._is_index_changed = False
+
+    @property
+    def samples(self) -> int:
+        return 0 if self.model is None else self.model.samples
+
+    @property
+    def is_dirty(self) -> bool:
+        """Whether its log has records that its checkpoint lacks."""
+        return self.position != self.checkpoint_position
+
+    def existing_model(self) -> Model:
+        if self.model is None:
+            raise Refused(
+                f'there is no model {brief(self.name)}; "models" lists them', "unknown_model"
+            )
+        return self.model
+
+    def check_writable(self) -> None:
+        if self.fault is not None:
+            raise Refused(str(self.fault), self.fault.code)
+
+    def summary(self, is_idle: bool = False) -> Summary:
+        """Any thread may ask, since this reads only values that are replaced whole."""
+        model, metadata, fault = self.model, self.metadata, self.fault
+        info = ModelInfo(
+            name=self.name,
+            kind=metadata.kind,
+            samples=0 if model is None else model.samples,
+            task="default" if model is None else model.task,
+            frozen=metadata.frozen,
+            pending=len(self.pending),
+            idle=is_idle,
+            problem=None if fault is None else str(fault),
+        )
+        return Summary(
+            info=info,
+            report=self.report,
+            position=self.position,
+            samples_total=metadata.samples_total,
+            predictions=self.predictions,
+            expired=self.pending.expired,
+            last_sample_time=metadata.last_sample_time,
+            checkpoint_time=self.checkpoint_time,
+        )
+
+    def refresh_report(self) -> Steps[None]:
+        model = self.model
+        if model is not None and self.is_report_stale:
+            self.is_report_stale = False
+            report = yield from offload(model.report)
+            self.report = msgspec.structs.replace(report, kind=self.metadata.kind)
+
+    def checkpoint(self, required: bool = False) -> Steps[None]:
+        model_state = None if self.model is None else (yield from offload(self.model.state))
+        metadata = msgspec.msgpack.encode(
+            (self.metadata, list(self.pending.by_id.items()), self.pending.expired)
+        )
+        state = {_MODEL_KEY: model_state, _METADATA_KEY: np.frombuffer(metadata, np.uint8)}
+        self.writes.append(SaveCheckpoint(self.position, state, self.model is not None, required))
+        self.checkpoint_position, self.log_bytes = self.position, 0
+
+    def restore(self, position: int, checkpoint: Tree) -> None:
+        self.position = self.checkpoint_position = position
+        self.metadata, waiting, expired = msgspec.msgpack.decode(
+            checkpoint[_METADATA_KEY], type=_Checkpointed
+        )
+        self.pending = Pending(waiting, expired)
+        if checkpoint[_MODEL_KEY] is not None:
+            self.install(Model.from_state(checkpoint[_MODEL_KEY]), self.metadata.kind)
+
+    def commit(self, now: float, mutation: Mutation) -> None:
+        """Apply and log a quick mutation that has no sequence number."""
+        finish(mutation.apply(self, now, UNPACED))
+        self.log(now, mutation)
+
+    def log(
+        self, now: float, mutation: Mutation | None, sequenced: Sequenced | None = None
+    ) -> None:
+        """Log a mutation that has just been applied, and use up its sequence number."""
+        if self.position == 0 and not isinstance(mutation, Limited):
+            self.log(now, Limited(self.metadata.limits))
+        if sequenced is not None:
+            self.metadata.dedup.advance(sequenced, self.metadata.limits.producers)
+        record = encode_record(Record(now, mutation, sequenced))
+        self.writes.append(record)
+        self.position += 1
+        self.log_bytes += len(record)
+        if self._is_index_changed:
+            self._is_index_changed = False
+            self.writes.append(KeepSnapshots(set(self.metadata.snapshots.by_number)))
+
+    def install(self, model: Model, kind: Kind | None) -> None:
+        self.model, self.metadata.kind = model, kind
+        self.is_report_stale = True
+
+    def note_change(self, samples: int, now: float) -> list[SnapshotInfo]:
+        """After the model has changed: count what it learned, and take its events and snapshots."""
+        model = self.existing_model()
+        self.is_report_stale = True
+        if samples:
+            self.metadata.samples_total += samples
+            self.metadata.last_sample_time = now
+        self.events += [(event.kind, event.message) for event in model.take_events()]
+        return [
+            self.index_snapshot(self.save_snapshot(taken, "boundary", now))
+            for taken in model.take_snapshots()
+        ]
+
+    def save_snapshot(self, snapshot: Snapshot, reason: SnapshotReason, now: float) -> SnapshotInfo:
+        """Write its file, which counts for nothing unless `index_snapshot` comes next."""
+        index = self.metadata.snapshots
+        self.writes.append(SaveSnapshot(index.last_number + 1, snapshot.state))
+        return SnapshotInfo(
+            name=index.unused_name(snapshot.name),
+            reason=reason,
+            time=now,
+            samples=snapshot.samples,
+            task=snapshot.task,
+            retained=snapshot.retained,
+        )
+
+    def index_snapshot(self, snapshot: SnapshotInfo) -> SnapshotInfo:
+        self._is_index_changed = True
+        return self.metadata.snapshots.add(snapshot, self.metadata.limits.snapshots)
+
+    def clear(self) -> None:
+        """Forget the model. The sequence numbers stay, or a resent request would bring it back."""
+        index = SnapshotIndex(last_number=self.metadata.snapshots.last_number)
+        self.metadata = Metadata(self.metadata.limits, self.metadata.dedup, index)
+        self.model, self.pending, self.report, self.predictions = None, Pending(), Report(), 0
+        self._is_index_changed = True

@@ -1,0 +1,276 @@
+"""Making models: on first use, by `create` or `import`, as a copy, and deciding their kind."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any, Protocol
+
+from streamcl.errors import BadFile, BadInput, OverLimit, brief
+from streamcl.model import Model, Options, State
+from streamcl.results import Kind
+from streamcl.service.core.archives import pack_model, unpack_model
+from streamcl.service.core.entry import ModelEntry
+from streamcl.service.core.records import PreparedMutation
+from streamcl.service.core.settings import Defaults
+from streamcl.service.core.steps import Pace, Steps, done, offload
+from streamcl.wire.refusals import Refused, Reply
+from streamcl.wire.replies import ModelInfo
+from streamcl.wire.requests import Create
+
+
+class Catalog(Protocol):
+    """What the core may ask of the registry."""
+
+    @property
+    def loaded(self) -> Mapping[str, ModelEntry]: ...
+
+    def count(self) -> int:
+        """How many models count toward the limit."""
+
+    def listing(self) -> list[ModelInfo]: ...
+
+    def fetch(self, name: str) -> Steps[bytes | None]:
+        """Give the archive of a model that is held elsewhere, or else see that it is not idle."""
+
+
+class _Creation(PreparedMutation[Model]):
+    if TYPE_CHECKING:  # Each subclass has the field, in the place where it is stored.
+        kind: Kind | None
+
+    def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
+        entry.install(self.prepared(entry, now), self.kind)
+        if self.kind is not None:
+            entry.events.append(("created", f"a new {self.kind}"))
+        return done({})
+
+
+class Opened(_Creation, tag="Opened"):
+    """A new model, with its options resolved. With no kind, it waits for a label to decide."""
+
+    kind: Kind | None
+    options: dict[str, Any]
+
+    def prepare(self, entry: ModelEntry, now: float) -> Model:
+        return self.build()
+
+    def build(self) -> Model:
+        return Model(self.kind or "classifier", Options.parse(self.options))
+
+
+class Decided(_Creation, tag="Decided"):
+    """The kind of a model that had none. It keeps its tasks and all that it observed."""
+
+    kind: Kind
+
+    def prepare(self, entry: ModelEntry, now: float) -> Model:
+        return entry.existing_model().with_kind(self.kind)
+
+
+class Copied(_Creation, tag="Copied"):
+    """A copy, or an import."""
+
+    archive: bytes
+    kind: Kind | None
+
+    def prepare(self, entry: ModelEntry, now: float) -> Model:
+        return unpack_model(self.archive, "the journal")[0]
+
+
+_Made = tuple[Model, Opened | Copied]
+_Original = tuple[Model, Kind | None]
+
+
+class ModelFactory:
+    """`saved` is the content of the file that the defaults name."""
+
+    def __init__(
+        self, catalog: Catalog, defaults: Defaults, saved: bytes | None, models_max: int
+    ) -> None:
+        self._catalog = catalog
+        self._defaults = defaults
+        self._models_max = models_max
+        self._default_name = defaults.copy_of or str(defaults.from_file)
+        self._saved = None if saved is None else unpack_model(saved, self._default_name)
+        self._fetched: tuple[bytes, _Original] | None = None  # The latest, to unpack it only once.
+        self._blank = Opened(kind=defaults.kind, options=self._options({})).build()
+
+    def stand_in(self, name: str) -> Steps[Model]:
+        """The model that this name would begin as. It may be asked to predict, and nothing else."""
+        found = (yield from self._find(None)) if self._has_original(name) else None
+        return self._blank if found is None else found[0]
+
+    def check_create(self, entry: ModelEntry, request: Create) -> Steps[_Creation | None]:
+        if request.copy_of is not None and request.options:
+            raise BadInput("a copy keeps its source's options; give 'from' or 'options', not both")
+        model = entry.model
+        if model is not None and entry.metadata.kind is None and self._suits(model, request):
+            return (yield from _decide(model, request.kind or self._defaults.kind))[1]
+        yield from self._check_vacant(entry)
+        if request.copy_of or (self._has_original(entry.name) and not request.options):
+            _, made = yield from self._copy(request.copy_of, request.kind)
+        else:
+            _, made = yield from self._build(request.kind, request.options or {})
+        self._check_room(entry)  # Again, since others may have been made in the meantime.
+        return made
+
+    def check_import(self, entry: ModelEntry, archive: bytes | bytearray) -> Steps[Copied]:
+        yield from self._check_vacant(entry)
+        made = yield from offload(partial(_imported, archive))
+        self._check_room(entry)
+        return made
+
+    def ensure_model(
+        self,
+        entry: ModelEntry,
+        kind: Kind | None,
+        now: float,
+        trial: Callable[[Model], object],
+        first_label: Any = None,
+    ) -> Steps[Model]:
+        """The entry's model, made now if need be. If `trial` refuses a new one, none is made."""
+        model, made, decided = entry.model, None, None
+        if model is not None and (entry.metadata.kind or (kind is None and first_label is None)):
+            check_kind(entry.name, entry.metadata.kind, kind)
+            return model
+        self._check_room(entry)
+        if model is None and self._has_original(entry.name):
+            model, made = yield from self._copy(None, kind)
+        elif model is None:
+            model, made = yield from self._build(kind, {})
+        if made is None or made.kind is None:
+            if kind is None and first_label is not None:
+                kind = kind_of(first_label)
+            model, decided = yield from _decide(model, kind)
+        yield from offload(partial(trial, model))
+        self._check_room(entry)
+        for mutation in (made, decided):
+            if mutation is not None:
+                entry.commit(now, mutation)
+        return model
+
+    def _options(self, given: dict[str, Any]) -> dict[str, Any]:
+        return Options.parse(self._defaults.options | given).as_dict()
+
+    def _suits(self, model: Model, request: Create) -> bool:
+        """Whether the model is what the request asks for, but for its kind."""
+        return request.copy_of is None and (
+            not request.options or self._options(request.options) == model.options.as_dict()
+        )
+
+    def _has_original(self, name: str) -> bool:
+        """Whether a model of this name begins as a copy, unless it is told otherwise."""
+        return self._saved is not None or self._defaults.copy_of not in (None, name)
+
+    def _build(self, kind: Kind | None, options: dict[str, Any]) -> Steps[_Made]:
+        opened = Opened(kind=kind or self._defaults.kind, options=self._options(options))
+        model = yield from offload(opened.build)
+        return model, opened.given(model)
+
+    def _copy(self, name: str | None, wanted: Kind | None) -> Steps[_Made]:
+        """Of the named model, or with None of the default. `wanted` is for one with no kind."""
+        found = yield from self._find(name)
+        if found is None:
+            raise Refused(
+                f"there is no model {brief(name or self._defaults.copy_of)} to copy; "
+                "create or teach that one first",
+                "unknown_model",
+            )
+        original, kind = found
+        # Its own jobs carry on meanwhile, so its state is taken now and not on another thread.
+        model, copied = yield from offload(partial(_warm_start, original.state(), kind, wanted))
+        check_kind(name or self._default_name, copied.kind, wanted)
+        return model, copied
+
+    def _find(self, name: str | None) -> Steps[_Original | None]:
+        name = name or self._defaults.copy_of
+        if name is None:
+            return self._saved
+        try:
+            archive = yield from self._catalog.fetch(name)
+        except Refused as error:
+            if error.code != "unknown_model":
+                raise
+            return None
+        if archive is None:
+            entry = self._catalog.loaded.get(name)
+            if entry is None or entry.model is None:
+                return None
+            return entry.model, entry.metadata.kind
+        if self._fetched is None or self._fetched[0] != archive:
+            origin = f"model {brief(name)}"
+            self._fetched = archive, (yield from offload(partial(unpack_model, archive, origin)))
+        return self._fetched[1]
+
+    def _check_vacant(self, entry: ModelEntry) -> Steps[None]:
+        """A model may be replaced only while it has no kind and has observed nothing."""
+        if entry.metadata.kind is None:
+            yield from entry.refresh_report()
+        if entry.metadata.kind is not None or entry.report.readings:
+            raise Refused(
+                f"model {brief(entry.name)} exists; drop it first, or use another name",
+                "model_exists",
+            )
+        self._check_room(entry)
+
+    def _check_room(self, entry: ModelEntry) -> None:
+        if entry.model is None and self._catalog.count() >= self._models_max:
+            raise OverLimit(
+                f"model {brief(entry.name)} would be one more than the limit of "
+                f"{self._models_max:,} models; drop one, or raise limits.models"
+            )
+
+
+def _decide(model: Model, kind: Kind | None) -> Steps[tuple[Model, Decided | None]]:
+    if kind is None:
+        return model, None
+    decided = yield from offload(partial(model.with_kind, kind))
+    return decided, Decided(kind=kind).given(decided)
+
+
+def _warm_start(state: State, kind: Kind | None, wanted: Kind | None) -> tuple[Model, Copied]:
+    model = Model.from_state(state)
+    model.forget_sources()
+    if kind is None and wanted is not None:
+        model, kind = model.with_kind(wanted), wanted
+    return model, _copied(model, kind)
+
+
+def _imported(archive: bytes | bytearray) -> Copied:
+    """A client's file, exactly as it was saved. Whatever goes wrong with it is the file's fault."""
+    try:
+        model, kind = unpack_model(bytes(archive), "the imported file")
+        model.report()
+        return _copied(model, kind)
+    except BadInput:
+        raise
+    except Exception as error:
+        raise BadFile(f"the imported file cannot be used here: {brief(error)}") from error
+
+
+def _copied(model: Model, kind: Kind | None) -> Copied:
+    return Copied(archive=pack_model(model.state(), kind), kind=kind).given(model)
+
+
+def check_kind(name: str, actual: Kind | None, asked: Kind | None) -> None:
+    if asked is not None and actual not in (None, asked):
+        raise Refused(
+            f"'kind' is {asked!r}, but model {brief(name)} is a {actual}; "
+            "leave 'kind' out, or use another model",
+            "wrong_kind",
+        )
+
+
+def kind_of(label: Any) -> Kind:
+    """
+    >>> kind_of("worn"), kind_of(True), kind_of(20.5), kind_of({"torque": 3})
+    ('classifier', 'classifier', 'regressor', 'regressor')
+    """
+    if isinstance(label, str | bool):
+        return "classifier"
+    if isinstance(label, int) or (isinstance(label, float) and label.is_integer()):
+        raise Refused(
+            f"the first label is {brief(label)}, and a whole number could be a class or a "
+            'quantity; set "kind" to "classifier" or "regressor" in the request, in '
+            "Client(kind=...), or with `streamcl serve --kind`",
+            "kind_needed",
+        )
+    return "regressor"

@@ -1,0 +1,129 @@
+"""What every operation has, and the one path of those that change a model."""
+
+import logging
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+from msgspec import Struct
+
+from streamcl.errors import BadInput, brief
+from streamcl.service.core.dedup import Sequenced
+from streamcl.service.core.entry import ModelEntry
+from streamcl.service.core.factory import Catalog, ModelFactory
+from streamcl.service.core.records import Mutation
+from streamcl.service.core.steps import Pace, Steps
+from streamcl.service.core.transfers import Transfers
+from streamcl.wire import requests as wire
+from streamcl.wire.refusals import Refused, Reply, refusal
+
+Checked = Steps[Mutation | Reply]
+"""The mutation to apply or, if there is nothing to change, the reply's own fields."""
+
+log = logging.getLogger(__name__)
+
+
+class Context(Struct, frozen=True):
+    """What an operation may use, beside its own model's entry."""
+
+    catalog: Catalog
+    factory: ModelFactory
+    transfers: Transfers
+    read_snapshot: Callable[[str, int], tuple[bytes, str]]
+    """From a model's name and a snapshot's number to its archive and, for messages, its origin."""
+    new_pace: Callable[[], Pace]
+    version: str
+
+
+class Operation:
+    """One request being served. A subclass's annotation of `request` says which it serves."""
+
+    request: wire.Request
+    role: ClassVar[wire.Role]
+
+    def __init__(self, request: wire.Request, frame: bytes, context: Context) -> None:
+        self.request = request
+        self.frame = frame
+        self.context = context
+
+    @classmethod
+    def least_role(cls, request: Any, has_model: bool) -> wire.Role:
+        return cls.role
+
+    def answer(self, now: float) -> Reply | None:
+        """Reply at once, even in the middle of another's `run`; or None to be queued for `run`."""
+        return None
+
+    def run(self, entry: ModelEntry, now: float) -> Steps[Reply]:
+        """Each model has one of these under way at a time."""
+        raise NotImplementedError
+
+    def awaits_commit(self, reply: Reply, is_log_broken: bool) -> bool:
+        """Whether the reply of `run` waits until all that the model has logged is durable."""
+        return not is_log_broken
+
+
+class Change(Operation):
+    """Deduplicate, check, apply and log. Each is applied once, and ends as one record."""
+
+    request: wire.Change
+    caches_reply: ClassVar[bool] = True
+    """Whether a duplicate gets the reply's own fields too. They are then logged."""
+
+    def check(self, entry: ModelEntry, now: float) -> Checked:
+        """Raise BadInput to refuse. Apart from making a model on first use, this changes none."""
+        raise NotImplementedError
+
+    def run(self, entry: ModelEntry, now: float) -> Steps[Reply]:
+        request, samples = self.request, entry.samples
+        producer, seq = request.producer, request.seq
+        if (producer is None) != (seq is None):
+            raise BadInput("'producer' and 'seq' go together; give both, or neither")
+        entry.check_writable()
+        if producer is not None and seq is not None:
+            early = entry.metadata.dedup.check(producer, seq, request.allow_gap, samples)
+            if early is not None:
+                return early
+        try:
+            checked = yield from self.check(entry, now)
+            if isinstance(checked, Mutation):
+                mutation = checked
+                fields = yield from checked.apply(entry, now, self._pace(entry))
+            else:
+                mutation, fields = None, checked
+            reply = {"ok": True, "samples": entry.samples, **fields}
+            is_cached = bool(fields) and self.caches_reply
+        except Exception as error:
+            if isinstance(error, Refused) and error.retry:
+                raise  # It uses up no sequence number.
+            if not isinstance(error, BadInput) or entry.samples != samples:
+                # The model may be half changed. It is read back from disk, without this request.
+                entry.fault = Refused("the model is being reloaded; try again shortly", "busy")
+                error = _internal_error(request, error)
+            mutation, reply, is_cached = None, refusal(error), True
+        if producer is not None and seq is not None:
+            entry.log(now, mutation, Sequenced(producer, seq, dict(reply) if is_cached else None))
+        elif mutation is not None:
+            entry.log(now, mutation)
+        return reply
+
+    def awaits_commit(self, reply: Reply, is_log_broken: bool) -> bool:
+        return True
+
+    def _pace(self, entry: ModelEntry) -> Pace:
+        op = self.request.op
+        return entry.paces.get(op) or entry.paces.setdefault(op, self.context.new_pace())
+
+
+def failure(request: wire.Request, error: Exception) -> Reply:
+    """The reply to a request that raised `error`."""
+    return refusal(error if isinstance(error, BadInput) else _internal_error(request, error))
+
+
+def _internal_error(request: wire.Request, error: Exception) -> Refused:
+    """Log a failure that is ours and not the request's, and give the refusal that reports it."""
+    log.error("model %s: %s failed", brief(request.model), request.op, exc_info=error)
+    return Refused(
+        f"{request.op} failed inside the service ({type(error).__name__}) and changed nothing; "
+        "its log has the details",
+        "internal_error",
+    )

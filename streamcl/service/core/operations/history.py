@@ -1,0 +1,91 @@
+"""Boundaries, snapshots and rollback. The model in use goes on predicting until each is ready."""
+
+from functools import partial
+
+from streamcl.errors import brief
+from streamcl.model import Model
+from streamcl.service.core.archives import unpack_model
+from streamcl.service.core.entry import ModelEntry
+from streamcl.service.core.operations.base import Change, Checked
+from streamcl.service.core.records import Mutation, PreparedMutation
+from streamcl.service.core.steps import Pace, Steps, done, offload
+from streamcl.wire import requests as wire
+from streamcl.wire.refusals import Reply
+from streamcl.wire.replies import SnapshotInfo, SnapshotReason
+
+
+class Boundary(Change):
+    request: wire.Boundary
+    role = "teach"
+
+    def check(self, entry: ModelEntry, now: float) -> Checked:
+        task, kind = self.request.task, self.request.kind
+        trial = partial(_after_boundary, task=task)
+        model = yield from self.context.factory.ensure_model(entry, kind, now, trial)
+        return {"snapshot": None} if task == model.task else TaskSwitched(task)
+
+
+class TaskSwitched(Mutation, tag="Bounded"):
+    task: str
+
+    def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
+        model = yield from offload(partial(_after_boundary, entry.existing_model(), self.task))
+        entry.install(model, entry.metadata.kind)
+        return {"snapshot": next((taken.name for taken in entry.note_change(0, now)), None)}
+
+
+class Rollback(Change):
+    request: wire.Rollback
+    role = "admin"
+
+    def check(self, entry: ModelEntry, now: float) -> Checked:
+        to = self.request.to
+        entry.existing_model()
+        read = partial(self.context.read_snapshot, entry.name, entry.metadata.snapshots.find(to))
+        archive, origin = yield from offload(read)
+        restored, _ = yield from offload(partial(unpack_model, archive, origin))
+        undo = yield from _save_present(entry, "rollback", "undo", now)
+        entry.events.append(("rollback", f"restored {brief(to)}; {brief(undo.name)} undoes that"))
+        return RolledBack(archive, undo).given(restored)
+
+
+class RolledBack(PreparedMutation[Model], tag="RolledBack"):
+    archive: bytes
+    undo: SnapshotInfo
+
+    def prepare(self, entry: ModelEntry, now: float) -> Model:
+        return unpack_model(self.archive, "the journal")[0]
+
+    def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
+        entry.index_snapshot(self.undo)
+        entry.install(self.prepared(entry, now), entry.metadata.kind)
+        return done({"undo": self.undo.name})
+
+
+class Snapshotted(Mutation, tag="Shelved"):
+    """A scheduled snapshot, whose file is written before this record."""
+
+    snapshot: SnapshotInfo
+
+    def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
+        entry.index_snapshot(self.snapshot)
+        return done({})
+
+
+def scheduled_snapshot(entry: ModelEntry, now: float) -> Steps[None]:
+    snapshot = yield from _save_present(entry, "schedule", "scheduled", now)
+    entry.commit(now, Snapshotted(snapshot))
+
+
+def _after_boundary(model: Model, task: str) -> Model:
+    successor = Model.from_state(model.state())
+    successor.boundary(task)
+    return successor
+
+
+def _save_present(
+    entry: ModelEntry, reason: SnapshotReason, stem: str, now: float
+) -> Steps[SnapshotInfo]:
+    model = entry.existing_model()
+    snapshot = yield from offload(partial(model.snapshot, f"{stem}@{model.samples}"))
+    return entry.save_snapshot(snapshot, reason, now)

@@ -1,0 +1,224 @@
+"""`predict` and `observe`: answers, and what is kept of them for a late label."""
+
+from functools import partial
+
+from streamcl.errors import BadInput
+from streamcl.model import Model
+from streamcl.results import Prediction
+from streamcl.service.core import rows
+from streamcl.service.core.entry import ModelEntry
+from streamcl.service.core.factory import check_kind
+from streamcl.service.core.operations.base import Change, Checked, Operation
+from streamcl.service.core.pending import encode_served
+from streamcl.service.core.records import Mutation, PreparedMutation
+from streamcl.service.core.rows import Rows, at_row
+from streamcl.service.core.steps import UNPACED, Pace, Steps, done, finish, in_slices, offload
+from streamcl.wire import requests as wire
+from streamcl.wire.codec import decode_as
+from streamcl.wire.refusals import Refused, Reply
+from streamcl.wire.replies import DETAILS
+
+AT_ONCE_ROWS_MAX = 64
+"""A `predict` with more rows than this is queued among the model's changes."""
+_ALL = slice(None)
+_STAND_IN_SOURCE = "(a model that is not made yet)"  # So the original's windows answer for no one.
+
+
+class Predict(Operation):
+    request: wire.Predict
+    role = "predict"
+
+    @classmethod
+    def least_role(cls, request: wire.Predict, has_model: bool) -> wire.Role:
+        makes_model = not has_model and (request.ids or request.id is not None)
+        return "teach" if makes_model else cls.role
+
+    def answer(self, now: float) -> Reply | None:
+        request = self.request
+        if isinstance(request.xs, list) and len(request.xs) > AT_ONCE_ROWS_MAX:
+            return None
+        asked, entry = rows.of_predict(request), self.context.catalog.loaded.get(request.model)
+        if entry is None or entry.model is None or len(asked.xs) > AT_ONCE_ROWS_MAX:
+            return None
+        entry.used_at = now
+        check_kind(entry.name, entry.metadata.kind, request.kind)
+        answers = _Answers(entry.model, request, asked, request.source)
+        answers.predict()
+        return answers.conclude(entry, now)
+
+    def run(self, entry: ModelEntry, now: float) -> Steps[Reply]:
+        request, asked, factory = self.request, rows.of_predict(self.request), self.context.factory
+        check_kind(entry.name, entry.metadata.kind, request.kind)
+        model, source = entry.model, request.source
+        if model is None and asked.ids:
+            entry.check_writable()
+            entry.pending.check_free(asked.ids, asked.batch)
+            model = yield from factory.ensure_model(
+                entry,
+                request.kind,
+                now,
+                lambda new: _Answers(new, request, asked, source).predict(),
+            )
+        if model is None:
+            model, source = (yield from factory.stand_in(entry.name)), _STAND_IN_SOURCE
+        answers = _Answers(model, request, asked, source)
+        yield from answers.predict_in_steps(self.context.new_pace())
+        return answers.conclude(entry, now)
+
+    def awaits_commit(self, reply: Reply, is_log_broken: bool) -> bool:
+        return False
+
+
+class Held(Mutation, tag="Held"):
+    """Predictions that now wait for their labels."""
+
+    ids: list[wire.Id]
+    served: list[bytes]
+
+    def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
+        entry.pending.add(self.ids, self.served, now, entry.metadata.limits)
+        return done({})
+
+
+class Expired(Mutation, tag="Expired"):
+    """Pending predictions that were served before this time wait no longer."""
+
+    before: float
+
+    def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
+        entry.pending.expire(self.before)
+        return done({})
+
+
+class Observe(Change):
+    """Readings with no label, which are answered, and kept for a later span."""
+
+    request: wire.Observe
+    role = "teach"
+    caches_reply = False
+
+    def check(self, entry: ModelEntry, now: float) -> Checked:
+        request, seen = self.request, rows.of_observe(self.request, now)
+        if not seen.times:
+            return _reply([], True, request.detail)
+        trial = partial(_check_observed, request, seen)
+        yield from self.context.factory.ensure_model(entry, request.kind, now, trial)
+        return Observed(self.frame).given((request, seen))
+
+    def awaits_commit(self, reply: Reply, is_log_broken: bool) -> bool:
+        return self.request.durable or not reply["ok"] or "duplicate" in reply
+
+
+class Observed(PreparedMutation[tuple[wire.Observe, Rows]], tag="Observed"):
+    """A reading with no time gets that of its record."""
+
+    frame: bytes
+
+    def prepare(self, entry: ModelEntry, now: float) -> tuple[wire.Observe, Rows]:
+        request = decode_as(wire.Observe, self.frame)
+        return request, rows.of_observe(request, now)
+
+    def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
+        request, seen = self.prepared(entry, now)
+        model, how = entry.existing_model(), (request.task, request.source, request.detail)
+        predictions: list[Prediction] = []
+
+        def observe(part: slice) -> None:
+            predictions.extend(model.observe_many(seen.xs[part], seen.times[part], *how))
+
+        if seen.batch:
+            check = partial(_check_observed, request, seen, model)
+            yield from in_slices(len(seen.times), check, observe, pace)
+        else:
+            predictions.append(model.observe(seen.xs[0], seen.times[0], *how))
+        entry.predictions += len(predictions)
+        entry.is_report_stale = True
+        return _reply(predictions, seen.batch, request.detail)
+
+
+def _check_observed(request: wire.Observe, seen: Rows, model: Model) -> None:
+    model.check_observed(seen.xs, seen.times, request.task, request.source)
+
+
+class _Answers:
+    """The predictions for one request, which may be made a slice at a time."""
+
+    def __init__(
+        self, model: Model, request: wire.Predict, asked: Rows, source: str | None
+    ) -> None:
+        self._model = model
+        self._rows = asked
+        self._detail = request.detail
+        self._how = (request.task, request.detail, source)
+        self._predictions: list[Prediction] = []
+        self._served: list[bytes] = []
+
+    def predict(self, part: slice = _ALL) -> None:
+        model, xs = self._model, self._rows.xs[part]
+        if self._rows.batch:
+            self._predict_batch(xs)
+        elif self._rows.ids:
+            prediction, served = model.serve(xs[0], *self._how)
+            self._predictions, self._served = [prediction], [encode_served(served)]
+        else:
+            self._predictions = [model.predict(xs[0], *self._how)]
+
+    def predict_in_steps(self, pace: Pace) -> Steps[None]:
+        count = len(self._rows.xs)
+        if not self._model.options.window:
+            yield from pace.run(count, pace.rows(), self.predict)
+        elif count <= AT_ONCE_ROWS_MAX:
+            self.predict()
+        else:  # Consecutive readings cannot be sliced, so a copy answers them on another thread.
+            state = self._model.state()
+            self._model = yield from offload(lambda: Model.from_state(state))
+            yield from offload(self.predict)
+
+    def conclude(self, entry: ModelEntry, now: float) -> Reply:
+        """Once every row is predicted: keep what was served if labels are to come, and reply."""
+        if self._rows.ids:
+            self._hold(entry, now)
+        entry.predictions += len(self._predictions)
+        reply = _reply(self._predictions, self._rows.batch, self._detail)
+        reply["samples"] = self._model.samples
+        return reply
+
+    def _hold(self, entry: ModelEntry, now: float) -> None:
+        ids = list(self._rows.ids)
+        entry.pending.check_free(ids, self._rows.batch)
+        held = Held(ids, self._served)
+        finish(held.apply(entry, now, UNPACED))
+        if entry.fault is None:  # Else it is held in memory alone: a full disk stops no prediction.
+            entry.log(now, held)
+
+    def _predict_batch(self, xs: list[object]) -> None:
+        try:
+            if self._rows.ids:
+                pairs = self._model.serve_many(xs, *self._how)
+                self._served += [encode_served(served) for _, served in pairs]
+                self._predictions += [prediction for prediction, _ in pairs]
+            else:
+                self._predictions += self._model.predict_many(xs, *self._how)
+        except BadInput:  # Its message counts rows from the slice. One by one gives the true row.
+            for row, x in enumerate(xs, start=len(self._predictions)):
+                try:
+                    self._model.predict(x, *self._how)
+                except BadInput as error:
+                    raise Refused(at_row(row, str(error)), error.code) from None
+            raise
+
+
+def _reply(each: list[Prediction], batch: bool, detail: bool) -> Reply:
+    details = DETAILS if detail else ()
+    if not batch:
+        (only,) = each
+        reply: Reply = {"ok": True, "y": only.y, "task": only.task}
+        reply["classes"] = [*only.probabilities]
+        reply["probabilities"] = [*only.probabilities.values()]
+        for name in details:
+            reply[name] = getattr(only, name)
+        return reply
+    classes = [*{label: None for one in each for label in one.probabilities}]
+    reply = {"ok": True, "ys": [one.y for one in each], "classes": classes}
+    reply["probabilities"] = [[one.probabilities.get(c, 0.0) for c in classes] for one in each]
+    return reply | {name: [getattr(one, name) for one in each] for name in ("task", *details)}

@@ -1,0 +1,159 @@
+"""`learn` and `label`. A batch is checked whole, so it can be learned in slices and not fail."""
+
+from functools import partial
+from typing import Any
+
+from streamcl.errors import brief
+from streamcl.model import Model
+from streamcl.service.core import rows
+from streamcl.service.core.entry import ModelEntry
+from streamcl.service.core.operations.base import Change, Checked
+from streamcl.service.core.pending import decode_served
+from streamcl.service.core.records import PreparedMutation
+from streamcl.service.core.rows import Rows
+from streamcl.service.core.steps import Pace, Steps, in_slices
+from streamcl.wire import requests as wire
+from streamcl.wire.codec import decode_as
+from streamcl.wire.refusals import Refused, Reply
+
+_FIT_ROWS_MIN = 32  # Fewer are quicker row by row.
+
+_Span = tuple[str | None, float, float, Any]  # The source, the start, the end and the label.
+
+
+class Learn(Change):
+    request: wire.Learn
+    role = "teach"
+
+    def check(self, entry: ModelEntry, now: float) -> Checked:
+        request, taught = self.request, rows.of_learn(self.request)
+        _check_not_frozen(entry)
+        if not taught.ys:
+            return {}
+
+        def trial(model: Model) -> None:
+            model.check(taught.xs, taught.ys, request.task, request.source)
+
+        yield from self.context.factory.ensure_model(entry, request.kind, now, trial, taught.ys[0])
+        return Learned(self.frame).given((request, taught))
+
+
+class Learned(PreparedMutation[tuple[wire.Learn, Rows]], tag="Learned"):
+    frame: bytes
+
+    def prepare(self, entry: ModelEntry, now: float) -> tuple[wire.Learn, Rows]:
+        request = decode_as(wire.Learn, self.frame)
+        return request, rows.of_learn(request)
+
+    def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
+        request, taught = self.prepared(entry, now)
+        model = entry.existing_model()
+        before = model.samples
+        if taught.batch:
+            yield from _learn_batch(model, taught, request.task, request.source, pace)
+        else:
+            model.learn_one(taught.xs[0], taught.ys[0], request.task, request.source)
+        entry.note_change(model.samples - before, now)
+        return {}
+
+
+def _learn_batch(
+    model: Model, taught: Rows, task: str | None, source: str | None, pace: Pace
+) -> Steps[None]:
+    xs, ys, checked = taught.xs, taught.ys, None
+
+    def check() -> None:
+        nonlocal checked
+        checked = model.check(xs, ys, task, source)
+
+    def learn(part: slice) -> None:
+        if checked is None:  # It is one slice, so this learns all of it or none.
+            model.fit(xs, ys, task, source=source)
+        elif task is None and part.stop - part.start < _FIT_ROWS_MIN:
+            for x, y in zip(xs[part], ys[part], strict=True):
+                model.learn_one(x, y, None, source)
+        else:
+            model.learn_checked(checked.part(part), task, source)
+
+    return in_slices(len(ys), check, learn, pace)
+
+
+class Label(Change):
+    """A late label: for pending predictions by id, or for the readings in a span of time."""
+
+    request: wire.Label
+    role = "teach"
+
+    def check(self, entry: ModelEntry, now: float) -> Checked:
+        is_span = self.request.start is not None or self.request.end is not None
+        return self._check_span(entry, now) if is_span else self._check_ids(entry, now)
+
+    def _check_ids(self, entry: ModelEntry, now: float) -> Checked:
+        kind, labels = self.request.kind, rows.of_label(self.request)
+        _check_not_frozen(entry)
+        served = entry.pending.look_up(labels.ids, labels.batch)
+        if not labels.ys:
+            return {}
+        trial = partial(_check_served, served, labels)
+        yield from self.context.factory.ensure_model(entry, kind, now, trial, labels.ys[0])
+        return Labelled(self.frame, served).given(labels)
+
+    def _check_span(self, entry: ModelEntry, now: float) -> Checked:
+        request, span = self.request, _span(self.request)
+        entry.existing_model()
+        _check_not_frozen(entry)
+        model = yield from self.context.factory.ensure_model(
+            entry, request.kind, now, lambda new: new.check_span(*span), request.y
+        )
+        return Spanned(self.frame).given(span) if model.check_span(*span) else {"labelled": 0}
+
+
+class Labelled(PreparedMutation[Rows], tag="Labelled"):
+    frame: bytes
+    served: list[bytes]
+
+    def prepare(self, entry: ModelEntry, now: float) -> Rows:
+        return rows.of_label(decode_as(wire.Label, self.frame))
+
+    def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
+        labels, model = self.prepared(entry, now), entry.existing_model()
+
+        def learn(part: slice) -> None:
+            model.learn_served(decode_served(self.served[part]), labels.ys[part])
+
+        check = partial(_check_served, self.served, labels, model)
+        yield from in_slices(len(labels.ys), check, learn, pace)
+        entry.pending.remove(labels.ids)
+        entry.note_change(len(labels.ys), now)
+        return {}
+
+
+class Spanned(PreparedMutation[_Span], tag="Spanned"):
+    frame: bytes
+
+    def prepare(self, entry: ModelEntry, now: float) -> _Span:
+        return _span(decode_as(wire.Label, self.frame))
+
+    def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
+        model = entry.existing_model()
+        before = model.samples
+        yield from pace.exhaust(partial(model.label_span, *self.prepared(entry, now)))
+        entry.note_change(model.samples - before, now)
+        return {"labelled": model.samples - before}
+
+
+def _span(request: wire.Label) -> _Span:
+    return request.source, *rows.span_of(request), request.y
+
+
+def _check_served(served: list[bytes], labels: Rows, model: Model) -> None:
+    model.check_served(decode_served(served), labels.ys)
+
+
+def _check_not_frozen(entry: ModelEntry) -> None:
+    if entry.metadata.frozen:
+        raise Refused(
+            f"model {brief(entry.name)} is frozen and learns nothing; "
+            'send {"op": "freeze", "frozen": false} to resume',
+            "frozen",
+        )

@@ -1,0 +1,145 @@
+"""Periodic jobs: reports, checkpoints, scheduled snapshots and the expiry of what is stale."""
+
+from collections.abc import Callable
+from functools import partial
+from time import monotonic, time
+
+from msgspec import Struct
+
+from streamcl.service.config import Storage
+from streamcl.service.core.entry import ModelEntry
+from streamcl.service.core.operations.history import scheduled_snapshot
+from streamcl.service.core.operations.inference import Expired
+from streamcl.service.core.records import Limited
+from streamcl.service.core.settings import Limits
+from streamcl.service.core.steps import Steps
+from streamcl.service.registry import Registry
+from streamcl.service.scheduler import Scheduler
+
+TICK_S = 0.25
+REPORT_INTERVAL_S = 1.0
+REPORT_SHARE = 0.03
+"""The share of the time that may go on reports which nobody has asked for."""
+VACANT_MAX = 1000
+"""Names with no model whose sequence numbers are kept. The oldest is forgotten."""
+_SAVES_PER_TICK_MAX = 4
+
+_Job = Callable[[ModelEntry], Steps[None]]
+
+
+class _Timers(Struct):
+    seen_at: float
+    checkpointed_at: float
+    reported_at: float = -REPORT_INTERVAL_S
+    report_s: float = 0.005  # How long the last one took.
+    is_busy: bool = False
+
+
+class Maintenance:
+    def __init__(
+        self, registry: Registry, scheduler: Scheduler, storage: Storage, limits: Limits
+    ) -> None:
+        self._registry = registry
+        self._scheduler = scheduler
+        self._storage = storage
+        self._limits = limits
+        self._timers: dict[str, _Timers] = {}
+        self._report_credit_s = 0.0
+
+    def tick(self) -> None:
+        """Start whatever is due. Call this every `TICK_S`."""
+        now = monotonic()
+        entries = self._registry.loaded
+        self._timers |= {name: _Timers(now, now) for name in entries if name not in self._timers}
+        if len(self._timers) > len(entries) + len(self._registry.idle):
+            for name in self._timers.keys() - entries.keys() - self._registry.idle.keys():
+                del self._timers[name]
+        free = [s for s in entries.values() if s.fault is None and not self._timers[s.name].is_busy]
+        for entry in [entry for entry in free if entry.model is None][:-VACANT_MAX]:
+            self._start(entry, self._erase)
+        saves = 0
+        for entry in free:
+            if self._needs_limiting(entry):
+                self._start(entry, self._enforce_limits)
+            elif saves < _SAVES_PER_TICK_MAX and (save := self._due_save(entry, now)):
+                saves += 1
+                self._start(entry, save)
+        stale = [s for s in free if s.is_report_stale and not self._timers[s.name].is_busy]
+        self._start_reports(stale, now)
+
+    def checkpoint_all(self) -> None:
+        for entry in self._registry.loaded.values():
+            self._scheduler.queue_next(
+                entry.name, self._run(entry.name, _checkpoint, _Timers(0, 0))
+            )
+
+    def _due_save(self, entry: ModelEntry, now: float) -> _Job | None:
+        timers = self._timers[entry.name]
+        if entry.is_dirty and (
+            now - timers.checkpointed_at >= self._storage.checkpoint_interval_s
+            or entry.log_bytes >= self._storage.checkpoint_journal_bytes
+            or (entry.model is None and entry.log_bytes)  # So that a dropped model's files go.
+        ):
+            timers.checkpointed_at = now
+            return _checkpoint
+        newest = next(reversed(entry.metadata.snapshots.by_number.values()), None)
+        age_s = now - timers.seen_at if newest is None else abs(time() - newest.time)
+        is_new = entry.samples != (0 if newest is None else newest.samples)
+        return _snapshot if is_new and 0 < self._storage.snapshot_interval_s <= age_s else None
+
+    def _start_reports(self, stale: list[ModelEntry], now: float) -> None:
+        self._report_credit_s = min(self._report_credit_s + TICK_S * REPORT_SHARE, REPORT_SHARE)
+        for entry in sorted(stale, key=lambda entry: self._timers[entry.name].reported_at):
+            timers = self._timers[entry.name]
+            if self._report_credit_s <= 0 or now - timers.reported_at < REPORT_INTERVAL_S:
+                return
+            self._report_credit_s -= timers.report_s
+            self._start(entry, partial(_report, timers=timers))
+
+    def _start(self, entry: ModelEntry, job: _Job) -> None:
+        timers = self._timers[entry.name]
+        timers.is_busy = True
+        self._scheduler.queue_next(entry.name, self._run(entry.name, job, timers))
+
+    def _run(self, name: str, job: _Job, timers: _Timers) -> Steps[None]:
+        try:
+            entry = self._registry.loaded.get(name)  # The job before this one may have replaced it.
+            if entry is not None and entry.fault is None:
+                yield from job(entry)
+                self._registry.flush(entry)
+        finally:
+            timers.is_busy = False
+
+    def _needs_limiting(self, entry: ModelEntry) -> bool:
+        limits = self._limits
+        has_expired = entry.pending.has_older(time() - limits.pending_age_s)
+        return has_expired or entry.metadata.limits != limits
+
+    def _enforce_limits(self, entry: ModelEntry) -> Steps[None]:
+        yield None
+        now, limits = time(), self._limits
+        if entry.metadata.limits != limits:
+            entry.commit(now, Limited(limits))
+        if entry.pending.has_older(before := now - limits.pending_age_s):
+            entry.commit(now, Expired(before))
+
+    def _erase(self, entry: ModelEntry) -> Steps[None]:
+        yield None
+        if entry.model is None:
+            self._registry.erase(entry)
+
+
+def _checkpoint(entry: ModelEntry) -> Steps[None]:
+    if entry.is_dirty:
+        yield from entry.checkpoint()
+
+
+def _snapshot(entry: ModelEntry) -> Steps[None]:
+    if entry.model is not None:
+        yield from scheduled_snapshot(entry, time())
+
+
+def _report(entry: ModelEntry, timers: _Timers) -> Steps[None]:
+    timers.reported_at = monotonic()
+    yield from entry.refresh_report()
+    timers.report_s = monotonic() - timers.reported_at
