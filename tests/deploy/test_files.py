@@ -22,9 +22,8 @@ from benchmarks.harness.samples import samples
 from benchmarks.harness.service import PATIENCE_S, compile_kernels, eventually
 from streamcl.client import Client
 from streamcl.errors import BadOption
-from streamcl.service.config import Config
+from streamcl.service.config import Config, read_settings
 from streamcl.service.endpoints import check_exposure
-from streamcl.service.environment import read_settings
 from streamcl.wire.keys import write_pair
 from tests.support.monitor import fetch
 from tests.support.programs import program

@@ -8,8 +8,7 @@ import msgspec
 from msgspec import Meta, Struct, field, structs
 
 from streamcl.errors import BadOption
-from streamcl.service.config import Config, Storage
-from streamcl.service.environment import read_settings
+from streamcl.service.config import Config, Storage, read_settings
 
 SHARDS_DEFAULT = 16
 SHARDS_MAX = 256  # Each is two replicated streams, and each of those costs NATS a Raft group.

@@ -15,7 +15,7 @@ from nats.aio.msg import Msg
 
 from streamcl.errors import BadOption
 from streamcl.service.endpoints import is_loopback
-from streamcl.service.watch import Complaints
+from streamcl.service.telemetry import ThrottledLog
 from streamcl_adapters.jetstream.config import Nats
 
 REQUEST_TIMEOUT_S = 2.0
@@ -96,7 +96,7 @@ class Connection:
 async def connected(settings: Nats, name: str) -> AsyncIterator[Connection]:
     """Connect or raise OSError. From then on, a broken connection is always reopened."""
     places = ", ".join(_place(server) for server in settings.servers)
-    client, complaints = Client(), Complaints()
+    client, complaints = Client(), ThrottledLog()
     causes: list[Exception] | None = []
 
     async def on_error(error: Exception) -> None:

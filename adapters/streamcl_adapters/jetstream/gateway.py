@@ -17,10 +17,10 @@ from prometheus_client.registry import Collector
 from streamcl.errors import BadFile
 from streamcl.monitor.metrics import family
 from streamcl.monitor.view import ServiceView
-from streamcl.service.chores import TICK_S
 from streamcl.service.endpoints import check_exposure
+from streamcl.service.maintenance import TICK_S
 from streamcl.service.server import open_monitor
-from streamcl.service.sockets import Sockets
+from streamcl.service.transport import Transport
 from streamcl.wire.refusals import Refused
 from streamcl_adapters.jetstream.config import FleetConfig
 from streamcl_adapters.jetstream.connection import Connection, Stopped, connected
@@ -44,9 +44,9 @@ def run_gateway(config: FleetConfig, announce: Callable[[dict[str, str]], None])
     for endpoint in check_exposure(config):
         log.warning("%s has no keys: anyone who reaches it can teach or drop models", endpoint)
     with ExitStack() as stack, suppress(Stopped):
-        gateway = _Gateway(config, Sockets(config, stack))
+        gateway = _Gateway(config, Transport(config, stack))
         monitor = stack.enter_context(open_monitor(config.http, gateway.view, gateway))
-        bound = gateway.sockets.bound
+        bound = gateway.transport.bound
         ready = partial(announce, {"listen": bound["listen"], "http": monitor.url} | bound)
         gc.freeze()
         asyncio.run(gateway.run(ready))
@@ -60,11 +60,11 @@ class _SocketReader:
     anything that may have sent.
     """
 
-    def __init__(self, sockets: Sockets, proxy: Proxy) -> None:
+    def __init__(self, transport: Transport, proxy: Proxy) -> None:
         self._loop = asyncio.get_running_loop()
-        self._mailbox = sockets.mailbox
+        self._outbox = transport.outbox
         self._proxy = proxy
-        self._readers: dict[Any, Callable[[], None]] = {**sockets.readers(proxy)}
+        self._readers: dict[Any, Callable[[], None]] = {**transport.readers(proxy)}
         self._poller = zmq.Poller()
         for socket in self._readers:
             self._poller.register(socket, zmq.POLLIN)
@@ -91,8 +91,8 @@ class _SocketReader:
 
     def _read(self) -> None:
         self._next, until = None, monotonic() + _BURST_S
-        if self._mailbox.held and self._retry is None:
-            self._mailbox.retry()
+        if self._outbox.held and self._retry is None:
+            self._outbox.retry()
             self._retry = self._loop.call_later(_RETRY_S, self._retry_soon)
         while self._is_reading and (readable := self._poller.poll(0)):
             if self._proxy.has_backlog():
@@ -109,8 +109,8 @@ class _SocketReader:
 
 
 class _Gateway(Collector):
-    def __init__(self, config: FleetConfig, sockets: Sockets) -> None:
-        self.sockets = sockets
+    def __init__(self, config: FleetConfig, transport: Transport) -> None:
+        self.transport = transport
         self._nats = config.nats
         self._membership = Membership()
         self._layout: Layout | None = None
@@ -127,11 +127,11 @@ class _Gateway(Collector):
             layout = await connection.until_stopped(self._await_layout())
             router = self._router = Router(connection, layout)
             proxy = self._proxy = Proxy(router)
-            reader = _SocketReader(self.sockets, proxy)
+            reader = _SocketReader(self.transport, proxy)
             await router.subscribe(after=reader.wake)
             try:
                 with reader.reading():
-                    log.info("ready on %s", self.sockets.bound["listen"])
+                    log.info("ready on %s", self.transport.bound["listen"])
                     ready()
                     await connection.until_stopped(self._serve(router, reader))
             finally:
@@ -139,7 +139,7 @@ class _Gateway(Collector):
                 while not proxy.is_idle() and monotonic() < deadline:
                     await self._tick(router, reader)
                 router.close(Refused("the gateway is stopping; resend later", "busy"))
-                self.sockets.mailbox.retry()
+                self.transport.outbox.retry()
 
     def view(self) -> ServiceView:
         rejected = {} if self._proxy is None else dict(self._proxy.rejected)
@@ -172,7 +172,7 @@ class _Gateway(Collector):
         while not self._is_outdated:
             if monotonic() >= keys_at:
                 keys_at = monotonic() + TICK_S
-                self.sockets.enforce_revocations()
+                self.transport.enforce_revocations()
             await self._tick(router, reader)
         raise BadFile(f"fleet {self._nats.fleet!r} has been made anew; restart this gateway")
 
@@ -191,7 +191,7 @@ class _Gateway(Collector):
             self._is_outdated |= not self._membership.heartbeats
 
     def _on_event(self, data: bytes, _: str) -> None:
-        self.sockets.publish(msgspec.json.decode(data))
+        self.transport.publish(msgspec.json.decode(data))
 
     def _is_connected(self) -> bool:
         return self._connection is not None and self._connection.client.is_connected

@@ -8,10 +8,10 @@ from time import monotonic
 import msgspec
 
 from streamcl.errors import BadInput, brief
+from streamcl.service.auth import check_permitted
 from streamcl.service.dispatcher import Sender
-from streamcl.service.lanes import PEER_BYTES_MAX, QUEUED_BYTES_MAX
-from streamcl.service.roles import check_permitted
-from streamcl.service.watch import Complaints
+from streamcl.service.scheduler import PEER_BYTES_MAX, QUEUED_BYTES_MAX
+from streamcl.service.telemetry import ThrottledLog
 from streamcl.wire import requests as wire
 from streamcl.wire.codec import decode, encode, is_packed
 from streamcl.wire.refusals import CODES, Refused, Reply, refusal
@@ -39,7 +39,7 @@ class Proxy:
         self.rejected = dict.fromkeys(CODES, 0)
         """The refusals that are the gateway's own. Workers count theirs."""
         self._router = router
-        self._complaints = Complaints()
+        self._complaints = ThrottledLog()
         self._version = version("streamcl")
         self._bytes = 0
         self._peer_bytes: Counter[bytes] = Counter()

@@ -10,7 +10,7 @@ import msgspec
 import nats.errors
 from nats.js.errors import APIError, NotFoundError
 
-from streamcl.service.watch import Complaints
+from streamcl.service.telemetry import ThrottledLog
 from streamcl_adapters.jetstream.connection import REQUEST_TIMEOUT_S, Connection
 
 T = TypeVar("T")
@@ -50,7 +50,7 @@ class Retrier:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.is_abandoned = False
-        self._complaints = Complaints()
+        self._complaints = ThrottledLog()
 
     async def call(self, about: str, attempt: Callable[[], Awaitable[T]]) -> T:
         """An attempt that gets no answer may still take effect, so it must be idempotent."""

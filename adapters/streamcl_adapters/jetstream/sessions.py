@@ -17,10 +17,10 @@ import msgspec
 from msgspec import Struct, structs
 
 from streamcl.service.dispatcher import Sender
-from streamcl.service.roles import Role
 from streamcl.wire import requests as wire
 from streamcl.wire.codec import decode, is_packed
 from streamcl.wire.refusals import Refused
+from streamcl.wire.requests import Role
 from streamcl_adapters.jetstream.membership import Owner
 
 HOLD_S = 30.0

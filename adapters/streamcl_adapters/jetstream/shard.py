@@ -75,7 +75,7 @@ class Shard:
         return self._storage.manifest.tail_bytes
 
     def view(self) -> ServiceView:
-        return ServiceView() if self._dispatcher is None else self._dispatcher.watch.view()
+        return ServiceView() if self._dispatcher is None else self._dispatcher.view()
 
     def unanswered(self) -> list[float]:
         """When each request that has no reply yet came. Any thread may ask."""
@@ -134,7 +134,7 @@ class Shard:
             context.config, self._storage, self._wake, self._publish_event, elsewhere
         )
         await self._loop.run_in_executor(context.threads, self._dispatcher.recover)
-        self._dispatcher.watch.is_ready = True
+        self._dispatcher.is_ready = True
         count, took_s = len(self._storage.manifest.by_model), monotonic() - began
         log.info("shard %d is loaded: %d models in %.2f s", self.number, count, took_s)
         return not self._ending.is_set()

@@ -9,10 +9,9 @@ import msgspec
 from msgspec import Struct, structs
 
 from streamcl.errors import BadFile, brief
+from streamcl.service.core.entry import ModelEntry
+from streamcl.service.core.records import Erase, KeepSnapshots, SaveCheckpoint, SaveSnapshot, Write
 from streamcl.service.core.replay import replay
-from streamcl.service.core.slot import Slot
-from streamcl.service.core.steps import finish
-from streamcl.service.core.writes import Erase, KeepSnapshots, SaveCheckpoint, SaveSnapshot, Write
 from streamcl.service.store import Receipt, as_refusal
 from streamcl.storage.archive import MODEL_FORM, MODEL_VERSION, Tree, pack_state, unpack_state
 from streamcl.storage.model_folder import CHECKPOINT_FORM, CHECKPOINT_VERSION
@@ -107,7 +106,7 @@ class ShardStorage:
         await self._wal.trim(start)
         await self.objects.remove(orphans)
 
-    def recover(self) -> Iterator[tuple[str, Slot | BadFile]]:
+    def recover(self) -> Iterator[tuple[str, ModelEntry | BadFile]]:
         for name in list(self.manifest.by_model):
             try:
                 yield name, self.load(name)
@@ -121,7 +120,7 @@ class ShardStorage:
         except Exception as error:
             return [Receipt(error=error) for _ in group]
 
-    def load(self, name: str) -> Slot:
+    def load(self, name: str) -> ModelEntry:
         held = self._wait(self._copy_of(name))
         try:
             ref = held.objects.checkpoint
@@ -222,17 +221,14 @@ def _pack(write: Write) -> PackedWrite:
     return write
 
 
-def _rebuilt(held: ModelManifest, checkpoint: Tree | None) -> Slot:
+def _rebuilt(held: ModelManifest, checkpoint: Tree | None) -> ModelEntry:
     objects, records = held.objects, held.records()
     if objects.position + len(records) != held.end:
         raise BadFile("its shard's log lacks some of its records; restore that from a backup")
     try:
-        slot = replay(objects.model, checkpoint, objects.position, records)
-        slot.checkpoint_time, slot.is_report_stale = objects.checkpoint_time, True
-        finish(slot.refresh_report())
+        return replay(objects.model, checkpoint, objects.position, records, objects.checkpoint_time)
     except Exception as error:
         raise BadFile(
             f"it could not be rebuilt ({type(error).__name__}: {error}); fix the cause, and "
             "restart the worker"
         ) from error
-    return slot

@@ -7,7 +7,7 @@ import msgspec
 
 from streamcl.errors import BadInput, brief
 from streamcl.model import Served
-from streamcl.service.core.rows import at_row
+from streamcl.samples import at_row
 from streamcl.service.core.settings import Limits
 from streamcl.wire.refusals import Refused
 from streamcl.wire.requests import Id

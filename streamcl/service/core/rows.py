@@ -11,7 +11,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from streamcl.errors import BadInput, BadSample, OverLimit, brief
-from streamcl.samples import at_row as at_row
+from streamcl.samples import at_row
 from streamcl.wire.requests import BATCH_ROWS_MAX, Id, Label, Learn, Observe, Predict, Request
 
 DIMENSIONS_MAX = 8
@@ -165,6 +165,3 @@ def _as_array(packed: dict[Any, Any]) -> NDArray[Any]:
         raise ValueError(f"data has {len(content)} bytes, and its shape needs {brief(needed)}")
     array = np.frombuffer(content, np.uint8 if dtype.kind == "b" else dtype).reshape(shape)
     return array.astype(dtype.newbyteorder("="))
-
-
-Rows = RequestSamples

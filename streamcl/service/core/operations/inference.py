@@ -5,13 +5,14 @@ from functools import partial
 from streamcl.errors import BadInput
 from streamcl.model import Model
 from streamcl.results import Prediction
+from streamcl.samples import at_row
 from streamcl.service.core import rows
 from streamcl.service.core.entry import ModelEntry
 from streamcl.service.core.factory import check_kind
 from streamcl.service.core.operations.base import Change, Checked, Operation
 from streamcl.service.core.pending import encode_served
 from streamcl.service.core.records import Mutation, PreparedMutation
-from streamcl.service.core.rows import Rows, at_row
+from streamcl.service.core.rows import RequestSamples
 from streamcl.service.core.steps import UNPACED, Pace, Steps, done, finish, in_slices, offload
 from streamcl.wire import requests as wire
 from streamcl.wire.codec import decode_as
@@ -109,12 +110,12 @@ class Observe(Change):
         return self.request.durable or not reply["ok"] or "duplicate" in reply
 
 
-class Observed(PreparedMutation[tuple[wire.Observe, Rows]], tag="Observed"):
+class Observed(PreparedMutation[tuple[wire.Observe, RequestSamples]], tag="Observed"):
     """A reading with no time gets that of its record."""
 
     frame: bytes
 
-    def prepare(self, entry: ModelEntry, now: float) -> tuple[wire.Observe, Rows]:
+    def prepare(self, entry: ModelEntry, now: float) -> tuple[wire.Observe, RequestSamples]:
         request = decode_as(wire.Observe, self.frame)
         return request, rows.of_observe(request, now)
 
@@ -136,7 +137,7 @@ class Observed(PreparedMutation[tuple[wire.Observe, Rows]], tag="Observed"):
         return _reply(predictions, seen.batch, request.detail)
 
 
-def _check_observed(request: wire.Observe, seen: Rows, model: Model) -> None:
+def _check_observed(request: wire.Observe, seen: RequestSamples, model: Model) -> None:
     model.check_observed(seen.xs, seen.times, request.task, request.source)
 
 
@@ -144,7 +145,7 @@ class _Answers:
     """The predictions for one request, which may be made a slice at a time."""
 
     def __init__(
-        self, model: Model, request: wire.Predict, asked: Rows, source: str | None
+        self, model: Model, request: wire.Predict, asked: RequestSamples, source: str | None
     ) -> None:
         self._model = model
         self._rows = asked

@@ -10,7 +10,7 @@ from streamcl.service.core.entry import ModelEntry
 from streamcl.service.core.operations.base import Change, Checked
 from streamcl.service.core.pending import decode_served
 from streamcl.service.core.records import PreparedMutation
-from streamcl.service.core.rows import Rows
+from streamcl.service.core.rows import RequestSamples
 from streamcl.service.core.steps import Pace, Steps, in_slices
 from streamcl.wire import requests as wire
 from streamcl.wire.codec import decode_as
@@ -38,10 +38,10 @@ class Learn(Change):
         return Learned(self.frame).given((request, taught))
 
 
-class Learned(PreparedMutation[tuple[wire.Learn, Rows]], tag="Learned"):
+class Learned(PreparedMutation[tuple[wire.Learn, RequestSamples]], tag="Learned"):
     frame: bytes
 
-    def prepare(self, entry: ModelEntry, now: float) -> tuple[wire.Learn, Rows]:
+    def prepare(self, entry: ModelEntry, now: float) -> tuple[wire.Learn, RequestSamples]:
         request = decode_as(wire.Learn, self.frame)
         return request, rows.of_learn(request)
 
@@ -58,7 +58,7 @@ class Learned(PreparedMutation[tuple[wire.Learn, Rows]], tag="Learned"):
 
 
 def _learn_batch(
-    model: Model, taught: Rows, task: str | None, source: str | None, pace: Pace
+    model: Model, taught: RequestSamples, task: str | None, source: str | None, pace: Pace
 ) -> Steps[None]:
     xs, ys, checked = taught.xs, taught.ys, None
 
@@ -108,11 +108,11 @@ class Label(Change):
         return Spanned(self.frame).given(span) if model.check_span(*span) else {"labelled": 0}
 
 
-class Labelled(PreparedMutation[Rows], tag="Labelled"):
+class Labelled(PreparedMutation[RequestSamples], tag="Labelled"):
     frame: bytes
     served: list[bytes]
 
-    def prepare(self, entry: ModelEntry, now: float) -> Rows:
+    def prepare(self, entry: ModelEntry, now: float) -> RequestSamples:
         return rows.of_label(decode_as(wire.Label, self.frame))
 
     def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
@@ -146,7 +146,7 @@ def _span(request: wire.Label) -> _Span:
     return request.source, *rows.span_of(request), request.y
 
 
-def _check_served(served: list[bytes], labels: Rows, model: Model) -> None:
+def _check_served(served: list[bytes], labels: RequestSamples, model: Model) -> None:
     model.check_served(decode_served(served), labels.ys)
 
 
