@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from streamcl_adapters.table import Sample
+from streamcl_adapters.tables.table import Sample
 
 Op = Literal["learn", "observe", "label", "boundary"]
 

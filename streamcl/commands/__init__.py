@@ -1,1 +1,1 @@
-"""The `streamcl` command line. Each command imports what is heavy only when it runs."""
+"""The `streamcl` command line: a module for each command. None loads the learner until it runs."""

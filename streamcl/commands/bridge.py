@@ -14,8 +14,8 @@ from typing import Annotated, Any
 import typer
 from streamcl_adapters.extras import require
 
-from streamcl.commands.files import options
-from streamcl.commands.grouping import grouped
+from streamcl.commands import options
+from streamcl.commands.options import grouped
 from streamcl.commands.remote import Remote
 from streamcl.commands.serve import start_logging
 from streamcl.commands.terminal import tell

@@ -10,8 +10,8 @@ from rich.table import Table
 from rich.text import Text
 
 from streamcl.commands.terminal import counted, plain
-from streamcl.monitor.metrics import label_texts
-from streamcl.monitor.verdict import FORGETTING_ALERT, concerns
+from streamcl.monitor.alerts import FORGETTING_ALERT, alerts
+from streamcl.monitor.view import label_texts
 from streamcl.results import Kind, Report
 
 ROWS_MAX = 40  # Of a table's rows; --json has them all.
@@ -101,9 +101,9 @@ def show_report(
             out.print(table(heads, rows[:ROWS_MAX]))
         if len(rows) > ROWS_MAX:
             out.print(f"and {len(rows) - ROWS_MAX:,} more, which --json lists")
-    for concern in concerns(report):
+    for alert in alerts(report):
         out.print()
-        out.print(Text.assemble((f"{concern.name.capitalize()}: ", "bold red"), concern.advice))
+        out.print(Text.assemble((f"{alert.name.capitalize()}: ", "bold red"), alert.advice))
 
 
 def _text(cell: object) -> Text:

@@ -4,9 +4,11 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from streamcl_adapters.header import listed, suggestion
+from streamcl_adapters.tables.header import listed, suggestion
 
-from streamcl.commands.terminal import AsJson, tell
+from streamcl.commands.display import console, show_json, show_report
+from streamcl.commands.options import AsJson
+from streamcl.commands.terminal import tell
 from streamcl.errors import BadFile, brief
 
 
@@ -23,7 +25,6 @@ def inspect(
     as_json: AsJson = False,
 ) -> None:
     """Describe a saved model. This changes nothing, so its service may be running."""
-    from streamcl.commands.display import console, show_json, show_report
     from streamcl.service.recovery import model_names, read_model
 
     if not path.exists():

@@ -1,51 +1,58 @@
-"""The entry point: registers the commands, and turns a foreseen failure into one line."""
+"""The entry point: loads the commands, and turns a foreseen failure into one line."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Iterable
+from importlib import import_module
 from io import TextIOWrapper
+from keyword import iskeyword
 from typing import Annotated
 
 import typer
 
-from streamcl.commands.bridge import bridge
-from streamcl.commands.demo import demo
-from streamcl.commands.files.evaluate import evaluate
-from streamcl.commands.files.feed import feed
-from streamcl.commands.files.predict import predict
-from streamcl.commands.files.topics import topics
-from streamcl.commands.gateway import gateway
-from streamcl.commands.inspect import inspect
-from streamcl.commands.keygen import keygen
-from streamcl.commands.operate import boundary, freeze, rollback, status
-from streamcl.commands.serve import serve
 from streamcl.commands.terminal import say
-from streamcl.commands.transfer import export, import_
-from streamcl.commands.worker import worker
 from streamcl.errors import BadInput
 
-COMMANDS: list[Callable[..., None]] = [
-    demo,
-    serve,
-    worker,
-    gateway,
-    evaluate,
-    feed,
-    predict,
-    topics,
-    bridge,
-    status,
-    boundary,
-    rollback,
-    freeze,
-    export,
-    import_,
-    inspect,
-    keygen,
-]
+COMMANDS = (
+    "demo",
+    "serve",
+    "worker",
+    "gateway",
+    "evaluate",
+    "feed",
+    "predict",
+    "topics",
+    "bridge",
+    "status",
+    "boundary",
+    "rollback",
+    "freeze",
+    "export",
+    "import",
+    "inspect",
+    "keygen",
+)
+"""Each is a function of that name, in a module of that name."""
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
-for command in COMMANDS:
-    app.command(command.__name__.rstrip("_"))(command)
+
+def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):  # A name may not fit the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # One command does not wait for the others' imports. Help and completion need them all.
+    named = [name for name in sys.argv[1:2] if name in COMMANDS]
+    try:
+        _app(named or COMMANDS)(prog_name="streamcl")
+    except (BadInput, OSError) as error:
+        say(f"error: {error}")
+        sys.exit(1)
+
+
+def _app(commands: Iterable[str]) -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+    app.callback()(_streamcl)
+    for command in commands:
+        name = f"{command}_" if iskeyword(command) else command
+        app.command(command)(getattr(import_module(f"streamcl.commands.{name}"), name))
+    return app
 
 
 def _show_version(wanted: bool) -> None:
@@ -56,7 +63,6 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _streamcl(
     version: Annotated[
         bool,
@@ -67,13 +73,3 @@ def _streamcl(
 ) -> None:
     """An online learner for sensor streams that keeps what it learned, and measures what it
     forgets. Start with `streamcl demo`."""
-
-
-def main() -> None:
-    if isinstance(sys.stdout, TextIOWrapper):  # A name may not fit the terminal's encoding.
-        sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        app(prog_name="streamcl")
-    except (BadInput, OSError) as error:
-        say(f"error: {error}")
-        sys.exit(1)

@@ -1,35 +1,51 @@
-"""Gives a command the options that reach one model of a running service."""
+"""The options that reach one model of a running service."""
 
-import inspect
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import wraps
-from typing import Any, Concatenate
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from streamcl_adapters.tables.header import suggestion
 
 from streamcl.client import Client
+from streamcl.client.client import DEFAULT_TIMEOUT_S
 from streamcl.client.connection import Connection
 from streamcl.client.session import RetryPolicy, Session
-from streamcl.commands import connection
-from streamcl.errors import BadInput
-from streamcl.results import Kind
+from streamcl.errors import BadInput, brief
+from streamcl.wire.requests import DEFAULT_ENDPOINT, DEFAULT_MODEL
 
 
 @dataclass(frozen=True, kw_only=True)
 class Remote:
     """Each field is an option."""
 
-    connect: connection.Connect = connection.DEFAULT_ENDPOINT
-    model: connection.ModelName = connection.DEFAULT_MODEL
-    key: connection.Key = None
-    server_key: connection.ServerKey = None
-    timeout_s: connection.Timeout = connection.DEFAULT_TIMEOUT_S
+    connect: Annotated[
+        str, typer.Option("--connect", metavar="ENDPOINT", help="The service's address.")
+    ] = DEFAULT_ENDPOINT
+    model: Annotated[str, typer.Option("--model", metavar="NAME", help="Which of its models.")] = (
+        DEFAULT_MODEL
+    )
+    key: Annotated[
+        Path | None,
+        typer.Option("--key", envvar="STREAMCL_KEY", help="This client's secret key: a .key file."),
+    ] = None
+    server_key: Annotated[
+        Path | None,
+        typer.Option(
+            "--server-key",
+            envvar="STREAMCL_SERVER_KEY",
+            help="The service's public key: a .pub file.",
+        ),
+    ] = None
+    timeout_s: Annotated[
+        float, typer.Option("--timeout", metavar="SECONDS", help="How long to wait for an answer.")
+    ] = DEFAULT_TIMEOUT_S
 
-    def client(self, kind: Kind | None = None) -> Client:
+    def client(self) -> Client:
         return Client(
             self.connect,
             self.model,
-            kind,
             timeout_s=self.timeout_s,
             key=self.key,
             server_key=self.server_key,
@@ -43,15 +59,6 @@ class Remote:
         return Session(Connection(self.connect, self.key, self.server_key), policy)
 
 
-def with_remote(command: Callable[Concatenate[Remote, ...], None]) -> Callable[..., None]:
-    """Show typer the fields of `Remote` in place of the command's first parameter."""
-    shared = inspect.signature(Remote).parameters
-    _, *own = inspect.signature(command).parameters.values()
-
-    @wraps(command)
-    def run(**given: Any) -> None:
-        remote = Remote(**{name: given.pop(name) for name in shared})
-        command(remote, **given)
-
-    run.__signature__ = inspect.Signature([*own, *shared.values()])  # type: ignore[attr-defined]
-    return run
+def require_model(client: Client, model: str) -> None:
+    if model not in (known := [info.name for info in client.models()]):
+        raise BadInput(f"the service has no model {brief(model)}; {suggestion(model, known)}")

@@ -1,11 +1,6 @@
 """Writing to a terminal, where users' text must stay text."""
 
 import sys
-from typing import Annotated
-
-import typer
-
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
 def plain(text: object) -> str:

@@ -2,18 +2,17 @@
 
 from msgspec.structs import asdict, replace
 
+from streamcl.monitor.alerts import FORGETTING_ALERT, alerts, scores
 from streamcl.monitor.history import PERIODS_MAX, POINTS_MAX, STEP_S, History, Point, period_scores
-from streamcl.monitor.metrics import label_texts
-from streamcl.monitor.verdict import FORGETTING_ALERT, concerns, scores
-from streamcl.monitor.view import ModelView, ServiceView
+from streamcl.monitor.view import ModelView, ServiceView, label_texts
 
-LISTED_MAX = 50  # Past this, the models with a concern come first, and a search finds the rest.
+LISTED_MAX = 50  # Past this, the models with an alert come first, and a search finds the rest.
 
 
 def overview(view: ServiceView, history: History, find: str) -> dict[str, object]:
     """The state of the service, and a card for each model whose name contains `find`."""
     found = [model for model in view.models if find.casefold() in model.name.casefold()]
-    listed = sorted(found, key=lambda model: (not concerns(model.report), model.name))[:LISTED_MAX]
+    listed = sorted(found, key=lambda model: (not alerts(model.report), model.name))[:LISTED_MAX]
     return {
         "ready": view.ready,
         "storage_failing": view.storage_failing,
@@ -60,7 +59,7 @@ def _summary(model: ModelView) -> dict[str, object]:
         "kind": model.report.kind,
         "frozen": model.frozen,
         "forgetting": model.report.forgetting,
-        "concerns": [concern._asdict() for concern in concerns(model.report)],
+        "alerts": [alert._asdict() for alert in alerts(model.report)],
         **scores(model.report)._asdict(),
     }
 

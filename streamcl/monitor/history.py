@@ -13,7 +13,7 @@ from zlib import crc32
 from msgspec import Struct
 from msgspec.structs import replace
 
-from streamcl.monitor.verdict import scores
+from streamcl.monitor.alerts import scores
 from streamcl.monitor.view import ModelView
 from streamcl.results import Period
 
@@ -40,27 +40,27 @@ class History:
     """One thread records while others read."""
 
     def __init__(self) -> None:
-        self._trails: dict[str, _Trail] = {}
+        self._series: dict[str, _Series] = {}
         self._lock = threading.Lock()
 
     def record(self, models: Iterable[ModelView], now: float) -> None:
         """Add a point for each model that has changed, and forget the models that are gone."""
         with self._lock:
-            trails = {}
+            by_model = {}
             for model in models:
-                trail = self._trails.get(model.name)
-                if trail is not None and trail.continues_with(model, now):
-                    trail.extend(model, now)
+                series = self._series.get(model.name)
+                if series is not None and series.continues_with(model, now):
+                    series.extend(model, now)
                 else:
-                    trail = _Trail(model, now)
-                trails[model.name] = trail
-            self._trails = trails
+                    series = _Series(model, now)
+                by_model[model.name] = series
+            self._series = by_model
 
     def points(self, name: str) -> list[Point]:
         """Oldest first."""
         with self._lock:
-            trail = self._trails.get(name)
-            return trail.points() if trail else []
+            series = self._series.get(name)
+            return series.points() if series else []
 
 
 def period_scores(points: Iterable[Point], periods: Sequence[Period]) -> list[list[float | None]]:
@@ -88,7 +88,7 @@ def period_scores(points: Iterable[Point], periods: Sequence[Period]) -> list[li
     return columns
 
 
-class _Trail:
+class _Series:
     def __init__(self, model: ModelView, now: float) -> None:
         self._model = model
         self._seen = now

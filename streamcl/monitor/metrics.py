@@ -12,8 +12,8 @@ from prometheus_client.core import (
 )
 from prometheus_client.registry import Collector
 
-from streamcl.monitor.view import LATENCY_BOUNDS_S, Latency, ModelView, ServiceView
-from streamcl.results import Label, Report
+from streamcl.monitor.view import LATENCY_BOUNDS_S, Latency, ModelView, ServiceView, label_texts
+from streamcl.results import Report
 
 # Of a model's classes, targets, layers and suspects, only the first this many of each get series.
 PARTS_MAX = 50
@@ -45,8 +45,8 @@ _OF_REPORT = (
     ("readings_total", "readings", "Raw readings taken, with a label or without."),
     ("observed_readings", "observed", "Observed readings that wait for a label."),
     ("expired_readings_total", "observed_expired", "Readings dropped before a label came."),
-    ("probes", "probes", "Samples set aside to measure forgetting."),
-    ("remembered_samples", "remembered", "Samples held for rehearsal."),
+    ("probes", "probes", "Samples held out to measure forgetting."),
+    ("remembered_samples", "remembered", "Samples in the replay buffer."),
     ("model_memory_bytes", "memory_bytes", "Memory that the model's arrays take."),
 )
 _OF_CLASS = (
@@ -76,16 +76,6 @@ class ServiceCollector(Collector):
         reports = {model.name: model.report for model in view.models}
         yield from _part_families(reports)
         yield from _health_families(reports)
-
-
-def label_texts(labels: Sequence[Label]) -> list[str]:
-    """Spell class labels so that no two look alike: two equal series would spoil a scrape.
-
-    >>> label_texts([1, "a"]), label_texts([1, "1"])
-    (['1', 'a'], ['1', "'1'"])
-    """
-    texts = [str(label) for label in labels]
-    return texts if len(set(texts)) == len(texts) else [repr(label) for label in labels]
 
 
 def _service_families(view: ServiceView) -> Iterator[Metric]:

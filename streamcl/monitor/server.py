@@ -5,16 +5,23 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
+from importlib.resources import files
+from pathlib import PurePath
 from socketserver import ThreadingTCPServer
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
+from urllib.parse import parse_qsl
 
+import msgspec
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.registry import Collector
 
+from streamcl.monitor import dashboard
 from streamcl.monitor.history import STEP_S, History
-from streamcl.monitor.site import Site
+from streamcl.monitor.metrics import ServiceCollector
 from streamcl.monitor.view import ServiceView
 
 CONNECTIONS_MAX = 64  # One more is closed unanswered.
@@ -27,6 +34,8 @@ _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; base-uri 'none'",
     "X-Content-Type-Options": "nosniff",
 }
+_EXPOSITION = "text/plain; version=0.0.4; charset=utf-8"
+_FILE_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +52,7 @@ class Monitor:
     ) -> None:
         self._view = view
         self._history = History()
-        self._server = _Server(host, port, Site(view, self._history, collectors))
+        self._server = _Server(host, port, _Routes(view, self._history, collectors))
         self._stopping = threading.Event()
         self._threads = [
             threading.Thread(target=self._server.serve_forever, args=(_POLL_S,), daemon=True),
@@ -75,6 +84,65 @@ class Monitor:
                 log.exception("the dashboard's history missed a point")
 
 
+class _Response(NamedTuple):
+    body: bytes
+    content_type: str = "text/plain; charset=utf-8"
+    status: HTTPStatus = HTTPStatus.OK
+
+
+_NOT_FOUND = _Response(
+    b"not found; try /, /metrics, /healthz or /readyz\n", status=HTTPStatus.NOT_FOUND
+)
+
+
+class _Routes:
+    def __init__(
+        self, view: Callable[[], ServiceView], history: History, collectors: Iterable[Collector]
+    ) -> None:
+        self._view = view
+        self._history = history
+        self._files = _static_files()
+        self._registry = CollectorRegistry()
+        for collector in (ServiceCollector(view), *collectors):
+            self._registry.register(collector)
+        ProcessCollector(registry=self._registry)
+        self._scraping = threading.Lock()  # One at a time, so that many cannot pile up memory.
+
+    def get(self, target: str) -> _Response:
+        path, _, query = target.partition("?")
+        asked = dict(parse_qsl(query))
+        match path:
+            case "/metrics":
+                with self._scraping:
+                    return _Response(generate_latest(self._registry), _EXPOSITION)
+            case "/healthz":
+                return _Response(b"ok\n")
+            case "/readyz" if self._view().ready:
+                return _Response(b"ready\n")
+            case "/readyz":
+                return _Response(b"recovering\n", status=HTTPStatus.SERVICE_UNAVAILABLE)
+            case "/api/models":
+                return _json(dashboard.overview(self._view(), self._history, asked.get("find", "")))
+            case "/api/model":
+                name = asked.get("name", "")
+                return _json(dashboard.detail(self._view(), self._history, name, time.time()))
+        return self._files.get(path, _NOT_FOUND)
+
+
+def _json(content: object) -> _Response:
+    return _Response(msgspec.json.encode(content), "application/json")
+
+
+def _static_files() -> dict[str, _Response]:
+    """The dashboard's files by path, read once, so that no request ever names a file on disk."""
+    responses = {}
+    for file in (files(__package__) / "static").iterdir():
+        if content_type := _FILE_TYPES.get(PurePath(file.name).suffix):
+            path = "/" + file.name.removesuffix("index.html")
+            responses[path] = _Response(file.read_bytes(), f"{content_type}; charset=utf-8")
+    return responses
+
+
 class _Server(ThreadingTCPServer):
     """Not http.server's own, which looks its host name up and can stall with no network."""
 
@@ -82,21 +150,21 @@ class _Server(ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = CONNECTIONS_MAX
 
-    def __init__(self, host: str, port: int, site: Site) -> None:
+    def __init__(self, host: str, port: int, routes: _Routes) -> None:
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        self.site = site
-        self._slots = threading.BoundedSemaphore(CONNECTIONS_MAX)
+        self.routes = routes
+        self._connections = threading.BoundedSemaphore(CONNECTIONS_MAX)
         super().__init__((host.strip("[]"), port), _Handler)
 
     def verify_request(self, request: Any, client_address: Any) -> bool:
-        return self._slots.acquire(blocking=False)
+        return self._connections.acquire(blocking=False)
 
     def finish_request(self, request: Any, client_address: Any) -> None:
         try:
             with suppress(ConnectionError):  # The peer left early, which is its own affair.
                 super().finish_request(request, client_address)
         finally:
-            self._slots.release()
+            self._connections.release()
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         log.error("an HTTP request failed", exc_info=sys.exception())
@@ -109,15 +177,15 @@ class _Handler(BaseHTTPRequestHandler):
     sys_version = ""
 
     def do_GET(self) -> None:
-        page = self.server.site.get(self.path)
-        self.send_response(page.status)
+        response = self.server.routes.get(self.path)
+        self.send_response(response.status)
         for name, value in _HEADERS.items():
             self.send_header(name, value)
-        self.send_header("Content-Type", page.content_type)
-        self.send_header("Content-Length", str(len(page.body)))
+        self.send_header("Content-Type", response.content_type)
+        self.send_header("Content-Length", str(len(response.body)))
         self.end_headers()
         if self.command == "GET":
-            self.wfile.write(page.body)
+            self.wfile.write(response.body)
 
     do_HEAD = do_GET
 

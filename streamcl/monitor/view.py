@@ -8,7 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from streamcl.results import Report
+from streamcl.results import Label, Report
 
 MARKS_MAX = 64  # For each model; the oldest is dropped.
 LATENCY_BOUNDS_S = (25e-6, 1e-4, 25e-5, 5e-4, 1e-3, 25e-4, 0.01, 0.025, 0.1, 0.25, 1.0, 10.0)
@@ -68,3 +68,13 @@ class ServiceView(Struct, kw_only=True, frozen=True):
     checkpoint_errors_total: int = 0
     storage_failing: bool = False
     """True while learning is refused because the state folder cannot be written."""
+
+
+def label_texts(labels: Sequence[Label]) -> list[str]:
+    """Spell class labels so that no two look alike: two equal series would spoil a scrape.
+
+    >>> label_texts([1, "a"]), label_texts([1, "1"])
+    (['1', 'a'], ['1', "'1'"])
+    """
+    texts = [str(label) for label in labels]
+    return texts if len(set(texts)) == len(texts) else [repr(label) for label in labels]

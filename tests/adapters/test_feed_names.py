@@ -3,10 +3,10 @@
 from dataclasses import fields
 
 from streamcl_adapters.feed.progress import feed_names
-from streamcl_adapters.formats.rows import BadRow, Row
+from streamcl_adapters.tables.formats.rows import BadRow, Row
 
-from streamcl.commands.files.feeding import identifying_options
-from streamcl.commands.files.options import Reading
+from streamcl.commands.feed import identifying_options
+from streamcl.commands.options import TableOptions
 
 ROWS = [*(Row(line, [str(line), "é"]) for line in range(63)), BadRow(64, "it has 3 cells")]
 NOT_IDENTIFYING = {"file": "f", "kind": "classifier", "window": 8, "hop": 2, "strict": True}
@@ -36,20 +36,20 @@ def names(reading, delay=0, labels=None):
 
 
 def test_a_feed_with_every_option_keeps_its_name():
-    assert names(Reading(**IDENTIFYING, **NOT_IDENTIFYING), 30, "/spans.csv") == [
+    assert names(TableOptions(**IDENTIFYING, **NOT_IDENTIFYING), 30, "/spans.csv") == [
         "feed1-4cea1a7346e0313145f79a5be2a48444",
         "feed1-c19d33759627306a66abe46101ecae3f",
     ]
 
 
 def test_a_feed_with_few_options_keeps_its_name():
-    assert names(Reading(file="f", targets=["y"], header=False)) == [
+    assert names(TableOptions(file="f", targets=["y"], header=False)) == [
         "feed1-3a866f7061113bedc333afbbb168624e",
         "feed1-dac840f8039bcf4cf714d3d4eaf82b6a",
     ]
 
 
 def test_every_option_is_known_to_identify_a_feed_or_not():
-    assert len(identifying_options(Reading(file="f"))) + len(NOT_IDENTIFYING) == len(
-        fields(Reading)
+    assert len(identifying_options(TableOptions(file="f"))) + len(NOT_IDENTIFYING) == len(
+        fields(TableOptions)
     )

@@ -5,8 +5,10 @@ from tests.support.commands import run
 
 
 def test_it_starts_without_the_heavy_imports():
-    code = "import sys, streamcl.commands.main; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    code = "import atexit, sys; atexit.register(lambda: print(*sys.modules))\n"
+    code += "from streamcl.commands.main import main; main()"
+    loaded = subprocess.check_output([sys.executable, "-c", code, "--help"], text=True).split()
+    assert "streamcl.commands.evaluate" in loaded  # Help loads every command.
     assert "typer" in loaded
     assert not {"numpy", "numba", "river", "torch", "prometheus_client"} & set(loaded)
 

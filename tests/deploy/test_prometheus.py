@@ -13,7 +13,7 @@ from urllib.parse import urlencode
 import pytest
 
 from benchmarks.harness.service import Service, eventually
-from streamcl.monitor import verdict
+from streamcl.monitor import alerts as thresholds
 from tests.support.commands import readings
 from tests.support.monitor import fetch
 from tests.support.programs import program
@@ -81,10 +81,10 @@ def test_the_config_and_the_rules_pass_promtool():
 
 
 def test_the_alerts_agree_with_the_dashboard_and_say_what_to_do():
-    assert f"forgetting_ratio > {verdict.FORGETTING_ALERT:.2f}" in ALERTS
-    assert f"baseline_accuracy_ratio - {verdict.BASELINE_ACCURACY_MARGIN}" in ALERTS
-    assert f"> {verdict.BASELINE_ERROR_FACTOR} * streamcl_baseline_error" in ALERTS
-    assert f"free_capacity_ratio < {verdict.FREE_CAPACITY_LOW}" in ALERTS
+    assert f"forgetting_ratio > {thresholds.FORGETTING_ALERT:.2f}" in ALERTS
+    assert f"baseline_accuracy_ratio - {thresholds.BASELINE_ACCURACY_MARGIN}" in ALERTS
+    assert f"> {thresholds.BASELINE_ERROR_FACTOR} * streamcl_baseline_error" in ALERTS
+    assert f"free_capacity_ratio < {thresholds.FREE_CAPACITY_LOW}" in ALERTS
     assert ALERTS.count("- alert:") == ALERTS.count("action:")
 
 

@@ -78,7 +78,7 @@ def test_it_draws_scores_periods_sigma_and_marks(browser, published):
     marks = [Mark(time=time.time() + 60, kind="drift", message="the loss rose")]
     open_charts(browser, published, replace(classifier_view(forgetting=0.42), marks=marks))
     assert all(figure in text(browser, "#figures") for figure in ("90.0%", "80.0%", "42.0%"))
-    assert "streamcl rollback" in text(browser, "#concerns")
+    assert "streamcl rollback" in text(browser, "#alerts")
     assert "the loss rose" in text(browser, "#marks")
     assert len(nodes(browser, "#scores .line")) == 3
     assert len(nodes(browser, "#heat .period:has(rect)")) == 2

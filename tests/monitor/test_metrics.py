@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 from prometheus_client import generate_latest
 
-from streamcl.monitor.metrics import PARTS_MAX, ServiceCollector, label_texts
-from streamcl.monitor.view import LATENCY_BOUNDS_S, Latency, ModelView, ServiceView
+from streamcl.monitor.metrics import PARTS_MAX, ServiceCollector
+from streamcl.monitor.view import LATENCY_BOUNDS_S, Latency, ModelView, ServiceView, label_texts
 from streamcl.results import Report, Suspect, TargetScore
 from tests.support.monitor import classifier_view, series
 from tests.support.programs import program

@@ -7,8 +7,8 @@ from itertools import groupby
 from streamcl.errors import BadInput, BadSample, brief
 from streamcl_adapters.bags.fields import fields_of, is_bookkeeping
 from streamcl_adapters.bags.recording import Bag
-from streamcl_adapters.formats.rows import COLUMNS_MAX, BadRow, Columns, Hints, Item, Rows
-from streamcl_adapters.header import folded, matching, suggestion
+from streamcl_adapters.tables.formats.rows import COLUMNS_MAX, BadRow, Columns, Hints, Item, Rows
+from streamcl_adapters.tables.header import folded, matching, suggestion
 
 TIME = "time"
 _NOT_SENSORS = (

@@ -8,7 +8,7 @@ from typing import Any
 
 from streamcl.errors import BadSample
 from streamcl_adapters.bags.recording import Message
-from streamcl_adapters.formats.rows import text_of
+from streamcl_adapters.tables.formats.rows import text_of
 
 ARRAY_MAX = 4096  # A longer one, such as an image, is left out.
 

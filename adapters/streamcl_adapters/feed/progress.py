@@ -18,7 +18,7 @@ from collections.abc import Mapping, Sequence
 
 from streamcl.client.session import Producer, Session, accepted, error_code
 from streamcl.errors import BadInput, brief
-from streamcl_adapters.formats.rows import BadRow, Row
+from streamcl_adapters.tables.formats.rows import BadRow, Row
 
 BATCH_STEPS = 500
 _VERSION = 1

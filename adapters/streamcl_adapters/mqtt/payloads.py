@@ -9,12 +9,12 @@ from typing import Any
 
 from streamcl.client.session import Request
 from streamcl.errors import BadInput, BadSample, brief
-from streamcl_adapters.cells import NUMBER_BLANKS, Missing
-from streamcl_adapters.formats.rows import COLUMNS_MAX, flattened
-from streamcl_adapters.header import matching
-from streamcl_adapters.numerals import plain_number
-from streamcl_adapters.roles import is_time_name
-from streamcl_adapters.times import Clock, looks_like_time
+from streamcl_adapters.tables.cells import NUMBER_BLANKS, Missing
+from streamcl_adapters.tables.formats.rows import COLUMNS_MAX, flattened
+from streamcl_adapters.tables.header import matching
+from streamcl_adapters.tables.numerals import plain_number
+from streamcl_adapters.tables.roles import is_time_name
+from streamcl_adapters.tables.times import Clock, looks_like_time
 
 PAYLOAD_BYTES_MAX = 4 << 20
 _BLANKS = NUMBER_BLANKS - {"none"}  # That one may be a class.

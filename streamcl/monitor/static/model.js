@@ -10,13 +10,13 @@ import { Timeline } from "./plot.js";
 const DAY_S = 86400;
 
 function badges(model) {
-  const names = model.concerns.map((concern) => [severity(concern), concern.name]);
+  const names = model.alerts.map((alert) => [severity(alert), alert.name]);
   if (model.frozen) names.push(["warn", "frozen"]);
   if (!names.length) names.push(model.forgetting === null ? ["", "measuring"] : ["good", "retaining"]);
   return names.map(([style, name]) => html("span", { class: `badge ${style}` }, name));
 }
 
-const severity = (concern) => (concern.name === "forgetting" ? "bad" : "warn");
+const severity = (alert) => (alert.name === "forgetting" ? "bad" : "warn");
 
 export function card(model, selected) {
   const suffix = isRegressor(model) ? " error" : "";
@@ -31,8 +31,8 @@ export function card(model, selected) {
 
 export function showModel(model) {
   show("title", html("h2", {}, model.name), badges(model), hint(facts(model).join(" · ")));
-  show("concerns", model.concerns.map((concern) =>
-    html("p", { class: `banner ${severity(concern)}` }, concern.advice)));
+  show("alerts", model.alerts.map((alert) =>
+    html("p", { class: `banner ${severity(alert)}` }, alert.advice)));
   show("figures", figures(model));
   byId("sensors").hidden = model.report.suspects.length === 0;
   show("sensors", sensors(model.report));

@@ -1,0 +1,1 @@
+"""Reads tables, in whatever format they were saved, as samples."""

@@ -1,0 +1,27 @@
+"""`streamcl export`: saves a running service's model to a file."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streamcl.commands.options import grouped
+from streamcl.commands.remote import Remote, require_model
+from streamcl.commands.terminal import tell
+from streamcl.errors import brief
+
+
+@grouped
+def export(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Where to save it: arm.npz.")],
+    force: Annotated[bool, typer.Option("--force", help="Replace FILE if it exists.")] = False,
+    *,
+    remote: Remote,
+) -> None:
+    """Save a running service's model as a file that streamcl.load and streamcl import open."""
+    if file.exists() and not force:
+        raise FileExistsError(f"{file} exists; choose another name, or add --force")
+    with remote.client() as client:
+        require_model(client, remote.model)
+        client.export_model(file)
+    tell(f"Saved {brief(remote.model)} to {file} ({file.stat().st_size / 1e6:,.1f} MB).")

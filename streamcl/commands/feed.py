@@ -1,0 +1,216 @@
+"""`streamcl feed`: teaches a running service from a file."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import astuple
+from functools import partial
+from typing import Annotated
+
+import typer
+from streamcl_adapters.feed.feeder import Feeder
+from streamcl_adapters.feed.progress import feed_names, find_progress, unnamed_progress
+from streamcl_adapters.provisioning import ModelSpec, ensure_model
+from streamcl_adapters.steps import Planner, Run
+from streamcl_adapters.tables.table import Sample, Table
+
+from streamcl.commands.options import Follow, LabelOptions, TableOptions, check_hop, grouped
+from streamcl.commands.reader import TableReader, by_model, open_table
+from streamcl.commands.remote import Remote
+from streamcl.commands.terminal import counted, say, tell
+from streamcl.errors import BadInput, brief
+
+BUFFERED_ROWS_MAX = 20_000  # For all models together, while their batches fill.
+_SLEEP_S_MIN = 0.002
+
+
+@grouped
+def feed(
+    options: TableOptions,
+    labelling: LabelOptions,
+    remote: Remote,
+    follow: Follow = False,
+    speed: Annotated[
+        float | None,
+        typer.Option(metavar="FACTOR", help="Replay by the rows' times: 1 is as recorded."),
+    ] = None,
+    again: Annotated[
+        bool, typer.Option("--again", help="Teach the whole file, even if it was fed before.")
+    ] = False,
+) -> None:
+    """Teach a running service from a file or a bag. Run again, it goes on where it stopped."""
+    check_hop(options.window, options.hop)
+    if speed is not None and not 0 < speed < math.inf:
+        raise BadInput(f"--speed is {speed:g}; give a factor above 0, such as 1 or 10")
+    _FeedJob(options, labelling, remote, speed).run(follow, again)
+
+
+def identifying_options(options: TableOptions) -> dict[str, object]:
+    """The options that change a file's steps, and so make it another feed.
+
+    The keys, and the `repr` of the values, are a stored format: see `feed_names`.
+    """
+    return {
+        "day_first": options.day_first,
+        "decimal": options.decimal,
+        "encoding": options.encoding,
+        "every": options.every,
+        "features": options.features,
+        "header": options.header,
+        "ignore": options.ignore,
+        "keep": options.keep,
+        "max_age_s": options.max_age_s,
+        "missing": options.missing,
+        "model_column": options.model_column,
+        "separator": options.separator,
+        "sheet": options.sheet,
+        "source_column": options.source_column,
+        "targets": options.targets,
+        "task_column": options.task_column,
+        "time": options.time,
+    }
+
+
+class _FeedJob:
+    """Sends the steps of each model that the file names, through one session."""
+
+    def __init__(
+        self, options: TableOptions, labelling: LabelOptions, remote: Remote, speed: float | None
+    ) -> None:
+        self._options, self._labelling, self._remote = options, labelling, remote
+        self._speed = speed
+        self._session = remote.session(on_timeout=self._on_timeout)
+        self._is_following = False
+        self._taught = Counter[str]()
+        self._last_place = ""
+        self._models: dict[str, tuple[Planner, Feeder]] = {}
+        self._due: tuple[float, float] | None = None  # A row's time, and when it was to be sent.
+
+    def run(self, follow: bool, again: bool) -> None:
+        with closing(self._session):
+            try:
+                names = self._feed_file(follow, again, ())
+                while follow:
+                    say(f"{self._options.file} was rotated or emptied; reading it from the start.")
+                    names = self._feed_file(follow, True, names)
+            except (BadInput, OSError, KeyboardInterrupt):
+                if taught := self._taught.total():
+                    say(f"Stopped after {counted(taught, 'row')}, at {self._last_place}.")
+                raise
+            for model in self._models:
+                self._tell_total(model)
+
+    def _feed_file(self, follow: bool, again: bool, names: Sequence[str]) -> Sequence[str]:
+        """Returns the names of its columns."""
+        options, labels = self._options, self._labelling.labels
+        status = self._session.ask({"op": "status", "model": self._remote.model})
+        status = {} if options.model_column else status
+        self._is_following = follow
+        with open_table(
+            options,
+            labels=labels,
+            timed=self._speed is not None,
+            live=True,
+            follow=follow,
+            names=names,
+            model_kind=status.get("kind"),
+            known=status.get("features", ()),
+        ) as table:
+            reader, self._models = TableReader(table, options.strict), {}
+            try:
+                for batch in reader.batches(self._flush):
+                    for part in self._paced(batch):
+                        self._add(part, table, reader, again)
+            except BadInput as error:
+                if type(error) is BadInput:  # The file is at fault, so what came before is sound.
+                    self._flush()
+                raise
+            for planner, feeder in self._models.values():
+                for run in planner.rest():
+                    feeder.add(run)
+            self._flush()
+            reader.summarize()
+            if not follow:
+                reader.require_labels(labels is not None)
+            return table.rows.names
+
+    def _add(self, samples: list[Sample], table: Table, reader: TableReader, again: bool) -> None:
+        for model, own in by_model(samples, self._remote.model).items():
+            if model not in self._models:
+                self._models[model] = self._begin(model, table, reader, again)
+            planner, feeder = self._models[model]
+            for run in planner.runs(own):
+                feeder.add(run)
+        if sum(feeder.buffered for _, feeder in self._models.values()) > BUFFERED_ROWS_MAX:
+            self._flush()
+
+    def _begin(
+        self, model: str, table: Table, reader: TableReader, again: bool
+    ) -> tuple[Planner, Feeder]:
+        assert table.targets
+        options, kind = self._options, table.targets.kind
+        status = ensure_model(self._session, model, ModelSpec(kind, options.window, options.hop))
+        if status.get("frozen"):
+            raise BadInput(f"{brief(model)} is frozen; let it learn with: streamcl freeze --off")
+        model_options, (labels, delay) = status.get("options", {}), astuple(self._labelling)
+        limits = [model_options.get(name, math.inf) for name in ("observed_max", "observed_age_s")]
+        if delay and delay >= min(limits):
+            raise BadInput(f"{brief(model)} keeps too few observed readings for --delay {delay}")
+        if table.rows.is_regular:
+            rows = table.survey.first
+            names = feed_names(rows, options.file, identifying_options(options), delay, labels)
+            is_new = not (status["samples"] or status["readings"])  # Or it was dropped since.
+            progress = find_progress(self._session, model, names, again or is_new)
+        else:
+            progress = unnamed_progress()
+        if progress.steps:
+            say(f"{brief(model)} has had this file before: going on from where that stopped.")
+        on_result = partial(self._on_result, model, reader, table.rows.unit)
+        feeder = Feeder(self._session, model, kind, progress, on_result)
+        return Planner(model_options.get("window"), delay, labels is not None), feeder
+
+    def _on_result(
+        self, model: str, reader: TableReader, unit: str, run: Run, refusal: BadInput | None
+    ) -> None:
+        reader.record(run.samples[-1], refusal)
+        if refusal is None and run.op in ("learn", "label"):
+            self._taught[model] += len(run.samples)
+            self._last_place = f"{unit} {run.samples[-1].line}"
+
+    def _paced(self, batch: list[Sample]) -> Iterator[list[Sample]]:
+        """A time that goes back is passed without a wait, and so are rows that were fed before."""
+        if self._speed is None:
+            yield batch
+            return
+        for sample in batch:
+            recorded, now = sample.time or 0.0, time.monotonic()
+            before, due = self._due or (recorded, now)
+            due += max(recorded - before, 0) / self._speed
+            if any(feeder.steps_to_skip for _, feeder in self._models.values()):
+                due = now
+            self._due = recorded, due
+            if due - now > _SLEEP_S_MIN:
+                self._flush()
+                time.sleep(max(due - time.monotonic(), 0))
+            yield [sample]
+
+    def _flush(self) -> None:
+        for _, feeder in self._models.values():
+            feeder.flush()
+        self._session.flush()
+
+    def _on_timeout(self, cause: Exception) -> None:
+        if not self._is_following:
+            raise cause
+        say(f"Still trying: {cause}")
+
+    def _tell_total(self, model: str) -> None:
+        status = self._session.ask({"op": "status", "model": model})
+        has_window = status.get("options", {}).get("window")
+        taught = counted(self._taught[model], "reading" if has_window else "sample")
+        total = counted(status["samples"], "window") if has_window else f"{status['samples']:,}"
+        tell(f"Taught {taught} to {brief(model)}, which now has {total}.")
+        if skipped := self._models[model][1].labels_skipped:
+            say(f"It had {skipped:,} of the rows before; --again would teach them once more.")

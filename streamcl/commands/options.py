@@ -1,0 +1,159 @@
+"""The options that several commands share, and their checks. A dataclass is a group of them."""
+
+import inspect
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, is_dataclass
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from streamcl.errors import BadInput
+from streamcl.results import Kind
+
+DELAY_MAX = 50_000  # A model keeps this many observed readings with room to spare.
+
+
+def grouped(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer, in place of each parameter whose type is a dataclass, that class's fields."""
+    groups: dict[str, tuple[type, list[str]]] = {}
+    shown: list[inspect.Parameter] = []
+    for name, parameter in inspect.signature(command).parameters.items():
+        group = parameter.annotation
+        if isinstance(group, type) and is_dataclass(group):
+            fields = inspect.signature(group).parameters
+            groups[name] = group, list(fields)
+            shown += fields.values()
+        else:
+            shown.append(parameter)
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        for name, (group, fields) in groups.items():
+            given[name] = group(**{field: given.pop(field) for field in fields})
+        command(**given)
+
+    by_keyword = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in shown]
+    run.__signature__ = inspect.Signature(by_keyword)  # type: ignore[attr-defined]
+    return run
+
+
+def _option(panel: str, flag: str, metavar: str | None, help: str, **more: Any) -> Any:
+    return typer.Option(flag, metavar=metavar, help=help, rich_help_panel=panel, **more)
+
+
+def _column(flag: str, help: str, metavar: str = "COLUMN") -> Any:
+    return _option("Columns", flag, metavar, help)
+
+
+def _layout(flag: str, metavar: str | None, help: str, **more: Any) -> Any:
+    return _option("Layout, which is worked out if left out", flag, metavar, help, **more)
+
+
+Names = list[str] | None
+Targets = Annotated[Names, _column("--target", "What to predict. Repeat it for several amounts.")]
+Features = Annotated[
+    Names, _column("--feature", "Use only this: a name, a path's start, or a pattern. Repeatable.")
+]
+Ignored = Annotated[Names, _column("--ignore", "Leave this out. Repeatable.")]
+Kept = Annotated[Names, _column("--keep", "Use this, though it looks like a time or an id.")]
+MissingValues = Annotated[
+    Names, _column("--missing", "A value that means missing, such as -200. Repeatable.", "VALUE")
+]
+KindOption = Annotated[
+    Kind | None, _option("Model", "--kind", None, "Worked out from the target if left out.")
+]
+Window = Annotated[
+    int | None, _option("Model", "--window", "N", "Learn from windows of N raw readings.", min=2)
+]
+Hop = Annotated[
+    int | None,
+    _option("Model", "--hop", "N", "Readings between windows. Half of one if left out.", min=1),
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableOptions:
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="A table, a bag, or - for standard input.")
+    ]
+    targets: Targets = None
+    features: Features = None
+    ignore: Ignored = None
+    keep: Kept = None
+    missing: MissingValues = None
+    time: Annotated[Names, _column("--time", "The time. Twice, for a date and a time of day.")] = (
+        None
+    )
+    model_column: Annotated[str | None, _column("--model-column", "Names each row's model.")] = None
+    source_column: Annotated[
+        str | None, _column("--source-column", "Names the machine that each row is from.")
+    ] = None
+    task_column: Annotated[
+        str | None, _column("--task-column", "Names the task. A change is a boundary.")
+    ] = None
+    kind: KindOption = None
+    window: Window = None
+    hop: Hop = None
+    strict: Annotated[bool, typer.Option("--strict", help="Stop at the first bad row.")] = False
+    encoding: Annotated[str | None, _layout("--encoding", "NAME", "Such as cp1251.")] = None
+    separator: Annotated[
+        str | None, _layout("--separator", "CHARACTER", "Or the word tab, or space.")
+    ] = None
+    decimal: Annotated[
+        Literal["point", "comma"] | None, _layout("--decimal", None, "The mark before a fraction.")
+    ] = None
+    header: Annotated[
+        bool | None, _layout("--header/--no-header", None, "Whether a row names the columns.")
+    ] = None
+    day_first: Annotated[
+        bool | None, _layout("--day-first/--month-first", None, "How to read 01/02/2024.")
+    ] = None
+    sheet: Annotated[str | None, _layout("--sheet", "NAME", "Which of a workbook's.")] = None
+    every: Annotated[
+        str | None,
+        _option("Bags", "--every", "TOPIC", "Make a row for each message of this topic."),
+    ] = None
+    max_age_s: Annotated[
+        float | None,
+        _option("Bags", "--max-age", "SECONDS", "Another topic's older value is missing.", min=0),
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelOptions:
+    labels: Annotated[
+        str | None,
+        typer.Option("--labels", metavar="FILE", help="Labels as time spans: start, end, label."),
+    ] = None
+    delay: Annotated[
+        int,
+        typer.Option(min=0, max=DELAY_MAX, metavar="N", help="Withhold each label for N readings."),
+    ] = 0
+
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Follow = Annotated[
+    bool, typer.Option("--follow", help="Keep reading as the file grows, and when it is rotated.")
+]
+
+
+def check_hop(window: int | None, hop: int | None) -> None:
+    if hop is not None and window is None:
+        raise BadInput("--hop needs --window; give that too")
+
+
+def check_output(path: Path | None, others: Sequence[str | Path | None]) -> None:
+    """`others` are files that the same command reads or writes."""
+    if path is None:
+        return
+    if path.is_dir():
+        raise BadInput(f"{path} is a folder; name a file to write")
+    if not path.parent.is_dir():
+        raise BadInput(f"cannot write {path}: there is no folder {path.parent}")
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise BadInput(f"cannot write {path}: permission denied")
+    if any(other and Path(other).resolve() == path.resolve() for other in others):
+        raise BadInput(f"{path} would be overwritten while it is in use; choose another name")

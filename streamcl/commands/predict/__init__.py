@@ -1,0 +1,94 @@
+"""`streamcl predict`: writes a prediction for each row of a file."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from itertools import groupby
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from streamcl_adapters.tables.table import Sample, Table
+
+from streamcl.commands.options import Follow, TableOptions, check_output, grouped
+from streamcl.commands.predict.models import ModelHandle, ModelPool
+from streamcl.commands.predict.writers import CsvWriter, JsonWriter
+from streamcl.commands.reader import TableReader, open_table
+from streamcl.commands.remote import Remote
+from streamcl.errors import BadInput, BadSample, OverLimit
+from streamcl.results import Prediction
+
+
+@grouped
+def predict(
+    options: TableOptions,
+    remote: Remote,
+    load: Annotated[
+        Path | None, typer.Option(metavar="FILE.npz", help="Ask a saved model, not a service.")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Not standard output.")
+    ] = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", "--jsonl", help="JSON Lines, as for an output named .jsonl.")
+    ] = False,
+    follow: Follow = False,
+) -> None:
+    """Predict each row of a file or a bag, with confidence and novelty. Nothing is learned."""
+    if load and options.model_column:
+        raise BadInput("--load gives one model, so it cannot go with --model-column")
+    check_output(output, [options.file, load])
+    as_json |= output is not None and output.suffix.lower() in (".jsonl", ".ndjson", ".json")
+    with ExitStack() as stack:
+        models = stack.enter_context(closing(ModelPool(load or remote, options)))
+        known = () if options.model_column else models.get(None).features
+        writer: CsvWriter | JsonWriter | None = None
+        names: Sequence[str] = ()
+        while writer is None or follow:
+            with open_table(
+                options, labelled=False, live=True, follow=follow, names=names, known=known
+            ) as table:
+                reader, names = TableReader(table, options.strict), table.rows.names
+                if writer is None:
+                    file = sys.stdout
+                    if output:
+                        file = stack.enter_context(output.open("w", encoding="utf-8", newline=""))
+                    writer = JsonWriter(file) if as_json else CsvWriter(file)
+                _write_all(table, reader, models, writer, bar=output is not None)
+
+
+def _write_all(
+    table: Table, reader: TableReader, models: ModelPool, writer: CsvWriter | JsonWriter, bar: bool
+) -> None:
+    unit, echoed = table.rows.unit, table.identifiers
+    for batch in reader.batches(bar=bar):
+        predictions: dict[int, Prediction] = {}
+        rows = sorted(enumerate(batch), key=lambda row: (row[1].model or "", row[1].source or ""))
+        for (model, _, _), group in groupby(rows, lambda r: (r[1].model, r[1].source, r[1].task)):
+            predictions.update(_predictions(models.get(model), list(group), reader))
+        for at, sample in enumerate(batch):
+            if at in predictions:
+                given = {column.name: sample.cells[column.index].strip() for column in echoed}
+                targets = models.get(sample.model).targets
+                writer.write({unit: sample.line} | given, predictions[at], targets)
+        writer.flush()
+    reader.summarize()
+
+
+def _predictions(
+    model: ModelHandle, rows: Sequence[tuple[int, Sample]], reader: TableReader
+) -> Iterator[tuple[int, Prediction]]:
+    """A refused batch is retried a row at a time, so that the rest are predicted."""
+    try:
+        predictions = model.predict([sample for _, sample in rows])
+    except BadInput as error:
+        if error.code not in (BadSample.code, OverLimit.code):
+            raise
+        if len(rows) == 1:
+            reader.record(rows[0][1], error)
+            return
+        for row in rows:
+            yield from _predictions(model, [row], reader)
+    else:
+        reader.record(rows[-1][1], None)
+        yield from zip((at for at, _ in rows), predictions, strict=True)

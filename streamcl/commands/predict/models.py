@@ -1,0 +1,102 @@
+"""The models that `streamcl predict` asks, in a saved file or in a service."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from streamcl_adapters.tables.table import Sample
+
+from streamcl.commands.options import TableOptions
+from streamcl.commands.reader import MODELS_MAX
+from streamcl.commands.remote import Remote
+from streamcl.errors import BadInput, brief
+from streamcl.results import Prediction
+
+SOURCES_MAX = 1000
+
+
+@dataclass
+class ModelHandle:
+    """Predicts consecutive rows of a source, whose windows are made of the file's rows alone."""
+
+    predict_many: Callable[..., list[Prediction]]
+    features: Sequence[str]
+    targets: Sequence[str]
+    """Empty for a classifier."""
+    window: int | None
+    hop: int | None
+    _tails: dict[str | None, list[dict[str, Any]]] = field(default_factory=dict)
+    _unused_source: str = field(default_factory=lambda: f"predict-{os.urandom(8).hex()}")
+
+    def predict(self, samples: Sequence[Sample]) -> list[Prediction]:
+        source, task = samples[0].source, samples[0].task
+        tail = self._tails.get(source, [])
+        xs = tail + [sample.x for sample in samples]
+        predictions = self.predict_many(xs, task=task, source=self._unused_source, detail=True)
+        if self.window and self.hop:
+            if source not in self._tails and len(self._tails) == SOURCES_MAX:
+                raise BadInput(f"there are over {SOURCES_MAX:,} sources; check --source-column")
+            # Predicting changes nothing, so the next request begins where the latest window did.
+            self._tails[source] = xs[max(len(xs) - self.window, 0) // self.hop * self.hop :]
+        return predictions[len(tail) :]
+
+
+class ModelPool:
+    """Opens each model when a row first names it."""
+
+    def __init__(self, origin: Path | Remote, options: TableOptions) -> None:
+        self._origin, self._options = origin, options
+        self._handles: dict[str | None, ModelHandle] = {}
+        self._clients = ExitStack()
+
+    def get(self, model: str | None) -> ModelHandle:
+        if model not in self._handles:
+            if len(self._handles) == MODELS_MAX:
+                raise BadInput(f"the file names over {MODELS_MAX} models; check --model-column")
+            origin = self._origin
+            if isinstance(origin, Path):
+                handle = _saved(origin)
+            else:
+                handle = self._served(replace(origin, model=model or origin.model))
+            self._check(handle)
+            self._handles[model] = handle
+        return self._handles[model]
+
+    def close(self) -> None:
+        self._clients.close()
+
+    def _served(self, remote: Remote) -> ModelHandle:
+        with closing(remote.session()) as session:
+            status = session.ask({"op": "status", "model": remote.model})
+        if not (status["samples"] or status["readings"]):
+            raise BadInput(
+                f"the service has no model {brief(remote.model)} that has learned anything; "
+                "name one with --model, or a saved one with --load"
+            )
+        client, options = self._clients.enter_context(remote.client()), status["options"]
+        targets = [target["name"] for target in status["targets"]]
+        return ModelHandle(
+            client.predict_many, status["features"], targets, options["window"], options["hop"]
+        )
+
+    def _check(self, handle: ModelHandle) -> None:
+        """These options are the model's to decide, so they can only be confirmed."""
+        options, kind = self._options, "regressor" if handle.targets else "classifier"
+        for name, actual in (("kind", kind), ("window", handle.window), ("hop", handle.hop)):
+            if getattr(options, name) not in (None, actual):
+                raise BadInput(f"the model's {name} is {actual or 'not set'}; leave --{name} out")
+
+
+def _saved(path: Path) -> ModelHandle:
+    if not path.is_file():
+        raise BadInput(f"there is no file {path}; `streamcl evaluate --save` writes a model")
+    from streamcl.service.recovery import read_model
+
+    model = read_model(path)
+    targets = [target.name for target in model.report().targets]
+    return ModelHandle(
+        model.predict_many, model.features, targets, model.options.window, model.options.hop
+    )

@@ -1,0 +1,181 @@
+"""Reads a table for a command, and reports its notes, its progress and the rows it skips."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+
+from streamcl_adapters.tables.formats.opening import open_rows
+from streamcl_adapters.tables.formats.rows import BadRow, Hints
+from streamcl_adapters.tables.survey import Choices
+from streamcl_adapters.tables.table import Sample, Table
+
+from streamcl.commands.options import TableOptions
+from streamcl.commands.terminal import counted, plain, say
+from streamcl.errors import BadInput
+from streamcl.results import Kind
+
+MODELS_MAX = 200  # For evaluate and predict, which hold a model or a connection for each.
+SKIPS_SHOWN_MAX = 20  # Later ones are only counted.
+REFUSALS_IN_A_ROW_MAX = 100  # So many mean that the file does not suit the model at all.
+
+
+@contextmanager
+def open_table(
+    options: TableOptions,
+    *,
+    labels: str | None = None,
+    timed: bool = False,
+    labelled: bool = True,
+    live: bool = False,
+    follow: bool = False,
+    names: Sequence[str] = (),
+    model_kind: Kind | None = None,
+    known: Sequence[str] = (),
+) -> Iterator[Table]:
+    """See `Hints` and `Table` for the options."""
+    choices = Choices(
+        targets=options.targets or (),
+        kind=options.kind,
+        features=options.features or (),
+        ignore=options.ignore or (),
+        keep=options.keep or (),
+        missing=options.missing or (),
+        decimal=options.decimal,
+        time=options.time or (),
+        day_first=options.day_first,
+        model_column=options.model_column,
+        source_column=options.source_column,
+        task_column=options.task_column,
+    )
+    targets = () if labels else choices.targets
+    hints = Hints(
+        wanted=[
+            *targets,
+            *choices.features,
+            *choices.keep,
+            *choices.time,
+            *filter(None, choices.keys),
+        ],
+        features=choices.features,
+        targets=targets,
+        encoding=options.encoding,
+        separator=options.separator,
+        header=options.header,
+        sheet=options.sheet,
+        every=options.every,
+        max_age_s=options.max_age_s,
+        names=names,
+    )
+    with open_rows(options.file, replace(hints, live=live, follow=follow)) as rows:
+        yield Table(
+            rows,
+            choices,
+            reopen=partial(open_rows, options.file, hints),
+            labels=labels,
+            timed=timed,
+            labelled=labelled,
+            model_kind=model_kind,
+            known=known,
+        )
+
+
+class TableReader:
+    """Yields a table's samples, and counts the rows that are read, unlabelled and skipped."""
+
+    def __init__(self, table: Table, strict: bool) -> None:
+        self.rows = self.unlabelled = self.skipped = 0
+        self.notes: list[str] = []
+        self._table = table
+        self._strict = strict
+        self._refused_in_a_row = 0
+        self._say_notes()
+        if strict and table.first_bad is not None:
+            self.skip(table.first_bad)
+
+    def batches(
+        self, idle: Callable[[], None] = lambda: None, bar: bool = True
+    ) -> Iterator[list[Sample]]:
+        with _progress(self._table.rows.name, bar) as show:
+            for batch in self._table.batches(self.skip, idle):
+                self.rows += len(batch)
+                self.unlabelled += sum(sample.y is None for sample in batch)
+                yield batch
+                show(self._table.rows.share_read(), self.rows)
+
+    def skip(self, row: BadRow) -> None:
+        where = f"{self._table.rows.unit} {row.line}"
+        if self._strict:
+            raise BadInput(f"{self._table.rows.name}, {where}: {row.cause}")
+        self.skipped += 1
+        if self.skipped <= SKIPS_SHOWN_MAX:
+            self._say(f"Skipped {where}: {row.cause}")
+        elif self.skipped == SKIPS_SHOWN_MAX + 1:
+            self._say("More bad rows follow; they are only counted.")
+
+    def record(self, sample: Sample, refusal: BadInput | None) -> None:
+        """Count a row as accepted by the model, or as skipped if it was refused."""
+        self._refused_in_a_row = 0 if refusal is None else self._refused_in_a_row + 1
+        if refusal is None:
+            return
+        cause = str(refusal).removeprefix("row 0: ")
+        if self._refused_in_a_row == REFUSALS_IN_A_ROW_MAX:
+            where = f"{self._table.rows.unit} {sample.line}"
+            raise BadInput(
+                f"{REFUSALS_IN_A_ROW_MAX} rows in a row were refused, up to {where}: {cause}"
+            )
+        self.skip(BadRow(sample.line, cause))
+
+    def summarize(self) -> None:
+        self._say_notes()
+        parts = [f"Read {counted(self.rows, 'row')}"]
+        if self.unlabelled and self._table.targets:
+            parts.append(f"of which {self.unlabelled:,} had no target and taught nothing")
+        bad = f" Skipped {counted(self.skipped, 'bad row')}." if self.skipped else ""
+        self._say(f"{', '.join(parts)}.{bad}")
+
+    def require_labels(self, has_spans: bool) -> None:
+        if self.rows == self.unlabelled:
+            why = "; no row's time lies in a span, so check their units and zones" * has_spans
+            raise BadInput(f"{self._table.rows.name} has no row that could be learned from{why}")
+
+    def _say_notes(self) -> None:
+        for note in self._table.notes:
+            if note not in self.notes:
+                self._say(note)
+
+    def _say(self, note: str) -> None:
+        self.notes.append(note)
+        say(note)
+
+
+@contextmanager
+def _progress(name: str, wanted: bool) -> Iterator[Callable[[float | None, int], None]]:
+    from rich import progress as bars
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    with bars.Progress(
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TaskProgressColumn(),
+        bars.TextColumn("{task.fields[rows]:,} rows"),
+        bars.TimeRemainingColumn(),
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        disable=not (wanted and console.is_terminal),
+    ) as progress:
+        bar = progress.add_task(plain(name), total=None, rows=0)
+        yield lambda share, rows: progress.update(
+            bar, total=share and 1, completed=share, rows=rows
+        )
+
+
+def by_model(samples: list[Sample], default: str) -> dict[str, list[Sample]]:
+    if samples[0].model is None:
+        return {default: samples}
+    groups: dict[str, list[Sample]] = {}
+    for sample in samples:
+        groups.setdefault(sample.model or default, []).append(sample)
+    return groups

@@ -1,0 +1,62 @@
+"""`streamcl rollback`: lists a model's snapshots, or restores one."""
+
+import time
+from collections.abc import Sequence
+from shlex import quote
+from typing import Annotated
+
+import typer
+
+from streamcl.client import SnapshotInfo
+from streamcl.commands.display import console, score_format, score_name, table
+from streamcl.commands.options import grouped
+from streamcl.commands.remote import Remote, require_model
+from streamcl.commands.terminal import counted, tell
+from streamcl.errors import brief
+from streamcl.monitor.alerts import scores
+from streamcl.results import Report
+
+
+@grouped
+def rollback(
+    snapshot: Annotated[
+        str | None,
+        typer.Argument(metavar="SNAPSHOT", help="The one to restore. Leave it out to list them."),
+    ] = None,
+    *,
+    remote: Remote,
+) -> None:
+    """List a model's snapshots, or restore one in the running service."""
+    model = remote.model
+    with remote.client() as client:
+        require_model(client, model)
+        if snapshot is None:
+            _show_snapshots(model, client.snapshots(), client.status())
+            return
+        undo = client.rollback(snapshot)
+        samples = client.status().samples
+    tell(f"Restored {brief(model)} to {quote(snapshot)}, with {counted(samples, 'sample')}.")
+    tell(f"To undo this, roll back to {quote(undo)}")
+
+
+def _show_snapshots(model: str, snapshots: Sequence[SnapshotInfo], now: Report) -> None:
+    if not snapshots:
+        tell(
+            f"{brief(model)} has no snapshots yet. They are taken at boundaries and on a schedule."
+        )
+        return
+    score = score_format(now.kind)
+    heads = ["Snapshot", "Taken", "Why", "Task", "Samples", f"Retained {score_name(now.kind)}"]
+    rows: list[Sequence[str]] = [
+        (quote(s.name), _when(s.time), s.reason, s.task, f"{s.samples:,}", score(s.retained))
+        for s in snapshots
+    ]
+    rows.append(("", "now", "", now.task, f"{now.samples:,}", score(scores(now).retained)))
+    listing = table(heads, rows, words=4)
+    listing.columns[0].no_wrap = True  # So that a name can be copied.
+    console().print(listing)
+    tell("To restore one, add its name to this command.")
+
+
+def _when(unix_s: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(unix_s))

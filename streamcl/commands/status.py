@@ -1,0 +1,46 @@
+"""`streamcl status`: shows one model's report, or lists a service's models."""
+
+from collections.abc import Sequence
+
+from streamcl.client import ModelInfo
+from streamcl.commands.display import console, show_json, show_report, table
+from streamcl.commands.options import AsJson, grouped
+from streamcl.commands.remote import Remote, require_model
+from streamcl.commands.terminal import tell
+from streamcl.wire.requests import DEFAULT_MODEL
+
+
+@grouped
+def status(as_json: AsJson = False, *, remote: Remote) -> None:
+    """Show how a model is doing, and what it has forgotten."""
+    model = remote.model
+    with remote.client() as client:
+        models = {info.name: info for info in client.models()}
+        if model not in models and model != DEFAULT_MODEL:
+            require_model(client, model)
+        report = client.status()
+    frozen = model in models and models[model].frozen
+    if as_json:
+        show_json(report, frozen=frozen)
+    elif model in models:
+        show_report(model, report, ["frozen"] if frozen else [])
+    else:
+        _show_models(list(models.values()))
+
+
+def _show_models(models: Sequence[ModelInfo]) -> None:
+    if not models:
+        tell("The service is running, and has no models yet. streamcl feed teaches one.")
+        return
+    rows = [
+        (
+            m.name,
+            m.kind or "-",
+            m.task,
+            m.problem or ("frozen" if m.frozen else "idle" if m.idle else "learning"),
+            f"{m.samples:,}",
+        )
+        for m in models
+    ]
+    console().print(table(["Model", "Kind", "Task", "State", "Samples"], rows, words=4))
+    tell("Name one with --model to see how it is doing.")

@@ -1,0 +1,62 @@
+"""`streamcl topics`: lists what a bag holds."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from typing import Annotated
+
+import typer
+from streamcl_adapters.extras import require
+
+from streamcl.commands.display import print_json
+from streamcl.commands.options import AsJson
+from streamcl.commands.terminal import counted, say, tell
+
+
+def topics(
+    path: Annotated[
+        str, typer.Argument(metavar="BAG", help="A ROS 1 bag, a ROS 2 bag or an MCAP file.")
+    ],
+    as_json: AsJson = False,
+) -> None:
+    """List a bag's topics, with the fields that --feature and --target can name."""
+    require("bags")
+    from streamcl_adapters.bags.aligning import first_fields
+    from streamcl_adapters.bags.fields import is_bookkeeping
+    from streamcl_adapters.bags.recording import open_bag
+
+    with open_bag(path) as bag:
+        first = first_fields(bag, list(bag.topics))
+    for note in [*bag.notes, *(cause for cause in first.values() if isinstance(cause, str))]:
+        say(note)
+    fields = {
+        topic: [path for path in found if not is_bookkeeping(path)]
+        for topic, found in first.items()
+        if isinstance(found, dict)
+    }
+    if as_json:
+        about = {
+            name: t._asdict() | {"fields": fields.get(name, [])} for name, t in bag.topics.items()
+        }
+        print_json({"duration_s": bag.duration_s, "topics": about})
+        return
+    tell(f"{path}: {counted(len(bag.topics), 'topic')} over {bag.duration_s:,.1f} s")
+    for name, topic in bag.topics.items():
+        rate = (
+            f", {topic.messages / bag.duration_s:,.1f} a second" if bag.duration_s > 0.001 else ""
+        )
+        print()
+        tell(f"{name}: {topic.type}, {counted(topic.messages, 'message')}{rate}")
+        for line in _abridged(fields.get(name, [])):
+            tell(f"  {line}")
+
+
+def _abridged(paths: Iterable[str]) -> list[str]:
+    """
+    >>> _abridged(["/scan.ranges.0", "/scan.ranges.1", "/scan.angle"])
+    ['/scan.ranges.* (2 values)', '/scan.angle']
+    """
+    counts = Counter(re.sub(r"\.\d+(?=\.|$)", ".*", path) for path in paths)
+    return [
+        f"{path} ({counted(n, 'value')})" if "*" in path else path for path, n in counts.items()
+    ]

@@ -1,0 +1,77 @@
+"""The alerts that a Report raises. The Prometheus rules in deploy/ use the same thresholds."""
+
+from typing import NamedTuple
+
+from streamcl.errors import brief
+from streamcl.results import Report, Suspect
+
+FORGETTING_ALERT = 0.10
+BASELINE_ACCURACY_MARGIN = 0.05
+BASELINE_ERROR_FACTOR = 1.1
+FREE_CAPACITY_LOW = 0.05
+_SUSPECTS_NAMED = 3
+
+
+class Scores(NamedTuple):
+    """Accuracies for a classifier, and mean absolute errors for a regressor."""
+
+    recent: float | None
+    baseline: float | None
+    retained: float | None
+
+
+class Alert(NamedTuple):
+    name: str
+    advice: str
+
+
+def scores(report: Report) -> Scores:
+    if report.kind == "regressor":
+        return Scores(report.recent_error, report.baseline_error, report.retained_error)
+    return Scores(report.recent_accuracy, report.baseline_accuracy, report.retained_accuracy)
+
+
+def alerts(report: Report) -> list[Alert]:
+    """What is wrong with a model, worst first.
+
+    >>> [alert.name for alert in alerts(Report(forgetting=0.3))]
+    ['forgetting']
+    """
+    found = []
+    if report.forgetting is not None and report.forgetting > FORGETTING_ALERT:
+        advice = (
+            "The model does clearly worse on part of its past than it once did. If bad labels "
+            "came in, undo them with streamcl rollback; if not, it may need more memory."
+        )
+        found.append(Alert("forgetting", advice))
+    if report.suspects:
+        found.append(Alert("suspect sensor", _sensor_advice(report.suspects)))
+    if _below_baseline(report):
+        advice = (
+            "Repeating the last label would do better just now. That is usual for a while after "
+            "a change; if it lasts, check the features and the labels."
+        )
+        found.append(Alert("below baseline", advice))
+    if report.free_capacity is not None and report.free_capacity < FREE_CAPACITY_LOW:
+        advice = "Closed tasks own nearly every weight. Teach new tasks to a new or wider model."
+        found.append(Alert("out of capacity", advice))
+    return found
+
+
+def _sensor_advice(suspects: list[Suspect]) -> str:
+    named = [
+        f"{brief(each.feature)} of source {brief(each.source)} is {each.reason.replace('_', ' ')}"
+        for each in suspects[:_SUSPECTS_NAMED]
+    ]
+    if others := len(suspects) - len(named):
+        named.append(f"and {others} more")
+    return f"{'; '.join(named)}. Check the sensor and its wiring before trusting the answers."
+
+
+def _below_baseline(report: Report) -> bool:
+    recent, baseline, _ = scores(report)
+    if recent is None or baseline is None:
+        return False
+    if report.kind == "regressor":
+        return recent > BASELINE_ERROR_FACTOR * baseline
+    return recent < baseline - BASELINE_ACCURACY_MARGIN

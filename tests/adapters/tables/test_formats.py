@@ -1,0 +1,156 @@
+"""Each format gives the samples that were put in it."""
+
+import gzip
+import io
+import json
+from datetime import datetime, timedelta
+
+import numpy as np
+import openpyxl
+import pandas
+import pyarrow
+import pytest
+from pyarrow import parquet
+from sklearn.datasets import dump_svmlight_file
+from streamcl_adapters import extras
+from streamcl_adapters.tables import survey
+
+from streamcl.errors import BadInput
+
+VALUES = np.random.default_rng(0).normal(size=(40, 2))
+TIMES = [datetime(2024, 3, 1) + timedelta(seconds=n) for n in range(40)]
+RECORDS = [
+    {"imu": {"acc": [a, b]}, "gear": ("low", "high")[n % 2], "on": a > 0, "y": n % 3}
+    for n, (a, b) in enumerate(VALUES.tolist())
+]
+PAIRS = [
+    ({"imu.acc.0": a, "imu.acc.1": b, "gear": r["gear"], "on": r["on"]}, r["y"])
+    for r, (a, b) in zip(RECORDS, VALUES.tolist(), strict=True)
+]
+
+
+def saved(write, *arguments, **options):
+    write(file := io.BytesIO(), *arguments, **options)
+    return file.getvalue()
+
+
+JSON_FORMS = {
+    "lines": "\n".join(map(json.dumps, RECORDS)),
+    "comments and commas": "// log\n" + ",\n".join(map(json.dumps, RECORDS)),
+    "array": json.dumps(RECORDS),
+    "indented array": json.dumps(RECORDS, indent=2),
+    "indented objects": "\n".join(json.dumps(record, indent=1) for record in RECORDS),
+    "joined objects": "".join(json.dumps(record, indent=1) for record in RECORDS),
+    "PowerShell's": "\r\n".join(map(json.dumps, RECORDS)).encode("utf-16"),
+}
+
+
+@pytest.mark.parametrize("form", JSON_FORMS)
+def test_json(read, form):
+    found = read(JSON_FORMS[form])
+    assert (found.pairs, found.bad) == (PAIRS, [])
+
+
+def test_a_bad_record_is_named_and_the_rest_go_on(read):
+    good = '{"x": 1.5, "y": "a"}\n'
+    found = read(good * 3 + '{"x": 1.5, "y\n' + good + "17\n" + '{"x":' + "[" * 5000 + "\n" + good)
+    assert [row.line for row in found.bad] == [4, 6, 7]
+    assert len(found.samples) == 5
+
+
+def test_fields_may_first_come_after_the_survey(read, monkeypatch):
+    monkeypatch.setattr(survey, "ROWS_MAX", 2)
+    late = {"x": 2, "load": 0.5, "stamp": 17, "debug": 1, "y": 1.5}
+    found = read(
+        '{"x": 1, "debug": 0}\n' * 3 + json.dumps(late) + '\n{"x": 3, "more": 4, "y": 2}',
+        ignore=["debug"],
+    )
+    assert found.pairs == [({"x": 2, "load": 0.5}, 1.5), ({"x": 3, "more": 4}, 2)]
+
+
+def test_a_path_names_everything_under_it(read):
+    found = read(JSON_FORMS["lines"], targets=["imu/acc"], features=["gear"])
+    assert found.pairs[0] == (
+        {"gear": "low"},
+        {"imu.acc.0": VALUES[0, 0], "imu.acc.1": VALUES[0, 1]},
+    )
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_parquet(read, pack):
+    table = pyarrow.Table.from_pylist(RECORDS)
+    table = table.append_column("at", pyarrow.array(range(10**18, 10**18 + 40), "timestamp[ns]"))
+    assert read(pack(saved(lambda file: parquet.write_table(table, file)))).pairs == PAIRS
+
+
+def test_parquet_from_pandas_loses_its_index_and_keeps_its_gaps(read):
+    frame = pandas.DataFrame({"x": [0.5, None, 1.5], "y": pandas.Categorical([*"aba"])}, [7, 3, 5])
+    assert read(saved(frame.to_parquet)).pairs == [({"x": 0.5}, "a"), ({}, "b"), ({"x": 1.5}, "a")]
+
+
+def test_a_workbook_as_a_person_lays_it_out(read):
+    book = openpyxl.Workbook()
+    book.active.append(["Notes on the test"])
+    sheet = book.create_sheet("Run 2")
+    for row in (["Pump test"], [], [None, "When", *PAIRS[0][0], "Y"], [None, None, "g", "g"]):
+        sheet.append(row)
+    for time, (x, y) in zip(TIMES, PAIRS, strict=True):
+        sheet.append([None, time, *(round(v, 9) if type(v) is float else v for v in x.values()), y])
+    sheet.append([None, "Total", 1.5, 2.5, None, None, 39])
+    found = read(saved(book.save))
+    assert found.pairs == [(pytest.approx(x, abs=1e-9), y) for x, y in PAIRS]
+    assert (found.samples[0].line, found.table.rows.unit) == (5, "row")
+    with pytest.raises(BadInput, match="did you mean 'Run 2'"):
+        read(saved(book.save), hints={"sheet": "run2"})
+
+
+def test_arff(read):
+    found = read(
+        "% a sample\n@RELATION r\n@attribute 'oil temp' REAL\n@attribute gear {1, 2}\n"
+        "@attribute at date 'yyyy-MM-dd'\n@attribute class{ok,'not, ok'}\n@DATA\n"
+        "1.5,2,2024-01-01,'not, ok'\n?, 1, 2024-01-02, ok, {2}\n% gap\n"
+        "{0 2.5, 2 2024-01-03}\n1,2\n",
+        targets=(),
+    )
+    assert found.pairs == [
+        ({"oil temp": 1.5, "gear": "2"}, "not, ok"),
+        ({"gear": "1"}, "ok"),
+        ({"oil temp": 2.5, "gear": "1"}, "ok"),
+    ]
+    assert [row.line for row in found.bad] == [12]
+
+
+@pytest.mark.parametrize("targets", [(), ["label"], ["class"], ["0"]])
+def test_libsvm_leaves_out_zeros(read, targets):
+    xs = np.where(VALUES > 0, VALUES.round(3), 0)
+    content = saved(lambda file: dump_svmlight_file(xs, np.arange(40) % 2, file, zero_based=False))
+    expected = [({"1": a, "2": b}, n % 2) for n, (a, b) in enumerate(xs.tolist())]
+    assert read(content, targets=targets).pairs == expected
+
+
+def test_libsvm_with_an_amount_after_the_class(read):
+    content = "1;10.5 1:0.5 2:1\n2;50.5 2:3 # late\n1;1.5 oops\n"
+    assert read(content, targets=()).pairs == [({"1": 0.5, "2": 1}, 1), ({"1": 0, "2": 3}, 2)]
+    assert [y for _, y in read(content, targets=["amount"], ignore=["label"]).pairs] == [10.5, 50.5]
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+@pytest.mark.parametrize("order", "CF")
+def test_npz(read, save, order):
+    ys, xs = np.arange(40) % 3, np.asarray(VALUES, order=order)
+    content = saved(save, x=xs, y=ys, feature_names=["a", "b"], batch=ys, note=["raw"])
+    expected = [({"a": a, "b": b}, y) for (a, b), y in zip(VALUES.tolist(), ys, strict=True)]
+    assert read(content, targets=()).pairs == expected
+    assert read(saved(save, a=xs[:, 0], b=xs[:, 1], y=ys)).pairs == expected
+    assert read(saved(np.save, xs), targets=["last"]).pairs == [({"0": a}, b) for a, b in VALUES]
+
+
+def test_pickles_are_never_read(read):
+    with pytest.raises(BadInput, match="pickled"):
+        read(saved(np.savez, x=VALUES, y=np.array(["a"] * 40, object)))
+
+
+def test_a_missing_extra_gives_the_install_command(read, monkeypatch):
+    monkeypatch.setattr(extras, "find_spec", lambda _: None)
+    with pytest.raises(BadInput, match=r'pip install "\.\[parquet\]"'):
+        read(b"PAR1")
