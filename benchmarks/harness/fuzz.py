@@ -105,7 +105,7 @@ def everything(rig):
 
 
 def check_frames(rig, sequence):
-    """Each gets one reply, a refusal changes nothing, and the journal replays to the bit.
+    """Each gets one reply, a refusal changes nothing, and the log replays to the bit.
 
     Returns how many were refused.
     """

@@ -1,7 +1,7 @@
 """Generated and malformed input, under caps on memory and time.
 
     python -m benchmarks.service.fuzz hypothesis [COUNT]   messages against the whole service
-    python -m benchmarks.service.fuzz atheris [COUNT]      bytes against the decoder and the journal
+    python -m benchmarks.service.fuzz atheris [COUNT]      bytes against the decoder and the log
 
 The second needs `pip install atheris`.
 """

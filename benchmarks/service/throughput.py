@@ -1,4 +1,4 @@
-"""Learning rates with the journal on, start-up and memory: python -m benchmarks.service.throughput
+"""Learning rates with the log synced, start-up and memory: python -m benchmarks.service.throughput
 
 Each rate is the median of rounds in which the service and its yardstick take turns.
 """

@@ -54,7 +54,7 @@ class Maintenance:
         if len(self._timers) > len(entries) + len(self._registry.idle):
             for name in self._timers.keys() - entries.keys() - self._registry.idle.keys():
                 del self._timers[name]
-        free = [s for s in entries.values() if s.fault is None and not self._timers[s.name].is_busy]
+        free = [e for e in entries.values() if e.fault is None and not self._timers[e.name].is_busy]
         for entry in [entry for entry in free if entry.model is None][:-VACANT_MAX]:
             self._start(entry, self._erase)
         saves = 0
@@ -64,7 +64,7 @@ class Maintenance:
             elif saves < _SAVES_PER_TICK_MAX and (save := self._due_save(entry, now)):
                 saves += 1
                 self._start(entry, save)
-        stale = [s for s in free if s.is_report_stale and not self._timers[s.name].is_busy]
+        stale = [e for e in free if e.is_report_stale and not self._timers[e.name].is_busy]
         self._start_reports(stale, now)
 
     def checkpoint_all(self) -> None:

@@ -28,13 +28,13 @@ class Store(Protocol):
     """Every call may block. After `recover`, they come from threads other than the loop's."""
 
     def recover(self) -> Iterator[tuple[str, ModelEntry | BadFile]]:
-        """Each stored model in turn, or why it must be set aside."""
+        """Each stored model in turn, or why it has failed."""
 
     def write_group(self, group: Mapping[str, Sequence[Write]]) -> list[Receipt]:
         """Carry out each model's writes in order, and give a receipt for each. It never raises."""
 
     def load(self, name: str) -> ModelEntry:
-        """What is durable of a model that has no write under way. BadFile sets it aside."""
+        """What is durable of a model that has no write under way. BadFile marks it as failed."""
 
     def try_writing(self, name: str) -> None:
         """Raise unless the model's next write is likely to succeed."""

@@ -1,4 +1,4 @@
-"""Models leave memory and come back, and nobody can tell but by the time that it takes."""
+"""Models are evicted and loaded again, and nobody can tell but by the time that it takes."""
 
 import errno
 import shutil

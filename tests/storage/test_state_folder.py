@@ -30,7 +30,7 @@ def test_a_format_that_is_not_known_is_refused(tmp_path, line, message):
         pass
 
 
-def test_only_two_checkpoints_and_their_journals_are_kept(tmp_path):
+def test_only_two_checkpoints_and_their_segments_are_kept(tmp_path):
     folder = ModelFolder(tmp_path / "model")
     folder.begin("arm")
     for position in range(1, 6):
