@@ -96,12 +96,12 @@ class Connection:
 async def connected(settings: Nats, name: str) -> AsyncIterator[Connection]:
     """Connect or raise OSError. From then on, a broken connection is always reopened."""
     places = ", ".join(_place(server) for server in settings.servers)
-    client, complaints = Client(), ThrottledLog()
+    client, warnings = Client(), ThrottledLog()
     causes: list[Exception] | None = []
 
     async def on_error(error: Exception) -> None:
         if causes is None:
-            complaints.warn("nats", "NATS: %s", _cause(error))
+            warnings.warn("nats", "NATS: %s", _cause(error))
         else:
             causes.append(error)
 

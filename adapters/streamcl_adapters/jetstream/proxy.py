@@ -39,7 +39,7 @@ class Proxy:
         self.rejected = dict.fromkeys(CODES, 0)
         """The refusals that are the gateway's own. Workers count theirs."""
         self._router = router
-        self._complaints = ThrottledLog()
+        self._warnings = ThrottledLog()
         self._version = version("streamcl")
         self._bytes = 0
         self._peer_bytes: Counter[bytes] = Counter()
@@ -135,6 +135,6 @@ class Proxy:
             code, message = reply["error"]["code"], reply["error"]["message"]
             self.rejected[code] = self.rejected.get(code, 0) + 1
             line = "model %s: refused (%s): %s"
-            self._complaints.warn(code, line, brief(origin.model), code, message)
+            self._warnings.warn(code, line, brief(origin.model), code, message)
         if origin.sender.reply is not None:
             origin.sender.reply(encode(reply, origin.packed))

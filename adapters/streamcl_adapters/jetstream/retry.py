@@ -50,7 +50,7 @@ class Retrier:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.is_abandoned = False
-        self._complaints = ThrottledLog()
+        self._warnings = ThrottledLog()
 
     async def call(self, about: str, attempt: Callable[[], Awaitable[T]]) -> T:
         """An attempt that gets no answer may still take effect, so it must be idempotent."""
@@ -64,7 +64,7 @@ class Retrier:
                     _raise_if_permanent(error, about)
                 if monotonic() - began > _QUIET_S:
                     message = "still waiting for %s (%s); is JetStream up on most servers?"
-                    self._complaints.warn("waiting", message, about, error)
+                    self._warnings.warn("waiting", message, about, error)
             await asyncio.sleep(_RETRY_S)
         raise Abandoned(f"gave up on {about}")
 
