@@ -4,7 +4,6 @@ Windowing is all that a reading goes through before the learner: its health, its
 and its share of each window's features.
 """
 
-import math
 from collections.abc import Callable
 from functools import partial
 from time import perf_counter
@@ -12,15 +11,16 @@ from time import perf_counter
 import numpy as np
 
 from streamcl import Classifier
-from streamcl.sensing.senses import Senses
+from streamcl.sensing.preprocessing import Preprocessor
 
 READINGS, ROUNDS = 8192, 5
 CASES = ((6, 32, 8), (6, 128, 64), (3, 1024, 512))  # Channels, window and hop.
 
 
-def window_only(senses: Senses, x: dict[str, float]) -> None:
-    senses.reader.read(x)
-    senses.slide(senses.take(senses.reader.rows, "default"), senses.reader.row, math.nan)
+def window_only(preprocessor: Preprocessor, x: dict[str, float]) -> None:
+    reader = preprocessor.reader
+    reader.read(x)
+    preprocessor.unlabelled(preprocessor.take(reader.rows, "default"), reader.row, detail=False)
 
 
 def microseconds(call: Callable[[dict[str, float]], object], xs: list[dict[str, float]]) -> float:
@@ -38,7 +38,7 @@ def costs(channels: int, window: int, hop: int) -> list[float]:
     for model in (windowed, plain):
         model.learn_many(xs, ys)
     calls = (
-        partial(window_only, windowed._model._senses),
+        partial(window_only, windowed._model._parts.preprocessor),
         plain.predict_one,
         windowed.predict_one,
         windowed._model.observe,

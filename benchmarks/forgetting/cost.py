@@ -18,7 +18,7 @@ PASSES = 3
 
 def unmeasured():
     model = Classifier(probe_share=0)
-    model._model._shifts.watch = lambda core, samples: []  # There is no option for this.
+    model._model._parts.drift.check = lambda learner, samples: []  # No option does this.
     return model
 
 

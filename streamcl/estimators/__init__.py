@@ -1,4 +1,4 @@
-"""The library's face: river estimators, and their files."""
+"""The library's public interface: river estimators, and their files."""
 
 from streamcl.estimators.classifier import Classifier
 from streamcl.estimators.loading import load

@@ -1,4 +1,4 @@
-"""The classifier."""
+"""The classifier. Pickles name this module and class, so neither may move."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The regressor."""
+"""The regressor. Pickles name this module and class, so neither may move."""
 
 from typing import Any, cast
 
@@ -6,7 +6,7 @@ import numpy as np
 from river import base
 
 from streamcl.estimators.base import Estimator, like
-from streamcl.learner.labels import Targets
+from streamcl.learner.schema import RegressionTargets
 
 
 class Regressor(Estimator, base.MiniBatchRegressor):
@@ -34,7 +34,10 @@ class Regressor(Estimator, base.MiniBatchRegressor):
 
         A pandas frame gets a Series or a frame back.
         """
-        table, targets = self._model.table(X, task, source), cast(Targets, self._model.labels)
+        table, targets = (
+            self._model.table(X, task, source),
+            cast(RegressionTargets, self._model.labels),
+        )
         if targets.form in (None, "number"):
             return like(X, np.nansum(table, axis=1))
         return like(X, table, targets.names)

@@ -1,1 +1,20 @@
-"""The Bayesian network and everything it learns with. Nothing here does I/O or reads a clock."""
+"""The predictor, and all that it learns. Other packages reach it through `Learner` alone."""
+
+from streamcl.learner.kernel.arrays import Doubles, Integers, ScoreBuffer
+from streamcl.learner.kernel.scaling import LARGEST
+from streamcl.learner.learner import Learner, Packed
+from streamcl.learner.replay_buffer import evenly, survivors
+from streamcl.learner.state import State, widened
+
+__all__ = [
+    "LARGEST",
+    "Doubles",
+    "Integers",
+    "Learner",
+    "Packed",
+    "ScoreBuffer",
+    "State",
+    "evenly",
+    "survivors",
+    "widened",
+]

@@ -60,9 +60,9 @@ def embedding_size(options: Options) -> int:
     return channels * (image.height // 4) * (image.width // 4)
 
 
-def dense_names(options: Options, slot: int) -> list[str]:
-    return [*(f"dense{layer}" for layer in range(len(options.hidden))), f"head/{slot}"]
+def dense_names(options: Options, head: int) -> list[str]:
+    return [*(f"dense{layer}" for layer in range(len(options.hidden))), f"head/{head}"]
 
 
-def film_name(layer: str, slot: int) -> str:
-    return f"{layer}.film/{slot}"
+def film_name(layer: str, head: int) -> str:
+    return f"{layer}.film/{head}"

@@ -1,173 +1,434 @@
-"""One network with its features, labels and memory, behind arrays of checked samples."""
+"""The Learner: the one owner of the posterior and of the kernels' arrays."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from streamcl.learner import memory
-from streamcl.learner.allocation import LATEST_ROWS, allocate, carry_over, scratch
-from streamcl.learner.features import Entry, Features
-from streamcl.learner.groups import Rows, encoded, grouped, with_rehearsal
+from streamcl.learner import minibatch, neighbours, pruning, replay_buffer
+from streamcl.learner.allocation import LATEST_ROWS, allocate, scratch
 from streamcl.learner.kernel import entries
-from streamcl.learner.kernel.arrays import FREE, Core, Doubles
-from streamcl.learner.kernel.reference import reference_to
-from streamcl.learner.labels import Classes, Targets
+from streamcl.learner.kernel.arrays import (
+    ANSWER_ROWS,
+    FREE,
+    HALF_WIDTH,
+    VALUE,
+    Arrays,
+    Doubles,
+    Floats,
+    ScoreBuffer,
+)
+from streamcl.learner.kernel.jit import direct, reference_to
+from streamcl.learner.kernel.scaling import INFINITE
 from streamcl.learner.limits import SAMPLE_VALUES_MAX, WEIGHTS_MAX, require_within
-from streamcl.learner.mending import mend
+from streamcl.learner.minibatch import MiniBatch
 from streamcl.learner.options import Options
 from streamcl.learner.posterior import Posterior, plan_blocks, weight_count
+from streamcl.learner.scaler_repair import repair_scaler
+from streamcl.learner.schema import Classes, Entry, Features, RegressionTargets
+from streamcl.learner.state import Keyed, State, checked_samples, copy_grown, stored_arrays
+from streamcl.results import LayerSigma, Prediction
 
 if TYPE_CHECKING:
     from streamcl.learner.tensor.trainer import Trainer
 
-RELAX_SAMPLES = 1024  # The slow forces are applied in lumps, because they visit every weight.
-PRACTICE_OCCASIONS = 2**40  # Seeds for rehearsal during practice start above any sample's number.
+RELAX_SAMPLES = 1024  # The leak and the pull visit every weight, so they are applied this seldom.
+EPOCH_SEEDS = 2**40  # Seeds for rehearsal in extra epochs start above any sample's number.
+INHERITED_SAMPLES = 100  # What the last task's input statistics count for in a new task's.
+_NO_COLUMNS = np.empty((1, 0))
+
+Packed = tuple[bytes, bytes]
+"""An answer and the baseline beside it, as float64, for a late label to score. Empty for none."""
 
 
 class Learner:
-    """After each call to `learn`, call `upkeep`; `room` says how many rows that call may have."""
+    """Predicts and learns rows of checked samples, each under the number of its task.
+
+    Rows are C-contiguous float64, in the columns of `features` and `labels`, with NaN for a gap.
+    After each call to `learn`, call `maintain`; `room` says how many rows that call may have.
+    """
 
     def __init__(
-        self, options: Options, features: Features, labels: Classes | Targets, slots: int = 1
+        self,
+        options: Options,
+        features: Features,
+        labels: Classes | RegressionTargets,
+        heads: int = 1,
     ) -> None:
-        self.options, self.features, self.labels, self.slots = options, features, labels, slots
-        self.check_size(features, labels, slots)
-        self.trained = 0  # How many of the learned samples torch has stepped on.
-        self.practised = 0  # Steps taken outside the stream; with `learned`, it seeds the next.
-        self.trainer: Trainer | None = None
+        self.options, self.features, self.labels = options, features, labels
+        self._heads, self._multi_head = heads, options.multi_head
+        self._embedded = options.network != "mlp"
+        self._targets = labels if isinstance(labels, RegressionTargets) else None
+        self.regression = self._targets is not None
+        self.check_size(features, labels)
+        self._trained = 0  # How many of the learned samples torch has stepped on.
+        self._epoch_steps = 0  # Steps taken outside the stream. It seeds the next epoch.
+        self._trainer: Trainer | None = None
         if options.needs_torch:
             from streamcl.learner.tensor import trainer
 
-            self.trainer = trainer.Trainer(options, isinstance(labels, Targets))
+            self._trainer = trainer.Trainer(options, self.regression)
         self._allocate(None)
+        reference, rows = self._reference, _NO_COLUMNS
+        self._answer_rows = direct(entries.answer_rows, reference, 0, rows, True, rows)
+        self._learn_rows = direct(entries.learn_rows, reference, 0, 0, rows, rows, True, False)
 
-    @property
-    def learned(self) -> int:
-        return int(self.core.learned[0])
+    # Inference
 
-    def slot_of(self, task: int) -> int:
-        return task if self.options.slot_per_task else 0
+    def value(self, task: int, x: Doubles) -> Any:
+        """The likeliest class or the targets' values, for `x` of shape [1, columns].
 
-    def is_closed(self, slot: int) -> bool:
-        return bool(self.core.network.last_owner[slot] != FREE)
+        None if nothing is known, or if `x` holds an infinity.
+        """
+        head = task if self._multi_head else 0
+        if self._embedded:
+            self._embed(self._arrays, self._reference, head, x)
+        best = self._answer_rows(self._reference, head, x, True, _NO_COLUMNS)
+        if self._targets and best != INFINITE:
+            return self._targets.shaped(self._arrays.work.answer[VALUE].tolist())
+        return self.labels.names[best] if best >= 0 else None
 
-    def check_size(self, features: Features, labels: Classes | Targets, slots: int) -> None:
-        blocks = plan_blocks(self.options, features.rows, len(labels.names), slots)
+    def predict(self, task: int, x: Doubles, detail: bool) -> Prediction:
+        """`value`, with the probabilities. `detail` adds the interval and the uncertainty."""
+        y, head = self.value(task, x), self._head(task)
+        if y is None:
+            return Prediction()
+        prediction, answer = Prediction(y=y, ready=True), self._arrays.work.answer
+        if not self._targets:
+            known = self._arrays.network.known[head].tolist()
+            classes = zip(self.labels.names, answer[VALUE].tolist(), known, strict=True)
+            prediction.probabilities = {name: p for name, p, is_known in classes if is_known}
+        elif detail:
+            prediction.lower = self._targets.shaped((answer[VALUE] - answer[HALF_WIDTH]).tolist())
+            prediction.upper = self._targets.shaped((answer[VALUE] + answer[HALF_WIDTH]).tolist())
+        if detail and self.options.update_rule.bayesian:
+            prediction.uncertainty = self._uncertainty(head)
+        return prediction
+
+    def packed_answer(self) -> Packed:
+        """Of the last call to `predict`."""
+        answer, baseline = self._arrays.work.answer, self._arrays.scores.last
+        return answer.astype("<f8").tobytes(), baseline.astype("<f8").tobytes()
+
+    def values(self, task: int, xs: Doubles, corrected: bool) -> Doubles:
+        """[rows, outputs]: probabilities or target values.
+
+        It has scratch arrays of its own, so another thread may be predicting meanwhile.
+        """
+        path, work = scratch(self.options, self._arrays.network, xs.shape[1])
+        arrays, head = self._arrays._replace(path=path, work=work), self._head(task)
+        reference, values = reference_to(arrays), np.empty((len(xs), len(self.labels.names)))
+        for rows in self._embedded_rows(arrays, reference, head, xs):
+            entries.answer_rows(reference, head, xs[rows], corrected, values[rows])
+        return values
+
+    def encode(self, task: int, xs: Doubles) -> Floats:
+        """The first layer's inputs."""
+        return minibatch.encoded(self._reference, self._head(task), xs, self.features.rows - 1)
+
+    def infer_task(self, x: Doubles, tasks: list[int]) -> int | None:
+        """Which of `tasks` the row most likely belongs to. None if there is nothing to go by."""
+        return neighbours.infer_task(self._arrays, x, tasks)
+
+    # Training
+
+    def learn(
+        self, task: int, xs: Doubles, ys: Doubles, trains: bool, served: Packed | None = None
+    ) -> None:
+        """Test, then train if `trains`. For a late label, the answer tested is `served`."""
+        head, late = task if self._multi_head else 0, served is not None
+        if served is not None:
+            self._unpack(*served)
+        if not self._embedded:
+            self._learn_rows(self._reference, head, task, xs, ys, trains, late)
+            return
+        for rows in self._embedded_rows(self._arrays, self._reference, head, xs):
+            self._learn_rows(self._reference, head, task, xs[rows], ys[rows], trains, late)
+
+    def room(self) -> int:
+        """How many more samples may be learned before `maintain` has work to do."""
+        learned = self.learned
+        room = LATEST_ROWS - learned % LATEST_ROWS
+        if learned < LATEST_ROWS:
+            room = (1 << learned.bit_length()) - learned
+        if self._trainer:
+            room = min(room, self._trained + self.options.batch_size - learned)
+        return min(room, self.options.memory - self.remembered or room)
+
+    def maintain(self, task: int) -> None:
+        """Do the work that falls due by the count of learned samples."""
+        arrays, learned, head = self._arrays, self.learned, self._head(task)
+        if learned - self._trained >= self.options.batch_size:
+            self._finish_batch()
+        if self.remembered == self.options.memory > 0:
+            counts = None if self.regression else arrays.scores.taught
+            replay_buffer.thin(arrays.replay, learned, counts, self.options.seed)
+        if learned % LATEST_ROWS == 0 or learned.bit_count() == 1:
+            if arrays.network.last_owner[head] == FREE:
+                repair_scaler(arrays, self._reference, head, targets=False)
+            if self.regression:
+                repair_scaler(arrays, self._reference, head, targets=True)
+        if learned % RELAX_SAMPLES == 0 and self.options.update_rule.closed_form:
+            self._posterior.relax(head, RELAX_SAMPLES)
+            self._changed()
+
+    def train_epochs(self, task: int, xs: Doubles, ys: Doubles, epochs: int, fresh: bool) -> None:
+        """More passes, in random order, over samples that were learned before."""
+        self._finish_batch()
+        head, size = self._head(task), self.options.batch_size
+        for _ in range(epochs):
+            random = np.random.default_rng([self.options.seed, self._epoch_steps])
+            order = random.permutation(len(xs))
+            if self._trainer:
+                for first in range(0, len(xs), size):
+                    rows = order[first : first + size]
+                    batch = MiniBatch(np.full(len(rows), head), xs[rows], ys[rows])
+                    self._step(self._trainer, batch, fresh)
+            else:
+                occasion = EPOCH_SEEDS + self._epoch_steps
+                entries.train_rows(self._reference, head, xs, ys, order, fresh, occasion)
+            self._epoch_steps += len(xs)
+
+    # Growth and task boundaries
+
+    def check_size(
+        self, features: Features, labels: Classes | RegressionTargets, new_task: bool = False
+    ) -> None:
+        """Refuse to grow past a limit."""
+        heads = self._heads + (new_task and self._multi_head)
+        blocks = plan_blocks(self.options, features.rows, len(labels.names), heads)
         require_within(weight_count(blocks), WEIGHTS_MAX, "weights", "use a smaller network")
         values = self.options.memory * (len(features.names) + labels.width)
         require_within(values, SAMPLE_VALUES_MAX, "remembered values", "use a smaller 'memory'")
 
-    def grow(self, features: list[Entry] | None = None, labels: list[Any] | None = None) -> None:
-        """Make room for more features, labels or `slots`. No prediction changes."""
+    def grow(self, features: list[Entry] | None, labels: list[Any] | None) -> None:
+        """Make room for more features or labels. No prediction changes."""
         if features:
             self.features.add(features)
         if labels:
             self.labels.add(labels)
-        core = self.core
-        self._allocate(self.posterior)
-        carry_over(core, self.core)
-        self.changed()
+        before = self._arrays
+        self._allocate(self._posterior)
+        copy_grown(before, self._arrays, replay_buffer.rows_in_use(before.replay))
 
-    def changed(self) -> None:
-        """Call this after writing to the arrays from Python."""
-        self.core.work.slot[0] = -1
-        if self.trainer:
-            self.trainer.attach(self.posterior)
+    def add_task(self, like: int) -> None:
+        """In a multi-head model, give a new task its head, FiLM, scalers and correction."""
+        if not self._multi_head:
+            return
+        self._heads += 1
+        self.grow(None, None)
+        inputs = self._arrays.inputs
+        for array in inputs:
+            array[-1] = array[like]
+        inputs.samples[-1] = np.minimum(inputs.samples[-1], INHERITED_SAMPLES)
 
-    def room(self) -> int:
-        """How many more samples may be learned before `upkeep` has work to do."""
-        learned, span = self.learned, self.core.memory.span
-        room = LATEST_ROWS - learned % LATEST_ROWS
-        if learned < LATEST_ROWS:
-            room = (1 << learned.bit_length()) - learned
-        if self.trainer:
-            room = min(room, self.trained + self.options.batch_size - learned)
-        return min(room, self.options.memory - int(span[1]) or room)
+    def close_task(self, task: int, validate: Callable[[], float] | None) -> None:
+        """Apply PRN and VCL. `validate` gives an accuracy, or the like for regression."""
+        self._finish_batch()
+        methods = self.options.snapshots
+        if "prn" in methods and self._arrays.network.last_owner[task] == FREE:
+            self._prune(task, validate)
+        if "vcl" in methods:
+            self._posterior.become_prior()
+        self._changed()
 
-    def learn(self, task: int, xs: Doubles, ys: Doubles, learns: bool, late: bool = False) -> None:
-        """Score each row and, if `learns`, learn it."""
-        slot = self.slot_of(task)
-        for rows in self._pieces(self.core, self.reference, slot, xs):
-            entries.learn_rows(self.reference, slot, task, xs[rows], ys[rows], learns, late)
+    # What the measures read
 
-    def embed(self, slot: int, xs: Doubles) -> None:
+    @property
+    def scores(self) -> ScoreBuffer:
+        """The latest prequential results, for reading only."""
+        return self._arrays.scores
+
+    @property
+    def samples(self) -> int:
+        """The labelled samples that were tested, whether or not they were then learned."""
+        return int(self._arrays.scores.samples[0])
+
+    @property
+    def learned(self) -> int:
+        return int(self._arrays.learned[0])
+
+    @property
+    def remembered(self) -> int:
+        """The samples in the replay buffer."""
+        return int(self._arrays.replay.span[1])
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self._stored(self._replay_rows()).values())
+
+    def has_seen(self, task: int, y: Doubles, times: int) -> bool:
+        """Whether each output in the label has come that often, and is known to the task's head."""
+        taught, known = self._arrays.scores.taught, self._arrays.network.known[self._head(task)]
+        outputs = np.flatnonzero(y == y).tolist() if self.regression else [int(y[0])]
+        return all(taught[output] >= times and known[output] for output in outputs)
+
+    def target_scales(self, task: int) -> Doubles:
+        """1 / standard deviation of each target, and 0 for a constant one."""
+        scales: Doubles = self._arrays.targets.inverse[self._head(task)].copy()
+        return scales
+
+    def learned_inputs(self, most: int) -> Doubles:
+        """An even sample of the replay buffer or, if that is the smaller, of the latest inputs."""
+        replay, latest, learned = self._arrays.replay, self._arrays.latest.x, self.learned
+        if len(replay.order) >= len(latest):
+            return replay.samples.x[replay_buffer.evenly(replay_buffer.held(replay), most)]
+        numbers = np.arange(max(learned - len(latest), 0), learned)
+        return latest.take(replay_buffer.evenly(numbers, most), 0, mode="wrap")
+
+    def recent_distance(self, span: int, step: int) -> float | None:
+        """How far one in `step` of the last `span` inputs lies from older ones, from 0 to 1."""
+        return neighbours.recent_distance(self._arrays, span, step)
+
+    def sigmas(self, task: int) -> list[LayerSigma]:
+        return self._posterior.sigma_quantiles(self._head(task))
+
+    def free_capacity(self) -> float | None:
+        return pruning.free_capacity(self._posterior)
+
+    # Storage
+
+    def state(self) -> State:
+        return {
+            "features": [[list(entry) for entry in added] for added in self.features.additions],
+            "labels": list(self.labels.names),
+            "form": self._targets.form if self._targets else None,
+            "trained": self._trained if self._trainer else 0,
+            "practised": self._epoch_steps,
+            "steps": self._trainer.steps if self._trainer else 0,
+            "arrays": {key: each.copy() for key, each in self._stored(self._replay_rows()).items()},
+        }
+
+    @classmethod
+    def from_state(
+        cls, state: State, options: Options, labels: Classes | RegressionTargets, tasks: int
+    ) -> "Learner":
+        """Raises ValueError, or the error of a missing or mistyped part, if it does not fit."""
+        features, stored = Features(options), state["arrays"]
+        for added in state["features"]:
+            features.add([(name, category) for name, category in added])
+        if state["labels"]:
+            labels.add([state["form"]] * isinstance(labels, RegressionTargets) + state["labels"])
+        learner = cls(options, features, labels, heads=len(stored["network.known"]))
+        if learner._head(tasks - 1) >= learner._heads:
+            raise ValueError("it has more tasks than heads")
+        learner._trained, learner._epoch_steps = int(state["trained"]), int(state["practised"])
+        if learner._trainer:
+            learner._trainer.steps = int(state["steps"])
+        for key, array in learner._stored(len(stored["memory.x"])).items():
+            if (stored[key].shape, stored[key].dtype) != (array.shape, array.dtype):
+                raise ValueError(f"the array {key} has the wrong shape or type")
+            array[...] = stored[key]
+        for xs, ys in checked_samples(learner._arrays):
+            learner.check_rows(xs, ys)
+        learner._changed()
+        return learner
+
+    def check_rows(self, xs: Doubles, ys: Doubles) -> None:
+        """Stored categories and classes are indices, which the kernels use unchecked."""
+        categories = xs[:, self._arrays.layout.first_row[: xs.shape[1]] < 0]
+        known = (categories < self.features.rows) | np.isnan(categories)
+        classes = ys[:0] if self.regression else ys
+        if not (known.all() and ((classes >= 0) & (classes < len(self.labels.names))).all()):
+            raise ValueError("a stored sample has an unknown category or class")
+
+    def _stored(self, replay_rows: int) -> Keyed:
+        posterior = {f"posterior.{key}": array for key, array in self._posterior.arrays.items()}
+        return posterior | stored_arrays(self._arrays, replay_rows)
+
+    def _replay_rows(self) -> int:
+        return replay_buffer.rows_in_use(self._arrays.replay)
+
+    def _head(self, task: int) -> int:
+        return task if self._multi_head else 0
+
+    def _allocate(self, before: Posterior | None) -> None:
+        options, features, heads = self.options, self.features, self._heads
+        self._posterior = Posterior(options, features, len(self.labels.names), heads, before)
+        self._arrays = allocate(options, features, self.labels, self._posterior, heads)
+        self._reference = reference_to(self._arrays)
+        self._changed()
+
+    def _changed(self) -> None:
+        """Call this after writing to the posterior from Python."""
+        self._arrays.work.head[0] = -1
+        if self._trainer:
+            self._trainer.attach(self._posterior)
+
+    def _embed(self, arrays: Arrays, reference: Arrays, head: int, x: Doubles) -> None:
         """Run the convolutions for the next kernel call, which is on this one row."""
-        next(self._pieces(self.core, self.reference, slot, xs))
+        assert self._trainer
+        inputs = minibatch.encoded(reference, head, x, self.features.rows - 1)
+        last_owner = int(arrays.network.last_owner[head])
+        arrays.path.embedding[:] = self._trainer.embed(inputs, head, last_owner)
 
-    def upkeep(self, slot: int) -> None:
-        core, learned = self.core, self.learned
-        if learned - self.trained >= self.options.batch_size:
-            self.finish_batch()
-        if core.memory.span[1] == self.options.memory > 0:
-            counts = None if core.rule.regression else core.board.taught
-            memory.thin(core.memory, learned, counts, self.options.seed)
-        if learned % LATEST_ROWS == 0 or learned.bit_count() == 1:
-            if not self.is_closed(slot):
-                mend(core, self.reference, False, slot)
-            if core.rule.regression:
-                mend(core, self.reference, True, slot)
-        if learned % RELAX_SAMPLES == 0 and self.options.rule in ("reg", "bayes"):
-            self.posterior.relax(slot, RELAX_SAMPLES)
-            self.changed()
-
-    def finish_batch(self) -> None:
-        """Let torch step on the samples that have come since its last step."""
-        if self.trainer and self.learned > self.trained:
-            latest = self.core.latest
-            rows = np.arange(self.trained, self.learned) % len(latest.x)
-            self._step(self.trainer, Rows(latest.slot[rows], latest.x[rows], latest.y[rows]), True)
-        self.trained = self.learned
-
-    def practise(self, slot: int, xs: Doubles, ys: Doubles, epochs: int, fresh: bool) -> None:
-        """More passes, in random order, over samples that were learned before."""
-        self.finish_batch()
-        for _ in range(epochs):
-            order = np.random.default_rng([self.options.seed, self.practised]).permutation(len(xs))
-            if self.trainer:
-                for first in range(0, len(xs), self.options.batch_size):
-                    rows = order[first : first + self.options.batch_size]
-                    self._step(
-                        self.trainer, Rows(np.full(len(rows), slot), xs[rows], ys[rows]), fresh
-                    )
-            else:
-                occasion = PRACTICE_OCCASIONS + self.practised
-                entries.train_rows(self.reference, slot, xs, ys, order, fresh, occasion)
-            self.practised += len(xs)
-
-    def values(self, slot: int, xs: Doubles, corrected: bool) -> Doubles:
-        """Probabilities or target values for each row.
-
-        It has scratch arrays of its own, so another thread may be predicting meanwhile.
-        """
-        path, work = scratch(self.options, self.core.network, xs.shape[1])
-        core = self.core._replace(path=path, work=work)
-        reference, values = reference_to(core), np.empty((len(xs), len(self.labels.names)))
-        for rows in self._pieces(core, reference, slot, xs):
-            entries.answer_rows(reference, slot, xs[rows], corrected, values[rows])
-        return values
-
-    def _pieces(self, core: Core, reference: Core, slot: int, xs: Doubles) -> Iterator[slice]:
+    def _embedded_rows(
+        self, arrays: Arrays, reference: Arrays, head: int, xs: Doubles
+    ) -> Iterator[slice]:
         """Slices of `xs` for the kernel. Convolutions go row by row, or batches would differ."""
-        if not (self.trainer and core.rule.embedded):
+        if not self._embedded:
             yield slice(None)
             return
         for row in range(len(xs)):
-            inputs = encoded(reference, slot, xs[row : row + 1], self.features.rows - 1)
-            last_owner = int(core.network.last_owner[slot])
-            core.path.embedding[:] = self.trainer.embed(inputs, slot, last_owner)
+            self._embed(arrays, reference, head, xs[row : row + 1])
             yield slice(row, row + 1)
 
-    def _step(self, trainer: "Trainer", rows: Rows, fresh: bool) -> None:
-        count = len(rows.xs) if fresh else 0
-        if fresh:
-            rows = with_rehearsal(self.core, rows, trainer.steps)
-        trainer.step(grouped(self.core, self.reference, rows, count, self.features.rows - 1))
+    def _uncertainty(self, head: int) -> float | None:
+        """The posterior's standard deviation of the last prediction."""
+        known, values = self._arrays.network.known[head], self._arrays.work.answer[VALUE]
+        if self.regression:
+            direction = known / math.sqrt(known.sum())
+        else:  # The winning logit against the mean of them all.
+            direction = (np.arange(len(known)) == values.argmax()) - known / known.sum()
+        spread = self.options.sigma0 * entries.output_spread(self._reference, head, direction)
+        return spread if math.isfinite(spread) else None
 
-    def _allocate(self, before: Posterior | None) -> None:
-        self.posterior = Posterior(
-            self.options, self.features, len(self.labels.names), self.slots, before
-        )
-        self.core = allocate(self.options, self.features, self.labels, self.posterior, self.slots)
-        self.reference = reference_to(self.core)
-        self.changed()
+    def _unpack(self, packed_answer: bytes, packed_baseline: bytes) -> None:
+        """Fill `arrays.late`. Outputs that have come since were not served."""
+        answer, baseline = self._arrays.late
+        answer[:], baseline[:] = 0, np.nan
+        if self.regression:
+            answer[VALUE] = np.nan
+        served = np.frombuffer(packed_answer, "<f8").reshape(ANSWER_ROWS, -1)[:, : answer.shape[1]]
+        answer[:, : served.shape[1]] = served
+        last = np.frombuffer(packed_baseline, "<f8")[: len(baseline)]
+        baseline[: len(last)] = last
+
+    def _finish_batch(self) -> None:
+        """Let torch step on the samples that have come since its last step."""
+        if self._trainer and self.learned > self._trained:
+            latest = self._arrays.latest
+            rows = np.arange(self._trained, self.learned) % len(latest.x)
+            batch = MiniBatch(latest.head[rows], latest.x[rows], latest.y[rows])
+            self._step(self._trainer, batch, fresh=True)
+        self._trained = self.learned
+
+    def _step(self, trainer: "Trainer", batch: MiniBatch, fresh: bool) -> None:
+        count, width = len(batch.xs) if fresh else 0, self.features.rows - 1
+        if fresh:
+            batch = minibatch.with_rehearsal(self._arrays, batch, trainer.steps)
+        trainer.step(minibatch.grouped(self._arrays, self._reference, batch, count, width))
+
+    def _prune(self, task: int, validate: Callable[[], float] | None) -> None:
+        """Prune, tune what is kept on the task's samples in the replay buffer, and freeze it."""
+        options, posterior, replay = self.options, self._posterior, self._arrays.replay
+
+        def score() -> float:
+            assert validate
+            self._changed()
+            return validate()
+
+        share = options.keep_share
+        if validate:
+            share = pruning.least_share(posterior, score, options.prune_drop or 0)
+        masks = pruning.prune_in_place(posterior, share)
+        self._changed()
+        rows, past = replay_buffer.held(replay), replay.samples
+        rows = rows[past.task[rows] == task]
+        self.train_epochs(task, past.x[rows], past.y[rows], options.prune_epochs, fresh=False)
+        last_owner = self._arrays.network.last_owner
+        owner = int((last_owner != FREE).sum())
+        pruning.freeze_in_place(posterior, masks, owner)
+        last_owner[task] = owner
+        replay_buffer.close_task(replay, task, options.seed)

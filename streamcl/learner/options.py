@@ -1,4 +1,4 @@
-"""A model's options. docs/library.md describes each."""
+"""A model's options. docs/library.md describes each, and models are stored under these names."""
 
 import difflib
 import math
@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Meta
 
 from streamcl.errors import BadOption, brief
+from streamcl.learner.rules import RULES, Rule, RuleName, Sampling
 
 SIGMA_AT_RHO_MINUS_3 = math.log1p(math.exp(-3))
 
@@ -18,7 +19,6 @@ Positive = Annotated[float, Meta(gt=0, le=1e9)]
 NotNegative = Annotated[float, Meta(ge=0, le=1e9)]
 Size = Annotated[int, Meta(ge=1, le=16_384)]
 Widths = Annotated[tuple[Size, ...], Meta(max_length=16)]
-Sampling = Literal["none", "activations", "weights"]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -26,7 +26,7 @@ class Settings:
     """The options as a user gives them. None stands for a default that depends on the others."""
 
     seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
-    rule: Literal["reg", "bayes", "sgd", "bbb", "bbb-reg"] = "reg"
+    rule: RuleName = "reg"
     memory: Annotated[int, Meta(ge=0, le=1_000_000)] = 5000
     hidden: Widths | None = None
     scale: bool = True
@@ -72,9 +72,6 @@ class Settings:
 
 _TYPES = get_type_hints(Settings, include_extras=True)
 _HIDDEN = {"mlp": (64, 64), "conv": (100,), "resnet18": ()}
-_RATES = {"reg": 0.1, "bayes": 0.03, "sgd": 0.01, "bbb": 0.001, "bbb-reg": 0.01}
-_GAINS = {"reg": 10.0, "bayes": 0.25}
-_SAMPLING = {"bbb": "activations", "bbb-reg": "weights"}
 
 
 @dataclass(kw_only=True, repr=False)
@@ -108,17 +105,16 @@ class Options(Settings):
         return {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(self).items()}
 
     @property
-    def variational(self) -> bool:
-        """Sigma is learned by gradient descent, not in closed form."""
-        return self.rule in ("bbb", "bbb-reg")
+    def update_rule(self) -> Rule:
+        return RULES[self.rule]
 
     @property
     def needs_torch(self) -> bool:
         plain = (self.network, self.device, self.sampling) == ("mlp", "cpu", "none")
-        return not plain or self.variational or self.batch_size > 1
+        return not plain or self.update_rule.variational or self.batch_size > 1
 
     @property
-    def slot_per_task(self) -> bool:
+    def multi_head(self) -> bool:
         return self.task_heads or "film" in self.snapshots or "prn" in self.snapshots
 
     def _check_together(self) -> None:
@@ -139,14 +135,14 @@ class Options(Settings):
 
 
 def _dependent_defaults(settings: Settings) -> dict[str, object]:
-    variational, dense = settings.rule in _SAMPLING, settings.network == "mlp"
-    sampling = settings.sampling or _SAMPLING.get(settings.rule, "none")
+    rule, dense = RULES[settings.rule], settings.network == "mlp"
+    variational, sampling = rule.variational, settings.sampling or rule.sampling
     compiled = dense and not variational and (settings.device, sampling) == ("cpu", "none")
     return {
         "hidden": _HIDDEN[settings.network],
         "hop": settings.window and settings.window // 2,
-        "rate": _RATES[settings.rule],
-        "gain": _GAINS.get(settings.rule, 0.0),
+        "rate": rule.rate,
+        "gain": rule.gain,
         "smoothing": 0.05 if settings.memory and not variational else 0.0,
         "knots": 24 if dense and settings.scale and not variational else 0,
         "batch_size": 1 if compiled else 16,

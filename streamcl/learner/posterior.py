@@ -8,14 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamcl.learner.architecture import convolutions, dense_names, embedding_size, film_name
-from streamcl.learner.features import Features
 from streamcl.learner.kernel.arrays import FREE
-from streamcl.learner.kernel.relaxing import relax_in_place
+from streamcl.learner.kernel.dense import relax_in_place
 from streamcl.learner.kernel.simd import NARROW
 from streamcl.learner.options import Options
+from streamcl.learner.schema import Features
+from streamcl.results import LayerSigma
 
 DENSE_SPREAD = 0.5  # Of He's initialisation. Smaller weights are overruled sooner in one pass.
 CACHE_LINE_BYTES = 64
+SIGMAS_MAX = 4096  # For each layer's quantiles; a larger layer is sampled evenly.
 ADAM_FIELDS = ("mu_mean", "mu_square", "rho_mean", "rho_square")
 
 
@@ -23,7 +25,7 @@ class Block(NamedTuple):
     """A layer: its bias in row 0 and a row for each input. For FiLM: scales, then shifts."""
 
     role: Literal["body", "head", "film"]
-    slot: int | None  # None if all tasks share it.
+    head: int | None  # None if all tasks share it.
     at: int
     rows: int
     units: int
@@ -37,7 +39,7 @@ class Block(NamedTuple):
         return self.at + self.rows * self.stride
 
 
-def plan_blocks(options: Options, input_rows: int, outputs: int, slots: int) -> dict[str, Block]:
+def plan_blocks(options: Options, input_rows: int, outputs: int, heads: int) -> dict[str, Block]:
     body = [(c.name, 1 + c.inputs * c.size**2, c.outputs) for c in convolutions(options)]
     rows = 1 + embedding_size(options) if body else input_rows
     for name, units in zip(dense_names(options, 0), options.hidden, strict=False):
@@ -47,12 +49,12 @@ def plan_blocks(options: Options, input_rows: int, outputs: int, slots: int) -> 
     for name, body_rows, units in body:
         blocks[name] = Block("body", None, at, body_rows, units)
         at = blocks[name].end
-    for slot in range(slots):
-        blocks[f"head/{slot}"] = Block("head", slot, at, rows, outputs)
-        at = blocks[f"head/{slot}"].end
+    for head in range(heads):
+        blocks[f"head/{head}"] = Block("head", head, at, rows, outputs)
+        at = blocks[f"head/{head}"].end
         for name, _, units in body if "film" in options.snapshots else ():
-            blocks[film_name(name, slot)] = Block("film", slot, at, 2, units)
-            at = blocks[film_name(name, slot)].end
+            blocks[film_name(name, head)] = Block("film", head, at, 2, units)
+            at = blocks[film_name(name, head)].end
     return blocks
 
 
@@ -61,7 +63,7 @@ def weight_count(blocks: dict[str, Block]) -> int:
 
 
 class Posterior:
-    """`arrays` has one value for each weight under each of these names:
+    """`arrays` has one value for each weight under each of these keys, which are stored:
 
     mu       the mean
     sigma    the standard deviation, as a share of the option `sigma0`; 0 freezes the weight
@@ -77,15 +79,17 @@ class Posterior:
         options: Options,
         features: Features,
         outputs: int,
-        slots: int,
+        heads: int,
         before: "Posterior | None",
     ) -> None:
         """What was learned `before` the network grew is kept."""
         self.options = options
-        self.blocks = plan_blocks(options, features.rows, outputs, slots)
+        self.blocks = plan_blocks(options, features.rows, outputs, heads)
         size = weight_count(self.blocks)
         names = ["mu", "sigma", "anchor"] + ["prior"] * ("vcl" in options.snapshots)
-        names += ["rho"] * options.variational + [*ADAM_FIELDS] * (options.rule == "bbb")
+        names += ["rho"] * options.update_rule.variational + [
+            *ADAM_FIELDS
+        ] * options.update_rule.adam
         self.arrays: dict[str, NDArray[Any]] = {name: _aligned_zeros(size) for name in names}
         if "prn" in options.snapshots:
             self.arrays["owner"] = np.full(size, FREE, np.uint8)
@@ -105,6 +109,16 @@ class Posterior:
     def body(self) -> list[str]:
         return [name for name, block in self.blocks.items() if block.role == "body"]
 
+    def sigma_quantiles(self, head: int) -> list[LayerSigma]:
+        layers = []
+        for name in [*self.body(), f"head/{head}"]:
+            sigma = self.view("sigma", name)
+            if sigma.size:
+                picked = np.sort(sigma.flat[:: sigma.size // SIGMAS_MAX | 1])
+                p10, p50, p90 = (float(picked[len(picked) * tenths // 10]) for tenths in (1, 5, 9))
+                layers.append(LayerSigma(layer=name.partition("/")[0], p10=p10, p50=p50, p90=p90))
+        return layers
+
     def restart(self, name: str, chosen: NDArray[np.bool_] | slice) -> None:
         """Put some of a block's weights back as they were before they learned."""
         self.view("mu", name)[chosen] = self.view("anchor", name)[chosen]
@@ -118,14 +132,14 @@ class Posterior:
         sigma = self.arrays["sigma"]
         self.arrays["prior"][:] = sigma * (sigma != 1)  # What has learned nothing keeps its first.
 
-    def relax(self, slot: int, samples: int) -> None:
-        """Apply `samples` samples' worth of the leak, the pull and VCL's KL, on a slot's path."""
+    def relax(self, head: int, samples: int) -> None:
+        """Apply `samples` samples' worth of the leak, the pull and VCL's KL, on a head's path."""
         options, arrays = self.options, self.arrays
         leak = -math.expm1(-samples / options.horizon)
         # p = 1 + gain * (sum of g^2), so p / gain is the precision in the units of the log loss.
         kl = options.beta * options.rate / (max(options.gain, 1e-9) * options.kl_samples)
         for block in self.blocks.values():
-            if block.slot in (None, slot):
+            if block.head in (None, head):
                 span, pulled = slice(block.at, block.end), samples * (block.role != "film")
                 prior = arrays.get("prior", arrays["mu"][:0])[span]
                 mu, sigma, anchor = (arrays[field][span] for field in ("mu", "sigma", "anchor"))
@@ -144,7 +158,7 @@ class Posterior:
                 self.view("sigma", name)[int(options.film == "scale")] = 0
             return
         rows = np.arange(1, block.rows)
-        if options.network == "mlp" and name == dense_names(options, block.slot or 0)[0]:
+        if options.network == "mlp" and name == dense_names(options, block.head or 0)[0]:
             # Knots and later features start at zero, so that their coming disturbs nothing.
             rows = features.founding_inputs()
         # Unit by unit, so that a class gets the same weights whenever it comes.

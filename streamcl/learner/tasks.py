@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass, field
 
+import msgspec
+
 from streamcl.errors import BadInput, UnknownTask, brief
 from streamcl.learner.limits import TASKS_MAX, checked_name, require_within
+from streamcl.learner.state import State
 
 AUTO = "auto"
 LISTED_MAX = 20  # Task names in one message.
@@ -17,6 +20,10 @@ class Tasks:
     current: int = 0
     started: bool = False
     """The current task has been taught since its boundary, so the next one closes it."""
+
+    @property
+    def name(self) -> str:
+        return self.names[self.current]
 
     def known(self) -> list[int]:
         return [task for task, taught in enumerate(self.taught) if taught or task == self.current]
@@ -33,6 +40,10 @@ class Tasks:
             f"there is no task {brief(name)}; the known tasks are {listed}, "
             "and a boundary begins a new one"
         )
+
+    def check_known(self, name: str | None) -> None:
+        if name != AUTO:
+            self.find(name)
 
     def check_new(self, name: object) -> str:
         if not isinstance(name, str) or name in ("", AUTO):
@@ -52,3 +63,18 @@ class Tasks:
             self.names.append(name)
             self.taught.append(False)
         self.current, self.started = self.names.index(name), False
+
+    def state(self) -> State:
+        return {
+            "names": list(self.names),
+            "taught": list(self.taught),
+            "current": self.current,
+            "started": self.started,
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> "Tasks":
+        parts = state["names"], state["taught"], state["current"], state["started"]
+        tasks = cls(*msgspec.convert(parts, tuple[list[str], list[bool], int, bool]))
+        tasks.find(tasks.names[tasks.current])
+        return tasks

@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from streamcl.learner.kernel.arrays import Doubles
+from streamcl.learner import Doubles
 from streamcl.measures.scores import mean_of
 
 FALSE_ALARM = 0.025  # The chance that noise alone gives any period a drop above its margin.

@@ -1,17 +1,15 @@
-"""Probes: labelled samples that are set aside, in periods, to measure forgetting with."""
+"""Probes: labelled samples that are held out, in periods, to measure forgetting with."""
 
 import math
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from streamcl.learner.kernel.arrays import Doubles
-from streamcl.learner.learner import Learner
-from streamcl.learner.storing import State, check_rows
-from streamcl.measures.scores import column_means, errors_on, mean_of, widened
+from streamcl.learner import Doubles, Learner, State, widened
+from streamcl.measures.scores import column_means, errors_on, mean_of
 
 # A stretch of the stream closes when it has this many. What is forgotten before then goes unseen.
 STRETCH_PROBES = 10
@@ -34,6 +32,22 @@ class Period:
 
     def errors(self, learner: Learner) -> Doubles:
         return errors_on(learner, self.task, self.xs, self.ys)
+
+    def state(self) -> State:
+        return {
+            "task": self.task,
+            "start": self.start,
+            "end": self.end,
+            "xs": _copied(self.xs),
+            "ys": _copied(self.ys),
+            "reference": _copied(self.reference),
+            "whole_task": self.whole_task,
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> "Period":
+        keys = "task", "start", "end", "xs", "ys", "reference", "whole_task"
+        return cls(*(_copied(state[key]) for key in keys))
 
 
 @dataclass
@@ -81,15 +95,15 @@ class Probes:
         self.start = sample
 
     def state(self) -> State:
-        periods = [{f.name: _copied(getattr(p, f.name)) for f in fields(p)} for p in self.periods]
+        periods = [period.state() for period in self.periods]
         matrix = [[task, [list(cell) for cell in row.items()]] for task, row in self.matrix.items()]
         return {"periods": periods, "start": self.start, "matrix": matrix}
 
     @classmethod
     def from_state(cls, state: State, learner: Learner, tasks: int) -> "Probes":
-        periods = [Period(**{k: _copied(v) for k, v in p.items()}) for p in state["periods"]]
+        periods = [Period.from_state(each) for each in state["periods"]]
         for period in periods:
-            check_rows(learner, period.xs, period.ys)
+            learner.check_rows(period.xs, period.ys)
             _check_period(period, tasks, learner.labels.width)
         rows = msgspec.convert(state["matrix"], list[tuple[int, list[tuple[int, float | None]]]])
         return cls(periods, int(state["start"]), {task: dict(row) for task, row in rows})

@@ -5,12 +5,10 @@ from typing import Any
 import numpy as np
 
 from streamcl import results
-from streamcl.learner.kernel.arrays import Doubles
-from streamcl.learner.kernel.scaling import LARGEST
-from streamcl.learner.learner import Learner
+from streamcl.learner import LARGEST, Doubles, Learner, widened
 from streamcl.measures.forgetting import likeness, standard_error, worst_drop
 from streamcl.measures.probes import STRETCH_PROBES, Period, Probes
-from streamcl.measures.scores import column_means, losses, mean_of, widened
+from streamcl.measures.scores import column_means, losses, mean_of
 
 PROBES_MIN = 10  # Fewer give no retained figure.
 LIKENESS_PROBES = 256  # The latest ones, which no merge has thinned.
@@ -79,7 +77,7 @@ class Retention:
         )
 
     def _score(self, error: float | None) -> float | None:
-        return error if error is None or self._learner.core.rule.regression else 1 - error
+        return error if error is None or self._learner.regression else 1 - error
 
     def _rises(self, period: Period, errors: Doubles) -> Doubles | None:
         """How far each probe's loss has risen since its period closed."""
@@ -92,7 +90,7 @@ class Retention:
         width = self._learner.labels.width
         labels = [np.empty((0, width)), *(widened(p.ys, width) for p in self._probes.periods)]
         latest = np.concatenate(labels)[-LIKENESS_PROBES:].clip(-LARGEST, LARGEST)
-        return likeness(latest, self._learner.core.rule.regression)
+        return likeness(latest, self._learner.regression)
 
     def _described(
         self, period: Period, errors: Doubles, rises: Doubles | None, task: str

@@ -1,21 +1,10 @@
-"""Scoring the network on samples that it has not learned from."""
+"""Scoring the learner on samples that it has not learned from."""
 
 import math
 
 import numpy as np
 
-from streamcl.learner.kernel.arrays import Doubles
-from streamcl.learner.kernel.scaling import LARGEST
-from streamcl.learner.learner import Learner
-
-
-def widened(rows: Doubles, columns: int) -> Doubles:
-    """`rows`, with NaN for the columns that have come since they were stored."""
-    if rows.shape[1] == columns:
-        return rows
-    wider = np.full((len(rows), columns), math.nan)
-    wider[:, : rows.shape[1]] = rows
-    return wider
+from streamcl.learner import LARGEST, Doubles, Learner, widened
 
 
 def errors_on(learner: Learner, task: int, xs: Doubles, ys: Doubles) -> Doubles:
@@ -24,8 +13,8 @@ def errors_on(learner: Learner, task: int, xs: Doubles, ys: Doubles) -> Doubles:
     The short-term correction is left out. It would score a probe on its neighbours in time.
     """
     xs = widened(xs, len(learner.features.names))
-    values = learner.values(learner.slot_of(task), xs, corrected=False)
-    if learner.core.rule.regression:
+    values = learner.values(task, xs, corrected=False)
+    if learner.regression:
         values -= widened(ys, values.shape[1]).clip(-LARGEST, LARGEST)
         return abs(values)
     return np.where(values.argmax(axis=1)[:, None] == ys, 0.0, 1.0)
@@ -33,9 +22,9 @@ def errors_on(learner: Learner, task: int, xs: Doubles, ys: Doubles) -> Doubles:
 
 def losses(learner: Learner, task: int, errors: Doubles) -> Doubles:
     """From 0 to 1 for each row. For regression: the error in standard deviations, capped at 1."""
-    if not learner.core.rule.regression:
+    if not learner.regression:
         return errors[:, 0]
-    inverse = learner.core.targets.inverse[learner.slot_of(task), : errors.shape[1]]
+    inverse = learner.target_scales(task)[: errors.shape[1]]
     with np.errstate(over="ignore"):
         shares = np.minimum(errors * inverse, 1)
     present = ~np.isnan(shares)

@@ -1,135 +1,151 @@
-"""The Model: one learner, its tasks and its measures."""
+"""The Model: what the library and the service call."""
 
-import weakref
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import asdict
-from functools import partial
+from functools import cache
 from typing import Any
 
-import msgspec
-from msgspec.structs import replace
+import numpy as np
 
-from streamcl.errors import BadFile, BadInput, BadOption, OverLimit, brief
-from streamcl.learner import boundaries, storing
+from streamcl.errors import BadInput, BadSample, brief
+from streamcl.learner import Doubles, State
 from streamcl.learner.batches import Batch
-from streamcl.learner.features import Features
-from streamcl.learner.labels import Classes, Targets
-from streamcl.learner.learner import Learner
+from streamcl.learner.learner import RELAX_SAMPLES
 from streamcl.learner.options import Options
-from streamcl.learner.storing import State
-from streamcl.learner.tasks import AUTO, Tasks
-from streamcl.measures.probes import Probes
-from streamcl.measures.report import report_on
-from streamcl.measures.shifts import Shifts
-from streamcl.model.answering import Answering
-from streamcl.model.intake import Intake, Lessons
-from streamcl.model.observing import Observing
-from streamcl.model.served import Served
-from streamcl.model.snapshot import Snapshot
-from streamcl.model.teaching import Teaching
+from streamcl.learner.schema import Classes, RegressionTargets
+from streamcl.learner.tasks import AUTO
+from streamcl.model.inference import UNANSWERED, Inference, Served
+from streamcl.model.state import Components, Snapshot
+from streamcl.model.training import Trained, Training
 from streamcl.results import Event, Kind, Prediction, Report
-from streamcl.sensing.senses import Senses
-from streamcl.sensing.sources import DEFAULT_SOURCE, Sources, source_name
+from streamcl.samples import as_rows, in_row, seconds
+from streamcl.sensing.backlog import Observed
+from streamcl.sensing.sources import DEFAULT_SOURCE, source_name
 
-EVENTS_MAX = 100  # Waiting to be taken; the oldest is dropped.
-SNAPSHOTS_MAX = 4  # Likewise.
 EPOCHS_MAX = 10_000
-AUTO_TASK_SAMPLES_MIN = 1000  # A detected shift makes no boundary sooner than this after the last.
-CAPACITY_LOW = 0.05
-_LABELS: dict[str, type[Classes | Targets]] = {"classifier": Classes, "regressor": Targets}
 
 
 class Model:
     """A deterministic function of its options and the calls made to it, however they are batched.
 
     Bad input raises `BadInput` and changes nothing. One thread may predict while another runs
-    `check`, `state` or `report`; nothing else may overlap. `Answering` has the ways to predict.
+    `check`, `state` or `report`; nothing else may overlap.
     """
 
     def __init__(self, kind: Kind, options: Options) -> None:
-        if kind not in _LABELS:
-            raise BadOption(f"kind is {brief(kind)}; use 'classifier' or 'regressor'")
-        self._assemble(
-            kind, Learner(options, Features(options), _LABELS[kind]()), Tasks(), Shifts()
-        )
+        self._assemble(Components.new(kind, options))
 
-    def _assemble(self, kind: Kind, learner: Learner, tasks: Tasks, shifts: Shifts) -> None:
-        self.kind, self.options = kind, learner.options
-        self._learner, self._tasks, self._shifts = learner, tasks, shifts
-        # With no cycle, a model's arrays are freed as soon as it is dropped.
-        self._teaching = Teaching(learner, tasks, partial(Model._watch, weakref.proxy(self)))
-        self._senses = senses = Senses(learner)
-        answering = Answering(learner, tasks, senses)
-        self._intake = Intake(learner, tasks, senses, self._teaching, answering)
-        self._observing = Observing(self._intake)
-        self._events: deque[Event] = deque(maxlen=EVENTS_MAX)
-        self.snapshots: deque[Snapshot] = deque(maxlen=SNAPSHOTS_MAX)
-        self._report: Report | None = None
-        self.value, self.table = answering.value, answering.table
-        self.serve, self.serve_many = answering.serve, answering.serve_many
-        self.predict, self.predict_many = answering.predict, answering.predict_many
+    def _assemble(self, parts: Components) -> None:
+        self.kind, self.options, self._parts = parts.kind, parts.learner.options, parts
+        self._inference = Inference(parts)
+        self._training = Training(parts, self._inference)
 
     @property
     def samples(self) -> int:
-        return self._teaching.samples
+        return self._training.samples
 
     @property
     def task(self) -> str:
-        return self._tasks.names[self._tasks.current]
+        return self._parts.tasks.name
 
     @property
     def features(self) -> list[str]:
-        return list(dict.fromkeys(self._senses.channels.names))
+        return list(dict.fromkeys(self._parts.preprocessor.channels.names))
 
     @property
-    def labels(self) -> Classes | Targets:
-        return self._learner.labels
+    def labels(self) -> Classes | RegressionTargets:
+        return self._parts.learner.labels
+
+    @property
+    def snapshots(self) -> deque[Snapshot]:
+        """The latest that boundaries made, unless they were taken."""
+        return self._parts.snapshots
+
+    # Inference
+
+    def value(self, x: Any, task: str | None = None, source: str | None = None) -> Any:
+        """The likeliest class or the targets' values; None if nothing is known."""
+        y = self._inference.value(x) if task is None and source is None else None
+        return self.predict(x, task, False, source).y if y is None else y
+
+    def predict(
+        self, x: Any, task: str | None = None, detail: bool = False, source: str | None = None
+    ) -> Prediction:
+        return self._inference.predict(x, task, detail, source_name(source))
+
+    def predict_many(
+        self, xs: Any, task: str | None = None, detail: bool = False, source: str | None = None
+    ) -> list[Prediction]:
+        return self._inference.predict_many(xs, task, detail, source_name(source))
+
+    def table(self, xs: Any, task: str | None, source: str | None = None) -> Doubles:
+        """[rows, outputs]: probabilities, or values with NaN for a target that is unknown."""
+        return self._inference.table(xs, task, source_name(source))
+
+    def serve(
+        self, x: Any, task: str | None = None, detail: bool = False, source: str | None = None
+    ) -> tuple[Prediction, Served]:
+        """Predict, and keep what a late label needs to score this very answer."""
+        return self._inference.serve(x, task, detail, source_name(source))
+
+    def serve_many(
+        self, xs: Any, task: str | None = None, detail: bool = False, source: str | None = None
+    ) -> list[tuple[Prediction, Served]]:
+        """For a list or an array of samples."""
+        return self._inference.serve_many(xs, task, detail, source_name(source))
+
+    # Training
 
     def learn_one(self, x: Any, y: Any, task: str | None = None, source: str | None = None) -> None:
-        intake, name = self._intake, DEFAULT_SOURCE if source is None else source_name(source)
-        if task is not None or not intake.took(x, y, name):
-            intake.learn(intake.checked([x], [y], task, numbered=False), task, name)
+        training, name = self._training, DEFAULT_SOURCE if source is None else source_name(source)
+        if task is not None or not training.learn_one(x, y, name):
+            training.learn(training.checked([x], [y], task, numbered=False), task, name)
 
     def learn_many(
         self, xs: Any, ys: Any, task: str | None = None, source: str | None = None
     ) -> list[Any]:
         """Returns what was predicted for each row before it was learned, or None."""
-        name = source_name(source)
-        guesses = self._intake.learn(self._intake.checked(xs, ys, task), task, name).tolist()
-        if isinstance(self.labels, Targets):
-            return list(map(self.labels.shaped, guesses))
-        return [self.labels.names[int(best)] if best >= 0 else None for (best,) in guesses]
+        name, labels = source_name(source), self.labels
+        answers = self._training.learn(self._training.checked(xs, ys, task), task, name).tolist()
+        if isinstance(labels, RegressionTargets):
+            return list(map(labels.shaped, answers))
+        return [labels.names[int(best)] if best >= 0 else None for (best,) in answers]
 
     def fit(
         self, xs: Any, ys: Any, task: str | None = None, epochs: int = 1, source: str | None = None
     ) -> None:
-        """`learn_many`, and then more passes over the samples that were not set aside."""
+        """`learn_many`, and then more passes over the samples that were not held out."""
         if type(epochs) is not int or not 1 <= epochs <= EPOCHS_MAX:
             raise BadInput(f"epochs is {brief(epochs)}; use a whole number from 1 to {EPOCHS_MAX}")
         if epochs > 1 and (task == AUTO or self.options.auto_boundary):
             raise BadInput("epochs need one known task; they cannot go with automatic tasks")
-        name, intake = source_name(source), self._intake
-        lessons: Lessons | None = [] if epochs > 1 else None
-        intake.learn(intake.checked(xs, ys, task), task, name, lessons)
-        if lessons:
-            intake.practise(lessons, task, epochs - 1)
+        name, training = source_name(source), self._training
+        trained: Trained | None = [] if epochs > 1 else None
+        training.learn(training.checked(xs, ys, task), task, name, trained)
+        if trained:
+            training.repeat(trained, task, epochs - 1)
 
     def check(self, xs: Any, ys: Any, task: str | None = None, source: str | None = None) -> Batch:
         """Raises what `learn_many` would."""
         source_name(source)
-        return self._intake.checked(xs, ys, task)
+        return self._training.checked(xs, ys, task)
 
     def learn_checked(self, batch: Batch, task: str | None, source: str | None) -> None:
         """Learn what `check` gave, whole or as consecutive parts, before anything else."""
-        self._intake.learn(batch, task, source_name(source))
+        self._training.learn(batch, task, source_name(source))
 
     def check_served(self, served: Sequence[Served], ys: Any) -> None:
         """Raises what `learn_served` would."""
-        self._intake.checked_served(served, ys)
+        self._training.checked_served(served, ys)
 
     def learn_served(self, served: Sequence[Served], ys: Any) -> None:
-        self._intake.learn_served(served, self._intake.checked_served(served, ys))
+        self._training.learn_served(served, self._training.checked_served(served, ys))
+
+    def boundary(self, task: str) -> str | None:
+        """Close the current task, and begin or resume `task`. Returns the snapshot's name."""
+        return self._training.boundary(task)
+
+    # Readings with no label, and the labels that come later for a span of time
 
     def observe(
         self,
@@ -140,7 +156,14 @@ class Model:
         detail: bool = False,
     ) -> Prediction:
         """Answer a reading, and keep it for `label_span`. With no time, its number stands in."""
-        return self._observing.observe(x, time, task, source_name(source), detail)
+        name, time = source_name(source), None if time is None else seconds(time, "time")
+        preprocessor = self._parts.preprocessor
+        reader = preprocessor.reader
+        if task is None and not reader.read(x) and preprocessor.is_finite(reader.rows):
+            return self._observe(reader.rows, time, task, name, detail)
+        batch = self._checked_readings([x], None, task, numbered=False)[0]
+        ((_, xs),) = preprocessor.runs(batch, preprocessor.channels)
+        return self._observe(xs, time, task, name, detail)
 
     def observe_many(
         self,
@@ -150,15 +173,20 @@ class Model:
         source: str | None = None,
         detail: bool = False,
     ) -> list[Prediction]:
-        name, (batch, moments) = source_name(source), self._observing.checked(xs, times, task)
-        return self._observing.observe_many(batch, moments, task, name, detail)
+        name, preprocessor = source_name(source), self._parts.preprocessor
+        batch, times = self._checked_readings(xs, times, task)
+        return [
+            self._observe(x, time, task, name, detail)
+            for rows, run in preprocessor.runs(batch, preprocessor.channels)
+            for x, time in zip(run[:, None], times[rows], strict=True)
+        ]
 
     def check_observed(
         self, xs: Any, times: Any = None, task: str | None = None, source: str | None = None
     ) -> None:
         """Raises what `observe_many` would."""
         source_name(source)
-        self._observing.checked(xs, times, task)
+        self._checked_readings(xs, times, task)
 
     def label_span(
         self, source: str | None, start: float, end: float, y: Any, limit: int | None = None
@@ -168,129 +196,105 @@ class Model:
         With a `limit` on them, call again until it returns 0.
         """
         name = source_name(source)
-        span, label = self._observing.checked_span(name, start, end, y)
-        return self._observing.label_span(name, span, label, limit)
+        return self._training.learn_span(name, *self._checked_span(name, start, end, y), limit)
 
     def check_span(self, source: str | None, start: float, end: float, y: Any) -> int:
         """Raises what `label_span` would. Returns how many readings wait in the span."""
-        return len(self._observing.checked_span(source_name(source), start, end, y)[0])
+        return len(self._checked_span(source_name(source), start, end, y)[0])
 
-    def forget_sources(self) -> None:
-        """For a copy that is to serve other machines: drop all that is kept for each source."""
-        self._senses.sources, self._report = Sources(self.options), None
+    def _observe(
+        self, x: Doubles, time: float | None, task: str | None, name: str, detail: bool
+    ) -> Prediction:
+        parts, preprocessor = self._parts, self._parts.preprocessor
+        source, reading = preprocessor.take(x, name), x[0]
+        assert source
+        given, is_sample = preprocessor.unlabelled(source, reading, detail)
+        prediction, chosen = self._inference.answer(given, task, detail)
+        packed = parts.learner.packed_answer() if is_sample and prediction.ready else UNANSWERED
+        number, row = source.readings - 1, reading.astype("<f8").tobytes()
+        observed = Observed(float(number) if time is None else time, number, chosen, row, *packed)
+        preprocessor.sources.keep(source, observed, ages=time is not None)
+        if is_sample and given[0] is not None:
+            parts.novelty.observe(given[0])
+        return prediction
 
-    def with_kind(self, kind: Kind) -> "Model":
-        """A model that has had no label yet, as one of that kind, with all that it observed."""
-        assert not self.labels.names
-        twin = Model(kind, self.options)
-        for added in self._senses.channels.additions:
-            twin._senses.grow(added, None)
-        for task in (*self._tasks.names, self.task):
-            twin.boundary(task)
-        twin.take_events()
-        twin._senses.restore(self._senses.state() | {"channels": []}, len(self._tasks.names))
-        return twin
+    def _checked_readings(
+        self, xs: Any, times: Any, task: str | None, numbered: bool = True
+    ) -> tuple[Batch, Sequence[float | None]]:
+        self._parts.tasks.check_known(task)
+        batch = self._parts.preprocessor.read_batch(xs, grows=True, numbered=numbered)
+        self._parts.preprocessor.check_growth(batch)
+        if times is None:
+            return batch, [None] * len(batch.xs)
+        checked = []
+        for row, time in enumerate(as_rows(times, "times")):
+            with in_row(row):
+                checked.append(seconds(time, "time"))
+        if len(checked) != len(batch.xs):
+            raise BadSample(
+                f"xs has {len(batch.xs)} rows but times has {len(checked)}; match them up"
+            )
+        return batch, checked
 
-    def boundary(self, task: str) -> str | None:
-        """Close the current task, and begin or resume `task`. Returns the snapshot's name."""
-        learner, tasks = self._learner, self._tasks
-        task = tasks.check_new(task)
-        needs_slot = self.options.slot_per_task and task not in tasks.names
-        learner.check_size(learner.features, learner.labels, learner.slots + needs_slot)
-        if task == self.task:
-            return None
-        name = self._close_task() if tasks.started else None
-        self._note("boundary", f"task {brief(self.task)} gives way to {brief(task)}")
-        if needs_slot:
-            boundaries.add_slot(learner, like=tasks.current)
-        tasks.switch(task)
-        self._teaching.begin_task()
-        self._report = None
-        return name
+    def _checked_span(self, source: str, start: Any, end: Any, y: Any) -> tuple[range, Batch]:
+        """Where the span's readings stand in their source's backlog, and the label."""
+        start, end = seconds(start, "the span's start"), seconds(end, "the span's end")
+        if start > end:
+            raise BadSample(f"the span starts at {start!r}, after its end at {end!r}; swap them")
+        label = self._training.checked([{}], [y], None, numbered=False)
+        return self._parts.preprocessor.sources.find(source).backlog.span(start, end), label
+
+    # Reports and copies
 
     def report(self) -> Report:
         """Up to date. The same object is returned until the model changes."""
-        if self._report is None or self._report.samples != self.samples:
-            self._report = report_on(
-                self._learner, self._tasks, self._teaching.probes, self._shifts
-            )
-        sources, report = self._senses.sources, self._report
-        if (report.readings, report.observed) != (sources.readings, sources.observed):
-            self._report = report = replace(
-                report,
-                readings=sources.readings,
-                observed=sources.observed,
-                observed_expired=sources.expired,
-                suspects=sources.suspects(self._senses.channels.names),
-            )
-        return report
+        return self._parts.report()
 
     def snapshot(self, name: str) -> Snapshot:
-        report = self.report()
-        retained = report.retained_accuracy if self.kind == "classifier" else report.retained_error
-        return Snapshot(name, self.samples, self.task, retained, self.state())
+        return self._parts.snapshot(name)
 
     def take_snapshots(self) -> list[Snapshot]:
-        return [self.snapshots.popleft() for _ in range(len(self.snapshots))]
+        snapshots = self._parts.snapshots
+        return [snapshots.popleft() for _ in range(len(snapshots))]
 
     def take_events(self) -> list[Event]:
-        return [self._events.popleft() for _ in range(len(self._events))]
+        events = self._parts.events
+        return [events.popleft() for _ in range(len(events))]
 
     def state(self) -> State:
         """A copy of all that later behaviour depends on."""
-        return {
-            "kind": self.kind,
-            "options": self.options.as_dict(),
-            "learner": storing.state_of(self._learner),
-            "tasks": asdict(self._tasks),
-            "task_start": self._teaching.task_start,
-            "probes": self._teaching.probes.state(),
-            "held_out": self._teaching.held_out.state(),
-            "shifts": self._shifts.state(),
-            "senses": self._senses.state(),
-        }
+        return self._parts.state()
 
     @classmethod
     def from_state(cls, state: State) -> "Model":
         model = cls.__new__(cls)
-        try:
-            options, tasks = Options.parse(state["options"]), msgspec.convert(state["tasks"], Tasks)
-            learner = storing.restored(options, _LABELS[state["kind"]](), state["learner"])
-            if learner.slot_of(len(tasks.names) - 1) >= learner.slots:
-                raise ValueError("it has more tasks than heads")
-            tasks.find(tasks.names[tasks.current])
-            model._assemble(state["kind"], learner, tasks, Shifts(state["shifts"]))
-            model._teaching.task_start = int(state["task_start"])
-            model._teaching.probes = Probes.from_state(state["probes"], learner, len(tasks.names))
-            model._teaching.held_out.restore(state["held_out"], learner)
-            model._senses.restore(state["senses"], len(tasks.names))
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-            raise BadFile(f"the stored model cannot be used: {error!r}") from None
+        model._assemble(Components.from_state(state))
         return model
 
-    def _close_task(self) -> str:
-        learner, teaching, task = self._learner, self._teaching, self._tasks.current
-        name = f"{self.task[:64]}@{self.samples}"
-        self.snapshots.append(self.snapshot(name))
-        before = boundaries.free_capacity(learner.posterior)
-        score = partial(teaching.held_out.score, learner, task) if teaching.held_out else None
-        boundaries.close(learner, task, score)
-        teaching.probes.close_task(learner, task, self.samples)
-        free = boundaries.free_capacity(learner.posterior)
-        if free is not None and free < CAPACITY_LOW and free != before:
-            self._note("capacity", f"only {free:.1%} of the weights are free for new tasks")
-        return name
+    def forget_sources(self) -> None:
+        """For a copy that is to serve other machines: drop all that is kept for each source."""
+        self._parts.forget_sources()
 
-    def _watch(self) -> None:
-        self._senses.normal.renew(self._learner.core)
-        events = self._shifts.watch(self._learner.core, self.samples)
-        self._events.extend(events)
-        settled = self.samples - self._teaching.task_start >= AUTO_TASK_SAMPLES_MIN
-        if events and settled and self.options.auto_boundary:
-            try:
-                self.boundary(f"shift-{self.samples}")
-            except OverLimit as error:
-                self._note("capacity", f"the shift makes no new task: {error}")
+    def with_kind(self, kind: Kind) -> "Model":
+        """A model that has had no label yet, as one of that kind, with all that it observed."""
+        assert not self.labels.names
+        twin, old = Model(kind, self.options), self._parts
+        for added in old.preprocessor.channels.additions:
+            twin._parts.preprocessor.grow(added, None)
+        for task in (*old.tasks.names, self.task):
+            twin.boundary(task)
+        twin.take_events()
+        twin._parts.preprocessor.sources.restore(old.preprocessor.sources.state())
+        twin._parts.novelty.restore(old.novelty.state())
+        return twin
 
-    def _note(self, kind: Any, message: str) -> None:
-        self._events.append(Event(kind=kind, samples=self.samples, message=message))
+
+@cache
+def warm_up() -> None:
+    """Call every kernel once. That compiles it, or loads it from numba's cache."""
+    options = Options.parse({"hidden": [1], "memory": 64, "knots": 0, "probe_share": 0})
+    model, xs = Model("classifier", options), np.arange(2.0 * RELAX_SAMPLES).reshape(-1, 2)
+    model.fit(xs, np.arange(len(xs)) % 2, epochs=2)
+    model.predict(xs[0], task="auto", detail=True)
+    model._parts.learner.encode(0, xs[:1])
+    Model("classifier", Options.parse({"window": 2})).observe_many(xs[:2])

@@ -4,15 +4,18 @@ from bisect import bisect_left, bisect_right, insort
 from dataclasses import dataclass, field
 from operator import attrgetter
 
+import numpy as np
 from msgspec import Struct
 
-LUMP = 64  # Readings are dropped at least one in this many at a time, since dropping shifts a list.
+from streamcl.learner import Doubles, widened
+
+DROP_DIVISOR = 64  # At least one reading in this many is dropped at a time, as that shifts a list.
 _OVERHEAD_BYTES = 300
 _TIME = attrgetter("time")
 
 
 class Observed(Struct, array_like=True, gc=False):
-    """One reading. Its row, and what was served for it, are packed as float64."""
+    """One reading, stored by the fields' order. Its row and its answer are packed as float64."""
 
     time: float
     number: int
@@ -24,6 +27,9 @@ class Observed(Struct, array_like=True, gc=False):
     @property
     def nbytes(self) -> int:
         return _OVERHEAD_BYTES + len(self.row) + len(self.answer) + len(self.baseline)
+
+    def values(self, columns: int) -> Doubles:
+        return widened(np.frombuffer(self.row, "<f8").astype(float), columns)
 
 
 @dataclass
@@ -42,7 +48,7 @@ class Backlog:
         ):
             return []
         count = bisect_left(self.readings, oldest, key=_TIME)
-        return self.take(slice(count if count >= len(self.readings) // LUMP else 0))
+        return self.take(slice(count if count >= len(self.readings) // DROP_DIVISOR else 0))
 
     def span(self, start: float, end: float) -> range:
         readings = self.readings

@@ -9,13 +9,12 @@ import msgspec
 import numpy as np
 
 from streamcl.errors import BadSample, brief
-from streamcl.learner.kernel import health
-from streamcl.learner.kernel.arrays import Doubles
+from streamcl.learner import Doubles, State
 from streamcl.learner.limits import checked_name
 from streamcl.learner.options import Options
-from streamcl.learner.storing import State
 from streamcl.results import Suspect
-from streamcl.sensing.backlog import LUMP, Backlog, Observed
+from streamcl.sensing import health
+from streamcl.sensing.backlog import DROP_DIVISOR, Backlog, Observed
 from streamcl.sensing.windows import Buffer
 
 DEFAULT_SOURCE = "default"
@@ -46,8 +45,6 @@ class Source:
         self.suspects = 0
         self.live, self.labelled = Buffer(size, hop), Buffer(size, hop)
         """Readings as they come, and observed ones as their labels come."""
-        self.window: Doubles | None = None
-        """The latest complete window of `live`, as the learner's row."""
         self.backlog = Backlog()
 
     def records_for(self, columns: int) -> Doubles:
@@ -62,8 +59,8 @@ class Source:
             "readings": self.readings,
             "records": _packed(self.records),
             "buffers": [[b.next, *map(_packed, b.held())] for b in buffers],
-            "window": None if self.window is None else _packed(self.window),
-            "backlog": self.backlog,
+            "window": None if self.live.window is None else _packed(self.live.window),
+            "backlog": {"readings": self.backlog.readings, "last_time": self.backlog.last_time},
         }
 
     def restore(self, state: State) -> None:
@@ -77,8 +74,9 @@ class Source:
             if len(classes):
                 rows = readings.reshape(len(classes), len(readings) // len(classes))
                 buffer.hold(rows, classes, rows.shape[1])
-        self.window = None if state["window"] is None else _unpacked(state["window"])
-        self.backlog = msgspec.convert(state["backlog"], Backlog)
+        self.live.window = None if state["window"] is None else _unpacked(state["window"])
+        backlog = state["backlog"]["readings"], state["backlog"]["last_time"]
+        self.backlog = Backlog(*msgspec.convert(backlog, tuple[list[Observed], float | None]))
 
 
 class Sources:
@@ -116,7 +114,7 @@ class Sources:
             fair = self.observed // len(backlogs)
             for backlog in backlogs:
                 if len(backlog.readings) >= fair:
-                    self._expire(backlog.take(slice(len(backlog.readings) // LUMP + 1)))
+                    self._expire(backlog.take(slice(len(backlog.readings) // DROP_DIVISOR + 1)))
 
     def release(self, source: Source, part: slice) -> None:
         """Remove readings that have got their label."""

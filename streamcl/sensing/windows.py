@@ -5,10 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamcl.learner.features import UNSEEN, Entry, Features
-from streamcl.learner.kernel.arrays import Doubles
-from streamcl.learner.kernel.windows import BANDS, NAMES_WITH_BANDS, measure_levels, measure_spectra
+from streamcl.learner import Doubles, widened
 from streamcl.learner.options import Options
+from streamcl.learner.schema import UNSEEN, Entry, Features
+from streamcl.sensing.window_features import (
+    BANDS,
+    NAMES_WITH_BANDS,
+    measure_levels,
+    measure_spectra,
+)
 
 
 def derived(entries: list[Entry]) -> list[Entry]:
@@ -20,15 +25,6 @@ def derived(entries: list[Entry]) -> list[Entry]:
         else:
             features.append((name, category))
     return features
-
-
-def widened(rows: Doubles, columns: int) -> Doubles:
-    """`rows`, with the columns that have come since as missing."""
-    if rows.shape[-1] == columns:
-        return rows
-    wider = np.full((*rows.shape[:-1], columns), math.nan)
-    wider[..., : rows.shape[-1]] = rows
-    return wider
 
 
 class Windows:
@@ -69,7 +65,7 @@ class Windows:
             row[self._features.categorical[name]] = latest
         return row
 
-    def sample(self, row: Doubles) -> dict[str, float | str]:
+    def named(self, row: Doubles) -> dict[str, float | str]:
         """A window's row, by name."""
         features, values = self._features, row.tolist()
         sample: dict[str, float | str] = {n: values[at] for n, at in features.numeric.items()}
@@ -88,6 +84,8 @@ class Buffer:
         self._columns = 0
         self.next = 0
         """The number of the reading that would follow on."""
+        self.window: Doubles | None = None
+        """The latest complete window, as the learner's row."""
 
     def completes(self) -> bool:
         """Whether the next reading ends a window."""
@@ -125,5 +123,5 @@ class Buffer:
     def copy(self, columns: int) -> "Buffer":
         twin = Buffer(self._size, self._hop)
         twin.hold(*self.held(), columns)
-        twin.next = self.next
+        twin.next, twin.window = self.next, self.window
         return twin

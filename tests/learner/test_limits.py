@@ -7,9 +7,8 @@ from streamcl import Classifier, Regressor
 from streamcl.errors import BadOption, OverLimit
 from streamcl.learner import limits
 from streamcl.learner.batches import Batch
-from streamcl.learner.features import Features
-from streamcl.learner.labels import Classes
 from streamcl.learner.options import Options
+from streamcl.learner.schema import Classes, Features
 from tests.support.estimators import digest
 
 TINY = {"hidden": [1], "memory": 0}

@@ -6,8 +6,8 @@ import pytest
 from benchmarks.harness.streams import states, surface
 from streamcl import Classifier, Regressor
 from streamcl.learner.options import Options
-from streamcl.measures import probes, setting_aside
-from streamcl.measures.setting_aside import HeldOut, Lottery
+from streamcl.measures import holdout, probes
+from streamcl.measures.holdout import HoldoutSampler, ValidationSet
 from tests.support.estimators import fitted
 
 
@@ -16,10 +16,10 @@ def kept(model):
     return np.concatenate([each["xs"] for each in model.__getstate__()["probes"]["periods"]])
 
 
-def test_the_lottery_picks_the_share_by_the_seed_alone():
+def test_the_sampler_picks_the_share_by_the_seed_alone():
     def picks(seed, numbers):
-        lottery = Lottery(Options.parse({"seed": seed}))
-        return {n for n in numbers if not lottery.ordinary_run(n) and lottery.is_probe(n)}
+        sampler = HoldoutSampler(Options.parse({"seed": seed}))
+        return {n for n in numbers if not sampler.until_next(n) and sampler.is_probe(n)}
 
     numbers = range(20_000)
     assert len(picks(0, numbers)) == pytest.approx(400, abs=60)
@@ -84,8 +84,8 @@ def test_probes_from_before_a_feature_or_a_target_came_are_still_scored():
     assert all(target.retained_error < 1 for target in report.targets)
 
 
-def test_the_held_out_set_keeps_the_latest():
-    held = HeldOut()
-    for number in range(setting_aside.HELD_OUT_MAX + 7):
+def test_the_validation_set_keeps_the_latest():
+    held = ValidationSet()
+    for number in range(holdout.VALIDATION_MAX + 7):
         held.add(np.array([float(number)]), np.zeros(1))
-    assert held.state()["xs"][:, 0].tolist() == list(range(7, setting_aside.HELD_OUT_MAX + 7))
+    assert held.state()["xs"][:, 0].tolist() == list(range(7, holdout.VALIDATION_MAX + 7))

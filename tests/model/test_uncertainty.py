@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.harness.streams import regions, states, surface
 from streamcl import Classifier, Regressor
-from streamcl.measures.recent import calibration_error
+from streamcl.measures.prequential import calibration_error
 from streamcl.model import Model, Options
 from tests.support.estimators import SGD, fitted
 

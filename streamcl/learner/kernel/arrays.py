@@ -1,7 +1,8 @@
 """The state that the kernels work on, as named tuples of arrays.
 
-In the shapes, S counts slots (one for each task when tasks have their own head, else one),
-D input columns, C outputs (classes or targets) and T label columns (1 for a class).
+In the shapes, S counts heads (one for each task in a multi-head model, else one), D input columns,
+C outputs (classes or targets) and T label columns (1 for a class). Each head has its own FiLM,
+scalers and correction. `learner.state` gives the keys under which the arrays are stored.
 """
 
 from typing import NamedTuple
@@ -21,7 +22,7 @@ VALUE, HALF_WIDTH, FIRST_HINT = 0, 1, 2  # The rows of an answer.
 ANSWER_ROWS = FIRST_HINT + HINTS
 
 
-class Rule(NamedTuple):
+class Config(NamedTuple):
     """The settings of the learning step."""
 
     seed: int
@@ -67,7 +68,7 @@ class Network(NamedTuple):
     weights_at: Integers  # [S, layers] Offsets into mu.
     film_at: Integers  # [S, layers] A row of scales and a row of shifts; -1 for none.
     last_owner: Bytes  # [S] A closed task sees the weights of owners up to this; FREE if open.
-    known: Bytes  # [S, C] The outputs that the slot has been taught.
+    known: Bytes  # [S, C] The outputs that the head has been taught.
 
 
 class Pass(NamedTuple):
@@ -102,12 +103,12 @@ class Samples(NamedTuple):
 
     x: Doubles  # [rows, D] NaN where missing.
     y: Doubles  # [rows, T]
-    slot: Integers  # [rows]
+    head: Integers  # [rows]
     task: Integers  # [rows]
     born: Integers  # [rows] How many samples were learned before this one.
 
 
-class Memory(NamedTuple):
+class ReplayBuffer(NamedTuple):
     """The samples kept for rehearsal."""
 
     samples: Samples
@@ -116,9 +117,9 @@ class Memory(NamedTuple):
 
 
 class Work(NamedTuple):
-    """The last forecast, which learning reuses when the same input follows."""
+    """The last prediction, which learning reuses when the same input follows."""
 
-    slot: Integers  # [1] -1 once the forecast is stale.
+    head: Integers  # [1] -1 once the prediction is stale.
     x: Doubles  # [D]
     answer: Doubles  # [ANSWER_ROWS, C]
     weights: Floats  # [HINTS - 1, RECENT]
@@ -131,8 +132,8 @@ class Late(NamedTuple):
     baseline: Doubles  # [T]
 
 
-class Board(NamedTuple):
-    """A ring of what was served and what proved true. For a class, values are its number."""
+class ScoreBuffer(NamedTuple):
+    """Prequential results: a ring of what was served and what proved true. A class is a number."""
 
     samples: Integers  # [1]
     taught: Integers  # [C] Samples of each class or target, ever.
@@ -144,19 +145,19 @@ class Board(NamedTuple):
     loss: Doubles  # [rows]
 
 
-class Core(NamedTuple):
-    """All of it."""
+class Arrays(NamedTuple):
+    """All that a kernel may read or write."""
 
-    rule: Rule
+    config: Config
     layout: Layout
     inputs: Scaler
     targets: Scaler
     network: Network
     correction: Correction
-    memory: Memory
+    replay: ReplayBuffer
     latest: Samples  # A ring of the samples learned last.
     learned: Integers  # [1]
     path: Pass
     work: Work
     late: Late
-    board: Board
+    scores: ScoreBuffer

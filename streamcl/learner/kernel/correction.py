@@ -61,11 +61,11 @@ def _decay(exponent: Vector) -> Vector:
 
 @inner
 def weigh_recent(
-    recent: Correction, layout: Layout, columns: int, slot: int, path: Pass, work: Work
+    recent: Correction, layout: Layout, columns: int, head: int, path: Pass, work: Work
 ) -> None:
     """Fill `work.weights` with each kernel's weight for each recent sample."""
-    zero, inputs = wide(), recent.inputs[slot]
-    shift = RECENT - 1 - (recent.samples[slot] - 1) % RECENT
+    zero, inputs = wide(), recent.inputs[head]
+    shift = RECENT - 1 - (recent.samples[head] - 1) % RECENT
     for first in range(0, RECENT, WIDE):
         distance = zero
         for column in range(len(path.scaled)):
@@ -76,7 +76,7 @@ def weigh_recent(
                 distance = fma(gap, gap, distance)
         exponent = distance * splat(zero, 1 / (max(columns, 1) * WIDEST_REACH))
         for reach in range(3):
-            nearness = _decay(exponent) * load(zero, recent.live[slot], first)
+            nearness = _decay(exponent) * load(zero, recent.live[head], first)
             exponent = exponent * splat(zero, 5.0)
             for age in range(3):
                 fade = load(zero, _FADES[age], shift + first)
@@ -84,9 +84,9 @@ def weigh_recent(
 
 
 @inner
-def average_errors(recent: Correction, slot: int, work: Work) -> None:
+def average_errors(recent: Correction, head: int, work: Work) -> None:
     """Fill the first nine hints of `work.answer`."""
-    zero, errors = wide(), recent.errors[slot]
+    zero, errors = wide(), recent.errors[head]
     for hint in range(HINTS - 1):
         weights, mass = work.weights[hint], zero
         for first in range(0, RECENT, WIDE):
@@ -101,25 +101,25 @@ def average_errors(recent: Correction, slot: int, work: Work) -> None:
 
 
 @inner
-def note_errors(recent: Correction, slot: int, path: Pass) -> None:
+def note_errors(recent: Correction, head: int, path: Pass) -> None:
     """Put the sample on `path`, with the network's errors on it, in place of the oldest."""
-    at = recent.samples[slot] % RECENT
-    recent.samples[slot] += 1
-    recent.live[slot, at] = 1.0
+    at = recent.samples[head] % RECENT
+    recent.samples[head] += 1
+    recent.live[head, at] = 1.0
     for column in range(len(path.scaled)):
-        recent.inputs[slot, column, at] = path.scaled[column]
+        recent.inputs[head, column, at] = path.scaled[column]
     for output in range(len(path.errors)):
         error = path.errors[output]
-        recent.errors[slot, output, at] = error if abs(error) > NEGLIGIBLE else 0.0
+        recent.errors[head, output, at] = error if abs(error) > NEGLIGIBLE else 0.0
 
 
 @inner
-def fit_gains(recent: Correction, slot: int, served: Doubles, errors: Doubles, rate: float) -> None:
+def fit_gains(recent: Correction, head: int, served: Doubles, errors: Doubles, rate: float) -> None:
     """One AdaGrad step, given the errors of the answer that was served."""
     for hint in range(HINTS):
         pull = 0.0
         for output in range(len(errors)):
             pull += errors[output] * served[FIRST_HINT + hint, output]
-        squares = recent.gain_squares[slot, hint] * (1 - 1 / GAIN_HORIZON) + pull * pull
-        recent.gain_squares[slot, hint] = squares
-        recent.gains[slot, hint] += rate * pull / math.sqrt(squares + 0.05)
+        squares = recent.gain_squares[head, hint] * (1 - 1 / GAIN_HORIZON) + pull * pull
+        recent.gain_squares[head, hint] = squares
+        recent.gains[head, hint] += rate * pull / math.sqrt(squares + 0.05)

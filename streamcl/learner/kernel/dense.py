@@ -12,8 +12,8 @@ A weight's gradient is its row's input times its unit's delta, so rows with a ze
 skipped. Sums run in row order, which makes results independent of how far the network has grown.
 """
 
-from streamcl.learner.kernel.arrays import FREE, Network, Pass, Rule
-from streamcl.learner.kernel.jit import inlined, inner
+from streamcl.learner.kernel.arrays import FREE, Config, Floats, Network, Pass
+from streamcl.learner.kernel.jit import entry, inlined, inner
 from streamcl.learner.kernel.simd import (
     NARROW,
     WIDE,
@@ -22,6 +22,7 @@ from streamcl.learner.kernel.simd import (
     load,
     masked,
     narrow,
+    smaller,
     splat,
     sqrt,
     store,
@@ -34,14 +35,14 @@ SERIES_MAX = 1 / 64  # Below this, 1 - u / 2 + 3 u^2 / 8 is 1 / sqrt(1 + u) to s
 
 
 @inlined
-def _sum_units(zero: Vector, net: Network, path: Pass, slot: int, layer: int, unit: int) -> None:
-    first, stride = net.weights_at[slot, layer] + unit, net.stride[layer]
+def _sum_units(zero: Vector, net: Network, path: Pass, head: int, layer: int, unit: int) -> None:
+    first, stride = net.weights_at[head, layer] + unit, net.stride[layer]
     rows, inputs = path.rows[layer], path.inputs[layer]
     sums = zero
-    if net.last_owner[slot] != FREE and layer + 1 < len(net.stride):
+    if net.last_owner[head] != FREE and layer + 1 < len(net.stride):
         for i in range(path.listed[layer]):
             at = first + rows[i] * stride
-            weights = masked(load(zero, net.mu, at), net.owner, at, net.last_owner[slot])
+            weights = masked(load(zero, net.mu, at), net.owner, at, net.last_owner[head])
             sums = fma(splat(zero, inputs[i]), weights, sums)
     else:
         for i in range(path.listed[layer]):
@@ -50,18 +51,18 @@ def _sum_units(zero: Vector, net: Network, path: Pass, slot: int, layer: int, un
 
 
 @inner
-def forward(net: Network, path: Pass, slot: int) -> None:
+def forward(net: Network, path: Pass, head: int) -> None:
     """Carry the first layer's inputs to the outputs, with the weights' means."""
     layers = len(net.stride)
     for layer in range(layers):
         stride = net.stride[layer]
         for unit in range(0, stride - WIDE + 1, WIDE):
-            _sum_units(wide(), net, path, slot, layer, unit)
+            _sum_units(wide(), net, path, head, layer, unit)
         for unit in range(stride - stride % WIDE, stride, NARROW):
-            _sum_units(narrow(), net, path, slot, layer, unit)
+            _sum_units(narrow(), net, path, head, layer, unit)
         if layer + 1 == layers:
             break
-        rows, inputs, film = path.rows[layer + 1], path.inputs[layer + 1], net.film_at[slot, layer]
+        rows, inputs, film = path.rows[layer + 1], path.inputs[layer + 1], net.film_at[head, layer]
         rows[0], inputs[0], count = 0, 1.0, 1
         for unit in range(stride):
             value = path.sums[layer, unit]
@@ -73,11 +74,11 @@ def forward(net: Network, path: Pass, slot: int) -> None:
 
 
 @inner
-def backward(net: Network, path: Pass, slot: int) -> None:
+def backward(net: Network, path: Pass, head: int) -> None:
     """Carry the head's deltas back to the other layers."""
     zero = narrow()
     for layer in range(len(net.stride) - 1, 0, -1):
-        first, stride, width = net.weights_at[slot, layer], net.stride[layer], net.stride[layer - 1]
+        first, stride, width = net.weights_at[head, layer], net.stride[layer], net.stride[layer - 1]
         above, below = path.deltas[layer], path.deltas[layer - 1]
         for unit in range(0, width, NARROW):
             store(zero, below, unit)
@@ -87,7 +88,7 @@ def backward(net: Network, path: Pass, slot: int) -> None:
                 weights = load(zero, net.mu, first + row * stride + unit)
                 sums = fma(weights, load(zero, above, unit), sums)
             below[row - 1] = total(sums)
-        film = net.film_at[slot, layer - 1]
+        film = net.film_at[head, layer - 1]
         if film >= 0:
             for unit in range(width):
                 path.film_grads[layer - 1, 0, unit] = below[unit] * path.sums[layer - 1, unit]
@@ -123,50 +124,50 @@ def _sweep_units(
     squared: bool,
     net: Network,
     path: Pass,
-    slot: int,
+    head: int,
     layer: int,
     unit: int,
 ) -> float:
-    first, stride = net.weights_at[slot, layer] + unit, net.stride[layer]
+    first, stride = net.weights_at[head, layer] + unit, net.stride[layer]
     rows, inputs = path.rows[layer], path.inputs[layer]
     deltas, drop = load(amount, path.deltas[layer], unit), splat(amount, 0.0)
     for i in range(path.listed[layer]):
         grad = deltas * splat(amount, inputs[i])
         drop = _apply(job, net, first + rows[i] * stride, grad, amount, squared, drop)
-    if net.film_at[slot, layer] >= 0:
+    if net.film_at[head, layer] >= 0:
         for row in range(2):
             grad = load(amount, path.film_grads[layer, row], unit)
-            at = net.film_at[slot, layer] + row * stride + unit
+            at = net.film_at[head, layer] + row * stride + unit
             drop = _apply(job, net, at, grad, amount, squared, drop)
     result: float = total(drop)
     return result
 
 
 @inlined
-def _sweep(job: int, amount: float, squared: bool, net: Network, path: Pass, slot: int) -> float:
+def _sweep(job: int, amount: float, squared: bool, net: Network, path: Pass, head: int) -> float:
     """Visit each weight that may learn and has a gradient. A closed task trains its head alone."""
     layers, drop = len(net.stride), 0.0
-    for layer in range(0 if net.last_owner[slot] == FREE else layers - 1, layers):
+    for layer in range(0 if net.last_owner[head] == FREE else layers - 1, layers):
         stride = net.stride[layer]
         for unit in range(0, stride - WIDE + 1, WIDE):
-            drop += _sweep_units(job, splat(wide(), amount), squared, net, path, slot, layer, unit)
+            drop += _sweep_units(job, splat(wide(), amount), squared, net, path, head, layer, unit)
         for unit in range(stride - stride % WIDE, stride, NARROW):
             drop += _sweep_units(
-                job, splat(narrow(), amount), squared, net, path, slot, layer, unit
+                job, splat(narrow(), amount), squared, net, path, head, layer, unit
             )
     return drop
 
 
 @inner
-def weighted_square(net: Network, path: Pass, slot: int, squared: bool) -> float:
+def weighted_square(net: Network, path: Pass, head: int, squared: bool) -> float:
     """The sum of sigma * g^2 over the weights, or of sigma^2 * g^2."""
     if squared:  # Each branch compiles to loops with no test in them.
-        return _sweep(MEASURE, 0.0, True, net, path, slot)
-    return _sweep(MEASURE, 0.0, False, net, path, slot)
+        return _sweep(MEASURE, 0.0, True, net, path, head)
+    return _sweep(MEASURE, 0.0, False, net, path, head)
 
 
 @inlined
-def _square_length(net: Network, path: Pass, slot: int) -> float:
+def _square_length(net: Network, path: Pass, head: int) -> float:
     """The sum of g^2: cheap, and never less than `weighted_square`."""
     length = 0.0
     for layer in range(len(net.stride)):
@@ -175,7 +176,7 @@ def _square_length(net: Network, path: Pass, slot: int) -> float:
         for unit in range(0, net.stride[layer], NARROW):
             delta = load(zero, path.deltas[layer], unit)
             deltas = fma(delta, delta, deltas)
-            for row in range(2 if net.film_at[slot, layer] >= 0 else 0):
+            for row in range(2 if net.film_at[head, layer] >= 0 else 0):
                 grad = load(zero, path.film_grads[layer, row], unit)
                 films = fma(grad, grad, films)
         for i in range(path.listed[layer]):
@@ -185,20 +186,45 @@ def _square_length(net: Network, path: Pass, slot: int) -> float:
 
 
 @inner
-def step(rule: Rule, net: Network, path: Pass, slot: int, drop_max: float, fresh: bool) -> None:
+def step(config: Config, net: Network, path: Pass, head: int, drop_max: float, fresh: bool) -> None:
     """Learn from the head's deltas. The rate is cut so that the loss falls `drop_max` at most."""
-    backward(net, path, slot)
-    length = _square_length(net, path, slot)
+    backward(net, path, head)
+    length = _square_length(net, path, head)
     if not length < 1e30:  # Unscaled inputs can overflow float32; such a sample teaches nothing.
         return
-    if fresh and rule.gain > 0:
-        _sweep(SHRINK, rule.gain, False, net, path, slot)
-    rate = rule.rate
+    if fresh and config.gain > 0:
+        _sweep(SHRINK, config.gain, False, net, path, head)
+    rate = config.rate
     if rate * length > drop_max:
-        drop = rate * weighted_square(net, path, slot, rule.squared)
+        drop = rate * weighted_square(net, path, head, config.squared)
         if drop > drop_max:
             rate *= drop_max / drop
-    if rule.squared:
-        _sweep(MOVE, -rate, True, net, path, slot)
+    if config.squared:
+        _sweep(MOVE, -rate, True, net, path, head)
     else:
-        _sweep(MOVE, -rate, False, net, path, slot)
+        _sweep(MOVE, -rate, False, net, path, head)
+
+
+@entry
+def relax_in_place(
+    mu: Floats, sigma: Floats, anchor: Floats, prior: Floats, leak: float, pull: float, kl: float
+) -> None:
+    """Move precisions p = 1 / sigma^2 toward the prior's, p0, and means toward their anchors.
+
+        p  <- p + leak * (p0 - p)
+        mu <- mu + f / (1 + f) * (anchor - mu)       f = sigma * (pull + kl * p0)
+
+    `prior` holds VCL's sigmas. Where it is 0, or if it is empty, p0 is 1 and there is no KL.
+    Frozen weights stay as they are.
+    """
+    one = splat(narrow(), 1.0)
+    for at in range(0, len(mu), NARROW):
+        spread, mean = load(one, sigma, at), load(one, mu, at)
+        p0, held = one, narrow()
+        if len(prior):
+            prior_sigma = load(one, prior, at)
+            held = smaller(prior_sigma * splat(one, 1e30), one)  # 1 where there is a prior, else 0.
+            p0 = one / fma(prior_sigma, prior_sigma, one - held)
+        force = spread * fma(splat(one, kl) * held, p0, splat(one, pull))
+        store(fma(force / (one + force), load(one, anchor, at) - mean, mean), mu, at)
+        store(spread / sqrt(fma(splat(one, leak), spread * spread * p0 - one, one)), sigma, at)

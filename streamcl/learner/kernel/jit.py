@@ -1,8 +1,15 @@
-"""How functions are compiled.
+"""How functions are compiled. No other module uses numba's private interfaces.
 
 There is no `fastmath`: it would remove the tests for NaN and let the compiler reorder sums.
-Where speed matters the loops are vectorised by hand, in `simd`. There is no reference counting
-either, which would cost more than the arithmetic; so kernels cannot allocate.
+Where speed matters the loops are vectorised by hand, in `simd`.
+
+Three things here are private to numba, which is why its version has an upper bound.
+docs/learner.md gives what they save, and tests/learner/kernel/test_jit.py checks each.
+
+- `_nrt=False` turns reference counting off, so kernels cannot allocate.
+- `reference_to` passes the arrays by address. numba passes a tuple by value: sixty arrays would be
+  converted on each call from Python, and copied on each call between kernels.
+- `entry` changes the name under which numba caches a function.
 """
 
 import hashlib
@@ -13,9 +20,24 @@ from collections.abc import Callable
 from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, ClassVar, TypeVar, cast
 
 import numba
+import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import (
+    NativeValue,
+    infer_getattr,
+    intrinsic,
+    lower_getattr_generic,
+    models,
+    register_model,
+    unbox,
+)
+
+from streamcl.learner.kernel.arrays import Arrays, Bytes
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -78,3 +100,83 @@ def direct(function: F, *arguments: object) -> F:
 def uncompiled(function: F) -> F:
     """The Python form of an inner function, which Python could not call otherwise."""
     return cast(F, cast(Any, function).py_func)
+
+
+class _ReferenceType(types.Type):  # type: ignore[misc]
+    """The address of a named tuple. Kernels read its fields as they would the tuple's."""
+
+    def __init__(self, target: Any) -> None:
+        self.target = target
+        super().__init__(name=f"&{target.instance_class.__name__}")
+
+    def field(self, name: str) -> Any:
+        """A nested tuple is another reference; anything else is read."""
+        kind = self.target[self.target.fields.index(name)]
+        return _ReferenceType(kind) if isinstance(kind, types.BaseNamedTuple) else kind
+
+
+@register_model(_ReferenceType)
+class _ReferenceModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: _ReferenceType) -> None:
+        super().__init__(manager, kind, manager[kind.target].get_value_type().as_pointer())
+
+
+@infer_getattr
+class _Fields(AttributeTemplate):  # type: ignore[misc]
+    key = _ReferenceType
+
+    def generic_resolve(self, kind: _ReferenceType, name: str) -> Any:
+        return kind.field(name) if name in kind.target.fields else None
+
+
+@lower_getattr_generic(_ReferenceType)  # type: ignore[untyped-decorator]
+def _read_field(context: Any, builder: Any, kind: _ReferenceType, address: Any, name: str) -> Any:
+    field = cgutils.gep_inbounds(builder, address, 0, kind.target.fields.index(name))
+    if isinstance(kind.field(name), _ReferenceType):
+        return field
+    value = builder.load(field)
+    value.set_metadata("invariant.load", builder.module.add_metadata([]))  # Hoisted from loops.
+    return value
+
+
+@unbox(_ReferenceType)  # type: ignore[untyped-decorator]
+def _address_of(kind: _ReferenceType, reference: Any, c: Any) -> Any:
+    number = c.pyapi.object_getattr_string(reference, "address")
+    address = c.builder.bitcast(c.pyapi.long_as_voidptr(number), c.context.get_value_type(kind))
+    c.pyapi.decref(number)
+    return NativeValue(address)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _store(typing: Any, arrays: Any, space: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        assert context.get_abi_sizeof(values[0].type) <= _Reference.BYTES
+        first = context.make_array(space)(context, builder, values[1]).data
+        builder.store(values[0], builder.bitcast(first, values[0].type.as_pointer()))
+
+    return types.void(arrays, space), emit
+
+
+@entry
+def lay_out(arrays: Arrays, space: Bytes) -> None:
+    _store(arrays, space)
+
+
+class _Reference:
+    BYTES = 8192
+    # All `Arrays` have the same types, and working them out takes longer than all the rest.
+    _numba_type_: ClassVar[_ReferenceType | None] = None
+    _lay_out: ClassVar[Any]
+
+    def __init__(self, arrays: Arrays) -> None:
+        self._kept_alive = arrays, (space := np.empty(self.BYTES, np.uint8))
+        if _Reference._numba_type_ is None:
+            _Reference._lay_out = staticmethod(direct(lay_out, arrays, space))
+            _Reference._numba_type_ = _ReferenceType(cast(Any, lay_out).signatures[0][0])
+        self._lay_out(arrays, space)
+        self.address = space.ctypes.data
+
+
+def reference_to(arrays: Arrays) -> Arrays:
+    """What to give a kernel in place of `arrays`. Python cannot read its fields."""
+    return cast(Arrays, _Reference(arrays))

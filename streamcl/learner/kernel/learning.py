@@ -1,10 +1,10 @@
-"""Forecasting and learning, sample by sample."""
+"""Predicting and learning, sample by sample."""
 
 import math
 
 import numpy as np
 
-from streamcl.learner.kernel.arrays import FREE, HINTS, VALUE, Core, Doubles, Pass, Samples
+from streamcl.learner.kernel.arrays import FREE, HINTS, VALUE, Arrays, Doubles, Pass, Samples
 from streamcl.learner.kernel.correction import average_errors, fit_gains, note_errors, weigh_recent
 from streamcl.learner.kernel.dense import forward, step
 from streamcl.learner.kernel.jit import inlined, inner
@@ -40,41 +40,41 @@ def _use_embedding(path: Pass) -> None:
 
 
 @inner
-def run_network(core: Core, slot: int, x: Doubles) -> None:
-    core.work.slot[0] = -1
-    encode(core.layout, core.inputs, core.rule.scale, slot, x, core.path)
-    if core.rule.embedded:
-        _use_embedding(core.path)
-    forward(core.network, core.path, slot)
+def run_network(arrays: Arrays, head: int, x: Doubles) -> None:
+    arrays.work.head[0] = -1
+    encode(arrays.layout, arrays.inputs, arrays.config.scale, head, x, arrays.path)
+    if arrays.config.embedded:
+        _use_embedding(arrays.path)
+    forward(arrays.network, arrays.path, head)
 
 
 @inner
-def forecast(core: Core, slot: int, x: Doubles) -> None:
-    """Put the answer for `x` in `core.work`, unless it is there already."""
-    work = core.work
-    same = work.slot[0] == slot
+def predict(arrays: Arrays, head: int, x: Doubles) -> None:
+    """Put the answer for `x` in `arrays.work`, unless it is there already."""
+    work = arrays.work
+    same = work.head[0] == head
     for column in range(len(x)):
         same &= work.x[column] == x[column]
         work.x[column] = x[column]
     if same:
         return
-    run_network(core, slot, x)
-    if core.rule.corrects:
+    run_network(arrays, head, x)
+    if arrays.config.corrects:
         columns = 0
-        for count in core.inputs.samples[slot]:
+        for count in arrays.inputs.samples[head]:
             columns += count > 0
-        weigh_recent(core.correction, core.layout, columns, slot, core.path, work)
-        average_errors(core.correction, slot, work)
-    conclude(core, slot, core.rule.corrects)
-    work.slot[0] = slot
+        weigh_recent(arrays.correction, arrays.layout, columns, head, arrays.path, work)
+        average_errors(arrays.correction, head, work)
+    conclude(arrays, head, arrays.config.corrects)
+    work.head[0] = head
 
 
 @inner
-def train(core: Core, slot: int, x: Doubles, y: Doubles, fresh: bool) -> None:
+def train(arrays: Arrays, head: int, x: Doubles, y: Doubles, fresh: bool) -> None:
     """One step of the network alone."""
-    run_network(core, slot, x)
-    drop_max = compare(core.rule, core.network, core.targets, core.path, slot, y)
-    step(core.rule, core.network, core.path, slot, drop_max, fresh)
+    run_network(arrays, head, x)
+    drop_max = compare(arrays.config, arrays.network, arrays.targets, arrays.path, head, y)
+    step(arrays.config, arrays.network, arrays.path, head, drop_max, fresh)
 
 
 @inlined
@@ -84,69 +84,69 @@ def rehearsal_count(usual: int, scarce: int, learned: int) -> int:
 
 
 @inner
-def rehearse(core: Core, occasion: int) -> None:
-    """Step on a few remembered samples, each under its own task. `occasion` seeds the choice."""
-    memory, past = core.memory, core.memory.samples
-    held = memory.span[1] - memory.span[0]
-    turns = rehearsal_count(core.rule.rehearsals, core.rule.scarce, core.learned[0])
+def rehearse(arrays: Arrays, occasion: int) -> None:
+    """Step on a few samples from the replay buffer, each under its task. `occasion` is a seed."""
+    replay, past = arrays.replay, arrays.replay.samples
+    held = replay.span[1] - replay.span[0]
+    turns = rehearsal_count(arrays.config.rehearsals, arrays.config.scarce, arrays.learned[0])
     for turn in range(turns if held else 0):
-        at = memory.order[memory.span[0] + _draw(core.rule.seed, occasion, turn, held)]
-        train(core, past.slot[at], past.x[at], past.y[at], False)
+        at = replay.order[replay.span[0] + _draw(arrays.config.seed, occasion, turn, held)]
+        train(arrays, past.head[at], past.x[at], past.y[at], False)
 
 
 @inner
 def _put(
-    samples: Samples, at: int, x: Doubles, y: Doubles, slot: int, task: int, born: int
+    samples: Samples, at: int, x: Doubles, y: Doubles, head: int, task: int, born: int
 ) -> None:
     for column in range(len(x)):
         samples.x[at, column] = x[column]
     for column in range(len(y)):
         samples.y[at, column] = y[column]
-    samples.slot[at], samples.task[at], samples.born[at] = slot, task, born
+    samples.head[at], samples.task[at], samples.born[at] = head, task, born
 
 
 @inner
-def _learn_from_served(core: Core, slot: int, y: Doubles, served: Doubles) -> None:
-    recent, errors = core.correction, core.path.errors
-    if core.rule.regression:
-        calibrate_intervals(recent, core.targets, slot, served, y, errors)
+def _learn_from_served(arrays: Arrays, head: int, y: Doubles, served: Doubles) -> None:
+    recent, errors = arrays.correction, arrays.path.errors
+    if arrays.config.regression:
+        calibrate_intervals(recent, arrays.targets, head, served, y, errors)
     else:
         for output in range(len(errors)):
             errors[output] = (output == y[0]) - served[VALUE, output]
-    if core.rule.corrects:
-        rate = VALUE_GAIN_RATE if core.rule.regression else CLASS_GAIN_RATE
-        fit_gains(recent, slot, served, errors, rate)
-        recent.gains[slot, HINTS - 1] = max(recent.gains[slot, HINTS - 1], TEMPERATURE_GAIN_MIN)
+    if arrays.config.corrects:
+        rate = VALUE_GAIN_RATE if arrays.config.regression else CLASS_GAIN_RATE
+        fit_gains(recent, head, served, errors, rate)
+        recent.gains[head, HINTS - 1] = max(recent.gains[head, HINTS - 1], TEMPERATURE_GAIN_MIN)
 
 
 @inner
-def learn(core: Core, slot: int, task: int, x: Doubles, y: Doubles, served: Doubles) -> None:
-    """Learn from one sample. `forecast` has just run on `x`, and `served` is what the user got."""
-    rule, net, memory, born = core.rule, core.network, core.memory, core.learned[0]
-    core.work.slot[0] = -1
-    core.learned[0] += 1
-    is_open = net.last_owner[slot] == FREE
+def learn(arrays: Arrays, head: int, task: int, x: Doubles, y: Doubles, served: Doubles) -> None:
+    """Learn from one sample. `predict` has just run on `x`, and `served` is what the user got."""
+    config, net, replay, born = arrays.config, arrays.network, arrays.replay, arrays.learned[0]
+    arrays.work.head[0] = -1
+    arrays.learned[0] += 1
+    is_open = net.last_owner[head] == FREE
 
-    _learn_from_served(core, slot, y, served)
-    if rule.regression:
+    _learn_from_served(arrays, head, y, served)
+    if config.regression:
         for output in range(len(y)):
-            net.known[slot, output] |= not math.isnan(y[output])
-        update_scaler(core.targets, slot, y, False)
+            net.known[head, output] |= not math.isnan(y[output])
+        update_scaler(arrays.targets, head, y, False)
     else:
-        net.known[slot, int(y[0])] = 1
+        net.known[head, int(y[0])] = 1
 
-    drop_max = compare(rule, net, core.targets, core.path, slot, y)
-    if rule.corrects:
-        note_errors(core.correction, slot, core.path)
-    if rule.steps:
-        step(rule, net, core.path, slot, drop_max, True)
+    drop_max = compare(config, net, arrays.targets, arrays.path, head, y)
+    if config.corrects:
+        note_errors(arrays.correction, head, arrays.path)
+    if config.steps:
+        step(config, net, arrays.path, head, drop_max, True)
 
-    _put(core.latest, born % len(core.latest.born), x, y, slot, task, born)
+    _put(arrays.latest, born % len(arrays.latest.born), x, y, head, task, born)
     if not is_open:
         return
-    update_scaler(core.inputs, slot, x, True)
-    if memory.span[1] < len(memory.order):
-        _put(memory.samples, memory.order[memory.span[1]], x, y, slot, task, born)
-        memory.span[1] += 1
-    if rule.steps:
-        rehearse(core, born)
+    update_scaler(arrays.inputs, head, x, True)
+    if replay.span[1] < len(replay.order):
+        _put(replay.samples, replay.order[replay.span[1]], x, y, head, task, born)
+        replay.span[1] += 1
+    if config.steps:
+        rehearse(arrays, born)

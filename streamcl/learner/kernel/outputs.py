@@ -7,13 +7,13 @@ from streamcl.learner.kernel.arrays import (
     HALF_WIDTH,
     HINTS,
     VALUE,
+    Arrays,
     Bytes,
-    Core,
+    Config,
     Correction,
     Doubles,
     Network,
     Pass,
-    Rule,
     Scaler,
 )
 from streamcl.learner.kernel.jit import inlined, inner
@@ -49,13 +49,15 @@ def _output(path: Pass, output: int) -> float:
 
 
 @inner
-def compare(rule: Rule, net: Network, targets: Scaler, path: Pass, slot: int, y: Doubles) -> float:
+def compare(
+    config: Config, net: Network, targets: Scaler, path: Pass, head: int, y: Doubles
+) -> float:
     """Fill `path.errors` and the head's deltas. Returns the drop in loss to allow a step."""
-    errors, deltas, known = path.errors, path.deltas[-1], net.known[slot]
-    if rule.regression:
+    errors, deltas, known = path.errors, path.deltas[-1], net.known[head]
+    if config.regression:
         loss = 0.0
         for output in range(len(errors)):
-            goal = bounded(standard(targets, slot, output, y[output]), TARGET_CLIP)
+            goal = bounded(standard(targets, head, output, y[output]), TARGET_CLIP)
             errors[output] = 0.0 if math.isnan(y[output]) else goal - _output(path, output)
             deltas[output] = -errors[output]
             loss += errors[output] ** 2 / 2
@@ -68,35 +70,35 @@ def compare(rule: Rule, net: Network, targets: Scaler, path: Pass, slot: int, y:
     for output in range(len(errors)):
         truth = 1.0 if output == y[0] else 0.0
         errors[output] = truth - errors[output]
-        deltas[output] = rule.smoothing * (truth - known[output] / classes) - errors[output]
+        deltas[output] = config.smoothing * (truth - known[output] / classes) - errors[output]
     return LOGIT_DROP_MAX
 
 
 @inner
-def conclude(core: Core, slot: int, corrected: bool) -> None:
+def conclude(arrays: Arrays, head: int, corrected: bool) -> None:
     """Fill the values and half-widths of the answer, from the outputs and perhaps the hints."""
-    answer, recent, known = core.work.answer, core.correction, core.network.known[slot]
+    answer, recent, known = arrays.work.answer, arrays.correction, arrays.network.known[head]
     values, top = answer[VALUE], -math.inf
     for output in range(len(values)):
-        values[output] = _output(core.path, output)
+        values[output] = _output(arrays.path, output)
         if known[output]:
             top = max(top, values[output])
     for output in range(len(values) if corrected else 0):
-        if known[output] and not core.rule.regression:
+        if known[output] and not arrays.config.regression:
             answer[-1, output] = TEMPERATURE_UNIT * (values[output] - top)
         else:
             answer[-1, output] = 0.0
         for hint in range(HINTS):
-            values[output] += recent.gains[slot, hint] * answer[FIRST_HINT + hint, output]
-    if not core.rule.regression:
+            values[output] += recent.gains[head, hint] * answer[FIRST_HINT + hint, output]
+    if not arrays.config.regression:
         _softmax_in_place(values, known)
         return
     for output in range(len(values)):
-        spread = math.sqrt(core.targets.variance[slot, output])
-        value = core.targets.mean[slot, output] + spread * values[output]
+        spread = math.sqrt(arrays.targets.variance[head, output])
+        value = arrays.targets.mean[head, output] + spread * values[output]
         values[output] = value if known[output] else math.nan
-        stretch = FIRST_STRETCH * math.exp(recent.log_stretch[slot, output])
-        answer[HALF_WIDTH, output] = recent.miss[slot, output] * stretch
+        stretch = FIRST_STRETCH * math.exp(recent.log_stretch[head, output])
+        answer[HALF_WIDTH, output] = recent.miss[head, output] * stretch
 
 
 @inlined
@@ -111,7 +113,7 @@ def likeliest(probabilities: Doubles) -> int:
 
 @inner
 def calibrate_intervals(
-    recent: Correction, targets: Scaler, slot: int, served: Doubles, y: Doubles, errors: Doubles
+    recent: Correction, targets: Scaler, head: int, served: Doubles, y: Doubles, errors: Doubles
 ) -> None:
     """Adaptive conformal inference: widen after a miss and narrow after a hit, to cover 90%.
 
@@ -123,14 +125,14 @@ def calibrate_intervals(
             continue
         error = bounded(y[output], LARGEST) - served[VALUE, output]
         missed = abs(error) > served[HALF_WIDTH, output]
-        stretch = recent.log_stretch[slot, output] + STRETCH_RATE * (missed - (1 - COVERAGE))
-        recent.log_stretch[slot, output] = bounded(stretch, LOG_STRETCH_MAX)
-        if targets.inverse[slot, output] > 0:
+        stretch = recent.log_stretch[head, output] + STRETCH_RATE * (missed - (1 - COVERAGE))
+        recent.log_stretch[head, output] = bounded(stretch, LOG_STRETCH_MAX)
+        if targets.inverse[head, output] > 0:
             # This also lets go of a spike as soon as the statistics have.
-            largest = 2 * TARGET_CLIP / targets.inverse[slot, output]
+            largest = 2 * TARGET_CLIP / targets.inverse[head, output]
             error = bounded(error, largest)
-            recent.miss[slot, output] = min(recent.miss[slot, output], largest)
-        share = 1 / min(max(targets.samples[slot, output], 1), MISS_HORIZON)
-        recent.miss[slot, output] += share * (abs(error) - recent.miss[slot, output])
+            recent.miss[head, output] = min(recent.miss[head, output], largest)
+        share = 1 / min(max(targets.samples[head, output], 1), MISS_HORIZON)
+        recent.miss[head, output] += share * (abs(error) - recent.miss[head, output])
         if error != 0:
-            errors[output] = error / max(abs(error), recent.miss[slot, output])
+            errors[output] = error / max(abs(error), recent.miss[head, output])

@@ -2,7 +2,7 @@
 
 import math
 
-from streamcl.learner.kernel.arrays import Bytes, Core, Doubles, Layout, Pass, Scaler
+from streamcl.learner.kernel.arrays import Arrays, Bytes, Doubles, Layout, Pass, Scaler
 from streamcl.learner.kernel.jit import entry, inlined, inner
 
 LARGEST = 1e150  # Raw values are held within this, so that their squares are finite.
@@ -17,6 +17,15 @@ TARGET_CLIP = 8.0
 DWARFED = 1e9  # A spread this many times the latest samples' was set by garbage.
 HUDDLED = 0.6  # A mean distance below this hints at an inflated spread; a Gaussian has 0.8.
 SETTLED = 256  # Changes of value after which a column's spread is trusted.
+INFINITE = -2  # Returned when an input is infinite. Nothing was done with it.
+
+
+@inlined
+def has_infinity(x: Doubles) -> bool:
+    found = False
+    for column in range(len(x)):
+        found |= math.isinf(x[column])
+    return found
 
 
 @inlined
@@ -25,9 +34,9 @@ def bounded(value: float, limit: float) -> float:
 
 
 @inlined
-def standard(scaler: Scaler, slot: int, column: int, value: float) -> float:
+def standard(scaler: Scaler, head: int, column: int, value: float) -> float:
     """A value in standard deviations from the mean; 0 if it is missing or the column constant."""
-    z: float = (bounded(value, LARGEST) - scaler.mean[slot, column]) * scaler.inverse[slot, column]
+    z: float = (bounded(value, LARGEST) - scaler.mean[head, column]) * scaler.inverse[head, column]
     return 0.0 if math.isnan(value) else bounded(z, LARGEST)
 
 
@@ -38,15 +47,15 @@ def squashed(z: float) -> float:
 
 
 @inlined
-def _settle(scaler: Scaler, slot: int, column: int, mean: float, variance: float) -> None:
+def _settle(scaler: Scaler, head: int, column: int, mean: float, variance: float) -> None:
     spread = math.sqrt(variance)
-    scaler.mean[slot, column] = mean
-    scaler.variance[slot, column] = variance
-    scaler.inverse[slot, column] = 1 / spread if spread > ROUNDING * abs(mean) else 0.0
+    scaler.mean[head, column] = mean
+    scaler.variance[head, column] = variance
+    scaler.inverse[head, column] = 1 / spread if spread > ROUNDING * abs(mean) else 0.0
 
 
 @inner
-def update_scaler(scaler: Scaler, slot: int, values: Doubles, sentinels: bool) -> None:
+def update_scaler(scaler: Scaler, head: int, values: Doubles, sentinels: bool) -> None:
     """Welford's update, with each deviation clipped.
 
     With `sentinels`, a moving column's far value counts once however often it comes, since it is
@@ -56,50 +65,50 @@ def update_scaler(scaler: Scaler, slot: int, values: Doubles, sentinels: bool) -
         if math.isnan(values[column]):
             continue
         value = bounded(values[column], LARGEST)
-        count = min(scaler.samples[slot, column] + 1, HORIZON)
-        scaler.samples[slot, column] = count
-        scaler.changes[slot, column] += value != scaler.last[slot, column]
-        scaler.last[slot, column] = value
-        deviation = value - scaler.mean[slot, column]
-        distance = abs(deviation) * scaler.inverse[slot, column]
+        count = min(scaler.samples[head, column] + 1, HORIZON)
+        scaler.samples[head, column] = count
+        scaler.changes[head, column] += value != scaler.last[head, column]
+        scaler.last[head, column] = value
+        deviation = value - scaler.mean[head, column]
+        distance = abs(deviation) * scaler.inverse[head, column]
         if distance > ABSURD:
             continue
         if distance > CLIP:
-            moving = scaler.changes[slot, column] > SETTLED
-            if sentinels and moving and value == scaler.wild[slot, column]:
+            moving = scaler.changes[head, column] > SETTLED
+            if sentinels and moving and value == scaler.wild[head, column]:
                 continue
-            scaler.wild[slot, column] = value
+            scaler.wild[head, column] = value
             deviation *= CLIP / distance
         share = 1 / count
-        variance = (1 - share) * (scaler.variance[slot, column] + share * deviation * deviation)
-        _settle(scaler, slot, column, scaler.mean[slot, column] + share * deviation, variance)
+        variance = (1 - share) * (scaler.variance[head, column] + share * deviation * deviation)
+        _settle(scaler, head, column, scaler.mean[head, column] + share * deviation, variance)
 
 
 @entry
-def mark_doubtful(core: Core, targets: bool, slot: int, doubtful: Bytes) -> None:
-    """Mark the columns whose statistics may not fit the slot's latest samples.
+def mark_doubtful(arrays: Arrays, targets: bool, head: int, doubtful: Bytes) -> None:
+    """Mark the columns whose statistics may not fit the head's latest samples.
 
-    A cheap test, which spares most columns the sorting in `mending`.
+    A cheap test, which spares most columns the sorting in `scaler_repair`.
     """
-    scaler, latest = core.targets if targets else core.inputs, core.latest
+    scaler, latest = arrays.targets if targets else arrays.inputs, arrays.latest
     window = latest.y if targets else latest.x
     for column in range(len(doubtful)):
-        mean, inverse = scaler.mean[slot, column], scaler.inverse[slot, column]
+        mean, inverse = scaler.mean[head, column], scaler.inverse[head, column]
         low, high, present, outside, reach = math.inf, -math.inf, 0, 0, 0.0
-        for row in range(min(core.learned[0], len(window))):
+        for row in range(min(arrays.learned[0], len(window))):
             value = window[row, column]
-            if latest.slot[row] == slot and not math.isnan(value):
+            if latest.head[row] == head and not math.isnan(value):
                 low, high, present = min(low, value), max(high, value), present + 1
                 outside += abs(value - mean) * inverse > CLIP
                 reach += abs(value - mean) * inverse
         huddled = reach < HUDDLED * present or (high - low) * inverse < 1
-        young = huddled and scaler.changes[slot, column] <= SETTLED
+        young = huddled and scaler.changes[head, column] <= SETTLED
         dwarfed = (high - low) * inverse * DWARFED < 1
         doubtful[column] = high > low and (young or dwarfed or 2 * outside > present)
 
 
 @inner
-def encode(layout: Layout, scaler: Scaler, scale: bool, slot: int, x: Doubles, path: Pass) -> None:
+def encode(layout: Layout, scaler: Scaler, scale: bool, head: int, x: Doubles, path: Pass) -> None:
     """Turn a raw row into `path.scaled` and the first layer's inputs.
 
     A number drives its own row and, by linear interpolation, the two knots on either side of it.
@@ -110,7 +119,7 @@ def encode(layout: Layout, scaler: Scaler, scale: bool, slot: int, x: Doubles, p
     for column in range(len(x)):
         row, value = layout.first_row[column], x[column]
         path.scaled[column] = 0.0
-        if scaler.samples[slot, column] == 0:
+        if scaler.samples[head, column] == 0:
             continue
         if row < 0:
             if not math.isnan(value):
@@ -120,14 +129,14 @@ def encode(layout: Layout, scaler: Scaler, scale: bool, slot: int, x: Doubles, p
                 count += 1
             continue
         if scale:
-            z = squashed(standard(scaler, slot, column, value))
+            z = squashed(standard(scaler, head, column, value))
         else:
             z = 0.0 if math.isnan(value) else bounded(value, ABSURD)
         path.scaled[column] = z
         rows[count], inputs[count] = row, z
         count += z != 0
         knots = layout.knots[column]
-        if knots and scaler.inverse[slot, column] > 0:
+        if knots and scaler.inverse[head, column] > 0:
             place = (bounded(z, KNOT_SPAN) + KNOT_SPAN) * ((knots - 1) / (2 * KNOT_SPAN))
             below = min(int(place), knots - 2)
             rows[count], inputs[count] = row + 1 + below, 1 + below - place

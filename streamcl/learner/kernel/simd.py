@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
 from numba.extending import intrinsic, models, overload, register_model
 
 NARROW = 16
@@ -60,7 +60,7 @@ def _calling(name: str, vector: _VectorType, count: int) -> _Typed:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         kind = ir.FunctionType(vector.llvm, [vector.llvm] * count)
         full_name = f"llvm.{name}.v{vector.lanes}f32"
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, full_name), values)
+        return builder.call(builder.module.declare_intrinsic(full_name, fnty=kind), values)
 
     return vector(*[vector] * count), emit
 

@@ -16,7 +16,7 @@ def closed_form_step(
 ) -> None:
     """`taps` says how many rows, from the first, are fresh in each."""
     options, weights = step.options, step.weights
-    taps = [] if options.rule == "sgd" else [(tap, fresh) for tap, fresh in taps if fresh]
+    taps = [(tap, fresh) for tap, fresh in taps if fresh and options.update_rule.closed_form]
     found = torch.autograd.grad(loss, [*step.mu.values(), *(tap.outputs for tap, _ in taps)])
     grads = dict(zip(step.mu, found, strict=False))
     if overflowed(grads.values()):
@@ -30,7 +30,7 @@ def closed_form_step(
             sigma.mul_(
                 squares.mul_(sigma.square()).mul_(options.gain * options.draws).add_(1).rsqrt_()
             )
-        power = 2 if options.rule == "bayes" else 1
+        power = 2 if options.update_rule.squared else 1
         moves = {name: weights.view("sigma", name) ** power * grad for name, grad in grads.items()}
         drop = options.rate * sum(float((moves[name] * grads[name]).sum()) for name in grads)
         rate = options.rate * (drop_max / drop if drop > drop_max else 1)

@@ -40,7 +40,7 @@ def kl_gradients(step: Step, name: str) -> tuple[Tensor, Tensor]:
     mu, sigma = step.mean(name), step.spread(name)
 
     def to_gaussian(mean: Tensor | float, precision: Tensor | float) -> tuple[Tensor, Tensor]:
-        if options.rule == "bbb":
+        if options.update_rule.exact_kl:
             return (mu - mean).mul_(precision), sigma * precision
         slope = (step.draw(name) - mean).mul_(precision)
         return slope, slope * step.epsilon[name]

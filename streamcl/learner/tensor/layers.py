@@ -49,7 +49,7 @@ class Step:
         """The standard deviations, which are 0 for frozen weights."""
         if name not in self.sigma:
             sigma = self.options.sigma0 * self.weights.view("sigma", name)
-            self.sigma[name] = sigma.requires_grad_(self.options.variational)
+            self.sigma[name] = sigma.requires_grad_(self.options.update_rule.variational)
         return self.sigma[name]
 
     def draw(self, name: str) -> Tensor:
@@ -81,8 +81,8 @@ def affine(inputs: Tensor, matrix: Tensor, convolution: Convolution | None) -> T
 class Layers:
     """The layers as one task sees them: learning if there is a `step`, else at their means."""
 
-    def __init__(self, weights: Weights, slot: int, last_owner: int, step: Step | None) -> None:
-        self.slot = slot
+    def __init__(self, weights: Weights, head: int, last_owner: int, step: Step | None) -> None:
+        self.head = head
         self.taps: list[Tap] = []
         self._weights, self._last_owner, self._step = weights, last_owner, step
         self._fixed: dict[str, Tensor] = {}
@@ -101,7 +101,7 @@ class Layers:
 
     def film(self, layer: str, inputs: Tensor) -> Tensor:
         """scale * h + shift, for each unit or filter. These are point estimates."""
-        name = film_name(layer, self.slot)
+        name = film_name(layer, self.head)
         if name not in self._weights.blocks:
             return inputs
         step = self._learning(name)

@@ -13,10 +13,10 @@ from streamcl.learner.tensor.layers import Layers
 
 def outputs_of(options: Options, layers: Layers, inputs: Tensor) -> Tensor:
     values = embedding_of(options, layers, inputs)
-    *hidden, head = dense_names(options, layers.slot)
+    *hidden, last = dense_names(options, layers.head)
     for name in hidden:
         values = layers.film(name, layers.apply(name, values)).relu()
-    return layers.apply(head, values)
+    return layers.apply(last, values)
 
 
 def embedding_of(options: Options, layers: Layers, inputs: Tensor) -> Tensor:

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from streamcl.learner.groups import Group
 from streamcl.learner.kernel.arrays import Floats
 from streamcl.learner.kernel.outputs import LOGIT_DROP_MAX
+from streamcl.learner.minibatch import Group
 from streamcl.learner.options import Options
 from streamcl.learner.posterior import Posterior
 from streamcl.learner.tensor.closed_form import closed_form_step
@@ -33,11 +33,11 @@ class Trainer:
         self._last_used: tuple[int, Layers] | None = None
 
     @torch.inference_mode(False)
-    def embed(self, inputs: Floats, slot: int, last_owner: int) -> Floats:
+    def embed(self, inputs: Floats, head: int, last_owner: int) -> Floats:
         """The convolutions' output for one row."""
         used = self._last_used
-        if used is None or used[0] != slot:  # Masking a closed task's weights is worth keeping.
-            used = self._last_used = slot, Layers(self._weights, slot, last_owner, None)
+        if used is None or used[0] != head:  # Masking a closed task's weights is worth keeping.
+            used = self._last_used = head, Layers(self._weights, head, last_owner, None)
         with torch.no_grad():
             embedding = embedding_of(self._options, used[1], self._tensor(inputs))
         return embedding[0].cpu().numpy()
@@ -48,7 +48,7 @@ class Trainer:
         self.steps += 1
         seed = np.random.SeedSequence([options.seed, self.steps]).generate_state(1, np.uint64)
         step = Step(options, self._weights, torch.Generator(self._device).manual_seed(int(seed[0])))
-        if options.variational:
+        if options.update_rule.variational:
             variational_step(step, self.free_energy_gradients(step, groups), self.steps)
         else:
             draws = [self._draw(step, groups) for _ in range(options.draws)]
@@ -76,7 +76,7 @@ class Trainer:
         step.drawn.clear()
         losses, taps = [], []
         for group in groups:
-            layers = Layers(step.weights, group.slot, group.last_owner, step)
+            layers = Layers(step.weights, group.head, group.last_owner, step)
             outputs = outputs_of(self._options, layers, self._tensor(group.inputs))
             losses.append(self._data_loss(outputs, group))
             taps += [(tap, group.fresh) for tap in layers.taps]

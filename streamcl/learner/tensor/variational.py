@@ -47,7 +47,7 @@ def variational_step(step: Step, grads: Gradients, number: int) -> None:
         return
     with torch.no_grad():
         for (field, name), grad in grads.items():
-            if options.rule == "bbb":
+            if options.update_rule.adam:
                 moments = (weights.view(f"{field}_{part}", name) for part in ("mean", "square"))
                 _adam_in_place(grad, number, *moments)
             elif field == "mu" and name in step.sigma:

@@ -17,14 +17,14 @@ def test_the_hints_are_kernel_averages_of_the_latest_errors(stream, length):
     xs, ys = stream(length + 1, rho=0.98)
     model = fitted(xs[:-1], ys[:-1], probe_share=0)
     model.predict_one(xs[-1])
-    core, ages = model._model._learner.core, np.arange(min(length, arrays.RECENT))
+    state, ages = model._model._parts.learner._arrays, np.arange(min(length, arrays.RECENT))
     places = (length - 1 - ages) % arrays.RECENT
-    inputs, errors = core.correction.inputs[0].T[places], core.correction.errors[0].T[places]
-    distances = np.mean((inputs - core.path.scaled) ** 2, axis=1)
+    inputs, errors = state.correction.inputs[0].T[places], state.correction.errors[0].T[places]
+    distances = np.mean((inputs - state.path.scaled) ** 2, axis=1)
     weights = np.array([np.exp(-ages / age - distances / b) for age in AGES for b in REACHES])
     expected = weights @ errors / (weights.sum(axis=1, keepdims=True) + correction.DOUBT)
     assert abs(expected).max() > 0.03
-    np.testing.assert_allclose(core.work.answer[arrays.FIRST_HINT : -1], expected, atol=0.005)
+    np.testing.assert_allclose(state.work.answer[arrays.FIRST_HINT : -1], expected, atol=0.005)
 
 
 def test_it_follows_a_change_that_the_network_is_slow_to():

@@ -5,8 +5,8 @@ import math
 import numpy as np
 import torch
 
-from streamcl.learner.groups import Group
 from streamcl.learner.kernel.arrays import FREE
+from streamcl.learner.minibatch import Group
 from streamcl.learner.tensor.layers import Step
 from streamcl.learner.tensor.weights import Weights
 from streamcl.model import Model, Options
@@ -33,20 +33,20 @@ def unsettled(network, **options):
     """A learner with three classes, whose means and sigmas all differ from their first values."""
     model = model_of(network, **options)
     model.fit(0 * samples(network, CLASSES)[0], range(CLASSES))
-    learner = model._learner
-    posterior, random = learner.posterior, np.random.default_rng(0)
+    learner = model._parts.learner
+    posterior, random = learner._posterior, np.random.default_rng(0)
     for name in posterior.blocks:
         mu, sigma = posterior.view("mu", name), posterior.view("sigma", name)
         mu += random.normal(0, 0.05, mu.shape)
         sigma *= random.uniform(0.5, 0.9, mu.shape)
-        if learner.options.variational:
+        if learner.options.update_rule.variational:
             posterior.view("rho", name)[:] = np.log(np.expm1(learner.options.sigma0 * sigma))
-    learner.changed()
+    learner._changed()
     return learner
 
 
 def step_of(learner):
-    weights = Weights(learner.posterior, torch.device("cpu"))
+    weights = Weights(learner._posterior, torch.device("cpu"))
     return Step(learner.options, weights, torch.Generator().manual_seed(0))
 
 
@@ -57,5 +57,5 @@ def group_of(xs, goals, fresh=None):
 
 def copied(learner, field):
     """Each block's values, in float64."""
-    posterior = learner.posterior
+    posterior = learner._posterior
     return {name: torch.tensor(posterior.view(field, name)).double() for name in posterior.blocks}

@@ -18,10 +18,10 @@ ON_TORCH = {"device": "cpu:0", "batch_size": 1}  # Any device but plain "cpu" ta
 
 
 def assert_close_posteriors(kernel, tensor):
-    assert kernel._learner.trainer is None
-    assert tensor._learner.trainer.steps > 0
-    for field, array in kernel._learner.posterior.arrays.items():
-        np.testing.assert_allclose(tensor._learner.posterior.arrays[field], array, atol=2e-5)
+    assert kernel._parts.learner._trainer is None
+    assert tensor._parts.learner._trainer.steps > 0
+    for field, array in kernel._parts.learner._posterior.arrays.items():
+        np.testing.assert_allclose(tensor._parts.learner._posterior.arrays[field], array, atol=2e-5)
 
 
 @pytest.mark.parametrize("snapshots", [(), ("film",), ("prn",), ("vcl", "film", "prn")], ids=str)
@@ -48,7 +48,7 @@ def test_both_paths_cut_a_step_that_is_too_long(rule):
     for model in models:
         model.fit(30 * xs, ys)
     assert_close_posteriors(*models)
-    assert abs(models[0]._learner.posterior.arrays["mu"]).max() < 10
+    assert abs(models[0]._parts.learner._posterior.arrays["mu"]).max() < 10
 
 
 @pytest.mark.parametrize("network", NETWORKS)
@@ -64,7 +64,7 @@ def test_a_batch_adds_each_fresh_samples_own_squared_gradient(rule, power, netwo
     losses = (reference.log_loss(learner.options, mu, xs[[i]], ys[[i]]) for i in range(len(xs)))
     by_sample = [torch.autograd.grad(loss, leaves) for loss in losses]
 
-    learner.trainer.step([group_of(xs, np.eye(CLASSES)[ys], fresh)])
+    learner._trainer.step([group_of(xs, np.eye(CLASSES)[ys], fresh)])
 
     new_mu, new_sigma = copied(learner, "mu"), copied(learner, "sigma")
     for name, grads in zip(mu, map(torch.stack, zip(*by_sample, strict=True)), strict=True):
@@ -81,5 +81,8 @@ def test_more_draws_of_no_noise_change_nothing():
         model.fit(xs, ys)
     for field in ("mu", "sigma"):
         torch.testing.assert_close(
-            copied(thrice._learner, field), copied(once._learner, field), rtol=0, atol=1e-5
+            copied(thrice._parts.learner, field),
+            copied(once._parts.learner, field),
+            rtol=0,
+            atol=1e-5,
         )

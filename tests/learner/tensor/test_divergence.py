@@ -28,7 +28,7 @@ def test_the_kl_has_the_gradient_of_torchs_own(rule, mix, rows_with_vcl_prior):
     learner = unsettled(
         NETWORKS["mlp"], rule=rule, prior_mix=mix, prior_sigmas=(0.7, 0.05), snapshots=["vcl"]
     )
-    learner.posterior.view("prior", LAYER)[:rows_with_vcl_prior] = 1.5
+    learner._posterior.view("prior", LAYER)[:rows_with_vcl_prior] = 1.5
     step, sigma0 = step_of(learner), learner.options.sigma0
     with torch.no_grad():
         ours = kl_gradients(step, LAYER)

@@ -21,12 +21,12 @@ def optimal_scale(learner, prior_mu, prior_sigma):
 
 
 def scales(model):
-    return copied(model._learner, "mu")["dense0.film/0"][0]
+    return copied(model._parts.learner, "mu")["dense0.film/0"][0]
 
 
 def test_scaling_by_c_star_keeps_the_answers_and_minimises_the_kl():
     learner = unsettled(SHALLOW, **VCL_FILM)
-    posterior, xs = learner.posterior, samples(SHALLOW, 10)[0]
+    posterior, xs = learner._posterior, samples(SHALLOW, 10)[0]
     posterior.view("prior", "dense0")[:] = 4
     best = optimal_scale(learner, copied(learner, "anchor")["dense0"], 4 * learner.options.sigma0)
     answers, slopes = learner.values(0, xs, corrected=False), []
@@ -50,12 +50,12 @@ def test_training_finds_c_star_and_the_scales_then_stay_put():
     xs, ys = samples(SHALLOW, 256)
     ys[::4] = 0  # With noisy labels, nothing is gained by ever larger logits.
     model.fit(xs, ys)
-    assert optimal_scale(model._learner, 0, 1).min() > 2
+    assert optimal_scale(model._parts.learner, 0, 1).min() > 2
 
     model.fit(xs, ys, epochs=600)
     settled = scales(model).abs().max()
     model.fit(xs, ys, epochs=600)
-    np.testing.assert_allclose(optimal_scale(model._learner, 0, 1), 1, atol=0.1)
+    np.testing.assert_allclose(optimal_scale(model._parts.learner, 0, 1), 1, atol=0.1)
     assert scales(model).abs().max() < 1.25 * settled
 
 
@@ -78,5 +78,5 @@ def test_an_ablation_leaves_the_other_half_at_its_start(film, moved, rule):
     model = model_of(NETWORKS["conv"], rule=rule, snapshots=["film"], film=film)
     model.fit(*samples(NETWORKS["conv"], 32))
     for layer in ("conv0", "conv1", "dense0"):
-        values = copied(model._learner, "mu")[f"{layer}.film/0"]
+        values = copied(model._parts.learner, "mu")[f"{layer}.film/0"]
         assert (values != torch.tensor([[1], [0]])).any(dim=1).tolist() == moved

@@ -21,7 +21,7 @@ def teach(model, network, tasks):
 
 
 def test_a_copy_reaches_the_arrays_only_when_it_is_written_back():
-    posterior = unsettled(NETWORKS["mlp"]).posterior
+    posterior = unsettled(NETWORKS["mlp"])._posterior
     weights = Weights(posterior, torch.device(COPYING_DEVICE))
     weights.view("mu", "dense0").fill_(7)
     assert (posterior.view("mu", "dense0") != 7).all()
@@ -59,9 +59,9 @@ def test_a_restart_within_a_batch_leaves_no_trace(rule):
 def test_a_batch_that_overflows_teaches_nothing(rule):
     learner = unsettled(NETWORKS["mlp"], rule=rule, batch_size=8)
     xs, ys = samples(NETWORKS["mlp"], 8)
-    before = {field: array.copy() for field, array in learner.posterior.arrays.items()}
-    learner.trainer.step([group_of(1e30 * xs, np.eye(CLASSES)[ys])])
-    np.testing.assert_equal(learner.posterior.arrays, before)
+    before = {field: array.copy() for field, array in learner._posterior.arrays.items()}
+    learner._trainer.step([group_of(1e30 * xs, np.eye(CLASSES)[ys])])
+    np.testing.assert_equal(learner._posterior.arrays, before)
 
 
 def test_learning_works_where_the_caller_has_switched_gradients_off():

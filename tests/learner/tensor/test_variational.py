@@ -31,7 +31,7 @@ def test_gradients_match_finite_differences(rule, mix, network, noises):
         NETWORKS[network], rule=rule, prior_mix=mix, snapshots=["film"], beta=0.5, kl_samples=40
     )
     options, step, (xs, ys) = learner.options, step_of(learner), samples(NETWORKS[network], 4)
-    grads = learner.trainer.free_energy_gradients(step, [group_of(xs, np.eye(CLASSES)[ys])])
+    grads = learner._trainer.free_energy_gradients(step, [group_of(xs, np.eye(CLASSES)[ys])])
     mixture = reference.scale_mixture(0.25, (1.0, math.exp(-6)))
 
     def free_energy(mu, rho):
@@ -65,7 +65,7 @@ def test_one_step_is_algorithm_1(noises):
     )
     xs, ys = samples(LINEAR, 4)
     mu, rho = (copied(learner, field)["head/0"].numpy() for field in ("mu", "rho"))
-    learner.trainer.step([group_of(xs, np.eye(CLASSES)[ys])])
+    learner._trainer.step([group_of(xs, np.eye(CLASSES)[ys])])
 
     inputs, sigma = np.column_stack([np.ones(4), xs]), np.log(1 + np.exp(rho))
     by_mu, by_rho = 0, 0
@@ -95,7 +95,7 @@ def test_bbb_steps_as_torchs_adam_does():
     mu, rho = (copied(learner, field)["head/0"].requires_grad_() for field in ("mu", "rho"))
     adam = torch.optim.Adam([mu, rho], lr=0.05)
     for _ in range(10):
-        learner.trainer.step([group_of(xs, np.eye(CLASSES)[ys])])
+        learner._trainer.step([group_of(xs, np.eye(CLASSES)[ys])])
         adam.zero_grad()
         kl = reference.divergence(mu, softplus(rho), Normal(0.0, 1.0)).sum()
         (reference.log_loss(learner.options, {"head/0": mu}, xs, ys) + kl).backward()
@@ -111,15 +111,15 @@ def test_vcl_follows_conjugate_linear_regression():
         LINEAR, "regressor", rule="bbb", snapshots=["vcl"], prior_mix=1, kl_samples=rows, sigma0=0.3
     )
     model.learn_one([0, 0, 0], 0)
-    learner, precision, evidence = model._learner, np.eye(4), np.zeros(4)
+    learner, precision, evidence = model._parts.learner, np.eye(4), np.zeros(4)
     for sizes in ([1, 0.5, 1, 2], [1, 2, 0.2, 1], [1, 1, 1, 1]):
         design = hadamard(rows)[:, :4] * sizes  # The first column is the bias's.
         ys = design @ random.normal(size=4) + random.normal(size=rows)
         group = group_of(np.tile(design[:, 1:], (repeats, 1)), np.tile(ys, repeats)[:, None])
         for learner.options.rate in np.geomspace(0.1, 0.001, 400):
-            learner.trainer.step([group])
-        learner.posterior.become_prior()
-        learner.changed()
+            learner._trainer.step([group])
+        learner._posterior.become_prior()
+        learner._changed()
 
         precision, evidence = precision + design.T @ design, evidence + design.T @ ys
         mu, share = (copied(learner, field)["head/0"][:, 0] for field in ("mu", "sigma"))

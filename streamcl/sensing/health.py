@@ -1,13 +1,13 @@
-"""Judging each sensor against its own past. docs/signals.md gives the rules in words."""
+"""Sensor health: each sensor is judged against its own past. docs/signals.md has the rules."""
 
 import math
 
-from streamcl.learner.kernel.arrays import Doubles, Integers
-from streamcl.learner.kernel.entries import INFINITE, has_infinity
+from streamcl.learner import Doubles, Integers
 from streamcl.learner.kernel.jit import entry, inlined
-from streamcl.learner.kernel.scaling import ABSURD, LARGEST, bounded
+from streamcl.learner.kernel.scaling import ABSURD, INFINITE, LARGEST, bounded, has_infinity
 
-# The fields of a sensor's record. TOP and BOTTOM are the extremes, HIGH and LOW the usual range.
+# The fields of a sensor's record, which is stored in this order. TOP and BOTTOM are the extremes,
+# and HIGH and LOW the usual range.
 PRESENT, CHANGES, LAST, RUN, USUAL_RUN, GAP, USUAL_GAP, TOP, BOTTOM, HIGH, LOW = range(11)
 VERDICT, STREAK, FIELDS = 11, 12, 13
 SOUND, STUCK, ABSENT, OUT_OF_RANGE = range(4)

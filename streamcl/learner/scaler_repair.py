@@ -1,4 +1,4 @@
-"""Repairing running statistics from the latest samples.
+"""Scaler repair: resetting running statistics from the latest samples.
 
 Clipped updates protect settled statistics. They do not help when the spike comes before there is a
 spread to clip by, and they follow a real jump of many standard deviations far too slowly.
@@ -7,7 +7,7 @@ spread to clip by, and they follow a real jump of many standard deviations far t
 import numpy as np
 from numpy.typing import NDArray
 
-from streamcl.learner.kernel.arrays import Core, Doubles, Integers, Scaler
+from streamcl.learner.kernel.arrays import Arrays, Doubles, Integers, Scaler
 from streamcl.learner.kernel.scaling import (
     CLIP,
     DWARFED,
@@ -23,16 +23,18 @@ WHISKER = 20  # Median absolute deviations, beyond which a value is pulled in.
 INFLATED = 10  # How far a young spread may exceed the latest samples' before it is replaced.
 
 
-def mend(core: Core, reference: Core, targets: bool, slot: int) -> None:
-    """Check the slot's statistics of the inputs, or of the targets."""
-    scaler, window = (core.targets, core.latest.y) if targets else (core.inputs, core.latest.x)
+def repair_scaler(arrays: Arrays, reference: Arrays, head: int, *, targets: bool) -> None:
+    """Check the head's statistics of the inputs, or of the targets."""
+    scaler, window = (
+        (arrays.targets, arrays.latest.y) if targets else (arrays.inputs, arrays.latest.x)
+    )
     doubtful = np.zeros(window.shape[1], np.uint8)
-    mark_doubtful(reference, targets, slot, doubtful)
-    doubtful |= _woken(scaler, slot, window, int(core.learned[0]))
-    columns = np.flatnonzero(doubtful if targets else doubtful & (core.layout.first_row >= 0))
+    mark_doubtful(reference, targets, head, doubtful)
+    doubtful |= _unstuck(scaler, head, window, int(arrays.learned[0]))
+    columns = np.flatnonzero(doubtful if targets else doubtful & (arrays.layout.first_row >= 0))
     if not len(columns):
         return
-    rows = np.flatnonzero(core.latest.slot[: core.learned[0]] == slot)
+    rows = np.flatnonzero(arrays.latest.head[: arrays.learned[0]] == head)
     values = window.T[np.ix_(columns, rows)].clip(-LARGEST, LARGEST)  # A row for each column.
     levels = np.sort(values)
     levels[:, 1:][levels[:, 1:] == levels[:, :-1]] = np.nan
@@ -42,19 +44,19 @@ def mend(core: Core, reference: Core, targets: bool, slot: int) -> None:
     # A wild value that opens the window is over, as is the sentinel of a sensor that was starting.
     opening = np.logical_and.accumulate(values == values[:, :1], axis=1)
     values[opening & (abs(values - middle) > reach)] = np.nan
-    _mend_columns(
-        scaler, (slot, columns[varied]), values.clip(middle - reach, middle + reach)[varied]
+    _repair_columns(
+        scaler, (head, columns[varied]), values.clip(middle - reach, middle + reach)[varied]
     )
 
 
-def _woken(scaler: Scaler, slot: int, window: Doubles, learned: int) -> NDArray[np.bool_]:
+def _unstuck(scaler: Scaler, head: int, window: Doubles, learned: int) -> NDArray[np.bool_]:
     """The young columns that were stuck, and now change with every sample."""
-    changes = scaler.changes[slot]
-    woken: NDArray[np.bool_] = (changes <= YOUNG) & (scaler.samples[slot] > changes + 1)
-    if woken.any():
+    changes = scaler.changes[head]
+    unstuck: NDArray[np.bool_] = (changes <= YOUNG) & (scaler.samples[head] > changes + 1)
+    if unstuck.any():
         newest = window.take(range(learned - VALUES_MIN, learned), 0, mode="wrap")
-        woken &= (newest[1:] != newest[:-1]).all(axis=0) & ~np.isnan(newest).any(axis=0)
-    return woken
+        unstuck &= (newest[1:] != newest[:-1]).all(axis=0) & ~np.isnan(newest).any(axis=0)
+    return unstuck
 
 
 def _medians(values: Doubles) -> Doubles:
@@ -63,7 +65,7 @@ def _medians(values: Doubles) -> Doubles:
     return np.take_along_axis(np.sort(values), middles, axis=1)
 
 
-def _mend_columns(scaler: Scaler, at: tuple[int, Integers], values: Doubles) -> None:
+def _repair_columns(scaler: Scaler, at: tuple[int, Integers], values: Doubles) -> None:
     count, mean = (~np.isnan(values)).sum(axis=1), np.nanmean(values, axis=1)
     variance, spread = np.nanvar(values, axis=1), np.sqrt(scaler.variance[at])
     allowed = np.where(scaler.changes[at] <= YOUNG, INFLATED, DWARFED)

@@ -2,7 +2,7 @@
 
 import math
 
-from streamcl.learner.kernel.arrays import Doubles, Integers
+from streamcl.learner import Doubles, Integers
 from streamcl.learner.kernel.jit import entry
 from streamcl.learner.kernel.scaling import LARGEST, ROUNDING, bounded
 

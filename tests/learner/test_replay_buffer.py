@@ -1,11 +1,11 @@
-"""Who stays in the rehearsal memory. Long streams are played to the thinning alone."""
+"""Who stays in the replay buffer. Long streams are played to the thinning alone."""
 
 import numpy as np
 import pytest
 
 from benchmarks.harness.streams import joined, states
-from streamcl.learner import memory
-from streamcl.learner.kernel.arrays import Memory, Samples
+from streamcl.learner import replay_buffer
+from streamcl.learner.kernel.arrays import ReplayBuffer, Samples
 from tests.support.estimators import SGD, accuracy, fitted
 
 SIZE, LENGTH = 2000, 200_000
@@ -14,7 +14,7 @@ SIZE, LENGTH = 2000, 200_000
 def blank(size):
     numbers = (np.zeros(size, np.int64) for _ in range(3))
     samples = Samples(np.zeros((size, 0)), np.zeros((size, 1)), *numbers)
-    return Memory(samples, np.arange(size), np.zeros(2, np.int64))
+    return ReplayBuffer(samples, np.arange(size), np.zeros(2, np.int64))
 
 
 def play(kept, labels, born, counts):
@@ -27,8 +27,8 @@ def play(kept, labels, born, counts):
         counts += np.bincount(labels[part], minlength=len(counts))
         done = part.stop
         if kept.span[1] == len(kept.order):
-            memory.thin(kept, int(born[done - 1]) + 1, counts, seed=0)
-    rows = memory.held(kept)
+            replay_buffer.thin(kept, int(born[done - 1]) + 1, counts, seed=0)
+    rows = replay_buffer.held(kept)
     return kept.samples.born[rows], kept.samples.y[rows, 0]
 
 
@@ -64,9 +64,9 @@ def test_closed_tasks_share_a_quarter_and_are_not_rehearsed():
     kept.samples.task[:], kept.samples.born[:] = np.arange(400) // 150, np.arange(400)
     kept.span[1] = 400
     for task in (0, 1):
-        memory.close_task(kept, task, seed=0)
-    assert np.bincount(kept.samples.task[memory.held(kept)]).tolist() == [50, 50, 100]
-    assert set(kept.samples.task[memory.rehearsed(kept)]) == {2}
+        replay_buffer.close_task(kept, task, seed=0)
+    assert np.bincount(kept.samples.task[replay_buffer.held(kept)]).tolist() == [50, 50, 100]
+    assert set(kept.samples.task[replay_buffer.rehearsed(kept)]) == {2}
     assert sorted(kept.order) == list(range(400))
 
 

@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
+from river.drift import PageHinkley
 
 from benchmarks.harness.streams import joined, new_classes, regions, states, surface
-from streamcl.measures import shifts
+from streamcl.measures import drift
 from streamcl.model import Model, Options
 from tests.support.estimators import SGD
 
@@ -71,11 +72,24 @@ def test_improving_or_a_lone_outlier_is_no_shift():
 
 def test_the_bar_follows_a_streams_usual_bursts_and_the_record_is_bounded():
     def fires(burst):
-        detector = shifts.Detector([], 0)
+        detector = drift.RiseTest([], 0)
         for _ in range(100):
-            assert not detector.fires([0.1, 0.1, 0.1, 0.1 + burst], shifts.LOG_LOSS)
-        assert len(detector.record) == shifts.RECORD_MAX
-        return detector.fires([0.8] * 4, shifts.LOG_LOSS)
+            assert not detector.fires([0.1, 0.1, 0.1, 0.1 + burst], drift.LOG_LOSS)
+        assert len(detector.record) == drift.RECORD_MAX
+        return detector.fires([0.8] * 4, drift.LOG_LOSS)
 
     assert fires(burst=0.05)
     assert not fires(burst=0.8)
+
+
+def test_the_page_hinkley_test_agrees_with_rivers():
+    random, verdicts = np.random.default_rng(0), []
+    for rise in np.linspace(0, 1, 100):
+        readings = (random.normal(0, 0.2, 40) + rise * (np.arange(40) >= 30)).tolist()
+        theirs, fired = PageHinkley(26, delta=0.1, threshold=3.0, alpha=1, mode="up"), False
+        for reading in readings:
+            theirs.update(reading)
+            fired |= theirs.drift_detected
+        assert drift.page_hinkley(readings, 25, tolerance=0.1, threshold=3.0) == fired
+        verdicts.append(fired)
+    assert 20 < sum(verdicts) < 80

@@ -1,34 +1,32 @@
-"""Which samples are kept from the learner."""
+"""Which samples are held out from training: the probes, and the validation set for pruning."""
 
 import numpy as np
 
-from streamcl.learner.kernel.arrays import Doubles
-from streamcl.learner.learner import Learner
+from streamcl.learner import Doubles, Learner, State, widened
 from streamcl.learner.options import Options
-from streamcl.learner.storing import State, check_rows
-from streamcl.measures.scores import errors_on, losses, widened
+from streamcl.measures.scores import errors_on, losses
 
 PAGE = 8192  # Sample numbers that are drawn for at a time.
-HELD_OUT_SHARE = 0.05
-HELD_OUT_MAX = 500  # The latest ones are kept.
-HELD_OUT_MIN = 20  # With fewer, pruning falls back on `keep_share`.
+VALIDATION_SHARE = 0.05
+VALIDATION_MAX = 500  # The latest ones are kept.
+VALIDATION_MIN = 20  # With fewer, pruning falls back on `keep_share`.
 
 
-class Lottery:
-    """Picks sample numbers for probes and for the held-out set, by the seed alone."""
+class HoldoutSampler:
+    """Picks sample numbers for probes and for the validation set, by the seed alone."""
 
     def __init__(self, options: Options) -> None:
         self._seed, self._probe_share = options.seed, options.probe_share
-        self._share = options.probe_share + HELD_OUT_SHARE * (options.prune_drop is not None)
+        self._share = options.probe_share + VALIDATION_SHARE * (options.prune_drop is not None)
         self._page = -1
 
-    def ordinary_run(self, sample: int) -> int:
+    def until_next(self, sample: int) -> int:
         """How many samples in a row, from this one on, are certainly not picked."""
         place = self._turn_to(sample)
         return int(self._gaps[place])
 
     def is_probe(self, sample: int) -> bool:
-        """Whether a picked sample is a probe. If not, it is held out."""
+        """Whether a picked sample is a probe. If not, it is for validation."""
         place = self._turn_to(sample)
         return bool(self._draws[place] < self._probe_share)
 
@@ -42,18 +40,18 @@ class Lottery:
         return place
 
 
-class HeldOut:
+class ValidationSet:
     """Samples of the current task on which "prn" measures what pruning would cost."""
 
     def __init__(self) -> None:
         self._xs, self._ys = np.zeros((0, 0)), np.zeros((0, 0))
 
     def __bool__(self) -> bool:
-        return len(self._xs) >= HELD_OUT_MIN
+        return len(self._xs) >= VALIDATION_MIN
 
     def add(self, x: Doubles, y: Doubles) -> None:
-        self._xs = np.vstack([widened(self._xs[1 - HELD_OUT_MAX :], len(x)), x])
-        self._ys = np.vstack([widened(self._ys[1 - HELD_OUT_MAX :], len(y)), y])
+        self._xs = np.vstack([widened(self._xs[1 - VALIDATION_MAX :], len(x)), x])
+        self._ys = np.vstack([widened(self._ys[1 - VALIDATION_MAX :], len(y)), y])
 
     def score(self, learner: Learner, task: int) -> float:
         errors = errors_on(learner, task, self._xs, self._ys)
@@ -64,4 +62,4 @@ class HeldOut:
 
     def restore(self, state: State, learner: Learner) -> None:
         self._xs, self._ys = (np.array(state[name], np.float64, order="C") for name in ("xs", "ys"))
-        check_rows(learner, self._xs, self._ys)
+        learner.check_rows(self._xs, self._ys)

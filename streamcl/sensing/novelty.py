@@ -6,9 +6,12 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from streamcl.learner.kernel.arrays import Doubles, Integers
-from streamcl.learner.kernel.scaling import LARGEST
+from streamcl.learner import LARGEST, Doubles, Integers, Learner, State, evenly, survivors, widened
 
+ROWS_MAX, ROWS_MIN = 1024, 64  # Of taught inputs, and of observed ones.
+VALUES_MAX = 2**18  # Wide inputs get fewer rows.
+RENEWAL_SHARE, RENEWAL_MAX = 1 / 8, 8192  # Inputs between renewals: a share of all so far.
+WAIT_MAX = 100_000  # Inputs, before an observed one counts as normal.
 INPUTS_MIN = 16  # Before which there is no percentile.
 CALIBRATING_ROWS = 256
 NEIGHBOURS = 3
@@ -21,6 +24,85 @@ WAIT_SHARE = 1 / 4
 TAIL = 0.01  # Of the values at each end, which do not count toward a column's spread.
 CLIP = 20.0  # Standard deviations.
 MISMATCH = 4.0  # The squared distance between two categories.
+
+
+class Novelty:
+    """A reference sample of the taught and the observed inputs. Call `renew` from time to time.
+
+    It is renewed by count, and the rest is worked out on first use, so asking changes nothing.
+    """
+
+    _order: Integers  # The first `_count` rows are in use, oldest first; the rest are free.
+    _count: int
+
+    def __init__(self, learner: Learner) -> None:
+        self._learner, self._seen, self._due = learner, 0, INPUTS_MIN
+        self._hold(np.empty((0, 0)), np.empty(0, np.int64), capacity=0)
+        self._sample = (np.empty((0, 0)), np.empty((0, 0)))
+        self._percentiles: tuple[int, Percentiles] | None = None
+
+    def observe(self, row: Doubles) -> None:
+        """Observed inputs are kept and thinned as the replay buffer's samples are."""
+        if self._rows.shape[1] != len(row) or not len(self._order):
+            (rows, born), most = self._held(), _rows_for(len(row)) - 1
+            self._hold(widened(rows, len(row))[-most:], born[-most:], most + 1)
+        order = self._order
+        at = order[self._count]
+        self._rows[at], self._born[at] = row, self._seen
+        self._count += 1
+        self._seen += 1
+        if self._count == len(order):
+            stays = survivors(self._born[order], self._seen, len(order), self._learner.options.seed)
+            self._order = np.concatenate([order[stays], order[~stays]])
+            self._count = int(stays.sum())
+        self.renew()
+
+    def renew(self) -> None:
+        inputs = self._seen + self._learner.learned
+        if inputs >= self._due:
+            self._sample, self._percentiles = self._drawn(), None
+            self._due = inputs + min(int(RENEWAL_SHARE * inputs) + 1, RENEWAL_MAX)
+
+    def rank(self, x: Doubles) -> float | None:
+        young = not sum(map(len, self._sample))
+        if young or self._percentiles is None or self._percentiles[0] != len(x):
+            sample = self._drawn() if young else self._sample
+            taught, observed = (widened(part, len(x)) for part in sample)
+            categorical = np.array([*self._learner.features.categorical.values()], np.int64)
+            self._percentiles = len(x), Percentiles(taught, observed, categorical)
+        return self._percentiles[1].rank(x)
+
+    def state(self) -> State:
+        (rows, born), (taught, observed) = self._held(), self._sample
+        arrays = {"rows": rows, "born": born, "taught": taught.copy(), "observed": observed.copy()}
+        return {"seen": self._seen, "due": self._due} | arrays
+
+    def restore(self, state: State) -> None:
+        self._seen, self._due = int(state["seen"]), int(state["due"])
+        rows, taught, observed = (np.array(state[n], float) for n in ("rows", "taught", "observed"))
+        capacity = _rows_for(rows.shape[-1]) if self._seen else 0
+        columns = len(self._learner.features.names)
+        if any(part.ndim != 2 or part.shape[1] > columns for part in (rows, taught, observed)):
+            raise ValueError("its sample of inputs has the wrong shape")
+        if len(rows) >= max(capacity, 1):
+            raise ValueError("its sample of inputs is too long")
+        self._hold(rows, state["born"], capacity)
+        self._sample = taught, observed
+
+    def _hold(self, rows: Doubles, born: Integers, capacity: int) -> None:
+        self._rows, self._born = np.zeros((capacity, rows.shape[1])), np.zeros(capacity, np.int64)
+        self._rows[: len(rows)], self._born[: len(rows)] = rows, born
+        self._order = np.arange(capacity)
+        self._count = len(rows)
+
+    def _held(self) -> tuple[Doubles, Integers]:
+        used = self._order[: self._count]
+        return self._rows[used], self._born[used]
+
+    def _drawn(self) -> tuple[Doubles, Doubles]:
+        taught = self._learner.learned_inputs(_rows_for(len(self._learner.features.names)))
+        rows, born = self._held()
+        return taught, rows[born < self._seen - min(WAIT_SHARE * self._seen, WAIT_MAX)]
 
 
 class Percentiles:
@@ -102,6 +184,5 @@ class Percentiles:
         return distances
 
 
-def evenly(numbers: Integers, most: int) -> Integers:
-    count = min(most, len(numbers))
-    return numbers[np.arange(count) * len(numbers) // max(count, 1)]
+def _rows_for(columns: int) -> int:
+    return min(max(VALUES_MAX // max(columns, 1), ROWS_MIN), ROWS_MAX)

@@ -1,10 +1,10 @@
-"""Figures on what was served of late, from the board."""
+"""Prequential (test-then-train) figures on the latest answers, from the score buffer."""
 
 from typing import Any
 
 import numpy as np
 
-from streamcl.learner.kernel.arrays import Board, Doubles
+from streamcl.learner import Doubles, ScoreBuffer
 from streamcl.measures.scores import column_means, mean_of
 from streamcl.results import ClassScore, TargetScore
 
@@ -23,9 +23,9 @@ def calibration_error(confidences: Doubles, hits: Doubles) -> float:
     return float(abs(np.bincount(bins, hits - confidences)).sum() / len(hits))
 
 
-def class_figures(board: Board, labels: list[Any]) -> dict[str, Any]:
-    rows = ~np.isnan(board.served[:, 0])
-    served, truth = board.served[rows, 0].astype(int), board.truth[rows, 0].astype(int)
+def class_figures(scores: ScoreBuffer, labels: list[Any]) -> dict[str, Any]:
+    rows = ~np.isnan(scores.served[:, 0])
+    served, truth = scores.served[rows, 0].astype(int), scores.truth[rows, 0].astype(int)
     right, true, said = (
         np.bincount(values, minlength=len(labels)).tolist()
         for values in (truth[served == truth], truth, served)
@@ -34,7 +34,7 @@ def class_figures(board: Board, labels: list[Any]) -> dict[str, Any]:
         "classes": [
             ClassScore(
                 label=label,
-                count=int(board.taught[number]),
+                count=int(scores.taught[number]),
                 recall=right[number] / true[number] if true[number] else None,
                 precision=right[number] / said[number] if said[number] else None,
             )
@@ -43,16 +43,18 @@ def class_figures(board: Board, labels: list[Any]) -> dict[str, Any]:
     }
     if len(truth) >= SCORED_MIN:
         figures["recent_accuracy"] = float(np.mean(served == truth))
-        figures["baseline_accuracy"] = float(np.mean(board.baseline[rows, 0] == truth))
-        figures["recent_loss"] = mean_of(board.loss[rows])
+        figures["baseline_accuracy"] = float(np.mean(scores.baseline[rows, 0] == truth))
+        figures["recent_loss"] = mean_of(scores.loss[rows])
     if len(truth) >= CALIBRATION_MIN:
         hits = (served == truth).astype(float)
-        figures["calibration_error"] = calibration_error(board.claim[rows, 0], hits)
+        figures["calibration_error"] = calibration_error(scores.claim[rows, 0], hits)
     return figures
 
 
-def target_figures(board: Board, names: list[str], retained: list[float | None]) -> dict[str, Any]:
-    errors, baseline_errors = abs(board.served - board.truth), abs(board.baseline - board.truth)
+def target_figures(
+    scores: ScoreBuffer, names: list[str], retained: list[float | None]
+) -> dict[str, Any]:
+    errors, baseline_errors = abs(scores.served - scores.truth), abs(scores.baseline - scores.truth)
     scored = ~np.isnan(errors)
     enough = scored.sum(axis=0) >= SCORED_MIN
     recent, baseline = (
@@ -62,7 +64,7 @@ def target_figures(board: Board, names: list[str], retained: list[float | None])
         "targets": [
             TargetScore(
                 name=name,
-                count=int(board.taught[number]),
+                count=int(scores.taught[number]),
                 recent_error=mean_of(recent[number : number + 1]),
                 baseline_error=mean_of(baseline[number : number + 1]),
                 retained_error=retained[number],
@@ -71,9 +73,9 @@ def target_figures(board: Board, names: list[str], retained: list[float | None])
         ],
         "recent_error": mean_of(recent),
         "baseline_error": mean_of(baseline),
-        "recent_loss": mean_of(board.loss[scored.any(axis=1)]) if enough.any() else None,
+        "recent_loss": mean_of(scores.loss[scored.any(axis=1)]) if enough.any() else None,
         "interval_coverage": (
-            float(np.mean(errors[scored] <= board.claim[scored]))
+            float(np.mean(errors[scored] <= scores.claim[scored]))
             if scored.any(axis=1).sum() >= CALIBRATION_MIN
             else None
         ),

@@ -1,25 +1,18 @@
-"""Noticing that the stream has changed, with river's Page-Hinkley test."""
+"""Drift detection: Page-Hinkley tests on the prequential loss and on the inputs' distance."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from streamcl.learner import memory
-from streamcl.learner.familiarity import pooled
-from streamcl.learner.kernel.arrays import Core, Doubles, Integers
-from streamcl.learner.kernel.distance import find_nearest
+from streamcl.learner import Doubles, Learner, State
 from streamcl.learner.kernel.jit import entry
-from streamcl.learner.storing import State
-from streamcl.measures.page_hinkley import PageHinkley
 from streamcl.results import Event
 
-WATCH_SAMPLES = 128  # How often the detectors are fed.
+CHECK_SAMPLES = 128  # How often the tests are fed.
 BLOCK = 32  # Samples to one reading of the loss.
-RECORD_MAX = 256  # Readings that a detector looks back on.
+RECORD_MAX = 256  # Readings that a test looks back on.
 LOSS_CAP = 7.0  # One bad label counts for no more.
-COMPARED = 48  # Remembered samples that the latest inputs are compared with.
-OLDER_THAN = 512  # Samples; the comparison leaves the latest ones out.
 
 
 class Tuning(NamedTuple):
@@ -36,11 +29,11 @@ TARGET_LOSS = Tuning(12, 12, tolerance=(0.04, 1.5), threshold=(0.15, 4.5))
 DISTANCE = Tuning(6, 5, tolerance=(0.03, 0.75), threshold=(0.1, 1.0))
 
 
-class Detector:
+class RiseTest:
     """Fires when readings rise above their mean by more than this stream's usually do.
 
     Bursts are normal on an autocorrelated stream, so fixed thresholds would be too jumpy there or
-    too deaf elsewhere. The state is the readings themselves, since river's own is not storable.
+    too deaf elsewhere. The state is the readings themselves, as each call sets its own thresholds.
     """
 
     def __init__(self, record: list[float], fired: int) -> None:
@@ -49,81 +42,73 @@ class Detector:
     def fires(self, readings: Doubles | list[float], tuning: Tuning) -> bool:
         record = self.record = np.concatenate([self.record, readings])[-RECORD_MAX:]
         first = max(tuning.settling, len(record) - tuning.tested)
-        tolerance, threshold, excess = _bars(record, first, *tuning.tolerance, *tuning.threshold)
+        tolerance, threshold, excess = _thresholds(
+            record, first, *tuning.tolerance, *tuning.threshold
+        )
         if excess <= threshold:  # The test could not fire, and is slow.
             return False
-        test = PageHinkley(first + 1, delta=tolerance, threshold=threshold, alpha=1, mode="up")
-        for reading in [record[:first].mean()] * first + record[first:].tolist():
-            test.update(reading)
-            if test.drift_detected:
-                self.record, self.fired = record[:0], self.fired + 1
-                return True
-        return False
+        settled = [float(record[:first].mean())] * first
+        if not page_hinkley(settled + record[first:].tolist(), first, tolerance, threshold):
+            return False
+        self.record, self.fired = record[:0], self.fired + 1
+        return True
 
 
-class Shifts:
+class DriftMonitor:
     """Drift is a rise in the served loss. Novelty is a rise in the distance from older inputs."""
 
     def __init__(self, state: State | None = None) -> None:
         stored = state or {"drift": ([], 0), "novelty": ([], 0)}
-        self.drift, self.novelty = Detector(*stored["drift"]), Detector(*stored["novelty"])
+        self.loss, self.distance = RiseTest(*stored["drift"]), RiseTest(*stored["novelty"])
 
     def state(self) -> State:
-        parts = {"drift": self.drift, "novelty": self.novelty}
-        return {name: [part.record.tolist(), part.fired] for name, part in parts.items()}
+        tests = {"drift": self.loss, "novelty": self.distance}
+        return {key: [test.record.tolist(), test.fired] for key, test in tests.items()}
 
-    def watch(self, core: Core, samples: int) -> list[Event]:
-        """Call this every WATCH_SAMPLES labelled samples."""
-        events, blocks = [], np.zeros(WATCH_SAMPLES // BLOCK)
-        _average_blocks(core.board.loss, samples, blocks)
-        if self.drift.fires(blocks, TARGET_LOSS if core.rule.regression else LOG_LOSS):
+    def check(self, learner: Learner, samples: int) -> list[Event]:
+        """Call this every CHECK_SAMPLES labelled samples."""
+        events, blocks = [], np.zeros(CHECK_SAMPLES // BLOCK)
+        _average_blocks(learner.scores.loss, samples, blocks)
+        if self.loss.fires(blocks, TARGET_LOSS if learner.regression else LOG_LOSS):
             message = "the loss has risen: inputs or their labels have changed"
             events.append(Event(kind="drift", samples=samples, message=message))
-        if core.learned[0] >= 2 * OLDER_THAN and self.novelty.fires([_distance(core)], DISTANCE):
+        distance = learner.recent_distance(CHECK_SAMPLES, BLOCK)
+        if distance is not None and self.distance.fires([distance], DISTANCE):
             message = "inputs lie further from the remembered ones than they did"
             events.append(Event(kind="novelty", samples=samples, message=message))
         return events
 
 
-def _distance(core: Core) -> float:
-    """How far a few of the latest inputs lie from older ones or, with none, from the mean."""
-    mean, inverse = pooled(core)
-    others, older = core.memory.samples.x, memory.held(core.memory)[:-OLDER_THAN]
-    if not len(older):
-        others, older = np.where(core.layout.first_row < 0, np.nan, mean)[None], np.zeros(1, int)
-    rows, learned = older[:: len(older) // COMPARED + 1].copy(), int(core.learned[0])
-    return _mean_distance(core.latest.x, learned, others, rows, mean, inverse, mean.copy())
+def page_hinkley(readings: list[float], first: int, tolerance: float, threshold: float) -> bool:
+    """Whether m - min(m) passes `threshold` from reading `first` on, where
 
+        m <- m + x - (the mean of all x so far) - tolerance
 
-@entry
-def _mean_distance(
-    latest: Doubles,
-    learned: int,
-    others: Doubles,
-    rows: Integers,
-    mean: Doubles,
-    inverse: Doubles,
-    scratch: Doubles,
-) -> float:
-    """The mean of d / (1 + d) over one input from each block, for its nearest distance d."""
-    total = 0.0
-    for age in range(0, WATCH_SAMPLES, BLOCK):
-        x = latest[(learned - 1 - age) % len(latest)]
-        distance = find_nearest(x, others, rows, mean, inverse, scratch)[1]
-        total += distance / (1 + distance)
-    return total * BLOCK / WATCH_SAMPLES
+    The tests hold this to river's, whose package would load scipy.stats at every start.
+
+    >>> [page_hinkley([0.0] * 9 + [x], 9, tolerance=0.1, threshold=0.5) for x in (0.5, 1.0)]
+    [False, True]
+    """
+    mean, total, least = 0.0, 0.0, math.inf
+    for place, x in enumerate(readings):
+        mean += 1 / (place + 1) * (x - mean)
+        total = total + (x - mean) - tolerance
+        least = min(least, total)
+        if place >= first and total - least > threshold:
+            return True
+    return False
 
 
 @entry
 def _average_blocks(losses: Doubles, samples: int, blocks: Doubles) -> None:
     """Add up the ring's latest losses. A sample that got no answer costs the most."""
-    for place in range(WATCH_SAMPLES):
-        loss = losses[(samples - WATCH_SAMPLES + place) % len(losses)]
+    for place in range(CHECK_SAMPLES):
+        loss = losses[(samples - CHECK_SAMPLES + place) % len(losses)]
         blocks[place // BLOCK] += (loss if loss < LOSS_CAP else LOSS_CAP) / BLOCK
 
 
 @entry
-def _bars(
+def _thresholds(
     record: Doubles,
     first: int,
     tolerance: float,

@@ -1,0 +1,55 @@
+"""The update rules. Other code asks for a rule's traits, and never tests its name."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+RuleName = Literal["reg", "bayes", "sgd", "bbb", "bbb-reg"]
+Sampling = Literal["none", "activations", "weights"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rule:
+    """How a weight's mean and sigma are learned, with the defaults of three options."""
+
+    rate: float
+    gain: float = 0.0
+    sampling: Sampling = "none"
+
+    sigma_update: Literal["closed_form", "gradient", "none"]
+    """From the squared gradients (`kernel.dense`), by descent on the free energy
+    (`tensor.variational`), or not at all."""
+    squared: bool = False
+    """The mean's step scales with sigma^2, and not with sigma."""
+    adam: bool = False
+    """Adam scales the steps, in place of sigma."""
+    exact_kl: bool = False
+    """The KL to a Gaussian prior is exact, and not estimated at the drawn weights."""
+
+    @property
+    def closed_form(self) -> bool:
+        return self.sigma_update == "closed_form"
+
+    @property
+    def variational(self) -> bool:
+        return self.sigma_update == "gradient"
+
+    @property
+    def bayesian(self) -> bool:
+        """Sigma says something about the weight."""
+        return self.sigma_update != "none"
+
+
+RULES: dict[RuleName, Rule] = {
+    # BLLL-REG's step for the mean: mu <- mu - rate * sigma * g.
+    "reg": Rule(rate=0.1, gain=10.0, sigma_update="closed_form"),
+    # A diagonal Laplace approximation, updated online: mu <- mu - rate * sigma^2 * g.
+    "bayes": Rule(rate=0.03, gain=0.25, sigma_update="closed_form", squared=True),
+    # The baseline: mu <- mu - rate * g.
+    "sgd": Rule(rate=0.01, sigma_update="none"),
+    # Bayes by Backprop, with local reparameterisation.
+    "bbb": Rule(
+        rate=0.001, sampling="activations", sigma_update="gradient", adam=True, exact_kl=True
+    ),
+    # BLLL-REG as published: Algorithm 1.
+    "bbb-reg": Rule(rate=0.01, sampling="weights", sigma_update="gradient"),
+}

@@ -1,0 +1,106 @@
+"""The learner's arrays in a stored model: their keys, and the checks on what is read back."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamcl.learner.kernel.arrays import FREE, Arrays, Doubles, Samples, Scaler
+
+State = dict[str, Any]
+"""Nested dicts and lists, whose leaves are JSON values or numpy arrays."""
+Keyed = dict[str, NDArray[Any]]
+
+
+def stored_arrays(arrays: Arrays, replay_rows: int) -> Keyed:
+    """Views of what is learned, other than the posterior. The keys are part of the file format."""
+    correction, scores = arrays.correction, arrays.scores
+    replay = Samples._make(array[:replay_rows] for array in arrays.replay.samples)
+    return {
+        **_scaler("inputs", arrays.inputs),
+        **_scaler("targets", arrays.targets),
+        **_samples("memory", replay),
+        "correction.samples": correction.samples,
+        "correction.inputs": correction.inputs,
+        "correction.errors": correction.errors,
+        "correction.live": correction.live,
+        "correction.gains": correction.gains,
+        "correction.gain_squares": correction.gain_squares,
+        "correction.miss": correction.miss,
+        "correction.log_stretch": correction.log_stretch,
+        **_samples("latest", arrays.latest),
+        "board.samples": scores.samples,
+        "board.taught": scores.taught,
+        "board.last": scores.last,
+        "board.served": scores.served,
+        "board.baseline": scores.baseline,
+        "board.truth": scores.truth,
+        "board.claim": scores.claim,
+        "board.loss": scores.loss,
+        "memory.order": arrays.replay.order,
+        "memory.span": arrays.replay.span,
+        "network.last_owner": arrays.network.last_owner,
+        "network.known": arrays.network.known,
+        "learned": arrays.learned,
+    }
+
+
+def copy_grown(old: Arrays, new: Arrays, replay_rows: int) -> None:
+    """Copy what was learned into the larger arrays of a model that has grown."""
+    for samples, used in ((new.replay.samples, replay_rows), (new.latest, len(new.latest.x))):
+        samples.x[:used] = samples.y[:used] = math.nan
+    targets = stored_arrays(new, replay_rows)
+    for key, source in stored_arrays(old, replay_rows).items():
+        targets[key][tuple(map(slice, source.shape))] = source
+
+
+def checked_samples(arrays: Arrays) -> list[tuple[Doubles, Doubles]]:
+    """Check the indices that kernels use unchecked. Returns the samples held, as (xs, ys)."""
+    order, (first, last) = arrays.replay.order, arrays.replay.span
+    counters = np.concatenate([arrays.learned, arrays.scores.samples, arrays.correction.samples])
+    sound = (
+        (np.sort(order) == np.arange(len(order))).all()
+        and 0 <= first <= last <= len(order)
+        and (counters >= 0).all()
+        and (len(arrays.network.owner) or (arrays.network.last_owner == FREE).all())
+    )
+    if not sound:
+        raise ValueError("its counters contradict each other")
+    latest = np.arange(min(arrays.learned[0], len(arrays.latest.x)))
+    held = (arrays.replay.samples, order[:last]), (arrays.latest, latest)
+    for samples, rows in held:
+        if not np.isin(samples.head[rows], range(len(arrays.network.known))).all():
+            raise ValueError("a stored sample belongs to an unknown task")
+    return [(samples.x[rows], samples.y[rows]) for samples, rows in held]
+
+
+def widened(rows: Doubles, columns: int) -> Doubles:
+    """`rows`, with NaN for the columns that have come since they were stored."""
+    if rows.shape[-1] == columns:
+        return rows
+    wider = np.full((*rows.shape[:-1], columns), math.nan)
+    wider[..., : rows.shape[-1]] = rows
+    return wider
+
+
+def _scaler(prefix: str, scaler: Scaler) -> Keyed:
+    return {
+        f"{prefix}.samples": scaler.samples,
+        f"{prefix}.mean": scaler.mean,
+        f"{prefix}.variance": scaler.variance,
+        f"{prefix}.inverse": scaler.inverse,
+        f"{prefix}.last": scaler.last,
+        f"{prefix}.changes": scaler.changes,
+        f"{prefix}.wild": scaler.wild,
+    }
+
+
+def _samples(prefix: str, samples: Samples) -> Keyed:
+    return {
+        f"{prefix}.x": samples.x,
+        f"{prefix}.y": samples.y,
+        f"{prefix}.slot": samples.head,
+        f"{prefix}.task": samples.task,
+        f"{prefix}.born": samples.born,
+    }

@@ -1,0 +1,132 @@
+"""What a model is made of, and how it is stored. Every key here is part of the file format."""
+
+from collections import deque
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from streamcl.errors import BadFile, BadOption, brief
+from streamcl.learner import Learner, State
+from streamcl.learner.options import Options
+from streamcl.learner.schema import Classes, Features, RegressionTargets
+from streamcl.learner.tasks import Tasks
+from streamcl.measures.drift import DriftMonitor
+from streamcl.measures.holdout import ValidationSet
+from streamcl.measures.probes import Probes
+from streamcl.measures.report import report_on
+from streamcl.results import Event, Kind, Report
+from streamcl.sensing.novelty import Novelty
+from streamcl.sensing.preprocessing import Preprocessor
+from streamcl.sensing.sources import Sources
+
+EVENTS_MAX = 100  # Waiting to be taken; the oldest is dropped.
+SNAPSHOTS_MAX = 4  # Likewise.
+_LABELS: dict[str, type[Classes | RegressionTargets]] = {
+    "classifier": Classes,
+    "regressor": RegressionTargets,
+}
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A model as it once was."""
+
+    name: str
+    samples: int
+    task: str
+    retained: float | None
+    """The retained accuracy or error at the time."""
+    state: State
+
+    def stored(self) -> State:
+        return {
+            "name": self.name,
+            "samples": self.samples,
+            "task": self.task,
+            "retained": self.retained,
+            "state": self.state,
+        }
+
+    @classmethod
+    def from_stored(cls, stored: State) -> "Snapshot":
+        return cls(*(stored[key] for key in ("name", "samples", "task", "retained", "state")))
+
+
+class Components:
+    """A model's parts. `Training` changes them, and `Inference` only reads them."""
+
+    def __init__(self, kind: Kind, learner: Learner, tasks: Tasks) -> None:
+        self.kind, self.learner, self.tasks = kind, learner, tasks
+        self.preprocessor, self.novelty = Preprocessor(learner), Novelty(learner)
+        self.probes, self.validation, self.drift = Probes(), ValidationSet(), DriftMonitor()
+        self.task_start = 0
+        """The count of samples at the last boundary."""
+        self.events: deque[Event] = deque(maxlen=EVENTS_MAX)
+        self.snapshots: deque[Snapshot] = deque(maxlen=SNAPSHOTS_MAX)
+        self._report: Report | None = None
+
+    @classmethod
+    def new(cls, kind: Kind, options: Options) -> "Components":
+        if kind not in _LABELS:
+            raise BadOption(f"kind is {brief(kind)}; use 'classifier' or 'regressor'")
+        return cls(kind, Learner(options, Features(options), _LABELS[kind]()), Tasks())
+
+    def state(self) -> State:
+        return {
+            "kind": self.kind,
+            "options": self.learner.options.as_dict(),
+            "learner": self.learner.state(),
+            "tasks": self.tasks.state(),
+            "task_start": self.task_start,
+            "probes": self.probes.state(),
+            "held_out": self.validation.state(),
+            "shifts": self.drift.state(),
+            "senses": self.preprocessor.state() | {"normal": self.novelty.state()},
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> "Components":
+        try:
+            options, tasks = Options.parse(state["options"]), Tasks.from_state(state["tasks"])
+            kind, count = state["kind"], len(tasks.names)
+            learner = Learner.from_state(state["learner"], options, _LABELS[kind](), count)
+            parts = cls(kind, learner, tasks)
+            parts.task_start = int(state["task_start"])
+            parts.probes = Probes.from_state(state["probes"], learner, count)
+            parts.validation.restore(state["held_out"], learner)
+            parts.drift = DriftMonitor(state["shifts"])
+            parts.preprocessor.restore(state["senses"], count)
+            parts.novelty.restore(state["senses"]["normal"])
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+            raise BadFile(f"the stored model cannot be used: {error!r}") from None
+        return parts
+
+    def snapshot(self, name: str) -> Snapshot:
+        report = self.report()
+        retained = report.retained_error if self.learner.regression else report.retained_accuracy
+        return Snapshot(name, report.samples, self.tasks.name, retained, self.state())
+
+    def report(self) -> Report:
+        """The probes are scored again only after a labelled sample or a boundary."""
+        report, sources = self._report, self.preprocessor.sources
+        if report is None or report.samples != self.learner.samples:
+            report = report_on(self.learner, self.tasks, self.probes, self.drift)
+        if (report.readings, report.observed) != (sources.readings, sources.observed):
+            report = replace(
+                report,
+                readings=sources.readings,
+                observed=sources.observed,
+                observed_expired=sources.expired,
+                suspects=sources.suspects(self.preprocessor.channels.names),
+            )
+        self._report = report
+        return report
+
+    def begin_task(self, name: str) -> None:
+        if name not in self.tasks.names:
+            self.learner.add_task(like=self.tasks.current)
+        self.tasks.switch(name)
+        self.validation, self.task_start, self._report = ValidationSet(), self.learner.samples, None
+
+    def forget_sources(self) -> None:
+        self.preprocessor.sources, self._report = Sources(self.learner.options), None

@@ -1,0 +1,260 @@
+"""Training: from labelled readings to the learner's steps, the probes and task boundaries."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamcl.errors import BadSample, OverLimit, brief
+from streamcl.learner import Doubles, Packed, widened
+from streamcl.learner.batches import Batch
+from streamcl.learner.schema import Features
+from streamcl.learner.tasks import AUTO
+from streamcl.measures.drift import CHECK_SAMPLES
+from streamcl.measures.holdout import HoldoutSampler
+from streamcl.model.inference import Inference, Served
+from streamcl.model.state import Components
+from streamcl.results import Event
+
+SPARED = 20  # The first samples of a class, a target or a task are never held out.
+AUTO_TASK_SAMPLES_MIN = 1000  # A detected shift makes no boundary sooner than this after the last.
+CAPACITY_LOW = 0.05
+
+Trained = list[tuple[Doubles, Doubles]]
+"""The samples that were not held out, as (xs, ys)."""
+
+
+class Training:
+    """Check the input whole, preprocess it, test on each sample, and then train or hold it out.
+
+    Work that is not done for every sample falls due by count, so batching changes nothing.
+    """
+
+    def __init__(self, parts: Components, inference: Inference) -> None:
+        self._parts, self._inference = parts, inference
+        self._learner, self._tasks = parts.learner, parts.tasks
+        self._preprocessor = parts.preprocessor
+        self.samples = parts.learner.samples
+        self._sampler = HoldoutSampler(parts.learner.options)
+        self._clear = 0  # Samples of the current task that may come before anything falls due.
+        self._size_label()
+
+    # Readings that come with their labels
+
+    def learn_one(self, x: Any, y: Any, source: str) -> bool:
+        """The shortcut for the current task. False, with nothing changed, if it needs `learn`."""
+        preprocessor, reader, ys = self._preprocessor, self._preprocessor.reader, self._ys
+        if reader.read(x) or self._learner.labels.fill(y, self._y):
+            return False
+        xs, origin = reader.rows, preprocessor.take(reader.rows, source)
+        if origin is None:
+            return False
+        if preprocessor.windowed:
+            row = preprocessor.labelled(origin.live, origin.live.next, reader.row, self._y)
+            if row is None:
+                return True
+            xs = row[None]
+        task = self._tasks.current
+        if not self._clear:
+            self._step(xs, ys, task)
+            return True
+        self._learner.learn(task, xs, ys, True)
+        self.samples += 1
+        self._clear -= 1
+        if not self._clear:
+            self._maintain(task)
+        return True
+
+    def checked(self, xs: Any, ys: Any, task: str | None, numbered: bool = True) -> Batch:
+        self._tasks.check_known(task)
+        batch = self._preprocessor.read_batch(xs, grows=True, numbered=numbered)
+        batch.read_labels(ys)
+        self._preprocessor.check_growth(batch)
+        return batch
+
+    def learn(
+        self, batch: Batch, task: str | None, source: str, trained: Trained | None = None
+    ) -> Doubles:
+        """Returns what was predicted for each row, and adds to `trained`."""
+        answers = np.full(batch.ys.shape, np.nan)
+        for rows, xs, ys in self._samples(batch, source):
+            answered, step = np.empty(ys.shape), 1 if task == AUTO else len(xs)
+            for at in range(0, len(xs), step):
+                part = slice(at, at + step)
+                number = None if task is None else self._inference.task_for(xs[at], task)
+                kept = self._steps(xs[part], ys[part], number, answered[part])
+                if trained is not None:
+                    trained.append((xs[part][kept], ys[part][kept]))
+            answers[rows, : ys.shape[1]] = answered
+        return answers
+
+    def repeat(self, trained: Trained, task: str | None, epochs: int) -> None:
+        learner = self._learner
+        xs = np.concatenate([widened(xs, len(learner.features.names)) for xs, _ in trained])
+        ys = np.concatenate([widened(ys, learner.labels.width) for _, ys in trained])
+        learner.train_epochs(self._tasks.find(task), xs, ys, epochs, fresh=True)
+
+    # Late labels, for a prediction that was served or for a span of observed readings
+
+    def checked_served(self, served: Sequence[Served], ys: Any) -> Batch:
+        learner, windowed = self._learner, self._preprocessor.windowed
+        for entry in served:
+            if entry.task not in self._tasks.names:
+                raise BadSample(f"the prediction's task {brief(entry.task)} was rolled back")
+            if windowed and not entry.x:
+                raise BadSample(
+                    "the prediction was made before its source had a whole window, so there is "
+                    "nothing to teach; only observe and learn fill a window"
+                )
+        numbered = len(served) > 1
+        batch = Batch(learner.features, learner.labels, grows=not windowed, numbered=numbered)
+        batch.read_inputs([entry.sample() for entry in served])
+        batch.read_labels(ys)
+        if batch.new_features or batch.new_labels:
+            learner.check_size(batch.features, batch.labels)
+        return batch
+
+    def learn_served(self, served: Sequence[Served], batch: Batch) -> None:
+        for rows, xs, ys in self._runs(batch, self._learner.features):
+            for entry, x, y in zip(served[rows], xs[:, None], ys[:, None], strict=True):
+                if not self._preprocessor.windowed:
+                    self._preprocessor.take(x, entry.source)
+                task = self._tasks.names.index(entry.task)
+                self._step(x, y, task, (entry.answer, entry.baseline))
+
+    def learn_span(self, source: str, span: range, label: Batch, limit: int | None) -> int:
+        """`span` is a part of the source's backlog. Returns how many samples it made."""
+        if not span:
+            return 0
+        preprocessor, sources = self._preprocessor, self._preprocessor.sources
+        origin, made, done = sources.find(source), 0, span.start
+        ((_, _, ys),) = self._runs(label, preprocessor.channels)
+        while done < span.stop and made != limit:
+            reading = origin.backlog.readings[done]
+            x = reading.values(len(preprocessor.channels.names))
+            row = preprocessor.labelled(origin.labelled, reading.number, x, ys[0])
+            if row is not None:
+                self._step(row[None], ys, reading.task, (reading.answer, reading.baseline))
+                made += 1
+            done += 1
+        sources.release(origin, slice(span.start, done))
+        return made
+
+    # Task boundaries
+
+    def boundary(self, name: str) -> str | None:
+        learner, tasks = self._learner, self._tasks
+        name = tasks.check_new(name)
+        learner.check_size(learner.features, learner.labels, new_task=name not in tasks.names)
+        if name == tasks.name:
+            return None
+        snapshot = self._close_task() if tasks.started else None
+        self._note("boundary", f"task {brief(tasks.name)} gives way to {brief(name)}")
+        self._parts.begin_task(name)
+        self._clear = 0
+        return snapshot
+
+    def _close_task(self) -> str:
+        parts, learner, task = self._parts, self._learner, self._tasks.current
+        name = f"{self._tasks.name[:64]}@{self.samples}"
+        parts.snapshots.append(parts.snapshot(name))
+        before = learner.free_capacity()
+        validate = partial(parts.validation.score, learner, task) if parts.validation else None
+        learner.close_task(task, validate)
+        parts.probes.close_task(learner, task, self.samples)
+        free = learner.free_capacity()
+        if free is not None and free < CAPACITY_LOW and free != before:
+            self._note("capacity", f"only {free:.1%} of the weights are free for new tasks")
+        return name
+
+    # From a batch to samples
+
+    def _runs(self, batch: Batch, features: Features) -> Iterator[tuple[slice, Doubles, Doubles]]:
+        """The batch in parts that bring nothing new, once the model has grown for each."""
+        for rows, xs in self._preprocessor.runs(batch, features):
+            if len(self._y) != self._learner.labels.width:
+                self._size_label()
+            yield rows, xs, np.ascontiguousarray(batch.ys[rows, : len(self._y)])
+
+    def _samples(self, batch: Batch, source: str) -> Iterator[tuple[slice, Doubles, Doubles]]:
+        """Which rows of the batch make samples, with the learner's rows and labels for them."""
+        preprocessor = self._preprocessor
+        for rows, xs, ys in self._runs(batch, preprocessor.channels):
+            origin = preprocessor.take(xs, source)
+            assert origin
+            if not preprocessor.windowed:
+                yield rows, xs, ys
+                continue
+            for at, (x, y) in enumerate(zip(xs, ys, strict=True), rows.start):
+                row = preprocessor.labelled(origin.live, origin.live.next, x, y)
+                if row is not None:
+                    yield slice(at, at + 1), row[None], y[None]
+
+    def _size_label(self) -> None:
+        self._ys = np.zeros((1, self._learner.labels.width))
+        self._y = self._ys[0]
+
+    # The prequential step
+
+    def _steps(
+        self, xs: Doubles, ys: Doubles, task: int | None, answers: Doubles
+    ) -> NDArray[np.bool_]:
+        """Take any number of samples, and fill `answers`. Returns which were trained on."""
+        trained, done = np.ones(len(xs), np.bool_), 0
+        while done < len(xs):
+            rows = slice(done, min(done + max(self._until_due(), 1), len(xs)))
+            numbers = np.arange(self.samples, self.samples + rows.stop - done)
+            number = self._tasks.current if task is None else task
+            trained[done] = self._step(xs[rows], ys[rows], number)
+            answers[rows] = self._learner.scores.served.take(numbers, 0, mode="wrap")
+            done = rows.stop
+        return trained
+
+    def _step(self, xs: Doubles, ys: Doubles, task: int, served: Packed | None = None) -> bool:
+        """Take one sample, or as many as `_until_due`. Returns whether it trained on them."""
+        trains = not self._holds_out(ys[0], task)
+        self._learner.learn(task, xs, ys, trains, served)
+        if not trains and self._sampler.is_probe(self.samples):
+            self._parts.probes.add(self._learner, task, self.samples, xs[0], ys[0])
+        elif not trains:
+            self._parts.validation.add(xs[0], ys[0])
+        self.samples += len(xs)
+        self._tasks.note_sample(task)
+        self._maintain(task if trains else None)
+        return trains
+
+    def _holds_out(self, y: Doubles, task: int) -> bool:
+        if self._sampler.until_next(self.samples) or task != self._tasks.current:
+            return False
+        # The task's own head must have met the output, or the probe could not be answered.
+        settled = self.samples - self._parts.task_start >= SPARED
+        return settled and self._learner.has_seen(task, y, SPARED)
+
+    def _until_due(self) -> int:
+        """How many samples can be learned before anything else falls due."""
+        until_check = CHECK_SAMPLES - self.samples % CHECK_SAMPLES
+        return min(self._sampler.until_next(self.samples), self._learner.room(), until_check)
+
+    def _maintain(self, trained_task: int | None) -> None:
+        if trained_task is not None:
+            self._learner.maintain(trained_task)
+        if self.samples % CHECK_SAMPLES == 0:
+            self._check_drift()
+        self._clear = self._until_due() if self._tasks.started else 0
+
+    def _check_drift(self) -> None:
+        parts = self._parts
+        parts.novelty.renew()
+        events = parts.drift.check(self._learner, self.samples)
+        parts.events.extend(events)
+        settled = self.samples - parts.task_start >= AUTO_TASK_SAMPLES_MIN
+        if events and settled and self._learner.options.auto_boundary:
+            try:
+                self.boundary(f"shift-{self.samples}")
+            except OverLimit as error:
+                self._note("capacity", f"the shift makes no new task: {error}")
+
+    def _note(self, kind: Any, message: str) -> None:
+        self._parts.events.append(Event(kind=kind, samples=self.samples, message=message))

@@ -1,0 +1,206 @@
+"""Preprocessing: from a raw reading to the learner's row, through health checks and windows."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from streamcl.learner import Doubles, Learner, State, widened
+from streamcl.learner.batches import Batch
+from streamcl.learner.kernel.jit import direct
+from streamcl.learner.limits import require_within
+from streamcl.learner.schema import Entry, Features, SampleEncoder
+from streamcl.sensing import health
+from streamcl.sensing.sources import SOURCE_VALUES_MAX, Source, Sources
+from streamcl.sensing.windows import Buffer, Windows, derived
+
+Input = tuple[Doubles | None, list[str]]
+"""The learner's row for a reading, or None while no window is complete; and its suspects."""
+_NO_RECORDS = np.zeros((0, health.FIELDS))
+
+
+class Preprocessor:
+    """`channels` are the features of raw readings. Without windows, they are the learner's."""
+
+    def __init__(self, learner: Learner) -> None:
+        options, self._learner = learner.options, learner
+        size = options.window
+        self._windows = Windows(options, size, learner.features) if size else None
+        self.channels = self._windows.channels if self._windows else learner.features
+        self.sources = Sources(options)
+        self.windowed = self._windows is not None
+        self.alters = self.windowed or options.suspect_as_missing
+        """Whether the learner's row may differ from the reading."""
+        self._blanks = options.suspect_as_missing
+        self._judges = not options.input_shape  # Pixels are not sensors.
+        self._match()
+        self._judge = direct(health.judge_rows, _NO_RECORDS, self._kinds, self.reader.rows, True)
+
+    # Checking, which changes nothing
+
+    def read_batch(self, xs: Any, grows: bool, numbered: bool = True) -> Batch:
+        batch = Batch(self.channels, self._learner.labels, grows=grows, numbered=numbered)
+        batch.read_inputs(xs)
+        return batch
+
+    def check_growth(self, batch: Batch) -> None:
+        if not (batch.new_features or batch.new_labels):
+            return
+        features = batch.features
+        if self._windows:
+            values = 4 * len(features.names) * (self._learner.options.window or 0)
+            require_within(values, SOURCE_VALUES_MAX, "buffered values", "use a smaller 'window'")
+            features = self._learner.features.copy()
+            for entries in batch.new_features.values():
+                features.add(derived(entries))
+        self._learner.check_size(features, batch.labels)
+
+    def is_finite(self, xs: Doubles) -> bool:
+        return self._judge(_NO_RECORDS, self._kinds, xs, False) >= 0
+
+    def refuse_infinity(self, x: Any) -> None:
+        """For the sample that `reader` has just read, since its shortcuts let infinity through."""
+        if not self.is_finite(self.reader.rows):
+            self.channels.fill(x, self.reader.row)  # Raises, with the feature's name.
+
+    def preview(self, xs: Doubles, name: str, detail: bool) -> Iterator[Input]:
+        """What the learner would get for each reading, with no change to the source.
+
+        Under windows the readings follow each other. Otherwise each is the source's next.
+        """
+        source = self.sources.find(name)
+        buffer, records = source.live, source.records
+        if moves := self.windowed and (len(xs) > 1 or buffer.completes()):
+            buffer = buffer.copy(xs.shape[1])
+        for at, x in enumerate(xs[:, None]):
+            suspects = []
+            if detail or self._blanks:
+                if not (self.windowed and at):
+                    records = source.records_for(self._columns)
+                if self._judge(records, self._kinds, x, self._blanks):
+                    suspects = self._suspects(records)
+            if moves:
+                self._slide(buffer, buffer.next, x[0], math.nan)
+            yield self._latest(buffer) if self.windowed else x[0], suspects
+
+    def named(self, x: Any, row: Doubles | None) -> Any:
+        """What a late label will teach, for a reading that gave `row`: itself, or its window."""
+        if not self._windows:
+            return x
+        return {} if row is None else self._windows.named(row)
+
+    # Taking readings in
+
+    def grow(self, entries: list[Entry] | None, labels: list[Any] | None) -> None:
+        if self._windows and entries:
+            self.channels.add(entries)
+            entries = derived(entries)
+        self._learner.grow(entries, labels)
+        self._match()
+
+    def runs(self, batch: Batch, features: Features) -> Iterator[tuple[slice, Doubles]]:
+        """Grow at each row that brings something new, and yield the rows between.
+
+        `features` are the model's own, in whose columns the batch was read.
+        """
+        starts = sorted({0, *batch.new_features, *batch.new_labels}) if len(batch.xs) else []
+        for start, stop in zip(starts, [*starts[1:], len(batch.xs)], strict=False):
+            if start in batch.new_features or start in batch.new_labels:
+                self.grow(batch.new_features.get(start), batch.new_labels.get(start))
+            xs = batch.xs[start:stop, : len(features.names)]
+            yield slice(start, stop), np.ascontiguousarray(xs)
+
+    def take(self, xs: Doubles, name: str) -> Source | None:
+        """Count and judge consecutive readings, and perhaps blank their suspect values.
+
+        None if a lone reading holds an infinity; batches have been checked.
+        """
+        sources = self.sources
+        source = sources.by_name.get(name)
+        if source is None or len(source.records) != self._columns:
+            if not self.is_finite(xs):
+                return None
+            source = sources.use(name, self._columns)
+        suspects = self._judge(source.records, self._kinds, xs, self._blanks)
+        if suspects < 0:
+            return None
+        sources.by_name.move_to_end(name)
+        source.suspects = suspects
+        source.readings += len(xs)
+        sources.readings += len(xs)
+        return source
+
+    def unlabelled(self, source: Source, x: Doubles, detail: bool) -> tuple[Input, bool]:
+        """The input to answer for a reading that was taken, and whether it is a new sample."""
+        suspects = self._suspects(source.records) if detail and source.suspects else []
+        if not self._windows:
+            return (x, suspects), True
+        ends = self._slide(source.live, source.live.next, x, math.nan)
+        return (self._latest(source.live), suspects), ends
+
+    def labelled(self, buffer: Buffer, number: int, x: Doubles, y: Doubles) -> Doubles | None:
+        """The row to learn for a reading: itself, or the window of one class that it ends."""
+        if not self._windows:
+            return x
+        # A target may change within a window, so for regression there is no class.
+        ends = self._slide(buffer, number, x, math.nan if self._learner.regression else y[0])
+        return buffer.window if ends and buffer.is_of_one_class() else None
+
+    # Storage
+
+    def state(self) -> State:
+        additions = self.channels.additions if self._windows else []
+        return {
+            "channels": [[list(entry) for entry in added] for added in additions],
+            "sources": self.sources.state(),
+        }
+
+    def restore(self, state: State, tasks: int) -> None:
+        """Raises ValueError, or the error of a missing or mistyped part, if it does not fit."""
+        if self._windows:
+            for added in state["channels"]:
+                self.channels.add([(name, category) for name, category in added])
+            if [*map(derived, self.channels.additions)] != self._learner.features.additions:
+                raise ValueError("its channels do not match its features")
+            self._match()
+        self.sources.restore(state["sources"])
+        for source in self.sources.by_name.values():
+            self._check(source, tasks)
+
+    def _slide(self, buffer: Buffer, number: int, x: Doubles, label: float) -> bool:
+        """Move a window over one reading. If that ends it, it becomes `buffer.window`."""
+        if ends := buffer.add(number, x, label):
+            assert self._windows
+            buffer.window = self._windows.describe(buffer.readings())
+        return ends
+
+    def _latest(self, buffer: Buffer) -> Doubles | None:
+        columns = len(self._learner.features.names)
+        return None if buffer.window is None else widened(buffer.window, columns)
+
+    def _suspects(self, records: Doubles) -> list[str]:
+        columns = np.flatnonzero(records[:, health.VERDICT]).tolist()
+        return list(dict.fromkeys(self.channels.names[column] for column in columns))
+
+    def _check(self, source: Source, tasks: int) -> None:
+        waiting, columns = source.backlog.readings, len(self.channels.names)
+        widths = [buffer.held()[0].shape[1] for buffer in (source.live, source.labelled)]
+        if max(len(source.records), *widths) > columns or any(
+            not 0 <= reading.task < tasks for reading in waiting
+        ):
+            raise ValueError("a source does not fit the model")
+        packed = [reading.row.ljust(8 * columns, b"\xff") for reading in waiting]  # That is NaN.
+        rows = np.frombuffer(b"".join(packed), "<f8").reshape(len(waiting), columns)
+        window, no_labels = self._latest(source.live), np.empty((0, 1))
+        if window is not None:
+            self._learner.check_rows(window[None], no_labels)
+        if not self._windows:
+            self._learner.check_rows(rows, no_labels)
+
+    def _match(self) -> None:
+        if self._windows:
+            self._windows.match()
+        self.reader = SampleEncoder(self.channels)
+        self._kinds = self.channels.layout().first_row
+        self._columns = len(self._kinds) * self._judges

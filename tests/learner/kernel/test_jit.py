@@ -1,0 +1,66 @@
+"""The private interfaces of numba that `jit` relies on. Run these before raising its bound."""
+
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numba import NumbaError
+
+import streamcl
+from streamcl.learner.kernel import jit
+from streamcl.model import Model, Options
+
+CALLER = """
+from kernel.callee import answer
+from kernel.jit import entry
+
+@entry
+def call():
+    return answer()
+
+print(call(), sum(call.stats.cache_hits.values()))
+"""
+CALLEE = "from kernel.jit import inner\n\n@inner\ndef answer():\n    return {}\n"
+
+
+def uncached(function):
+    return jit.numba.njit(**jit._OPTIONS)(function)
+
+
+def test_reference_counting_is_off():
+    with pytest.raises((NumbaError, RuntimeError), match="NRT"):
+        uncached(lambda: np.zeros(3).sum())()
+
+
+def test_a_kernel_reads_and_writes_the_arrays_through_a_reference():
+    learner = Model("classifier", Options.parse({"seed": 7}))._parts.learner
+
+    @uncached
+    def add_seed(arrays):
+        arrays.scores.samples[0] += arrays.config.seed
+
+    add_seed(jit.reference_to(learner._arrays))
+    assert learner.samples == 7
+
+
+def test_editing_a_function_retires_the_cached_code_of_its_callers(tmp_path):
+    (tmp_path / "kernel").mkdir()
+    shutil.copy(jit.__file__, tmp_path / "kernel")
+    (tmp_path / "kernel/__init__.py").touch()
+    (tmp_path / "caller.py").write_text(CALLER)
+
+    def run(answer):
+        (tmp_path / "kernel/callee.py").write_text(CALLEE.format(answer))
+        return subprocess.check_output([sys.executable, tmp_path / "caller.py"], text=True).split()
+
+    assert [run(1), run(1), run(22)] == [["1", "0"], ["1", "1"], ["22", "0"]]
+
+
+def test_no_other_module_uses_them():
+    sources = Path(streamcl.__file__).parent.rglob("*.py")
+    private = re.compile(r"numba\.core|_nrt|_numba_type_")
+    assert [source.name for source in sources if private.search(source.read_text())] == ["jit.py"]
