@@ -151,7 +151,7 @@ def test_any_samples_give_the_same_model_or_the_same_error(shared, batch):
     assert_same(shared, kind, in_a_batch)
 
 
-@pytest.mark.parametrize("time", [*TIMES, np.float32(2)], ids=repr)
+@pytest.mark.parametrize("time", [*TIMES, np.float32(2), Decimal(2)], ids=repr)
 def test_timestamps_are_read_alike(shared, time):
     def label(learner):
         learner.observe([1.0], time=2)
