@@ -9,7 +9,7 @@ import re
 import zipfile
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from streamcl_adapters.tables.formats import lines
 
@@ -172,6 +172,9 @@ def test_a_bad_line_spoils_only_itself(read, bad, cause):
     separator=st.sampled_from(",;\t"),
     chunk_bytes=st.integers(1, 40),
 )
+@example(labels=["c\nd", "cd"], separator=";", chunk_bytes=1)
+@example(labels=["c;d", "c d", "c d"], separator="\t", chunk_bytes=1)
+@example(labels=["c; d", "cd", "cd"], separator="\t", chunk_bytes=1)
 def test_reads_back_whatever_the_csv_module_writes(read, labels, separator, chunk_bytes):
     csv.writer(content := io.StringIO(), delimiter=separator).writerows(
         [("x", "y"), *((0.5, label) for label in labels)]

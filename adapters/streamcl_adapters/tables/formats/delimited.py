@@ -121,18 +121,23 @@ def _separator(head: Sequence[str], wanted: Sequence[str]) -> str:
     names = {folded(name) for name in wanted if not is_number(name)}
 
     def merit(separator: str) -> tuple[bool, bool, float]:
-        # What is quoted may hold anything.
-        rows = [_unquoted(re.sub(r'"[^"]*"', "q", text), separator) for text in body]
+        # What is quoted may hold anything, and a quoted cell may run over several lines.
+        inside = f"[^{re.escape(separator)}\n]"
+        joined = re.sub(f'(?<!{inside})"[^"]*(""[^"]*)*"(?!{inside})', "q", "\n".join(body))
+        rows = [_unquoted(re.sub(r'"[^"]*"', "q", text), separator) for text in joined.split("\n")]
         width, count = Counter(map(len, rows[len(rows) // 2 :])).most_common(1)[0]
         cells = [c.strip() for row in rows if len(row) == width for c in row[:_JUDGED_CELLS]]
         tidy = sum(is_number(cell) or not _UNSPLIT.search(cell) for cell in cells) / len(cells)
         top = (_unquoted(text, separator) for text in texts)
-        is_named = any(
-            len(row) >= width - 1 and not names.isdisjoint(map(folded, row))
+        headers = {
+            len(row)
             for row in top
             if names and not any(map(is_number, row[-2:]))
-        )
-        return width > 1, is_named, round(tidy * count / len(rows[len(rows) // 2 :]), 1)
+            if len(row) >= width - 1 and not names.isdisjoint(map(folded, row))
+        }
+        if width in headers:  # Each column has its name, so no cell is really several.
+            tidy = 1.0
+        return width > 1, bool(headers), round(tidy * count / len(rows[len(rows) // 2 :]), 1)
 
     best = max(_SEPARATORS, key=merit) if body else ","
     return best if body and merit(best)[0] else ","
