@@ -12,7 +12,7 @@ from streamcl.results import Event
 CHECK_SAMPLES = 128  # How often the tests are fed.
 BLOCK = 32  # Samples to one reading of the loss.
 RECORD_MAX = 256  # Readings that a test looks back on.
-LOSS_CAP = 7.0  # One bad label counts for no more.
+LOSS_CAP = 7.0  # One bad label, or a sample that got no answer, counts for no more.
 
 
 class Tuning(NamedTuple):
@@ -67,8 +67,9 @@ class DriftMonitor:
 
     def check(self, learner: Learner, samples: int) -> list[Event]:
         """Call this every CHECK_SAMPLES labelled samples."""
-        events, blocks = [], np.zeros(CHECK_SAMPLES // BLOCK)
-        _average_blocks(learner.scores.loss, samples, blocks)
+        events = []
+        losses = learner.scores.loss.take(np.arange(samples - CHECK_SAMPLES, samples), mode="wrap")
+        blocks = (np.fmin(losses, LOSS_CAP) / BLOCK).reshape(-1, BLOCK).sum(axis=1)
         if self.loss.fires(blocks, TARGET_LOSS if learner.regression else LOG_LOSS):
             message = "the loss has risen: inputs or their labels have changed"
             events.append(Event(kind="drift", samples=samples, message=message))
@@ -97,14 +98,6 @@ def page_hinkley(readings: list[float], first: int, tolerance: float, threshold:
         if place >= first and total - least > threshold:
             return True
     return False
-
-
-@entry
-def _average_blocks(losses: Doubles, samples: int, blocks: Doubles) -> None:
-    """Add up the ring's latest losses. A sample that got no answer costs the most."""
-    for place in range(CHECK_SAMPLES):
-        loss = losses[(samples - CHECK_SAMPLES + place) % len(losses)]
-        blocks[place // BLOCK] += (loss if loss < LOSS_CAP else LOSS_CAP) / BLOCK
 
 
 @entry

@@ -54,12 +54,10 @@ def class_figures(scores: ScoreBuffer, labels: list[Any]) -> dict[str, Any]:
 def target_figures(
     scores: ScoreBuffer, names: list[str], retained: list[float | None]
 ) -> dict[str, Any]:
-    errors, baseline_errors = abs(scores.served - scores.truth), abs(scores.baseline - scores.truth)
+    errors, naive = abs(scores.served - scores.truth), abs(scores.baseline - scores.truth)
     scored = ~np.isnan(errors)
     enough = scored.sum(axis=0) >= SCORED_MIN
-    recent, baseline = (
-        np.where(enough, column_means(values), np.nan) for values in (errors, baseline_errors)
-    )
+    recent, baseline = np.where(enough, [column_means(errors), column_means(naive)], np.nan)
     return {
         "targets": [
             TargetScore(

@@ -1,6 +1,5 @@
 """Probes: labelled samples that are held out, in periods, to measure forgetting with."""
 
-import math
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
@@ -16,6 +15,7 @@ STRETCH_PROBES = 10
 STRETCHES_MAX = 20  # Past this, the two that are shortest for their age are merged.
 PERIOD_PROBES_MAX = 256  # Past this, a merge keeps a sample of them.
 TASK_PROBES_MAX = 8192  # For all closed tasks together.
+_STORED = "task", "start", "end", "xs", "ys", "reference", "whole_task"  # Keys of the file format.
 
 
 @dataclass
@@ -34,20 +34,11 @@ class Period:
         return errors_on(learner, self.task, self.xs, self.ys)
 
     def state(self) -> State:
-        return {
-            "task": self.task,
-            "start": self.start,
-            "end": self.end,
-            "xs": _copied(self.xs),
-            "ys": _copied(self.ys),
-            "reference": _copied(self.reference),
-            "whole_task": self.whole_task,
-        }
+        return {key: _copied(getattr(self, key)) for key in _STORED}
 
     @classmethod
     def from_state(cls, state: State) -> "Period":
-        keys = "task", "start", "end", "xs", "ys", "reference", "whole_task"
-        return cls(*(_copied(state[key]) for key in keys))
+        return cls(**{key: _copied(state[key]) for key in _STORED})
 
 
 @dataclass
@@ -141,15 +132,13 @@ def _stacked(parts: list[Doubles]) -> Doubles:
 def _merged(periods: list[Period], room: int, seed: int) -> Period:
     """One period whose probes cover each of `periods` equally densely."""
     lengths = [period.end - period.start for period in periods]
-    picks: list[Any] = [slice(None)] * len(periods)
+    chosen = [(period, np.arange(len(period.xs))) for period in periods]
     if sum(len(period.xs) for period in periods) > room:
         random = np.random.default_rng([seed, periods[0].start, periods[-1].end])
-        quotas = [math.floor(room * length / sum(lengths)) or 1 for length in lengths]
-        picks = [
-            np.sort(random.permutation(len(period.xs))[:quota])
-            for period, quota in zip(periods, quotas, strict=True)
+        chosen = [
+            (period, np.sort(random.permutation(rows)[: room * length // sum(lengths) or 1]))
+            for (period, rows), length in zip(chosen, lengths, strict=True)
         ]
-    chosen = list(zip(periods, picks, strict=True))
     references = [p.reference[pick] for p, pick in chosen if p.reference is not None]
     return Period(
         task=periods[0].task,

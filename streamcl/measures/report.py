@@ -22,10 +22,8 @@ def report_on(learner: Learner, tasks: Tasks, probes: Probes, drift: DriftMonito
 
     few_probes, none_closed = retention.reasons()
     few_answers = "it needs {} labelled samples that the model could answer"
-    reasons = {
-        f"recent_{measure}": few_answers.format(SCORED_MIN),
-        f"baseline_{measure}": few_answers.format(SCORED_MIN),
-        "recent_loss": few_answers.format(SCORED_MIN),
+    recent = f"recent_{measure}", f"baseline_{measure}", "recent_loss"
+    reasons = dict.fromkeys(recent, few_answers.format(SCORED_MIN)) | {
         calibration: few_answers.format(CALIBRATION_MIN),
         f"retained_{measure}": few_probes,
         "backward_transfer": none_closed,

@@ -41,10 +41,8 @@ class Retention:
     def figures(self, names: list[str], known: list[int], current: int) -> dict[str, Any]:
         """The report's fields on periods and tasks."""
         rises = list(map(self._rises, self._probes.periods, self._errors))
-        periods = [
-            self._described(period, errors, rise, names[period.task])
-            for period, errors, rise in zip(self._probes.periods, self._errors, rises, strict=True)
-        ]
+        tasks = (names[task] for task in self._tasks)
+        periods = list(map(self._described, self._probes.periods, self._errors, rises, tasks))
         drops = np.array([period.drop for period in periods], float)
         whole = np.array([period.whole_task for period in self._probes.periods], bool)
         counted = whole if whole.any() else ~whole  # As in the papers, once there are tasks.

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
-from operator import attrgetter
 
 from prometheus_client.core import (
     CounterMetricFamily,
@@ -13,7 +12,6 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 
 from streamcl.monitor.view import LATENCY_BOUNDS_S, Latency, ModelView, ServiceView, label_texts
-from streamcl.results import Report
 
 # Of a model's classes, targets, layers and suspects, only the first this many of each get series.
 PARTS_MAX = 50
@@ -73,9 +71,7 @@ class ServiceCollector(Collector):
         view = self._view()
         yield from _service_families(view)
         yield from _model_families(view.models)
-        reports = {model.name: model.report for model in view.models}
-        yield from _part_families(reports)
-        yield from _health_families(reports)
+        yield from _part_families(view.models)
 
 
 def _service_families(view: ServiceView) -> Iterator[Metric]:
@@ -103,11 +99,12 @@ def _model_families(models: Sequence[ModelView]) -> Iterator[Metric]:
     yield family("events_total", "Drift, novelty, boundaries and the like, by kind.", events)
 
 
-def _part_families(reports: Mapping[str, Report]) -> Iterator[Metric]:
+def _part_families(models: Sequence[ModelView]) -> Iterator[Metric]:
     classes: list[tuple[dict[str, str], object]] = []
     targets: list[tuple[dict[str, str], object]] = []
     sigma: list[_Series] = []
-    for model, report in reports.items():
+    suspects: dict[tuple[str, ...], int] = {}
+    for model, report in ((each.name, each.report) for each in models):
         scores = report.classes[:PARTS_MAX]
         for text, score in zip(label_texts([s.label for s in scores]), scores, strict=True):
             classes.append(({"model": model, "class": text}, score))
@@ -116,21 +113,15 @@ def _part_families(reports: Mapping[str, Report]) -> Iterator[Metric]:
         for layer in report.sigma[:PARTS_MAX]:
             for rank, value in (("10", layer.p10), ("50", layer.p50), ("90", layer.p90)):
                 sigma.append(({"model": model, "layer": layer.layer, "percentile": rank}, value))
+        for each in report.suspects[:PARTS_MAX]:
+            suspects[model, each.source, each.feature, each.reason] = each.readings
     yield from _families(_OF_CLASS, classes)
     yield from _families(_OF_TARGET, targets)
     yield family("sigma_ratio", "A layer's sigma as a share of the prior's.", sigma)
-
-
-def _health_families(reports: Mapping[str, Report]) -> Iterator[Metric]:
-    counts = (({"model": model}, len(report.suspects)) for model, report in reports.items())
+    counts = (({"model": model.name}, len(model.report.suspects)) for model in models)
     yield family("suspect_sensors", "Sensors that look stuck, absent or out of range.", counts)
-    named = {
-        (model, each.source, each.feature, each.reason): each.readings
-        for model, report in reports.items()
-        for each in report.suspects[:PARTS_MAX]
-    }
     labels = ("model", "source", "feature", "reason")
-    series = ((dict(zip(labels, key, strict=True)), count) for key, count in named.items())
+    series = ((dict(zip(labels, key, strict=True)), count) for key, count in suspects.items())
     yield family("suspect_readings", "For how many readings a sensor has looked broken.", series)
 
 
@@ -149,8 +140,7 @@ def _families(
     table: Iterable[tuple[str, str, str]], sources: Sequence[tuple[dict[str, str], object]]
 ) -> Iterator[Metric]:
     for name, field, help_text in table:
-        read = attrgetter(field)
-        yield family(name, help_text, ((labels, read(source)) for labels, source in sources))
+        yield family(name, help_text, ((labels, getattr(of, field)) for labels, of in sources))
 
 
 def family(name: str, help_text: str, series: Iterable[_Series]) -> Metric:

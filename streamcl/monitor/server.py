@@ -5,7 +5,7 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
@@ -40,6 +40,12 @@ _FILE_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript
 log = logging.getLogger(__name__)
 
 
+class _Response(NamedTuple):
+    body: bytes
+    content_type: str = "text/plain; charset=utf-8"
+    status: HTTPStatus = HTTPStatus.OK
+
+
 class Monitor:
     """Serves /metrics, /healthz, /readyz and the dashboard while it is entered.
 
@@ -52,7 +58,13 @@ class Monitor:
     ) -> None:
         self._view = view
         self._history = History()
-        self._server = _Server(host, port, _Routes(view, self._history, collectors))
+        self._files = _static_files()
+        self._registry = CollectorRegistry()
+        for collector in (ServiceCollector(view), *collectors):
+            self._registry.register(collector)
+        ProcessCollector(registry=self._registry)
+        self._scraping = threading.Lock()  # One at a time, so that many cannot pile up memory.
+        self._server = _Server(host, port, self._respond)
         self._stopping = threading.Event()
         self._threads = [
             threading.Thread(target=self._server.serve_forever, args=(_POLL_S,), daemon=True),
@@ -83,32 +95,7 @@ class Monitor:
             except Exception:  # One lost point must not end the charts for good.
                 log.exception("the dashboard's history missed a point")
 
-
-class _Response(NamedTuple):
-    body: bytes
-    content_type: str = "text/plain; charset=utf-8"
-    status: HTTPStatus = HTTPStatus.OK
-
-
-_NOT_FOUND = _Response(
-    b"not found; try /, /metrics, /healthz or /readyz\n", status=HTTPStatus.NOT_FOUND
-)
-
-
-class _Routes:
-    def __init__(
-        self, view: Callable[[], ServiceView], history: History, collectors: Iterable[Collector]
-    ) -> None:
-        self._view = view
-        self._history = history
-        self._files = _static_files()
-        self._registry = CollectorRegistry()
-        for collector in (ServiceCollector(view), *collectors):
-            self._registry.register(collector)
-        ProcessCollector(registry=self._registry)
-        self._scraping = threading.Lock()  # One at a time, so that many cannot pile up memory.
-
-    def get(self, target: str) -> _Response:
+    def _respond(self, target: str) -> _Response:
         path, _, query = target.partition("?")
         asked = dict(parse_qsl(query))
         match path:
@@ -126,7 +113,8 @@ class _Routes:
             case "/api/model":
                 name = asked.get("name", "")
                 return _json(dashboard.detail(self._view(), self._history, name, time.time()))
-        return self._files.get(path, _NOT_FOUND)
+        missing = b"not found; try /, /metrics, /healthz or /readyz\n"
+        return self._files.get(path, _Response(missing, status=HTTPStatus.NOT_FOUND))
 
 
 def _json(content: object) -> _Response:
@@ -150,9 +138,9 @@ class _Server(ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = CONNECTIONS_MAX
 
-    def __init__(self, host: str, port: int, routes: _Routes) -> None:
+    def __init__(self, host: str, port: int, respond: Callable[[str], _Response]) -> None:
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        self.routes = routes
+        self.respond = respond
         self._connections = threading.BoundedSemaphore(CONNECTIONS_MAX)
         super().__init__((host.strip("[]"), port), _Handler)
 
@@ -177,7 +165,7 @@ class _Handler(BaseHTTPRequestHandler):
     sys_version = ""
 
     def do_GET(self) -> None:
-        response = self.server.routes.get(self.path)
+        response = self.server.respond(self.path)
         self.send_response(response.status)
         for name, value in _HEADERS.items():
             self.send_header(name, value)
