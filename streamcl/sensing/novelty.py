@@ -1,7 +1,7 @@
 """Novelty as a percentile: an input's distance from earlier ones, among their own distances."""
 
 import math
-from functools import cached_property
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,29 +32,22 @@ class Novelty:
     It is renewed by count, and the rest is worked out on first use, so asking changes nothing.
     """
 
-    _order: Integers  # The first `_count` rows are in use, oldest first; the rest are free.
-    _count: int
-
     def __init__(self, learner: Learner) -> None:
         self._learner, self._seen, self._due = learner, 0, INPUTS_MIN
-        self._hold(np.empty((0, 0)), np.empty(0, np.int64), capacity=0)
+        self._observed: list[tuple[int, Doubles]] = []  # Each with its number, oldest first.
         self._sample = (np.empty((0, 0)), np.empty((0, 0)))
-        self._percentiles: tuple[int, Percentiles] | None = None
+        self._percentiles: tuple[int, Percentiles | None] | None = None
 
     def observe(self, row: Doubles) -> None:
         """Observed inputs are kept and thinned as the replay buffer's samples are."""
-        if self._rows.shape[1] != len(row) or not len(self._order):
-            (rows, born), most = self._held(), _rows_for(len(row)) - 1
-            self._hold(widened(rows, len(row))[-most:], born[-most:], most + 1)
-        order = self._order
-        at = order[self._count]
-        self._rows[at], self._born[at] = row, self._seen
-        self._count += 1
+        kept, capacity = self._observed, _rows_for(len(row))
+        if kept and len(kept[0][1]) != len(row):
+            kept[:] = [(born, widened(each, len(row))) for born, each in kept[1 - capacity :]]
+        kept.append((self._seen, row.copy()))
         self._seen += 1
-        if self._count == len(order):
-            stays = survivors(self._born[order], self._seen, len(order), self._learner.options.seed)
-            self._order = np.concatenate([order[stays], order[~stays]])
-            self._count = int(stays.sum())
+        if len(kept) == capacity:
+            stays = survivors(self._born(), self._seen, capacity, self._learner.options.seed)
+            kept[:] = compress(kept, stays.tolist())
         self.renew()
 
     def renew(self) -> None:
@@ -69,55 +62,69 @@ class Novelty:
             sample = self._drawn() if young else self._sample
             taught, observed = (widened(part, len(x)) for part in sample)
             categorical = np.array([*self._learner.features.categorical.values()], np.int64)
-            self._percentiles = len(x), Percentiles(taught, observed, categorical)
-        return self._percentiles[1].rank(x)
+            self._percentiles = len(x), Percentiles.of(taught, observed, categorical)
+        percentiles = self._percentiles[1]
+        return percentiles.rank(x) if percentiles else None
 
     def state(self) -> State:
-        (rows, born), (taught, observed) = self._held(), self._sample
-        arrays = {"rows": rows, "born": born, "taught": taught.copy(), "observed": observed.copy()}
-        return {"seen": self._seen, "due": self._due} | arrays
+        taught, observed = (part.copy() for part in self._sample)
+        arrays = {"rows": self._rows(), "born": self._born(), "taught": taught}
+        return {"seen": self._seen, "due": self._due} | arrays | {"observed": observed}
 
     def restore(self, state: State) -> None:
         self._seen, self._due = int(state["seen"]), int(state["due"])
         rows, taught, observed = (np.array(state[n], float) for n in ("rows", "taught", "observed"))
-        capacity = _rows_for(rows.shape[-1]) if self._seen else 0
         columns = len(self._learner.features.names)
         if any(part.ndim != 2 or part.shape[1] > columns for part in (rows, taught, observed)):
             raise ValueError("its sample of inputs has the wrong shape")
-        if len(rows) >= max(capacity, 1):
+        if len(rows) > min(_rows_for(rows.shape[1]) - 1, self._seen):
             raise ValueError("its sample of inputs is too long")
-        self._hold(rows, state["born"], capacity)
+        self._observed = list(zip(map(int, state["born"]), rows, strict=True))
         self._sample = taught, observed
 
-    def _hold(self, rows: Doubles, born: Integers, capacity: int) -> None:
-        self._rows, self._born = np.zeros((capacity, rows.shape[1])), np.zeros(capacity, np.int64)
-        self._rows[: len(rows)], self._born[: len(rows)] = rows, born
-        self._order = np.arange(capacity)
-        self._count = len(rows)
+    def _born(self) -> Integers:
+        return np.array([born for born, _ in self._observed], np.int64)
 
-    def _held(self) -> tuple[Doubles, Integers]:
-        used = self._order[: self._count]
-        return self._rows[used], self._born[used]
+    def _rows(self) -> Doubles:
+        return np.array([row for _, row in self._observed] or np.empty((0, 0)))
 
     def _drawn(self) -> tuple[Doubles, Doubles]:
         taught = self._learner.learned_inputs(_rows_for(len(self._learner.features.names)))
-        rows, born = self._held()
-        return taught, rows[born < self._seen - min(WAIT_SHARE * self._seen, WAIT_MAX)]
+        wait = min(WAIT_SHARE * self._seen, WAIT_MAX)
+        return taught, self._rows()[self._born() < self._seen - wait]
 
 
 class Percentiles:
-    """`taught` and `observed` are rows in order of time."""
+    """The first `taught` rows were taught and the rest observed, each in order of time."""
 
-    def __init__(self, taught: Doubles, observed: Doubles, categorical: Integers) -> None:
+    def __init__(self, rows: Doubles, taught: int, categorical: Integers) -> None:
+        self._rows, self._categorical = rows, categorical
+        self._mean, self._inverse = _robust_scale(rows)
+        self._inverse[categorical] = 0
+        self._points = np.nan_to_num(self._standard(rows))
+        self._squared = self._points**2
+
+        places = np.arange(len(rows))
+        later = places[(taught + len(rows)) // 2 :]
+        chosen = evenly(np.concatenate([places[:taught], later]), CALIBRATING_ROWS)
+        at = chosen[:, None]
+        close = abs(places - at) <= CLOSE_SHARE * taught
+        too_new = places - taught >= (1 - WAIT_SHARE) * (at - taught)
+        self._usual = np.sort(self._distances(rows[chosen], np.where(at < taught, close, too_new)))
+
+        # A new input meets as few rows as a calibrating one does, or it would seem nearer.
+        observed_share = (1 - WAIT_SHARE) * 3 / 4  # Calibrating rows are from the later half.
+        kept = np.where(places < taught, 1 - 2 * CLOSE_SHARE, observed_share)
+        self._passed_over = ((places * kept) % 1 >= kept)[None]
+
+    @classmethod
+    def of(cls, taught: Doubles, observed: Doubles, categorical: Integers) -> "Percentiles | None":
         both = set(map(bytes, observed))
         taught = taught[np.array([bytes(row) not in both for row in taught], bool)]
         rows = np.concatenate([taught, observed]).clip(-LARGEST, LARGEST)
-        self._size, self._categorical = len(rows), categorical
-        self._rows, self._taught = rows, len(taught)
+        return cls(rows, len(taught), categorical) if len(rows) >= INPUTS_MIN else None
 
-    def rank(self, x: Doubles) -> float | None:
-        if self._size < INPUTS_MIN:
-            return None
+    def rank(self, x: Doubles) -> float:
         distance, usual = self._distances(x[None], self._passed_over)[0], self._usual
         if distance > usual[-1]:  # Still rising, so that the far and the very far are told apart.
             return float(1 - usual[-1] / distance / (len(usual) + 1))
@@ -126,53 +133,13 @@ class Percentiles:
         between = (distance - lower) / (usual[below] - lower) if distance > lower else 0.0
         return float((below + between) / (len(usual) + 1))
 
-    @cached_property
-    def _scale(self) -> tuple[Doubles, Doubles]:
-        ordered, count = np.sort(self._rows, axis=0), (~np.isnan(self._rows)).sum(axis=0)
-        tail = np.ceil(TAIL * count).astype(int) * (count > 2)
-        low, high = np.take_along_axis(ordered, np.array([tail, count - 1 - tail]), axis=0)
-        # A column that hardly ever moves keeps its tails, since they are all that it has.
-        values = np.where(low < high, self._rows.clip(low, high), self._rows)
-        shares = 1 / np.maximum(count, 1)
-        mean = np.nansum(values * shares, axis=0)
-        spread = np.sqrt(np.nansum((values - mean) ** 2 * shares, axis=0))
-        inverse = (count > 0) / np.maximum(spread, np.maximum(1e-9 * abs(mean), 1 / LARGEST))
-        inverse[self._categorical] = 0
-        return mean, inverse
-
-    @cached_property
-    def _points(self) -> tuple[Doubles, Doubles]:
-        points = np.nan_to_num(self._standard(self._rows))
-        return points, points**2
-
-    @cached_property
-    def _usual(self) -> Doubles:
-        places = np.arange(self._size)
-        taught, observed = places[: self._taught], places[self._taught :]
-        chosen = evenly(np.concatenate([taught, observed[len(observed) // 2 :]]), CALIBRATING_ROWS)
-        at = chosen[:, None]
-        close = abs(places - at) <= CLOSE_SHARE * self._taught
-        too_new = places - self._taught >= (1 - WAIT_SHARE) * (at - self._taught)
-        return np.sort(
-            self._distances(self._rows[chosen], np.where(at < self._taught, close, too_new))
-        )
-
-    @cached_property
-    def _passed_over(self) -> NDArray[np.bool_]:
-        """A new input meets as few rows as a calibrating one does, or it would seem nearer."""
-        places = np.arange(self._size)
-        observed_share = (1 - WAIT_SHARE) * 3 / 4  # Calibrating rows are from the later half.
-        kept = np.where(places < self._taught, 1 - 2 * CLOSE_SHARE, observed_share)
-        return ((places * kept) % 1 >= kept)[None]
-
     def _standard(self, xs: Doubles) -> Doubles:
-        mean, inverse = self._scale
-        standard: Doubles = ((xs.clip(-LARGEST, LARGEST) - mean) * inverse).clip(-CLIP, CLIP)
-        return standard
+        standard: Doubles = (xs.clip(-LARGEST, LARGEST) - self._mean) * self._inverse
+        return standard.clip(-CLIP, CLIP)
 
     def _distances(self, xs: Doubles, passed_over: NDArray[np.bool_]) -> Doubles:
         """The root mean square over the present features, to the nearest few rows."""
-        (points, squared), present = self._points, ~np.isnan(xs)
+        points, squared, present = self._points, self._squared, ~np.isnan(xs)
         at = np.where(present, self._standard(xs), 0)
         squares = (at**2).sum(axis=1, keepdims=True) - 2 * at @ points.T + present @ squared.T
         for column in self._categorical.tolist():
@@ -182,6 +149,19 @@ class Percentiles:
         nearest = np.partition(squares, NEIGHBOURS - 1, axis=1)[:, :NEIGHBOURS].mean(axis=1)
         distances: Doubles = np.sqrt(nearest.round(9).clip(0) / present.sum(axis=1).clip(1))
         return distances
+
+
+def _robust_scale(rows: Doubles) -> tuple[Doubles, Doubles]:
+    """Each column's mean, and 1 / its standard deviation."""
+    ordered, count = np.sort(rows, axis=0), (~np.isnan(rows)).sum(axis=0)
+    tail = np.ceil(TAIL * count).astype(int) * (count > 2)
+    low, high = np.take_along_axis(ordered, np.array([tail, count - 1 - tail]), axis=0)
+    # A column that hardly ever moves keeps its tails, since they are all that it has.
+    values = np.where(low < high, rows.clip(low, high), rows)
+    shares = 1 / np.maximum(count, 1)
+    mean = np.nansum(values * shares, axis=0)
+    spread = np.sqrt(np.nansum((values - mean) ** 2 * shares, axis=0))
+    return mean, (count > 0) / np.maximum(spread, np.maximum(1e-9 * abs(mean), 1 / LARGEST))
 
 
 def _rows_for(columns: int) -> int:

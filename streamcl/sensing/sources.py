@@ -90,16 +90,13 @@ class Sources:
         return self.by_name.get(name) or Source(self._options)
 
     def use(self, name: str, columns: int) -> Source:
-        """For writing readings of this many columns."""
-        source = self.by_name.get(name)
-        if source is None or len(source.records) != columns:
-            source = self.by_name.setdefault(name, Source(self._options))
-            source.records = source.records_for(columns)
-            self.by_name.move_to_end(name)
-            values = (columns + 1) * (health.FIELDS + 4 * (self._options.window or 0))
-            while len(self.by_name) > min(SOURCES_MAX, max(SOURCE_VALUES_MAX // values, 1)):
-                self._expire(self.by_name.popitem(last=False)[1].backlog.readings)
+        """Make a source, or widen it, for readings of this many columns."""
+        source = self.by_name[name] = self.find(name)
+        source.records = source.records_for(columns)
         self.by_name.move_to_end(name)
+        values = (columns + 1) * (health.FIELDS + 4 * (self._options.window or 0))
+        while len(self.by_name) > min(SOURCES_MAX, max(SOURCE_VALUES_MAX // values, 1)):
+            self._expire(self.by_name.popitem(last=False)[1].backlog.readings)
         return source
 
     def keep(self, source: Source, reading: Observed, ages: bool) -> None:
@@ -153,8 +150,8 @@ class Sources:
         self._count(readings, -1)
 
     def _count(self, readings: list[Observed], sign: int) -> None:
+        self.observed += sign * len(readings)
         for reading in readings:
-            self.observed += sign
             self._observed_bytes += sign * reading.nbytes
 
 

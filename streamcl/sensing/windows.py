@@ -81,7 +81,6 @@ class Buffer:
     def __init__(self, size: int, hop: int) -> None:
         self._size, self._hop = size, hop
         self._rows, self._classes, self._end = np.empty((0, 0)), np.empty(0), 0
-        self._columns = 0
         self.next = 0
         """The number of the reading that would follow on."""
         self.window: Doubles | None = None
@@ -94,14 +93,13 @@ class Buffer:
     def add(self, number: int, x: Doubles, label: float) -> bool:
         """Add a reading, with its class or NaN. Returns whether it ends a window."""
         if number != self.next:
-            self._end = 0
-        if self._end == len(self._rows) or len(x) != self._columns:
+            self._end, self.next = 0, number
+        if self._end == len(self._rows) or len(x) != self._rows.shape[1]:
             self.hold(*self.held(), len(x))
-        end = self._end
-        self._rows[end] = x
-        self._classes[end] = label
-        self._end, self.next = end + 1, number + 1
-        return end + 1 >= self._size and (number + 1 - self._size) % self._hop == 0
+        ends = self.completes()
+        self._rows[self._end], self._classes[self._end] = x, label
+        self._end, self.next = self._end + 1, number + 1
+        return ends
 
     def readings(self) -> Doubles:
         """A view of the last window's worth."""
@@ -117,7 +115,7 @@ class Buffer:
 
     def hold(self, readings: Doubles, classes: Doubles, columns: int) -> None:
         self._rows, self._classes = np.empty((2 * self._size, columns)), np.empty(2 * self._size)
-        self._end, self._columns = len(readings), columns
+        self._end = len(readings)
         self._rows[: self._end], self._classes[: self._end] = widened(readings, columns), classes
 
     def copy(self, columns: int) -> "Buffer":
