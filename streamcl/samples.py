@@ -5,7 +5,7 @@ Arrays and data frames are recognised by their interfaces, so the client needs n
 """
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import date, timedelta
 from decimal import Decimal
@@ -219,6 +219,18 @@ def in_row(row: int | None) -> Iterator[None]:
         yield
     except BadInput as error:
         raise (error if row is None else type(error)(at_row(row, error))) from None
+
+
+def each_row(convert: Callable[[Any], Any], rows: Iterable[Any]) -> list[Any]:
+    """Convert every row, and name the one that is refused."""
+    converted: list[Any] = []
+    try:
+        for row in rows:
+            converted.append(convert(row))
+    except BadInput:
+        with in_row(len(converted)):
+            raise
+    return converted
 
 
 def _is_mapping(values: Any) -> bool:

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from streamcl import samples
-from streamcl.errors import BadInput, BadSample, brief
+from streamcl.errors import BadSample, brief
 from streamcl.wire.codec import check_size
 
 _INTEGERS = range(-(2**63), 2**64)  # What MessagePack can carry.
@@ -39,7 +39,7 @@ def as_xs(xs: Any) -> Any:
         return _as_records(xs, "xs", "feature")
     if samples.dimensions(xs) >= 2 and (binary := _as_binary(xs)):
         return binary
-    return _each(as_x, samples.as_rows(xs, "xs"))
+    return samples.each_row(as_x, samples.as_rows(xs, "xs"))
 
 
 def as_y(y: Any) -> Any:
@@ -119,18 +119,7 @@ def _is_whole(label: Any) -> bool:
 
 
 def _plain_column(convert: Callable[[Any], Any], values: Sequence[Any]) -> list[Any]:
-    return list(values) if _are_scalar(map(type, values)) else _each(convert, values)
-
-
-def _each(convert: Callable[[Any], Any], rows: Sequence[Any]) -> list[Any]:
-    converted: list[Any] = []
-    try:
-        for row in rows:
-            converted.append(convert(row))
-    except BadInput:
-        with samples.in_row(len(converted)):
-            raise
-    return converted
+    return list(values) if _are_scalar(map(type, values)) else samples.each_row(convert, values)
 
 
 def _encodable(value: Any) -> object:

@@ -92,13 +92,13 @@ class Estimator(Settings):
         save_state(Path(path), MODEL_FORM, MODEL_VERSION, self.__getstate__())
 
     def __getstate__(self) -> State:
-        snapshots = [snapshot.stored() for snapshot in self._model.snapshots]
+        snapshots = [snapshot._asdict() for snapshot in self._model.snapshots]
         return self._model.state() | {"snapshots": snapshots}
 
     def __setstate__(self, state: State) -> None:
         warm_up()
         self._model = Model.from_state(state)
-        self._model.snapshots.extend(map(Snapshot.from_stored, state.get("snapshots", ())))
+        self._model.snapshots.extend(Snapshot(**each) for each in state.get("snapshots", ()))
         vars(self).update(asdict(self._model.options))
 
     def _get_params(self) -> dict[str, Any]:

@@ -43,12 +43,8 @@ class Classifier(Estimator, base.MiniBatchClassifier):
         table, names = self._model.table(X, task, source), self._model.labels.names
         ready = table.any(axis=1)
         if ready.all() and len(set(map(type, names))) == 1:
-            return like(
-                X,
-                np.array(names, object if isinstance(names[0], str) else None)[
-                    table.argmax(axis=1)
-                ],
-            )
+            classes = np.array(names, object if isinstance(names[0], str) else None)
+            return like(X, classes[table.argmax(axis=1)])
         best = np.column_stack([~ready, table]).argmax(axis=1)
         return like(X, np.array([None, *names], object)[best])
 

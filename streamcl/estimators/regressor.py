@@ -34,10 +34,8 @@ class Regressor(Estimator, base.MiniBatchRegressor):
 
         A pandas frame gets a Series or a frame back.
         """
-        table, targets = (
-            self._model.table(X, task, source),
-            cast(RegressionTargets, self._model.labels),
-        )
+        table = self._model.table(X, task, source)
+        targets = cast(RegressionTargets, self._model.labels)
         if targets.form in (None, "number"):
             return like(X, np.nansum(table, axis=1))
         return like(X, table, targets.names)

@@ -19,7 +19,7 @@ from streamcl.learner.schema import (
     Features,
     RegressionTargets,
     SampleEncoder,
-    in_order,
+    natural,
 )
 from streamcl.samples import (
     NUMERIC_KINDS,
@@ -85,16 +85,11 @@ class Batch:
         return part
 
     def _add_features(self, row: int, entries: list[Entry]) -> None:
+        """They are sorted, so that the order of a sample's keys does not matter."""
         if not self.new_features:
             self.features = self.features.copy()
-        self.new_features[row] = in_order(entries)
+        self.new_features[row] = sorted(entries, key=lambda entry: natural(entry[0]))
         self.features.add(self.new_features[row])
-
-    def _add_labels(self, row: int, new: list[Any]) -> None:
-        if not self.new_labels:
-            self.labels = self.labels.copy()
-        self.new_labels[row] = new
-        self.labels.add(new)
 
     def _blank(self, rows: int, columns: int) -> Doubles:
         require_within(rows * columns, SAMPLE_VALUES_MAX, "values in a batch", "send fewer rows")
@@ -179,7 +174,10 @@ class Batch:
         with in_row(row if self.numbered else None):
             values = [math.nan] * self.labels.width
             if new := self.labels.fill(y, values):
-                self._add_labels(row, new)
+                if not self.new_labels:
+                    self.labels = self.labels.copy()
+                self.new_labels[row] = new
+                self.labels.add(new)
                 values = [math.nan] * self.labels.width
                 self.labels.fill(y, values)
         return values

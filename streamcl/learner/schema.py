@@ -7,9 +7,9 @@ schema is rebuilt by adding those again in order.
 import copy
 import math
 import struct
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from operator import itemgetter
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -39,12 +39,16 @@ def natural(name: str) -> tuple[int, str, str]:
     return len(name), name.casefold(), name
 
 
-def in_order(entries: Iterable[Entry]) -> list[Entry]:
-    """The order in which one sample's new entries are added, whatever the order of its keys."""
-    return sorted(entries, key=lambda entry: natural(entry[0]))
+class _Names:
+    """A part of the schema. A batch is checked against a copy, which grows in its place."""
+
+    def copy(self) -> Self:
+        clone = copy.copy(self)
+        vars(clone).update((key, copy.copy(value)) for key, value in vars(self).items())
+        return clone
 
 
-class Features:
+class Features(_Names):
     """Grows by `add` alone. A name that gets both numbers and strings has a column for each.
 
     A numeric column holds the raw value. A category column holds the category's row in the first
@@ -52,7 +56,7 @@ class Features:
     """
 
     def __init__(self, options: Options) -> None:
-        self._options = options
+        self._shape = options.input_shape
         self.additions: list[list[Entry]] = []
         self.names: list[str] = []
         self.numeric: dict[str, int] = {}
@@ -68,13 +72,6 @@ class Features:
         require_within(self._fixed, FEATURES_MAX, "features", "use a smaller 'input_shape'")
         self._knots_each = options.knots
         self._append([(str(position), None) for position in range(self._fixed)])
-
-    def copy(self) -> "Features":
-        clone = copy.copy(self)
-        vars(clone).update(
-            (k, v.copy()) for k, v in vars(self).items() if isinstance(v, list | dict)
-        )
-        return clone
 
     def add(self, entries: list[Entry]) -> None:
         """Add what one sample brought. A refusal may leave half of it, so try on a `copy`."""
@@ -121,7 +118,7 @@ class Features:
         return new
 
     def _shape_fix(self) -> str:
-        return f"send {self._fixed:,} numbers, for input_shape {self._options.input_shape}"
+        return f"send {self._fixed:,} numbers, for input_shape {self._shape}"
 
     def _append(self, entries: list[Entry]) -> None:
         if not self.names and len(entries) > KNOTTED_MAX:
@@ -187,7 +184,7 @@ class SampleEncoder:
         return new
 
 
-class Classes:
+class Classes(_Names):
     """A label's row is the number of its class."""
 
     width = 1
@@ -196,19 +193,13 @@ class Classes:
         self.names: list[Any] = []
         self._numbers: dict[Any, int] = {}
 
-    def copy(self) -> "Classes":
-        clone = Classes()
-        clone.names, clone._numbers = self.names.copy(), self._numbers.copy()
-        return clone
-
     def fill(self, y: Any, row: list[float] | Doubles) -> list[Any] | None:
         """Write a label into `row`, or return it in a list if it is new."""
-        known = self._numbers.get(y) if type(y) in (str, int, bool) else None
-        if known is None or type(self.names[known]) is not type(y):
+        if type(y) not in (str, int, bool) or y not in self._numbers:
             y = _class_label(y)
-            known = self._numbers.get(y)
-            if known is None or type(self.names[known]) is not type(y):
-                return [y]
+        known = self._numbers.get(y)
+        if known is None or type(self.names[known]) is not type(y):
+            return [y]
         row[0] = known
         return None
 
@@ -241,7 +232,7 @@ def _class_label(y: Any) -> Label:
     raise BadSample(f"label {brief(y)} is not a string, an integer or a boolean{fix}")
 
 
-class RegressionTargets:
+class RegressionTargets(_Names):
     """A label's row holds each target's value, or NaN. The first label fixes the form."""
 
     def __init__(self) -> None:
@@ -252,11 +243,6 @@ class RegressionTargets:
     @property
     def width(self) -> int:
         return len(self.names)
-
-    def copy(self) -> "RegressionTargets":
-        clone = RegressionTargets()
-        clone.names, clone._columns, clone.form = self.names.copy(), self._columns.copy(), self.form
-        return clone
 
     def fill(self, y: Any, row: list[float] | Doubles) -> list[Any] | None:
         """Write a label into `row`, or return the form and the names that are new."""

@@ -31,19 +31,6 @@ class Served(Struct, frozen=True, array_like=True):
     """With `answer`, what the learner packed; empty if it was not ready."""
     source: str = DEFAULT_SOURCE
 
-    @classmethod
-    def of(cls, x: Any, task: str, packed: Packed, source: str) -> "Served":
-        """`x` has been checked."""
-        kept: dict[str, float | str] | bytes
-        if isinstance(x, np.ndarray) and x.dtype.kind in NUMERIC_KINDS:
-            kept = x.astype("<f8").tobytes()
-        else:
-            kept = {
-                name: str(value) if isinstance(value, str) else number(value, "feature", name)
-                for name, value in named(x, "x").items()
-            }
-        return cls(kept, task, *packed, source)
-
     @property
     def nbytes(self) -> int:
         """About how much memory this takes."""
@@ -72,13 +59,10 @@ class Inference:
         reader.read(x)
         return self._learner.value(self._tasks.current, reader.rows)
 
-    def predict(self, x: Any, task: str | None, detail: bool, source: str) -> Prediction:
-        return self._predict(x, task, detail, source)[0]
-
     def serve(
         self, x: Any, task: str | None, detail: bool, source: str
     ) -> tuple[Prediction, Served]:
-        prediction, row = self._predict(x, task, detail, source)
+        prediction, row = self.predict(x, task, detail, source)
         return prediction, self._served(prediction, x, row, source)
 
     def predict_many(
@@ -134,9 +118,10 @@ class Inference:
         task = None if row is None else self._learner.infer_task(row, taught)
         return self._tasks.current if task is None else task
 
-    def _predict(
+    def predict(
         self, x: Any, task: str | None, detail: bool, source: str
     ) -> tuple[Prediction, Doubles | None]:
+        """The prediction, and the learner's row for it."""
         preprocessor, reader = self._preprocessor, self._preprocessor.reader
         reader.read(x)
         given: Input = reader.row, []
@@ -151,7 +136,14 @@ class Inference:
     def _served(self, prediction: Prediction, x: Any, row: Doubles | None, source: str) -> Served:
         assert prediction.task is not None
         packed = self._learner.packed_answer() if prediction.ready else UNANSWERED
-        return Served.of(self._preprocessor.named(x, row), prediction.task, packed, source)
+        x = self._preprocessor.named(x, row)
+        if isinstance(x, np.ndarray) and x.dtype.kind in NUMERIC_KINDS:
+            return Served(x.astype("<f8").tobytes(), prediction.task, *packed, source)
+        kept: dict[str, float | str] = {
+            name: str(value) if isinstance(value, str) else number(value, "feature", name)
+            for name, value in named(x, "x").items()
+        }
+        return Served(kept, prediction.task, *packed, source)
 
     def _read(self, xs: Any, task: str | None) -> Doubles:
         self._tasks.check_known(task)

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from streamcl.model.inference import UNANSWERED, Inference, Served
 from streamcl.model.state import Components, Snapshot
 from streamcl.model.training import Trained, Training
 from streamcl.results import Event, Kind, Prediction, Report
-from streamcl.samples import as_rows, in_row, seconds
+from streamcl.samples import as_rows, each_row, seconds
 from streamcl.sensing.backlog import Observed
 from streamcl.sensing.sources import DEFAULT_SOURCE, source_name
 
@@ -71,7 +71,7 @@ class Model:
     def predict(
         self, x: Any, task: str | None = None, detail: bool = False, source: str | None = None
     ) -> Prediction:
-        return self._inference.predict(x, task, detail, source_name(source))
+        return self._inference.predict(x, task, detail, source_name(source))[0]
 
     def predict_many(
         self, xs: Any, task: str | None = None, detail: bool = False, source: str | None = None
@@ -226,10 +226,7 @@ class Model:
         self._parts.preprocessor.check_growth(batch)
         if times is None:
             return batch, [None] * len(batch.xs)
-        checked = []
-        for row, time in enumerate(as_rows(times, "times")):
-            with in_row(row):
-                checked.append(seconds(time, "time"))
+        checked = each_row(partial(seconds, what="time"), as_rows(times, "times"))
         if len(checked) != len(batch.xs):
             raise BadSample(
                 f"xs has {len(batch.xs)} rows but times has {len(checked)}; match them up"

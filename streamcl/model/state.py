@@ -1,7 +1,7 @@
 """What a model is made of, and how it is stored. Every key here is part of the file format."""
 
 from collections import deque
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -27,9 +27,8 @@ _LABELS: dict[str, type[Classes | RegressionTargets]] = {
 }
 
 
-@dataclass(frozen=True)
-class Snapshot:
-    """A model as it once was."""
+class Snapshot(NamedTuple):
+    """A model as it once was. It is stored by the fields' names."""
 
     name: str
     samples: int
@@ -37,19 +36,6 @@ class Snapshot:
     retained: float | None
     """The retained accuracy or error at the time."""
     state: State
-
-    def stored(self) -> State:
-        return {
-            "name": self.name,
-            "samples": self.samples,
-            "task": self.task,
-            "retained": self.retained,
-            "state": self.state,
-        }
-
-    @classmethod
-    def from_stored(cls, stored: State) -> "Snapshot":
-        return cls(*(stored[key] for key in ("name", "samples", "task", "retained", "state")))
 
 
 class Components:

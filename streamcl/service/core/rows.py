@@ -4,6 +4,7 @@ import base64
 import math
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from streamcl.errors import BadInput, BadSample, OverLimit, brief
-from streamcl.samples import at_row
+from streamcl.samples import each_row
 from streamcl.wire.requests import BATCH_ROWS_MAX, Id, Label, Learn, Observe, Predict, Request
 
 DIMENSIONS_MAX = 8
@@ -33,20 +34,17 @@ def of_learn(request: Learn) -> RequestSamples:
         _check_present(request, "x", "y")
         return RequestSamples(False, [_unpacked(request.x, "x")], [request.y])
     _check_batch(request, ("xs", "ys"), singles=("x", "y"))
-    return _checked(
-        RequestSamples(True, _inputs(request.xs), _values(request.ys, "ys")), "xs", "ys"
-    )
+    return _batch(xs=_inputs(request.xs), ys=_values(request.ys, "ys"))
 
 
 def of_predict(request: Predict) -> RequestSamples:
     if request.xs is None and request.ids is None:
         _check_present(request, "x")
-        return RequestSamples(
-            False, [_unpacked(request.x, "x")], (), () if request.id is None else [request.id]
-        )
+        ids = () if request.id is None else [request.id]
+        return RequestSamples(False, [_unpacked(request.x, "x")], ids=ids)
     _check_batch(request, ("xs",), singles=("x", "id"))
-    rows = RequestSamples(True, _inputs(request.xs), ids=request.ids or ())
-    return rows if request.ids is None else _checked(rows, "xs", "ids")
+    xs = _inputs(request.xs)
+    return RequestSamples(True, xs) if request.ids is None else _batch(xs=xs, ids=request.ids)
 
 
 def of_observe(request: Observe, now: float) -> RequestSamples:
@@ -57,7 +55,7 @@ def of_observe(request: Observe, now: float) -> RequestSamples:
     _check_batch(request, ("xs",), singles=("x", "time"))
     xs = _inputs(request.xs)
     times = [now] * len(xs) if request.times is None else _values(request.times, "times")
-    return _checked(RequestSamples(True, xs, times=times), "xs", "times")
+    return _batch(xs=xs, times=times)
 
 
 def span_of(request: Label) -> tuple[float, float]:
@@ -76,9 +74,7 @@ def of_label(request: Label) -> RequestSamples:
         assert request.id is not None
         return RequestSamples(False, ys=[request.y], ids=[request.id])
     _check_batch(request, ("ids", "ys"), singles=("id", "y"))
-    return _checked(
-        RequestSamples(True, ys=_values(request.ys, "ys"), ids=request.ids or ()), "ids", "ys"
-    )
+    return _batch(ids=request.ids, ys=_values(request.ys, "ys"))
 
 
 def _check_present(request: Request, *names: str) -> None:
@@ -95,19 +91,19 @@ def _check_batch(request: Request, names: tuple[str, ...], singles: tuple[str, .
     _check_present(request, *names)
 
 
-def _checked(rows: RequestSamples, first: str, second: str) -> RequestSamples:
-    counts = len(getattr(rows, first)), len(getattr(rows, second))
-    if counts[0] != counts[1]:
+def _batch(**columns: Any) -> RequestSamples:
+    (first, rows), (second, others) = ((name, len(column)) for name, column in columns.items())
+    if rows != others:
         raise BadInput(
-            f"{first!r} has {counts[0]} rows and {second!r} has {counts[1]}; give one of each a row"
+            f"{first!r} has {rows} rows and {second!r} has {others}; give one of each a row"
         )
-    return rows
+    return RequestSamples(True, **columns)
 
 
 def _inputs(xs: Any) -> Any:
     xs = _column(xs, "xs")
     if isinstance(xs, list):
-        return [_unpacked(x, "x", row) if _is_array(x) else x for row, x in enumerate(xs)]
+        return each_row(partial(_unpacked, name="x"), xs) if any(map(_is_array, xs)) else xs
     return xs
 
 
@@ -133,14 +129,13 @@ def _is_array(value: Any) -> bool:
     return type(value) is dict and type(value.get("shape")) is list
 
 
-def _unpacked(value: Any, name: str, row: int | None = None) -> Any:
+def _unpacked(value: Any, name: str) -> Any:
     if not _is_array(value):
         return value
     try:
         return _as_array(value)
     except ValueError as error:
-        problem = f"{name!r} is not a usable binary array: {error}"
-        raise BadSample(problem if row is None else at_row(row, problem)) from None
+        raise BadSample(f"{name!r} is not a usable binary array: {error}") from None
 
 
 def _as_array(packed: dict[Any, Any]) -> NDArray[Any]:
