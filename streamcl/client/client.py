@@ -60,9 +60,8 @@ class Client:
             if not isinstance(value, int | float) or not 0 < value < math.inf:
                 raise BadOption(f"{name} is {brief(value)}; it must be a finite number above 0")
         self._model, self._kind = model, kind
-        self._is_named = producer is not None
-        self._producer = Producer(producer) if producer else Producer()
-        self._producer.is_in_sync = not self._is_named
+        self._is_named = bool(producer)
+        self._producer = Producer(producer, is_in_sync=False) if producer else Producer()
         policy = RetryPolicy(
             timeout_s=timeout_s, slow_work_timeouts=SLOW_WORK_TIMEOUTS, retries_unnumbered=False
         )
@@ -128,8 +127,7 @@ class Client:
         """Predict each row of a list, array or data frame."""
         ids = None if ids is None else as_ids(ids)
         request = {"op": "predict", "xs": as_xs(xs), "ids": ids, "detail": detail}
-        reply = self._call(self._scoped(request, task, source))
-        return _predictions(reply, detail)
+        return _predictions(self._call(self._scoped(request, task, source)), detail)
 
     def observe(
         self,
@@ -168,10 +166,8 @@ class Client:
     def label_span(self, start: float, end: float, y: Any, *, source: str | None = None) -> int:
         """Label all that was observed from `start` to `end`. Returns how many samples that made."""
         start, end = as_time(start, "the span's start"), as_time(end, "the span's end")
-        request = self._scoped(
-            {"op": "label", "from": start, "to": end, "y": as_y(y)}, None, source
-        )
-        return int(self._ask(request, numbered=True).get("labelled", 0))
+        request = {"op": "label", "from": start, "to": end, "y": as_y(y)}
+        return int(self._ask(self._scoped(request, None, source), numbered=True).get("labelled", 0))
 
     def status(self) -> Report:
         """How the model is doing. One that does not exist gives an empty report."""
@@ -270,8 +266,7 @@ class Client:
         return self._call(request, numbered)
 
     def _ready_producer(self) -> Producer:
-        """Wait for room in the window, and return a producer that is in sync with the service."""
-        self._session.wait_for_room()
+        """The producer, once it is in sync with the service."""
         if not self._producer.is_in_sync:
             self._session.flush()
             if self._is_named:

@@ -90,13 +90,15 @@ class Connection:
         self._open()
 
     def close(self) -> None:
-        if not self._socket.closed:
+        if not self.is_closed:
+            self.is_closed = True
             self._socket.disable_monitor()
             self._monitor.close(linger=0)
             self._socket.close()
 
     def _open(self) -> None:
         self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
+        self.is_closed = False
         options: dict[int, int | bytes] = {
             zmq.LINGER: 0,
             zmq.SNDHWM: 0,  # The session's window bounds both queues.

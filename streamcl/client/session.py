@@ -5,7 +5,6 @@ producer once. So after a lost connection or a transient refusal, the session re
 all that is in flight, in order. It has no thread, and does this only inside its methods.
 """
 
-import itertools
 import math
 import os
 from collections.abc import Callable
@@ -98,19 +97,16 @@ class Session:
         self._connection = connection
         self._policy = policy
         self._window = window
-        self._is_open = True
         self._in_flight: dict[int, InFlight] = {}  # By ref, oldest first.
         self._in_flight_bytes = 0
-        self._refs = itertools.count()
-        self._sends_since_poll = 0
+        self._last_ref = 0
         self._awaited: InFlight | None = None
         self._awaited_reply: Reply = {}
         self._refusals: list[Refused] = []  # Until `raise_refusals`.
         self._transient: Refused | None = None  # The latest refusal that is being retried.
         self._resend_at: float | None = None
-        now = monotonic()
-        self._checked_at = self._heard_at = self._pinged_at = self._progress_at = now
-        self._waiting_since = now
+        self._checked_at = self._heard_at = self._pinged_at = monotonic()
+        self._progress_at = self._waiting_since = self._checked_at
 
     @property
     def in_flight(self) -> int:
@@ -130,7 +126,8 @@ class Session:
         Each `on_reply` is called by a later method, in the order of sending. Without one, a refusal
         is kept for `raise_refusals`.
         """
-        self.wait_for_room()
+        if self._is_full():
+            self._wait_for_acks(self._is_full)
         self._start(request, producer, on_reply)
 
     def call(
@@ -141,13 +138,15 @@ class Session:
         may_be_slow: bool = True,
         may_be_repeat: bool = False,
     ) -> Reply:
-        """Send at once, even past a full window, and return the reply, which may be a refusal.
+        """Return the reply, which may be a refusal. Only a `producer`'s request waits for room.
 
         `may_be_repeat` says that the service may have had the request from an earlier session.
         """
+        if producer is not None and self._is_full():
+            self._wait_for_acks(self._is_full)
         entry = self._awaited = self._start(request, producer, None)
         try:
-            self._wait_while(self._is_awaiting, may_be_slow)
+            self._wait_while(lambda: self._awaited is not None, may_be_slow)
         finally:
             if self._awaited is not None:
                 self._abandon(entry)
@@ -155,19 +154,15 @@ class Session:
         if (may_be_repeat or entry.attempts > 1) and error_code(reply) == "duplicate_id":
             # The first attempt got through and holds the ids. Only its reply was lost.
             return self.call(request | {"id": None, "ids": None}, may_be_slow=may_be_slow)
-        if entry.is_answered:
-            self._request_ack_ahead()
+        is_filling = entry.is_answered and self._is_full(0.5)
+        if is_filling and not any(each.is_ack_requested for each in self._in_flight.values()):
+            self._request_ack()
         return reply
 
     def ask(self, request: Request) -> Reply:
         """Flush, then return the request's reply or raise its refusal."""
         self.flush()
         return accepted(self.call(request))
-
-    def wait_for_room(self) -> None:
-        """Backpressure: block while the window is full."""
-        if self._is_full():
-            self._wait_for_acks(self._is_full)
 
     def flush(self) -> None:
         """Wait until nothing is in flight."""
@@ -183,9 +178,7 @@ class Session:
 
     def poll_if_due(self) -> None:
         """Take the replies that have come, without waiting. Cheap enough to follow every `send`."""
-        self._sends_since_poll += 1
-        if self._sends_since_poll >= _SENDS_PER_POLL or monotonic() - self._checked_at >= WAIT_S:
-            self._sends_since_poll = 0
+        if self._last_ref % _SENDS_PER_POLL == 0 or monotonic() - self._checked_at >= WAIT_S:
             while self._receive(wait=False):
                 pass
             self._deliver()
@@ -204,7 +197,6 @@ class Session:
 
     def close(self) -> None:
         """Disconnect, and discard whatever is in flight."""
-        self._is_open = False
         self._refusals = []
         self._in_flight, self._in_flight_bytes = {}, 0
         self._connection.close()
@@ -214,11 +206,11 @@ class Session:
     def _start(
         self, request: Request, producer: Producer | None, on_reply: OnReply | None
     ) -> InFlight:
-        if not self._is_open:
+        if self._connection.is_closed:
             raise BadInput("this client is closed; make a new one")
         if producer is not None:
             request["producer"], request["seq"] = producer.name, producer.next_seq
-        ref = request["ref"] = next(self._refs)
+        ref = request["ref"] = self._last_ref = self._last_ref + 1
         answers_early = request["op"] == "observe" and not request.get("durable")
         entry = InFlight(ref, pack(request), producer, on_reply, "seq" in request, answers_early)
         if not self._in_flight:
@@ -241,11 +233,6 @@ class Session:
         if newest and newest.is_answered and not newest.is_ack_requested and not self._resend_at:
             newest.is_ack_requested = True
             self._transmit(newest)
-
-    def _request_ack_ahead(self) -> None:
-        """Ask when the window is half full, so that it does not fill."""
-        if self._is_full(0.5) and not any(e.is_ack_requested for e in self._in_flight.values()):
-            self._request_ack()
 
     def _is_full(self, share: float = 1) -> bool:
         return (
@@ -315,9 +302,9 @@ class Session:
 
     def _remove_answered(self, before: int) -> None:
         """A request that is on the service's disk has all those before it there too."""
-        earlier = itertools.takewhile(lambda entry: entry.ref < before, self._in_flight.values())
-        for entry in [entry for entry in earlier if entry.is_answered]:
-            self._remove(entry)
+        if next(iter(self._in_flight), before) < before:
+            for entry in [e for e in self._in_flight.values() if e.ref < before and e.is_answered]:
+                self._remove(entry)
 
     def _deliver(self) -> None:
         while self._in_flight:
@@ -329,9 +316,6 @@ class Session:
 
     # Waiting, reconnecting and timing out
 
-    def _is_awaiting(self) -> bool:
-        return self._awaited is not None
-
     def _wait_for_acks(self, is_waiting: Callable[[], bool]) -> None:
         def lacks_acks() -> bool:
             if lacks := is_waiting():
@@ -342,10 +326,11 @@ class Session:
 
     def _wait_while(self, is_waiting: Callable[[], bool], may_be_slow: bool) -> None:
         self._waiting_since = monotonic()
-        while is_waiting():
+        waiting = is_waiting()
+        while waiting:
             self._receive(wait=True)
             self._deliver()
-            if is_waiting():
+            if waiting := is_waiting():
                 self._check_connection()
                 self._check_timeout(may_be_slow)
 

@@ -40,10 +40,6 @@ class Progress:
         batches = _used(self.batches) - self.is_batch_refused
         return BATCH_STEPS * batches + _used(self.singles) + _used(self.singles_after_refusal)
 
-    @property
-    def has_begun(self) -> bool:
-        return self.is_batch_refused or self.steps > 0
-
 
 def feed_names(
     first: Sequence[Row | BadRow],
@@ -81,7 +77,7 @@ def find_progress(session: Session, model: str, names: Sequence[str], anew: bool
         latest = None
         for count in itertools.count():
             progress = _fetch_progress(session, model, f"{name}-{count}")
-            if progress is not None and not progress.has_begun:
+            if progress is not None and not (progress.steps or progress.is_batch_refused):
                 break
             latest = progress
         if count and anew:

@@ -4,6 +4,7 @@ import logging
 import queue
 import ssl
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -133,11 +134,9 @@ class Broker:
     def _received(self, client: Client, _: Any, message: MQTTMessage) -> None:
         delivery = Delivery(message, self._connection)
         while not self._is_closing:
-            try:
-                return self._inbox.put(delivery, timeout=0.1)
-            except queue.Full:
-                continue
-        return None
+            with suppress(queue.Full):
+                self._inbox.put(delivery, timeout=0.1)
+                break
 
 
 def _tls(access: Access) -> ssl.SSLContext:

@@ -40,17 +40,16 @@ class Payloads:
         x = {
             name: self._value(fields[key])
             for key, name in inputs
-            if self._is_input(key, fields[key])
+            if key in self.keep or not (isinstance(v := fields[key], str) and looks_like_time(v))
         }
         y = self._label({key: fields[key] for key in labels})
         request = self._asked(given, x, y)
         time = fields[times[0]] if times else None
         if request["op"] == "observe" and time is not None:
             request["time"] = _seconds(times[0], time)
-        if given.get("source") is not None:
-            request["source"] = str(given["source"])
-        if given.get("task") is not None:
-            request["task"] = str(given["task"])
+        request |= {
+            key: str(given[key]) for key in ("source", "task") if given.get(key) is not None
+        }
         if None not in (given.get("producer"), given.get("seq")) and request["op"] != "predict":
             seq = given["seq"]
             if isinstance(seq, bool) or not isinstance(seq, int | float) or seq % 1 or seq < 1:
@@ -92,25 +91,11 @@ class Payloads:
         rest = [key for key in keys if key not in labels and key not in _RESERVED]
         times = [key for key in rest if is_time_name(key)]
         names = {key.removeprefix("x."): key for key in inner or rest}
-        chosen = (
-            found(self.features, [*names])
-            if self.features
-            else [n for n in names if names[n] not in times]
-        )
-        ignored = set(found(self.ignore, [*names]))
-        kept = dict.fromkeys([*chosen, *found(self.keep, [*names])])
-        return (
-            labels,
-            times,
-            [
-                (names[name], name)
-                for name in kept
-                if name not in ignored and names[name] not in labels
-            ],
-        )
-
-    def _is_input(self, key: str, value: object) -> bool:
-        return not (isinstance(value, str) and looks_like_time(value) and key not in self.keep)
+        untimed = [name for name in names if names[name] not in times]
+        chosen = found(self.features, [*names]) if self.features else untimed
+        unwanted = {*labels, *(names[name] for name in found(self.ignore, [*names]))}
+        inputs = {names[name]: name for name in [*chosen, *found(self.keep, [*names])]}
+        return labels, times, [pair for pair in inputs.items() if pair[0] not in unwanted]
 
     def _value(self, value: object) -> Any:
         """Many devices send their numbers as text."""

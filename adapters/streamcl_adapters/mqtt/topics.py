@@ -17,16 +17,9 @@ def wildcards(pattern: str, topic: str) -> list[str] | None:
     """
     if pattern.startswith("$share/"):
         pattern = pattern.split("/", 2)[-1]
-    wanted, levels = pattern.split("/"), topic.split("/")
-    found: list[str] = []
-    for at, part in enumerate(wanted):
-        if part == "#":
-            return [*found, "/".join(levels[at:])]
-        if at >= len(levels) or part not in ("+", levels[at]):
-            return None
-        if part == "+":
-            found.append(levels[at])
-    return found if len(wanted) == len(levels) else None
+    regex = re.escape(pattern).replace(r"\+", "([^/]*)").replace(r"/\#", "(?:/(.*))?")
+    found = re.fullmatch(regex.replace(r"\#", "(.*)"), topic, re.DOTALL)
+    return list(found.groups("")) if found else None
 
 
 def filled(template: str, levels: Sequence[str], model: str = "") -> str:
