@@ -1,9 +1,7 @@
 """Reports as tables for people, and as JSON for programs."""
 
-import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-import msgspec
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -60,19 +58,6 @@ def table(heads: Sequence[str], rows: Iterable[Sequence[object]], words: int = 1
     for row in rows:
         made.add_row(*map(_text, row))
     return made
-
-
-def fields_of(report: Report) -> dict[str, object]:
-    return msgspec.structs.asdict(report)
-
-
-def print_json(fields: Mapping[str, object]) -> None:
-    # msgspec writes null where JSON has no such number, and json escapes all that is not ASCII.
-    print(json.dumps(json.loads(msgspec.json.encode(fields)), indent=2))
-
-
-def show_json(report: Report, **more: object) -> None:
-    print_json(fields_of(report) | more)
 
 
 def about(report: Report) -> list[str]:
@@ -165,9 +150,7 @@ def details(report: Report) -> Iterator[tuple[Sequence[str], Sequence[Sequence[o
     yield ["Target", "Samples", "Recent error", "Baseline error", "Retained error"], targets
     periods = [
         (
-            f"{p.task} {p.start:,}-{p.end:,}"
-            if len(report.tasks) > 1
-            else f"{p.start:,}-{p.end:,}",
+            f"{p.task} " * (len(report.tasks) > 1) + f"{p.start:,}-{p.end:,}",
             p.probes,
             score(p.reference) if p.closed else "open",
             score(p.score),

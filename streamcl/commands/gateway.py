@@ -5,27 +5,20 @@ from typing import Annotated
 import typer
 from streamcl_adapters.extras import require
 
-from streamcl.commands.serve import ConfigFile, announce, start_logging
+from streamcl.commands.serve import ConfigFile, Insecure, Listen, announce, start_logging
 from streamcl.commands.worker import FleetName, Servers
 
 
 def gateway(
     servers: Servers = None,
     fleet: FleetName = None,
-    listen: Annotated[
-        str | None,
-        typer.Option(
-            metavar="ENDPOINT", help="For ZeroMQ clients.", show_default="tcp://127.0.0.1:5555"
-        ),
-    ] = None,
+    listen: Listen = None,
     http: Annotated[
         str | None,
         typer.Option(metavar="HOST:PORT", help="For metrics.", show_default="127.0.0.1:9554"),
     ] = None,
     config: ConfigFile = None,
-    insecure: Annotated[
-        bool, typer.Option("--insecure", help="Listen beyond loopback with no keys.")
-    ] = False,
+    insecure: Insecure = False,
 ) -> None:
     """Pass ZeroMQ clients' requests to a fleet's workers. It speaks as `streamcl serve` does."""
     require("fleet")

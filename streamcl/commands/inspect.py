@@ -4,11 +4,12 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from msgspec.structs import asdict
 from streamcl_adapters.tables.header import listed, suggestion
 
-from streamcl.commands.display import console, show_json, show_report
+from streamcl.commands.display import console, show_report
 from streamcl.commands.options import AsJson
-from streamcl.commands.terminal import tell
+from streamcl.commands.terminal import print_json, tell
 from streamcl.errors import BadFile, brief
 
 
@@ -36,7 +37,7 @@ def inspect(
         title, found = str(path), read_model(path)
     options = found.options.as_dict()
     if as_json:
-        show_json(found.report(), features=found.features, options=options)
+        print_json(asdict(found.report()) | {"features": found.features, "options": options})
         return
     show_report(title, found.report())
     print()

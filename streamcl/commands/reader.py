@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
+from typing import Any
 
 from streamcl_adapters.tables.formats.opening import open_rows
 from streamcl_adapters.tables.formats.rows import BadRow, Hints
@@ -34,39 +35,12 @@ def open_table(
     known: Sequence[str] = (),
 ) -> Iterator[Table]:
     """See `Hints` and `Table` for the options."""
-    choices = Choices(
-        targets=options.targets or (),
-        kind=options.kind,
-        features=options.features or (),
-        ignore=options.ignore or (),
-        keep=options.keep or (),
-        missing=options.missing or (),
-        decimal=options.decimal,
-        time=options.time or (),
-        day_first=options.day_first,
-        model_column=options.model_column,
-        source_column=options.source_column,
-        task_column=options.task_column,
-    )
+    given = {name: value for name, value in vars(options).items() if value is not None}
+    choices = Choices(**_fields(Choices, given))
     targets = () if labels else choices.targets
-    hints = Hints(
-        wanted=[
-            *targets,
-            *choices.features,
-            *choices.keep,
-            *choices.time,
-            *filter(None, choices.keys),
-        ],
-        features=choices.features,
-        targets=targets,
-        encoding=options.encoding,
-        separator=options.separator,
-        header=options.header,
-        sheet=options.sheet,
-        every=options.every,
-        max_age_s=options.max_age_s,
-        names=names,
-    )
+    keys = filter(None, choices.keys)
+    wanted = [*targets, *choices.features, *choices.keep, *choices.time, *keys]
+    hints = Hints(**_fields(Hints, given | {"targets": targets}), wanted=wanted, names=names)
     with open_rows(options.file, replace(hints, live=live, follow=follow)) as rows:
         yield Table(
             rows,
@@ -78,6 +52,11 @@ def open_table(
             model_kind=model_kind,
             known=known,
         )
+
+
+def _fields(settings: type, given: dict[str, Any]) -> dict[str, Any]:
+    """Those of the options that are fields of this dataclass."""
+    return {field.name: given[field.name] for field in fields(settings) if field.name in given}
 
 
 class TableReader:

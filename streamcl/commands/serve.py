@@ -2,7 +2,6 @@
 
 import gc
 import logging
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +9,7 @@ import typer
 from msgspec.structs import replace
 
 from streamcl.commands.terminal import plain, tell
+from streamcl.results import Kind
 
 ConfigFile = Annotated[
     Path | None,
@@ -20,11 +20,19 @@ ConfigFile = Annotated[
         help="Settings. STREAMCL_* variables override them, and these options override both.",
     ),
 ]
-
-
-class _Kind(StrEnum):
-    classifier = "classifier"
-    regressor = "regressor"
+Listen = Annotated[
+    str | None,
+    typer.Option(
+        metavar="ENDPOINT", help="For ZeroMQ clients.", show_default="tcp://127.0.0.1:5555"
+    ),
+]
+Http = Annotated[
+    str | None,
+    typer.Option(
+        metavar="HOST:PORT", help="For metrics and the dashboard.", show_default="127.0.0.1:9555"
+    ),
+]
+Insecure = Annotated[bool, typer.Option("--insecure", help="Listen beyond loopback with no keys.")]
 
 
 class _PlainFormatter(logging.Formatter):
@@ -39,27 +47,13 @@ def serve(
         Path | None,
         typer.Option(metavar="DIR", help="Where models are kept.", show_default="streamcl-state"),
     ] = None,
-    listen: Annotated[
-        str | None,
-        typer.Option(
-            metavar="ENDPOINT", help="For ZeroMQ clients.", show_default="tcp://127.0.0.1:5555"
-        ),
-    ] = None,
-    http: Annotated[
-        str | None,
-        typer.Option(
-            metavar="HOST:PORT",
-            help="For metrics and the dashboard.",
-            show_default="127.0.0.1:9555",
-        ),
-    ] = None,
+    listen: Listen = None,
+    http: Http = None,
     config: ConfigFile = None,
     kind: Annotated[
-        _Kind | None, typer.Option(help="Of new models, whatever their first label looks like.")
+        Kind | None, typer.Option(help="Of new models, whatever their first label looks like.")
     ] = None,
-    insecure: Annotated[
-        bool, typer.Option("--insecure", help="Listen beyond loopback with no keys.")
-    ] = False,
+    insecure: Insecure = False,
 ) -> None:
     """Run the service: learn from ZeroMQ clients, answer predictions and serve metrics."""
     gc.disable()  # Imports leave next to no garbage, and looking for it slows the start.
@@ -74,7 +68,7 @@ def serve(
     given = {"state": state, "listen": listen, "http": http, "insecure": insecure or None}
     settings = replace(settings, **{name: v for name, v in given.items() if v is not None})
     if kind is not None:
-        settings = replace(settings, defaults=replace(settings.defaults, kind=kind.value))
+        settings = replace(settings, defaults=replace(settings.defaults, kind=kind))
     server.serve(settings, announce)
 
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import asdict
+
 from streamcl.client import ModelInfo
-from streamcl.commands.display import console, show_json, show_report, table
+from streamcl.commands.display import console, show_report, table
 from streamcl.commands.options import AsJson, grouped
 from streamcl.commands.remote import Remote, require_model
-from streamcl.commands.terminal import tell
+from streamcl.commands.terminal import print_json, tell
 from streamcl.wire.requests import DEFAULT_MODEL
 
 
@@ -21,7 +23,7 @@ def status(as_json: AsJson = False, *, remote: Remote) -> None:
         report = client.status()
     frozen = model in models and models[model].frozen
     if as_json:
-        show_json(report, frozen=frozen)
+        print_json(asdict(report) | {"frozen": frozen})
     elif model in models:
         show_report(model, report, ["frozen"] if frozen else [])
     else:

@@ -1,6 +1,10 @@
 """Writing to a terminal, where users' text must stay text."""
 
+import json
 import sys
+from typing import TextIO
+
+import msgspec
 
 
 def plain(text: object) -> str:
@@ -20,6 +24,11 @@ def say(message: str) -> None:
 def tell(result: str) -> None:
     """Print a command's result."""
     print(plain(result), flush=True)
+
+
+def print_json(value: object, indent: int | None = 2, file: TextIO | None = None) -> None:
+    # msgspec writes null where JSON has no such number, and json escapes all that is not ASCII.
+    print(json.dumps(json.loads(msgspec.json.encode(value)), indent=indent), file=file)
 
 
 def counted(count: int, noun: str) -> str:

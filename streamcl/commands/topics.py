@@ -8,9 +8,8 @@ from typing import Annotated
 import typer
 from streamcl_adapters.extras import require
 
-from streamcl.commands.display import print_json
 from streamcl.commands.options import AsJson
-from streamcl.commands.terminal import counted, say, tell
+from streamcl.commands.terminal import counted, print_json, say, tell
 
 
 def topics(

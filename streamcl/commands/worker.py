@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 from streamcl_adapters.extras import require
 
-from streamcl.commands.serve import ConfigFile, announce, start_logging
+from streamcl.commands.serve import ConfigFile, Http, announce, start_logging
 
 Servers = Annotated[
     list[str] | None,
@@ -25,14 +25,7 @@ FleetName = Annotated[
 def worker(
     servers: Servers = None,
     fleet: FleetName = None,
-    http: Annotated[
-        str | None,
-        typer.Option(
-            metavar="HOST:PORT",
-            help="For metrics and the dashboard.",
-            show_default="127.0.0.1:9555",
-        ),
-    ] = None,
+    http: Http = None,
     config: ConfigFile = None,
     shards: Annotated[
         int | None,

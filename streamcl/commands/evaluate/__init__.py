@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from msgspec.structs import asdict
 from streamcl_adapters.tables.table import Table
 
 from streamcl.commands import display
@@ -16,7 +17,7 @@ from streamcl.commands.options import (
     grouped,
 )
 from streamcl.commands.reader import MODELS_MAX, TableReader, by_model, open_table
-from streamcl.commands.terminal import say
+from streamcl.commands.terminal import print_json, say
 from streamcl.errors import BadInput
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ def evaluate(
     if as_json:
         models = {name: _fields(each, table.features) for name, each in evaluators.items()}
         several = options.model_column is not None
-        display.print_json({"models": models} if several else models.popitem()[1])
+        print_json({"models": models} if several else models.popitem()[1])
     else:
         for at, (name, evaluator) in enumerate(evaluators.items()):
             if at:
@@ -106,8 +107,7 @@ def _evaluate(
 
 def _fields(evaluator: "Evaluator", features: list[str]) -> dict[str, Any]:
     report, (overall, *baselines) = evaluator.model.report(), evaluator.overall().values()
-    fields = display.fields_of(report)
-    fields |= {"features": features, display.score_name(report.kind): overall}
+    fields = asdict(report) | {"features": features, display.score_name(report.kind): overall}
     if baselines:
         fields["compare"] = dict(zip(("forest", "no_change"), baselines, strict=True))
     return fields

@@ -44,19 +44,15 @@ def _drawn(evaluator: Evaluator, report: Report) -> Iterator[tuple[str, Axes]]:
     is_classes = report.kind == "classifier"
     name = "Accuracy" if is_classes else "Mean absolute error"
     if evaluator.scores[STREAMCL].count:
-        yield (
-            f"{name} along the stream, before each label was learned",
-            _curves(evaluator.scores, is_classes),
-        )
+        axes = _curves(evaluator.scores, is_classes)
+        yield f"{name} along the stream, before each label was learned", axes
     if retained := [(m.samples, m.retained) for m in evaluator.retention if m.retained is not None]:
         axes = _sample_axes(is_classes)
-        axes.plot(*zip(*retained, strict=True), color=_COLOURS[0], marker=".")
+        _line(axes, retained)
         yield f"{name} on probes, which are held back from the whole past", _from_zero(axes)
     if any(point.forgetting is not None for point in evaluator.retention):
-        yield (
-            "Forgetting: the worst drop on any past period, beyond chance",
-            _forgetting(evaluator.retention),
-        )
+        axes = _forgetting(evaluator.retention)
+        yield "Forgetting: the worst drop on any past period, beyond chance", axes
     if is_classes:
         yield "Recent recall and precision of the commonest classes", _classes(report)
     elif evaluator.scores[STREAMCL].latest:
@@ -77,6 +73,11 @@ def _sample_axes(is_share: bool) -> Axes:
     return axes
 
 
+def _line(axes: Axes, points: Sequence[tuple[int, float]], **style: Any) -> None:
+    style = {"color": _COLOURS[0], "marker": "."} | style
+    axes.plot(*zip(*points, strict=True), **style)
+
+
 def _from_zero(axes: Axes) -> Axes:
     axes.set_xlim(left=0)
     axes.set_ylim(0, 1.05 * axes.dataLim.y1 or 1)
@@ -93,27 +94,14 @@ def _curves(scores: Mapping[str, Score], is_classes: bool) -> Axes:
     for at, (name, score) in enumerate(scores.items()):
         if curve := score.curve():
             marker = "." if len(curve) < 20 else ""
-            axes.plot(
-                *zip(*curve, strict=True),
-                color=_COLOURS[at],
-                label=name,
-                marker=marker,
-                zorder=5 - at,
-            )
+            _line(axes, curve, color=_COLOURS[at], label=name, marker=marker, zorder=5 - at)
     return _legend(_from_zero(axes))
 
 
 def _forgetting(points: Sequence[RetentionPoint]) -> Axes:
     axes = _sample_axes(is_share=True)
     known = [(m.samples, m.forgetting) for m in points if m.forgetting is not None]
-    axes.plot(
-        *zip(*known, strict=True),
-        color=_COLOURS[0],
-        marker=".",
-        label="forgetting",
-        clip_on=False,
-        zorder=3,
-    )
+    _line(axes, known, label="forgetting", clip_on=False, zorder=3)
     axes.axhline(FORGETTING_ALERT, color=_COLOURS[2], linestyle="--", label="act above this")
     return _legend(_from_zero(axes))
 
@@ -123,13 +111,8 @@ def _classes(report: Report) -> Axes:
     axes, places = _axes(max(3.0, 0.3 * len(classes))), range(len(classes))
     for at, name in enumerate(("recall", "precision")):
         shares = [getattr(each, name) or 0 for each in classes]
-        axes.barh(
-            [place + 0.4 * at - 0.2 for place in places],
-            shares,
-            0.36,
-            color=_COLOURS[at],
-            label=name,
-        )
+        centres = [place + 0.4 * at - 0.2 for place in places]
+        axes.barh(centres, shares, 0.36, color=_COLOURS[at], label=name)
     axes.set_yticks(places, [plain(each.label)[:30] for each in classes])
     axes.invert_yaxis()
     axes.set_xlim(0, 1)

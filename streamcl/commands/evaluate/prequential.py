@@ -189,11 +189,10 @@ class Evaluator:
                 self._reveal(pending, sample.y)
 
     def _observe(self, run: Run) -> None:
-        times = run.times
-        if len(run.samples) == 1:
-            predictions = [self.model.observe(run.samples[0].x, times[0], None, run.source)]
+        times, xs = run.times, [sample.x for sample in run.samples]
+        if len(xs) == 1:
+            predictions = [self.model.observe(xs[0], times[0], None, run.source)]
         else:
-            xs = [sample.x for sample in run.samples]
             predictions = self.model.observe_many(xs, times, None, run.source)
         for time, prediction, sample in zip(times, predictions, run.samples, strict=True):
             pending = self._with_baselines(prediction.y, sample)

@@ -1,14 +1,11 @@
 """Predictions as CSV that is safe to open in a spreadsheet, or as JSON Lines."""
 
 import csv
-import json
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any, TextIO
 
-import msgspec
-
-from streamcl.commands.terminal import plain
+from streamcl.commands.terminal import plain, print_json
 from streamcl.errors import BadInput
 from streamcl.results import Prediction
 
@@ -38,13 +35,10 @@ class CsvWriter:
         own: dict[str, Any] = {}
         if not targets:
             own = {"prediction": result.y, "confidence": _confidence(result)}
+        values = {"prediction": result.y, "lower": result.lower, "upper": result.upper}
         for at, name in enumerate(targets):
             suffix = f".{name}" if len(targets) > 1 else ""
-            for head, y in (
-                ("prediction", result.y),
-                ("lower", result.lower),
-                ("upper", result.upper),
-            ):
+            for head, y in values.items():
                 own[head + suffix] = (
                     y.get(name) if isinstance(y, dict) else y[at] if isinstance(y, list) else y
                 )
@@ -72,8 +66,7 @@ class JsonWriter:
             own |= {"confidence": _confidence(result), "classes": [*result.probabilities]}
             own["probabilities"] = [*result.probabilities.values()]
         row = _merged(given, own | {"novelty": result.novelty, "suspect": result.suspect})
-        # msgspec writes null where JSON has no such number, and json escapes what is not ASCII.
-        print(json.dumps(json.loads(msgspec.json.encode(row))), file=self._file)
+        print_json(row, indent=None, file=self._file)
 
 
 def _confidence(result: Prediction) -> float | None:
