@@ -31,6 +31,7 @@ Entry = tuple[str, str | None]
 
 KNOTTED_MAX = 64  # Knots triple a feature's cost. If the first sample has more, none gets them.
 UNSEEN = -1.0  # The value of a category that was never taught.
+_REAL = (float, np.floating)
 _FIT_FLOAT64 = "?bBhHiIlLqQefd"  # numpy's letters for the types that float64 can take.
 
 
@@ -164,19 +165,21 @@ class SampleEncoder:
 
     def read(self, x: Any) -> list[Entry] | None:
         """Returns what is new in `x`, if anything. The fast paths let infinity through."""
-        kind = type(x)
+        kind, values = type(x), None
         try:
             if kind is dict:
-                if len(x) == self._size:
-                    return self._pack(self.row, 0, *self._pick(x))
+                values = self._pick(x) if len(x) == self._size else None
             elif not self._positional:
                 pass
             elif kind is list or kind is tuple:
-                return self._pack(self.row, 0, *x)
+                values = x
             elif kind is np.ndarray and x.size == self._size and x.dtype.char in _FIT_FLOAT64:
                 self.row[:] = x.ravel()
                 return None
-        except (KeyError, struct.error, OverflowError):
+            # `struct` would take numpy's times and complex numbers. A sum finds them at least cost.
+            if values is not None and isinstance(sum(values, 0.0), _REAL):
+                return self._pack(self.row, 0, *values)
+        except (KeyError, TypeError, ValueError, struct.error, OverflowError, RuntimeWarning):
             pass
         row = [math.nan] * len(self.row)
         new = self._features.fill(x, row)

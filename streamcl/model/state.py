@@ -50,6 +50,7 @@ class Components:
         self.events: deque[Event] = deque(maxlen=EVENTS_MAX)
         self.snapshots: deque[Snapshot] = deque(maxlen=SNAPSHOTS_MAX)
         self._report: Report | None = None
+        self._report_version = 0, 0
 
     @classmethod
     def new(cls, kind: Kind, options: Options) -> "Components":
@@ -93,9 +94,10 @@ class Components:
         return Snapshot(name, report.samples, self.tasks.name, retained, self.state())
 
     def report(self) -> Report:
-        """The probes are scored again only after a labelled sample or a boundary."""
+        """The probes are scored again only after a labelled sample, growth or a boundary."""
         report, sources = self._report, self.preprocessor.sources
-        if report is None or report.samples != self.learner.samples:
+        version = self.learner.samples, self.learner.features.rows
+        if report is None or version != self._report_version:
             report = report_on(self.learner, self.tasks, self.probes, self.drift)
         if (report.readings, report.observed) != (sources.readings, sources.observed):
             report = replace(
@@ -105,7 +107,7 @@ class Components:
                 observed_expired=sources.expired,
                 suspects=sources.suspects(self.preprocessor.channels.names),
             )
-        self._report = report
+        self._report, self._report_version = report, version
         return report
 
     def begin_task(self, name: str) -> None:

@@ -17,7 +17,6 @@ import pyarrow as pa
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from msgspec.structs import replace
 
 from benchmarks.harness.samples import taught
 from benchmarks.harness.service import Service
@@ -97,8 +96,7 @@ def assert_same(service, kind, call):
                 outcome = call(learner)
             except BadInput as error:
                 outcome = error.code, str(error)
-            # A report that the service made before an `observe` keeps its `memory_bytes`.
-            outcomes.append((outcome, replace(report(), memory_bytes=0)))
+            outcomes.append((outcome, report()))
         client.drop()
     assert outcomes[0] == outcomes[1]
     return outcomes[0][0]
@@ -180,3 +178,17 @@ def test_a_table_keeps_its_names_and_its_datetimes_are_refused(shared, table):
     code, message = assert_same(shared, "classifier", partial(teach, rows=[{"at": NOON}] * 100))
     assert code == "bad_sample"
     assert re.fullmatch("row 0: feature 'at' is .*; send a time as seconds", message)
+
+
+@pytest.mark.parametrize("form", [dict, lambda x: list(x.values())])
+@pytest.mark.parametrize(
+    "value", [np.datetime64(NOON, "ns"), np.timedelta64(5, "ns"), np.complex64(1j), np.ones(1)]
+)
+def test_a_known_feature_takes_real_numbers_alone(shared, form, value):
+    def teach(learner):
+        learn = learner.learn if isinstance(learner, Client) else learner.learn_one
+        learn(form({"0": 1.0, "1": 2.0}), "sound")
+        learn(form({"0": 1.0, "1": value}), "sound")
+        flush(learner)
+
+    assert assert_same(shared, "classifier", teach)[0] == "bad_sample"
