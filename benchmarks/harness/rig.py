@@ -9,8 +9,9 @@ import msgspec
 
 from benchmarks.harness.samples import SMALL, fingerprint
 from benchmarks.harness.service import compile_kernels, eventually
+from streamcl.service.calls import Sender
 from streamcl.service.config import Config
-from streamcl.service.dispatcher import Dispatcher, Sender
+from streamcl.service.dispatcher import Dispatcher
 from streamcl.service.folder_store import FolderStore
 from streamcl.storage.state_folder import owning
 
@@ -56,7 +57,7 @@ class Rig:
         replies = []
         frame = request if isinstance(request, bytes) else json.dumps(request).encode()
         sender = Sender(peer, role, lambda body: replies.append(_decoded(body)))
-        self.dispatcher.receive(sender, frame)
+        self.dispatcher.receive(sender, frame, "default")
         return replies
 
     def ask(self, request=None, /, role="admin", **fields):

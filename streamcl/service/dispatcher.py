@@ -6,11 +6,10 @@ from importlib.metadata import version
 from time import monotonic, time
 from typing import Any
 
-from msgspec import Struct
-
 from streamcl.errors import BadInput
 from streamcl.monitor.view import ServiceView
 from streamcl.service.auth import check_permitted
+from streamcl.service.calls import Call, Sender
 from streamcl.service.config import Config
 from streamcl.service.core.factory import ModelFactory
 from streamcl.service.core.operations import OPERATIONS, Context, Operation, failure
@@ -24,25 +23,11 @@ from streamcl.service.scheduler import Scheduler
 from streamcl.service.store import Store
 from streamcl.service.telemetry import Telemetry
 from streamcl.wire import requests as wire
-from streamcl.wire.codec import decode, encode, is_packed
-from streamcl.wire.refusals import Refused, Reply, refusal
+from streamcl.wire.codec import decode, is_packed
+from streamcl.wire.refusals import Refused, refusal
 
 # Other work is done in steps of about SHORT_S for a while after each prediction, else of LONG_S.
 SHORT_S, LONG_S, ALERT_S = 60e-6, 5e-3, 5.0
-
-
-class Sender(Struct, gc=False):
-    peer: bytes
-    role: wire.Role | None
-    reply: Callable[[bytes], None] | None
-    """None on an input that has no way back."""
-
-
-class _Call(Struct, gc=False):
-    sender: Sender
-    request: wire.Request
-    packed: bool
-    began: float
 
 
 class Dispatcher:
@@ -92,27 +77,28 @@ class Dispatcher:
         registry = self.registry
         return self._telemetry.view(registry.summaries(), registry.failed, registry.has_fault())
 
-    def receive(self, sender: Sender, frame: bytes, model: str = wire.DEFAULT_MODEL) -> None:
+    def receive(
+        self, sender: Sender, frame: bytes, model: str, problem: BadInput | None = None
+    ) -> None:
+        """`model` is for a request that names none. A `problem` with how it came refuses it."""
         began = monotonic()
         request = decode(frame, model)
-        call = _Call(sender, request, is_packed(frame), began)
+        call = Call(sender, request, is_packed(frame), began, self._telemetry)
         operation = OPERATIONS[type(request)](request, frame, self._context)
         try:
+            if problem is not None:
+                raise problem
             if sender.role != "admin":
                 check_permitted(sender.role, request, self.registry.has_model(request.model))
             reply = operation.answer(time()) if self._may_overtake(call) else None
             if reply is None:
-                self._queue(call, operation)
+                self._scheduler.queue(request.model, self._job(call, operation), sender.peer, frame)
                 return
         except Exception as error:
             reply = failure(request, error)
-        self._reply(call, reply)
+        call.reply(reply)
         if (entry := self.registry.loaded.get(request.model)) is not None and entry.writes:
             self.registry.flush(entry)
-
-    def turn_away(self, sender: Sender, frame: bytes, error: BadInput) -> None:
-        """Refuse a request for the way that it came."""
-        self._reply(_Call(sender, decode(frame), is_packed(frame), monotonic()), refusal(error))
 
     def work(self, is_quiet: bool) -> float:
         """Work for a short time, and return how long the caller may wait for a frame or a wake."""
@@ -159,7 +145,7 @@ class Dispatcher:
     def _step_s(self) -> float:
         return SHORT_S if monotonic() < self._alert_until else LONG_S
 
-    def _may_overtake(self, call: _Call) -> bool:
+    def _may_overtake(self, call: Call) -> bool:
         """A prediction goes ahead of others' learning, but sees all that its own sender taught."""
         request = call.request
         if type(request) is not wire.Predict:
@@ -171,13 +157,7 @@ class Dispatcher:
         self._alert_until = call.began + ALERT_S
         return (request.id is None and request.ids is None) or not self._commits.is_full()
 
-    def _queue(self, call: _Call, operation: Operation) -> None:
-        peer, size_bytes = call.sender.peer, len(operation.frame)
-        if not self._scheduler.has_room(peer):
-            raise Refused("too many requests are waiting; await replies, then resend", "busy")
-        self._scheduler.queue(call.request.model, self._job(call, operation), peer, size_bytes)
-
-    def _job(self, call: _Call, operation: Operation) -> Steps[None]:
+    def _job(self, call: Call, operation: Operation) -> Steps[None]:
         name, registry = call.request.model, self.registry
         is_arriving = name not in registry.loaded
         try:
@@ -188,7 +168,7 @@ class Dispatcher:
             now = time()
             entry = registry.acquire(name, now)
         except Refused as error:
-            self._reply(call, refusal(error))
+            call.reply(refusal(error))
             return
         try:
             reply = yield from operation.run(entry, now)
@@ -198,24 +178,6 @@ class Dispatcher:
         if is_arriving:
             self._eviction.make_room()
         if operation.awaits_commit(reply, name in self._commits.broken):
-            self._commits.await_writes(name, partial(self._reply, call, reply))
+            self._commits.await_writes(name, partial(call.reply, reply))
         else:
-            self._reply(call, reply)
-
-    def _reply(self, call: _Call, reply: Reply, lost: Refused | None = None) -> None:
-        """`lost` is why the writes that the reply waited for are not durable."""
-        sender, request = call.sender, call.request
-        if lost is not None:
-            reply = refusal(lost)
-        if request.ref is not None:
-            reply["ref"] = request.ref
-        if not reply["ok"]:
-            problem = reply["error"]
-            self._telemetry.refused(request.model, problem["code"], problem["message"])
-        if sender.reply is not None:
-            try:
-                body = encode(reply, call.packed)
-            except (TypeError, ValueError, OverflowError) as error:
-                body = encode(failure(request, error) | {"ref": request.ref}, call.packed)
-            sender.reply(body)
-        self._telemetry.answered(type(request), monotonic() - call.began)
+            call.reply(reply)

@@ -1,6 +1,7 @@
 """Addresses: which are safe without keys, and binding them with a message when that fails."""
 
 import ipaddress
+import logging
 import os
 import re
 from contextlib import ExitStack
@@ -12,9 +13,11 @@ from streamcl.errors import BadOption, brief
 from streamcl.service.config import Config
 from streamcl.storage.state_folder import locked
 
+log = logging.getLogger(__name__)
+
 
 def check_exposure(config: Config) -> list[str]:
-    """Return the endpoints that strangers could reach, which only `insecure` permits."""
+    """Warn of and return the endpoints that strangers could reach. Only `insecure` permits any."""
     endpoints = [config.listen, config.pull, config.sub, config.events, *config.sub_connect]
     exposed = [each for each in endpoints if each is not None and not is_local(each)]
     if config.security is not None:
@@ -24,6 +27,8 @@ def check_exposure(config: Config) -> list[str]:
             f"{exposed[0]} is beyond loopback, and with no keys anyone who reaches it could teach "
             "or drop models; set up [security] (see `streamcl keygen`), or pass --insecure"
         )
+    for endpoint in exposed:
+        log.warning("%s has no keys: anyone who reaches it can teach or drop models", endpoint)
     return exposed
 
 

@@ -11,13 +11,33 @@ from typing import Any
 from msgspec import Struct
 
 from streamcl.service.core.steps import Steps
+from streamcl.wire.refusals import Refused
 
 PEER_BYTES_MAX = 32 * 2**20
 QUEUED_BYTES_MAX = 128 * 2**20
-_JOB_BYTES = 2048  # About what a queued job takes, apart from its message.
+REQUEST_BYTES = 2048  # About what a queued request takes, apart from its message.
 _HELPER_THREADS = 4
 
 log = logging.getLogger(__name__)
+
+
+class Admission:
+    """Admission control: the bytes of the requests that have no reply yet, by peer and in all."""
+
+    def __init__(self) -> None:
+        self.bytes = 0
+        self._peer_bytes: dict[bytes | None, int] = {}
+
+    def check(self, peer: bytes) -> None:
+        """When all is full, a peer with nothing queued still gets in: a flood shuts no one out."""
+        queued = self._peer_bytes.get(peer, 0)
+        if queued >= PEER_BYTES_MAX or self.bytes >= QUEUED_BYTES_MAX * (1 if queued else 2):
+            raise Refused("too many requests are waiting; await replies, then resend", "busy")
+
+    def count(self, peer: bytes | None, more_bytes: int) -> None:
+        self.bytes += more_bytes
+        if queued := self._peer_bytes.pop(peer, 0) + more_bytes:
+            self._peer_bytes[peer] = queued
 
 
 class Awaited(Struct):
@@ -43,8 +63,7 @@ class Scheduler:
         self._wake = wake
         self._queues: dict[str, deque[_Job]] = {}  # The first job of each is under way.
         self._jobs: dict[tuple[str, bytes | None], int] = {}
-        self._peer_bytes: dict[bytes | None, int] = {}
-        self._bytes = 0
+        self._admission = Admission()
         self._helpers = ThreadPoolExecutor(_HELPER_THREADS, "offload")
 
     def is_idle(self) -> bool:
@@ -57,18 +76,14 @@ class Scheduler:
         """Whether this peer has a request under way or waiting for this model."""
         return (name, peer) in self._jobs
 
-    def has_room(self, peer: bytes) -> bool:
-        """When all is full, a peer with nothing queued still gets in: a flood shuts no one out."""
-        queued = self._peer_bytes.get(peer, 0)
-        return queued < PEER_BYTES_MAX and self._bytes < QUEUED_BYTES_MAX * (1 if queued else 2)
-
-    def queue(self, name: str, steps: Steps[None], peer: bytes, size_bytes: int) -> None:
-        """Add a peer's request behind the model's other jobs."""
-        self._add(name, _Job(steps, peer, size_bytes + _JOB_BYTES), next_up=False)
+    def queue(self, name: str, steps: Steps[None], peer: bytes, frame: bytes) -> None:
+        """Add a peer's request behind the model's other jobs, or raise Refused."""
+        self._admission.check(peer)
+        self._add(name, _Job(steps, peer, len(frame) + REQUEST_BYTES))
 
     def queue_next(self, name: str, steps: Steps[None]) -> None:
         """Add a job of the service's own, to follow the one that is under way."""
-        self._add(name, _Job(steps, None, _JOB_BYTES), next_up=True)
+        self._add(name, _Job(steps, None, REQUEST_BYTES))
 
     def work(self, for_s: float) -> None:
         """Take at least one step, and more until the time is spent."""
@@ -85,14 +100,14 @@ class Scheduler:
     def close(self) -> None:
         self._helpers.shutdown(wait=False, cancel_futures=True)
 
-    def _add(self, name: str, job: _Job, next_up: bool) -> None:
+    def _add(self, name: str, job: _Job) -> None:
         self._count(name, job, 1)
         queue = self._queues.get(name)
         if queue is None:
             self._queues[name] = deque([job])
             self.runnable.append((name, None))
         else:
-            queue.insert(1 if next_up else len(queue), job)
+            queue.insert(1 if job.peer is None else len(queue), job)
 
     def _step(self, name: str, awaited: Future[Any] | None) -> None:
         steps = self._queues[name][0].steps
@@ -128,8 +143,6 @@ class Scheduler:
             del self._queues[name]
 
     def _count(self, name: str, job: _Job, sign: int) -> None:
-        self._bytes += sign * job.size_bytes
-        if queued := self._peer_bytes.pop(job.peer, 0) + sign * job.size_bytes:
-            self._peer_bytes[job.peer] = queued
+        self._admission.count(job.peer, sign * job.size_bytes)
         if jobs := self._jobs.pop((name, job.peer), 0) + sign:
             self._jobs[name, job.peer] = jobs

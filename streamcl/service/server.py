@@ -23,7 +23,6 @@ from streamcl.service.config import Config
 from streamcl.service.dispatcher import Dispatcher
 from streamcl.service.endpoints import check_exposure, is_loopback, split_address
 from streamcl.service.folder_store import FolderStore
-from streamcl.service.maintenance import TICK_S
 from streamcl.service.transport import Transport
 from streamcl.storage.state_folder import owning
 
@@ -57,8 +56,7 @@ class Wakeup:
 
 def serve(config: Config, announce: Callable[[dict[str, str]], None]) -> None:
     """Run until SIGTERM or SIGINT. `announce` gets the bound addresses once all is ready."""
-    for endpoint in check_exposure(config):
-        log.warning("%s has no keys: anyone who reaches it can teach or drop models", endpoint)
+    check_exposure(config)
     wakeup = Wakeup()
     with ExitStack() as stack:
         stack.enter_context(owning(config.state))
@@ -121,18 +119,15 @@ def _loop(transport: Transport, dispatcher: Dispatcher, wakeup: Wakeup, signals:
     readers[wakeup.descriptor] = wakeup.clear
     polled = [(source, int(zmq.POLLIN)) for source in readers]
     outbox = transport.outbox
-    wait_s = keys_at = outbox_at = 0.0
+    wait_s = outbox_at = 0.0
     while not signals:
         readable = zmq.zmq_poll(polled, math.ceil(wait_s * 1000))
         for source, _ in readable:
             readers[source]()
         wait_s = dispatcher.work(is_quiet=not readable)
-        now = monotonic()
-        if now >= keys_at:
-            keys_at = now + TICK_S
-            transport.enforce_revocations()
+        transport.enforce_revocations()
         if outbox.held:
             wait_s = min(wait_s, _OUTBOX_RETRY_S)
-            if now >= outbox_at:
+            if (now := monotonic()) >= outbox_at:
                 outbox_at = now + _OUTBOX_RETRY_S
                 outbox.retry()

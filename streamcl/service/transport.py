@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
+from time import monotonic
 from typing import Any, Protocol
 
 import msgspec
@@ -11,8 +12,8 @@ import zmq
 
 from streamcl.errors import BadInput, BadOption, OverLimit, brief
 from streamcl.service.auth import Authenticator
+from streamcl.service.calls import Sender
 from streamcl.service.config import Config
-from streamcl.service.dispatcher import Sender
 from streamcl.service.endpoints import bind
 from streamcl.service.telemetry import ThrottledLog
 from streamcl.wire.requests import DEFAULT_MODEL, MESSAGE_BYTES_MAX, NAME_CHARACTERS_MAX
@@ -21,6 +22,7 @@ ENVELOPE_FRAMES_MAX = 16
 ENVELOPE_FRAME_BYTES_MAX = 512
 _BURST_BYTES = 2**14
 _MESSAGE_BYTES = 256  # So that a burst of tiny messages ends too.
+_KEYS_S = 0.25  # How often the clients file is read.
 
 PEER_BYTES_MAX = 16 * 2**20
 HELD_BYTES_MAX = 64 * 2**20
@@ -92,9 +94,9 @@ def _size(frames: list[bytes]) -> int:
 class Receiver(Protocol):
     """Whoever takes the requests: a dispatcher, or a gateway that passes them on."""
 
-    def receive(self, sender: Sender, frame: bytes, model: str) -> None: ...
-
-    def turn_away(self, sender: Sender, frame: bytes, error: BadInput) -> None: ...
+    def receive(
+        self, sender: Sender, frame: bytes, model: str, problem: BadInput | None
+    ) -> None: ...
 
     def has_backlog(self) -> bool: ...
 
@@ -150,10 +152,8 @@ class Inbox:
             model = b"".join(envelope[:1]).decode(errors="replace") or DEFAULT_MODEL
             if len(model) > NAME_CHARACTERS_MAX:
                 problem = f"a topic names a model, so keep it to {NAME_CHARACTERS_MAX} characters"
-        if problem is None:
-            self._dispatcher.receive(sender, frame, model)
-        else:
-            self._dispatcher.turn_away(sender, frame, OverLimit(problem))
+                model = DEFAULT_MODEL
+        self._dispatcher.receive(sender, frame, model, OverLimit(problem) if problem else None)
         return len(frame) + _MESSAGE_BYTES
 
 
@@ -172,9 +172,7 @@ class Transport:
         self._router = self._open(zmq.ROUTER, "listen", config.listen)
         self._router.set(zmq.ROUTER_MANDATORY, 1)
         self.outbox = Outbox(self._router)
-        self._inputs: list[Socket] = []
-        if config.pull is not None:
-            self._inputs.append(self._open(zmq.PULL, "pull", config.pull))
+        self._inputs = [] if config.pull is None else [self._open(zmq.PULL, "pull", config.pull)]
         if config.sub is not None or config.sub_connect:
             self._inputs.append(self._subscribe(config))
         self._events = (
@@ -182,6 +180,7 @@ class Transport:
         )
         self._admitted = set() if self._auth is None else self._auth.keys()
         self._is_events_bound = True
+        self._keys_at = 0.0
 
     def readers(self, dispatcher: Receiver) -> dict[Socket, Callable[[], None]]:
         """What to call when each socket is readable."""
@@ -200,8 +199,9 @@ class Transport:
 
     def enforce_revocations(self) -> None:
         """Subscribers send nothing that could be checked, so a revocation makes all reconnect."""
-        if self._auth is None:
+        if self._auth is None or monotonic() < self._keys_at:
             return
+        self._keys_at = monotonic() + _KEYS_S
         self._auth.refresh()
         is_revoked = not self._admitted <= self._auth.keys()
         self._admitted = self._auth.keys()

@@ -18,8 +18,8 @@ from streamcl.errors import BadFile
 from streamcl.monitor.metrics import family
 from streamcl.monitor.view import ServiceView
 from streamcl.service.endpoints import check_exposure
-from streamcl.service.maintenance import TICK_S
 from streamcl.service.server import open_monitor
+from streamcl.service.telemetry import Telemetry
 from streamcl.service.transport import Transport
 from streamcl.wire.refusals import Refused
 from streamcl_adapters.jetstream.config import FleetConfig
@@ -41,8 +41,7 @@ log = logging.getLogger(__name__)
 
 def run_gateway(config: FleetConfig, announce: Callable[[dict[str, str]], None]) -> None:
     """Run until SIGTERM or SIGINT. `announce` gets the bound addresses once a worker is up."""
-    for endpoint in check_exposure(config):
-        log.warning("%s has no keys: anyone who reaches it can teach or drop models", endpoint)
+    check_exposure(config)
     with ExitStack() as stack, suppress(Stopped):
         gateway = _Gateway(config, Transport(config, stack))
         monitor = stack.enter_context(open_monitor(config.http, gateway.view, gateway))
@@ -117,7 +116,7 @@ class _Gateway(Collector):
         self._is_outdated = False
         self._connection: Connection | None = None
         self._router: Router | None = None
-        self._proxy: Proxy | None = None
+        self._telemetry = Telemetry(transport.publish)
 
     async def run(self, ready: Callable[[], None]) -> None:
         async with connected(self._nats, "streamcl gateway") as connection:
@@ -126,7 +125,7 @@ class _Gateway(Collector):
             await connection.subscribe(EVENTS_SUBJECT, self._on_event)
             layout = await connection.until_stopped(self._await_layout())
             router = self._router = Router(connection, layout)
-            proxy = self._proxy = Proxy(router)
+            proxy = Proxy(router, self._telemetry)
             reader = _SocketReader(self.transport, proxy)
             await router.subscribe(after=reader.wake)
             try:
@@ -142,10 +141,11 @@ class _Gateway(Collector):
                 self.transport.outbox.retry()
 
     def view(self) -> ServiceView:
-        rejected = {} if self._proxy is None else dict(self._proxy.rejected)
         has_workers = bool(self._membership.heartbeats)
-        is_ready = self._proxy is not None and self._is_connected() and has_workers
-        return ServiceView(ready=is_ready, rejected_total=rejected)
+        is_ready = self._router is not None and self._is_connected() and has_workers
+        return ServiceView(
+            ready=is_ready, rejected_total=self._telemetry.view([], {}, False).rejected_total
+        )
 
     def collect(self) -> Iterator[Metric]:
         sessions = dict(enumerate(() if self._router is None else self._router.sessions))
@@ -168,11 +168,8 @@ class _Gateway(Collector):
         return self._layout
 
     async def _serve(self, router: Router, reader: _SocketReader) -> None:
-        keys_at = 0.0
         while not self._is_outdated:
-            if monotonic() >= keys_at:
-                keys_at = monotonic() + TICK_S
-                self.transport.enforce_revocations()
+            self.transport.enforce_revocations()
             await self._tick(router, reader)
         raise BadFile(f"fleet {self._nats.fleet!r} has been made anew; restart this gateway")
 

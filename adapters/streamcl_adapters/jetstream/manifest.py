@@ -66,12 +66,18 @@ class ModelManifest(Struct):
     def records(self) -> list[bytes]:
         return [record for _, part in self.tail for record in part.records]
 
+    def keep(self, positions: range) -> None:
+        self.tail = [(seq, part) for seq, part in self.tail if part.position in positions]
+
 
 class Manifest:
     def __init__(self) -> None:
         self.by_model: dict[str, ModelManifest] = {}
-        self.tail_bytes = 0
-        """How much a successor would have to replay."""
+
+    @property
+    def tail_bytes(self) -> int:
+        """How much a successor would have to replay. Any thread may ask."""
+        return sum(sum(map(len, held.records())) for held in list(self.by_model.values()))
 
     def of(self, model: str) -> ModelManifest:
         return self.by_model.get(model) or ModelManifest(ModelObjects(model))
@@ -81,14 +87,12 @@ class Manifest:
             held = self.by_model[item.model] = self.of(item.model)
             if isinstance(item, Records):
                 if held.tail and item.position < held.end:
-                    self._keep(held, range(item.position))
+                    held.keep(range(item.position))
                 held.tail.append((seq, item))
-                self.tail_bytes += sum(map(len, item.records))
             elif isinstance(item, ModelObjects):
                 held.objects, held.objects_seq = item, seq
-                self._keep(held, range(item.position, held.end))
+                held.keep(range(item.position, held.end))
             else:
-                self._keep(held, range(0))
                 del self.by_model[item.model]
 
     def plan_trim(self, next_seq: int, failed: Collection[str]) -> tuple[int, list[Item]]:
@@ -111,8 +115,3 @@ class Manifest:
             yield from held.objects.snapshots.values()
             if held.objects.checkpoint is not None:
                 yield held.objects.checkpoint
-
-    def _keep(self, held: ModelManifest, positions: range) -> None:
-        gone = [part for _, part in held.tail if part.position not in positions]
-        self.tail_bytes -= sum(len(record) for part in gone for record in part.records)
-        held.tail = [(seq, part) for seq, part in held.tail if part.position in positions]

@@ -16,7 +16,7 @@ from time import monotonic
 import msgspec
 from msgspec import Struct, structs
 
-from streamcl.service.dispatcher import Sender
+from streamcl.service.calls import Sender
 from streamcl.wire import requests as wire
 from streamcl.wire.codec import decode, is_packed
 from streamcl.wire.refusals import Refused

@@ -235,22 +235,15 @@ class _Scheduler:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._due: dict[Callable[[], None], None] = {}
-        self._is_scheduled = False
 
     def submit(self, turn: Callable[[], None]) -> None:
-        self._due[turn] = None
-        self._schedule()
-
-    def _schedule(self) -> None:
-        if self._due and not self._is_scheduled:
-            self._is_scheduled = True
+        if not self._due:
             self._loop.call_soon(self._run_next)
+        self._due[turn] = None
 
     def _run_next(self) -> None:
         turn = next(iter(self._due))
         del self._due[turn]
-        try:
-            turn()
-        finally:
-            self._is_scheduled = False
-            self._schedule()
+        if self._due:
+            self._loop.call_soon(self._run_next)
+        turn()
