@@ -1,7 +1,7 @@
 """The Learner: the one owner of the posterior and of the kernels' arrays."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -119,8 +119,12 @@ class Learner:
         path, work = scratch(self.options, self._arrays.network, xs.shape[1])
         arrays, head = self._arrays._replace(path=path, work=work), self._head(task)
         reference, values = reference_to(arrays), np.empty((len(xs), len(self.labels.names)))
-        for rows in self._embedded_rows(arrays, reference, head, xs):
-            entries.answer_rows(reference, head, xs[rows], corrected, values[rows])
+        if not self._embedded:
+            entries.answer_rows(reference, head, xs, corrected, values)
+            return values
+        for x, row in zip(xs[:, None], values[:, None], strict=True):
+            self._embed(arrays, reference, head, x)
+            entries.answer_rows(reference, head, x, corrected, row)
         return values
 
     def encode(self, task: int, xs: Doubles) -> Floats:
@@ -143,8 +147,9 @@ class Learner:
         if not self._embedded:
             self._learn_rows(self._reference, head, task, xs, ys, trains, late)
             return
-        for rows in self._embedded_rows(self._arrays, self._reference, head, xs):
-            self._learn_rows(self._reference, head, task, xs[rows], ys[rows], trains, late)
+        for x, y in zip(xs[:, None], ys[:, None], strict=True):
+            self._embed(self._arrays, self._reference, head, x)
+            self._learn_rows(self._reference, head, task, x, y, trains, late)
 
     def room(self) -> int:
         """How many more samples may be learned before `maintain` has work to do."""
@@ -256,7 +261,7 @@ class Learner:
 
     @property
     def nbytes(self) -> int:
-        return sum(array.nbytes for array in self._stored(self._replay_rows()).values())
+        return sum(array.nbytes for array in self._stored().values())
 
     def has_seen(self, task: int, y: Doubles, times: int) -> bool:
         """Whether each output in the label has come that often, and is known to the task's head."""
@@ -297,7 +302,7 @@ class Learner:
             "trained": self._trained if self._trainer else 0,
             "practised": self._epoch_steps,
             "steps": self._trainer.steps if self._trainer else 0,
-            "arrays": {key: each.copy() for key, each in self._stored(self._replay_rows()).items()},
+            "arrays": {key: each.copy() for key, each in self._stored().items()},
         }
 
     @classmethod
@@ -333,12 +338,10 @@ class Learner:
         if not (known.all() and ((classes >= 0) & (classes < len(self.labels.names))).all()):
             raise ValueError("a stored sample has an unknown category or class")
 
-    def _stored(self, replay_rows: int) -> Keyed:
+    def _stored(self, replay_rows: int = 0) -> Keyed:
+        replay_rows = replay_rows or replay_buffer.rows_in_use(self._arrays.replay)
         posterior = {f"posterior.{key}": array for key, array in self._posterior.arrays.items()}
         return posterior | stored_arrays(self._arrays, replay_rows)
-
-    def _replay_rows(self) -> int:
-        return replay_buffer.rows_in_use(self._arrays.replay)
 
     def _head(self, task: int) -> int:
         return task if self._multi_head else 0
@@ -357,22 +360,11 @@ class Learner:
             self._trainer.attach(self._posterior)
 
     def _embed(self, arrays: Arrays, reference: Arrays, head: int, x: Doubles) -> None:
-        """Run the convolutions for the next kernel call, which is on this one row."""
+        """Run the convolutions for the next kernel call: on one row, or batches would differ."""
         assert self._trainer
         inputs = minibatch.encoded(reference, head, x, self.features.rows - 1)
         last_owner = int(arrays.network.last_owner[head])
         arrays.path.embedding[:] = self._trainer.embed(inputs, head, last_owner)
-
-    def _embedded_rows(
-        self, arrays: Arrays, reference: Arrays, head: int, xs: Doubles
-    ) -> Iterator[slice]:
-        """Slices of `xs` for the kernel. Convolutions go row by row, or batches would differ."""
-        if not self._embedded:
-            yield slice(None)
-            return
-        for row in range(len(xs)):
-            self._embed(arrays, reference, head, xs[row : row + 1])
-            yield slice(row, row + 1)
 
     def _uncertainty(self, head: int) -> float | None:
         """The posterior's standard deviation of the last prediction."""

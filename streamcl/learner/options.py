@@ -3,7 +3,7 @@
 import difflib
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
 import msgspec
@@ -93,11 +93,8 @@ class Options(Settings):
     @classmethod
     def parse(cls, given: Mapping[str, object]) -> "Options":
         settings = Settings(**{name: _checked(name, value) for name, value in given.items()})
-        values = {field.name: getattr(settings, field.name) for field in fields(settings)}
-        for name, default in _dependent_defaults(settings).items():
-            if values[name] is None:
-                values[name] = default
-        options = cls(**values)
+        chosen = {name: value for name, value in vars(settings).items() if value is not None}
+        options = cls(**_dependent_defaults(settings) | chosen)
         options._check_together()
         return options
 
@@ -134,7 +131,7 @@ class Options(Settings):
             raise BadOption("option 'prune_drop' needs 'prn' in 'snapshots'; add it there")
 
 
-def _dependent_defaults(settings: Settings) -> dict[str, object]:
+def _dependent_defaults(settings: Settings) -> dict[str, Any]:
     rule, dense = RULES[settings.rule], settings.network == "mlp"
     variational, sampling = rule.variational, settings.sampling or rule.sampling
     compiled = dense and not variational and (settings.device, sampling) == ("cpu", "none")

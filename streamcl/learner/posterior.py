@@ -87,9 +87,8 @@ class Posterior:
         self.blocks = plan_blocks(options, features.rows, outputs, heads)
         size = weight_count(self.blocks)
         names = ["mu", "sigma", "anchor"] + ["prior"] * ("vcl" in options.snapshots)
-        names += ["rho"] * options.update_rule.variational + [
-            *ADAM_FIELDS
-        ] * options.update_rule.adam
+        names += ["rho"] * options.update_rule.variational
+        names += ADAM_FIELDS * options.update_rule.adam
         self.arrays: dict[str, NDArray[Any]] = {name: _aligned_zeros(size) for name in names}
         if "prn" in options.snapshots:
             self.arrays["owner"] = np.full(size, FREE, np.uint8)
@@ -123,8 +122,9 @@ class Posterior:
         """Put some of a block's weights back as they were before they learned."""
         self.view("mu", name)[chosen] = self.view("anchor", name)[chosen]
         self.view("sigma", name)[chosen] = 1
+        first_rho = self.options.sigma0 + math.log(-math.expm1(-self.options.sigma0))
         for field in self.arrays.keys() & {"rho", *ADAM_FIELDS}:
-            self.view(field, name)[chosen] = self._first_rho() if field == "rho" else 0
+            self.view(field, name)[chosen] = first_rho if field == "rho" else 0
 
     def become_prior(self) -> None:
         """VCL: what has been learned is what later learning is measured against."""
@@ -144,10 +144,6 @@ class Posterior:
                 prior = arrays.get("prior", arrays["mu"][:0])[span]
                 mu, sigma, anchor = (arrays[field][span] for field in ("mu", "sigma", "anchor"))
                 relax_in_place(mu, sigma, anchor, prior, leak, pulled * options.pull, pulled * kl)
-
-    def _first_rho(self) -> float:
-        sigma0 = self.options.sigma0
-        return sigma0 + math.log(-math.expm1(-sigma0))
 
     def _start(self, name: str, features: Features) -> None:
         block, options, anchor = self.blocks[name], self.options, self.view("anchor", name)

@@ -15,9 +15,10 @@ class Rule:
     gain: float = 0.0
     sampling: Sampling = "none"
 
-    sigma_update: Literal["closed_form", "gradient", "none"]
-    """From the squared gradients (`kernel.dense`), by descent on the free energy
-    (`tensor.variational`), or not at all."""
+    closed_form: bool = False
+    """Sigma is learned from the squared gradients (`kernel.dense`)."""
+    variational: bool = False
+    """Sigma is learned by descent on the free energy (`tensor.variational`)."""
     squared: bool = False
     """The mean's step scales with sigma^2, and not with sigma."""
     adam: bool = False
@@ -26,30 +27,20 @@ class Rule:
     """The KL to a Gaussian prior is exact, and not estimated at the drawn weights."""
 
     @property
-    def closed_form(self) -> bool:
-        return self.sigma_update == "closed_form"
-
-    @property
-    def variational(self) -> bool:
-        return self.sigma_update == "gradient"
-
-    @property
     def bayesian(self) -> bool:
         """Sigma says something about the weight."""
-        return self.sigma_update != "none"
+        return self.closed_form or self.variational
 
 
 RULES: dict[RuleName, Rule] = {
     # BLLL-REG's step for the mean: mu <- mu - rate * sigma * g.
-    "reg": Rule(rate=0.1, gain=10.0, sigma_update="closed_form"),
+    "reg": Rule(rate=0.1, gain=10.0, closed_form=True),
     # A diagonal Laplace approximation, updated online: mu <- mu - rate * sigma^2 * g.
-    "bayes": Rule(rate=0.03, gain=0.25, sigma_update="closed_form", squared=True),
+    "bayes": Rule(rate=0.03, gain=0.25, closed_form=True, squared=True),
     # The baseline: mu <- mu - rate * g.
-    "sgd": Rule(rate=0.01, sigma_update="none"),
+    "sgd": Rule(rate=0.01),
     # Bayes by Backprop, with local reparameterisation.
-    "bbb": Rule(
-        rate=0.001, sampling="activations", sigma_update="gradient", adam=True, exact_kl=True
-    ),
+    "bbb": Rule(rate=0.001, sampling="activations", variational=True, adam=True, exact_kl=True),
     # BLLL-REG as published: Algorithm 1.
-    "bbb-reg": Rule(rate=0.01, sampling="weights", sigma_update="gradient"),
+    "bbb-reg": Rule(rate=0.01, sampling="weights", variational=True),
 }
