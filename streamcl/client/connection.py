@@ -98,7 +98,7 @@ class Connection:
 
     def _open(self) -> None:
         self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
-        self.is_closed = False
+        self.is_closed: bool = False
         options: dict[int, int | bytes] = {
             zmq.LINGER: 0,
             zmq.SNDHWM: 0,  # The session's window bounds both queues.
