@@ -29,6 +29,7 @@ class Settings:
     rule: RuleName = "reg"
     memory: Annotated[int, Meta(ge=0, le=1_000_000)] = 5000
     hidden: Widths | None = None
+    random_features: Annotated[int, Meta(ge=0, le=8192)] | None = None
     scale: bool = True
     probe_share: Annotated[float, Meta(ge=0, le=0.5)] = 0.02
     snapshots: tuple[Literal["vcl", "film", "prn"], ...] = ()
@@ -72,6 +73,8 @@ class Settings:
 
 _TYPES = get_type_hints(Settings, include_extras=True)
 _HIDDEN = {"mlp": (64, 64), "conv": (100,), "resnet18": ()}
+_FORMAT_1 = {"random_features": 0}
+"""For each option that format 1 lacks and whose default is not off, the value that turns it off."""
 
 
 @dataclass(kw_only=True, repr=False)
@@ -83,6 +86,7 @@ class Options(Settings):
     """
 
     hidden: tuple[int, ...] = ()
+    random_features: int = 0
     rate: float = 0.0
     gain: float = 0.0
     smoothing: float = 0.0
@@ -97,6 +101,15 @@ class Options(Settings):
         options = cls(**_dependent_defaults(settings) | chosen)
         options._check_together()
         return options
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, object]) -> "Options":
+        """Undo `as_dict`. An option that is newer than what was stored is off.
+
+        >>> Options.from_stored({"rule": "reg"}).random_features
+        0
+        """
+        return cls.parse({**_FORMAT_1, **stored})
 
     def as_dict(self) -> dict[str, Any]:
         return {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(self).items()}

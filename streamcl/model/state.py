@@ -74,7 +74,7 @@ class Components:
     @classmethod
     def from_state(cls, state: State) -> "Components":
         try:
-            options, tasks = Options.parse(state["options"]), Tasks.from_state(state["tasks"])
+            options, tasks = Options.from_stored(state["options"]), Tasks.from_state(state["tasks"])
             kind, count = state["kind"], len(tasks.names)
             learner = Learner.from_state(state["learner"], options, _LABELS[kind](), count)
             parts = cls(kind, learner, tasks)

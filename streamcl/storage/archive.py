@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from streamcl.errors import BadFile, brief
 from streamcl.storage.disk import write_atomically
 
-MODEL_FORM, MODEL_VERSION = "streamcl-model", 1
+MODEL_FORM, MODEL_VERSION = "streamcl-model", 2
 """A saved model. The service's snapshots have this form too."""
 
 Tree = dict[str, Any]
