@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta, tzinfo
 from functools import lru_cache
 from statistics import median
 
@@ -47,15 +47,20 @@ def epoch_ticks(number: float) -> float | None:
 
 
 class Clock:
-    """Reads one column's times as seconds. A date with no zone counts as UTC.
+    """Reads one column's times as seconds. A date and time with no zone is in `zone`.
 
     `like` is the clock of the samples, whose habits a file of spans shares unless it shows its own.
     """
 
     def __init__(
-        self, name: str, first: Sequence[str], day_first: bool | None, like: "Clock | None" = None
+        self,
+        name: str,
+        first: Sequence[str],
+        day_first: bool | None,
+        like: "Clock | None" = None,
+        zone: tzinfo = UTC,
     ) -> None:
-        self.name = name
+        self.name, self._zone = name, zone
         texts = [text for text in first if text]
         numbers = [number for text in texts if (number := _number(text)) is not None]
         named = next((_PER_SECOND[w] for w in folded(name).split(".") if w in _PER_SECOND), None)
@@ -68,9 +73,7 @@ class Clock:
         self.has_dates = bool(dates) or self._is_epoch
         self.is_time_of_day = bool(clocks) and not dates
         self.offset_s = next((_offset_s(clock) for clock in clocks if clock), 0)
-        self.is_local = bool(clocks) and not any(
-            clock and (clock["zone"] or clock[0].upper().endswith(("Z", "UTC"))) for clock in clocks
-        )
+        self.is_local = bool(clocks) and not any(clock and _has_zone(clock) for clock in clocks)
         if day_first is None:
             day_first = self._order(sorted(dates), like.day_first if like else None)
         self.day_first: bool | None = day_first
@@ -88,12 +91,19 @@ class Clock:
         if midnight is None:
             raise BadSample(f"{brief(self.name)} is {brief(text)}, which is not a time")
         if clock is None:
-            return midnight
+            return self._from_local(midnight)
         hours = int(clock["h"])
         if clock["half"]:
             hours = hours % 12 + 12 * (clock["half"].lower() == "pm")
         whole_s = 3600 * hours + 60 * int(clock["m"]) - _offset_s(clock)
-        return midnight + whole_s + float((clock["s"] or "0").replace(",", "."))
+        seconds = midnight + whole_s + float((clock["s"] or "0").replace(",", "."))
+        return self._from_local(seconds) if date and not _has_zone(clock) else seconds
+
+    def _from_local(self, seconds: float) -> float:
+        if self._zone is UTC:
+            return seconds
+        local = datetime(1970, 1, 1, tzinfo=self._zone) + timedelta(seconds=seconds)
+        return local.timestamp()
 
     def _order(self, dates: Sequence[str], usual: bool | None) -> bool | None:
         readings = [(date, _midnight(date, True), _midnight(date, False)) for date in dates]
@@ -107,6 +117,10 @@ class Clock:
                     "pass --day-first or --month-first"
                 )
         return usual
+
+
+def _has_zone(clock: re.Match[str]) -> bool:
+    return bool(clock["zone"]) or clock[0].upper().endswith(("Z", "UTC"))
 
 
 def _offset_s(clock: re.Match[str]) -> int:
