@@ -159,8 +159,8 @@ def _salvage(fields: dict[Any, Any], error: BadInput) -> Invalid:
         return invalid
     invalid.model = fields.get("model", "")
     if {"producer", "seq"} <= usable and issubclass(invalid.meant or Change, Change):
-        invalid.producer, invalid.seq = fields["producer"], fields["seq"]
-        invalid.allow_gap = fields.get("allow_gap") is True
+        for name in usable - {"model", "ref"}:
+            setattr(invalid, name, fields[name])
     return invalid
 
 

@@ -23,6 +23,7 @@ CODES = (
     "model_failed",
     "out_of_order",
     "over_limit",
+    "producer_in_use",
     "unconfirmed",
     "unknown_id",
     "unknown_model",

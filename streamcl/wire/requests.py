@@ -38,6 +38,7 @@ OptionalKind = Annotated[Kind | None, Meta(description='"classifier" or "regress
 Seq = Annotated[
     Annotated[int, Meta(ge=1, le=2**63 - 2)] | None, Meta(description="an integer from 1 up")
 ]
+Token = Annotated[_Integer | None, Meta(description="a 64-bit integer")]
 Time = Annotated[
     Annotated[float, Meta(ge=-1e300, le=1e300)] | None, Meta(description="a number, in seconds")
 ]
@@ -61,6 +62,9 @@ class Change(Request, kw_only=True):
     producer: OptionalName = None
     seq: Seq = None
     allow_gap: Flag = False
+    instance: Token = None
+    takeover: Flag = False
+    digest: Token = None
 
 
 class Predict(Request, tag="predict", kw_only=True):

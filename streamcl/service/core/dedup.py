@@ -6,19 +6,24 @@ from msgspec import Struct, field
 
 from streamcl.errors import brief
 from streamcl.wire.refusals import Refused, Reply, refusal
+from streamcl.wire.requests import Change
 
 REPLIES_MAX = 4096
 """How many refusals, boundaries and rollbacks a model can answer again, word for word."""
+DIGESTS_MAX = 4096
+"""How many of its latest requests a model can recognise by their `digest`."""
 EVICTED_PER_PRODUCER = 10
 """Evicted names are remembered, as hashes, up to this many times the limit on producers."""
 
 
-class Sequenced(Struct, array_like=True):
+class Sequenced(Struct, array_like=True, omit_defaults=True):
     """A sequence number that was used up, with the reply if a duplicate's cannot be worked out."""
 
     producer: str
     seq: int
     reply: Reply | None
+    instance: int | None = None
+    digest: int | None = None
 
 
 class DedupTable(Struct):
@@ -29,10 +34,13 @@ class DedupTable(Struct):
     evicted: dict[bytes, None] = field(name="evicted", default_factory=dict)
     skipped: int = field(name="skipped", default=0)
     """Numbers that were jumped over with `allow_gap`."""
+    instances: dict[str, int] = field(name="instances", default_factory=dict)
+    """The instance that holds each producer's name. Any other is fenced off."""
+    digests: dict[int, None] = field(name="digests", default_factory=dict)
 
     def next_number(self, producer: str) -> int:
         expected = self.expected.get(producer)
-        if expected is None and _digest(producer) in self.evicted:
+        if expected is None and _hashed(producer) in self.evicted:
             raise Refused(
                 f"producer {brief(producer)} was quiet for so long that its numbers were "
                 "forgotten; use a new name and count from 1",
@@ -40,13 +48,29 @@ class DedupTable(Struct):
             )
         return expected or 1
 
-    def check(self, producer: str, seq: int, allow_gap: bool, samples: int) -> Reply | None:
+    def check(self, request: Change, samples: int) -> Reply | None:
         """The reply to a request that must not be applied, or None if it is next in sequence."""
-        expected = self.next_number(producer)
-        if seq < expected:
+        producer, seq = request.producer, request.seq
+        assert producer is not None
+        assert seq is not None
+        if request.digest is None:
+            expected = self.next_number(producer)
+            is_duplicate = seq < expected
+        else:
+            expected = self.expected.get(producer, 1)
+            # Until a model has had a digest, the number is all that there is to go by.
+            is_duplicate = request.digest in self.digests if self.digests else 1 < seq < expected
+        is_foreign = request.instance not in (None, self.instances.get(producer))
+        if is_foreign and (seq < expected or (seq == expected and not request.takeover)):
+            raise Refused(
+                f"another client is using the producer name {brief(producer)} for this model; "
+                "give each live client its own",
+                "producer_in_use",
+            )
+        if is_duplicate:
             original = self.replies.get((producer, seq), {"ok": True, "samples": samples})
             return original | {"duplicate": original["ok"]}
-        if seq > expected and not allow_gap:
+        if seq > expected and not request.allow_gap:
             message = (
                 f"seq is {seq}, but producer {brief(producer)} is at {expected}; "
                 'resend from there, or set "allow_gap": true'
@@ -55,9 +79,18 @@ class DedupTable(Struct):
         return None
 
     def advance(self, used: Sequenced, producers_max: int) -> None:
-        gap = used.seq - self.expected.pop(used.producer, 1)
+        gap = max(used.seq - self.expected.pop(used.producer, 1), 0)
         self.skipped = min(self.skipped + gap, 2**63 - 1)
         self.expected[used.producer] = used.seq + 1
+        if used.instance is None:
+            self.instances.pop(used.producer, None)
+        else:
+            self.instances[used.producer] = used.instance
+        if used.digest is not None:
+            self.replies.pop((used.producer, used.seq), None)  # From before the numbers restarted.
+            self.digests[used.digest] = None
+            if len(self.digests) > DIGESTS_MAX:
+                del self.digests[next(iter(self.digests))]
         if used.reply is not None:
             self.replies[used.producer, used.seq] = used.reply
             if len(self.replies) > REPLIES_MAX:
@@ -65,10 +98,11 @@ class DedupTable(Struct):
         while len(self.expected) > producers_max:
             quietest = next(iter(self.expected))
             del self.expected[quietest]
-            self.evicted[_digest(quietest)] = None
+            self.instances.pop(quietest, None)
+            self.evicted[_hashed(quietest)] = None
             if len(self.evicted) > EVICTED_PER_PRODUCER * producers_max:
                 del self.evicted[next(iter(self.evicted))]
 
 
-def _digest(producer: str) -> bytes:
+def _hashed(producer: str) -> bytes:
     return hashlib.blake2b(producer.encode(), digest_size=8).digest()

@@ -85,3 +85,33 @@ def test_neither_rollback_nor_drop_rewinds_a_number(rig):
     rig.crash_and_restart()
     assert learn(rig, 1)["duplicate"]
     assert (rig.ok("models")["models"], expected(rig)) == ([], 6)
+
+
+def test_a_takeover_fences_off_every_other_instance(rig):
+    def code(seq, instance, **fields):
+        reply = learn(rig, seq, instance=instance, **fields)
+        return reply["error"]["code"] if "error" in reply else reply.get("duplicate", "applied")
+
+    assert [code(1, 7, takeover=True), code(2, 7)] == ["applied", "applied"]
+    assert code(1, 8, takeover=True) == "producer_in_use"
+    assert code(3, 9, takeover=True, typo=1) == "bad_request"
+    rig.crash_and_restart()
+    assert [code(3, 7), code(4, 7), code(4, 9)] == ["producer_in_use", "producer_in_use", "applied"]
+    rig.ok("checkpoint")
+    rig.crash_and_restart()
+    assert (code(4, 9), code(5, 7), rig.ok("status")["samples"]) == (True, "producer_in_use", 3)
+
+
+def test_a_digest_tells_a_repeat_from_numbers_that_have_restarted(rig, monkeypatch):
+    monkeypatch.setattr(dedup, "DIGESTS_MAX", 4)
+    for seq in (1, 2):
+        learn(rig, seq)
+    assert learn(rig, 2, digest=12)["duplicate"]
+    assert not learn(rig, 3, digest=13, y=[[]])["ok"]
+    assert [learn(rig, seq, digest=20 + seq)["samples"] for seq in (1, 2, 3)] == [3, 4, 5]
+    rig.ok("checkpoint")
+    rig.crash_and_restart()
+    assert all(learn(rig, seq, digest=digest)["duplicate"] for seq, digest in [(1, 21), (3, 23)])
+    learn(rig, 4, digest=24)
+    assert [*rig.dispatcher.registry.loaded["default"].metadata.dedup.digests] == [21, 22, 23, 24]
+    assert (expected(rig), rig.ok("status")["skipped"]) == (5, 0)

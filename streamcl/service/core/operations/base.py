@@ -79,10 +79,8 @@ class Change(Operation):
         if (producer is None) != (seq is None):
             raise BadInput("'producer' and 'seq' go together; give both, or neither")
         entry.check_writable()
-        if producer is not None and seq is not None:
-            early = entry.metadata.dedup.check(producer, seq, request.allow_gap, samples)
-            if early is not None:
-                return early
+        if seq is not None and (early := entry.metadata.dedup.check(request, samples)):
+            return early
         try:
             checked = yield from self.check(entry, now)
             if isinstance(checked, Mutation):
@@ -101,7 +99,9 @@ class Change(Operation):
                 error = _internal_error(request, error)
             mutation, reply, is_cached = None, refusal(error), True
         if producer is not None and seq is not None:
-            entry.log(now, mutation, Sequenced(producer, seq, dict(reply) if is_cached else None))
+            cached = dict(reply) if is_cached else None
+            used = Sequenced(producer, seq, cached, request.instance, request.digest)
+            entry.log(now, mutation, used)
         elif mutation is not None:
             entry.log(now, mutation)
         return reply
