@@ -1,25 +1,22 @@
 """Makes sure that the service has a model that suits what an adapter is about to send."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from streamcl.client.session import Session, error_code, refusal_in
-from streamcl.errors import BadInput, brief
+from streamcl.errors import BadInput, BadOption, brief
 from streamcl.results import Kind
 from streamcl.wire.refusals import Reply
+from streamcl_adapters.tables.header import suggestion
 
 
 @dataclass(frozen=True)
 class ModelSpec:
-    """What is None may be anything."""
+    """What is None or left out may be anything."""
 
     kind: Kind | None
-    window: int | None = None
-    hop: int | None = None
-
-    @property
-    def options(self) -> dict[str, int]:
-        pairs = {"window": self.window, "hop": self.hop}
-        return {name: value for name, value in pairs.items() if value is not None}
+    options: Mapping[str, Any]
 
 
 def ensure_model(session: Session, model: str, spec: ModelSpec) -> Reply:
@@ -36,9 +33,14 @@ def ensure_model(session: Session, model: str, spec: ModelSpec) -> Reply:
     if spec.kind and status["kind"] not in (None, spec.kind):
         raise BadInput(f"the model {brief(model)} is a {status['kind']}; name another with --model")
     for name, value in spec.options.items():
-        if (actual := status["options"][name]) != value:
+        if name not in status["options"]:
+            fix = suggestion(name, list(status["options"]))
+            raise BadOption(f"there is no option {brief(name)}; {fix}")
+        if (actual := status["options"][name]) not in (value, [value]):
+            has = f"no {name}" if actual is None else f"{name} {actual}"
+            flag = f"--{name}" if name in ("window", "hop") else f"the option {name}"
             raise BadInput(
-                f"the model {brief(model)} has {f'{name} {actual}' if actual else 'no window'}; "
-                f"leave --{name} out, or name another with --model"
+                f"the model {brief(model)} has {has}; "
+                f"leave {flag} out, or name another with --model"
             )
     return status

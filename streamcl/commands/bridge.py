@@ -74,6 +74,7 @@ def bridge(
     kind: options.KindOption = None,
     window: options.Window = None,
     hop: options.Hop = None,
+    pairs: options.OptionPairs = None,
 ) -> None:
     """Teach and ask a running service from MQTT topics of JSON, and publish its predictions.
 
@@ -86,7 +87,7 @@ def bridge(
     from streamcl_adapters.mqtt.payloads import Payloads
     from streamcl_adapters.provisioning import ModelSpec
 
-    options.check_hop(window, hop)
+    spec = ModelSpec(kind, options.model_options(pairs, window=window, hop=hop))
     routes = Routes(topics=topics, model=remote.model, source=source, reply=reply)
     payloads = Payloads(
         targets=targets or ("y",),
@@ -117,7 +118,7 @@ def bridge(
         closing(remote.session(on_timeout=warn, on_poll=stop_if_stalled)) as session,
         closing(Broker(access, topics, announce)) as broker,
     ):
-        running = Bridge(broker, session, routes, payloads, ModelSpec(kind, window, hop))
+        running = Bridge(broker, session, routes, payloads, spec)
         running.run(stopping.is_set)
     counts = ("taught", "answered", "repeated", "refused")
     tell(f"Messages: {', '.join(f'{running.counts[name]:,} {name}' for name in counts)}.")

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import astuple
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from streamcl_adapters.feed.feeder import Feeder
@@ -16,7 +16,14 @@ from streamcl_adapters.provisioning import ModelSpec, ensure_model
 from streamcl_adapters.steps import Planner, Run
 from streamcl_adapters.tables.table import Sample, Table
 
-from streamcl.commands.options import Follow, LabelOptions, TableOptions, check_hop, grouped
+from streamcl.commands.options import (
+    Follow,
+    LabelOptions,
+    OptionPairs,
+    TableOptions,
+    grouped,
+    model_options,
+)
 from streamcl.commands.reader import TableReader, by_model, open_table
 from streamcl.commands.remote import Remote
 from streamcl.commands.terminal import counted, say, tell
@@ -31,6 +38,7 @@ def feed(
     options: TableOptions,
     labelling: LabelOptions,
     remote: Remote,
+    pairs: OptionPairs = None,
     follow: Follow = False,
     speed: Annotated[
         float | None,
@@ -41,10 +49,10 @@ def feed(
     ] = False,
 ) -> None:
     """Teach a running service from a file or a bag. Run again, it goes on where it stopped."""
-    check_hop(options.window, options.hop)
+    wanted = model_options(pairs, window=options.window, hop=options.hop)
     if speed is not None and not 0 < speed < math.inf:
         raise BadInput(f"--speed is {speed:g}; give a factor above 0, such as 1 or 10")
-    _FeedJob(options, labelling, remote, speed).run(follow, again)
+    _FeedJob(options, labelling, remote, wanted, speed).run(follow, again)
 
 
 def identifying_options(options: TableOptions) -> dict[str, object]:
@@ -77,10 +85,15 @@ class _FeedJob:
     """Sends the steps of each model that the file names, through one session."""
 
     def __init__(
-        self, options: TableOptions, labelling: LabelOptions, remote: Remote, speed: float | None
+        self,
+        options: TableOptions,
+        labelling: LabelOptions,
+        remote: Remote,
+        wanted: dict[str, Any],
+        speed: float | None,
     ) -> None:
         self._options, self._labelling, self._remote = options, labelling, remote
-        self._speed = speed
+        self._wanted, self._speed = wanted, speed
         self._session = remote.session(on_timeout=self._on_timeout)
         self._is_following = False
         self._taught = Counter[str]()
@@ -151,11 +164,11 @@ class _FeedJob:
     ) -> tuple[Planner, Feeder]:
         assert table.targets
         options, kind = self._options, table.targets.kind
-        status = ensure_model(self._session, model, ModelSpec(kind, options.window, options.hop))
+        status = ensure_model(self._session, model, ModelSpec(kind, self._wanted))
         if status.get("frozen"):
             raise BadInput(f"{brief(model)} is frozen; let it learn with: streamcl freeze --off")
-        model_options, (labels, delay) = status.get("options", {}), astuple(self._labelling)
-        limits = [model_options.get(name, math.inf) for name in ("observed_max", "observed_age_s")]
+        actual, (labels, delay) = status.get("options", {}), astuple(self._labelling)
+        limits = [actual.get(name, math.inf) for name in ("observed_max", "observed_age_s")]
         if delay and delay >= min(limits):
             raise BadInput(f"{brief(model)} keeps too few observed readings for --delay {delay}")
         if table.rows.is_regular:
@@ -169,7 +182,7 @@ class _FeedJob:
             say(f"{brief(model)} has had this file before: going on from where that stopped.")
         on_result = partial(self._on_result, model, reader, table.rows.unit)
         feeder = Feeder(self._session, model, kind, progress, on_result)
-        return Planner(model_options.get("window"), delay, labels is not None), feeder
+        return Planner(actual.get("window"), delay, labels is not None), feeder
 
     def _on_result(
         self, model: str, reader: TableReader, unit: str, run: Run, refusal: BadInput | None

@@ -3,6 +3,7 @@
 import inspect
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, is_dataclass
 from functools import wraps
 from pathlib import Path
@@ -10,10 +11,11 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from streamcl.errors import BadInput
+from streamcl.errors import BadInput, brief
 from streamcl.results import Kind
 
 DELAY_MAX = 50_000  # A model keeps this many observed readings with room to spare.
+_WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
 def grouped(command: Callable[..., None]) -> Callable[..., None]:
@@ -71,6 +73,9 @@ Window = Annotated[
 Hop = Annotated[
     int | None,
     _option("Model", "--hop", "N", "Readings between windows. Half of one if left out.", min=1),
+]
+OptionPairs = Annotated[
+    Names, _option("Model", "--option", "NAME=VALUE", "Any option of a new model. Repeatable.")
 ]
 
 
@@ -140,9 +145,35 @@ Follow = Annotated[
 ]
 
 
-def check_hop(window: int | None, hop: int | None) -> None:
-    if hop is not None and window is None:
+def model_options(pairs: Names, **flags: object) -> dict[str, Any]:
+    """The options that `--option` gives, with those that have a flag of their own.
+
+    >>> model_options(["hidden=32,16", "scale=false", "rule=sgd"], window=8, hop=None)
+    {'window': 8, 'hidden': [32, 16], 'scale': False, 'rule': 'sgd'}
+    """
+    given = {name: value for name, value in flags.items() if value is not None}
+    for pair in pairs or ():
+        name, _, text = (part.strip() for part in pair.partition("="))
+        if not (name and text):
+            raise BadInput(f"--option is {brief(pair)}; write NAME=VALUE, such as memory=1000")
+        name, value = name.replace("-", "_"), _value(text)
+        if given.setdefault(name, value) != value:
+            raise BadInput(f"{name} is given as {brief(given[name])} and {brief(value)}; keep one")
+    if flags.get("hop") is not None and "window" not in given:
         raise BadInput("--hop needs --window; give that too")
+    return given
+
+
+def _value(text: str) -> Any:
+    """As JSON or Python would write it. Quotes, and a list's brackets, may be left out."""
+    if text[:1] + text[-1:] in ("[]", "()"):
+        text = text[1:-1] + ","
+    if "," in text:
+        return [_value(item.strip()) for item in text.split(",") if item.strip()]
+    for number in (int, float):
+        with suppress(ValueError):
+            return number(text)
+    return _WORDS.get(text.lower(), text.strip("'\""))
 
 
 def check_output(path: Path | None, others: Sequence[str | Path | None]) -> None:

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 from msgspec.structs import replace
 
+from streamcl.commands.options import OptionPairs, model_options
 from streamcl.commands.terminal import plain, tell
 from streamcl.results import Kind
 
@@ -53,6 +54,7 @@ def serve(
     kind: Annotated[
         Kind | None, typer.Option(help="Of new models, whatever their first label looks like.")
     ] = None,
+    pairs: OptionPairs = None,
     insecure: Insecure = False,
 ) -> None:
     """Run the service: learn from ZeroMQ clients, answer predictions and serve metrics."""
@@ -67,9 +69,8 @@ def serve(
     settings = read_settings(Config, config)
     given = {"state": state, "listen": listen, "http": http, "insecure": insecure or None}
     settings = replace(settings, **{name: v for name, v in given.items() if v is not None})
-    if kind is not None:
-        settings = replace(settings, defaults=replace(settings.defaults, kind=kind))
-    server.serve(settings, announce)
+    defaults = settings.defaults.overridden(kind, model_options(pairs))
+    server.serve(replace(settings, defaults=defaults), announce)
 
 
 def start_logging() -> None:

@@ -3,8 +3,10 @@
 from typing import Annotated
 
 import typer
+from msgspec.structs import replace
 from streamcl_adapters.extras import require
 
+from streamcl.commands.options import OptionPairs, model_options
 from streamcl.commands.serve import ConfigFile, Http, announce, start_logging
 
 Servers = Annotated[
@@ -35,6 +37,7 @@ def worker(
         int | None,
         typer.Option(metavar="N", help="Of a new fleet's streams.", show_default="3"),
     ] = None,
+    pairs: OptionPairs = None,
 ) -> None:
     """Hold a share of a fleet's models, on NATS JetStream. Clients come through a gateway."""
     require("fleet")
@@ -43,4 +46,6 @@ def worker(
 
     start_logging()
     nats = {"servers": servers, "fleet": fleet, "shards": shards, "replicas": replicas}
-    run_worker(read_fleet_settings(FleetConfig, config, {"http": http}, nats), announce)
+    settings = read_fleet_settings(FleetConfig, config, {"http": http}, nats)
+    defaults = settings.defaults.overridden(None, model_options(pairs))
+    run_worker(replace(settings, defaults=defaults), announce)

@@ -11,10 +11,11 @@ from streamcl.commands import display
 from streamcl.commands.options import (
     AsJson,
     LabelOptions,
+    OptionPairs,
     TableOptions,
-    check_hop,
     check_output,
     grouped,
+    model_options,
 )
 from streamcl.commands.reader import MODELS_MAX, TableReader, by_model, open_table
 from streamcl.commands.terminal import print_json, say
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 def evaluate(
     options: TableOptions,
     labelling: LabelOptions,
+    pairs: OptionPairs = None,
     compare: Annotated[
         bool, typer.Option("--compare", help="Also run river's forest and the no-change baseline.")
     ] = False,
@@ -40,14 +42,14 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Try the learner on a file or a bag, with no service: predict each row, then learn it."""
-    check_hop(options.window, options.hop)
+    wanted = model_options(pairs, window=options.window, hop=options.hop)
     if save and options.model_column:
         raise BadInput("--save keeps one model; use --source-column in place of --model-column")
     check_output(save, [options.file, labelling.labels])
     check_output(report, [options.file, labelling.labels, save])
     with open_table(options, labels=labelling.labels) as table:
         reader = TableReader(table, options.strict)
-        evaluators = _evaluate(table, reader, options, labelling, compare, report is not None)
+        evaluators = _evaluate(table, reader, wanted, labelling, compare, report is not None)
     if as_json:
         models = {name: _fields(each, table.features) for name, each in evaluators.items()}
         several = options.model_column is not None
@@ -72,7 +74,7 @@ def evaluate(
 def _evaluate(
     table: Table,
     reader: TableReader,
-    options: TableOptions,
+    wanted: dict[str, Any],
     labelling: LabelOptions,
     compare: bool,
     track_retention: bool,
@@ -84,7 +86,7 @@ def _evaluate(
 
     assert table.targets
     kind = table.targets.kind
-    windows = Options.parse({"window": options.window, "hop": options.hop})
+    options = Options.parse(wanted)
     evaluators: dict[str, Evaluator] = {}
     for batch in reader.batches():
         for name, samples in by_model(batch, table.rows.name).items():
@@ -93,7 +95,7 @@ def _evaluate(
                     raise BadInput(
                         f"{table.rows.name} names over {MODELS_MAX} models; check --model-column"
                     )
-                evaluators[name] = Evaluator(kind, windows, labelling, reader.record, compare)
+                evaluators[name] = Evaluator(kind, options, labelling, reader.record, compare)
             evaluators[name].add(samples, track_retention)
     for evaluator in evaluators.values():
         evaluator.finish()

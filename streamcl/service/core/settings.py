@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
+from streamcl.errors import BadOption
 from streamcl.model import Options
 from streamcl.results import Kind
 from streamcl.wire.requests import OptionalName
@@ -24,6 +25,12 @@ class Defaults(Struct, frozen=True, forbid_unknown_fields=True, rename={"copy_of
         Options.parse(self.options)
         if self.copy_of is not None and self.from_file is not None:
             raise ValueError("give `from` or `from_file`, not both")
+
+    def overridden(self, kind: Kind | None, options: dict[str, Any]) -> "Defaults":
+        """With what a command's flags say."""
+        if options and (self.copy_of or self.from_file):
+            raise BadOption("new models are copies, which keep their options; leave --option out")
+        return Defaults(kind or self.kind, self.options | options, self.copy_of, self.from_file)
 
 
 class Limits(Struct, frozen=True, forbid_unknown_fields=True):
