@@ -19,7 +19,7 @@ from streamcl.model.state import Components, Snapshot
 from streamcl.model.training import Trained, Training
 from streamcl.results import Event, Kind, Prediction, Report
 from streamcl.samples import as_rows, each_row, seconds
-from streamcl.sensing.backlog import Observed
+from streamcl.sensing.backlog import Observed, Span
 from streamcl.sensing.sources import DEFAULT_SOURCE, source_name
 
 EPOCHS_MAX = 10_000
@@ -188,6 +188,10 @@ class Model:
         source_name(source)
         self._checked_readings(xs, times, task)
 
+    def detect_clock_steps(self, detects: bool) -> None:
+        """Format 1 took no step back for a new run, and its logs are replayed as they were made."""
+        self._parts.preprocessor.sources.detects_steps = detects
+
     def label_span(
         self, source: str | None, start: float, end: float, y: Any, limit: int | None = None
     ) -> int:
@@ -213,7 +217,7 @@ class Model:
         packed = parts.learner.packed_answer() if is_sample and prediction.ready else UNANSWERED
         number, row = source.readings - 1, reading.astype("<f8").tobytes()
         observed = Observed(float(number) if time is None else time, number, chosen, row, *packed)
-        preprocessor.sources.keep(source, observed, ages=time is not None)
+        preprocessor.sources.keep(source, [observed], ages=time is not None)
         if is_sample and given[0] is not None:
             parts.novelty.observe(given[0])
         return prediction
@@ -233,8 +237,8 @@ class Model:
             )
         return batch, checked
 
-    def _checked_span(self, source: str, start: Any, end: Any, y: Any) -> tuple[range, Batch]:
-        """Where the span's readings stand in their source's backlog, and the label."""
+    def _checked_span(self, source: str, start: Any, end: Any, y: Any) -> tuple[Span, Batch]:
+        """The span's readings, and the label."""
         start, end = seconds(start, "the span's start"), seconds(end, "the span's end")
         if start > end:
             raise BadSample(f"the span starts at {start!r}, after its end at {end!r}; swap them")

@@ -17,6 +17,7 @@ from streamcl.measures.holdout import HoldoutSampler
 from streamcl.model.inference import Inference, Served
 from streamcl.model.state import Components
 from streamcl.results import Event
+from streamcl.sensing.backlog import Span
 
 SPARED = 20  # The first samples of a class, a target or a task are never held out.
 AUTO_TASK_SAMPLES_MIN = 1000  # A detected shift makes no boundary sooner than this after the last.
@@ -124,22 +125,23 @@ class Training:
                 task = self._tasks.names.index(entry.task)
                 self._step(x, y, task, (entry.answer, entry.baseline))
 
-    def learn_span(self, source: str, span: range, label: Batch, limit: int | None) -> int:
+    def learn_span(self, source: str, span: Span, label: Batch, limit: int | None) -> int:
         """`span` is a part of the source's backlog. Returns how many samples it made."""
         if not span:
             return 0
         preprocessor, sources = self._preprocessor, self._preprocessor.sources
-        origin, made, done = sources.find(source), 0, span.start
+        origin, made, done = sources.find(source), 0, 0
         ((_, _, ys),) = self._runs(label, preprocessor.channels)
-        while done < span.stop and made != limit:
-            reading = origin.backlog.readings[done]
+        for reading in span:
+            if made == limit:
+                break
             x = reading.values(len(preprocessor.channels.names))
             row = preprocessor.labelled(origin.labelled, reading.number, x, ys[0])
             if row is not None:
                 self._step(row[None], ys, reading.task, (reading.answer, reading.baseline))
                 made += 1
             done += 1
-        sources.release(origin, slice(span.start, done))
+        sources.release(span, done)
         return made
 
     # Task boundaries

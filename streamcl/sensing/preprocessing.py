@@ -184,7 +184,7 @@ class Preprocessor:
         return list(dict.fromkeys(self.channels.names[column] for column in columns))
 
     def _check(self, source: Source, tasks: int) -> None:
-        waiting, columns = source.backlog.readings, len(self.channels.names)
+        waiting, columns = [*source.backlog], len(self.channels.names)
         widths = [buffer.held()[0].shape[1] for buffer in (source.live, source.labelled)]
         if max(len(source.records), *widths) > columns or any(
             not 0 <= reading.task < tasks for reading in waiting

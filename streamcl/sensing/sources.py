@@ -14,7 +14,8 @@ from streamcl.learner.limits import checked_name
 from streamcl.learner.options import Options
 from streamcl.results import Suspect
 from streamcl.sensing import health
-from streamcl.sensing.backlog import DROP_DIVISOR, Backlog, Observed
+from streamcl.sensing.backlog import DROP_DIVISOR, Backlog, Observed, Span
+from streamcl.sensing.segments import SEGMENTS, Segments
 from streamcl.sensing.windows import Buffer
 
 DEFAULT_SOURCE = "default"
@@ -53,17 +54,17 @@ class Source:
         records[: len(self.records)] = self.records
         return records
 
-    def state(self) -> State:
+    def state(self, segments: Segments) -> State:
         buffers = (self.live, self.labelled)
         return {
             "readings": self.readings,
             "records": _packed(self.records),
             "buffers": [[b.next, *map(_packed, b.held())] for b in buffers],
             "window": None if self.live.window is None else _packed(self.live.window),
-            "backlog": {"readings": self.backlog.readings, "last_time": self.backlog.last_time},
+            "backlog": self.backlog.state(segments),
         }
 
-    def restore(self, state: State) -> None:
+    def restore(self, state: State, segments: Segments) -> None:
         self.readings = int(state["readings"])
         self.records = _unpacked(state["records"]).reshape(-1, health.FIELDS)
         if not np.isin(self.records[:, health.VERDICT], [health.SOUND, *_REASONS]).all():
@@ -75,8 +76,7 @@ class Source:
                 rows = readings.reshape(len(classes), len(readings) // len(classes))
                 buffer.hold(rows, classes, rows.shape[1])
         self.live.window = None if state["window"] is None else _unpacked(state["window"])
-        backlog = state["backlog"]["readings"], state["backlog"]["last_time"]
-        self.backlog = Backlog(*msgspec.convert(backlog, tuple[list[Observed], float | None]))
+        self.backlog.restore(state["backlog"], segments)
 
 
 class Sources:
@@ -84,6 +84,8 @@ class Sources:
         self._options = options
         self.by_name: OrderedDict[str, Source] = OrderedDict()
         self.readings = self.observed = self.expired = self._observed_bytes = 0
+        self.detects_steps = True
+        """False keeps each source's readings in one run, to replay what format 1 logged."""
 
     def find(self, name: str) -> Source:
         """For reading. An unknown source is an empty one."""
@@ -96,26 +98,30 @@ class Sources:
         self.by_name.move_to_end(name)
         values = (columns + 1) * (health.FIELDS + 4 * (self._options.window or 0))
         while len(self.by_name) > min(SOURCES_MAX, max(SOURCE_VALUES_MAX // values, 1)):
-            self._expire(self.by_name.popitem(last=False)[1].backlog.readings)
+            self._expire([*self.by_name.popitem(last=False)[1].backlog])
         return source
 
-    def keep(self, source: Source, reading: Observed, ages: bool) -> None:
-        self._count([reading], 1)
-        self._expire(
-            source.backlog.add(reading, self._options.observed_age_s if ages else math.inf)
-        )
-        while (
-            self.observed > self._options.observed_max or self._observed_bytes > OBSERVED_BYTES_MAX
-        ):
-            backlogs = [each.backlog for each in self.by_name.values() if each.backlog.readings]
-            fair = self.observed // len(backlogs)
-            for backlog in backlogs:
-                if len(backlog.readings) >= fair:
-                    self._expire(backlog.take(slice(len(backlog.readings) // DROP_DIVISOR + 1)))
+    def keep(self, source: Source, readings: list[Observed], ages: bool) -> None:
+        """Add consecutive readings. The outcome is the same however they are batched."""
+        options, done = self._options, 0
+        age_max = options.observed_age_s if ages else math.inf
+        while done < len(readings):
+            part = readings[done : done + max(options.observed_max - self.observed, 1)]
+            done += len(part)
+            has_room = len(part) > 1 and self._observed_bytes + _size(part) <= OBSERVED_BYTES_MAX
+            if has_room and source.backlog.extend(part, age_max):
+                self._count(part, 1)
+                continue
+            for reading in part:
+                self.observed += 1
+                self._observed_bytes += reading.nbytes
+                if expired := source.backlog.add(reading, age_max, self.detects_steps):
+                    self._expire(expired)
+                self._make_room()
 
-    def release(self, source: Source, part: slice) -> None:
-        """Remove readings that have got their label."""
-        self._count(source.backlog.take(part), -1)
+    def release(self, span: Span, count: int) -> None:
+        """Remove a span's first readings, which have got their label."""
+        self._count(span.take(count), -1)
 
     def suspects(self, names: list[str]) -> list[Suspect]:
         found = (
@@ -130,11 +136,13 @@ class Sources:
 
     def state(self) -> State:
         """The sources are one array of MessagePack, because there may be thousands."""
-        each = msgspec.msgpack.encode([[name, s.state()] for name, s in self.by_name.items()])
+        segments: Segments = []
+        each = [[name, source.state(segments)] for name, source in self.by_name.items()]
         return {
             "readings": self.readings,
             "expired": self.expired,
-            "each": np.frombuffer(each, "B"),
+            "each": np.frombuffer(msgspec.msgpack.encode(each), "B"),
+            SEGMENTS: segments,
         }
 
     def restore(self, state: State) -> None:
@@ -142,8 +150,18 @@ class Sources:
         stored = msgspec.msgpack.decode(state["each"].tobytes(), type=list[tuple[str, State]])
         for name, each in stored:
             source = self.by_name[name] = Source(self._options)
-            source.restore(each)
-            self._count(source.backlog.readings, 1)
+            source.restore(each, state.get(SEGMENTS, []))
+            self._count([*source.backlog], 1)
+
+    def _make_room(self) -> None:
+        while (
+            self.observed > self._options.observed_max or self._observed_bytes > OBSERVED_BYTES_MAX
+        ):
+            backlogs = [each.backlog for each in self.by_name.values() if each.backlog]
+            fair = self.observed // len(backlogs)
+            for backlog in backlogs:
+                if len(backlog) >= fair:
+                    self._expire(backlog.take_oldest(len(backlog) // DROP_DIVISOR + 1))
 
     def _expire(self, readings: list[Observed]) -> None:
         self.expired += len(readings)
@@ -151,8 +169,11 @@ class Sources:
 
     def _count(self, readings: list[Observed], sign: int) -> None:
         self.observed += sign * len(readings)
-        for reading in readings:
-            self._observed_bytes += sign * reading.nbytes
+        self._observed_bytes += sign * _size(readings)
+
+
+def _size(readings: list[Observed]) -> int:
+    return sum(reading.nbytes for reading in readings)
 
 
 def _packed(values: Doubles) -> bytes:

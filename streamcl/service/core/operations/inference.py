@@ -104,7 +104,7 @@ class Observe(Change):
             return _reply([], True, request.detail)
         trial = partial(_check_observed, request, seen)
         yield from self.context.factory.ensure_model(entry, request.kind, now, trial)
-        return Observed(self.frame).given((request, seen))
+        return Observed(self.frame, detects_steps=True).given((request, seen))
 
     def awaits_commit(self, reply: Reply, is_log_broken: bool) -> bool:
         return self.request.durable or not reply["ok"] or "duplicate" in reply
@@ -114,6 +114,7 @@ class Observed(PreparedMutation[tuple[wire.Observe, RequestSamples]], tag="Obser
     """A reading with no time gets that of its record."""
 
     frame: bytes
+    detects_steps: bool = False
 
     def prepare(self, entry: ModelEntry, now: float) -> tuple[wire.Observe, RequestSamples]:
         request = decode_as(wire.Observe, self.frame)
@@ -122,6 +123,7 @@ class Observed(PreparedMutation[tuple[wire.Observe, RequestSamples]], tag="Obser
     def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
         request, seen = self.prepared(entry, now)
         model, how = entry.existing_model(), (request.task, request.source, request.detail)
+        model.detect_clock_steps(self.detects_steps)
         predictions: list[Prediction] = []
 
         def observe(part: slice) -> None:
