@@ -7,13 +7,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from streamcl.errors import BadInput
+from streamcl.input_warnings import InputWarning
 from streamcl.results import Prediction, Report
 
 if TYPE_CHECKING:
     from streamcl.client import Client
     from streamcl.estimators import Classifier, Regressor, load
 
-__all__ = ["BadInput", "Classifier", "Client", "Prediction", "Regressor", "Report", "load"]
+__all__ = [
+    "BadInput",
+    "Classifier",
+    "Client",
+    "InputWarning",
+    "Prediction",
+    "Regressor",
+    "Report",
+    "load",
+]
 
 _HOMES = {
     "Classifier": "streamcl.estimators",

@@ -12,7 +12,8 @@ class Prediction(Struct, kw_only=True):
     """One answer. For regression, `y`, `lower` and `upper` have the form of the targets."""
 
     ready: bool = False
-    """False until the model has learned from a label; `y` is None until then."""
+    """False until the model has learned from a label, and for an input with no usable value.
+    `y` is then None."""
     y: Any = None
     probabilities: dict[Label, float] = {}
     uncertainty: float | None = None
@@ -26,6 +27,10 @@ class Prediction(Struct, kw_only=True):
     """Features that are stuck, absent or far out of range."""
     task: str | None = None
     """The task that the answer is for, which matters when it was inferred."""
+    unknown: list[str] = []
+    """The keys that were not used: never taught, or text where numbers were. At most 100."""
+    wants_label: bool = False
+    """Under a `label_budget`: a label for this observed sample would teach more than most."""
 
 
 class Period(Struct, kw_only=True):
@@ -127,6 +132,8 @@ class Report(Struct, kw_only=True):
     observed_expired: int = 0
     suspects: list[Suspect] = []
     """At most 100."""
+    saturated: list[str] = []
+    """Features with so many categories that further ones count as missing."""
 
 
 class Event(Struct, kw_only=True, frozen=True):

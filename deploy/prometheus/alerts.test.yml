@@ -21,6 +21,17 @@ tests:
                 streamcl rollback. If the world really changed, the loss is right.
                 Otherwise give the model more memory.
 
+  - name: input that keeps being unknown
+    interval: 1m
+    input_series:
+      - {series: 'streamcl_unknown_inputs_total{model="renamed"}', values: "0+60x20"}
+      - {series: 'streamcl_unknown_inputs_total{model="once"}', values: "0x10 1x10"}
+    promql_expr_test:
+      - eval_time: 20m
+        expr: count by (alertname, model) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="StreamclUnknownInput", model="renamed"}', value: 1}
+
   - name: worse than the baseline, for either kind
     interval: 1m
     input_series:

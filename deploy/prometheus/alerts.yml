@@ -45,6 +45,16 @@ groups:
             Check the sensor and its wiring. Until it is mended, pause learning with streamcl freeze,
             unless the model has the option suspect_as_missing.
 
+      - alert: StreamclUnknownInput
+        expr: rate(streamcl_unknown_inputs_total[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }} keeps getting input that it cannot use, in whole or in part"
+          action: >-
+            The service's log, and the field unknown of each reply, name the keys.
+            Send the names that were taught, and numbers as numbers.
+
       - alert: StreamclCapacityExhausted
         expr: streamcl_free_capacity_ratio < 0.05
         for: 5m

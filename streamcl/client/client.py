@@ -22,9 +22,11 @@ from streamcl.client.session import (
 from streamcl.client.transfer import download, retry_transfer, upload
 from streamcl.client.values import as_ids, as_time, as_times, as_x, as_xs, as_y, as_ys
 from streamcl.errors import BadInput, BadOption, brief
+from streamcl.input_warnings import InputWarnings, warn
 from streamcl.results import Kind, Prediction, Report
+from streamcl.samples import as_records
 from streamcl.wire.refusals import Reply
-from streamcl.wire.replies import DETAILS, ModelInfo, SnapshotInfo
+from streamcl.wire.replies import ModelInfo, SnapshotInfo
 from streamcl.wire.requests import DEFAULT_ENDPOINT, DEFAULT_MODEL, Id
 
 DEFAULT_TIMEOUT_S = 10.0
@@ -60,6 +62,7 @@ class Client:
             if not isinstance(value, int | float) or not 0 < value < math.inf:
                 raise BadOption(f"{name} is {brief(value)}; it must be a finite number above 0")
         self._model, self._kind = model, kind
+        self._warnings = InputWarnings(warn)
         self._is_named = bool(producer)
         self._producer = Producer(producer, is_in_sync=False) if producer else Producer()
         policy = RetryPolicy(
@@ -113,7 +116,7 @@ class Client:
         """Predict, after all that this client has taught. With an `id`, `label` can follow."""
         request = {"op": "predict", "x": as_x(x), "id": id, "detail": detail}
         reply = self._call(self._scoped(request, task, source), may_be_slow=False)
-        return _prediction(reply, reply["classes"], detail)
+        return self._prediction(reply, reply["classes"])
 
     def predict_many(
         self,
@@ -127,7 +130,7 @@ class Client:
         """Predict each row of a list, array or data frame."""
         ids = None if ids is None else as_ids(ids)
         request = {"op": "predict", "xs": as_xs(xs), "ids": ids, "detail": detail}
-        return _predictions(self._call(self._scoped(request, task, source)), detail)
+        return self._predictions(self._call(self._scoped(request, task, source)))
 
     def observe(
         self,
@@ -143,7 +146,7 @@ class Client:
         reply = self._call(self._scoped(request, task, source), numbered=True, may_be_slow=False)
         if "duplicate" in reply:  # The reading got through, and its answer was lost.
             return self.predict(x, task=task, source=source, detail=detail)
-        return _prediction(reply, reply["classes"], detail)
+        return self._prediction(reply, reply["classes"])
 
     def observe_many(
         self,
@@ -161,7 +164,7 @@ class Client:
         if "duplicate" in reply:
             request = {"op": "predict", "xs": xs, "detail": detail}
             reply = self._call(self._scoped(request, task, source))
-        return _predictions(reply, detail)
+        return self._predictions(reply)
 
     def label_span(self, start: float, end: float, y: Any, *, source: str | None = None) -> int:
         """Label all that was observed from `start` to `end`. Returns how many samples that made."""
@@ -240,6 +243,20 @@ class Client:
         """Flush, and disconnect even if that raises."""
         _close(self._session)
 
+    def _prediction(self, row: Reply, classes: list[Any]) -> Prediction:
+        fields = {name: row[name] for name in Prediction.__struct_fields__ if name in row}
+        fields["probabilities"] = dict(zip(classes, row["probabilities"], strict=True))
+        fields.setdefault("ready", row["y"] is not None)
+        prediction = Prediction(**fields)
+        if prediction.unknown:
+            self._warnings.unknown_keys(prediction.unknown, prediction.ready)
+        return prediction
+
+    def _predictions(self, reply: Reply) -> list[Prediction]:
+        columns = {name: reply[name] for name in Prediction.__struct_fields__ if name in reply}
+        rows = as_records(columns | {"y": reply["ys"]}, len(reply["ys"]))
+        return [self._prediction(row, reply["classes"]) for row in rows]
+
     def _is_classifier(self) -> bool:
         return (self._kind or self.status().kind) == "classifier"
 
@@ -294,17 +311,3 @@ def _close_unattended(session: Session, maker: tuple[int, int]) -> None:
 
 def _current_thread() -> tuple[int, int]:
     return os.getpid(), threading.get_ident()
-
-
-def _prediction(row: Reply, classes: list[Any], detail: bool) -> Prediction:
-    probabilities = dict(zip(classes, row["probabilities"], strict=True))
-    details = {name: row[name] for name in DETAILS} if detail else {"ready": row["y"] is not None}
-    return Prediction(y=row["y"], probabilities=probabilities, task=row["task"], **details)
-
-
-def _predictions(reply: Reply, detail: bool) -> list[Prediction]:
-    columns = ("probabilities", "task", *(DETAILS if detail else ()))
-    rows = (
-        {"y": y} | {name: reply[name][row] for name in columns} for row, y in enumerate(reply["ys"])
-    )
-    return [_prediction(row, reply["classes"], detail) for row in rows]

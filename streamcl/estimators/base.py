@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from streamcl.errors import BadInput, brief
+from streamcl.input_warnings import InputWarnings, warn
 from streamcl.learner.options import Settings
 from streamcl.model import Model, Options, Snapshot, State, warm_up
 from streamcl.results import Kind, Prediction, Report
@@ -26,7 +27,7 @@ class Estimator(Settings):
     def __post_init__(self) -> None:
         options = Options.parse(self._settings())
         warm_up()  # Or the pause for compiling would come at some sample, in mid-stream.
-        self._model = Model(self._kind, options)
+        self._install(Model(self._kind, options))
 
     def learn_one(
         self, x: Any, y: Any, task: str | None = None, *, source: str | None = None
@@ -79,7 +80,7 @@ class Estimator(Settings):
             names = ", ".join(brief(each.name) for each in kept) or "none"
             raise BadInput(f"there is no snapshot {brief(snapshot)}; the model has {names}")
         undo = self._model.snapshot(f"before-rollback@{self._model.samples}")
-        self._model = Model.from_state(chosen.state)
+        self._install(Model.from_state(chosen.state))
         self._model.snapshots.extend([*kept, undo])
         return undo.name
 
@@ -97,9 +98,13 @@ class Estimator(Settings):
 
     def __setstate__(self, state: State) -> None:
         warm_up()
-        self._model = Model.from_state(state)
+        self._install(Model.from_state(state))
         self._model.snapshots.extend(Snapshot(**each) for each in state.get("snapshots", ()))
         vars(self).update(asdict(self._model.options))
+
+    def _install(self, model: Model) -> None:
+        self._model = model
+        model.warn_through(InputWarnings(warn))
 
     def _get_params(self) -> dict[str, Any]:
         """river's `clone` takes any tuple for a nested estimator, and fails on an empty one."""

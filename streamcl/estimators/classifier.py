@@ -30,7 +30,7 @@ class Classifier(Estimator, base.MiniBatchClassifier):
     def predict_one(  # type: ignore[override]
         self, x: Any, task: str | None = None, *, source: str | None = None
     ) -> Any:
-        """The likeliest class, or None before the first label."""
+        """The likeliest class, or None before the first label and for `x` with no usable value."""
         return self._model.value(x, task, source)
 
     def predict_proba_one(  # type: ignore[override]

@@ -13,7 +13,6 @@ from streamcl.errors import BadInput, BadSample
 from streamcl.learner.kernel.arrays import Doubles
 from streamcl.learner.limits import FEATURES_MAX, SAMPLE_VALUES_MAX, require_within
 from streamcl.learner.schema import (
-    UNSEEN,
     Classes,
     Entry,
     Features,
@@ -51,6 +50,8 @@ class Batch:
     """False for predicting, which passes over what is new."""
     numbered: bool = True
     """False for a lone sample, whose refusal names no row."""
+    passed_over: defaultdict[str, list[int]] = field(default_factory=lambda: defaultdict(list))
+    """When predicting, the rows in which each key has a value that there is no column for."""
 
     def read_inputs(self, xs: Any) -> None:
         if self._read_known_array(xs):
@@ -120,6 +121,10 @@ class Batch:
                         wider = self._blank(len(samples), min(FEATURES_MAX, 2 * len(encoder.row)))
                         wider[:row, : self.xs.shape[1]] = self.xs[:row]
                         self.xs = wider
+                elif new:
+                    for name, category in new:
+                        if self.features.has_no_column(name, category):
+                            self.passed_over[name].append(row)
                 self.xs[row, : len(encoder.row)] = encoder.row
             self.xs = np.ascontiguousarray(self.xs[:, : len(encoder.row)])
             if np.isinf(self.xs).any():
@@ -140,18 +145,26 @@ class Batch:
                 strings[name] = [values[row] for row in firsts], codes
                 as_numbers = np.full(len(firsts), math.nan)
                 seen: set[str] = set()  # A string and an enum's member may be one category.
+                room = self.features.room_for_categories(name)
                 for code, row in enumerate(firsts):
                     if not isinstance(value := values[row], str):
                         with in_row(row):
                             as_numbers[code] = number(value, "feature", name)
                     elif value not in seen and (name, value) not in self.features.categories:
                         seen.add(value)
-                        new[row].append((name, value))
+                        if len(seen) <= room:
+                            new[row].append((name, value))
+                if seen and not self.grows and name not in self.features.categorical:
+                    is_text = np.array([isinstance(values[row], str) for row in firsts])
+                    self.passed_over[name] += np.flatnonzero(is_text[codes]).tolist()
                 column = as_numbers[codes]
             numbers[name] = _finite_column(column, "feature", name)
-            if name not in self.features.numeric:
-                for row in np.flatnonzero(~np.isnan(numbers[name]))[:1].tolist():
-                    new[row].append((name, None))
+            if name in self.features.numeric:
+                continue
+            if (present := np.flatnonzero(~np.isnan(numbers[name]))).size and self.grows:
+                new[int(present[0])].append((name, None))
+            elif present.size:
+                self.passed_over[name] += present.tolist()
         for row in sorted(new) if self.grows else ():
             with in_row(row):
                 self._add_features(row, new[row])
@@ -163,10 +176,7 @@ class Batch:
         for name in strings.keys() & features.categorical:
             values, codes = strings[name]
             places = [
-                features.categories.get((name, value), UNSEEN)
-                if isinstance(value, str)
-                else math.nan
-                for value in values
+                features.place_of(name, v) if isinstance(v, str) else math.nan for v in values
             ]
             self.xs[:, features.categorical[name]] = np.array(places)[codes]
 

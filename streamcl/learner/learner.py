@@ -269,6 +269,16 @@ class Learner:
         outputs = np.flatnonzero(y == y).tolist() if self.regression else [int(y[0])]
         return all(taught[output] >= times and known[output] for output in outputs)
 
+    def untaught(self, task: int) -> list[int]:
+        """The columns in which the task's head has never been taught a value."""
+        head = task if self._multi_head else 0
+        if head in self._fully_taught:
+            return []
+        columns: list[int] = np.flatnonzero(self._arrays.inputs.samples[head] == 0).tolist()
+        if not columns:
+            self._fully_taught.add(head)
+        return columns
+
     def target_scales(self, task: int) -> Doubles:
         """1 / standard deviation of each target, and 0 for a constant one."""
         scales: Doubles = self._arrays.targets.inverse[self._head(task)].copy()
@@ -351,6 +361,7 @@ class Learner:
         self._posterior = Posterior(options, features, len(self.labels.names), heads, before)
         self._arrays = allocate(options, features, self.labels, self._posterior, heads)
         self._reference = reference_to(self._arrays)
+        self._fully_taught: set[int] = set()
         self._changed()
 
     def _changed(self) -> None:

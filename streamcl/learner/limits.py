@@ -1,9 +1,9 @@
-"""How large a model may grow. Input that would pass a limit is refused whole."""
+"""How large a model may grow. But for categories, input that would pass a limit is refused."""
 
 from streamcl.errors import BadSample, OverLimit, brief
 
 FEATURES_MAX = 16_384  # A 64 x 64 colour image has 12,288.
-CATEGORIES_MAX = 1_000  # For each feature. One with more is most likely an id.
+CATEGORIES_MAX = 1_000  # For each feature. Further ones count as missing: it is most likely an id.
 OUTPUTS_MAX = 1_000  # Classes, or regression targets.
 TASKS_MAX = 250  # A weight's owner fits one byte.
 NAME_CHARACTERS_MAX = 256  # For a feature, category, class, target or task.

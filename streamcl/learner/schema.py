@@ -6,6 +6,7 @@ schema is rebuilt by adding those again in order.
 
 import copy
 import math
+import re
 import struct
 from collections.abc import Callable, Sequence
 from operator import itemgetter
@@ -31,6 +32,8 @@ Entry = tuple[str, str | None]
 
 KNOTTED_MAX = 64  # Knots triple a feature's cost. If the first sample has more, none gets them.
 UNSEEN = -1.0  # The value of a category that was never taught.
+WHOLE_CATEGORIES_MAX = 12  # Of one feature. More whole numbers than this are taken for amounts.
+_NUMBER = re.compile(r" *[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)? *")
 _REAL = (float, np.floating)
 _FIT_FLOAT64 = "?bBhHiIlLqQefd"  # numpy's letters for the types that float64 can take.
 
@@ -91,6 +94,27 @@ class Features(_Names):
         rows = np.array([*self._first_rows, *self.categories.values()], np.int64)
         return np.sort(rows[(rows > 0) & (rows < self._initial_rows)])
 
+    def place_of(self, name: str, category: str) -> float:
+        """A category's value in its column. Once a feature has no room, a new one is missing."""
+        place = self.categories.get((name, category), UNSEEN)
+        return place if place != UNSEEN or self.room_for_categories(name) else math.nan
+
+    def room_for_categories(self, name: str) -> int:
+        return CATEGORIES_MAX - self._category_counts.get(name, 0)
+
+    def saturated(self) -> list[str]:
+        """The features that have no room for another category."""
+        return [name for name in self.categorical if not self.room_for_categories(name)]
+
+    def has_no_column(self, name: str, category: str | None) -> bool:
+        return category is None or name not in self.categorical
+
+    def is_number_as_text(self, name: str, category: str) -> bool:
+        """A few whole numbers may well be categories, such as gears."""
+        if name in self.numeric or self._category_counts[name] > WHOLE_CATEGORIES_MAX:
+            return bool(_NUMBER.fullmatch(category))
+        return bool(_NUMBER.fullmatch(category)) and not category.strip(" +-").isdigit()
+
     def check_size(self, size: int) -> None:
         """Refuse an array that is not the image that the model was made for."""
         if self._fixed and size != self._fixed:
@@ -104,7 +128,7 @@ class Features(_Names):
             self.check_size(len(values))
         for name, value in values.items():
             if isinstance(value, str):
-                place = self.categories.get((name, value), UNSEEN)
+                place = self.place_of(name, value)
                 if name in self.categorical:
                     row[self.categorical[name]] = place
                 if place == UNSEEN:
@@ -133,9 +157,7 @@ class Features(_Names):
                 continue
             if name not in self.categorical:
                 self.categorical[name] = self._new_column(name, -1, 0)
-            count = self._category_counts[name] = self._category_counts.get(name, 0) + 1
-            fix = "send numbers as numbers, and leave ids and timestamps out"
-            require_within(count, CATEGORIES_MAX, f"categories of feature {brief(name)}", fix)
+            self._category_counts[name] = self._category_counts.get(name, 0) + 1
             self.categories[name, checked_name(category, "category")] = self.rows
             self.rows += 1
         if entries and not self._initial_rows:

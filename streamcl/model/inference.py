@@ -1,19 +1,26 @@
 """Inference: from a reading to a Prediction. Nothing here changes the model."""
 
 import math
+from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from streamcl.learner import Doubles, Packed
+from streamcl.learner.batches import Batch
+from streamcl.learner.limits import NAME_CHARACTERS_MAX
+from streamcl.learner.schema import natural
 from streamcl.learner.tasks import AUTO
 from streamcl.model.state import Components
 from streamcl.results import Prediction
 from streamcl.samples import NUMERIC_KINDS, named, number
 from streamcl.sensing.preprocessing import Input
-from streamcl.sensing.sources import DEFAULT_SOURCE
+from streamcl.sensing.sources import DEFAULT_SOURCE, source_name
 
+UNKNOWN_MAX = 100  # Keys that one prediction names.
 UNANSWERED: Packed = b"", b""
 
 
@@ -48,16 +55,19 @@ class Inference:
     """Read the sample, preprocess it, choose its task, and ask the learner."""
 
     def __init__(self, parts: Components) -> None:
-        self._learner, self._tasks = parts.learner, parts.tasks
+        self._parts, self._learner, self._tasks = parts, parts.learner, parts.tasks
         self._preprocessor, self._novelty = parts.preprocessor, parts.novelty
 
-    def value(self, x: Any) -> Any:
-        """The shortcut for the current task. None if `predict` must say."""
-        if self._preprocessor.alters:
-            return None
-        reader = self._preprocessor.reader
-        reader.read(x)
-        return self._learner.value(self._tasks.current, reader.rows)
+    def value(self, x: Any, task: str | None, source: str | None) -> Any:
+        """A regressor must give a number, so with no usable value it gives its best guess."""
+        preprocessor, current = self._preprocessor, self._tasks.current
+        if task is None and source is None and not preprocessor.alters:
+            reader = preprocessor.reader
+            is_plain = not reader.read(x) and self._is_plainly_usable(current, reader.row)
+            if is_plain and (y := self._learner.value(current, reader.rows)) is not None:
+                return y
+        guesses = self._learner.regression
+        return self.predict(x, task, False, source_name(source), guesses)[0].y
 
     def serve(
         self, x: Any, task: str | None, detail: bool, source: str
@@ -68,20 +78,17 @@ class Inference:
     def predict_many(
         self, xs: Any, task: str | None, detail: bool, source: str
     ) -> list[Prediction]:
-        inputs = self._preprocessor.preview(self._read(xs, task), source, detail)
-        return [self.answer(each, task, detail)[0] for each in inputs]
+        return [prediction for prediction, _ in self._predict_rows(xs, task, detail, source)]
 
     def serve_many(
         self, xs: Any, task: str | None, detail: bool, source: str
     ) -> list[tuple[Prediction, Served]]:
-        inputs, pairs = self._preprocessor.preview(self._read(xs, task), source, detail), []
-        for each, x in zip(inputs, xs, strict=True):
-            prediction = self.answer(each, task, detail)[0]
-            pairs.append((prediction, self._served(prediction, x, each[0], source)))
-        return pairs
+        answers = zip(self._predict_rows(xs, task, detail, source), xs, strict=True)
+        return [(answer, self._served(answer, x, row, source)) for (answer, row), x in answers]
 
     def table(self, xs: Any, task: str | None, source: str) -> Doubles:
-        learner, preprocessor, rows = self._learner, self._preprocessor, self._read(xs, task)
+        learner, preprocessor, batch = self._learner, self._preprocessor, self._read(xs, task)
+        rows = batch.xs
         blank = math.nan if learner.regression else 0.0
         values = np.full((len(rows), len(learner.labels.names)), blank)
         if preprocessor.alters:
@@ -90,10 +97,15 @@ class Inference:
         answered = values[len(values) - len(rows) :]  # Those before the first window are not.
         if task != AUTO:
             answered[:] = learner.values(self._tasks.find(task), rows, corrected=True)
-            return values
-        tasks = np.array([self.task_for(row, task) for row in rows], int)
-        for each in np.unique(tasks).tolist():
-            answered[tasks == each] = learner.values(each, rows[tasks == each], corrected=True)
+        else:
+            tasks = np.array([self.task_for(row, task) for row in rows], int)
+            for each in np.unique(tasks).tolist():
+                answered[tasks == each] = learner.values(each, rows[tasks == each], corrected=True)
+        if learner.learned and len(rows):
+            untaught, usable = self._usable(self.task_for(None, task), batch.xs)
+            if (unknown := _listed([*batch.passed_over, *untaught])) or not usable.all():
+                self._parts.warnings.unknown_keys(unknown, bool(usable.all()))
+            values[~usable & (not learner.regression)] = blank
         return values
 
     def answer(self, given: Input, task: str | None, detail: bool) -> tuple[Prediction, int]:
@@ -111,6 +123,26 @@ class Inference:
             prediction.suspect = suspects
         return prediction, chosen
 
+    def vetted(
+        self,
+        prediction: Prediction,
+        task: int,
+        reading: Doubles,
+        passed_over: list[str],
+        guesses: bool = False,
+    ) -> Prediction:
+        """Name the keys that were not used. With no usable value, there is no answer."""
+        if not prediction.ready or (not passed_over and self._is_plainly_usable(task, reading)):
+            return prediction
+        untaught, (is_usable,) = self._usable(task, reading[None])
+        prediction.unknown = unknown = _listed(passed_over + untaught)
+        is_usable |= self._preprocessor.windowed and not unknown  # A gap leaves its window sound.
+        if unknown or not is_usable:
+            self._parts.warnings.unknown_keys(unknown, is_usable)
+        if is_usable or guesses:
+            return prediction
+        return Prediction(task=prediction.task, suspect=prediction.suspect, unknown=unknown)
+
     def task_for(self, row: Doubles | None, name: str | None) -> int:
         if name != AUTO:
             return self._tasks.find(name)
@@ -119,19 +151,43 @@ class Inference:
         return self._tasks.current if task is None else task
 
     def predict(
-        self, x: Any, task: str | None, detail: bool, source: str
+        self, x: Any, task: str | None, detail: bool, source: str, guesses: bool = False
     ) -> tuple[Prediction, Doubles | None]:
         """The prediction, and the learner's row for it."""
         preprocessor, reader = self._preprocessor, self._preprocessor.reader
-        reader.read(x)
+        new, channels = reader.read(x) or (), preprocessor.channels
+        passed_over = [name for name, category in new if channels.has_no_column(name, category)]
         given: Input = reader.row, []
         if previews := detail or preprocessor.alters:
             preprocessor.refuse_infinity(x)
             given = next(preprocessor.preview(reader.rows, source, detail))
-        prediction = self.answer(given, task, detail)[0]
+        prediction, chosen = self.answer(given, task, detail)
         if not (previews or prediction.ready):  # The learner gives an infinity no answer.
             preprocessor.refuse_infinity(x)
-        return prediction, given[0]
+        return self.vetted(prediction, chosen, reader.row, passed_over, guesses), given[0]
+
+    def _predict_rows(
+        self, xs: Any, task: str | None, detail: bool, source: str
+    ) -> Iterator[tuple[Prediction, Doubles | None]]:
+        batch, passed_over = self._read(xs, task), defaultdict(list)
+        for name, rows in batch.passed_over.items():
+            for row in rows:
+                passed_over[row].append(name)
+        for row, given in enumerate(self._preprocessor.preview(batch.xs, source, detail)):
+            prediction, chosen = self.answer(given, task, detail)
+            yield self.vetted(prediction, chosen, batch.xs[row], passed_over.pop(row, [])), given[0]
+
+    def _is_plainly_usable(self, task: int, reading: Doubles) -> bool:
+        """A quick test, which nearly every reading passes."""
+        return len(reading) > 0 and not (math.isnan(reading[0]) or self._learner.untaught(task))
+
+    def _usable(self, task: int, readings: Doubles) -> tuple[list[str], NDArray[np.bool_]]:
+        """The untaught channels that have a value here, and which readings have a taught one."""
+        present, untaught = ~np.isnan(readings), self._preprocessor.untaught(task)
+        names = [self._preprocessor.channels.names[at] for at in untaught if present[:, at].any()]
+        present[:, untaught] = False
+        knows_none = len(untaught) == readings.shape[1]  # Such a model answers from labels alone.
+        return names, present.any(axis=1) | knows_none
 
     def _served(self, prediction: Prediction, x: Any, row: Doubles | None, source: str) -> Served:
         assert prediction.task is not None
@@ -145,6 +201,10 @@ class Inference:
         }
         return Served(kept, prediction.task, *packed, source)
 
-    def _read(self, xs: Any, task: str | None) -> Doubles:
+    def _read(self, xs: Any, task: str | None) -> Batch:
         self._tasks.check_known(task)
-        return self._preprocessor.read_batch(xs, grows=False).xs
+        return self._preprocessor.read_batch(xs, grows=False)
+
+
+def _listed(names: list[str]) -> list[str]:
+    return [name[:NAME_CHARACTERS_MAX] for name in sorted(set(names), key=natural)[:UNKNOWN_MAX]]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from streamcl.errors import BadInput, BadSample, brief
+from streamcl.input_warnings import InputWarnings
 from streamcl.learner import Doubles, State
 from streamcl.learner.batches import Batch
 from streamcl.learner.learner import RELAX_SAMPLES
@@ -61,12 +62,15 @@ class Model:
         """The latest that boundaries made, unless they were taken."""
         return self._parts.snapshots
 
+    def warn_through(self, warnings: InputWarnings) -> None:
+        """Have doubtful input counted and reported there. By default it goes unreported."""
+        self._parts.warnings = warnings
+
     # Inference
 
     def value(self, x: Any, task: str | None = None, source: str | None = None) -> Any:
         """The likeliest class or the targets' values; None if nothing is known."""
-        y = self._inference.value(x) if task is None and source is None else None
-        return self.predict(x, task, False, source).y if y is None else y
+        return self._inference.value(x, task, source)
 
     def predict(
         self, x: Any, task: str | None = None, detail: bool = False, source: str | None = None
@@ -214,6 +218,7 @@ class Model:
         assert source
         given, is_sample = preprocessor.unlabelled(source, reading, detail)
         prediction, chosen = self._inference.answer(given, task, detail)
+        prediction = self._inference.vetted(prediction, chosen, reading, [])
         packed = parts.learner.packed_answer() if is_sample and prediction.ready else UNANSWERED
         number, row = source.readings - 1, reading.astype("<f8").tobytes()
         observed = Observed(float(number) if time is None else time, number, chosen, row, *packed)
@@ -228,6 +233,7 @@ class Model:
         self._parts.tasks.check_known(task)
         batch = self._parts.preprocessor.read_batch(xs, grows=True, numbered=numbered)
         self._parts.preprocessor.check_growth(batch)
+        self._parts.warn_of_categories(batch, is_taught=False)
         if times is None:
             return batch, [None] * len(batch.xs)
         checked = each_row(partial(seconds, what="time"), as_rows(times, "times"))

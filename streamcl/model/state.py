@@ -1,12 +1,16 @@
 """What a model is made of, and how it is stored. Every key here is part of the file format."""
 
 from collections import deque
+from itertools import chain
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from streamcl.errors import BadFile, BadOption, brief
+from streamcl.input_warnings import InputWarnings
 from streamcl.learner import Learner, State
+from streamcl.learner.batches import Batch
+from streamcl.learner.limits import CATEGORIES_MAX
 from streamcl.learner.options import Options
 from streamcl.learner.schema import Classes, Features, RegressionTargets
 from streamcl.learner.tasks import Tasks
@@ -49,6 +53,7 @@ class Components:
         """The count of samples at the last boundary."""
         self.events: deque[Event] = deque(maxlen=EVENTS_MAX)
         self.snapshots: deque[Snapshot] = deque(maxlen=SNAPSHOTS_MAX)
+        self.warnings = InputWarnings()
         self._report: Report | None = None
         self._report_version = 0, 0
 
@@ -99,6 +104,7 @@ class Components:
         version = self.learner.samples, self.learner.features.rows
         if report is None or version != self._report_version:
             report = report_on(self.learner, self.tasks, self.probes, self.drift)
+            report.saturated = self.learner.features.saturated()
         if (report.readings, report.observed) != (sources.readings, sources.observed):
             report = replace(
                 report,
@@ -109,6 +115,17 @@ class Components:
             )
         self._report, self._report_version = report, version
         return report
+
+    def warn_of_categories(self, batch: Batch, is_taught: bool) -> None:
+        """Text that is only observed for a numeric feature is reported as unknown instead."""
+        for name, category in chain.from_iterable(batch.new_features.values()):
+            if category is None:
+                continue
+            is_learned = is_taught or name not in batch.features.numeric
+            if is_learned and batch.features.is_number_as_text(name, category):
+                self.warnings.number_as_text(name, category)
+            if not batch.features.room_for_categories(name):
+                self.warnings.saturated(name, CATEGORIES_MAX)
 
     def begin_task(self, name: str) -> None:
         if name not in self.tasks.names:

@@ -73,6 +73,7 @@ class Training:
         batch = self._preprocessor.read_batch(xs, grows=True, numbered=numbered)
         batch.read_labels(ys)
         self._preprocessor.check_growth(batch)
+        self._parts.warn_of_categories(batch, is_taught=True)
         return batch
 
     def learn(
@@ -115,6 +116,7 @@ class Training:
         batch.read_labels(ys)
         if batch.new_features or batch.new_labels:
             learner.check_size(batch.features, batch.labels)
+        self._parts.warn_of_categories(batch, is_taught=True)
         return batch
 
     def learn_served(self, served: Sequence[Served], batch: Batch) -> None:

@@ -46,6 +46,12 @@ def alerts(report: Report) -> list[Alert]:
         found.append(Alert("forgetting", advice))
     if report.suspects:
         found.append(Alert("suspect sensor", _sensor_advice(report.suspects)))
+    if report.saturated:
+        advice = (
+            f"Feature {brief(report.saturated[0])} has so many categories that further ones count "
+            "as missing. Leave it out if it is an id, or send it as a number if it is an amount."
+        )
+        found.append(Alert("too many categories", advice))
     if _below_baseline(report):
         advice = (
             "Repeating the last label would do better just now. That is usual for a while after "

@@ -20,6 +20,7 @@ PARTS_MAX = 50
 _OF_MODEL = (
     ("samples_total", "samples_total", "Labelled samples accepted. Rollback never lowers it."),
     ("predictions_total", "predictions_total", "Predictions answered."),
+    ("unknown_inputs_total", "unknown_inputs_total", "Inputs with an unknown key, or no value."),
     ("pending_labels", "pending_labels", "Predictions that wait for a late label."),
     ("expired_labels_total", "expired_labels_total", "Predictions dropped before a label came."),
     ("frozen", "frozen", "1 while learning is paused."),
@@ -120,6 +121,8 @@ def _part_families(models: Sequence[ModelView]) -> Iterator[Metric]:
     yield family("sigma_ratio", "A layer's sigma as a share of the prior's.", sigma)
     counts = (({"model": model.name}, len(model.report.suspects)) for model in models)
     yield family("suspect_sensors", "Sensors that look stuck, absent or out of range.", counts)
+    counts = (({"model": model.name}, len(model.report.saturated)) for model in models)
+    yield family("saturated_features", "Features whose further categories are missing.", counts)
     labels = ("model", "source", "feature", "reason")
     series = ((dict(zip(labels, key, strict=True)), count) for key, count in suspects.items())
     yield family("suspect_readings", "For how many readings a sensor has looked broken.", series)

@@ -41,6 +41,8 @@ class ModelView(Struct, kw_only=True, frozen=True):
     samples_total: int = 0
     """Labelled samples over the model's life. Unlike `report.samples`, rollback never lowers it."""
     predictions_total: int = 0
+    unknown_inputs_total: int = 0
+    """Inputs that had an unknown key, or no usable value."""
     pending_labels: int = 0
     expired_labels_total: int = 0
     frozen: bool = False

@@ -56,6 +56,15 @@ class Preprocessor:
                 features.add(derived(entries))
         self._learner.check_size(features, batch.labels)
 
+    def untaught(self, task: int) -> list[int]:
+        """The channels that have only been observed, and so mean nothing to the learner."""
+        columns, channels = self._learner.untaught(task), self.channels
+        if not (columns and self.windowed):
+            return columns
+        names = {self._learner.features.names[column] for column in columns}
+        numeric = [at for name, at in channels.numeric.items() if f"{name}.mean" in names]
+        return numeric + [at for name, at in channels.categorical.items() if name in names]
+
     def is_finite(self, xs: Doubles) -> bool:
         return self._judge(_NO_RECORDS, self._kinds, xs, False) >= 0
 

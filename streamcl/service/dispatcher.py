@@ -97,7 +97,8 @@ class Dispatcher:
         except Exception as error:
             reply = failure(request, error)
         call.reply(reply)
-        if (entry := self.registry.loaded.get(request.model)) is not None and entry.writes:
+        entry = self.registry.loaded.get(request.model)
+        if entry is not None and (entry.writes or entry.events):
             self.registry.flush(entry)
 
     def work(self, is_quiet: bool) -> float:

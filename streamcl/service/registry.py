@@ -197,6 +197,7 @@ class Registry:
         if error is None:
             entry = self._loaded[name] = loaded.result()
             entry.predictions, entry.used_at = summary.predictions, time()
+            entry.warnings.unknown_inputs = summary.unknown_inputs
             del self._idle[name]
         elif isinstance(error, BadFile):
             self._fail(name, error)
@@ -234,4 +235,5 @@ class Registry:
         entry = yield from offload(partial(self._store.load, name))
         faulted = self._loaded[name]
         entry.fault, entry.predictions = faulted.fault, faulted.predictions
+        entry.warnings.unknown_inputs = faulted.warnings.unknown_inputs
         self._loaded[name] = entry

@@ -76,7 +76,7 @@ class Telemetry:
         self._warnings.warn(code, "model %s: refused (%s): %s", brief(model), code, message)
 
     def event(self, entry: ModelEntry, kind: str, message: str) -> None:
-        level = logging.WARNING if kind == "capacity" else logging.INFO
+        level = logging.WARNING if kind in ("capacity", "input") else logging.INFO
         log.log(level, "model %s: %s: %s", brief(entry.name), kind, message)
         now = time()
         event = {"model": entry.name, "kind": kind, "message": message, "samples": entry.samples}
@@ -121,6 +121,7 @@ class Telemetry:
             report=summary.report,
             samples_total=summary.samples_total,
             predictions_total=summary.predictions,
+            unknown_inputs_total=summary.unknown_inputs,
             pending_labels=summary.info.pending,
             expired_labels_total=summary.expired,
             frozen=summary.info.frozen,

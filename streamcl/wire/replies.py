@@ -10,6 +10,8 @@ SnapshotReason = Literal["boundary", "schedule", "rollback"]
 
 DETAILS = ("ready", "uncertainty", "novelty", "lower", "upper", "suspect")
 """The fields of a Prediction that `"detail": true` adds to a reply."""
+FLAGS = ("unknown", "wants_label")
+"""Those that come with `detail`, and also without it whenever one is set."""
 
 
 class ModelInfo(Struct, kw_only=True, frozen=True):

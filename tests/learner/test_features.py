@@ -95,5 +95,8 @@ def test_any_samples_read_the_same_in_every_way_and_bring_no_nan(rows):
         framed.learn_many(pd.DataFrame(xs, dtype=object), ys)
         assert digest(single) == digest(listed) == digest(framed)
         answer = single.assess_one(xs[0])
-        numbers = answer.probabilities if kind is Classifier else answer.y | answer.upper
-        assert all(map(math.isfinite, numbers.values()))
+        if answer.ready:
+            numbers = answer.probabilities if kind is Classifier else answer.y | answer.upper
+            assert all(map(math.isfinite, numbers.values()))
+        else:
+            assert pd.isna(list(xs[0].values())).all()

@@ -26,7 +26,7 @@ def test_features():
     assert_refused(model, "16,385 features", np.ones(limits.FEATURES_MAX + 1), 0)
     model.learn_one(np.ones(limits.FEATURES_MAX), 0)
     assert_refused(model, "16,385 features", {"one more": 1}, 0)
-    assert model.predict_one({"one more": 1}) == 0
+    assert model.predict_one({"0": 1, "one more": 1}) == 0
 
 
 def test_categories_and_classes():
@@ -37,8 +37,7 @@ def test_categories_and_classes():
         return len(batch.features.categories), len(batch.labels.names)
 
     assert read(range(1000), range(1000)) == (limits.CATEGORIES_MAX, limits.OUTPUTS_MAX)
-    with pytest.raises(OverLimit, match=r"row 1000: .*categories of feature 'id'.*leave ids"):
-        read(range(1001), [0] * 1001)
+    assert read(range(1001), [0] * 1001) == (limits.CATEGORIES_MAX, 1)
     with pytest.raises(OverLimit, match=r"row 1000: .*classes.*use a regressor"):
         read([0] * 1001, range(1001))
 

@@ -5,6 +5,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from streamcl.errors import brief
+from streamcl.input_warnings import InputWarnings
 from streamcl.model import Model, Snapshot
 from streamcl.results import Kind, Report
 from streamcl.service.core.dedup import DedupTable, Sequenced
@@ -54,6 +55,7 @@ class Summary(Struct, kw_only=True, frozen=True):
     position: int
     samples_total: int
     predictions: int
+    unknown_inputs: int
     expired: int
     last_sample_time: float | None
     checkpoint_time: float | None
@@ -81,6 +83,7 @@ class ModelEntry:
         self.report = Report()
         self.is_report_stale = False
         self.predictions = 0
+        self.warnings = InputWarnings(self._note_input)
         self.used_at = 0.0
         self.paces: dict[str, Pace] = {}
         """By op, since a row of one may take many times as long as a row of another."""
@@ -125,6 +128,7 @@ class ModelEntry:
             position=self.position,
             samples_total=metadata.samples_total,
             predictions=self.predictions,
+            unknown_inputs=self.warnings.unknown_inputs,
             expired=self.pending.expired,
             last_sample_time=metadata.last_sample_time,
             checkpoint_time=self.checkpoint_time,
@@ -178,6 +182,7 @@ class ModelEntry:
 
     def install(self, model: Model, kind: Kind | None) -> None:
         self.model, self.metadata.kind = model, kind
+        model.warn_through(self.warnings)
         self.is_report_stale = True
 
     def note_change(self, samples: int, now: float) -> list[SnapshotInfo]:
@@ -215,4 +220,8 @@ class ModelEntry:
         index = SnapshotIndex(last_number=self.metadata.snapshots.last_number)
         self.metadata = Metadata(self.metadata.limits, self.metadata.dedup, index)
         self.model, self.pending, self.report, self.predictions = None, Pending(), Report(), 0
+        self.warnings = InputWarnings(self._note_input)
         self._is_index_changed = True
+
+    def _note_input(self, message: str) -> None:
+        self.events.append(("input", message))

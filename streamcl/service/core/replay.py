@@ -26,6 +26,6 @@ def replay(
         entry.log(record.time, record.mutation, record.sequenced)
         entry.writes.clear()  # They were stored the first time, and the events were published.
         entry.events.clear()
-    entry.predictions = 0  # It counts only this process's answers.
+    entry.predictions = entry.warnings.unknown_inputs = 0  # Of this process's answers alone.
     finish(entry.refresh_report())
     return entry

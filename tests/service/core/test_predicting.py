@@ -41,6 +41,16 @@ def test_replies_are_the_librarys_predictions_and_change_nothing(rig, count):
     assert rig.view().models[0].predictions_total == 2 * count
 
 
+def test_unknown_keys_are_named_counted_and_logged_once(rig):
+    rig.ok("learn", xs=XS, ys=YS)
+    reply = rig.ok("predict", x={"f0": "1.5", "rpm": 900})
+    assert (reply["y"], reply["unknown"]) == (None, ["f0", "rpm"])
+    assert rig.ok("observe", xs=[XS[0], {"load": 1}, {}])["unknown"] == [[], ["load"], []]
+    assert rig.view().models[0].unknown_inputs_total == 3
+    (told,) = [event["message"] for event in rig.events if event["kind"] == "input"]
+    assert "'f0', 'rpm'" in told
+
+
 def test_labels_come_back_as_they_were_given(rig):
     rig.ok("learn", xs=XS[:3], ys=[1, "1", 2**63 - 1], kind="classifier")
     assert sorted(map(repr, rig.ok("predict", x=XS[0])["classes"])) == ["'1'", "1", str(2**63 - 1)]

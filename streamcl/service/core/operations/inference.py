@@ -3,6 +3,7 @@
 from functools import partial
 
 from streamcl.errors import BadInput
+from streamcl.input_warnings import InputWarnings
 from streamcl.model import Model
 from streamcl.results import Prediction
 from streamcl.samples import at_row
@@ -17,7 +18,7 @@ from streamcl.service.core.steps import UNPACED, Pace, Steps, done, finish, in_s
 from streamcl.wire import requests as wire
 from streamcl.wire.codec import decode_as
 from streamcl.wire.refusals import Refused, Reply
-from streamcl.wire.replies import DETAILS
+from streamcl.wire.replies import DETAILS, FLAGS
 
 AT_ONCE_ROWS_MAX = 64
 """A `predict` with more rows than this is queued among the model's changes."""
@@ -63,7 +64,7 @@ class Predict(Operation):
         if model is None:
             model, source = (yield from factory.stand_in(entry.name)), _STAND_IN_SOURCE
         answers = _Answers(model, request, asked, source)
-        yield from answers.predict_in_steps(self.context.new_pace())
+        yield from answers.predict_in_steps(self.context.new_pace(), entry.warnings)
         return answers.conclude(entry, now)
 
     def awaits_commit(self, reply: Reply, is_log_broken: bool) -> bool:
@@ -166,7 +167,7 @@ class _Answers:
         else:
             self._predictions = [model.predict(xs[0], *self._how)]
 
-    def predict_in_steps(self, pace: Pace) -> Steps[None]:
+    def predict_in_steps(self, pace: Pace, warnings: InputWarnings) -> Steps[None]:
         count = len(self._rows.xs)
         if not self._model.options.window:
             yield from pace.run(count, pace.rows(), self.predict)
@@ -175,6 +176,7 @@ class _Answers:
         else:  # Consecutive readings cannot be sliced, so a copy answers them on another thread.
             state = self._model.state()
             self._model = yield from offload(lambda: Model.from_state(state))
+            self._model.warn_through(warnings)
             yield from offload(self.predict)
 
     def conclude(self, entry: ModelEntry, now: float) -> Reply:
@@ -212,7 +214,8 @@ class _Answers:
 
 
 def _reply(each: list[Prediction], batch: bool, detail: bool) -> Reply:
-    details = DETAILS if detail else ()
+    is_flagged = any(one.unknown or one.wants_label for one in each)
+    details = (*DETAILS, *FLAGS) if detail else FLAGS if is_flagged else ()
     if not batch:
         (only,) = each
         reply: Reply = {"ok": True, "y": only.y, "task": only.task}

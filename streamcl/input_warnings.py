@@ -1,0 +1,74 @@
+"""Warnings about input that is accepted, and is most likely not read as its sender meant."""
+
+import inspect
+import warnings
+from collections.abc import Callable, Sequence
+
+from streamcl.errors import brief
+
+WARNINGS_MAX = 100  # For each model. Later ones are dropped.
+_NAMED_MAX = 5
+
+
+class InputWarning(UserWarning):
+    """Part of a sample was not used, or was read as something else."""
+
+
+def warn(message: str) -> None:
+    """Issue an `InputWarning` at the first caller outside streamcl."""
+    frame, level = inspect.currentframe(), 1
+    while frame and str(frame.f_globals.get("__name__")).startswith("streamcl."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, InputWarning, stacklevel=level)
+
+
+class InputWarnings:
+    """Passes each warning to `emit` once. It is no part of a model's state.
+
+    >>> told = InputWarnings(print)
+    >>> for _ in range(2):
+    ...     told.unknown_keys(["rmp"], has_usable_value=True)
+    the model passes over 'rmp': never taught, or taught as numbers and sent as text, or the reverse
+    """
+
+    def __init__(self, emit: Callable[[str], None] | None = None) -> None:
+        self.unknown_inputs = 0
+        """How many inputs had an unknown key, or no usable value."""
+        self._emit = emit
+        self._given: set[tuple[str, str]] = set()
+
+    def unknown_keys(self, names: Sequence[str], has_usable_value: bool) -> None:
+        self.unknown_inputs += 1
+        if not self._is_first("unknown" if has_usable_value else "unusable"):
+            return
+        listed = ", ".join(map(brief, names[:_NAMED_MAX])) + ", ..." * (len(names) > _NAMED_MAX)
+        cause = f"{listed}: never taught, or taught as numbers and sent as text, or the reverse"
+        if has_usable_value:
+            self._say(f"the model passes over {cause}")
+        else:
+            cause = f"it passes over {cause}" if names else "every feature is missing"
+            self._say(f"x has no value that the model can use; {cause}")
+
+    def number_as_text(self, feature: str, value: str) -> None:
+        if self._is_first("text", feature):
+            self._say(
+                f"feature {brief(feature)} has the text {brief(value)}, which is learned as a "
+                "category; if it is an amount, send it as a number"
+            )
+
+    def saturated(self, feature: str, categories: int) -> None:
+        if self._is_first("saturated", feature):
+            self._say(
+                f"feature {brief(feature)} has reached the limit of {categories:,} categories, so "
+                "further ones count as missing; if it is an id or a timestamp, leave it out"
+            )
+
+    def _is_first(self, kind: str, feature: str = "") -> bool:
+        if (kind, feature) in self._given or len(self._given) == WARNINGS_MAX:
+            return False
+        self._given.add((kind, feature))
+        return True
+
+    def _say(self, message: str) -> None:
+        if self._emit:
+            self._emit(message)

@@ -1,0 +1,107 @@
+"""Input that a model cannot read gets no confident answer, and never passes in silence."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks.harness.samples import taught
+from streamcl import Classifier, InputWarning, Regressor
+from streamcl.learner.limits import CATEGORIES_MAX
+from tests.support.estimators import digest, one_by_one
+
+UNUSABLE = [
+    ({}, []),
+    ({"rpm": None}, []),
+    ({"speed": 900.0, "Heat": 20.0}, ["Heat", "speed"]),
+    ([900.0, 20.0], ["0", "1"]),
+    ({"rpm": "900.0", "heat": "20"}, ["rpm", "heat"]),
+]
+
+
+def engine(form=Classifier, **options):
+    model = form(hidden=[8], **options)
+    xs = [{"rpm": 900.0 + 2000 * (i // 8 % 2) + i, "heat": 20.0 + i % 3} for i in range(64)]
+    model.learn_many(xs, [x["rpm"] > 2000 if form is Classifier else x["rpm"] for x in xs])
+    return model
+
+
+@pytest.mark.parametrize("form", [Classifier, Regressor])
+@pytest.mark.parametrize(("x", "unknown"), UNUSABLE)
+@pytest.mark.parametrize("method", ["assess_one", "observe_one"])
+def test_an_input_with_no_usable_value_gets_no_answer_and_one_warning(form, x, unknown, method):
+    model = engine(form)
+    with pytest.warns(InputWarning, match="no value that the model can use") as caught:
+        answers = [getattr(model, method)(x) for _ in range(3)]
+    assert [warning.filename for warning in caught] == [__file__]
+    for answer in answers:
+        assert (answer.ready, answer.y, answer.novelty) == (False, None, None)
+        assert answer.unknown == unknown
+
+
+@pytest.mark.parametrize("x", [x for x, _ in UNUSABLE])
+def test_rivers_methods_decline_a_class_and_guess_an_amount(x):
+    model = engine()
+    assert (model.predict_one(x), model.predict_proba_one(x)) == (None, {})
+    assert model.predict_many([x, {"rpm": 2900.0}]).tolist() == [None, True]
+    model = engine(Regressor)
+    with pytest.warns(InputWarning):
+        assert 900 < model.predict_one(x) == model.predict_many([x])[0] < 3000
+
+
+def test_a_partly_known_input_is_answered_from_the_rest():
+    model, x = engine(), {"rpm": 2900.0, "heat": "hot", "load": 0.5, "gap": None}
+    with pytest.warns(InputWarning, match="passes over 'heat', 'load'"):
+        answer = model.assess_one(x)
+    assert answer.unknown == ["heat", "load"]
+    assert answer.probabilities == model.predict_proba_one({"rpm": 2900.0})
+
+
+@pytest.mark.parametrize("options", [{}, {"window": 4}])
+def test_a_key_that_was_only_observed_is_unknown_until_it_is_taught(options):
+    model, x = engine(**options), {"rpm": 2900.0, "load": 0.5}
+    assert model.observe_one(x).unknown == model.assess_one(x).unknown == ["load"]
+    assert not model.assess_one({"load": 0.5}).ready
+    model.learn_many([x] * 8, [True] * 8)
+    assert model.assess_one(x).unknown == []
+
+
+def test_a_gap_in_a_window_is_still_answered():
+    assert engine(window=4).observe_one({}).ready
+
+
+def test_rows_and_columns_name_the_same_keys():
+    model = taught(kind="classifier", options={"hidden": [4]})
+    model.learn_many([{"rpm": 1.0, "gear": "low"}] * 4, [*"abab"])
+    xs = [{"rpm": "1", "gear": 2}, {"rpm": 1.0, "gear": "new"}, {"load": 1.0, "rpm": 2.0}, {}]
+    expected = [(False, ["rpm", "gear"]), (True, []), (True, ["load"]), (False, [])]
+    for answers in (map(model.predict, xs), *map(model.predict_many, (xs, pd.DataFrame(xs)))):
+        assert [(answer.ready, answer.unknown) for answer in answers] == expected
+
+
+@pytest.mark.parametrize("texts", [["1.5"], ["-2e3"], ["0,5"], [str(n) for n in range(100, 120)]])
+def test_numbers_taught_as_text_draw_one_warning_that_names_the_feature(texts):
+    model = Classifier(hidden=[4])
+    with pytest.warns(InputWarning, match="feature 'rpm' has the text") as caught:
+        one_by_one(model, [{"rpm": text, "gear": "low"} for text in texts], "a" * len(texts))
+    assert len(caught) == 1
+
+
+def test_a_few_whole_numbers_are_categories_without_a_word():
+    with warnings.catch_warnings(action="error"):
+        Classifier(hidden=[4]).learn_many([{"gear": gear} for gear in "123456R"], [0] * 7)
+
+
+def test_categories_past_the_limit_count_as_missing_however_they_are_batched():
+    xs = [{"lot": f"lot {i}", "rpm": float(i % 2)} for i in range(CATEGORIES_MAX + 200)]
+    ys, options = np.arange(len(xs)) % 2, {"hidden": [4], "memory": 50}
+    by_row, by_column = Classifier(**options), Classifier(**options)
+    with pytest.warns(InputWarning, match="'lot' has reached the limit of 1,000 categories"):
+        by_row.learn_many(xs[:-100], ys[:-100])
+    for x, y in zip(xs[-100:], ys[-100:], strict=True):
+        by_row.learn_one(x, y)
+    by_column.learn_many(pd.DataFrame(xs), ys)
+    assert digest(by_row) == digest(by_column)
+    assert (by_row.report().samples, by_row.report().saturated) == (len(xs), ["lot"])
+    assert by_row.predict_proba_one(xs[-1]) == by_row.predict_proba_one({"rpm": 1.0})
