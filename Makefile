@@ -1,16 +1,26 @@
 PYTHON ?= python3
 BIN := .venv/bin
+RUNTIME := .venv/.runtime
 PACKAGES := .venv/.packages
-INSTALLED := .venv/.installed
+KERNELS := .venv/.kernels
+OLDEST := .venv/oldest
+ROBOT := .venv/robot
+WARM_UP := -c "from streamcl.model import warm_up; warm_up()"
 
-.PHONY: demo test lint install
+.PHONY: demo test test-oldest lint install environments
 
-demo: $(INSTALLED)
+demo: $(KERNELS)
 	$(BIN)/streamcl demo
 
 # One thread each: torch's threads spin, and would starve the other worker and the servers.
-test: $(INSTALLED)
+test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
+
+# The tests that lean hardest on libraries, with each library at its minimum version.
+test-oldest: $(OLDEST)/.installed
+	OMP_NUM_THREADS=1 NUMBA_CACHE_DIR=$(OLDEST)/kernels $(OLDEST)/bin/pytest --quiet \
+		tests/wire tests/monitor/test_metrics.py tests/commands/test_bags.py \
+		tests/commands/test_bridge.py tests/commands/test_main.py
 
 lint: $(PACKAGES)
 	$(BIN)/ruff check .
@@ -18,15 +28,40 @@ lint: $(PACKAGES)
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-install: $(INSTALLED)
+install: $(KERNELS) $(PACKAGES)
 
-$(PACKAGES): pyproject.toml constraints.txt
+# Two more installs, for tests/deploy/test_installs.py. This needs python3.10 on the PATH.
+environments: $(OLDEST)/.installed $(ROBOT)/.installed
+
+# All that the demo and the default model need: no torch, and no test tools.
+$(RUNTIME): pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/python deploy/requirements.py | $(BIN)/pip install --quiet --requirement /dev/stdin
+	$(BIN)/pip install --quiet --no-deps --editable .
+	touch $@
+
+$(PACKAGES): $(RUNTIME) constraints.txt
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
 # Compiles the modules and the kernels once, so that every command starts at full speed.
-$(INSTALLED): $(PACKAGES)
+$(KERNELS): $(RUNTIME)
 	$(BIN)/python -m compileall -q streamcl adapters
-	$(BIN)/python -c "from streamcl.model import warm_up; warm_up()"
+	$(BIN)/python $(WARM_UP)
+	touch $@
+
+# No torch, and every other library at its minimum version.
+$(OLDEST)/.installed: $(PACKAGES)
+	$(PYTHON) -m venv --clear $(OLDEST)
+	$(BIN)/python deploy/requirements.py --oldest bags fleet mqtt parquet xlsx \
+		| $(OLDEST)/bin/pip install --quiet --no-compile --requirement /dev/stdin \
+		hypothesis pytest pytest-timeout
+	$(OLDEST)/bin/pip install --quiet --no-deps --editable .
+	NUMBA_CACHE_DIR=$(OLDEST)/kernels $(OLDEST)/bin/python $(WARM_UP)
+	touch $@
+
+# The client alone on Python 3.10, as ROS 2 Humble has it, by the command in docs/bags.md.
+$(ROBOT)/.installed: $(OLDEST)/.installed $(wildcard streamcl/*.py streamcl/client/*.py streamcl/wire/*.py)
+	python3.10 -m venv --clear $(ROBOT)
+	$(ROBOT)/bin/pip install --quiet --no-deps . pyzmq msgspec
 	touch $@

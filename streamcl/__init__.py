@@ -3,6 +3,7 @@
 Names load on first use, so that a robot that only needs `Client` never imports numpy or numba.
 """
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -36,6 +37,8 @@ _HOMES = {
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'streamcl' has no attribute {name!r}")
+    if name != "Client" and sys.version_info < (3, 11):
+        raise ImportError(f"streamcl.{name} needs Python 3.11 or later; only Client runs on 3.10")
     return getattr(import_module(_HOMES[name]), name)
 
 

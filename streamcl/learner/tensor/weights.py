@@ -16,6 +16,11 @@ def usable_device(name: str) -> torch.device:
     except Exception as error:  # Each backend raises its own kind.
         cause = str(error).partition("\n")[0][:200]
         raise BadOption(f"option 'device' cannot be {name!r}: {cause}") from None
+    if device.type == "cuda":
+        # Recovery replays the log, so the same samples must give the same weights. cuDNN's
+        # quickest convolutions add in any order, and its benchmark may choose others each run.
+        torch.backends.cudnn.deterministic = True
+        torch.backends.cudnn.benchmark = False
     return device
 
 
