@@ -32,6 +32,7 @@ def allocate(
             regression=isinstance(labels, RegressionTargets),
             scale=options.scale,
             corrects=corrects,
+            follows_levels=isinstance(labels, RegressionTargets),
             steps=not options.needs_torch,
             embedded=options.network != "mlp",
             squared=options.update_rule.squared,
@@ -46,6 +47,7 @@ def allocate(
         targets=_scaler(heads, width),
         network=network,
         correction=_correction(heads, columns, outputs, k.RECENT if corrects else 0),
+        levels=np.zeros((heads, outputs, k.LEVEL_FIELDS)),
         replay=k.ReplayBuffer(
             _samples(options.memory, columns, width), np.arange(options.memory), _integers(2)
         ),

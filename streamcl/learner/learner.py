@@ -25,7 +25,7 @@ from streamcl.learner.limits import SAMPLE_VALUES_MAX, WEIGHTS_MAX, require_with
 from streamcl.learner.minibatch import MiniBatch
 from streamcl.learner.options import Options
 from streamcl.learner.posterior import Posterior, plan_blocks, weight_count
-from streamcl.learner.scaler_repair import repair_scaler
+from streamcl.learner.scaler_repair import repair_scaler, repair_targets
 from streamcl.learner.schema import Classes, Entry, Features, RegressionTargets
 from streamcl.learner.state import Keyed, State, checked_samples, copy_grown, stored_arrays
 from streamcl.results import LayerSigma, Prediction
@@ -173,7 +173,8 @@ class Learner:
             if arrays.network.last_owner[head] == FREE:
                 repair_scaler(arrays, self._reference, head, targets=False)
             if self.regression:
-                repair_scaler(arrays, self._reference, head, targets=True)
+                repair_targets(arrays, self._reference, head, self._posterior)
+                self._changed()
         if learned % RELAX_SAMPLES == 0 and self.options.update_rule.closed_form:
             self._posterior.relax(head, RELAX_SAMPLES)
             self._changed()
@@ -332,6 +333,8 @@ class Learner:
         if learner._trainer:
             learner._trainer.steps = int(state["steps"])
         for key, array in learner._stored(len(stored["memory.x"])).items():
+            if key == "levels" and key not in stored:  # Format 1 has none.
+                continue
             if (stored[key].shape, stored[key].dtype) != (array.shape, array.dtype):
                 raise ValueError(f"the array {key} has the wrong shape or type")
             array[...] = stored[key]

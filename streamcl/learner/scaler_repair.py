@@ -16,11 +16,30 @@ from streamcl.learner.kernel.scaling import (
     SETTLED,
     mark_doubtful,
 )
+from streamcl.learner.posterior import Posterior
 
 VALUES_MIN = 4  # Distinct values. A stuck sensor says nothing about a feature's scale.
 YOUNG = SETTLED + VALUES_MIN  # Changes. Every column gets a check with enough values while young.
 WHISKER = 20  # Median absolute deviations, beyond which a value is pulled in.
 INFLATED = 10  # How far a young spread may exceed the latest samples' before it is replaced.
+GROWN = 2  # A target's spread that grows by more than this takes the network's head with it.
+
+
+def repair_targets(arrays: Arrays, reference: Arrays, head: int, posterior: Posterior) -> None:
+    """Check the targets' statistics, and rescale the head so that a wider spread moves no answer.
+
+    This is Pop-Art, from "Learning values across many orders of magnitude". A spread that shrinks
+    was set by garbage, and so were the answers, which are not worth keeping.
+    """
+    scaler, weights = arrays.targets, posterior.view("mu", f"head/{head}")
+    mean, spread = scaler.mean[head].copy(), np.sqrt(scaler.variance[head])
+    repair_scaler(arrays, reference, head, targets=True)
+    inverse = scaler.inverse[head]
+    for target in np.flatnonzero(np.sqrt(scaler.variance[head]) * (inverse > 0) > GROWN * spread):
+        ratio = spread[target] * inverse[target]
+        weights[:, target] *= ratio
+        weights[0, target] += (mean[target] - scaler.mean[head, target]) * inverse[target]
+        arrays.correction.errors[head, target] *= ratio
 
 
 def repair_scaler(arrays: Arrays, reference: Arrays, head: int, *, targets: bool) -> None:

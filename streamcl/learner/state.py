@@ -29,6 +29,7 @@ def stored_arrays(arrays: Arrays, replay_rows: int) -> Keyed:
         "correction.gain_squares": correction.gain_squares,
         "correction.miss": correction.miss,
         "correction.log_stretch": correction.log_stretch,
+        "levels": arrays.levels,
         **_samples("latest", arrays.latest),
         "board.samples": scores.samples,
         "board.taught": scores.taught,

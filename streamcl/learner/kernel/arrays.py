@@ -20,6 +20,7 @@ RECENT = 256  # How many samples the short-term correction looks back on.
 HINTS = 10  # Nine kernel averages and a temperature; see `correction`.
 VALUE, HALF_WIDTH, FIRST_HINT = 0, 1, 2  # The rows of an answer.
 ANSWER_ROWS = FIRST_HINT + HINTS
+LEVEL_FIELDS = 11  # See `level_shift`.
 
 
 class Config(NamedTuple):
@@ -29,6 +30,7 @@ class Config(NamedTuple):
     regression: bool
     scale: bool
     corrects: bool
+    follows_levels: bool
     steps: bool  # False when torch takes the steps.
     embedded: bool  # True when torch's convolutions feed the dense layers.
     squared: bool  # The step scales with sigma^2 ("bayes") and not with sigma.
@@ -154,6 +156,7 @@ class Arrays(NamedTuple):
     targets: Scaler
     network: Network
     correction: Correction
+    levels: Doubles  # [S, C, LEVEL_FIELDS] Of a regressor's targets.
     replay: ReplayBuffer
     latest: Samples  # A ring of the samples learned last.
     learned: Integers  # [1]

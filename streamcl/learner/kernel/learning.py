@@ -8,6 +8,7 @@ from streamcl.learner.kernel.arrays import FREE, HINTS, VALUE, Arrays, Doubles, 
 from streamcl.learner.kernel.correction import average_errors, fit_gains, note_errors, weigh_recent
 from streamcl.learner.kernel.dense import forward, step
 from streamcl.learner.kernel.jit import inlined, inner
+from streamcl.learner.kernel.level_shift import follow_levels, track_levels
 from streamcl.learner.kernel.outputs import (
     TEMPERATURE_GAIN_MIN,
     calibrate_intervals,
@@ -66,6 +67,8 @@ def predict(arrays: Arrays, head: int, x: Doubles) -> None:
         weigh_recent(arrays.correction, arrays.layout, columns, head, arrays.path, work)
         average_errors(arrays.correction, head, work)
     conclude(arrays, head, arrays.config.corrects)
+    if arrays.config.follows_levels:
+        follow_levels(arrays, head)
     work.head[0] = head
 
 
@@ -108,6 +111,8 @@ def _put(
 @inner
 def _learn_from_served(arrays: Arrays, head: int, y: Doubles, served: Doubles) -> None:
     recent, errors = arrays.correction, arrays.path.errors
+    if arrays.config.follows_levels:
+        track_levels(arrays, head, y)
     if arrays.config.regression:
         calibrate_intervals(recent, arrays.targets, head, served, y, errors)
     else:

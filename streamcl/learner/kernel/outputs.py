@@ -43,7 +43,7 @@ def _softmax_in_place(values: Doubles, known: Bytes) -> None:
 
 
 @inlined
-def _output(path: Pass, output: int) -> float:
+def network_output(path: Pass, output: int) -> float:
     value: float = path.sums[-1, output]
     return value if abs(value) < math.inf else 0.0  # Unscaled inputs can overflow float32.
 
@@ -58,13 +58,13 @@ def compare(
         loss = 0.0
         for output in range(len(errors)):
             goal = bounded(standard(targets, head, output, y[output]), TARGET_CLIP)
-            errors[output] = 0.0 if math.isnan(y[output]) else goal - _output(path, output)
+            errors[output] = 0.0 if math.isnan(y[output]) else goal - network_output(path, output)
             deltas[output] = -errors[output]
             loss += errors[output] ** 2 / 2
         return loss
     classes = 0
     for output in range(len(errors)):
-        errors[output] = _output(path, output)
+        errors[output] = network_output(path, output)
         classes += known[output]
     _softmax_in_place(errors, known)
     for output in range(len(errors)):
@@ -80,7 +80,7 @@ def conclude(arrays: Arrays, head: int, corrected: bool) -> None:
     answer, recent, known = arrays.work.answer, arrays.correction, arrays.network.known[head]
     values, top = answer[VALUE], -math.inf
     for output in range(len(values)):
-        values[output] = _output(arrays.path, output)
+        values[output] = network_output(arrays.path, output)
         if known[output]:
             top = max(top, values[output])
     for output in range(len(values) if corrected else 0):
@@ -117,7 +117,8 @@ def calibrate_intervals(
 ) -> None:
     """Adaptive conformal inference: widen after a miss and narrow after a hit, to cover 90%.
 
-    Also fills `errors` with the slope of a Huber loss whose knee is the typical error.
+    Also fills `errors` with the slope of a Huber loss whose knee is the typical error. That is 0
+    for a label beyond the clip: the hints are clipped too, so their gains would grow without bound.
     """
     for output in range(len(errors)):
         errors[output] = 0.0
@@ -134,5 +135,5 @@ def calibrate_intervals(
             recent.miss[head, output] = min(recent.miss[head, output], largest)
         share = 1 / min(max(targets.samples[head, output], 1), MISS_HORIZON)
         recent.miss[head, output] += share * (abs(error) - recent.miss[head, output])
-        if error != 0:
+        if error != 0 and abs(standard(targets, head, output, y[output])) <= TARGET_CLIP:
             errors[output] = error / max(abs(error), recent.miss[head, output])
