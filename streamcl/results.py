@@ -55,12 +55,17 @@ class Period(Struct, kw_only=True):
 
 
 class ClassScore(Struct, kw_only=True):
-    """One class: how often it was taught, and how well it was served of late."""
+    """One class: how often it was taught, how well it was served of late, and what is kept."""
 
     label: Label
     count: int
     recall: float | None
     precision: float | None
+    probes: int = 0
+    retained_recall: float | None = None
+    """Its recall now, on its probes from the whole past."""
+    forgetting: float | None = None
+    """How far `retained_recall` has fallen from its best, less a margin."""
 
 
 class TargetScore(Struct, kw_only=True):
@@ -104,6 +109,8 @@ class Report(Struct, kw_only=True):
     recent_error: float | None = None
     baseline_error: float | None = None
     retained_error: float | None = None
+    relative_error: float | None = None
+    """`recent_error`, in the targets' standard deviations."""
     backward_transfer: float | None = None
     forgetting: float | None = None
     recent_loss: float | None = None
@@ -134,6 +141,10 @@ class Report(Struct, kw_only=True):
     """At most 100."""
     saturated: list[str] = []
     """Features with so many categories that further ones count as missing."""
+
+
+COUNTERS = ("readings", "observed_expired")
+"""The fields of a Report that only a rollback lowers, and that are exported as counters."""
 
 
 class Event(Struct, kw_only=True, frozen=True):

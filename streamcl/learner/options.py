@@ -32,6 +32,7 @@ class Settings:
     random_features: Annotated[int, Meta(ge=0, le=8192)] | None = None
     scale: bool = True
     probe_share: Annotated[float, Meta(ge=0, le=0.5)] = 0.02
+    class_probes: Annotated[int, Meta(ge=0, le=1000)] = 10
     snapshots: tuple[Literal["vcl", "film", "prn"], ...] = ()
     network: Literal["mlp", "conv", "resnet18"] = "mlp"
     input_shape: Annotated[tuple[Size, ...], Meta(min_length=1, max_length=3)] | None = None
@@ -73,7 +74,7 @@ class Settings:
 
 _TYPES = get_type_hints(Settings, include_extras=True)
 _HIDDEN = {"mlp": (64, 64), "conv": (100,), "resnet18": ()}
-_FORMAT_1 = {"random_features": 0}
+_FORMAT_1 = {"class_probes": 0, "random_features": 0}
 """For each option that format 1 lacks and whose default is not off, the value that turns it off."""
 
 

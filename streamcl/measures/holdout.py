@@ -10,6 +10,8 @@ PAGE = 8192  # Sample numbers that are drawn for at a time.
 VALIDATION_SHARE = 0.05
 VALIDATION_MAX = 500  # The latest ones are kept.
 VALIDATION_MIN = 20  # With fewer, pruning falls back on `keep_share`.
+SPARED = 20  # The first samples of a class, a target or a task are never held out.
+CLASS_PROBE_STEP = 4  # After those, one in so many is a class probe, until there are enough.
 
 
 class HoldoutSampler:
@@ -38,6 +40,36 @@ class HoldoutSampler:
             picked = np.where(self._draws < self._share, places, PAGE)
             self._gaps = (np.minimum.accumulate(picked[::-1])[::-1] - places).astype(np.int16)
         return place
+
+
+class ClassSampler:
+    """Picks class probes by each class's own count, so that a rare class has some too."""
+
+    def __init__(self, learner: Learner) -> None:
+        options = learner.options
+        self._learner = learner
+        wanted = options.class_probes if options.probe_share and not learner.regression else 0
+        self._end = wanted and SPARED + CLASS_PROBE_STEP * wanted
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Call this after a new class, and after a sample of a young one."""
+        self._is_young = self._learner.scores.taught < self._end
+        self._young = set(np.flatnonzero(self._is_young).tolist())
+
+    def is_young(self, y: Doubles) -> bool:
+        """Whether the label's class still owes probes."""
+        return bool(self._young) and y[0] in self._young
+
+    def until_young(self, ys: Doubles) -> int:
+        """How many of these labels come before the first of a young class."""
+        if self._young and (is_young := self._is_young[ys[:, 0].astype(int)]).any():
+            return int(is_young.argmax())
+        return len(ys)
+
+    def picks(self, y: Doubles) -> bool:
+        """Whether the next sample of this young class is a class probe."""
+        return int(self._learner.scores.taught[int(y[0])] - SPARED) % CLASS_PROBE_STEP == 1
 
 
 class ValidationSet:

@@ -23,7 +23,9 @@ def calibration_error(confidences: Doubles, hits: Doubles) -> float:
     return float(abs(np.bincount(bins, hits - confidences)).sum() / len(hits))
 
 
-def class_figures(scores: ScoreBuffer, labels: list[Any]) -> dict[str, Any]:
+def class_figures(
+    scores: ScoreBuffer, labels: list[Any], retained: list[dict[str, Any]]
+) -> dict[str, Any]:
     rows = ~np.isnan(scores.served[:, 0])
     served, truth = scores.served[rows, 0].astype(int), scores.truth[rows, 0].astype(int)
     right, true, said = (
@@ -37,6 +39,7 @@ def class_figures(scores: ScoreBuffer, labels: list[Any]) -> dict[str, Any]:
                 count=int(scores.taught[number]),
                 recall=right[number] / true[number] if true[number] else None,
                 precision=right[number] / said[number] if said[number] else None,
+                **retained[number],
             )
             for number, label in enumerate(labels)
         ]
@@ -52,8 +55,9 @@ def class_figures(scores: ScoreBuffer, labels: list[Any]) -> dict[str, Any]:
 
 
 def target_figures(
-    scores: ScoreBuffer, names: list[str], retained: list[float | None]
+    scores: ScoreBuffer, names: list[str], retained: list[float | None], scales: Doubles
 ) -> dict[str, Any]:
+    """`scales` has 1 / standard deviation for each target, and 0 for a constant one."""
     errors, naive = abs(scores.served - scores.truth), abs(scores.baseline - scores.truth)
     scored = ~np.isnan(errors)
     enough = scored.sum(axis=0) >= SCORED_MIN
@@ -70,6 +74,7 @@ def target_figures(
             for number, name in enumerate(names)
         ],
         "recent_error": mean_of(recent),
+        "relative_error": mean_of(recent * np.where(scales, scales, np.nan)),
         "baseline_error": mean_of(baseline),
         "recent_loss": mean_of(scores.loss[scored.any(axis=1)]) if enough.any() else None,
         "interval_coverage": (

@@ -12,10 +12,11 @@ from streamcl.results import Report
 def report_on(learner: Learner, tasks: Tasks, probes: Probes, drift: DriftMonitor) -> Report:
     names, retention = learner.labels.names, Retention(probes, learner)
     if learner.regression:
-        figures = target_figures(learner.scores, names, retention.target_errors())
+        scales = learner.target_scales(tasks.current)
+        figures = target_figures(learner.scores, names, retention.target_errors(), scales)
         measure, calibration = "error", "interval_coverage"
     else:
-        figures = class_figures(learner.scores, names)
+        figures = class_figures(learner.scores, names, retention.class_figures())
         measure, calibration = "accuracy", "calibration_error"
     figures[f"retained_{measure}"] = retention.retained()
     figures |= retention.figures(tasks.names, tasks.known(), tasks.current)
@@ -37,7 +38,7 @@ def report_on(learner: Learner, tasks: Tasks, probes: Probes, drift: DriftMonito
         sigma=learner.sigmas(tasks.current),
         free_capacity=learner.free_capacity(),
         remembered=learner.remembered,
-        memory_bytes=learner.nbytes + sum(period.xs.nbytes for period in probes.periods),
+        memory_bytes=learner.nbytes + probes.nbytes,
         drift_events=drift.loss.fired,
         novelty_events=drift.distance.fired,
         **figures,

@@ -1,17 +1,18 @@
 """Retained accuracy, backward transfer and forgetting, from the probes."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from streamcl import results
-from streamcl.learner import LARGEST, Doubles, Learner, widened
-from streamcl.measures.forgetting import likeness, standard_error, worst_drop
-from streamcl.measures.probes import STRETCH_PROBES, Period, Probes
+from streamcl.learner import Doubles, Learner
+from streamcl.measures.forgetting import standard_error, worst_drop
+from streamcl.measures.periods import Period, errors_of, likeness_of, weights_of
+from streamcl.measures.probes import STRETCH_PROBES, Probes
 from streamcl.measures.scores import column_means, losses, mean_of
 
 PROBES_MIN = 10  # Fewer give no retained figure.
-LIKENESS_PROBES = 256  # The latest ones, which no merge has thinned.
 
 
 class Retention:
@@ -19,12 +20,14 @@ class Retention:
 
     def __init__(self, probes: Probes, learner: Learner) -> None:
         self._probes, self._learner = probes, learner
-        self._errors = probes.errors(learner)
+        self._errors = errors_of(probes.periods, learner)
         self.count = sum(map(len, self._errors))
-        # Tasks weigh the same, and within a task stretches weigh by their length.
-        tasks = np.array([period.task for period in probes.periods], int)
-        lengths = np.array([period.end - period.start for period in probes.periods], float)
-        self._tasks, self._weights = tasks, lengths / np.bincount(tasks, lengths)[tasks]
+        self._tasks = np.array([period.task for period in probes.periods], int)
+        self._weights = weights_of(probes.periods)
+        self._alike = likeness_of(probes.periods, learner)
+        tasks, self._classes = probes.tallies(learner, self._errors)
+        peaks = probes.peaks.faded(learner, self._alike)
+        self._fall, self._class_falls = peaks.fall(tasks), peaks.class_falls(self._classes, learner)
         means = [column_means(errors) for errors in self._errors]
         self._means = np.array(means).reshape(len(means), learner.labels.width)
 
@@ -38,6 +41,18 @@ class Retention:
     def retained(self, task: int | None = None) -> float | None:
         return self._score(mean_of(np.array(self.target_errors(task), float)))
 
+    def class_figures(self) -> list[dict[str, Any]]:
+        """Each class's fields on its past."""
+        recalls, counts = (each.tolist() for each in self._classes)
+        return [
+            {
+                "probes": int(count),
+                "retained_recall": recall if count else None,
+                "forgetting": None if math.isnan(fall) else fall,
+            }
+            for recall, count, fall in zip(recalls, counts, self._class_falls.tolist(), strict=True)
+        ]
+
     def figures(self, names: list[str], known: list[int], current: int) -> dict[str, Any]:
         """The report's fields on periods and tasks."""
         rises = list(map(self._rises, self._probes.periods, self._errors))
@@ -47,7 +62,9 @@ class Retention:
         whole = np.array([period.whole_task for period in self._probes.periods], bool)
         counted = whole if whole.any() else ~whole  # As in the papers, once there are tasks.
         transfer = mean_of(-drops[counted], self._weights[counted])
-        forgetting = worst_drop([rise for rise in rises if rise is not None], self._likeness())
+        worst = worst_drop([rise for rise in rises if rise is not None], self._alike)
+        falls = [worst, self._fall, *(each["forgetting"] for each in self.class_figures())]
+        forgetting = worst if worst is None else max(fall or 0.0 for fall in falls)
         matrix = [
             [self.retained(task) for task in known]
             if row == current
@@ -83,12 +100,6 @@ class Retention:
             return None
         now, then = (losses(self._learner, period.task, e) for e in (errors, period.reference))
         return now - then
-
-    def _likeness(self) -> float:
-        width = self._learner.labels.width
-        labels = [np.empty((0, width)), *(widened(p.ys, width) for p in self._probes.periods)]
-        latest = np.concatenate(labels)[-LIKENESS_PROBES:].clip(-LARGEST, LARGEST)
-        return likeness(latest, self._learner.regression)
 
     def _described(
         self, period: Period, errors: Doubles, rises: Doubles | None, task: str

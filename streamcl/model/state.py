@@ -40,6 +40,7 @@ class Snapshot(NamedTuple):
     retained: float | None
     """The retained accuracy or error at the time."""
     state: State
+    forgetting: float | None = None
 
 
 class Components:
@@ -96,7 +97,9 @@ class Components:
     def snapshot(self, name: str) -> Snapshot:
         report = self.report()
         retained = report.retained_error if self.learner.regression else report.retained_accuracy
-        return Snapshot(name, report.samples, self.tasks.name, retained, self.state())
+        return Snapshot(
+            name, report.samples, self.tasks.name, retained, self.state(), report.forgetting
+        )
 
     def report(self) -> Report:
         """The probes are scored again only after a labelled sample, growth or a boundary."""

@@ -13,13 +13,12 @@ from streamcl.learner.batches import Batch
 from streamcl.learner.schema import Features
 from streamcl.learner.tasks import AUTO
 from streamcl.measures.drift import CHECK_SAMPLES
-from streamcl.measures.holdout import HoldoutSampler
+from streamcl.measures.holdout import SPARED, ClassSampler, HoldoutSampler
 from streamcl.model.inference import Inference, Served
 from streamcl.model.state import Components
 from streamcl.results import Event
 from streamcl.sensing.backlog import Span
 
-SPARED = 20  # The first samples of a class, a target or a task are never held out.
 AUTO_TASK_SAMPLES_MIN = 1000  # A detected shift makes no boundary sooner than this after the last.
 CAPACITY_LOW = 0.05
 
@@ -39,6 +38,7 @@ class Training:
         self._preprocessor = parts.preprocessor
         self.samples = parts.learner.samples
         self._sampler = HoldoutSampler(parts.learner.options)
+        self._classes = ClassSampler(parts.learner)
         self._clear = 0  # Samples of the current task that may come before anything falls due.
         self._size_label()
 
@@ -58,7 +58,7 @@ class Training:
                 return True
             xs = row[None]
         task = self._tasks.current
-        if not self._clear:
+        if not self._clear or self._classes.is_young(self._y):
             self._step(xs, ys, task)
             return True
         self._learner.learn(task, xs, ys, True)
@@ -178,6 +178,7 @@ class Training:
     def _runs(self, batch: Batch, features: Features) -> Iterator[tuple[slice, Doubles, Doubles]]:
         """The batch in parts that bring nothing new, once the model has grown for each."""
         for rows, xs in self._preprocessor.runs(batch, features):
+            self._classes.refresh()
             if len(self._y) != self._learner.labels.width:
                 self._size_label()
             yield rows, xs, np.ascontiguousarray(batch.ys[rows, : len(self._y)])
@@ -208,7 +209,8 @@ class Training:
         """Take any number of samples, and fill `answers`. Returns which were trained on."""
         trained, done = np.ones(len(xs), np.bool_), 0
         while done < len(xs):
-            rows = slice(done, min(done + max(self._until_due(), 1), len(xs)))
+            clear = self._classes.until_young(ys[done : done + self._until_due()])
+            rows = slice(done, done + max(clear, 1))
             numbers = np.arange(self.samples, self.samples + rows.stop - done)
             number = self._tasks.current if task is None else task
             trained[done] = self._step(xs[rows], ys[rows], number)
@@ -218,19 +220,29 @@ class Training:
 
     def _step(self, xs: Doubles, ys: Doubles, task: int, served: Packed | None = None) -> bool:
         """Take one sample, or as many as `_until_due`. Returns whether it trained on them."""
-        trains = not self._holds_out(ys[0], task)
-        self._learner.learn(task, xs, ys, trains, served)
+        learner, probes = self._learner, self._parts.probes
+        is_picked, is_young = (
+            not self._sampler.until_next(self.samples),
+            self._classes.is_young(ys[0]),
+        )
+        is_for_class = is_young and self._classes.picks(ys[0]) and probes.has_room_for_classes()
+        trains = not ((is_picked or is_for_class) and self._may_hold_out(ys[0], task))
+        learner.learn(task, xs, ys, trains, served)
         if not trains and self._sampler.is_probe(self.samples):
-            self._parts.probes.add(self._learner, task, self.samples, xs[0], ys[0])
-        elif not trains:
+            probes.add(learner, task, self.samples, xs[0], ys[0])
+        elif not trains and is_picked:
             self._parts.validation.add(xs[0], ys[0])
+        elif not trains:
+            probes.add_for_class(learner, task, self.samples, xs[0], ys[0])
+        if is_young:
+            self._classes.refresh()
         self.samples += len(xs)
         self._tasks.note_sample(task)
         self._maintain(task if trains else None)
         return trains
 
-    def _holds_out(self, y: Doubles, task: int) -> bool:
-        if self._sampler.until_next(self.samples) or task != self._tasks.current:
+    def _may_hold_out(self, y: Doubles, task: int) -> bool:
+        if task != self._tasks.current:
             return False
         # The task's own head must have met the output, or the probe could not be answered.
         settled = self.samples - self._parts.task_start >= SPARED

@@ -1,11 +1,15 @@
 """The live figures against the truth, and the alert against chance."""
 
+import pickle
+
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 
 from benchmarks.harness.streams import joined, new_classes, regions, states, surface, wander
 from streamcl import Classifier
 from streamcl.measures.forgetting import likeness, standard_error, worst_drop
+from streamcl.measures.peaks import Tally
 from tests.support.estimators import SGD, accuracy, error, fitted
 
 ALERT = 0.1
@@ -85,6 +89,39 @@ def test_the_alert_is_silent_on_a_stationary_stream(stream):
     for part in zip(xs[1:], ys[1:], strict=True):
         model.learn_many(*part)
         assert model.report().forgetting < ALERT
+
+
+@pytest.mark.parametrize("dwell", [1, 30], ids=["shuffled", "in runs"])
+def test_a_spell_of_wrong_labels_raises_the_alert_once_it_costs_20_points(dwell):
+    model, best, falls = fitted(*states(5000, dwell=dwell)), 0, []
+    xs, ys = states(2500, seed=1, dwell=dwell)
+    for rows in np.split(np.arange(2500), 10):
+        best = max(best, model.report().retained_accuracy)
+        model.learn_many(xs[rows], (ys[rows] + 1) % 4)
+        report = model.report()
+        if best - report.retained_accuracy >= 0.2:
+            falls.append(report.forgetting)
+    assert len(falls) > 2
+    assert min(falls) > ALERT
+    assert pickle.loads(pickle.dumps(model)).report() == report
+
+
+def test_the_loss_of_a_rare_class_raises_the_alert_behind_a_perfect_accuracy():
+    model = fitted(*states(120, classes=(0, 1), gap=2), **SGD)
+    before = {each.label: each for each in model.report().classes}[1]
+    model.learn_many(*states(20_000, classes=(0,), gap=2))
+    report = model.report()
+    lost = {each.label: each for each in report.classes}[1]
+    assert report.retained_accuracy > 0.98
+    assert lost.recall is None
+    assert before.retained_recall > 0.8 > 0.4 > lost.retained_recall
+    assert report.forgetting == lost.forgetting > ALERT
+
+
+def test_a_score_on_few_probes_sets_a_lower_peak():
+    few, many = Tally(np.array([0.9, 0.9]), np.array([10.0, 1000.0])).bound(-1.96)
+    theirs = [binomtest(9 * n, 10 * n).proportion_ci(method="wilson").low for n in (1, 100)]
+    assert [few, many] == pytest.approx(theirs, abs=1e-4)
 
 
 def test_a_regressor_shows_what_it_forgot():

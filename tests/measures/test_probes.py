@@ -11,9 +11,9 @@ from streamcl.measures.holdout import HoldoutSampler, ValidationSet
 from tests.support.estimators import fitted
 
 
-def kept(model):
+def kept(model, kind="periods"):
     """The probes' inputs, in order."""
-    return np.concatenate([each["xs"] for each in model.__getstate__()["probes"]["periods"]])
+    return np.concatenate([each["xs"] for each in model.__getstate__()["probes"][kind]])
 
 
 def test_the_sampler_picks_the_share_by_the_seed_alone():
@@ -33,6 +33,8 @@ def test_nothing_learns_from_a_probe(stream):
     rows = np.isin(xs[:, 0], kept(model)[:, 0])
     assert model.report().probes == rows.sum() > 100
     assert model.report().samples == 1500
+    if stream is states:
+        rows |= np.isin(xs[:, 0], kept(model, "class_probes")[:, 0])
     never_shown, test = fitted(xs[~rows], ys[~rows], probe_share=0), stream(50, seed=1)[0]
     for x in test:
         ours, theirs = model.assess_one(x), never_shown.assess_one(x)
@@ -47,6 +49,24 @@ def test_the_first_20_of_a_class_are_spared():
     rows = np.isin(xs[:, 0], kept(model)[:, 0])
     assert rows.sum() > 200
     assert not any(rows[np.flatnonzero(ys == label)[:20]].any() for label in set(ys))
+
+
+def test_a_rare_class_gets_its_probes_however_the_samples_are_batched():
+    xs, ys = states(1800)
+    ys[::30] = 9
+    batched, single = fitted(xs, ys, probe_share=1e-9), Classifier(probe_share=1e-9)
+    for x, y in zip(xs, ys, strict=True):
+        single.learn_one(x, y)
+    assert (kept(batched, "class_probes") == kept(single, "class_probes")).all()
+    rare = np.isin(xs[ys == 9, 0], kept(batched, "class_probes")[:, 0])
+    assert np.flatnonzero(rare).tolist() == list(range(21, 60, 4))
+    assert [each.probes for each in batched.report().classes] == [10] * 5
+    assert (batched.report().probes, batched.report().retained_accuracy) == (0, None)
+
+
+@pytest.mark.parametrize("options", [{"probe_share": 0}, {"class_probes": 0}])
+def test_class_probes_can_be_turned_off(options):
+    assert fitted(*states(300), **options).__getstate__()["probes"]["class_probes"] == []
 
 
 def test_stretches_are_bounded_and_cover_the_stream_evenly(monkeypatch):

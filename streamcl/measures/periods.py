@@ -1,0 +1,111 @@
+"""A period: the probes of one task or stretch of the stream, and how periods are merged."""
+
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from streamcl.learner import LARGEST, Doubles, Learner, State, widened
+from streamcl.measures.forgetting import likeness
+from streamcl.measures.scores import errors_on
+
+LIKENESS_PROBES = 256  # The latest ones, which no merge has thinned.
+_STORED = "task", "start", "end", "xs", "ys", "reference", "whole_task"  # Keys of the file format.
+
+
+@dataclass
+class Period:
+    """Probes in order of arrival, each with its error at the time when its period closed."""
+
+    task: int
+    start: int
+    end: int
+    xs: Doubles
+    ys: Doubles
+    reference: Doubles | None = None
+    whole_task: bool = False
+
+    @classmethod
+    def empty(cls, task: int, start: int) -> "Period":
+        return cls(task, start, start, np.empty((0, 0)), np.empty((0, 0)))
+
+    def append(self, sample: int, x: Doubles, y: Doubles) -> None:
+        self.xs = np.concatenate((widened(self.xs, len(x)), x[None]))
+        self.ys = np.concatenate((widened(self.ys, len(y)), y[None]))
+        self.end = sample + 1
+
+    def errors(self, learner: Learner) -> Doubles:
+        return errors_on(learner, self.task, self.xs, self.ys)
+
+    def state(self) -> State:
+        return {key: _copied(getattr(self, key)) for key in _STORED}
+
+    @classmethod
+    def from_state(cls, state: State) -> "Period":
+        return cls(**{key: _copied(state[key]) for key in _STORED})
+
+
+def errors_of(periods: list[Period], learner: Learner) -> list[Doubles]:
+    """Of each period's probes, now. A task's periods share one call to the network."""
+    errors: list[Doubles] = []
+    for task, group in groupby(periods, key=lambda period: period.task):
+        run = list(group)
+        xs, ys = _stacked([p.xs for p in run]), _stacked([p.ys for p in run])
+        ends = np.cumsum([len(period.xs) for period in run])
+        errors += np.split(errors_on(learner, task, xs, ys), ends[:-1])
+    return errors
+
+
+def weights_of(periods: list[Period]) -> Doubles:
+    """Tasks weigh the same, and within a task stretches weigh by their length."""
+    tasks = np.array([period.task for period in periods], int)
+    lengths = np.array([period.end - period.start for period in periods], float)
+    weights: Doubles = lengths / np.bincount(tasks, lengths)[tasks]
+    return weights
+
+
+def likeness_of(periods: list[Period], learner: Learner) -> float:
+    labels = _stacked([np.empty((0, learner.labels.width)), *(period.ys for period in periods)])
+    return likeness(labels[-LIKENESS_PROBES:].clip(-LARGEST, LARGEST), learner.regression)
+
+
+def check_period(period: Period, tasks: int, width: int) -> None:
+    if period.task not in range(tasks):
+        raise ValueError("a probe belongs to an unknown task")
+    for part in (period.ys, period.ys if period.reference is None else period.reference):
+        if part.ndim != 2 or len(part) != len(period.xs) or part.shape[1] > width:
+            raise ValueError("a period's probes have the wrong shape")
+    if not (len(period.xs) and 0 <= period.start < period.end):
+        raise ValueError("a period is empty")
+
+
+def _copied(value: Any) -> Any:
+    return np.array(value, np.float64, order="C") if isinstance(value, np.ndarray) else value
+
+
+def _stacked(parts: list[Doubles]) -> Doubles:
+    columns = max(part.shape[1] for part in parts)
+    return np.concatenate([widened(part, columns) for part in parts])
+
+
+def merged(periods: list[Period], room: int, seed: int) -> Period:
+    """One period whose probes cover each of `periods` equally densely."""
+    lengths = [period.end - period.start for period in periods]
+    chosen = [(period, np.arange(len(period.xs))) for period in periods]
+    if sum(len(period.xs) for period in periods) > room:
+        random = np.random.default_rng([seed, periods[0].start, periods[-1].end])
+        chosen = [
+            (period, np.sort(random.permutation(rows)[: room * length // sum(lengths) or 1]))
+            for (period, rows), length in zip(chosen, lengths, strict=True)
+        ]
+    references = [p.reference[pick] for p, pick in chosen if p.reference is not None]
+    return Period(
+        task=periods[0].task,
+        start=periods[-1].end - sum(lengths),
+        end=periods[-1].end,
+        xs=_stacked([period.xs[pick] for period, pick in chosen]),
+        ys=_stacked([period.ys[pick] for period, pick in chosen]),
+        reference=_stacked(references) if len(references) == len(periods) else None,
+        whole_task=periods[0].whole_task,
+    )
