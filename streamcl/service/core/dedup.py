@@ -24,6 +24,7 @@ class Sequenced(Struct, array_like=True, omit_defaults=True):
     reply: Reply | None
     instance: int | None = None
     digest: int | None = None
+    cursor: str | None = None
 
 
 class DedupTable(Struct):
@@ -37,6 +38,8 @@ class DedupTable(Struct):
     instances: dict[str, int] = field(name="instances", default_factory=dict)
     """The instance that holds each producer's name. Any other is fenced off."""
     digests: dict[int, None] = field(name="digests", default_factory=dict)
+    cursors: dict[str, str] = field(name="cursors", default_factory=dict)
+    """Each producer's own note of how far it is in its input, as of its last accepted change."""
 
     def next_number(self, producer: str) -> int:
         expected = self.expected.get(producer)
@@ -86,6 +89,8 @@ class DedupTable(Struct):
             self.instances.pop(used.producer, None)
         else:
             self.instances[used.producer] = used.instance
+        if used.cursor is not None:
+            self.cursors[used.producer] = used.cursor
         if used.digest is not None:
             self.replies.pop((used.producer, used.seq), None)  # From before the numbers restarted.
             self.digests[used.digest] = None
@@ -99,6 +104,7 @@ class DedupTable(Struct):
             quietest = next(iter(self.expected))
             del self.expected[quietest]
             self.instances.pop(quietest, None)
+            self.cursors.pop(quietest, None)
             self.evicted[_hashed(quietest)] = None
             if len(self.evicted) > EVICTED_PER_PRODUCER * producers_max:
                 del self.evicted[next(iter(self.evicted))]

@@ -35,6 +35,7 @@ class Status(Operation):
         reply: Reply = {"ok": True}
         if self.request.producer is not None:
             reply["expected"] = entry.metadata.dedup.next_number(self.request.producer)
+            reply["cursor"] = entry.metadata.dedup.cursors.get(self.request.producer)
         if entry.model is None:
             absent = Report(reasons={"samples": f"there is no model {brief(entry.name)} yet"})
             return reply | structs.asdict(absent)
