@@ -1,24 +1,20 @@
 """The client: a method for each request."""
 
+import logging
 import math
 import os
-import threading
 import weakref
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, TypeVar
 
 import msgspec
 
 from streamcl.client.connection import Connection, KeyPath
-from streamcl.client.session import (
-    DEFAULT_WINDOW,
-    Producer,
-    Request,
-    RetryPolicy,
-    Session,
-    accepted,
-)
+from streamcl.client.sender import Sender
+from streamcl.client.session import DEFAULT_WINDOW, Request, RetryPolicy, Session
+from streamcl.client.spool import DEFAULT_SPOOL_BYTES, Spool
+from streamcl.client.store_forward import SpooledSender
 from streamcl.client.transfer import download, retry_transfer, upload
 from streamcl.client.values import as_ids, as_time, as_times, as_x, as_xs, as_y, as_ys
 from streamcl.errors import BadInput, BadOption, brief
@@ -33,6 +29,10 @@ DEFAULT_TIMEOUT_S = 10.0
 SLOW_WORK_TIMEOUTS = 60
 """While the service answers pings, slow work gets this many timeouts to finish."""
 
+AnyClient = TypeVar("AnyClient", bound="Client")
+
+log = logging.getLogger(__name__)
+
 
 class Client:
     """One model of a running service. Use a client from one thread at a time.
@@ -44,6 +44,9 @@ class Client:
 
     `producer` names the series of sequence numbers, and carries on from where that name stopped.
     `key` and `server_key` are the paths of this client's secret key and the service's public key.
+
+    With `spool`, a folder, teaching, observing and labelling are stored there first, and go on
+    while the service is away. Past `spool_bytes`, such a call raises and its sample is not kept.
     """
 
     def __init__(
@@ -57,33 +60,56 @@ class Client:
         producer: str | None = None,
         key: KeyPath = None,
         server_key: KeyPath = None,
+        spool: str | os.PathLike[str] | None = None,
+        spool_bytes: int = DEFAULT_SPOOL_BYTES,
     ) -> None:
-        for name, value in (("timeout_s", timeout_s), ("window", window)):
+        limits = {"timeout_s": timeout_s, "window": window, "spool_bytes": spool_bytes}
+        for name, value in limits.items():
             if not isinstance(value, int | float) or not 0 < value < math.inf:
                 raise BadOption(f"{name} is {brief(value)}; it must be a finite number above 0")
-        self._model, self._kind = model, kind
+        self._kind = kind
         self._warnings = InputWarnings(warn)
-        self._is_named = bool(producer)
-        self._producer = Producer(producer, is_in_sync=False) if producer else Producer()
         policy = RetryPolicy(
-            timeout_s=timeout_s, slow_work_timeouts=SLOW_WORK_TIMEOUTS, retries_unnumbered=False
+            timeout_s=timeout_s,
+            slow_work_timeouts=SLOW_WORK_TIMEOUTS,
+            retries_unnumbered=False,
+            skips_gaps=True,
         )
-        self._session = Session(Connection(endpoint, key, server_key), policy, window)
-        weakref.finalize(self, _close_unattended, self._session, _current_thread())
+        session = Session(Connection(endpoint, key, server_key, timeout_s), policy, window)
+        if spool is None:
+            self._sender = Sender(session, model, producer)
+        else:
+            try:
+                opened = Spool(Path(spool), model, producer, int(spool_bytes))
+            except BaseException:
+                session.close()
+                raise
+            self._sender = SpooledSender(session, model, opened, timeout_s)
+        weakref.finalize(self, self._sender.close_unattended)
 
-    def __enter__(self) -> Self:
+    def __enter__(self: AnyClient) -> AnyClient:
         return self
 
-    def __exit__(self, failure: type[BaseException] | None, error: Any, trace: object) -> None:
+    def __exit__(self, failure: type[BaseException] | None, error: object, trace: object) -> None:
         if failure is None:
             self.close()
         elif issubclass(failure, TimeoutError):  # A second wait would only double the first.
-            self._session.close()
+            self._sender.abort()
         else:
             try:
                 self.close()
             except (BadInput, OSError) as second:
-                error.add_note(f"while closing the client: {second}")
+                log.warning("while closing the client: %s", second)
+
+    @property
+    def is_connected(self) -> bool:
+        """False while the service is known to be away, or to take no changes. This never waits."""
+        return self._sender.is_connected
+
+    @property
+    def unacknowledged(self) -> int:
+        """How many changes the service has not acknowledged yet, those in the spool included."""
+        return self._sender.unacknowledged
 
     def learn(self, x: Any, y: Any, *, task: str | None = None, source: str | None = None) -> None:
         """Teach one sample."""
@@ -115,7 +141,7 @@ class Client:
     ) -> Prediction:
         """Predict, after all that this client has taught. With an `id`, `label` can follow."""
         request = {"op": "predict", "x": as_x(x), "id": id, "detail": detail}
-        reply = self._call(self._scoped(request, task, source), may_be_slow=False)
+        reply = self._sender.query(self._scoped(request, task, source), may_be_slow=False)
         return self._prediction(reply, reply["classes"])
 
     def predict_many(
@@ -130,7 +156,7 @@ class Client:
         """Predict each row of a list, array or data frame."""
         ids = None if ids is None else as_ids(ids)
         request = {"op": "predict", "xs": as_xs(xs), "ids": ids, "detail": detail}
-        return self._predictions(self._call(self._scoped(request, task, source)))
+        return self._predictions(self._sender.query(self._scoped(request, task, source)))
 
     def observe(
         self,
@@ -143,7 +169,9 @@ class Client:
     ) -> Prediction:
         """Predict, and have the reading kept for `label_span`. The default time is Unix time."""
         request = {"op": "observe", "x": as_x(x), "time": as_time(time), "detail": detail}
-        reply = self._call(self._scoped(request, task, source), numbered=True, may_be_slow=False)
+        reply = self._sender.submit(self._scoped(request, task, source), may_be_slow=False)
+        if not reply:  # It waits in the spool.
+            return Prediction()
         if "duplicate" in reply:  # The reading got through, and its answer was lost.
             return self.predict(x, task=task, source=source, detail=detail)
         return self._prediction(reply, reply["classes"])
@@ -160,17 +188,25 @@ class Client:
         """Observe consecutive readings: all of them, or none if one is bad."""
         xs, times = as_xs(xs), None if times is None else as_times(times)
         request = {"op": "observe", "xs": xs, "times": times, "detail": detail}
-        reply = self._call(self._scoped(request, task, source), numbered=True)
+        reply = self._sender.submit(self._scoped(request, task, source))
+        if not reply:
+            return [Prediction() for _ in request["times"]]
         if "duplicate" in reply:
             request = {"op": "predict", "xs": xs, "detail": detail}
-            reply = self._call(self._scoped(request, task, source))
+            reply = self._sender.query(self._scoped(request, task, source))
         return self._predictions(reply)
 
-    def label_span(self, start: float, end: float, y: Any, *, source: str | None = None) -> int:
-        """Label all that was observed from `start` to `end`. Returns how many samples that made."""
+    def label_span(
+        self, start: float, end: float, y: Any, *, source: str | None = None
+    ) -> int | None:
+        """Label all that was observed from `start` to `end`.
+
+        Returns how many samples that made, or None if the label waits in the spool.
+        """
         start, end = as_time(start, "the span's start"), as_time(end, "the span's end")
         request = {"op": "label", "from": start, "to": end, "y": as_y(y)}
-        return int(self._ask(self._scoped(request, None, source), numbered=True).get("labelled", 0))
+        reply = self._sender.submit(self._scoped(request, None, source))
+        return int(reply.get("labelled", 0)) if reply else None
 
     def status(self) -> Report:
         """How the model is doing. One that does not exist gives an empty report."""
@@ -178,7 +214,7 @@ class Client:
 
     def boundary(self, task: str) -> str | None:
         """Begin or resume a task. Returns the snapshot of the task that closed, if one did."""
-        reply = self._ask({"op": "boundary", "task": task, "kind": self._kind}, numbered=True)
+        reply = self._sender.submit({"op": "boundary", "task": task, "kind": self._kind})
         return reply.get("snapshot")
 
     def create(
@@ -232,16 +268,15 @@ class Client:
 
     def ping(self) -> str:
         """Check that the service answers. Returns its version."""
-        return str(self._call({"op": "ping"}, may_be_slow=False)["version"])
+        return str(self._sender.query({"op": "ping"}, may_be_slow=False)["version"])
 
     def flush(self) -> None:
         """Wait until all that was taught is on the service's disk, and raise if any is not."""
-        self._session.flush()
-        self._session.raise_refusals()
+        self._sender.flush()
 
     def close(self) -> None:
-        """Flush, and disconnect even if that raises."""
-        _close(self._session)
+        """Flush, and disconnect even if that raises. A spool keeps what cannot be delivered."""
+        self._sender.close()
 
     def _prediction(self, row: Reply, classes: list[Any]) -> Prediction:
         fields = {name: row[name] for name in Prediction.__struct_fields__ if name in row}
@@ -266,48 +301,11 @@ class Client:
 
     def _send(self, request: Request, task: str | None = None, source: str | None = None) -> None:
         """Send a change, and do not wait for its acknowledgement."""
-        request["model"] = self._model
-        self._session.send(self._scoped(request, task, source), self._ready_producer())
-        self._session.poll_if_due()
-        self._session.raise_refusals()
-
-    def _call(self, request: Request, numbered: bool = False, may_be_slow: bool = True) -> Reply:
-        """Return the reply, without waiting for earlier requests to be acknowledged."""
-        request["model"] = self._model
-        producer = self._ready_producer() if numbered else None
-        return accepted(self._session.call(request, producer, may_be_slow=may_be_slow))
+        self._sender.send(self._scoped(request, task, source))
 
     def _ask(self, request: Request, numbered: bool = False) -> Reply:
         """Flush, then return the reply. A request that changes the model is `numbered`."""
+        if numbered:
+            return self._sender.change(request)
         self.flush()
-        return self._call(request, numbered)
-
-    def _ready_producer(self) -> Producer:
-        """The producer, once it is in sync with the service."""
-        if not self._producer.is_in_sync:
-            self._session.flush()
-            if self._is_named:
-                name = self._producer.name
-                expected = self._call({"op": "status", "producer": name})["expected"]
-                self._producer = Producer(name, expected)
-            else:
-                self._producer = Producer()
-        return self._producer
-
-
-def _close(session: Session) -> None:
-    try:
-        session.flush()
-        session.raise_refusals()
-    finally:
-        session.close()
-
-
-def _close_unattended(session: Session, maker: tuple[int, int]) -> None:
-    """A script that ends without closing must not lose its last samples in silence."""
-    if maker == _current_thread():  # Else the socket may be in use.
-        _close(session)
-
-
-def _current_thread() -> tuple[int, int]:
-    return os.getpid(), threading.get_ident()
+        return self._sender.query(request)

@@ -1,6 +1,7 @@
 """The client's socket: it sends and receives frames, and knows when the connection is lost."""
 
 import os
+from time import monotonic
 
 import zmq
 from zmq.utils.monitor import recv_monitor_message
@@ -10,6 +11,9 @@ from streamcl.wire.keys import PUBLIC, SECRET, read_key
 
 WAIT_S = 0.02
 """The longest that one `receive` blocks."""
+
+_CONNECT_S = 1.0  # With no handshake for this long, the service counts as down.
+_BACKOFF_MAX = 64
 
 KeyPath = str | os.PathLike[str] | None
 
@@ -26,16 +30,31 @@ _WATCHED = (
 class Unreachable(TimeoutError):
     """The service did not answer in time, or did not let this client in."""
 
+    kept: bool | None = None
+    """From a call that changes the model: whether that change is still on its way."""
+
 
 class Connection:
-    """A DEALER socket that can be replaced, which discards whatever it had not yet sent."""
+    """A DEALER socket that can be replaced, which discards whatever it had not yet sent.
 
-    def __init__(self, endpoint: str, key: KeyPath, server_key: KeyPath) -> None:
+    A NAT may drop a connection with no reset, so one that answers nothing for half of `timeout_s`
+    counts as lost. That time doubles until something is heard, or else a large frame could never
+    cross a slow link.
+    """
+
+    def __init__(self, endpoint: str, key: KeyPath, server_key: KeyPath, timeout_s: float) -> None:
         if (key is None) != (server_key is None):
             raise BadInput("give both key and server_key, or neither")
         self.endpoint = endpoint
         self.diagnosis = "is `streamcl serve` running there?"
         """The likeliest reason for silence."""
+        self.is_closed = False
+        self.is_down = False
+        """From a failure until the next handshake, as far as `was_lost` has seen."""
+        self._timeout_s = timeout_s
+        self._backoff = 1
+        self._unanswered_since: float | None = None
+        self._connecting_since: float | None = None
         self._is_rejected = False
         self._keys: dict[int, bytes] = {}
         if key is not None and server_key is not None:
@@ -48,6 +67,8 @@ class Connection:
         self._open()
 
     def send(self, frame: bytes) -> None:
+        if self._unanswered_since is None:
+            self._unanswered_since = monotonic()
         try:
             self._socket.send(frame, _DONTWAIT)
         except zmq.Again:
@@ -55,16 +76,20 @@ class Connection:
 
     def receive(self, wait: bool) -> bytes | None:
         try:
-            return self._socket.recv(0 if wait else _DONTWAIT)
+            frame = self._socket.recv(0 if wait else _DONTWAIT)
         except zmq.Again:
             return None
+        self._unanswered_since, self._backoff = None, 1
+        return frame
 
     def was_lost(self) -> bool:
         """Whether the connection was lost since the last call, and with it perhaps some frames."""
-        lost = False
+        lost, now = False, monotonic()
         while self._monitor.poll(0):
             event = recv_monitor_message(self._monitor)["event"]
-            lost |= event != zmq.EVENT_HANDSHAKE_SUCCEEDED
+            self.is_down = event != zmq.EVENT_HANDSHAKE_SUCCEEDED
+            self._connecting_since = now if self.is_down else None
+            lost |= self.is_down
             self._is_rejected |= event == zmq.EVENT_HANDSHAKE_FAILED_AUTH
             if event == zmq.EVENT_HANDSHAKE_SUCCEEDED:
                 self.diagnosis = "it was connected, so it may have stopped or be overloaded"
@@ -74,7 +99,15 @@ class Connection:
                     if self._keys
                     else "the handshake failed: the service may need a key, or not be streamcl"
                 )
-        return lost
+        silent_s = 0 if self._unanswered_since is None else now - self._unanswered_since
+        if self._connecting_since is not None:
+            self.is_down |= now - self._connecting_since >= min(_CONNECT_S, self._timeout_s / 2)
+            return lost or silent_s >= self._timeout_s
+        if silent_s < self._backoff * self._timeout_s / 2:
+            return lost
+        self.is_down, self._backoff = True, min(2 * self._backoff, _BACKOFF_MAX)
+        self._connecting_since = now
+        return True
 
     def raise_if_rejected(self) -> None:
         """Raise, once, if `was_lost` found that the service turned our key away."""
@@ -98,7 +131,8 @@ class Connection:
 
     def _open(self) -> None:
         self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
-        self.is_closed: bool = False
+        self.is_closed = False
+        self._unanswered_since, self._connecting_since = None, monotonic()
         options: dict[int, int | bytes] = {
             zmq.LINGER: 0,
             zmq.SNDHWM: 0,  # The session's window bounds both queues.

@@ -7,6 +7,7 @@ all that is in flight, in order. It has no thread, and does this only inside its
 
 import math
 import os
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from time import monotonic
@@ -16,7 +17,7 @@ import msgspec
 
 from streamcl.client.connection import WAIT_S, Connection, Unreachable
 from streamcl.client.values import pack
-from streamcl.errors import BadInput, BadSample, OverLimit
+from streamcl.errors import BadInput, BadSample, OverLimit, brief
 from streamcl.wire.refusals import Refused, Reply
 
 DEFAULT_WINDOW = 256
@@ -27,7 +28,9 @@ UNSENDABLE = (BadSample, OverLimit)
 _RESEND_PAUSE_S = 0.1
 _SENDS_PER_POLL = 16  # Finding that no reply has come costs as much as a send.
 _PING = pack({"op": "ping"})
-_OUT_OF_SYNC_CODES = ("forbidden", "model_failed", "out_of_order", "unknown_producer")
+# These refusals use no sequence number. An operator can lift the first kind.
+_BLOCKED_CODES = ("forbidden", "model_failed")
+REJECTION_CODES = (*_BLOCKED_CODES, "out_of_order", "producer_in_use", "unknown_producer")
 _decode = msgspec.msgpack.Decoder().decode
 
 Request = dict[str, Any]
@@ -40,8 +43,13 @@ class Producer:
 
     name: str = field(default_factory=lambda: os.urandom(12).hex())
     next_seq: int = 1
-    is_in_sync: bool = True
-    """False once a refusal shows that the service does not expect `next_seq`."""
+    instance: int | None = None
+    """For a name that others may use too. It takes the name over with the number `first_seq`."""
+    first_seq: int = 1
+    is_spooled: bool = False
+    """Whether its owner has a copy of each request, so that none is lost by a rejection."""
+    rejection: tuple[int, Refused] | None = None
+    """The first number that the service would not use, and why. The series ends there."""
 
 
 def _give_up(cause: Exception) -> None:
@@ -58,6 +66,8 @@ class RetryPolicy:
     """How many timeouts a reply may take while the service answers pings."""
     retries_unnumbered: bool = True
     """Whether a request with no sequence number is retried after a transient refusal."""
+    skips_gaps: bool = False
+    """If the service has lost acknowledged requests: whether to report that, and send the rest."""
     on_timeout: Callable[[Exception], None] = _give_up
     """Is given the cause of each timeout. If it returns, the session reconnects and tries on."""
     on_poll: Callable[[], None] = lambda: None
@@ -71,7 +81,7 @@ class InFlight(msgspec.Struct, gc=False):
     frame: bytes
     producer: Producer | None
     on_reply: OnReply | None
-    is_numbered: bool
+    seq: int | None
     answers_early: bool
     """Whether its reply does not wait for the service's disk, and so is no acknowledgement."""
     attempts: int = 0
@@ -102,15 +112,26 @@ class Session:
         self._last_ref = 0
         self._awaited: InFlight | None = None
         self._awaited_reply: Reply = {}
-        self._refusals: list[Refused] = []  # Until `raise_refusals`.
+        self._refusals: dict[str, Refused] = {}  # The first of each code, until `raise_refusals`.
+        self._lost = Counter[str]()  # Requests, by code.
         self._transient: Refused | None = None  # The latest refusal that is being retried.
         self._resend_at: float | None = None
         self._checked_at = self._heard_at = self._pinged_at = monotonic()
         self._progress_at = self._waiting_since = self._checked_at
 
     @property
-    def in_flight(self) -> int:
-        return len(self._in_flight)
+    def oldest(self) -> InFlight | None:
+        """None if nothing is in flight."""
+        return next(iter(self._in_flight.values()), None)
+
+    @property
+    def unacknowledged(self) -> int:
+        return sum(each.seq is not None and each.reply is None for each in self._in_flight.values())
+
+    @property
+    def is_stalled(self) -> bool:
+        """Whether the service is down, or is refusing for a transient cause."""
+        return self._connection.is_down or self._transient is not None
 
     @property
     def stalled_s(self) -> float:
@@ -126,8 +147,8 @@ class Session:
         Each `on_reply` is called by a later method, in the order of sending. Without one, a refusal
         is kept for `raise_refusals`.
         """
-        if self._is_full():
-            self._wait_for_acks(self._is_full)
+        if self.is_full():
+            self.wait_for_acks(self.is_full)
         self._start(request, producer, on_reply)
 
     def call(
@@ -137,16 +158,23 @@ class Session:
         *,
         may_be_slow: bool = True,
         may_be_repeat: bool = False,
+        waits_if_stalled: bool = True,
     ) -> Reply:
         """Return the reply, which may be a refusal. Only a `producer`'s request waits for room.
 
         `may_be_repeat` says that the service may have had the request from an earlier session.
         """
-        if producer is not None and self._is_full():
-            self._wait_for_acks(self._is_full)
+
+        def is_waiting() -> bool:
+            if self._awaited is not None and not waits_if_stalled and self.is_stalled:
+                raise self.stall_cause()
+            return self._awaited is not None
+
+        if producer is not None and self.is_full():
+            self.wait_for_acks(self.is_full)
         entry = self._awaited = self._start(request, producer, None)
         try:
-            self._wait_while(lambda: self._awaited is not None, may_be_slow)
+            self._wait_while(is_waiting, may_be_slow)
         finally:
             if self._awaited is not None:
                 self._abandon(entry)
@@ -154,7 +182,7 @@ class Session:
         if (may_be_repeat or entry.attempts > 1) and error_code(reply) == "duplicate_id":
             # The first attempt got through and holds the ids. Only its reply was lost.
             return self.call(request | {"id": None, "ids": None}, may_be_slow=may_be_slow)
-        is_filling = entry.is_answered and self._is_full(0.5)
+        is_filling = entry.is_answered and self.is_full(0.5)
         if is_filling and not any(each.is_ack_requested for each in self._in_flight.values()):
             self._request_ack()
         return reply
@@ -166,7 +194,21 @@ class Session:
 
     def flush(self) -> None:
         """Wait until nothing is in flight."""
-        self._wait_for_acks(lambda: bool(self._in_flight))
+        self.wait_for_acks(lambda: bool(self._in_flight))
+
+    def wait_for_acks(self, is_waiting: Callable[[], bool]) -> None:
+        def lacks_acks() -> bool:
+            if lacks := is_waiting():
+                self._request_ack()
+            return lacks
+
+        self._wait_while(lacks_acks, may_be_slow=True)
+
+    def is_full(self, share: float = 1) -> bool:
+        return (
+            len(self._in_flight) >= share * self._window
+            or self._in_flight_bytes >= share * WINDOW_BYTES_MAX
+        )
 
     def poll(self) -> None:
         """Wait briefly for one reply, for a caller with an event loop of its own."""
@@ -187,17 +229,35 @@ class Session:
             self._check_connection()
 
     def raise_refusals(self) -> None:
-        """Raise the first refusal that nobody has been told of, with a note on any others."""
+        """Raise the first refusal that nobody has been told of, with a count of any others."""
         if self._refusals:
-            first, *others = self._refusals
-            self._refusals = []
-            if others:
-                first.add_note(f"{len(others)} more were refused, the last with: {others[-1]}")
-            raise first
+            refusals, lost = self._refusals, self._lost
+            self._refusals, self._lost = {}, Counter()
+            causes = (
+                f"{cause} ({lost[code]:,} requests in all)" if lost[code] > 1 else str(cause)
+                for code, cause in refusals.items()
+            )
+            error = Refused("; also: ".join(causes), next(iter(refusals)))
+            error.lost = dict(lost)
+            raise error
+
+    def stall_cause(self) -> Refused | Unreachable:
+        connection, timeout_s = self._connection, self._policy.timeout_s
+        unacknowledged = f"; requests not acknowledged: {n}" if (n := self.unacknowledged) else ""
+        if self._transient is not None and self._heard_at > monotonic() - timeout_s / 2:
+            return Refused(f"{self._transient}{unacknowledged}", self._transient.code)
+        return Unreachable(
+            f"no answer from {connection.endpoint} within {timeout_s:g} s "
+            f"({connection.diagnosis}){unacknowledged}"
+        )
+
+    def check_open(self) -> None:
+        if self._connection.is_closed:
+            raise BadInput("this client is closed; make a new one")
 
     def close(self) -> None:
         """Disconnect, and discard whatever is in flight."""
-        self._refusals = []
+        self._refusals = {}
         self._in_flight, self._in_flight_bytes = {}, 0
         self._connection.close()
 
@@ -206,13 +266,16 @@ class Session:
     def _start(
         self, request: Request, producer: Producer | None, on_reply: OnReply | None
     ) -> InFlight:
-        if self._connection.is_closed:
-            raise BadInput("this client is closed; make a new one")
+        self.check_open()
         if producer is not None:
             request["producer"], request["seq"] = producer.name, producer.next_seq
+            if producer.instance is not None:
+                request["instance"] = producer.instance
+                if producer.next_seq == producer.first_seq:
+                    request["takeover"] = True
         ref = request["ref"] = self._last_ref = self._last_ref + 1
         answers_early = request["op"] == "observe" and not request.get("durable")
-        entry = InFlight(ref, pack(request), producer, on_reply, "seq" in request, answers_early)
+        entry = InFlight(ref, pack(request), producer, on_reply, request.get("seq"), answers_early)
         if not self._in_flight:
             self._progress_at = monotonic()
         self._in_flight[ref] = entry
@@ -234,12 +297,6 @@ class Session:
             newest.is_ack_requested = True
             self._transmit(newest)
 
-    def _is_full(self, share: float = 1) -> bool:
-        return (
-            len(self._in_flight) >= share * self._window
-            or self._in_flight_bytes >= share * WINDOW_BYTES_MAX
-        )
-
     def _remove(self, entry: InFlight) -> None:
         del self._in_flight[entry.ref]
         self._in_flight_bytes -= len(entry.frame)
@@ -247,7 +304,7 @@ class Session:
     def _abandon(self, entry: InFlight) -> None:
         """Stop waiting. A numbered request must still be delivered; any other must not run late."""
         self._awaited = None
-        if not entry.is_numbered:
+        if entry.seq is None:
             self._remove(entry)
             self._connection.reopen()
             self._resend_at = monotonic()
@@ -267,8 +324,8 @@ class Session:
             raise Unreachable(f"what answers at {endpoint} is not streamcl") from None
         if entry is None:  # A ping's reply, or a second reply to a request that was resent.
             return True
-        if entry.is_numbered or self._policy.retries_unnumbered:
-            if not ok and self._is_worth_retrying(entry, refusal_in(reply)):
+        if entry.seq is not None or self._policy.retries_unnumbered:
+            if not ok and self._prepare_retry(entry, reply):
                 self._schedule_resend()
                 return True
             self._transient = None
@@ -276,12 +333,34 @@ class Session:
         self._accept(entry, reply)
         return True
 
-    def _is_worth_retrying(self, entry: InFlight, refusal: Refused) -> bool:
-        if refusal.retry:
+    def _prepare_retry(self, entry: InFlight, reply: Reply) -> bool:
+        """False if the refusal is final."""
+        refusal, producer = refusal_in(reply), entry.producer
+        if refusal.retry or (producer and producer.is_spooled and refusal.code in _BLOCKED_CODES):
             self._transient = refusal
             return True
-        # The number that the service expects may be that of an earlier request.
-        return refusal.code == "out_of_order" and entry.ref != next(iter(self._in_flight))
+        if refusal.code != "out_of_order" or entry.seq is None:
+            return False
+        if entry is not self.oldest:  # The number that the service expects may be an earlier one's.
+            return True
+        if not self._policy.skips_gaps or (producer and producer.rejection):
+            return False
+        request = _decode(entry.frame)
+        if not request.get("allow_gap"):
+            message = (
+                f"the service has lost what it acknowledged of model {brief(request['model'])} "
+                f"from seq {reply['expected']} on, as when a backup is restored; "
+                "all that came later is being delivered"
+            )
+            self._report(Refused(message, refusal.code), entry.seq - reply["expected"])
+            frame = pack(request | {"allow_gap": True})
+            self._in_flight_bytes += len(frame) - len(entry.frame)
+            entry.frame = frame
+        return True
+
+    def _report(self, refusal: Refused, lost: int = 1) -> None:
+        self._refusals.setdefault(refusal.code, refusal)
+        self._lost[refusal.code] += lost
 
     def _accept(self, entry: InFlight, reply: Reply) -> None:
         ok = reply["ok"]
@@ -291,14 +370,20 @@ class Session:
             entry.reply = reply
         else:
             self._remove(entry)
-            if entry.is_numbered:
+            if entry.seq is not None:
                 self._remove_answered(before=entry.ref)
-        if not ok and entry.producer is not None and error_code(reply) in _OUT_OF_SYNC_CODES:
-            entry.producer.is_in_sync = False
         if entry is self._awaited:
             self._awaited, self._awaited_reply = None, reply
-        elif not ok and entry.on_reply is None:
-            self._refusals.append(refusal_in(reply))
+            is_told = True
+        else:
+            is_told = entry.on_reply is not None
+        if not ok:
+            refusal, producer = refusal_in(reply), entry.producer
+            if producer and entry.seq and refusal.code in REJECTION_CODES:
+                producer.rejection = producer.rejection or (entry.seq, refusal)
+                is_told |= producer.is_spooled
+            if not is_told:
+                self._report(refusal)
 
     def _remove_answered(self, before: int) -> None:
         """A request that is on the service's disk has all those before it there too."""
@@ -315,14 +400,6 @@ class Session:
             oldest.on_reply(oldest.reply)
 
     # Waiting, reconnecting and timing out
-
-    def _wait_for_acks(self, is_waiting: Callable[[], bool]) -> None:
-        def lacks_acks() -> bool:
-            if lacks := is_waiting():
-                self._request_ack()
-            return lacks
-
-        self._wait_while(lacks_acks, may_be_slow=True)
 
     def _wait_while(self, is_waiting: Callable[[], bool], may_be_slow: bool) -> None:
         self._waiting_since = monotonic()
@@ -361,23 +438,12 @@ class Session:
         may_be_slow = may_be_slow and self._transient is None
         allowed_s = policy.timeout_s * (policy.slow_work_timeouts if may_be_slow else 1)
         if silent_s >= policy.timeout_s or unanswered_s >= allowed_s:
-            policy.on_timeout(self._timeout_cause())
+            policy.on_timeout(self.stall_cause())
             self._waiting_since = now
             self._schedule_resend()
         elif may_be_slow and min(silent_s, now - self._pinged_at) >= policy.timeout_s / 4:
             self._pinged_at = now
             self._connection.send(_PING)
-
-    def _timeout_cause(self) -> Exception:
-        connection, timeout_s = self._connection, self._policy.timeout_s
-        count = sum(each.is_numbered and each.reply is None for each in self._in_flight.values())
-        unacknowledged = f"; requests not acknowledged: {count}" if count else ""
-        if self._transient is not None and self._heard_at > monotonic() - timeout_s / 2:
-            return Refused(f"{self._transient}{unacknowledged}", self._transient.code)
-        return Unreachable(
-            f"no answer from {connection.endpoint} within {timeout_s:g} s "
-            f"({connection.diagnosis}){unacknowledged}"
-        )
 
 
 def error_code(reply: Reply) -> str | None:

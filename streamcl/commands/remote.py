@@ -51,12 +51,12 @@ class Remote:
             server_key=self.server_key,
         )
 
-    def session(self, **hooks: Any) -> Session:
-        """For a command that chooses its own sequence numbers. The hooks are `RetryPolicy`'s."""
+    def session(self, **options: Any) -> Session:
+        """For a command that chooses its own sequence numbers. The options are `RetryPolicy`'s."""
         if not 0 < self.timeout_s < math.inf:
             raise BadInput(f"--timeout is {self.timeout_s:g}; give a number of seconds above 0")
-        policy = RetryPolicy(timeout_s=self.timeout_s, **hooks)
-        return Session(Connection(self.connect, self.key, self.server_key), policy)
+        policy = RetryPolicy(timeout_s=self.timeout_s, **options)
+        return Session(Connection(self.connect, self.key, self.server_key, self.timeout_s), policy)
 
 
 def require_model(client: Client, model: str) -> None:

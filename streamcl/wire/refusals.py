@@ -43,6 +43,10 @@ class Refused(BadInput):
     def __init__(self, message: str, code: str = BadInput.code) -> None:
         super().__init__(message)
         self.code = code
+        self.kept: bool | None = None
+        """From a `Client` call that changes the model: whether that change is still on its way."""
+        self.lost: dict[str, int] = {}
+        """From a `Client`: how many earlier requests this reports as lost, by code."""
 
     @property
     def retry(self) -> bool:

@@ -65,6 +65,7 @@ class Change(Request, kw_only=True):
     instance: Token = None
     takeover: Flag = False
     digest: Token = None
+    cursor: OptionalName = None
 
 
 class Predict(Request, tag="predict", kw_only=True):
@@ -91,6 +92,7 @@ class Learn(Change, tag="learn", kw_only=True):
 class Observe(Change, tag="observe", kw_only=True):
     x: Any = None
     time: Time = None
+    id: OptionalId = None
     xs: Any = None
     times: Any = None
     detail: Flag = False

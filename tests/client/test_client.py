@@ -9,19 +9,12 @@ import pytest
 
 import streamcl
 from benchmarks.harness.samples import WINDOWED, fingerprint, samples, signals, taught
-from benchmarks.harness.service import Service
 from streamcl import BadInput, Client
 from streamcl.client import Refused
 from streamcl.service.recovery import read_model
 from streamcl.wire.requests import MESSAGE_BYTES_MAX
 
 XS, YS = samples(600)
-
-
-@pytest.fixture(scope="module")
-def shared(tmp_path_factory):
-    with Service(tmp_path_factory.mktemp("shared")) as service:
-        yield service
 
 
 @pytest.fixture

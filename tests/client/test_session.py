@@ -50,9 +50,44 @@ def test_with_no_service_every_wait_ends_with_a_clear_message(tmp_path, monkeypa
         client.predict([1])
     client.learn([1], "a")
     client.learn([2], "a")
+    with pytest.raises(Unreachable, match="own request was not kept") as raised:
+        client.observe([3])
+    assert (raised.value.kept, client.unacknowledged, client.is_connected) == (False, 2, False)
     for call in (lambda: client.learn([3], "a"), client.status, client.close):
         with pytest.raises(Unreachable, match="not acknowledged: 2"):
             call()
+
+
+@pytest.mark.parametrize(("producer", "kept"), [(None, True), ("named", False)])
+def test_a_timeout_says_whether_the_sample_was_kept(tmp_path, producer, kept):
+    client = Client(f"ipc://{tmp_path}/nobody", timeout_s=0.05, producer=producer)
+    with pytest.raises(Unreachable, match="was kept" if kept else "was not kept") as raised, client:
+        client.observe([1])
+    assert raised.value.kept is kept
+
+
+def test_what_follows_a_gap_is_delivered_and_the_gap_is_reported_once():
+    stored = []
+
+    def answer(request, count):
+        if count == 6:
+            del stored[2:]  # A backup is restored.
+        expected = stored[-1] + 1 if stored else 1
+        if request["seq"] < expected:
+            return {"ok": True, "duplicate": True}
+        if request["seq"] > expected and not request.get("allow_gap"):
+            return refusal(Refused("gap", "out_of_order")) | {"expected": expected}
+        stored.append(request["seq"])
+        return ANSWER
+
+    with peer(answer) as (endpoint, _), Client(endpoint, timeout_s=60) as client:
+        for _ in range(5):
+            client.checkpoint()
+        assert client.observe([6]).y == "a"
+        with pytest.raises(Refused, match=r"has lost .* from seq 3 on") as raised:
+            client.flush()
+        client.learn([7], "a")
+    assert (stored, raised.value.lost) == ([1, 2, 6, 7], {"out_of_order": 3})
 
 
 def test_a_prediction_that_timed_out_does_not_run_late_and_learning_does(tmp_path, monkeypatch):
@@ -185,7 +220,7 @@ def test_replies_are_delivered_in_the_order_of_sending_and_only_the_unanswered_a
     policy = RetryPolicy(timeout_s=1, on_timeout=causes.append)
     with (
         peer(answer) as (endpoint, received),
-        closing(Session(Connection(endpoint, None, None), policy)) as session,
+        closing(Session(Connection(endpoint, None, None, 60), policy)) as session,
     ):
         for model in "abc":
             session.send({"op": "checkpoint", "model": model}, Producer(), replies.append)
@@ -202,7 +237,7 @@ def test_a_busy_query_is_raised_by_a_client_and_retried_for_a_command():
     with peer(answer) as (endpoint, _):
         with Client(endpoint, timeout_s=60) as client, pytest.raises(Refused, match="wait"):
             client.ping()
-        connection = Connection(endpoint, None, None)
+        connection = Connection(endpoint, None, None, 60)
         with closing(Session(connection, RetryPolicy(timeout_s=60))) as session:
             assert session.ask({"op": "ping"})["version"] == "1"
 
@@ -213,7 +248,7 @@ def test_an_id_that_is_taken_is_left_out_only_for_a_repeat(may_be_repeat):
         return ANSWER if request["id"] is None else refusal(Refused("taken", "duplicate_id"))
 
     with peer(answer) as (endpoint, _):
-        connection = Connection(endpoint, None, None)
+        connection = Connection(endpoint, None, None, 60)
         with closing(Session(connection, RetryPolicy(timeout_s=60))) as session:
             reply = session.call({"op": "predict", "id": "a"}, may_be_repeat=may_be_repeat)
     assert reply["ok"] == may_be_repeat

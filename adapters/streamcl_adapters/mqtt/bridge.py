@@ -62,10 +62,10 @@ class Bridge:
 
     def run(self, is_stopping: Callable[[], bool]) -> None:
         while not is_stopping():
-            delivery = self._broker.receive(0 if self._session.in_flight else _IDLE_WAIT_S)
+            delivery = self._broker.receive(0 if self._session.oldest else _IDLE_WAIT_S)
             if delivery is not None:
                 self._forward(delivery)
-            elif self._session.in_flight:
+            elif self._session.oldest:
                 self._session.poll()
         self._session.flush()
 
