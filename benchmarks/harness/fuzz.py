@@ -97,7 +97,7 @@ def everything(rig):
             fingerprint(entry.model),
             entry.metadata.kind,
             entry.metadata.frozen,
-            [*entry.pending.by_id],
+            [*entry.pending],
         )
         for name, entry in rig.dispatcher.registry.loaded.items()
         if entry.model is not None

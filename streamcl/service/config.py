@@ -7,7 +7,7 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, get_args, get_origin
+from typing import Annotated, Any, ClassVar, TypeVar, get_args, get_origin
 
 import msgspec
 from msgspec import Meta, Struct, field
@@ -30,11 +30,25 @@ log = logging.getLogger(__name__)
 class Storage(Struct, frozen=True, forbid_unknown_fields=True):
     sync: bool = True
     """False acknowledges once the system has the data: safe from a crash, not from a power cut."""
-    checkpoint_interval_s: _Seconds = 60.0
+    checkpoint_interval_s: _Seconds | None = None
+    """With None, a checkpoint waits until it would save much replay, or the last one is old."""
+    checkpoint_replay_s: _Seconds = 10.0
+    """The time that replaying all the models' logs may take, if no interval is set."""
     checkpoint_journal_bytes: Annotated[int, Meta(gt=0)] = 16 * 2**20
     """A write-ahead log that has grown by this much brings the next checkpoint forward."""
     snapshot_interval_s: Annotated[float, Meta(ge=0)] = 600.0
     """0 takes none on a schedule."""
+    CHECKPOINT_AGE_S_MIN: ClassVar[float] = 60.0
+    CHECKPOINT_AGE_S_MAX: ClassVar[float] = 3600.0
+
+    def is_checkpoint_due(self, age_s: float, replay_s: float, log_bytes: int) -> bool:
+        """`replay_s` is how long recovery would take if every changed model were like this one."""
+        if log_bytes >= self.checkpoint_journal_bytes:
+            return True
+        if self.checkpoint_interval_s is not None:
+            return age_s >= self.checkpoint_interval_s
+        is_costly = replay_s >= self.checkpoint_replay_s
+        return age_s >= (self.CHECKPOINT_AGE_S_MIN if is_costly else self.CHECKPOINT_AGE_S_MAX)
 
 
 class Memory(Struct, frozen=True, forbid_unknown_fields=True):

@@ -113,9 +113,10 @@ class Dispatcher:
         if now >= self._tick_at and not self._is_stopping:
             self._tick_at = now + TICK_S
             self._eviction.tick()
-            self._context.transfers.expire(time())
+            self._context.transfers.expire()
             self._maintenance.tick()
             self.registry.retry_repairs()
+            self._commits.sync_overdue()
         can_step = self.has_backlog()
         self._commits.send(hurry=is_quiet and not can_step)
         if can_step or self._commits.can_send():
@@ -167,14 +168,17 @@ class Dispatcher:
             if is_arriving:
                 yield from registry.load(name)
             now = time()
-            entry = registry.acquire(name, now)
+            entry = registry.acquire(name, operation.serves_failed)
         except Refused as error:
             call.reply(refusal(error))
             return
+        position, began = entry.position, monotonic()
         try:
             reply = yield from operation.run(entry, now)
         except Exception as error:
             reply = failure(call.request, error)
+        if entry.position != position and entry.is_dirty:
+            entry.replay_s += monotonic() - began
         registry.release(entry)
         if is_arriving:
             self._eviction.make_room()

@@ -4,7 +4,7 @@ import ctypes
 import heapq
 from functools import partial
 from operator import attrgetter
-from time import time
+from time import monotonic, time
 
 from streamcl.service.config import Memory
 from streamcl.service.core.entry import ModelEntry
@@ -32,9 +32,8 @@ class Eviction:
         self._has_freed = False
 
     def after_recovery(self, entry: ModelEntry) -> None:
-        now = time()
         is_full = len(self._registry.loaded) > self._memory.loaded_models
-        if is_full or self._is_quiet(entry.checkpoint_time or now, now):
+        if is_full or self._is_quiet(time() - (entry.checkpoint_time or time())):
             self._has_freed |= self._registry.evict(entry)
 
     def make_room(self) -> None:
@@ -44,16 +43,16 @@ class Eviction:
             self._begin(self._candidates(), loaded - room)
 
     def tick(self) -> None:
-        now = time()
+        now = monotonic()
         self.make_room()
-        quiet = [entry for entry in self._candidates() if self._is_quiet(entry.used_at, now)]
+        quiet = [entry for entry in self._candidates() if self._is_quiet(now - entry.used_at)]
         self._begin(quiet, _EVICTING_MAX - len(self._evicting))
         if self._has_freed and not self._evicting and _trim_heap is not None:
             self._has_freed = False
             self._scheduler.submit(partial(_trim_heap, 0))
 
-    def _is_quiet(self, used_at: float, now: float) -> bool:
-        return 0 < self._memory.idle_after_s <= now - used_at
+    def _is_quiet(self, unused_s: float) -> bool:
+        return 0 < self._memory.idle_after_s <= unused_s
 
     def _candidates(self) -> list[ModelEntry]:
         return [
@@ -88,4 +87,4 @@ class Eviction:
         if self._registry.evict(entry):
             self._has_freed = True
         else:
-            entry.used_at = time()  # It is not all saved, so others go first.
+            entry.used_at = monotonic()  # It is not all saved, so others go first.

@@ -2,16 +2,23 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
 
 from streamcl.errors import BadFile, brief
 from streamcl.service.core.entry import ModelEntry
-from streamcl.service.core.records import Erase, KeepSnapshots, SaveCheckpoint, SaveSnapshot, Write
+from streamcl.service.core.records import (
+    Erase,
+    KeepSnapshots,
+    SaveCheckpoint,
+    SaveSnapshot,
+    Sync,
+    Write,
+)
 from streamcl.service.recovery import ReplayFailed, read_folder, restore
 from streamcl.service.store import Receipt
-from streamcl.storage.archive import MODEL_FORM, MODEL_VERSION, save_state
 from streamcl.storage.model_folder import ModelFolder
-from streamcl.storage.state_folder import model_path, model_paths
+from streamcl.storage.state_folder import model_path, model_paths, upgrade
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +44,7 @@ class FolderStore:
                 yield stored.name, restore(folder, stored)
             except ReplayFailed as error:
                 yield stored.name, error
+        upgrade(self._root)
 
     def write_group(self, group: Mapping[str, Sequence[Write]]) -> list[Receipt]:
         return [self._write(name, writes) for name, writes in group.items()]
@@ -55,34 +63,39 @@ class FolderStore:
         self._folder(name).try_writing()
 
     def read_snapshot(self, name: str, number: int) -> tuple[bytes, str]:
-        path = self._folder(name).snapshot_path(number)
-        try:
-            return path.read_bytes(), str(path)
-        except OSError as error:
-            raise BadFile(f"{path} cannot be read ({error.strerror}); choose another") from None
+        return self._folder(name).read_snapshot(number)
+
+    def discard(self, name: str) -> None:
+        if (folder := self._folder(name)).path.exists():
+            folder.erase()
+        del self._folders[name]
 
     def _folder(self, name: str) -> ModelFolder:
         if name not in self._folders:
             self._folders[name] = ModelFolder(model_path(self._root, name))
         return self._folders[name]
 
+    def _begun(self, name: str) -> ModelFolder:
+        folder = self._folder(name)
+        folder.begin(name)
+        return folder
+
     def _write(self, name: str, writes: Sequence[Write]) -> Receipt:
         """Records that follow one another share one write and one sync."""
         receipt = Receipt()
-        records: list[bytes] = []
         try:
-            for done, write in enumerate(writes, start=1):
-                folder = self._folder(name)
-                folder.begin(name)
-                if not isinstance(write, bytes):
-                    self._write_file(name, folder, write, receipt)
-                else:
-                    records.append(write)
-                    if done < len(writes) and isinstance(writes[done], bytes):
-                        continue
-                    folder.append(records, self._sync)
-                    records = []
-                receipt.stored = done
+            for is_log, group in groupby(writes, lambda write: isinstance(write, bytes | Sync)):
+                run = [*group]
+                if is_log:
+                    folder = self._begun(name)
+                    records = [write for write in run if isinstance(write, bytes)]
+                    is_awaited = len(records) < len(run) or receipt.stored + len(run) < len(writes)
+                    folder.append(records, self._sync and is_awaited)
+                    receipt.stored += len(run)
+                    continue
+                for write in run:
+                    self._write_file(name, self._begun(name), write, receipt)
+                    receipt.stored += 1
         except Exception as error:
             receipt.error = error
         return receipt
@@ -90,12 +103,11 @@ class FolderStore:
     def _write_file(self, name: str, folder: ModelFolder, write: Write, receipt: Receipt) -> None:
         match write:
             case SaveSnapshot(number, state):
-                save_state(folder.snapshot_path(number), MODEL_FORM, MODEL_VERSION, state)
+                folder.save_snapshot(number, state)
             case KeepSnapshots(numbers):
                 folder.keep_snapshots(numbers)
             case Erase():
-                folder.erase()
-                del self._folders[name]
+                self.discard(name)
             case SaveCheckpoint(position, state, keep_previous, required):
                 folder.rotate_log(name, position)
                 try:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from streamcl.service.core.records import SaveCheckpoint, SaveSnapshot, Write
+from streamcl.service.core.records import Erase, SaveCheckpoint, SaveSnapshot, Sync, Write
 from streamcl.service.store import Receipt, Store, as_refusal
 from streamcl.wire.refusals import Refused
 
@@ -16,6 +16,8 @@ BACKLOG_BYTES_MAX = 64 * 2**20
 """Backpressure: with this much waiting for the disk, no change is run until it has caught up."""
 GATHER_S = 0.005
 """How long a write waits for others to share its sync while requests keep coming."""
+SYNC_S = 1.0
+"""How long a record that nobody waits for may go unsynced. Each sync rewrites a page of flash."""
 _WAITER_BYTES = 1024
 _BATCH_BYTES = 2**15  # Each model in a group costs a sync, however little it has to write.
 
@@ -40,6 +42,7 @@ class GroupCommit:
         self._gathered: dict[str, _Batch] = {}
         self._gathered_at = 0.0
         self._sent: dict[str, _Batch] = {}
+        self._unsynced: dict[str, float] = {}  # Since when.
         self._receipts: list[Receipt] | None = None
         self._bytes = 0
         self._disk = ThreadPoolExecutor(1, "disk")
@@ -57,17 +60,27 @@ class GroupCommit:
         return self._receipts is not None
 
     def has_writes(self, name: str) -> bool:
-        return name in self._gathered or name in self._sent
+        return name in self._gathered or name in self._sent or name in self._unsynced
 
     def add(self, name: str, writes: list[Write]) -> None:
         if name not in self.broken:
             self._batch(name, sum(map(_size, writes))).writes += writes
+            if isinstance(writes[-1], Erase):
+                self._unsynced.pop(name, None)
+            elif any(isinstance(write, bytes) for write in writes):
+                self._unsynced.setdefault(name, monotonic())
+
+    def sync_overdue(self) -> None:
+        for name, since in list(self._unsynced.items()):
+            if monotonic() - since >= SYNC_S:
+                self._sync(name)
 
     def await_writes(self, name: str, waiter: Waiter) -> None:
         """Call `waiter` when the fate of all that has been added for this model is known."""
         if name in self.broken or not self.has_writes(name):
             waiter(self.broken.get(name))
         else:
+            self._sync(name)
             batch = self._batch(name, _WAITER_BYTES)
             batch.waiters.append((len(batch.writes), waiter))
 
@@ -84,6 +97,7 @@ class GroupCommit:
         for (name, batch), receipt in done:
             if receipt.error is not None:
                 self.broken[name] = as_refusal(receipt.error)
+                self._unsynced.pop(name, None)
             yield name, receipt
             self._release(name, batch, receipt.stored)
             if receipt.error is not None and name in self._gathered:
@@ -94,6 +108,10 @@ class GroupCommit:
 
     def close(self) -> None:
         self._disk.shutdown()
+
+    def _sync(self, name: str) -> None:
+        if self._unsynced.pop(name, None) is not None:
+            self._batch(name, 0).writes.append(Sync())
 
     def _batch(self, name: str, more_bytes: int) -> _Batch:
         batch = self._gathered.get(name)

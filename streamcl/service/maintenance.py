@@ -1,5 +1,6 @@
 """Periodic jobs: reports, checkpoints, scheduled snapshots and the expiry of what is stale."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from time import monotonic, time
@@ -57,11 +58,11 @@ class Maintenance:
         free = [e for e in entries.values() if e.fault is None and not self._timers[e.name].is_busy]
         for entry in [entry for entry in free if entry.model is None][:-VACANT_MAX]:
             self._start(entry, self._erase)
-        saves = 0
+        saves, changed = 0, sum(entry.is_dirty for entry in entries.values())
         for entry in free:
             if self._needs_limiting(entry):
                 self._start(entry, self._enforce_limits)
-            elif saves < _SAVES_PER_TICK_MAX and (save := self._due_save(entry, now)):
+            elif saves < _SAVES_PER_TICK_MAX and (save := self._due_save(entry, now, changed)):
                 saves += 1
                 self._start(entry, save)
         stale = [e for e in free if e.is_report_stale and not self._timers[e.name].is_busy]
@@ -73,11 +74,13 @@ class Maintenance:
                 entry.name, self._run(entry.name, _checkpoint, _Timers(0, 0))
             )
 
-    def _due_save(self, entry: ModelEntry, now: float) -> _Job | None:
+    def _due_save(self, entry: ModelEntry, now: float, changed: int) -> _Job | None:
         timers = self._timers[entry.name]
+        since_s, replay_s = now - timers.checkpointed_at, entry.replay_s * changed
+        if entry.checkpoint_position < 0:  # The last one failed.
+            replay_s = math.inf
         if entry.is_dirty and (
-            now - timers.checkpointed_at >= self._storage.checkpoint_interval_s
-            or entry.log_bytes >= self._storage.checkpoint_journal_bytes
+            self._storage.is_checkpoint_due(since_s, replay_s, entry.log_bytes)
             or (entry.model is None and entry.log_bytes)  # So that a dropped model's files go.
         ):
             timers.checkpointed_at = now
@@ -112,7 +115,7 @@ class Maintenance:
 
     def _needs_limiting(self, entry: ModelEntry) -> bool:
         limits = self._limits
-        has_expired = entry.pending.has_older(time() - limits.pending_age_s)
+        has_expired = entry.pending.has_older(entry.pending.clock() - limits.pending_age_s)
         return has_expired or entry.metadata.limits != limits
 
     def _enforce_limits(self, entry: ModelEntry) -> Steps[None]:
@@ -120,7 +123,7 @@ class Maintenance:
         now, limits = time(), self._limits
         if entry.metadata.limits != limits:
             entry.commit(now, Limited(limits))
-        if entry.pending.has_older(before := now - limits.pending_age_s):
+        if entry.pending.has_older(before := entry.pending.clock() - limits.pending_age_s):
             entry.commit(now, Expired(before))
 
     def _erase(self, entry: ModelEntry) -> Steps[None]:

@@ -9,7 +9,8 @@ from streamcl.service.core.archives import unpack_model
 from streamcl.service.core.entry import ModelEntry
 from streamcl.service.core.replay import replay
 from streamcl.storage.archive import load_state
-from streamcl.storage.model_folder import CHECKPOINT_FORM, CHECKPOINT_VERSION, ModelFolder, Stored
+from streamcl.storage.model_folder import ModelFolder, Stored, read_saved_model
+from streamcl.storage.parts import CHECKPOINT_FORM, CHECKPOINT_VERSION
 from streamcl.storage.state_folder import model_path, model_paths
 
 log = logging.getLogger(__name__)
@@ -36,7 +37,7 @@ def read_model(path: Path, name: str = "default") -> Model:
         state = load_state(path, CHECKPOINT_FORM, CHECKPOINT_VERSION)[1]
         model = replay(name, state, 0, ()).model
     else:
-        model = unpack_model(path.read_bytes(), str(path))[0]
+        model = unpack_model(read_saved_model(path), str(path))[0]
     if model is None:
         raise BadFile(f"{path} holds no model {brief(name)}")
     return model

@@ -4,7 +4,7 @@ loaded    in memory
 idle      evicted but for its summary; its next request loads it
 faulted   loaded, after a failed write or a failure inside it: it predicts and refuses changes
           until it has been reloaded and its store takes writes again
-failed    its stored state is unusable, so all is refused until a restart
+failed    its stored state is unusable, so all is refused until a restart or a drop
 """
 
 import logging
@@ -93,7 +93,7 @@ class Registry:
             replayed = entry.position - entry.checkpoint_position
             message = "model %s: %d samples; %d entries replayed"
             log.info(message, brief(name), entry.samples, replayed)
-            self._loaded[name], entry.used_at = entry, time()
+            self._loaded[name], entry.used_at = entry, monotonic()
             yield entry
 
     def load(self, name: str) -> Steps[None]:
@@ -121,12 +121,12 @@ class Registry:
             yield from self.load(name)
         return archive
 
-    def acquire(self, name: str, now: float) -> ModelEntry:
+    def acquire(self, name: str, may_have_failed: bool) -> ModelEntry:
         """The entry for a request to run on, after `load`. Follow it with `release`."""
-        if name in self._failed:
+        if name in self._failed and not may_have_failed:
             raise Refused(f"model {brief(name)} is set aside: {self._failed[name]}", "model_failed")
         entry = self._entry(name)
-        entry.used_at = now
+        entry.used_at = monotonic()
         return entry
 
     def release(self, entry: ModelEntry) -> None:
@@ -169,6 +169,18 @@ class Registry:
         entry.writes.append(Erase())
         del self._loaded[entry.name]
 
+    def discard(self, entry: ModelEntry) -> Steps[None]:
+        name = entry.name
+        yield from self._finish_writes(name)
+        try:
+            yield from offload(partial(self._store.discard, name))
+        except OSError as error:
+            raise as_refusal(error) from error
+        self._failed.pop(name, None)
+        self._retries.pop(name, None)
+        self._commits.resume(name)
+        entry.start_log_anew()
+
     def retry_repairs(self) -> None:
         for name, (when, is_reloaded) in list(self._retries.items()):
             if when <= monotonic():
@@ -196,7 +208,8 @@ class Registry:
             error = BadFile("what is stored of it changed while it was idle; restart the service")
         if error is None:
             entry = self._loaded[name] = loaded.result()
-            entry.predictions, entry.used_at = summary.predictions, time()
+            entry.predictions, entry.used_at = summary.predictions, monotonic()
+            entry.pending.clock_origin = summary.clock_origin
             entry.warnings.unknown_inputs = summary.unknown_inputs
             del self._idle[name]
         elif isinstance(error, BadFile):
@@ -228,12 +241,16 @@ class Registry:
         finally:
             self._repairing.remove(name)
 
-    def _reload(self, name: str) -> Steps[None]:
+    def _finish_writes(self, name: str) -> Steps[None]:
         written = threading.Event()
         self._commits.await_writes(name, lambda _: written.set())
         yield from offload(written.wait)
+
+    def _reload(self, name: str) -> Steps[None]:
+        yield from self._finish_writes(name)
         entry = yield from offload(partial(self._store.load, name))
         faulted = self._loaded[name]
         entry.fault, entry.predictions = faulted.fault, faulted.predictions
         entry.warnings.unknown_inputs = faulted.warnings.unknown_inputs
+        entry.pending.clock_origin = faulted.pending.clock_origin
         self._loaded[name] = entry

@@ -17,7 +17,7 @@ class Receipt(Struct):
     """How one model's writes went."""
 
     stored: int = 0
-    """How many of them, from the first, are durable."""
+    """How many of them, from the first, were carried out."""
     error: Exception | None = None
     """Why the rest are not. The model in memory is then ahead of what is stored."""
     checkpointed: bool = False
@@ -38,6 +38,9 @@ class Store(Protocol):
 
     def try_writing(self, name: str) -> None:
         """Raise unless the model's next write is likely to succeed."""
+
+    def discard(self, name: str) -> None:
+        """Remove all of a model that has no write under way, even if there is no room to write."""
 
     def read_snapshot(self, name: str, number: int) -> tuple[bytes, str]:
         """A snapshot's archive and, for messages, its origin."""

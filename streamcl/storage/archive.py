@@ -2,13 +2,18 @@
 
 The member `manifest` is JSON: the form, its version, the state with null in place of each array,
 and the path to each of those places. The arrays follow as the members `0`, `1` and so on.
+The service keeps some arrays apart, and `parts` then gives each one's path and name.
 """
 
+import errno
+import hashlib
 import io
 import json
 import os
 import re
 import zipfile
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +27,10 @@ MODEL_FORM, MODEL_VERSION = "streamcl-model", 2
 """A saved model. The service's snapshots have this form too."""
 
 Tree = dict[str, Any]
-_Place = list[str | int]
+Place = tuple[str | int, ...]
+WritePart = Callable[[str, bytes], str]
+"""Takes a part's hash and its content, and gives its name, which has the hash in it."""
+ReadPart = Callable[[str], bytes]
 # numpy reads this with Python's own parser, which is slow and, in 3.11, fails among threads.
 _HEADER = re.compile(
     rb"\x93NUMPY\x01\x00..\{'descr': '(?P<type>[<>|][biuf][1248])', 'fortran_order': False, "
@@ -41,53 +49,94 @@ def save_state(path: str | os.PathLike[str], form: str, version: int, state: Tre
 
 def load_state(path: str | os.PathLike[str], form: str, newest: int) -> tuple[int, Tree]:
     """Read the version and the state that `save_state` wrote, or raise BadFile."""
-    return unpack_state(Path(path).read_bytes(), form, newest, origin=os.fspath(path))
+    path = Path(path)
+    return unpack_state(path.read_bytes(), form, newest, str(path), partial(read_beside, path))
 
 
-def pack_state(form: str, version: int, state: Tree) -> bytes:
-    """Encode dicts and lists whose leaves are JSON values or arrays.
+def read_beside(archive: Path, name: str) -> bytes:
+    """The part of this name, from the archive's folder."""
+    try:
+        return archive.with_name(name).read_bytes()
+    except FileNotFoundError:
+        raise BadFile(f"{archive} needs {name} beside it, which is missing") from None
+
+
+def pack_state(
+    form: str, version: int, state: Tree, apart: Mapping[Place, WritePart] | None = None
+) -> bytes:
+    """Encode dicts and lists whose leaves are JSON values or arrays. Those `apart` become parts.
 
     >>> packed = pack_state("example", 1, {"layers": [{"mu": np.ones(2)}], "seed": 7})
     >>> unpack_state(packed, "example", newest=1, origin="memory")
     (1, {'layers': [{'mu': array([1., 1.])}], 'seed': 7})
     """
-    arrays: list[tuple[_Place, NDArray[Any]]] = []
-    manifest = {
-        "form": form,
-        "version": version,
-        "state": _without_arrays(state, [], arrays),
-        "arrays": [place for place, _ in arrays],
-    }
+    found: list[tuple[Place, NDArray[Any]]] = []
+    manifest = {"form": form, "version": version, "state": _without_arrays(state, (), found)}
+    arrays, parts = {}, []
+    for place, array in found:
+        if apart and place in apart:
+            part = _as_npy(array)
+            parts.append((place, apart[place](_hash(part), part)))
+        else:
+            arrays[place] = array
+    manifest |= {"arrays": [*arrays]} | ({"parts": parts} if parts else {})
     members = {"manifest": np.frombuffer(json.dumps(manifest).encode(), np.uint8)}
-    members |= {str(number): array for number, (_, array) in enumerate(arrays)}
+    members |= {str(number): array for number, array in enumerate(arrays.values())}
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         for name, array in members.items():
             # A bare ZipInfo has a fixed date, where numpy's own writer would stamp the time.
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, np.asarray(array, order="C"), allow_pickle=False)
+                member.write(_as_npy(array))
     return content.getvalue()
 
 
-def unpack_state(content: bytes, form: str, newest: int, origin: str) -> tuple[int, Tree]:
+def unpack_state(
+    content: bytes, form: str, newest: int, origin: str, read_part: ReadPart | None = None
+) -> tuple[int, Tree]:
     """Decode what `pack_state` made. `origin` says in messages where the bytes came from."""
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            manifest = json.loads(_read_member(archive, "manifest").tobytes())
+            manifest = _read_manifest(archive)
             check_form(manifest["form"], manifest["version"], form, newest, origin)
             state = dict(manifest["state"])
-            for number, (*parents, key) in enumerate(manifest["arrays"]):
-                holder = state
-                for parent in parents:
-                    holder = holder[parent]
-                holder[key] = _read_member(archive, str(number))
+            for number, place in enumerate(manifest["arrays"]):
+                _put(state, place, _read_member(archive, str(number)))
+            for place, name in manifest.get("parts", ()):
+                if read_part is None:
+                    raise BadFile(
+                        f"{origin} keeps its backlog in other files of its state folder; open it "
+                        "there with streamcl.load, and save that"
+                    )
+                if _hash(part := read_part(name)) not in name:
+                    raise ValueError(f"its part {name} has changed")
+                _put(state, place, _from_npy(part, name))
             return manifest["version"], state
     except BadFile:
         raise
     except Exception as error:  # zipfile, numpy and json have a dozen ways to report damage.
+        if isinstance(error, OSError) and error.filename:  # A part could not be read, for now.
+            raise
         raise BadFile(
             f"{origin} is damaged or is not a {form} file ({error}); restore it from a backup"
         ) from error
+
+
+def part_names(path: Path) -> set[str]:
+    """The parts that a file needs. One that is damaged needs none."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return {name for _, name in _read_manifest(archive).get("parts", ())}
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno != errno.EINVAL:  # That is a seek astray.
+            raise
+        return set()
+
+
+def arrays_of(state: Tree) -> list[tuple[Place, NDArray[Any]]]:
+    found: list[tuple[Place, NDArray[Any]]] = []
+    _without_arrays(state, (), found)
+    return found
 
 
 def check_form(found: object, version: object, form: str, newest: int, origin: str) -> None:
@@ -101,22 +150,45 @@ def check_form(found: object, version: object, form: str, newest: int, origin: s
         )
 
 
-def _without_arrays(node: Any, place: _Place, found: list[tuple[_Place, NDArray[Any]]]) -> Any:
+def _without_arrays(node: Any, place: Place, found: list[tuple[Place, NDArray[Any]]]) -> Any:
     if isinstance(node, np.ndarray):
         found.append((place, node))
         return None
     if isinstance(node, dict):
-        return {key: _without_arrays(item, [*place, key], found) for key, item in node.items()}
+        return {key: _without_arrays(item, (*place, key), found) for key, item in node.items()}
     if isinstance(node, list | tuple):
-        return [_without_arrays(item, [*place, index], found) for index, item in enumerate(node)]
+        return [_without_arrays(item, (*place, index), found) for index, item in enumerate(node)]
     return node
+
+
+def _put(holder: Any, place: Place, array: NDArray[Any]) -> None:
+    for parent in place[:-1]:
+        holder = holder[parent]
+    holder[place[-1]] = array
+
+
+def _hash(part: bytes) -> str:
+    return hashlib.sha256(part).hexdigest()[:32]
+
+
+def _read_manifest(archive: zipfile.ZipFile) -> Any:
+    return json.loads(_read_member(archive, "manifest").tobytes())
 
 
 def _read_member(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
     member = archive.getinfo(f"{name}.npy")
     if member.compress_type != zipfile.ZIP_STORED:  # A small file must not unpack to a huge one.
         raise ValueError(f"member {name} is compressed")
-    content = archive.read(member)  # This verifies the checksum.
+    return _from_npy(archive.read(member), name)  # Reading verifies the checksum.
+
+
+def _as_npy(array: NDArray[Any]) -> bytes:
+    content = io.BytesIO()
+    np.lib.format.write_array(content, np.asarray(array, order="C"), allow_pickle=False)
+    return content.getvalue()
+
+
+def _from_npy(content: bytes, name: str) -> NDArray[Any]:
     header = _HEADER.match(content)
     if header is None:
         raise ValueError(f"member {name} is not an array of numbers")

@@ -3,6 +3,10 @@
     checkpoint-P.npz   the whole state at position P; the newest two are kept
     journal-P.log      a segment of the log: a header, then the records from position P on
     snapshot-N.npz     a saved model to roll back to
+    part-S-HASH.npy    an array that checkpoints, or snapshots, refer to
+
+S is the part's set. Snapshots have one, and checkpoints take turns with two more, so that no one
+damaged file spoils both checkpoints.
 
 A segment is made before its checkpoint and removed after it, so a missing one is damage.
 """
@@ -11,6 +15,7 @@ import re
 import shutil
 from collections.abc import Collection
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,13 +23,20 @@ import msgspec
 
 from streamcl.errors import BadFile
 from streamcl.storage import disk
-from streamcl.storage.archive import Tree, check_form, load_state, save_state
+from streamcl.storage.archive import Tree, check_form, load_state, part_names, read_beside
+from streamcl.storage.parts import (
+    CHECKPOINT_FORM,
+    CHECKPOINT_VERSION,
+    pack_checkpoint,
+    pack_snapshot,
+    whole_snapshot,
+)
 from streamcl.storage.wal import as_record, read_records
 
-CHECKPOINT_FORM, CHECKPOINT_VERSION = "streamcl-checkpoint", 1
-LOG_FORM, LOG_VERSION = "streamcl-journal", 1
+LOG_FORM, LOG_VERSION = "streamcl-journal", 2
 
 _SUFFIXES = {"checkpoint": "npz", "journal": "log", "snapshot": "npz"}
+_PART_SETS = {"checkpoint": "ab", "snapshot": "s"}
 _TRIAL_BYTES = 2**18  # The room that must be free before learning resumes.
 
 
@@ -55,6 +67,7 @@ class ModelFolder:
         self.path = path
         self._segment: Path | None = None
         self._segment_bytes = 0  # How much of it is known to be written.
+        self._synced_bytes = 0
         self._damaged: list[Path] = []
 
     def read(self) -> Stored:
@@ -87,6 +100,7 @@ class ModelFolder:
         self._damaged = []
         for path in self.path.glob(f".*{disk.UNFINISHED}"):
             path.unlink()
+        self._remove_unused_parts("checkpoint")
         disk.sync_folder(self.path)
         disk.sync_folder(self.path.parent)
 
@@ -99,7 +113,7 @@ class ModelFolder:
             header = _header(name, 0)
             disk.write_atomically(draft / self._file("journal", 0).name, header)
             disk.rename(draft, self.path)
-            self._segment, self._segment_bytes = self._file("journal", 0), len(header)
+            self._append_to(self._file("journal", 0), len(header))
 
     def append(self, records: list[bytes], sync: bool) -> None:
         """Add records to the log: all of them or, as far as the disk allows, none."""
@@ -108,15 +122,20 @@ class ModelFolder:
         try:
             disk.append(self._segment, content, sync=sync)
         except OSError:
+            if sync:  # A sync that fails may have lost all since the last one.
+                self._segment_bytes = self._synced_bytes
             with suppress(OSError):  # Whoever repairs this folder rewinds again.
                 self.rewind()
             raise
         self._segment_bytes += len(content)
+        if sync:
+            self._synced_bytes = self._segment_bytes
 
     def rewind(self) -> None:
         """Cut the log back to what is known to be written, and sync it."""
         if self._segment is not None:
             disk.truncate(self._segment, self._segment_bytes)
+            self._synced_bytes = self._segment_bytes
 
     def try_writing(self) -> None:
         """Raise OSError unless there is room to go on. A crash may leave zeros: a torn end."""
@@ -133,26 +152,42 @@ class ModelFolder:
             self.rewind()
             header = _header(name, position)
             disk.write_atomically(path, header)
-            self._segment, self._segment_bytes = path, len(header)
+            self._append_to(path, len(header))
 
     def save_checkpoint(self, position: int, state: Tree, keep_previous: bool) -> None:
         """Write a checkpoint, and only then remove what it makes unnecessary."""
-        save_state(self._file("checkpoint", position), CHECKPOINT_FORM, CHECKPOINT_VERSION, state)
         earlier = [number for number in self._numbers("checkpoint") if number < position]
-        oldest = max(earlier, default=0) if keep_previous else position
-        for kind in ("checkpoint", "journal"):
-            for number in self._numbers(kind):
-                if number < oldest:
-                    self._file(kind, number).unlink()
+        in_use = self._parts_of("checkpoint", earlier[-1]) if earlier else set()
+        part_set = "b" if any(name.startswith("part-a-") for name in in_use) else "a"
+        try:
+            content = pack_checkpoint(state, partial(self._write_part, part_set))
+            disk.write_atomically(self._file("checkpoint", position), content)
+            oldest = max(earlier, default=0) if keep_previous else position
+            for kind in ("checkpoint", "journal"):
+                for number in self._numbers(kind):
+                    if number < oldest:
+                        self._file(kind, number).unlink()
+        finally:
+            self._remove_unused_parts("checkpoint")
 
-    def snapshot_path(self, number: int) -> Path:
-        return self._file("snapshot", number)
+    def save_snapshot(self, number: int, state: Tree) -> None:
+        content = pack_snapshot(state, partial(self._write_part, "s"))
+        disk.write_atomically(self._file("snapshot", number), content)
+
+    def read_snapshot(self, number: int) -> tuple[bytes, str]:
+        """A whole saved model and, for messages, its origin."""
+        path = self._file("snapshot", number)
+        try:
+            return read_saved_model(path), str(path)
+        except OSError as error:
+            raise BadFile(f"{path} cannot be read ({error.strerror}); choose another") from None
 
     def keep_snapshots(self, numbers: Collection[int]) -> None:
         """Remove every other snapshot."""
         for number in self._numbers("snapshot"):
             if number not in numbers:
-                self.snapshot_path(number).unlink()
+                self._file("snapshot", number).unlink()
+        self._remove_unused_parts("snapshot")
 
     def erase(self) -> None:
         """Remove the folder. It disappears whole or not at all."""
@@ -178,8 +213,25 @@ class ModelFolder:
                 raise BadFile(f"{path} is cut short, or the journal file after it is missing")
         if size < len(content):
             warnings.append(f"{path} ends in {len(content) - size:,} bytes of a torn write")
-        self._segment, self._segment_bytes = path, size
+        self._append_to(path, size)
         return name, records
+
+    def _append_to(self, segment: Path, size_bytes: int) -> None:
+        self._segment, self._segment_bytes, self._synced_bytes = segment, size_bytes, size_bytes
+
+    def _write_part(self, part_set: str, digest: str, content: bytes) -> str:
+        path = self.path / f"part-{part_set}-{digest}.npy"
+        if not path.exists():
+            disk.write_atomically(path, content)
+        return path.name
+
+    def _remove_unused_parts(self, kind: str) -> None:
+        if parts := {path.name for path in self.path.glob(f"part-[{_PART_SETS[kind]}]-*.npy")}:
+            for name in parts.difference(*(self._parts_of(kind, n) for n in self._numbers(kind))):
+                (self.path / name).unlink()
+
+    def _parts_of(self, kind: str, number: int) -> set[str]:
+        return part_names(self._file(kind, number))
 
     def _draft(self) -> Path:
         return self.path.with_name(f".{self.path.name}{disk.UNFINISHED}")
@@ -192,6 +244,11 @@ class ModelFolder:
         return sorted(
             int(m[1]) for path in self.path.iterdir() if (m := pattern.fullmatch(path.name))
         )
+
+
+def read_saved_model(path: Path) -> bytes:
+    """The content of a saved model or a snapshot, with any parts that it has beside it."""
+    return whole_snapshot(path.read_bytes(), str(path), partial(read_beside, path))
 
 
 def _header(name: str, position: int) -> bytes:

@@ -13,7 +13,7 @@ from streamcl.errors import BadFile
 from streamcl.storage import disk
 from streamcl.storage.archive import check_form
 
-FORM, VERSION = "streamcl-state", 1
+FORM, VERSION = "streamcl-state", 2
 _FORMAT_LINE = re.compile(rb"([a-z-]+) (\d{1,9})\n")
 _MODEL_FOLDER = re.compile(r"\w*-[0-9a-f]{32}", re.ASCII)
 
@@ -27,13 +27,19 @@ def owning(root: Path) -> Iterator[None]:
     with locked(root / "lock", f"the state folder {root}"):
         if not (root / "format").exists() and not _model_paths(root):
             (root / "models").mkdir(exist_ok=True)
-            disk.write_atomically(root / "format", f"{FORM} {VERSION}\n".encode())
+            _write_format(root)
             disk.sync_folder(root.resolve().parent)
         _check_format(root)
         for leftover in (root / "models").glob(f".*{disk.UNFINISHED}"):
             shutil.rmtree(leftover)
         disk.sync_folder(root / "models")
         yield
+
+
+def upgrade(root: Path) -> None:
+    """Call this before writing to a model. Earlier files stay as they are, and are still read."""
+    if _check_format(root) < VERSION:
+        _write_format(root)
 
 
 @contextmanager
@@ -70,7 +76,11 @@ def _model_paths(root: Path) -> list[Path]:
     return sorted(path for path in root.glob("models/*") if _MODEL_FOLDER.fullmatch(path.name))
 
 
-def _check_format(root: Path) -> None:
+def _write_format(root: Path) -> None:
+    disk.write_atomically(root / "format", f"{FORM} {VERSION}\n".encode())
+
+
+def _check_format(root: Path) -> int:
     path = root / "format"
     line = _FORMAT_LINE.fullmatch(path.read_bytes()) if path.is_file() else None
     if line is None:
@@ -80,3 +90,4 @@ def _check_format(root: Path) -> None:
     check_form(line[1].decode(), int(line[2]), FORM, VERSION, str(path))
     if not (root / "models").is_dir():
         raise BadFile(f"{root / 'models'} is missing; restore the state folder from a backup")
+    return int(line[2])

@@ -22,7 +22,7 @@ def test_no_name_escapes_or_shares_a_folder(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("line", "message"), [("streamcl-state 2\n", "upgrade"), ("streamcl-st", "damaged")]
+    ("line", "message"), [("streamcl-state 3\n", "upgrade"), ("streamcl-st", "damaged")]
 )
 def test_a_format_that_is_not_known_is_refused(tmp_path, line, message):
     (tmp_path / "format").write_text(line)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import msgspec
 from msgspec import Meta, Struct, field, structs
@@ -23,6 +23,10 @@ class Nats(Struct, frozen=True, forbid_unknown_fields=True):
     replicas: Annotated[int, Meta(ge=1, le=5)] = 3
     lease_s: Annotated[float, Meta(ge=1, le=3600)] = 5.0
     """How long a worker may be silent before others take its shards."""
+    sync_interval_s: Annotated[float, Meta(ge=0)] = 120.0
+    """The servers' own `sync_interval`. What a checkpoint supersedes is kept for longer."""
+    max_bytes: Annotated[int, Meta(ge=2**24)] | None = None
+    """Shared out among the fleet's streams as they are made. None sets no limit, if NATS allows."""
     credentials: Path | None = None
     nkey: Path | None = None
     user: str | None = None
@@ -31,11 +35,14 @@ class Nats(Struct, frozen=True, forbid_unknown_fields=True):
     tls_ca: Path | None = None
     tls_cert: Path | None = None
     tls_key: Path | None = None
+    tls_handshake_first: bool = False
 
 
 class FleetStorage(Storage, frozen=True):
     checkpoint_journal_bytes: Annotated[int, Meta(gt=0)] = 2**20
     """Lower than on one node, since predictions wait while a successor replays the log."""
+    checkpoint_replay_s: Annotated[float, Meta(gt=0)] = 3.0
+    CHECKPOINT_AGE_S_MAX: ClassVar[float] = 300.0  # The oldest checkpoint pins the shard's log.
 
 
 class FleetConfig(Config, frozen=True):

@@ -122,6 +122,7 @@ async def connected(settings: Nats, name: str) -> AsyncIterator[Connection]:
             reconnect_time_wait=0.25,  # type: ignore[arg-type]
             ping_interval=2,
             tls=tls,
+            tls_handshake_first=settings.tls_handshake_first,
             user=settings.user,
             password=settings.password,
             token=settings.token,
@@ -132,6 +133,8 @@ async def connected(settings: Nats, name: str) -> AsyncIterator[Connection]:
         # A server that refuses us says why and hangs up, and on some tries only the latter shows.
         told = [each for each in causes or () if not isinstance(each, OSError)]
         cause = _cause((told or causes or [error])[-1])
+        if tls is not None and not told and isinstance((causes or [error])[-1], TimeoutError):
+            cause += "; if it has `handshake_first`, set nats.tls_handshake_first"
         raise OSError(
             f"cannot connect to NATS at {places} ({cause}); check --nats and the [nats] settings"
         ) from None
@@ -165,7 +168,8 @@ def _tls(settings: Nats) -> ssl.SSLContext | None:
     if (settings.tls_cert is None) != (settings.tls_key is None):
         raise BadOption("give both nats.tls_cert and nats.tls_key, or neither")
     files = [path for path in (settings.tls_ca, settings.tls_cert, settings.tls_key) if path]
-    if not files and not any(server.startswith("tls:") for server in settings.servers):
+    has_scheme = any(server.startswith("tls:") for server in settings.servers)
+    if not (files or has_scheme or settings.tls_handshake_first):
         return None
     try:
         context = ssl.create_default_context(cafile=settings.tls_ca)

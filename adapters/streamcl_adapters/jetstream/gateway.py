@@ -26,7 +26,7 @@ from streamcl_adapters.jetstream.config import FleetConfig
 from streamcl_adapters.jetstream.connection import Connection, Stopped, connected
 from streamcl_adapters.jetstream.layout import EVENTS_SUBJECT, HEARTBEATS_SUBJECT, Layout
 from streamcl_adapters.jetstream.membership import Membership, decode_heartbeat
-from streamcl_adapters.jetstream.metrics import by_shard, connection_family
+from streamcl_adapters.jetstream.metrics import by_shard, nats_families
 from streamcl_adapters.jetstream.proxy import Proxy
 from streamcl_adapters.jetstream.router import ROUTE_UPDATE_S, Router
 
@@ -141,7 +141,7 @@ class _Gateway(Collector):
                 self.transport.outbox.retry()
 
     def view(self) -> ServiceView:
-        has_workers = bool(self._membership.heartbeats)
+        has_workers = bool(self._membership.heartbeats) and self._has_store()
         is_ready = self._router is not None and self._is_connected() and has_workers
         return ServiceView(
             ready=is_ready, rejected_total=self._telemetry.view([], {}, False).rejected_total
@@ -155,7 +155,7 @@ class _Gateway(Collector):
         yield family("gateway_waiting_requests", "Requests that have no reply yet.", due)
         workers = len(self._membership.heartbeats)
         yield family("gateway_workers", "Workers whose leases are running.", [({}, workers)])
-        yield connection_family(self._is_connected())
+        yield from nats_families(self._is_connected(), self._has_store())
 
     async def _await_layout(self) -> Layout:
         """The layout comes with the heartbeats, so a gateway needs no access to JetStream."""
@@ -182,13 +182,16 @@ class _Gateway(Collector):
     def _on_heartbeat(self, data: bytes, _: str) -> None:
         heartbeat = decode_heartbeat(data)
         self._layout = self._layout or heartbeat.layout
-        if heartbeat.layout == self._layout:
+        if self._layout.is_same_fleet(heartbeat.layout):
             self._membership.record(heartbeat, monotonic())
         else:
             self._is_outdated |= not self._membership.heartbeats
 
     def _on_event(self, data: bytes, _: str) -> None:
         self.transport.publish(msgspec.json.decode(data))
+
+    def _has_store(self) -> bool:
+        return all(each.has_store for each in list(self._membership.heartbeats.values()))
 
     def _is_connected(self) -> bool:
         return self._connection is not None and self._connection.client.is_connected

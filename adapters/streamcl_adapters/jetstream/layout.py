@@ -6,22 +6,30 @@ of the format.
 
 import asyncio
 import hashlib
+import logging
 import os
+from collections.abc import Collection
+from contextlib import suppress
 from functools import partial
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 from nats.js import JetStreamContext
 from nats.js.api import DiscardPolicy
-from nats.js.errors import BucketNotFoundError, KeyNotFoundError, KeyWrongLastSequenceError
+from nats.js.errors import (
+    BucketNotFoundError,
+    KeyNotFoundError,
+    KeyWrongLastSequenceError,
+    NotFoundError,
+)
 from nats.js.kv import KeyValue
 
 from streamcl.errors import BadFile, BadOption, brief
 from streamcl.storage.archive import check_form
 from streamcl_adapters.jetstream.config import SHARDS_DEFAULT, Nats
-from streamcl_adapters.jetstream.retry import PermanentError, Retrier
+from streamcl_adapters.jetstream.retry import Full, PermanentError, Retrier
 
-FORM, VERSION = "streamcl-fleet", 1
+FORM, VERSION = "streamcl-fleet", 2
 """Covers the write-ahead log, the leases, and the messages between gateways and workers."""
 _HASH = "sha256"
 
@@ -41,6 +49,12 @@ EVENTS_SUBJECT = "events"
 WORKER_SUBJECT = "worker.{worker}"
 REPLY_SUBJECT = "link.{router}"
 
+_LEASES_BYTES = 2**20
+_UNSTATED_BYTES = 2**29  # For an account that wants a limit, and has none of its own.
+_WAL_SHARE = 0.25
+
+log = logging.getLogger(__name__)
+
 
 class Layout(Struct, frozen=True):
     """Stored as JSON, and sent in every heartbeat."""
@@ -58,6 +72,9 @@ class Layout(Struct, frozen=True):
         [13, 14]
         """
         return int.from_bytes(hashlib.sha256(model.encode()).digest()[:8]) % self.shards
+
+    def is_same_fleet(self, other: "Layout") -> bool:
+        return other.id == self.id and other.version <= VERSION
 
     def check(self, fleet: str) -> None:
         check_form(self.form, self.version, FORM, VERSION, f"fleet {fleet!r}")
@@ -105,9 +122,18 @@ class LeaseBucket:
             raise BadFile(f"the bucket {name} is not streamcl's; choose another --fleet") from None
 
     async def check_layout(self, layout: Layout) -> None:
-        """A fleet that was deleted and made again may place its models in other shards."""
-        if await self.read_layout() not in (None, layout):
+        """A fleet that was deleted and made again may place its models in other shards.
+
+        An earlier format is only marked as this one, which stops workers of earlier releases.
+        """
+        stored = await self.read_layout() or layout
+        stored.check(self._fleet)
+        if stored.id != layout.id:
             raise BadFile(f"fleet {self._fleet!r} has been made anew; restart this worker")
+        if stored.version < VERSION:
+            revision = (await self.read(_LAYOUT_KEY))[1]
+            with suppress(Full):
+                await self.compare_and_set(_LAYOUT_KEY, msgspec.json.encode(layout), revision)
 
 
 async def establish(retrier: Retrier, settings: Nats) -> tuple[Layout, LeaseBucket]:
@@ -126,15 +152,33 @@ async def establish(retrier: Retrier, settings: Nats) -> tuple[Layout, LeaseBuck
     while (layout := await leases.read_layout()) is None:
         await leases.compare_and_set(_LAYOUT_KEY, msgspec.json.encode(proposal), 0)
     layout.check(settings.fleet)
+    layout = structs.replace(layout, version=VERSION)
     if settings.shards not in (None, layout.shards):
         raise BadOption(
             f"fleet {settings.fleet!r} was made with {layout.shards} shards, which cannot change; "
             f"leave --shards out, or make another fleet with {settings.shards}"
         )
     if (await leases.read(_STREAMS_MADE_KEY))[1] == 0:
-        await asyncio.gather(*(_make_shard(retrier, settings, n) for n in range(layout.shards)))
+        limits = await _stream_limits(retrier, settings, layout.shards)
+        await asyncio.gather(
+            *(_make_shard(retrier, settings, n, *limits) for n in range(layout.shards))
+        )
         await leases.compare_and_set(_STREAMS_MADE_KEY, b"true", 0)
+    await leases.check_layout(layout)
     return layout, leases
+
+
+async def missing_stream(js: JetStreamContext, fleet: str, shards: Collection[int]) -> str | None:
+    """One of the fleet's streams that NATS says it does not have. This is not retried."""
+    names = [f"KV_{_LEASES_BUCKET.format(fleet=fleet)}"]
+    for name in (WAL_STREAM, f"OBJ_{OBJECTS_BUCKET}"):
+        names += [name.format(fleet=fleet, shard=shard) for shard in shards]
+    for name in names:
+        try:
+            await js.stream_info(name)
+        except NotFoundError:
+            return name
+    return None
 
 
 async def _open_bucket(js: JetStreamContext, settings: Nats) -> KeyValue:
@@ -142,10 +186,32 @@ async def _open_bucket(js: JetStreamContext, settings: Nats) -> KeyValue:
     try:
         return await js.key_value(name)
     except BucketNotFoundError:
-        return await js.create_key_value(bucket=name, replicas=settings.replicas, direct=False)
+        return await js.create_key_value(
+            bucket=name, replicas=settings.replicas, direct=False, max_bytes=_LEASES_BYTES
+        )
 
 
-async def _make_shard(retrier: Retrier, settings: Nats, shard: int) -> None:
+async def _stream_limits(retrier: Retrier, settings: Nats, shards: int) -> tuple[int, int]:
+    """The bytes that each shard's log and its objects may take, or -1 for no limit."""
+    account = await retrier.call("the account", retrier.connection.js.account_info)
+    limits = (account.tiers or {}).get(f"R{settings.replicas}", account).limits
+    total = settings.max_bytes
+    if total is None:
+        if not limits.max_bytes_required:
+            return -1, -1
+        copies = 1 if account.tiers else settings.replicas
+        total = limits.max_storage // 2 // copies if limits.max_storage > 0 else _UNSTATED_BYTES
+        log.warning(
+            "NATS wants a limit, and nats.max_bytes is unset; the fleet gets %d bytes", total
+        )
+    each = (total - _LEASES_BYTES) // shards
+    most = limits.storage_max_stream_bytes if limits.storage_max_stream_bytes > 0 else each
+    return min(int(each * _WAL_SHARE), most), min(int(each * (1 - _WAL_SHARE)), most)
+
+
+async def _make_shard(
+    retrier: Retrier, settings: Nats, shard: int, wal_bytes: int, objects_bytes: int
+) -> None:
     js, fleet, replicas = retrier.connection.js, settings.fleet, settings.replicas
     stream = WAL_STREAM.format(fleet=fleet, shard=shard)
     make_wal = partial(
@@ -155,7 +221,10 @@ async def _make_shard(retrier: Retrier, settings: Nats, shard: int) -> None:
         num_replicas=replicas,
         discard=DiscardPolicy.NEW,
         deny_delete=True,
+        max_bytes=wal_bytes,
     )
     await retrier.call(stream, make_wal)
     bucket = OBJECTS_BUCKET.format(fleet=fleet, shard=shard)
-    await retrier.call(bucket, partial(js.create_object_store, bucket, replicas=replicas))
+    await retrier.call(
+        bucket, partial(js.create_object_store, bucket, replicas=replicas, max_bytes=objects_bytes)
+    )

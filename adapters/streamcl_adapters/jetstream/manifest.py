@@ -7,7 +7,7 @@ order of their fields are the format.
 from collections.abc import Collection, Iterator
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, structs
 
 
 class ObjectRef(Struct, array_like=True, frozen=True):
@@ -15,6 +15,8 @@ class ObjectRef(Struct, array_like=True, frozen=True):
     nuid: str
     """Names the subject of its chunks."""
     chunks: int
+    index: "ObjectRef | None" = None
+    """An archive with parts has this further object, which lists them."""
 
 
 class _Item(Struct, array_like=True):
@@ -110,8 +112,34 @@ class Manifest:
                 commit.append(Records(name, held.tail[0][1].position, held.records()))
         return start, commit
 
+    def first_needed(self, next_seq: int) -> int:
+        """Where the stream may begin as it is."""
+        models = self.by_model.values()
+        seqs = [held.tail[0][0] for held in models if held.tail]
+        return min(seqs + [held.objects_seq or next_seq for held in models], default=next_seq)
+
+    def checkpoints(self) -> dict[str, ObjectRef]:
+        return {n: ref for n, held in self.by_model.items() if (ref := held.objects.checkpoint)}
+
     def refs(self) -> Iterator[ObjectRef]:
         for held in self.by_model.values():
             yield from held.objects.snapshots.values()
-            if held.objects.checkpoint is not None:
-                yield held.objects.checkpoint
+        yield from self.checkpoints().values()
+
+
+def fall_back(
+    held: ModelManifest, commits: list[tuple[int, list[Item]]], lost: Collection[ObjectRef]
+) -> list[Item]:
+    """State a model anew, from its last checkpoint that is not lost. Empty if the log cannot."""
+    name, earlier = held.objects.model, Manifest()
+    for seq, commit in commits:
+        own = [item for item in commit if item.model == name]
+        earlier.apply(
+            seq, [i for i in own if not isinstance(i, ModelObjects) or i.checkpoint not in lost]
+        )
+    found = earlier.of(name)
+    position, records = found.objects.position, found.records()
+    if position + len(records) != held.end:
+        return []
+    objects = structs.replace(found.objects, snapshots=held.objects.snapshots)
+    return [Erased(name), objects, Records(name, position, records)]

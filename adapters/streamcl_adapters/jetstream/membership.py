@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct, field
 
 from streamcl_adapters.jetstream.layout import LEASE_KEY, Layout, LeaseBucket
+from streamcl_adapters.jetstream.retry import Full
 
 HEARTBEAT_S = 0.25
 _SUSPECT_S = 4 * HEARTBEAT_S
@@ -22,6 +23,8 @@ class Heartbeat(Struct):
     """By shard, for all that it owns or is claiming: 0 until the lease is won."""
     serving: set[int] = field(name="serving")
     is_leaving: bool = field(name="is_leaving")
+    has_store: bool = field(name="has_store", default=True)
+    """False while NATS lacks a stream of the fleet's."""
 
 
 encode_heartbeat = msgspec.msgpack.Encoder().encode
@@ -97,7 +100,8 @@ class Lease:
     """A shard's key in the key-value store, which names its owner and changes by compare-and-set.
 
     The key's revision is the owner's epoch. Heartbeats keep the lease alive. They need no leader,
-    so an election in JetStream moves no shard.
+    so an election in JetStream moves no shard. A full store takes no claim, so the epoch then stays
+    as it is, and only the log's fencing keeps two owners apart.
     """
 
     def __init__(self, leases: LeaseBucket, shard: int, worker: str) -> None:
@@ -111,11 +115,14 @@ class Lease:
             holder, revision = await self._read()
             if holder not in ("", self._worker) and not has_expired(holder):
                 return None
-            if epoch := await self._set(self._worker, revision):
-                return epoch
+            try:
+                if epoch := await self._set(self._worker, revision):
+                    return epoch
+            except Full:
+                return max(revision, 1)
 
     async def is_held(self, epoch: int) -> bool:
-        return await self._read() == (self._worker, epoch)
+        return max((await self._read())[1], 1) == epoch
 
     async def release(self) -> None:
         """Give it up, if it is still ours."""

@@ -19,6 +19,7 @@ class WorkerMetrics(Collector):
     """The monitor's threads read what the event loop changes, so they copy before they iterate."""
 
     def __init__(self) -> None:
+        self.has_store = True
         self._shards: Mapping[int, Shard] = {}
         self._shard_count = 0
         self._connection: Connection | None = None
@@ -42,7 +43,9 @@ class WorkerMetrics(Collector):
     def view(self) -> ServiceView:
         views = (shard.view() for shard in self._serving().values())
         whole: ServiceView = reduce(_sum, views, self._past)
-        return structs.replace(whole, ready=self._has_joined and self._is_connected())
+        return structs.replace(
+            whole, ready=self._has_joined and self._is_connected() and self.has_store
+        )
 
     def collect(self) -> Iterator[Metric]:
         serving, now = self._serving(), monotonic()
@@ -56,7 +59,7 @@ class WorkerMetrics(Collector):
         tails = by_shard({number: shard.replay_bytes for number, shard in serving.items()})
         yield family("shard_replay_bytes", "The log that a successor would have to replay.", tails)
         yield family("shards_released_total", "Shards handed over or lost.", [({}, self._released)])
-        yield connection_family(self._is_connected())
+        yield from nats_families(self._is_connected(), self.has_store)
 
     def _serving(self) -> dict[int, Shard]:
         return {n: shard for n, shard in dict(self._shards).items() if shard.is_serving}
@@ -69,8 +72,9 @@ def by_shard(values: Mapping[int, float]) -> list[tuple[dict[str, str], float]]:
     return [({"shard": str(number)}, value) for number, value in sorted(values.items())]
 
 
-def connection_family(is_connected: bool) -> Metric:
-    return family("nats_connected", "1 while connected to NATS.", [({}, is_connected)])
+def nats_families(is_connected: bool, has_store: bool) -> Iterator[Metric]:
+    yield family("nats_connected", "1 while connected to NATS.", [({}, is_connected)])
+    yield family("nats_store_present", "0 while NATS lacks the fleet's streams.", [({}, has_store)])
 
 
 def _sum(one: Any, other: Any) -> Any:

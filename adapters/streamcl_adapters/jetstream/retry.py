@@ -14,13 +14,19 @@ from streamcl.service.telemetry import ThrottledLog
 from streamcl_adapters.jetstream.connection import REQUEST_TIMEOUT_S, Connection
 
 T = TypeVar("T")
+A = TypeVar("A", bound="Answer")
 
 _RETRY_S = 0.1
 _QUIET_S = 10.0  # An election takes up to 9 s, and is nothing to complain of.
 # JetStream's error codes.
 _FULL = (10002, 10023, 10028, 10047, 10077)
 _NO_MESSAGE = 10037
-_NOT_YET = (10005, 10059)  # Too few servers are up, or this one does not know the stream yet.
+_PASSING = (
+    10005,  # Too few servers are up.
+    10059,  # This one does not know the stream yet.
+    10118,  # The stream is offline.
+    10167,  # It has too many requests.
+)
 
 
 class Abandoned(OSError):
@@ -31,17 +37,23 @@ class PermanentError(OSError):
     """JetStream refused the call, and would refuse a retry."""
 
 
+class Full(PermanentError):
+    """A server, the account or the stream is at its limit. Reading and purging still work."""
+
+
+class Answer(msgspec.Struct, kw_only=True):
+    """A reply of JetStream's API."""
+
+    error: dict[str, int | str] | None = None
+
+
 class _Stored(msgspec.Struct):
     seq: int
     data: bytes = b""
 
 
-class _Found(msgspec.Struct):
+class _Found(Answer):
     message: _Stored | None = None
-    error: dict[str, int | str] | None = None
-
-
-_decode_found = msgspec.json.Decoder(_Found).decode
 
 
 class Retrier:
@@ -76,17 +88,20 @@ class Retrier:
         This asks the stream's leader. A consumer would be quicker, but one that NATS places on a
         server that has just died never answers, and that is the very time when shards move.
         """
-        wanted = msgspec.json.encode({"seq": seq} | ({"next_by_subj": subject} if subject else {}))
+        asked = {"seq": seq} | ({"next_by_subj": subject} if subject else {})
+        found = (await self.request("MSG.GET", stream, asked, _Found)).message
+        return None if found is None else (found.seq, found.data)
 
-        async def attempt() -> tuple[int, bytes] | None:
-            api = f"$JS.API.STREAM.MSG.GET.{stream}"
-            reply = await self.connection.client.request(api, wanted, REQUEST_TIMEOUT_S)
-            found = _decode_found(reply.data)
-            if found.message is not None:
-                return found.message.seq, found.message.data
-            if found.error is not None and found.error.get("err_code") != _NO_MESSAGE:
-                APIError.from_error(found.error)
-            return None
+    async def request(self, verb: str, stream: str, asked: object, form: type[A]) -> A:
+        """A call to the streams' API that nats-py lacks. That no message is found is no error."""
+
+        async def attempt() -> A:
+            api, body = f"$JS.API.STREAM.{verb}.{stream}", msgspec.json.encode(asked)
+            reply = await self.connection.client.request(api, body, REQUEST_TIMEOUT_S)
+            answer = msgspec.json.decode(reply.data, type=form)
+            if answer.error is not None and answer.error.get("err_code") != _NO_MESSAGE:
+                APIError.from_error(answer.error)
+            return answer
 
         return await self.call(stream, attempt)
 
@@ -94,10 +109,10 @@ class Retrier:
 def _raise_if_permanent(error: APIError, about: str) -> None:
     problem = f"JetStream refuses {about}: {error.description}"
     if error.err_code in _FULL:
-        raise PermanentError(errno.ENOSPC, problem)
+        raise Full(errno.ENOSPC, problem)
     if (
         error.code != 503
-        and error.err_code not in _NOT_YET
+        and error.err_code not in _PASSING
         and not isinstance(error, NotFoundError)
     ):
         raise PermanentError(problem)

@@ -41,7 +41,8 @@ class WorkerContext(NamedTuple):
     layout: Layout
     leases: LeaseBucket
     """Its calls are retried until the worker exits, so an abandoned shard can still be released."""
-    has_expired: Callable[[str], bool]
+    has_expired: Callable[[int, str], bool]
+    """Whether a worker's lease on a shard has run out."""
     on_release: Callable[[ServiceView], None]
     copier: RemoteCopier
     schedule: Callable[[Callable[[], None]], None]
@@ -58,7 +59,9 @@ class Shard:
         self._dispatcher: Dispatcher | None = None
         self._context = context
         self._retrier = Retrier(context.connection)
-        self._storage = ShardStorage(self._retrier, number, self.abandon)
+        self._storage = ShardStorage(
+            self._retrier, number, context.config.nats.sync_interval_s, self.abandon
+        )
         self._lease = Lease(context.leases, number, context.worker)
         self._loop = asyncio.get_running_loop()
         self._ending = asyncio.Event()
@@ -123,7 +126,7 @@ class Shard:
     async def _open(self) -> bool:
         context, began = self._context, monotonic()
         await context.leases.check_layout(context.layout)
-        self.epoch = await self._lease.claim(context.has_expired) or 0
+        self.epoch = await self._lease.claim(partial(context.has_expired, self.number)) or 0
         if self.epoch == 0:
             return False
         await self._storage.take_over()
@@ -147,7 +150,7 @@ class Shard:
         )
         self._sessions = sessions
         self._schedule()
-        interval_s = min(COMPACT_S, config.storage.checkpoint_interval_s)
+        interval_s = min(COMPACT_S, config.storage.checkpoint_interval_s or COMPACT_S)
         while not await self._is_ending_within(interval_s):
             try:
                 await self._storage.compact()
@@ -164,7 +167,7 @@ class Shard:
                 self._context.threads, self._dispatcher.stop, self._wait
             )
             with suppress(Abandoned, Fenced, PermanentError):
-                await self._storage.compact(with_objects=False)  # A successor is waiting.
+                await self._storage.supersede()  # The successor, who is waiting, will compact.
             if not self._retrier.is_abandoned:
                 log.info("shard %d is handed over", self.number)
 

@@ -1,7 +1,8 @@
 """A shard's write-ahead log: a stream of atomic commits that only its latest owner can add to.
 
 Fencing: a new owner first appends an empty commit. Every later append names the sequence number
-that the stream must end at, so an earlier owner is refused, however long it was paused.
+that the stream must end at, so an earlier owner is refused, however long it was paused. In a
+full store the fence cannot be written, and the first append that succeeds does its work.
 """
 
 import asyncio
@@ -10,12 +11,12 @@ from functools import partial
 
 import msgspec
 from msgspec import Struct
-from nats.js.api import Header
+from nats.js.api import Header, StreamState
 from nats.js.errors import APIError
 
 from streamcl.errors import BadFile
 from streamcl_adapters.jetstream.layout import WAL_STREAM, WAL_SUBJECT
-from streamcl_adapters.jetstream.retry import PermanentError, Retrier
+from streamcl_adapters.jetstream.retry import Full, PermanentError, Retrier
 
 _WRONG_LAST_SEQUENCE = (10071, 10164)
 _READS_AT_ONCE = 32
@@ -33,6 +34,8 @@ class _Part(Struct, array_like=True):
     index: int
     count: int
     data: bytes
+    start: int = 0
+    """A successor needs no message before this one, unless a checkpoint is lost."""
 
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -45,31 +48,52 @@ class WriteAheadLog:
     def __init__(self, retrier: Retrier, shard: int) -> None:
         self.stream = WAL_STREAM.format(fleet=retrier.connection.fleet, shard=shard)
         self.last_seq = 0
+        self.is_fenced = False
+        self._start = 0
         self._retrier = retrier
         self._js = retrier.connection.js
         self._subject = WAL_SUBJECT.format(fleet=retrier.connection.fleet, shard=shard)
         self._writer = os.urandom(8)
 
     async def take_over(self) -> list[tuple[int, bytes]]:
-        """Fence the stream, and return its whole commits, each with the number it begins at."""
+        """Fence the stream, and `read` it."""
         fence = partial(self._js.publish, self._subject, _encode(_Part(self._writer, 0, 1, b"")))
-        self.last_seq = (await self._retrier.call(self.stream, fence)).seq
-        while (messages := await self._read()) is None:
-            pass  # The last owner's trim took effect meanwhile.
-        return _commits(messages, self.stream)
+        try:
+            self.last_seq = (await self._retrier.call(self.stream, fence)).seq
+            self.is_fenced = True
+        except Full:
+            self.last_seq = (await self._state()).last_seq
+        return await self.read()
 
-    async def append(self, commit: bytes) -> int:
-        """Returns the number that the commit begins at. After a PermanentError it is not there."""
+    async def read(self, with_superseded: bool = False) -> list[tuple[int, bytes]]:
+        """The whole commits, each with the number that it begins at."""
+        while (parts := await self._read(with_superseded)) is None:
+            pass  # The last owner's trim took effect meanwhile.
+        return _commits(parts)
+
+    async def append(self, commit: bytes, start: int = 0) -> int:
+        """Returns the number that the commit begins at. After a PermanentError it is not there.
+
+        With this commit, the messages before `start` are superseded.
+        """
         first, size = self.last_seq + 1, self._retrier.connection.fragment_bytes
-        starts = range(0, max(1, len(commit)), size)
-        for index, start in enumerate(starts):
-            part = _Part(self._writer, index, len(starts), commit[start : start + size])
+        offsets, start = range(0, max(1, len(commit)), size), max(start, self._start)
+        for index, offset in enumerate(offsets):
+            stated = start if offset == offsets[-1] else self._start
+            part = _Part(self._writer, index, len(offsets), commit[offset : offset + size], stated)
             await self._append(_encode(part))
+        self._start, self.is_fenced = start, True
         return first
 
+    async def check_owned(self) -> None:
+        """For when nothing can be appended."""
+        if (await self._state()).last_seq != self.last_seq:
+            raise Fenced(f"{self.stream} has moved on without this worker")
+
     async def trim(self, keep_from: int) -> None:
-        purge = partial(self._js.purge_stream, self.stream, seq=keep_from)
-        await self._retrier.call(self.stream, purge)
+        if keep_from > 1:  # To NATS, 0 means all.
+            purge = partial(self._js.purge_stream, self.stream, seq=keep_from)
+            await self._retrier.call(self.stream, purge)
 
     async def _append(self, message: bytes) -> None:
         seq, tries = self.last_seq + 1, 0
@@ -95,40 +119,48 @@ class WriteAheadLog:
             raise Fenced(f"{self.stream} has moved on without this worker")
         self.last_seq = seq
 
-    async def _read(self) -> list[tuple[int, bytes]] | None:
-        info = await self._retrier.call(self.stream, partial(self._js.stream_info, self.stream))
-        if info.state.first_seq > self.last_seq:
+    async def _read(self, with_superseded: bool) -> list[tuple[int, _Part]] | None:
+        """Backwards, since the latest messages say where to stop."""
+        first, end = max(1, (await self._state()).first_seq), self.last_seq + 1
+        if first >= end + (not self.is_fenced):
             raise Fenced(f"{self.stream} has moved on without this worker")
-        numbers = range(max(1, info.state.first_seq), self.last_seq + 1)
-        messages = []
-        for start in range(0, len(numbers), _READS_AT_ONCE):
-            batch = numbers[start : start + _READS_AT_ONCE]
+        parts: dict[int, _Part] = {}
+        while end > first:
+            batch = range(max(first, end - _READS_AT_ONCE), end)
             found = await asyncio.gather(
                 *(self._retrier.get_message(self.stream, n) for n in batch)
             )
-            if None in found:
-                await self._check_trimmed(batch[found.index(None)])
-                return None
-            messages += [message for message in found if message is not None]
-        return messages
+            for seq, message in zip(batch, found, strict=True):
+                if message is None:
+                    await self._check_trimmed(seq)
+                    return None
+                parts[seq] = self._decoded(*message)
+                self._start = max(self._start, parts[seq].start)
+            first, end = first if with_superseded else max(first, self._start), batch.start
+        return [(seq, parts[seq]) for seq in range(first, self.last_seq + 1)]
 
     async def _check_trimmed(self, seq: int) -> None:
-        info = await self._retrier.call(self.stream, partial(self._js.stream_info, self.stream))
-        if info.state.first_seq <= seq:
+        if (await self._state()).first_seq <= seq:
             raise BadFile(
                 f"{self.stream} lacks its message {seq}; restore the stream from a backup"
             )
 
+    async def _state(self) -> StreamState:
+        info = await self._retrier.call(self.stream, partial(self._js.stream_info, self.stream))
+        return info.state
 
-def _commits(messages: list[tuple[int, bytes]], stream: str) -> list[tuple[int, bytes]]:
+    def _decoded(self, seq: int, message: bytes) -> _Part:
+        try:
+            return _decode(message)
+        except msgspec.DecodeError:
+            raise BadFile(f"message {seq} of {self.stream} was not written by streamcl") from None
+
+
+def _commits(parts: list[tuple[int, _Part]]) -> list[tuple[int, bytes]]:
     """A commit that lacks a part was never acknowledged, and is left out."""
     commits = []
     fragments: list[bytes] = []
-    for seq, message in messages:
-        try:
-            part = _decode(message)
-        except msgspec.DecodeError:
-            raise BadFile(f"message {seq} of {stream} was not written by streamcl") from None
+    for seq, part in parts:
         if part.index == 0:
             fragments = []
         fragments.append(part.data)

@@ -14,6 +14,7 @@ from functools import partial
 from time import monotonic
 
 import msgspec
+import nats.errors
 
 from streamcl.service.core.archives import unpack_model
 from streamcl.service.server import SWITCH_INTERVAL_S, load_kernels, open_monitor
@@ -26,6 +27,7 @@ from streamcl_adapters.jetstream.layout import (
     Layout,
     LeaseBucket,
     establish,
+    missing_stream,
 )
 from streamcl_adapters.jetstream.membership import (
     HEARTBEAT_S,
@@ -140,8 +142,18 @@ class _Worker:
         log.info(line, context.worker, len(self._shards), context.layout.shards)
         ready()
         while not (await asyncio.wait([heartbeats], timeout=_LAYOUT_CHECK_S))[0]:
-            await context.leases.check_layout(context.layout)
+            with suppress(TimeoutError, nats.errors.Error):  # As in an election. It is asked again.
+                await asyncio.wait_for(self._check_store(), _LAYOUT_CHECK_S)
         heartbeats.result()
+
+    async def _check_store(self) -> None:
+        connection, context = self._connection, self._context
+        missing = await missing_stream(connection.js, connection.fleet, [*self._shards])
+        self._metrics.has_store = missing is None
+        if missing is None:
+            await context.leases.check_layout(context.layout)
+        else:
+            log.error("NATS has lost %s, so nothing is stored; restore its streams", missing)
 
     async def _leave(self) -> None:
         self._is_leaving = True
@@ -175,7 +187,13 @@ class _Worker:
         epochs = {number: shard.epoch for number, shard in self._shards.items()}
         lease_s = context.config.nats.lease_s
         heartbeat = Heartbeat(
-            context.layout, context.worker, lease_s, epochs, self._serving(), self._is_leaving
+            context.layout,
+            context.worker,
+            lease_s,
+            epochs,
+            self._serving(),
+            self._is_leaving,
+            self._metrics.has_store,
         )
         self._connection.publish(HEARTBEATS_SUBJECT, encode_heartbeat(heartbeat))
 
@@ -205,9 +223,10 @@ class _Worker:
     def _serving(self) -> set[int]:
         return {number for number, shard in self._shards.items() if shard.is_serving}
 
-    def _has_expired(self, worker: str) -> bool:
-        has_waited = self._online_s > self._context.config.nats.lease_s
-        return has_waited and worker not in self._membership.heartbeats
+    def _has_expired(self, shard: int, worker: str) -> bool:
+        if (heartbeat := self._membership.heartbeats.get(worker)) is not None:
+            return shard not in heartbeat.epochs  # It let go, and a full store took no release.
+        return self._online_s > self._context.config.nats.lease_s
 
     def _on_heartbeat(self, data: bytes, _: str) -> None:
         with suppress(msgspec.DecodeError):  # Of another fleet's making, under the same name.
@@ -215,7 +234,7 @@ class _Worker:
             if heartbeat.worker == self._context.worker:
                 self._online_s += min(monotonic() - self._echo_at, 1.5 * HEARTBEAT_S)
                 self._echo_at = monotonic()
-            if heartbeat.layout == self._context.layout:
+            if self._context.layout.is_same_fleet(heartbeat.layout):
                 self._membership.record(heartbeat, self._online_s)
 
     def _on_fragment(self, data: bytes, address: str) -> None:

@@ -8,8 +8,9 @@ from streamcl.errors import brief
 from streamcl.input_warnings import InputWarnings
 from streamcl.model import Model, Snapshot
 from streamcl.results import Kind, Report
+from streamcl.sensing.segments import SEGMENTS, Segments
 from streamcl.service.core.dedup import DedupTable, Sequenced
-from streamcl.service.core.pending import Pending, Waiting
+from streamcl.service.core.pending import Pending, StoredPending, Waiting
 from streamcl.service.core.records import (
     KeepSnapshots,
     Limited,
@@ -44,7 +45,12 @@ class Metadata(Struct):
     last_sample_time: float | None = field(name="last_sample_time", default=None)
 
 
-_Checkpointed = tuple[Metadata, list[tuple[Id, Waiting]], int]
+class _Checkpointed(Struct, array_like=True):
+    metadata: Metadata
+    waiting: list[tuple[Id, Waiting]]
+    """Format 1 has these in place of `pending`."""
+    expired: int
+    pending: StoredPending | None = None
 
 
 class Summary(Struct, kw_only=True, frozen=True):
@@ -57,6 +63,7 @@ class Summary(Struct, kw_only=True, frozen=True):
     predictions: int
     unknown_inputs: int
     expired: int
+    clock_origin: float
     last_sample_time: float | None
     checkpoint_time: float | None
 
@@ -75,6 +82,8 @@ class ModelEntry:
         self.checkpoint_time: float | None = None
         self.log_bytes = 0
         """Of the records since `checkpoint_position`."""
+        self.replay_s = 0.0
+        """How long those took to apply."""
         self.writes: list[Write] = []
         self.events: list[tuple[str, str]] = []
         """Kinds and messages for an operator. Whoever drives the core drains both lists."""
@@ -83,8 +92,9 @@ class ModelEntry:
         self.report = Report()
         self.is_report_stale = False
         self.predictions = 0
-        self.warnings = InputWarnings(self._note_input)
+        self.warnings = _warnings_into(self.events)
         self.used_at = 0.0
+        """By the monotonic clock."""
         self.paces: dict[str, Pace] = {}
         """By op, since a row of one may take many times as long as a row of another."""
         self._is_index_changed = False
@@ -130,6 +140,7 @@ class ModelEntry:
             predictions=self.predictions,
             unknown_inputs=self.warnings.unknown_inputs,
             expired=self.pending.expired,
+            clock_origin=self.pending.clock_origin,
             last_sample_time=metadata.last_sample_time,
             checkpoint_time=self.checkpoint_time,
         )
@@ -143,19 +154,20 @@ class ModelEntry:
 
     def checkpoint(self, required: bool = False) -> Steps[None]:
         model_state = None if self.model is None else (yield from offload(self.model.state))
-        metadata = msgspec.msgpack.encode(
-            (self.metadata, list(self.pending.by_id.items()), self.pending.expired)
-        )
-        state = {_MODEL_KEY: model_state, _METADATA_KEY: np.frombuffer(metadata, np.uint8)}
+        segments: Segments = []
+        pending = yield from self.pending.state(segments)
+        stored = _Checkpointed(self.metadata, [], self.pending.expired, pending)
+        metadata = np.frombuffer(msgspec.msgpack.encode(stored), np.uint8)
+        state = {_MODEL_KEY: model_state, _METADATA_KEY: metadata, SEGMENTS: segments}
         self.writes.append(SaveCheckpoint(self.position, state, self.model is not None, required))
-        self.checkpoint_position, self.log_bytes = self.position, 0
+        self.checkpoint_position, self.log_bytes, self.replay_s = self.position, 0, 0.0
 
     def restore(self, position: int, checkpoint: Tree) -> None:
         self.position = self.checkpoint_position = position
-        self.metadata, waiting, expired = msgspec.msgpack.decode(
-            checkpoint[_METADATA_KEY], type=_Checkpointed
-        )
-        self.pending = Pending(waiting, expired)
+        stored = msgspec.msgpack.decode(checkpoint[_METADATA_KEY], type=_Checkpointed)
+        self.metadata, self.pending = stored.metadata, Pending(stored.waiting, stored.expired)
+        if stored.pending is not None:
+            self.pending.restore(stored.pending, checkpoint[SEGMENTS])
         if checkpoint[_MODEL_KEY] is not None:
             self.install(Model.from_state(checkpoint[_MODEL_KEY]), self.metadata.kind)
 
@@ -215,13 +227,21 @@ class ModelEntry:
         self._is_index_changed = True
         return self.metadata.snapshots.add(snapshot, self.metadata.limits.snapshots)
 
+    def start_log_anew(self) -> None:
+        """After its store has discarded it. Only the sequence numbers stay."""
+        self.clear()
+        self.position, self.checkpoint_position, self.fault = 0, -1, None
+        self._is_index_changed = False
+
     def clear(self) -> None:
         """Forget the model. The sequence numbers stay, or a resent request would bring it back."""
         index = SnapshotIndex(last_number=self.metadata.snapshots.last_number)
         self.metadata = Metadata(self.metadata.limits, self.metadata.dedup, index)
         self.model, self.pending, self.report, self.predictions = None, Pending(), Report(), 0
-        self.warnings = InputWarnings(self._note_input)
+        self.warnings = _warnings_into(self.events)
         self._is_index_changed = True
 
-    def _note_input(self, message: str) -> None:
-        self.events.append(("input", message))
+
+def _warnings_into(events: list[tuple[str, str]]) -> InputWarnings:
+    """It must not refer to the entry, or an evicted model would wait for the garbage collector."""
+    return InputWarnings(lambda message: events.append(("input", message)))

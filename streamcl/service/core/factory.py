@@ -23,6 +23,9 @@ class Catalog(Protocol):
     @property
     def loaded(self) -> Mapping[str, ModelEntry]: ...
 
+    @property
+    def failed(self) -> Mapping[str, str]: ...
+
     def count(self) -> int:
         """How many models count toward the limit."""
 
@@ -30,6 +33,9 @@ class Catalog(Protocol):
 
     def fetch(self, name: str) -> Steps[bytes | None]:
         """Give the archive of a model that is held elsewhere, or else see that it is not idle."""
+
+    def discard(self, entry: ModelEntry) -> Steps[None]:
+        """Remove all that is stored of a model that is failed or faulted."""
 
 
 class _Creation(PreparedMutation[Model]):

@@ -1,19 +1,22 @@
 """Predictions that wait for a late label, each kept as it was served."""
 
-from collections import OrderedDict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from time import monotonic, time
 
 import msgspec
+from msgspec import Struct
 
 from streamcl.errors import BadInput, brief
 from streamcl.model import Served
 from streamcl.samples import at_row
+from streamcl.sensing.segments import BLOCK_ITEMS, Block, Segments, read_block, stored_block
 from streamcl.service.core.settings import Limits
+from streamcl.service.core.steps import Steps
 from streamcl.wire.refusals import Refused
 from streamcl.wire.requests import Id
 
 Waiting = tuple[float, bytes]
-"""When it was served, and the encoded `Served`."""
+"""When it was served, by `Pending.clock`, and the encoded `Served`."""
 
 encode_served = msgspec.msgpack.Encoder().encode
 _decode_served = msgspec.msgpack.Decoder(Served).decode
@@ -23,20 +26,49 @@ def decode_served(served: Sequence[bytes]) -> list[Served]:
     return [_decode_served(encoded) for encoded in served]
 
 
+class StoredPending(Struct):
+    """The names are stored."""
+
+    blocks: list[Block]
+    latest: tuple[float, float]
+
+
 class Pending:
-    def __init__(self, items: Iterable[tuple[Id, Waiting]] = (), expired: int = 0) -> None:
-        self.by_id = OrderedDict(items)  # Oldest first.
+    """They are kept in blocks, oldest first, so that a checkpoint can share those of the last."""
+
+    def __init__(self, items: Sequence[tuple[Id, Waiting]] = (), expired: int = 0) -> None:
         self.expired = expired
         """How many were dropped before their label came."""
-        self._bytes = sum(len(served) for _, served in self.by_id.values())
+        self.clock_origin = time() - monotonic()
+        self._blocks: dict[int, dict[Id, Waiting]] = {}
+        self._block_of: dict[Id, int] = {}
+        self._encoded: dict[int, bytes] = {}  # Only while a checkpoint is made.
+        self._bytes = 0
+        self._latest = (time(), self.clock())  # One moment, by both clocks.
+        for id, waiting in items:
+            self._insert(id, waiting, self._open_block())
+            self._latest = (waiting[0], waiting[0])
 
     def __len__(self) -> int:
-        return len(self.by_id)
+        return len(self._block_of)
+
+    def __iter__(self) -> Iterator[Id]:
+        return iter(self._block_of)
+
+    def clock(self) -> float:
+        """The time that ages are counted in. Setting the system's clock does not move it."""
+        return self.clock_origin + monotonic()
+
+    def resume_clock(self, limits: Limits) -> None:
+        """After a restart. Downtime cannot be told from a clock that was set, so it is capped."""
+        wall, clock = self._latest
+        downtime_s = min(max(time() - wall, 0.0), limits.pending_age_s / 2)
+        self.clock_origin = clock + downtime_s - monotonic()
 
     def check_free(self, ids: Sequence[Id], batch: bool) -> None:
         _check_distinct(ids)
         for row, id in enumerate(ids):
-            if id in self.by_id:
+            if id in self._block_of:
                 problem = (
                     f"id {brief(id)} already waits for its label; give each prediction its own"
                 )
@@ -45,37 +77,75 @@ class Pending:
     def look_up(self, ids: Sequence[Id], batch: bool) -> list[bytes]:
         _check_distinct(ids)
         for row, id in enumerate(ids):
-            if id not in self.by_id:
+            if id not in self._block_of:
                 problem = (
                     f"no prediction with id {brief(id)} waits for a label: it was never made, is "
                     'labelled already, or has expired; teach the sample with "learn"'
                 )
                 raise Refused(at_row(row, problem) if batch else problem, "unknown_id")
-        return [self.by_id[id][1] for id in ids]
+        return [self._blocks[self._block_of[id]][id][1] for id in ids]
 
-    def add(self, ids: Sequence[Id], served: Sequence[bytes], now: float, limits: Limits) -> None:
+    def add(
+        self, ids: Sequence[Id], served: Sequence[bytes], when: tuple[float, float], limits: Limits
+    ) -> None:
+        """`when` is by the system's clock and by `clock`."""
         self.remove(ids)
+        self._latest = when
         for id, encoded in zip(ids, served, strict=True):
-            self.by_id[id] = (now, encoded)
-            self._bytes += len(encoded)
-        while len(self.by_id) > limits.pending or self._bytes > limits.pending_bytes:
+            self._insert(id, (when[1], encoded), self._open_block())
+        while len(self) > limits.pending or self._bytes > limits.pending_bytes:
             self._expire_oldest()
 
     def remove(self, ids: Iterable[Id]) -> None:
         for id in ids:
-            if (waiting := self.by_id.pop(id, None)) is not None:
-                self._bytes -= len(waiting[1])
+            if (number := self._block_of.pop(id, None)) is not None:
+                self._bytes -= len(self._blocks[number].pop(id)[1])
+                self._encoded.pop(number, None)
+                if not self._blocks[number]:
+                    del self._blocks[number]
 
     def has_older(self, before: float) -> bool:
-        return bool(self.by_id) and next(iter(self.by_id.values()))[0] < before
+        return bool(self._blocks) and self._oldest()[1][0] < before
 
     def expire(self, before: float) -> None:
         while self.has_older(before):
             self._expire_oldest()
 
+    def state(self, segments: Segments) -> Steps[StoredPending]:
+        """Predictions go on between the steps, and the state is that at the last one."""
+        for number in list(self._blocks):
+            if number in self._blocks:
+                self._encode(number)
+                yield None
+        blocks = [stored_block(self._encode(number), segments) for number in self._blocks]
+        self._encoded.clear()
+        return StoredPending(blocks, (time(), self.clock()))
+
+    def restore(self, stored: StoredPending, segments: Segments) -> None:
+        self._latest = stored.latest
+        for number, block in enumerate(stored.blocks):
+            for id, waiting in read_block(block, segments, list[tuple[Id, Waiting]]):
+                self._insert(id, waiting, number)
+
+    def _open_block(self) -> int:
+        last = next(reversed(self._blocks), 0)
+        return last + (len(self._blocks.get(last, ())) >= BLOCK_ITEMS)
+
+    def _insert(self, id: Id, waiting: Waiting, number: int) -> None:
+        self._blocks.setdefault(number, {})[id], self._block_of[id] = waiting, number
+        self._encoded.pop(number, None)
+        self._bytes += len(waiting[1])
+
+    def _encode(self, number: int) -> bytes:
+        if number not in self._encoded:
+            self._encoded[number] = msgspec.msgpack.encode([*self._blocks[number].items()])
+        return self._encoded[number]
+
+    def _oldest(self) -> tuple[Id, Waiting]:
+        return next(iter(next(iter(self._blocks.values())).items()))
+
     def _expire_oldest(self) -> None:
-        _, (_, served) = self.by_id.popitem(last=False)
-        self._bytes -= len(served)
+        self.remove([self._oldest()[0]])
         self.expired += 1
 
 

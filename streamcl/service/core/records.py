@@ -91,9 +91,13 @@ class SaveCheckpoint(Struct):
     """Whether a request waits for it. If not, the log is enough to carry on with."""
 
 
+class Sync(Struct):
+    """The records so far must be durable. Until one of these, or a file, they need not be."""
+
+
 class Erase(Struct):
     """Nothing of this name need be kept."""
 
 
-Write = bytes | SaveSnapshot | KeepSnapshots | SaveCheckpoint | Erase
+Write = bytes | SaveSnapshot | KeepSnapshots | SaveCheckpoint | Sync | Erase
 """Bytes are an encoded record. A store carries out each model's writes in order."""

@@ -1,6 +1,7 @@
 """Rebuild a model's entry from its checkpoint and the log records that followed."""
 
 from collections.abc import Iterable
+from time import monotonic
 
 from streamcl.service.core.entry import ModelEntry
 from streamcl.service.core.operations import decode_record
@@ -20,6 +21,7 @@ def replay(
     if checkpoint is not None:
         entry.restore(position, checkpoint)
     entry.checkpoint_time = checkpoint_time
+    began = monotonic()
     for record in map(decode_record, records):
         if record.mutation is not None:
             finish(record.mutation.apply(entry, record.time, UNPACED))
@@ -27,5 +29,7 @@ def replay(
         entry.writes.clear()  # They were stored the first time, and the events were published.
         entry.events.clear()
     entry.predictions = entry.warnings.unknown_inputs = 0  # Of this process's answers alone.
+    entry.replay_s = monotonic() - began
+    entry.pending.resume_clock(entry.metadata.limits)
     finish(entry.refresh_report())
     return entry

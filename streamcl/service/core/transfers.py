@@ -2,6 +2,7 @@
 
 import hashlib
 from functools import partial
+from time import monotonic
 
 from msgspec import Struct
 
@@ -30,7 +31,7 @@ class Transfers:
         self._by_key: dict[_Key, _Transfer] = {}  # The quietest first.
         self._exports = 0
 
-    def export(self, entry: ModelEntry, request: Export, now: float) -> Steps[Reply]:
+    def export(self, entry: ModelEntry, request: Export) -> Steps[Reply]:
         """Every piece is of the model as it was when the first was asked for."""
         name, offset = request.transfer, request.offset
         content: bytes | bytearray
@@ -43,13 +44,13 @@ class Transfers:
             self._exports += 1
             name = f"{self._exports}-{digest}"  # So no restart gives it to other bytes.
         if offset + PIECE_BYTES < len(content):
-            self._keep((entry.name, name), content, now)
+            self._keep((entry.name, name), content)
         else:
             self._by_key.pop((entry.name, name), None)
         piece = content[offset : offset + PIECE_BYTES]
         return {"ok": True, "transfer": name, "size": len(content), "data": piece}
 
-    def upload(self, request: Upload, now: float) -> Reply:
+    def upload(self, request: Upload) -> Reply:
         """A piece may be sent again, but none may be skipped."""
         key, offset = (request.model, request.transfer), request.offset
         is_new = offset == 0 and key not in self._by_key
@@ -61,7 +62,7 @@ class Transfers:
             self._by_key.pop(key, None)
             raise OverLimit(f"the file is over the limit of {BYTES_MAX:,} bytes for an import")
         content[offset : offset + len(request.data)] = request.data
-        self._keep(key, content, now)
+        self._keep(key, content)
         return {"ok": True, "size": len(content)}
 
     def take(self, model: str, name: str) -> bytes | bytearray:
@@ -70,9 +71,9 @@ class Transfers:
         del self._by_key[model, name]
         return content
 
-    def expire(self, now: float) -> None:
+    def expire(self) -> None:
         for key, transfer in list(self._by_key.items()):
-            if abs(now - transfer.touched_at) > QUIET_S_MAX:
+            if monotonic() - transfer.touched_at > QUIET_S_MAX:
                 del self._by_key[key]
 
     def _content(self, key: _Key, form: type) -> bytes | bytearray:
@@ -85,7 +86,7 @@ class Transfers:
             )
         return transfer.content
 
-    def _keep(self, key: _Key, content: bytes | bytearray, now: float) -> None:
+    def _keep(self, key: _Key, content: bytes | bytearray) -> None:
         held = self._by_key
         held.pop(key, None)
         while held and (
@@ -93,7 +94,7 @@ class Transfers:
             or len(content) + sum(len(other.content) for other in held.values()) > BYTES_MAX
         ):
             del held[next(iter(held))]
-        held[key] = _Transfer(content, now)
+        held[key] = _Transfer(content, monotonic())
 
 
 def _packed(entry: ModelEntry) -> tuple[bytes, str]:

@@ -15,7 +15,7 @@ from benchmarks.harness.samples import SMALL, samples
 from benchmarks.harness.service import Service, connected, eventually
 from streamcl.client import Client, Refused, Unreachable
 from streamcl.storage.archive import unpack_state
-from streamcl.storage.model_folder import CHECKPOINT_FORM
+from streamcl.storage.parts import CHECKPOINT_FORM
 from streamcl.wire.keys import write_pair
 from streamcl.wire.requests import MESSAGE_BYTES_MAX, OPS
 from tests.support.commands import run
@@ -173,7 +173,7 @@ def test_the_log_is_trimmed_and_only_needed_objects_stay(fleet):
         return (await (await js.object_store("hall-objects-0")).get(checkpoint)).data
 
     checkpoint = checkpoints()[0]
-    assert "model" in unpack_state(fleet.cluster.call(read), CHECKPOINT_FORM, 1, checkpoint)[1]
+    assert "model" in unpack_state(fleet.cluster.call(read), CHECKPOINT_FORM, 2, checkpoint)[1]
 
 
 def test_metrics_show_models_ownership_and_lag(fleet):

@@ -41,6 +41,10 @@ def within(server, tmp_path):
     return lambda scenario, replicas=1: asyncio.run(run(scenario, replicas))
 
 
+async def orphans(storage):
+    return await storage.objects.orphans(storage.manifest.refs(), await storage.objects.listing())
+
+
 def test_three_replicas_on_one_server_are_refused_with_the_fix(within):
     with pytest.raises(OSError, match="pass --replicas 1"):
         within(None, replicas=3)
@@ -65,8 +69,8 @@ def test_an_old_owner_can_neither_write_nor_remove_what_its_successor_stored(wit
     async def scenario(retrier, _):
         divergences = []
         old, new = (
-            ShardStorage(retrier, 0, divergences.append),
-            ShardStorage(retrier, 0, divergences.append),
+            ShardStorage(retrier, 0, 0, divergences.append),
+            ShardStorage(retrier, 0, 0, divergences.append),
         )
         await old.take_over()
         await old.commit({"arm": [b"first"]})
@@ -77,14 +81,14 @@ def test_an_old_owner_can_neither_write_nor_remove_what_its_successor_stored(wit
         with pytest.raises(Fenced):
             await old.compact()
         assert len(divergences) == 2
-        assert await new.objects.orphans(new.manifest.refs())
+        assert await orphans(new)
         await new.compact()
-        third = ShardStorage(retrier, 0, divergences.append)
+        third = ShardStorage(retrier, 0, 0, divergences.append)
         await third.take_over()
         held = third.manifest.of("arm")
         assert await third.objects.get(held.objects.checkpoint) == b"new"
         assert held.records() == [b"second"]
-        assert not await third.objects.orphans(third.manifest.refs())
+        assert not await orphans(third)
 
     within(scenario)
 

@@ -39,6 +39,8 @@ class Operation:
 
     request: wire.Request
     role: ClassVar[wire.Role]
+    serves_failed: ClassVar[bool] = False
+    """Whether it runs on a model that is set aside. The entry is then an empty one."""
 
     def __init__(self, request: wire.Request, frame: bytes, context: Context) -> None:
         self.request = request

@@ -1,8 +1,9 @@
 """`predict` and `observe`: answers, and what is kept of them for a late label."""
 
 from functools import partial
+from time import monotonic
 
-from streamcl.errors import BadInput
+from streamcl.errors import BadInput, OverLimit
 from streamcl.input_warnings import InputWarnings
 from streamcl.model import Model
 from streamcl.results import Prediction
@@ -22,6 +23,7 @@ from streamcl.wire.replies import DETAILS, FLAGS
 
 AT_ONCE_ROWS_MAX = 64
 """A `predict` with more rows than this is queued among the model's changes."""
+REPLY_VALUES_MAX = 2_500_000  # Each takes about 90 bytes while the reply is made.
 _ALL = slice(None)
 _STAND_IN_SOURCE = "(a model that is not made yet)"  # So the original's windows answer for no one.
 
@@ -42,7 +44,7 @@ class Predict(Operation):
         asked, entry = rows.of_predict(request), self.context.catalog.loaded.get(request.model)
         if entry is None or entry.model is None or len(asked.xs) > AT_ONCE_ROWS_MAX:
             return None
-        entry.used_at = now
+        entry.used_at = monotonic()
         check_kind(entry.name, entry.metadata.kind, request.kind)
         answers = _Answers(entry.model, request, asked, request.source)
         answers.predict()
@@ -76,14 +78,17 @@ class Held(Mutation, tag="Held"):
 
     ids: list[wire.Id]
     served: list[bytes]
+    clock: float | None = None
+    """By `Pending.clock`. Format 1 went by the time of the record."""
 
     def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
-        entry.pending.add(self.ids, self.served, now, entry.metadata.limits)
+        when = now, now if self.clock is None else self.clock
+        entry.pending.add(self.ids, self.served, when, entry.metadata.limits)
         return done({})
 
 
 class Expired(Mutation, tag="Expired"):
-    """Pending predictions that were served before this time wait no longer."""
+    """Pending predictions that were served before this time, by `Pending.clock`, wait no longer."""
 
     before: float
 
@@ -104,7 +109,8 @@ class Observe(Change):
         if not seen.times:
             return _reply([], True, request.detail)
         trial = partial(_check_observed, request, seen)
-        yield from self.context.factory.ensure_model(entry, request.kind, now, trial)
+        model = yield from self.context.factory.ensure_model(entry, request.kind, now, trial)
+        _check_reply_size(model, len(seen.times), request.detail)
         return Observed(self.frame, detects_steps=True).given((request, seen))
 
     def awaits_commit(self, reply: Reply, is_log_broken: bool) -> bool:
@@ -144,12 +150,23 @@ def _check_observed(request: wire.Observe, seen: RequestSamples, model: Model) -
     model.check_observed(seen.xs, seen.times, request.task, request.source)
 
 
+def _check_reply_size(model: Model, rows: int, detail: bool) -> None:
+    """Each row has a value for every class or target, and with `detail` a target's bounds too."""
+    values = len(model.labels.names) * (3 if detail and model.kind == "regressor" else 1)
+    if rows * values > REPLY_VALUES_MAX:
+        raise OverLimit(
+            f"the reply would hold {rows * values:,} values, and the limit is "
+            f"{REPLY_VALUES_MAX:,}; send at most {REPLY_VALUES_MAX // values:,} rows at once"
+        )
+
+
 class _Answers:
     """The predictions for one request, which may be made a slice at a time."""
 
     def __init__(
         self, model: Model, request: wire.Predict, asked: RequestSamples, source: str | None
     ) -> None:
+        _check_reply_size(model, len(asked.xs), request.detail)
         self._model = model
         self._rows = asked
         self._detail = request.detail
@@ -191,7 +208,7 @@ class _Answers:
     def _hold(self, entry: ModelEntry, now: float) -> None:
         ids = list(self._rows.ids)
         entry.pending.check_free(ids, self._rows.batch)
-        held = Held(ids, self._served)
+        held = Held(ids, self._served, entry.pending.clock())
         finish(held.apply(entry, now, UNPACED))
         if entry.fault is None:  # Else it is held in memory alone: a full disk stops no prediction.
             entry.log(now, held)

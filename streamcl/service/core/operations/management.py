@@ -21,7 +21,7 @@ class Upload(Operation):
     role = "admin"
 
     def run(self, entry: ModelEntry, now: float) -> Steps[Reply]:
-        return done(self.context.transfers.upload(self.request, now))
+        return done(self.context.transfers.upload(self.request))
 
 
 class Import(Change):
@@ -39,7 +39,7 @@ class Export(Operation):
 
     def run(self, entry: ModelEntry, now: float) -> Steps[Reply]:
         entry.existing_model()
-        return self.context.transfers.export(entry, self.request, now)
+        return self.context.transfers.export(entry, self.request)
 
 
 class Checkpoint(Change):
@@ -73,12 +73,32 @@ class Frozen(Mutation, tag="Frozen"):
 
 
 class Drop(Change):
+    """It works even where nothing can be logged: on a failed model, and on a full disk."""
+
     request: wire.Drop
     role = "admin"
+    serves_failed = True
+    _is_discarded = False
+
+    def run(self, entry: ModelEntry, now: float) -> Steps[Reply]:
+        request, catalog = self.request, self.context.catalog
+        is_full = entry.fault is not None and entry.fault.code == "disk_full"
+        if entry.name in catalog.failed:
+            request.allow_gap = request.takeover = True  # Its sequence numbers are lost with it.
+            self._is_discarded = True
+        elif is_full and entry.model is not None:
+            is_numbered = request.producer is not None and request.seq is not None
+            self._is_discarded = not (is_numbered and entry.metadata.dedup.check(request, 0))
+        if self._is_discarded:
+            yield from catalog.discard(entry)
+        return (yield from super().run(entry, now))
 
     def check(self, entry: ModelEntry, now: float) -> Checked:
-        entry.existing_model()
-        return done(Dropped())
+        if self._is_discarded:
+            yield from entry.checkpoint()  # For the sequence numbers, which the new log lacks.
+        else:
+            entry.existing_model()
+        return Dropped()
 
 
 class Dropped(Mutation, tag="Dropped"):
