@@ -102,7 +102,8 @@ class Change(Operation):
             mutation, reply, is_cached = None, refusal(error), True
         if producer is not None and seq is not None:
             cached = dict(reply) if is_cached else None
-            used = Sequenced(producer, seq, cached, request.instance, request.digest)
+            cursor = request.cursor if reply["ok"] else None
+            used = Sequenced(producer, seq, cached, request.instance, request.digest, cursor)
             entry.log(now, mutation, used)
         elif mutation is not None:
             entry.log(now, mutation)

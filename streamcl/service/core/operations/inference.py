@@ -111,7 +111,8 @@ class Observe(Change):
         trial = partial(_check_observed, request, seen)
         model = yield from self.context.factory.ensure_model(entry, request.kind, now, trial)
         _check_reply_size(model, len(seen.times), request.detail)
-        return Observed(self.frame, detects_steps=True).given((request, seen))
+        clock = None if request.id is None else entry.pending.clock()
+        return Observed(self.frame, True, clock).given((request, seen))
 
     def awaits_commit(self, reply: Reply, is_log_broken: bool) -> bool:
         return self.request.durable or not reply["ok"] or "duplicate" in reply
@@ -122,6 +123,8 @@ class Observed(PreparedMutation[tuple[wire.Observe, RequestSamples]], tag="Obser
 
     frame: bytes
     detects_steps: bool = False
+    clock: float | None = None
+    """By `Pending.clock`, for a reading with an id. It takes the id from any older one."""
 
     def prepare(self, entry: ModelEntry, now: float) -> tuple[wire.Observe, RequestSamples]:
         request = decode_as(wire.Observe, self.frame)
@@ -140,7 +143,12 @@ class Observed(PreparedMutation[tuple[wire.Observe, RequestSamples]], tag="Obser
             check = partial(_check_observed, request, seen, model)
             yield from in_slices(len(seen.times), check, observe, pace)
         else:
-            predictions.append(model.observe(seen.xs[0], seen.times[0], *how))
+            x, id, clock = seen.xs[0], request.id, self.clock
+            served = [] if id is None else [model.serve(x, request.task, False, request.source)[1]]
+            predictions.append(model.observe(x, seen.times[0], *how))
+            if id is not None and clock is not None:
+                encoded = [*map(encode_served, served)]
+                entry.pending.add([id], encoded, (now, clock), entry.metadata.limits)
         entry.predictions += len(predictions)
         entry.is_report_stale = True
         return _reply(predictions, seen.batch, request.detail)
