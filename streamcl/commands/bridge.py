@@ -5,11 +5,15 @@ import logging
 import os
 import signal
 import socket
+import sys
 import threading
-from contextlib import closing
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, nullcontext, suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, tzinfo
 from pathlib import Path
 from typing import Annotated, Any
+from zoneinfo import ZoneInfo
 
 import typer
 from streamcl_adapters.extras import require
@@ -19,9 +23,10 @@ from streamcl.commands.options import grouped
 from streamcl.commands.remote import Remote
 from streamcl.commands.serve import start_logging
 from streamcl.commands.terminal import tell
-from streamcl.errors import BadInput
+from streamcl.errors import BadInput, brief
 
 PASSWORD_VARIABLE = "STREAMCL_MQTT_PASSWORD"
+SHARING_MAX = 64  # Bridges on one host that get their own client ids for one shared subscription.
 
 log = logging.getLogger(__name__)
 
@@ -67,6 +72,18 @@ def bridge(
         str, typer.Option(metavar="TOPIC", help="Where predictions are published.")
     ] = "streamcl/{model}/prediction",
     targets: options.Targets = None,
+    no_target: Annotated[
+        bool, typer.Option("--no-target", help="No field is a label, not even y.")
+    ] = False,
+    timezone: Annotated[
+        str, typer.Option(metavar="ZONE", help="Of times that have none, such as Europe/Berlin.")
+    ] = "UTC",
+    join: Annotated[
+        float, typer.Option(metavar="SECONDS", help="The pause that ends a reading of bare values.")
+    ] = 0.5,
+    hold_label: Annotated[
+        bool, typer.Option("--hold-label", help="A bare label holds until the next one comes.")
+    ] = False,
     features: options.Features = None,
     ignore: options.Ignored = None,
     keep: options.Kept = None,
@@ -76,29 +93,36 @@ def bridge(
     hop: options.Hop = None,
     pairs: options.OptionPairs = None,
 ) -> None:
-    """Teach and ask a running service from MQTT topics of JSON, and publish its predictions.
+    """Teach and ask a running service from MQTT topics, and publish its predictions.
 
-    The label is the field y, unless --target names another. In --model, --source and --reply,
-    {1} stands for what the topic's first wildcard matched.
+    A message is a JSON object, or one bare value. The label is the field y, unless --target names
+    another. In --model, --source and --reply, {1} stands for what the first wildcard matched.
     """
     require("mqtt")
-    from streamcl_adapters.mqtt.bridge import Bridge, Routes
+    from streamcl_adapters.mqtt.bridge import Bridge
     from streamcl_adapters.mqtt.broker import Access, Broker
+    from streamcl_adapters.mqtt.joiner import Joiner
     from streamcl_adapters.mqtt.payloads import Payloads
+    from streamcl_adapters.mqtt.routes import Routes
     from streamcl_adapters.provisioning import ModelSpec
 
     spec = ModelSpec(kind, options.model_options(pairs, window=window, hop=hop))
     routes = Routes(topics=topics, model=remote.model, source=source, reply=reply)
+    if targets and no_target:
+        raise BadInput("give --target or --no-target, not both")
     payloads = Payloads(
-        targets=targets or ("y",),
+        targets=() if no_target else targets or None,
         features=features or (),
         ignore=ignore or (),
         keep=keep or (),
         missing=missing or (),
+        zone=_zone(timezone),
     )
+    joiner = Joiner(payloads.label_names, join, hold_label)
     given = {name: value for name, value in vars(connection).items() if name != "password_file"}
-    given["client_id"] = connection.client_id or _client_id(topics, remote)
+    client_id = given["client_id"] = connection.client_id or _client_id(topics, remote)
     access = Access(password=_password(connection.password_file), **given)
+    is_one_of_many = routes.is_shared and not connection.client_id and sys.platform == "linux"
     start_logging()
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -112,13 +136,16 @@ def bridge(
         log.warning("%s; trying on", cause)
 
     def announce() -> None:
-        tell(f"ready client_id={access.client_id}")
+        tell(f"ready client_id={own_id}")
 
     with (
-        closing(remote.session(on_timeout=warn, on_poll=stop_if_stalled)) as session,
-        closing(Broker(access, topics, announce)) as broker,
+        _first_free(client_id) if is_one_of_many else nullcontext(client_id) as own_id,
+        closing(
+            remote.session(on_timeout=warn, on_poll=stop_if_stalled, skips_gaps=True)
+        ) as session,
+        closing(Broker(replace(access, client_id=own_id), topics, announce)) as broker,
     ):
-        running = Bridge(broker, session, routes, payloads, spec)
+        running = Bridge(broker, session, routes, payloads, joiner, spec)
         running.run(stopping.is_set)
     counts = ("taught", "answered", "repeated", "refused")
     tell(f"Messages: {', '.join(f'{running.counts[name]:,} {name}' for name in counts)}.")
@@ -128,6 +155,27 @@ def _client_id(topics: list[str], remote: Remote) -> str:
     """The same after a restart, and no longer than every broker must accept."""
     named = ascii((socket.gethostname(), sorted(topics), remote.model, remote.connect))
     return f"streamcl{hashlib.blake2b(named.encode(), digest_size=7).hexdigest()}"
+
+
+@contextmanager
+def _first_free(client_id: str) -> Iterator[str]:
+    """An abstract socket is the lock on an id, so it is free again however its holder ends."""
+    with socket.socket(socket.AF_UNIX) as lock:
+        for number in range(SHARING_MAX):
+            numbered = f"{client_id[:-2]}x{number:02}" if number else client_id
+            with suppress(OSError):
+                lock.bind(f"\0{numbered}")
+                break
+        else:
+            raise BadInput("too many bridges share this subscription here; give --client-id")
+        yield numbered
+
+
+def _zone(name: str) -> tzinfo:
+    try:
+        return UTC if name == "UTC" else ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise BadInput(f"--timezone is {brief(name)}; give one such as Europe/Berlin") from None
 
 
 def _password(file: Path | None) -> str | None:

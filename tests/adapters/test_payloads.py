@@ -1,8 +1,10 @@
 import json
+from zoneinfo import ZoneInfo
 
 import pytest
-from streamcl_adapters.mqtt.bridge import Routes
+from streamcl_adapters.mqtt.joiner import Joiner
 from streamcl_adapters.mqtt.payloads import Payloads
+from streamcl_adapters.mqtt.routes import Routes
 
 from streamcl.errors import BadInput
 
@@ -44,7 +46,14 @@ OBSERVE = {"op": "observe", "detail": True, "durable": True}
         (
             {},
             {"a": 1, "id": "k", "producer": "p", "seq": 1},
-            {"op": "predict", "x": {"a": 1}, "id": "k", "detail": True},
+            OBSERVE | {"x": {"a": 1}, "id": "k", "producer": "p", "seq": 1},
+        ),
+        ({"ignore": ["id"]}, {"a": 1, "id": 0}, OBSERVE | {"x": {"a": 1}}),
+        ({"targets": ()}, {"x": 1, "y": 2}, OBSERVE | {"x": {"x": 1, "y": 2}}),
+        (
+            {"zone": ZoneInfo("Europe/Berlin")},
+            {"from": "2024-07-01 02:00:00", "to": "2024-07-01T02:00:00Z", "y": "k"},
+            {"op": "label", "from": 1_719_792_000, "to": 1_719_799_200, "y": "k"},
         ),
         ({}, {"id": 5, "y": False, "time": 3}, {"op": "label", "id": 5, "y": False}),
         (
@@ -66,7 +75,7 @@ def test_what_a_payload_asks(options, payload, asked):
         (b"21.5", "not a JSON object"),
         (b'{"y": 1}', "no features"),
         (b'{"a": 1, "time": "soon"}', "not a time"),
-        (b'{"a": 1, "producer": "p", "seq": 0}', "from 1"),
+        (b'{"a": 1, "producer": "p", "seq": -1}', "from 1"),
         (b'{"a": 1, "producer": "p", "seq": Infinity}', "from 1"),
     ],
     ids=range(7),
@@ -88,3 +97,34 @@ def test_a_payload_that_asks_nothing_is_named(payload, cause):
 def test_routes_that_cannot_work_are_refused(changed, cause):
     with pytest.raises(BadInput, match=cause):
         Routes(**{"topics": ["a/+"], "model": "m", "source": None, "reply": "out"} | changed)
+
+
+@pytest.mark.parametrize(
+    ("filters", "model", "topic", "field"),
+    [
+        (["plant/+/+"], "{1}", "plant/p7/rpm", "rpm"),
+        (["plant/+/+"], "one", "plant/p7/rpm", "p7.rpm"),
+        (["$share/g/shellies/+/#"], "{1}", "shellies/s1/relay/0/power", "relay.0.power"),
+        (["+/rpm/state", "+/heat/state"], "{1}", "p7/heat/state", "heat"),
+        (["plant/+/rpm"], "{1}", "plant/p7/rpm", "rpm"),
+    ],
+)
+def test_a_bare_value_is_named_by_its_topic(filters, model, topic, field):
+    assert Routes(topics=filters, model=model, source=None, reply="out").route(topic).field == field
+
+
+@pytest.mark.parametrize("holds_label", [False, True])
+def test_a_reading_ends_at_a_repeat_or_a_pause_and_holds_the_latest_values(holds_label):
+    route = Routes(topics=["+/+"], model="{1}", source=None, reply="a/b/c").route
+    joiner, readings = Joiner(["state"], 1, holds_label), []
+    joiner.add_retained(route("p/gear"), "low")
+    joiner.add_retained(route("p/state"), "old")
+    for topic, value in [("p/rpm", 1), ("q/rpm", 9), ("p/rpm", 2), ("p/state", "ok"), ("p/rpm", 3)]:
+        readings += joiner.add(route(topic), value, now=0)
+    assert not [*joiner.ended(0.9)]
+    assert [(at.model, json.loads(payload)) for at, payload in [*readings, *joiner.ended(1)]] == [
+        ("p", {"gear": "low", "rpm": 1} | ({"state": "old"} if holds_label else {})),
+        ("p", {"gear": "low", "rpm": 2, "state": "ok"}),
+        ("q", {"rpm": 9}),
+        ("p", {"gear": "low", "rpm": 3} | ({"state": "ok"} if holds_label else {})),
+    ]

@@ -1,9 +1,13 @@
+import shutil
 import subprocess
 
 import pytest
 
+from benchmarks.harness.samples import fingerprint, samples, taught
 from benchmarks.harness.service import eventually
 from streamcl import Classifier
+from streamcl.service.recovery import read_model
+from streamcl.storage.state_folder import model_path
 from tests.support.commands import assert_same_model, readings, run, written
 from tests.support.mqtt import Device, Mosquitto, bridging
 from tests.support.programs import program
@@ -30,18 +34,18 @@ def test_restarts_of_each_part_lose_nothing_and_repeat_nothing(broker, device, s
     arguments = ["--broker", broker.url, "--connect", service.endpoint]
     arguments += ["--topic", "arm", "--kind", "classifier"]
 
-    def samples():
+    def learned():
         return service.ask({"op": "status"})["samples"]
 
     def publish_and_get_under_way():
-        before = samples()
+        before = learned()
         for _ in range(1000):
             device.publish("arm", next(payloads))
-        eventually(lambda: samples() > before, timeout_s=60)
+        eventually(lambda: learned() > before, timeout_s=60)
 
     with bridging(*arguments):
         publish_and_get_under_way()
-    assert samples() < 1000
+    assert learned() < 1000
     with bridging(*arguments) as bridge:
         publish_and_get_under_way()
         service.kill()
@@ -50,7 +54,7 @@ def test_restarts_of_each_part_lose_nothing_and_repeat_nothing(broker, device, s
         broker.stop()
         broker.start()
         publish_and_get_under_way()
-        eventually(lambda: samples() >= 4000, timeout_s=100)
+        eventually(lambda: learned() >= 4000, timeout_s=100)
         bridge.terminate()
         assert bridge.wait() == 0
     library = Classifier()
@@ -70,7 +74,8 @@ def test_a_message_stays_with_the_broker_until_the_service_has_it(
         assert any("no answer" in line for line in bridge.stderr)
         bridge.terminate()
         assert "the broker keeps the rest" in bridge.stderr.read()
-    assert "pass --kind" in run("bridge", *arguments, status=1).stderr
+    client.create("regressor")
+    assert "is a regressor" in run("bridge", *arguments, "--kind", "classifier", status=1).stderr
     with bridging(*arguments, "--kind", "regressor"):
         eventually(lambda: client.status().samples == 1)
 
@@ -100,6 +105,100 @@ def test_topics_name_models_and_predictions_come_back(broker, device, shared_ser
     assert (third["samples"], third["classes"]) == (3, ["worn", "late", "span"])
     assert out == "Messages: 3 taught, 3 answered, 1 repeated, 2 refused.\n"
     assert "skipped a message on 'cell/4/in': it is not JSON" in err
+
+
+def test_five_devices_that_misbehave_cost_the_other_fifteen_nothing(broker, device, start_service):
+    service = start_service(config="[memory]\nidle_after_s = 0.5")
+    with service.client("m-aside") as aside:
+        aside.learn({"a": 1}, "lost")
+        eventually(lambda: aside.models()[0].idle)
+    shutil.rmtree(model_path(service.state, "m-aside"))
+    streams = {f"good{n}": samples(40, seed=n) for n in range(15)} | {"reboots": samples(40)}
+    garbage = [b"\xff\xfe", b"[" * 99_999, b'{"a": "\\ud800"}', b'{"a": 1, "id": {}}', b'{"y": 1}']
+    garbage += [b'{"a": 1e999, "y": "k"}', b'{"a": 1, "time": "x"}', b'{"a": 1, "task": ""}']
+
+    def publish(row):
+        for name, (xs, ys) in streams.items():
+            seq = row % 15 + 1 if name == "reboots" else row + 1
+            payload = xs[row] | {"y": ys[row], "producer": "p", "seq": seq}
+            for _ in range(1 + (row % 7 == 0)):
+                device.publish(f"in/{name}", payload)
+        device.publish("in/whole", {"a": row, "y": 0})
+        device.publish("in/aside", {"a": row, "y": "k"})
+        device.publish("in/garbage", garbage[row % len(garbage)])
+        device.publish(f"in/{'long' * 40}", {"a": row, "y": "k"})
+
+    def learned(name):
+        return service.ask({"op": "status", "model": f"m-{name}"})["samples"]
+
+    arguments = ["--broker", broker.url, "--connect", service.endpoint]
+    arguments += ["--topic", "in/+", "--model", "m-{1}"]
+    with bridging(*arguments):
+        for row in range(20):
+            publish(row)
+        eventually(lambda: learned("reboots") > 12, timeout_s=60)
+    with bridging(*arguments) as bridge:
+        for row in range(20, 40):
+            publish(row)
+        for row in range(3):
+            device.publish("in/shelly", {"id": 0, "a": row, "time": row})
+        device.publish("in/shelly", {"id": 0, "y": "newest"})
+        device.publish("in/shelly", {"from": 0, "to": 1, "y": "span"})
+        eventually(lambda: learned("shelly") == 3, timeout_s=60)
+        bridge.terminate()
+        err = bridge.communicate()[1]
+    assert (bridge.returncode, learned("whole"), learned("garbage")) == (0, 0, 0)
+    assert "pass --kind" in err
+    assert "is missing" in err
+    with service.client("m-shelly") as shelly:
+        assert shelly.predict({"a": 2}).y == "newest"
+    for name, (xs, ys) in streams.items():
+        assert fingerprint(read_model(service.state, f"m-{name}")) == fingerprint(taught(xs, ys))
+
+
+def test_bare_values_are_joined_into_readings(broker, device, remote, client):
+    device.publish("plant/p7/gear", "low", retain=True).wait_for_publish()
+    device.subscribe("said")
+    arguments = ["--broker", broker.url, "--topic", "plant/+/+", "--source", "{1}", *remote]
+    with bridging(*arguments, "--target", "state", "--reply", "said"):
+        for row in range(50):
+            for name, value in {"rpm": row % 2, "fan": "ON", "state": "ab"[row % 2]}.items():
+                device.publish(f"plant/p7/{name}", str(value))
+        device.publish("plant/p7/rpm", "1")
+        answer = device.hear()[1]
+    assert (answer["source"], answer["y"], client.status().samples) == ("p7", "b", 50)
+    assert answer["suspect"] == []
+
+
+def test_what_would_go_wrong_in_silence_is_warned_of(tmp_path, remote):
+    with (
+        Mosquitto(tmp_path, "allow_anonymous true\nmax_qos 0") as broker,
+        Device(broker) as device,
+        bridging("--broker", broker.url, "--topic", "imu", *remote) as bridge,
+    ):
+        device.publish("imu", {"x": 0.1, "y": 0.2, "z": 9.8}, qos=0)
+        device.publish("imu", {"from": 1, "to": 2, "y": 0.5}, qos=0)
+        for warning in ("only QoS 0", "with --target, or pass --no-target", "--timezone"):
+            assert any(warning in line for line in bridge.stderr)
+
+
+def test_bridges_that_share_a_subscription_both_run(broker, device, remote, client):
+    arguments = ["--broker", broker.url, "--topic", "$share/all/arm", *remote]
+    with bridging(*arguments) as first, bridging(*arguments) as second:
+        for seq in range(1, 101):
+            device.publish("arm", {"a": seq, "y": "k", "producer": "p", "seq": seq})
+        eventually(lambda: client.status().samples == 100)
+        for bridge in (first, second):
+            bridge.terminate()
+            out, err = bridge.communicate()
+            assert out.startswith("Messages: 50 taught")
+            assert "lost" not in err
+
+
+def test_two_bridges_with_one_client_id_name_the_cause(broker, remote):
+    arguments = ["--broker", broker.url, "--topic", "arm", *remote]
+    with bridging(*arguments) as first, bridging(*arguments):
+        assert any("its own --client-id" in line for line in first.stderr)
 
 
 def test_credentials_and_tls(tmp_path, remote):

@@ -68,9 +68,9 @@ class Device:
         self._client.disconnect()
         self._client.loop_stop()
 
-    def publish(self, topic, payload, retain=False):
-        text = payload if isinstance(payload, str) else json.dumps(payload)
-        return self._client.publish(topic, text, qos=1, retain=retain)
+    def publish(self, topic, payload, retain=False, qos=1):
+        text = payload if isinstance(payload, str | bytes) else json.dumps(payload)
+        return self._client.publish(topic, text, qos=qos, retain=retain)
 
     def subscribe(self, topic):
         self._client.subscribe(topic)

@@ -1,181 +1,225 @@
-"""Forwards each message to the service, and acknowledges it only once the service has."""
+"""Forwards each message to the service, and acknowledges it only once the service has.
 
+A fault of one message, device or model is counted and skipped. The bridge stops only for a fault
+that would cost every message, so that the broker keeps them.
+"""
+
+import hashlib
 import logging
-import os
-from collections import Counter
+import math
+from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from time import monotonic
 
 import msgspec
 
-from streamcl.client.session import UNSENDABLE, OnReply, Request, Session, error_code, refusal_in
-from streamcl.errors import BadInput, brief
+from streamcl.client.session import UNSENDABLE, Request, Session, error_code, refusal_in
+from streamcl.errors import BadInput, BadOption, brief
 from streamcl.wire.refusals import Refused, Reply
 from streamcl_adapters.mqtt import topics
 from streamcl_adapters.mqtt.broker import Broker, Delivery
+from streamcl_adapters.mqtt.joiner import Joiner, Reading, bare_value, is_bare
 from streamcl_adapters.mqtt.payloads import Payloads
+from streamcl_adapters.mqtt.routes import Route, Routes
+from streamcl_adapters.mqtt.sequencer import Sequencer
 from streamcl_adapters.provisioning import ModelSpec, ensure_model
 
-CACHED_MAX = 10_000  # Of models, and of producers. Past it all are looked up again.
+CACHED_MAX = 10_000  # Of models, and of topics. Past it all are looked up again.
 WARNINGS_MAX = 20  # In each period. The rest are only counted.
+_WARNINGS_PER_TOPIC = 5
 _WARNING_PERIOD_S = 60
 _IDLE_WAIT_S = 0.05
-# No message is to blame for these, so the bridge stops and the broker keeps what it has.
-_FATAL_CODES = ("forbidden", "model_failed")
+_BACKLOG_MESSAGES = 10  # With this many unacknowledged, a broker may be holding others back.
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Routes:
-    """Each name may hold {1}, {2}... for what the wildcards matched."""
+@dataclass
+class _Unacknowledged:
+    """A message, or the place among them of a reading that was joined from earlier ones."""
 
-    topics: list[str]
-    model: str
-    source: str | None
-    reply: str
-
-    def __post_init__(self) -> None:
-        topics.check(self.topics, [self.model, self.source or "", self.reply])
-        if not topics.is_publishable(self.reply):
-            raise BadInput(f"--reply is {brief(self.reply)}; give a topic with no + or #")
-        if any(topics.made_from(self.reply).fullmatch(topic) for topic in self.topics):
-            raise BadInput(
-                f"--reply {brief(self.reply)} could be any message's topic; make it longer"
-            )
+    delivery: Delivery | None
+    requests: int = 1
+    """How many are in flight for it, and one more while they are being sent."""
 
 
 class Bridge:
     def __init__(
-        self, broker: Broker, session: Session, routes: Routes, payloads: Payloads, spec: ModelSpec
+        self,
+        broker: Broker,
+        session: Session,
+        routes: Routes,
+        payloads: Payloads,
+        joiner: Joiner,
+        spec: ModelSpec,
     ) -> None:
         self.counts = Counter[str]()
-        self._broker, self._session = broker, session
+        self._broker, self._session, self._joiner = broker, session, joiner
         self._routes, self._payloads, self._spec = routes, payloads, spec
-        self._replies = topics.made_from(routes.reply)
+        self._sequencer = Sequencer(session, routes.is_shared)
         self._statuses: dict[str, Reply] = {}
-        self._producers: dict[str, str] = {}  # By model, for messages that name none.
-        self._last_seqs: dict[tuple[str, str], int] = {}
-        self._warnings, self._warned_since = 0, monotonic()
+        self._json_topics: set[str] = set()  # A bare value on one of these is a fault.
+        self._unacknowledged = deque[_Unacknowledged]()  # MQTT wants them acknowledged in order.
+        self._warnings, self._warned_since = Counter[str](), monotonic()
+        self._listened_s = 0.0
+        """The joiner's clock. It stops for a stall or a backlog, when no device is really quiet."""
 
     def run(self, is_stopping: Callable[[], bool]) -> None:
+        session = self._session
         while not is_stopping():
-            delivery = self._broker.receive(0 if self._session.oldest else _IDLE_WAIT_S)
+            began, has_backlog = monotonic(), len(self._unacknowledged) >= _BACKLOG_MESSAGES
+            delivery = self._broker.receive(0 if session.oldest else _IDLE_WAIT_S)
             if delivery is not None:
-                self._forward(delivery)
-            elif self._session.oldest:
-                self._session.poll()
-        self._session.flush()
+                self._forward(self._readings(delivery), delivery)
+                session.poll_if_due()
+            elif session.oldest:
+                session.poll()
+            if not has_backlog:
+                self._listened_s += min(monotonic() - began, _IDLE_WAIT_S)
+                self._forward_joined(self._listened_s)
+            try:
+                session.raise_refusals()
+            except Refused as gap:
+                log.warning("%s", gap)
+        self._forward_joined(math.inf)
+        session.flush()
 
-    def _forward(self, delivery: Delivery) -> None:
-        message, routes = delivery.message, self._routes
-        levels = next(
-            (m for t in routes.topics if (m := topics.wildcards(t, message.topic)) is not None),
-            None,
-        )
-        if levels is None or message.retain or self._replies.fullmatch(message.topic):
-            # The broker keeps old subscriptions, and each new one replays what is retained.
-            self._skip(delivery, None)
-            return
-        model = topics.filled(routes.model, levels)
+    def _forward_joined(self, now: float) -> None:
+        if readings := [*self._joiner.ended(now)]:
+            self._forward(readings, None)
+
+    def _readings(self, delivery: Delivery) -> list[Reading]:
+        route, payload = self._routes.route(delivery.topic), delivery.payload
+        if route is None:
+            return []
+        if route.topic in self._json_topics or not is_bare(payload):
+            # Each new subscription replays what is retained.
+            return [] if delivery.is_retained else [(route, payload)]
         try:
-            request = {"model": model, "kind": self._spec.kind}
-            if routes.source is not None:
-                request["source"] = topics.filled(routes.source, levels)
-            request |= self._payloads.request(bytes(message.payload))
+            if not delivery.is_retained:
+                return self._joiner.add(route, bare_value(payload), self._listened_s)
+            self._joiner.add_retained(route, bare_value(payload))
         except BadInput as error:
-            self._skip(delivery, error)
-            return
-        try:
-            self._check_model(request)
-            self._send(request, partial(self._on_reply, delivery, request, levels))
-        except (Refused, *UNSENDABLE) as error:
-            if error.code in _FATAL_CODES:
-                raise
-            self._skip(delivery, error)
+            self._skip(route, error)
+        return []
 
-    def _check_model(self, request: Request) -> None:
-        model, y = request["model"], request.get("y")
+    def _forward(self, readings: list[Reading], delivery: Delivery | None) -> None:
+        self._unacknowledged.append(message := _Unacknowledged(delivery))
+        for route, payload in readings:
+            try:
+                request = self._request(route, payload)
+            except Exception as error:  # Whatever a payload sets off, it costs only itself.
+                self._skip(route, error)
+                continue
+            if delivery and payload is delivery.payload:
+                if len(self._json_topics) >= CACHED_MAX:
+                    self._json_topics.clear()
+                self._json_topics.add(route.topic)
+            if self._suits_model(route, request):
+                self._send(route, request, message)
+        self._settle(message)
+
+    def _request(self, route: Route, payload: bytes) -> Request:
+        request: Request = {"model": route.model, "kind": self._spec.kind}
+        if route.source is not None:
+            request["source"] = route.source
+        request |= self._payloads.request(payload)
+        if "producer" in request:  # The service tells a repeat from a reboot by this.
+            digest = hashlib.blake2b(route.topic.encode() + b"\0" + payload, digest_size=8).digest()
+            request["digest"] = int.from_bytes(digest, "little", signed=True)
+        return request
+
+    def _suits_model(self, route: Route, request: Request) -> bool:
+        model, y = route.model, request.get("y")
         status = self._statuses.get(model)
         if status is None or (status["kind"] is None and y is not None):
             if len(self._statuses) >= CACHED_MAX:
                 self._statuses.clear()
-            status = self._statuses[model] = ensure_model(self._session, model, self._spec)
+            self._session.flush()  # What earlier replies raise is not this model's fault.
+            try:
+                status = self._statuses[model] = ensure_model(self._session, model, self._spec)
+            except BadInput as error:
+                if self._routes.has_one_model or error.code == BadOption.code or self._is_revoked():
+                    raise
+                self._skip(route, error)
+                return False
         is_whole = type(y) is int or (type(y) is float and y.is_integer())
         if is_whole and not (status["kind"] or self._spec.kind):
-            raise BadInput(
+            cause = (
                 f"the first label of {brief(model)} is {brief(y)}, which could be a class or an "
                 "amount; pass --kind classifier or --kind regressor"
             )
+            self._skip(route, BadInput(cause))
+            return False
+        return True
 
-    def _send(self, request: Request, on_reply: OnReply) -> None:
-        """Only a request whose sequence number follows the last one's may be in flight with it."""
-        model = request["model"]
-        if request["op"] == "predict":
-            self._session.flush()
-            on_reply(self._session.call(request, may_be_repeat=True))  # The broker may redeliver.
-            return
-        if len(self._last_seqs) >= CACHED_MAX:
-            self._last_seqs.clear()
-            self._producers.clear()
-        if "producer" not in request:
-            own = self._producers.setdefault(model, f"bridge-{os.urandom(12).hex()}")
-            request |= {"producer": own, "seq": self._last_seqs.get((model, own), 0) + 1}
-        key, seq = (model, request["producer"]), request["seq"]
-        last = self._last_seqs.get(key)
-        if last is not None and seq <= last + 1:
-            self._session.send(request, on_reply=on_reply)
-        else:
-            self._session.flush()
-            reply = self._session.call(request | {"allow_gap": True})
-            if error_code(reply) == "unknown_producer":
-                self._producers.pop(model, None)
-                del request["producer"]
-                self._send(request, on_reply)
-                return
-            on_reply(reply)
-        self._last_seqs[key] = max(seq, last or 0)
+    def _is_revoked(self) -> bool:
+        return error_code(self._session.call({"op": "ping"})) == "forbidden"
+
+    @cached_property
+    def _may_teach(self) -> bool:
+        return error_code(self._session.call({"op": "learn", "xs": [], "ys": []})) != "forbidden"
+
+    def _send(self, route: Route, request: Request, message: _Unacknowledged) -> None:
+        on_reply = partial(self._on_reply, route, request, message)
+        message.requests += 1
+        try:
+            if request["op"] == "observe" and "id" in request and not self._may_teach:
+                fields = request.keys() & {"model", "kind", "source", "task", "x", "id", "detail"}
+                query = {"op": "predict"} | {name: request[name] for name in fields}
+                on_reply(self._session.call(query, may_be_repeat=True))  # The broker may redeliver.
+            else:
+                self._sequencer.send(request, on_reply)
+        except UNSENDABLE as error:
+            message.requests -= 1
+            self._skip(route, error)
 
     def _on_reply(
-        self, delivery: Delivery, request: Request, levels: list[str], reply: Reply
+        self, route: Route, request: Request, message: _Unacknowledged, reply: Reply
     ) -> None:
         if not reply["ok"]:
             error = refusal_in(reply)
-            if error.code in _FATAL_CODES:
+            is_only_model_gone = error.code == "model_failed" and self._routes.has_one_model
+            if error.code == "forbidden" or is_only_model_gone:  # A role holds for every model.
                 raise error
-            if error.code in ("out_of_order", "unknown_producer"):
-                raise BadInput(f"the service has lost count, so start the bridge again: {error}")
-            self._warn(delivery, error)
+            self._skip(route, error)
         elif reply.get("duplicate"):
             self.counts["repeated"] += 1
+        elif reply.get("labelled") == 0:
+            cause = (
+                "its span made no sample; check that it has the readings' source and clock, "
+                "and give --timezone if their times have no zone"
+            )
+            self._skip(route, BadInput(cause))
         elif request["op"] in ("learn", "label"):
             self.counts["taught"] += 1
         else:
-            self._publish(request, levels, reply)
-        self._broker.acknowledge(delivery)
+            self._publish(route, request, reply)
+        self._settle(message)
 
-    def _publish(self, request: Request, levels: list[str], reply: Reply) -> None:
+    def _publish(self, route: Route, request: Request, reply: Reply) -> None:
         self.counts["answered"] += 1
         echoed = {key: request[key] for key in ("model", "id", "source", "time") if key in request}
         answer = {key: value for key, value in reply.items() if key not in ("ok", "ref")}
-        topic = topics.filled(self._routes.reply, levels, request["model"])
-        if topics.is_publishable(topic):
-            self._broker.publish(topic, msgspec.json.encode(echoed | answer))
+        if topics.is_publishable(route.reply):
+            self._broker.publish(route.reply, msgspec.json.encode(echoed | answer))
 
-    def _skip(self, delivery: Delivery, error: BadInput | None) -> None:
-        self._session.flush()  # MQTT wants its acknowledgements in order.
-        if error is not None:
-            self._warn(delivery, error)
-        self._broker.acknowledge(delivery)
+    def _settle(self, message: _Unacknowledged) -> None:
+        message.requests -= 1
+        while self._unacknowledged and not self._unacknowledged[0].requests:
+            if (delivery := self._unacknowledged.popleft().delivery) is not None:
+                self._broker.acknowledge(delivery)
 
-    def _warn(self, delivery: Delivery, error: BadInput) -> None:
+    def _skip(self, route: Route, error: Exception) -> None:
+        """One noisy device does not use up the warnings of the others."""
         self.counts["refused"] += 1
         if monotonic() - self._warned_since > _WARNING_PERIOD_S:
-            self._warnings, self._warned_since = 0, monotonic()
-        self._warnings += 1
-        if self._warnings <= WARNINGS_MAX:
-            log.warning("skipped a message on %s: %s", brief(delivery.message.topic), error)
-        elif self._warnings == WARNINGS_MAX + 1:
-            log.warning("more are being skipped; for a minute they are only counted")
+            self._warnings, self._warned_since = Counter(), monotonic()
+        warnings, topic = self._warnings, route.topic
+        if warnings.total() < WARNINGS_MAX and warnings[topic] < _WARNINGS_PER_TOPIC:
+            warnings[topic] += 1
+            log.warning("skipped a message on %s: %s", brief(topic), error)
+            if warnings.total() == WARNINGS_MAX or warnings[topic] == _WARNINGS_PER_TOPIC:
+                log.warning("more like it are only counted, for up to a minute")

@@ -4,9 +4,9 @@ import logging
 import queue
 import ssl
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from time import monotonic, sleep
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
@@ -15,7 +15,9 @@ from paho.mqtt.enums import CallbackAPIVersion
 
 from streamcl.errors import BadInput, brief
 
-QUEUED_MAX = 10_000  # Past this the bridge stops reading, and the broker holds or drops the rest.
+QUEUED_MAX = 10_000  # Past either, the bridge stops reading and the broker holds or drops the rest.
+QUEUED_BYTES_MAX = 64 << 20
+_BRIEF_CONNECTION_S = 10  # Two in a row suggest that another client has this id.
 _KEEPALIVE_S = 30
 _RECONNECT_S_MAX = 5
 _PORTS = {"mqtt": 1883, "tcp": 1883, "mqtts": 8883, "ssl": 8883}
@@ -36,7 +38,11 @@ class Access:
 
 
 class Delivery(NamedTuple):
-    message: MQTTMessage
+    topic: str
+    payload: bytes
+    is_retained: bool
+    qos: int
+    packet: int
     connection: int
     """Which connection it came by, since a packet id means nothing on a later one."""
 
@@ -50,8 +56,11 @@ class Broker:
     def __init__(self, access: Access, topics: list[str], ready: Callable[[], None]) -> None:
         self._ready: Callable[[], None] | None = ready
         self._topics = topics
-        self._inbox: queue.Queue[Delivery] = queue.Queue(QUEUED_MAX)
-        self._connection = 0
+        self._client_id = access.client_id
+        self._inbox: queue.Queue[Delivery] = queue.Queue()
+        self._bytes_put = self._bytes_got = 0  # Each is written by one thread alone.
+        self._connection = self._brief_connections = 0
+        self._connected_at: float | None = None
         self._fault: BadInput | None = None
         self._is_closing = False
         self._client = client = Client(
@@ -67,13 +76,15 @@ class Broker:
         if self._fault is not None:
             raise self._fault
         try:
-            return self._inbox.get(timeout=wait_s)
+            delivery = self._inbox.get(timeout=wait_s)
         except queue.Empty:
             return None
+        self._bytes_got += len(delivery.payload)
+        return delivery
 
     def acknowledge(self, delivery: Delivery) -> None:
-        if delivery.message.qos and delivery.connection == self._connection:
-            self._client.ack(delivery.message.mid, delivery.message.qos)
+        if delivery.qos and delivery.connection == self._connection:
+            self._client.ack(delivery.packet, delivery.qos)
 
     def publish(self, topic: str, payload: bytes) -> None:
         """At most once, because a prediction that is late is of no use."""
@@ -114,29 +125,54 @@ class Broker:
                 "check --username, the password and --client-id"
             )
         elif not reason.is_failure:
+            self._connected_at = monotonic()
             session = "resumed its session" if flags.session_present else "began a new session"
             log.info("connected to the broker at %s, and %s", self._name, session)
             client.subscribe([(topic, 1) for topic in self._topics])
 
     def _disconnected(self, client: Client, _: Any, flags: Any, reason: Any, more: Any) -> None:
         self._connection += 1
-        if not self._is_closing and self._fault is None:
-            log.warning("lost the broker at %s; trying on", self._name)
+        if self._is_closing or self._fault is not None:
+            return
+        log.warning("lost the broker at %s; trying on", self._name)
+        if self._connected_at is not None:
+            is_brief = monotonic() - self._connected_at < _BRIEF_CONNECTION_S
+            self._brief_connections = self._brief_connections + 1 if is_brief else 0
+            self._connected_at = None
+            if self._brief_connections == 2:
+                log.warning(
+                    "another bridge seems to use the client id %s, so that the broker drops each "
+                    "for the other; give each its own --client-id",
+                    self._client_id,
+                )
 
     def _subscribed(self, client: Client, _: Any, packet: int, reasons: Any, more: Any) -> None:
         for topic, reason in zip(self._topics, reasons, strict=False):
             if reason.is_failure:
                 self._fault = BadInput(f"the broker does not allow the topic {brief(topic)}")
+            elif reason.value == 0:
+                log.warning(
+                    "the broker grants only QoS 0 for %s, so messages are lost whenever the bridge "
+                    "is away or stops; allow QoS 1 there (max_qos, in mosquitto)",
+                    brief(topic),
+                )
         if self._fault is None and self._ready is not None:
             self._ready()
             self._ready = None
 
     def _received(self, client: Client, _: Any, message: MQTTMessage) -> None:
-        delivery = Delivery(message, self._connection)
-        while not self._is_closing:
-            with suppress(queue.Full):
-                self._inbox.put(delivery, timeout=0.1)
-                break
+        try:
+            topic = message.topic
+        except UnicodeError:  # A broker should not pass it on. It then matches no filter.
+            topic = ""
+        payload, mark = bytes(message.payload), (message.qos, message.mid, self._connection)
+        self._bytes_put += len(payload)
+        self._inbox.put(Delivery(topic, payload, message.retain, *mark))
+        while not self._is_closing and (
+            self._inbox.qsize() >= QUEUED_MAX
+            or self._bytes_put - self._bytes_got > QUEUED_BYTES_MAX
+        ):
+            sleep(0.01)
 
 
 def _tls(access: Access) -> ssl.SSLContext:

@@ -1,10 +1,12 @@
 """What a JSON payload asks of the service."""
 
 import json
+import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from datetime import UTC, tzinfo
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 from streamcl.client.session import Request
@@ -20,14 +22,23 @@ PAYLOAD_BYTES_MAX = 4 << 20
 _BLANKS = NUMBER_BLANKS - {"none"}  # That one may be a class.
 _RESERVED = ("id", "source", "task", "producer", "seq", "from", "to")
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Payloads:
-    targets: Sequence[str] = ("y",)
+    targets: Sequence[str] | None = None
+    """None stands for the field y, and an empty list for no label at all."""
     features: Sequence[str] = ()
     ignore: Sequence[str] = ()
     keep: Sequence[str] = ()
     missing: Sequence[str] = ()
+    zone: tzinfo = UTC
+    """Of the times that name none."""
+
+    @property
+    def label_names(self) -> Sequence[str]:
+        return ("y",) if self.targets is None else self.targets
 
     def request(self, payload: bytes) -> Request:
         """Raises BadInput if it asks nothing. `producer` and `seq` are passed on only together.
@@ -43,30 +54,34 @@ class Payloads:
             if key in self.keep or not (isinstance(v := fields[key], str) and looks_like_time(v))
         }
         y = self._label({key: fields[key] for key in labels})
+        if self.targets is None and type(y) in (int, float) and x.keys() & {"x", "X"}:
+            _warn_of_axes()
+        if "id" in self.ignore and x:
+            given.pop("id", None)
         request = self._asked(given, x, y)
         time = fields[times[0]] if times else None
         if request["op"] == "observe" and time is not None:
-            request["time"] = _seconds(times[0], time)
+            request["time"] = self._seconds(times[0], time)
         request |= {
             key: str(given[key]) for key in ("source", "task") if given.get(key) is not None
         }
-        if None not in (given.get("producer"), given.get("seq")) and request["op"] != "predict":
+        if None not in (given.get("producer"), given.get("seq")):
             seq = given["seq"]
-            if isinstance(seq, bool) or not isinstance(seq, int | float) or seq % 1 or seq < 1:
+            if isinstance(seq, bool) or not isinstance(seq, int | float) or seq % 1 or seq < 0:
                 raise BadInput(f"seq is {brief(seq)}; number a producer's messages from 1")
-            request |= {"producer": str(given["producer"]), "seq": int(seq)}
+            # Firmware may count from 0, which the service does not.
+            request |= {"producer": str(given["producer"]), "seq": int(seq) or 1}
         return request
 
     def _asked(self, given: dict[str, Any], x: dict[str, Any], y: Any) -> Request:
         if y is not None and "from" in given and "to" in given:
-            start, end = _seconds("from", given["from"]), _seconds("to", given["to"])
+            start, end = self._seconds("from", given["from"]), self._seconds("to", given["to"])
             return {"op": "label", "from": start, "to": end, "y": y}
         if x and y is not None:
             return {"op": "learn", "x": x, "y": y}
-        if x and given.get("id") is not None:
-            return {"op": "predict", "x": x, "id": given["id"], "detail": True}
         if x:
-            return {"op": "observe", "x": x, "detail": True, "durable": True}
+            named = {} if given.get("id") is None else {"id": given["id"]}
+            return {"op": "observe", "x": x, "detail": True, "durable": True} | named
         if y is not None and given.get("id") is not None:
             return {"op": "label", "id": given["id"], "y": y}
         raise BadInput("it has no features, nor a label with an id or with from and to")
@@ -85,7 +100,7 @@ class Payloads:
         def found(names: Sequence[str], among: Sequence[str]) -> list[str]:
             return [key for name in names for key in matching(name, among)]
 
-        labels = found(self.targets, keys)
+        labels = found(self.label_names, keys)
         # A payload may be shaped like a request, with its features under "x".
         inner = [key for key in keys if key.startswith("x.")]
         rest = [key for key in keys if key not in labels and key not in _RESERVED]
@@ -112,7 +127,20 @@ class Payloads:
         values = {key.removeprefix("y."): self._value(value) for key, value in fields.items()}
         if all(value is None for value in values.values()):
             return None
-        return values if len(values) > 1 or len(self.targets) > 1 else values.popitem()[1]
+        return values if len(values) > 1 or len(self.label_names) > 1 else values.popitem()[1]
+
+    def _seconds(self, name: str, time: object) -> float:
+        if isinstance(time, bool) or not isinstance(time, str | int | float):
+            raise BadSample(f"{brief(name)} is {brief(time)}, which is not a time")
+        return Clock(name, [str(time)], day_first=None, zone=self.zone).seconds(str(time))
+
+
+@cache
+def _warn_of_axes() -> None:
+    log.warning(
+        "the field y is being learned as the label, beside a feature x; if they are axes, "
+        "name the label with --target, or pass --no-target"
+    )
 
 
 def _decoded(payload: bytes) -> tuple[dict[str, Any], dict[str, object]]:
@@ -128,9 +156,3 @@ def _decoded(payload: bytes) -> tuple[dict[str, Any], dict[str, object]]:
     if len(fields) > COLUMNS_MAX:
         raise BadInput(f"it has over {COLUMNS_MAX:,} fields")
     return given, fields
-
-
-def _seconds(name: str, time: object) -> float:
-    if isinstance(time, bool) or not isinstance(time, str | int | float):
-        raise BadSample(f"{brief(name)} is {brief(time)}, which is not a time")
-    return Clock(name, [str(time)], day_first=None).seconds(str(time))

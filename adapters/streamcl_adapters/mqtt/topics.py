@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache
 
 from streamcl.errors import BadInput, brief
 
@@ -15,11 +16,19 @@ def wildcards(pattern: str, topic: str) -> list[str] | None:
     >>> wildcards("robots/+/#", "robots/r2/imu/raw"), wildcards("robots/+", "cells/4")
     (['r2', 'imu/raw'], None)
     """
-    if pattern.startswith("$share/"):
-        pattern = pattern.split("/", 2)[-1]
-    regex = re.escape(pattern).replace(r"\+", "([^/]*)").replace(r"/\#", "(?:/(.*))?")
+    regex = re.escape(unshared(pattern)).replace(r"\+", "([^/]*)").replace(r"/\#", "(?:/(.*))?")
     found = re.fullmatch(regex.replace(r"\#", "(.*)"), topic, re.DOTALL)
     return list(found.groups("")) if found else None
+
+
+def unshared(pattern: str) -> str:
+    """The filter of a shared subscription, without its group."""
+    return pattern.split("/", 2)[-1] if pattern.startswith("$share/") else pattern
+
+
+def places(template: str) -> set[int]:
+    """The wildcards that a template uses, counted from 1."""
+    return {int(place) for place in _PLACE.findall(template) if place != "model"}
 
 
 def filled(template: str, levels: Sequence[str], model: str = "") -> str:
@@ -30,6 +39,7 @@ def filled(template: str, levels: Sequence[str], model: str = "") -> str:
     return _PLACE.sub(lambda at: model if at[1] == "model" else levels[int(at[1]) - 1], template)
 
 
+@cache
 def made_from(template: str) -> re.Pattern[str]:
     """Matches every topic that the template can give."""
     return re.compile(".*".join(map(re.escape, _PLACE.split(template)[::2])), re.DOTALL)
@@ -47,8 +57,8 @@ def check(patterns: Sequence[str], templates: Sequence[str]) -> None:
             )
         count = pattern.count("+") + pattern.count("#")
         for template in templates:
-            for place in _PLACE.findall(template):
-                if place != "model" and not 1 <= int(place) <= count:
+            for place in places(template):
+                if not 1 <= place <= count:
                     raise BadInput(
                         f"{brief(template)} needs wildcard {place} of each topic, "
                         f"but {brief(pattern)} has {count}"

@@ -1,0 +1,106 @@
+"""Joins the bare values that a device publishes, one on each topic, into readings."""
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from streamcl.errors import BadInput, OverLimit, brief
+from streamcl_adapters.mqtt.routes import Route
+from streamcl_adapters.tables.header import matching
+
+DEVICES_MAX = 10_000  # Past it the values of the quietest are forgotten.
+FIELDS_MAX = 1000  # For each device. Further topics are skipped.
+VALUE_BYTES_MAX = 128
+
+Value = bool | int | float | str | None
+Reading = tuple[Route, bytes]
+"""The route of its last value, and a JSON payload."""
+
+
+def is_bare(payload: bytes) -> bool:
+    return payload.lstrip(b"\xef\xbb\xbf \t\r\n")[:1] not in (b"{", b"[")
+
+
+def bare_value(payload: bytes) -> Value:
+    """
+    >>> [bare_value(payload) for payload in (b"21.5", b"ON", b'"low"', b"true", b"")]
+    [21.5, 'ON', 'low', True, None]
+    """
+    text = payload.rstrip(b"\0").decode(errors="surrogateescape").strip()
+    if len(payload) > VALUE_BYTES_MAX or not text.isprintable():
+        raise BadInput(f"it is not JSON, nor one short value: {brief(payload)}")
+    try:
+        value: Value = json.loads(text)
+    except ValueError:
+        return text or None
+    return value
+
+
+@dataclass
+class _Device:
+    route: Route
+    values: dict[str, Value] = field(default_factory=dict)
+    fresh: set[str] = field(default_factory=set)
+    """The fields that have come since its last reading."""
+
+
+class Joiner:
+    """A reading ends when one of its topics repeats, or when the device is quiet for `quiet_s`.
+
+    It holds each topic's latest value. A label is used once, unless `holds_label`.
+    """
+
+    def __init__(self, targets: Sequence[str], quiet_s: float, holds_label: bool) -> None:
+        if not 0 < quiet_s < math.inf:
+            raise BadInput(f"--join is {quiet_s:g}; give a number of seconds above 0")
+        self._used_once = () if holds_label else targets
+        self._quiet_s = quiet_s
+        self._devices: dict[tuple[str, str | None], _Device] = {}  # The quietest first.
+        self._heard_at: dict[tuple[str, str | None], float] = {}  # Of those with fresh fields.
+
+    def add(self, route: Route, value: Value, now: float) -> list[Reading]:
+        """Returns the readings that this value ends, which it is no part of."""
+        key, device = self._device(route)
+        ended = [self._end(key)] if route.field in device.fresh else []
+        device.route, device.values[route.field] = route, value
+        device.fresh.add(route.field)
+        self._heard_at.pop(key, None)
+        self._heard_at[key] = now
+        if len(self._heard_at) >= DEVICES_MAX:
+            ended.append(self._end(next(iter(self._heard_at))))
+        return ended
+
+    def add_retained(self, route: Route, value: Value) -> None:
+        """It may be old, so it begins no reading, and is no label unless labels hold."""
+        if not self._labels([route.field]):
+            self._device(route)[1].values.setdefault(route.field, value)
+
+    def ended(self, now: float) -> Iterator[Reading]:
+        """The readings of the devices that have gone quiet."""
+        while self._heard_at:
+            key, heard_at = next(iter(self._heard_at.items()))
+            if now - heard_at < self._quiet_s:
+                return
+            yield self._end(key)
+
+    def _device(self, route: Route) -> tuple[tuple[str, str | None], _Device]:
+        key = route.model, route.source
+        device = self._devices[key] = self._devices.pop(key, _Device(route))
+        if len(self._devices) > DEVICES_MAX:
+            del self._devices[next(each for each in self._devices if each not in self._heard_at)]
+        if route.field not in device.values and len(device.values) >= FIELDS_MAX:
+            raise OverLimit(f"its device has {FIELDS_MAX:,} topics already")
+        return key, device
+
+    def _end(self, key: tuple[str, str | None]) -> Reading:
+        device = self._devices[key]
+        payload = json.dumps(device.values).encode()
+        for name in self._labels([*device.values]):
+            del device.values[name]
+        device.fresh.clear()
+        del self._heard_at[key]
+        return device.route, payload
+
+    def _labels(self, fields: list[str]) -> set[str]:
+        return {name for target in self._used_once for name in matching(target, fields)}

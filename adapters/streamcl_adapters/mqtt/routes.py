@@ -1,0 +1,76 @@
+"""From a message's topic to its model, its source and the topic of its answer."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from streamcl.errors import BadInput, brief
+from streamcl_adapters.mqtt import topics
+
+
+class Route(NamedTuple):
+    topic: str
+    model: str
+    source: str | None
+    reply: str
+    field: str
+    """The name of a bare value on this topic."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Routes:
+    """Each name may hold {1}, {2}... for what the wildcards matched."""
+
+    topics: list[str]
+    model: str
+    source: str | None
+    reply: str
+
+    def __post_init__(self) -> None:
+        topics.check(self.topics, [self.model, self.source or "", self.reply])
+        if not topics.is_publishable(self.reply):
+            raise BadInput(f"--reply is {brief(self.reply)}; give a topic with no + or #")
+        if any(topics.made_from(self.reply).fullmatch(topic) for topic in self.topics):
+            raise BadInput(
+                f"--reply {brief(self.reply)} could be any message's topic; make it longer"
+            )
+
+    @property
+    def has_one_model(self) -> bool:
+        return not topics.places(self.model)
+
+    @cached_property
+    def is_shared(self) -> bool:
+        """Whether other bridges may get some of a device's messages."""
+        return any(topics.unshared(pattern) != pattern for pattern in self.topics)
+
+    def route(self, topic: str) -> Route | None:
+        """None for the bridge's own answers, and for the filters of an earlier run.
+
+        >>> Routes(topics=["+/sensor/+/state"], model="m-{1}", source=None, reply="out/{1}").route(
+        ...     "pump7/sensor/rpm/state"
+        ... )[1:]
+        ('m-pump7', None, 'out/pump7', 'rpm')
+        """
+        if topics.made_from(self.reply).fullmatch(topic):
+            return None
+        for pattern in self.topics:
+            if (levels := topics.wildcards(pattern, topic)) is not None:
+                model = topics.filled(self.model, levels)
+                source = self.source and topics.filled(self.source, levels)
+                reply = topics.filled(self.reply, levels, model)
+                return Route(topic, model, source, reply, self._field(pattern, topic, levels))
+        return None
+
+    def _field(self, pattern: str, topic: str, levels: list[str]) -> str:
+        """The levels that neither name the device nor stand in every filter; or else the last."""
+        device = topics.places(f"{self.model} {self.source}")
+        matched = iter(enumerate(levels, start=1))
+        parts = []
+        for at, part in enumerate(topics.unshared(pattern).split("/")):
+            if part in ("+", "#"):
+                place, level = next(matched)
+                parts += [] if place in device else level.split("/")
+            elif any(topics.unshared(t).split("/")[at : at + 1] != [part] for t in self.topics):
+                parts.append(part)
+        return ".".join(filter(None, parts)) or topic.rpartition("/")[2]
