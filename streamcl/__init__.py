@@ -13,12 +13,13 @@ from streamcl.results import Prediction, Report
 
 if TYPE_CHECKING:
     from streamcl.client import Client
-    from streamcl.estimators import Classifier, Regressor, load
+    from streamcl.estimators import Classifier, Detector, Regressor, load
 
 __all__ = [
     "BadInput",
     "Classifier",
     "Client",
+    "Detector",
     "InputWarning",
     "Prediction",
     "Regressor",
@@ -29,6 +30,7 @@ __all__ = [
 _HOMES = {
     "Classifier": "streamcl.estimators",
     "Client": "streamcl.client",
+    "Detector": "streamcl.estimators",
     "Regressor": "streamcl.estimators",
     "load": "streamcl.estimators",
 }

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-Kind = Literal["classifier", "regressor"]
+Kind = Literal["classifier", "regressor", "detector"]
 Label = bool | int | str
 
 
@@ -31,6 +31,11 @@ class Prediction(Struct, kw_only=True):
     """The keys that were not used: never taught, or text where numbers were. At most 100."""
     wants_label: bool = False
     """Under a `label_budget`: a label for this observed sample would teach more than most."""
+    anomaly: float | None = None
+    """How far the source is from its normal running. The alarm starts at 1."""
+    alarm: bool = False
+    causes: list[str] = []
+    """The features most to blame for the alarm, worst first."""
 
 
 class Period(Struct, kw_only=True):
@@ -97,6 +102,16 @@ class Suspect(Struct, kw_only=True):
     """For how many readings in a row."""
 
 
+class Alarm(Struct, kw_only=True):
+    """A source that is in alarm as of its latest reading."""
+
+    source: str
+    anomaly: float
+    causes: list[str]
+    readings: int
+    """For how many readings in a row, or windows."""
+
+
 class Report(Struct, kw_only=True):
     """How a model is doing. A figure is None while evidence is short, and `reasons` says why."""
 
@@ -141,6 +156,15 @@ class Report(Struct, kw_only=True):
     """At most 100."""
     saturated: list[str] = []
     """Features with so many categories that further ones count as missing."""
+    sources: int = 0
+    """Those that still send readings."""
+    sources_learning: int = 0
+    """Those whose normal running is still being learned."""
+    sources_in_alarm: int = 0
+    alarms: list[Alarm] = []
+    """At most 100, worst first."""
+    anomaly: float | None = None
+    """The highest of any source."""
 
 
 COUNTERS = ("readings", "observed_expired")
@@ -150,6 +174,8 @@ COUNTERS = ("readings", "observed_expired")
 class Event(Struct, kw_only=True, frozen=True):
     """Something that an operator should hear of, found at sample number `samples`."""
 
-    kind: Literal["drift", "novelty", "boundary", "capacity"]
+    kind: Literal[
+        "drift", "novelty", "boundary", "capacity", "alarm", "suspect", "cleared", "accept"
+    ]
     samples: int
     message: str

@@ -1,7 +1,8 @@
 """The library's public interface: river estimators, and their files."""
 
 from streamcl.estimators.classifier import Classifier
+from streamcl.estimators.detector import Detector
 from streamcl.estimators.loading import load
 from streamcl.estimators.regressor import Regressor
 
-__all__ = ["Classifier", "Regressor", "load"]
+__all__ = ["Classifier", "Detector", "Regressor", "load"]

@@ -1,8 +1,8 @@
-"""What the classifier and the regressor share."""
+"""What the estimators share."""
 
 import copy
 import os
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -15,8 +15,8 @@ from streamcl.storage.archive import MODEL_FORM, MODEL_VERSION, save_state
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Estimator(Settings):
-    """The options are the dataclass's fields, which is where river looks for them."""
+class Observer:
+    """A model that takes readings. Its options are its fields, where river looks for them."""
 
     _kind: ClassVar[Kind]
 
@@ -28,21 +28,6 @@ class Estimator(Settings):
         options = Options.parse(self._settings())
         warm_up()  # Or the pause for compiling would come at some sample, in mid-stream.
         self._install(Model(self._kind, options))
-
-    def learn_one(
-        self, x: Any, y: Any, task: str | None = None, *, source: str | None = None
-    ) -> None:
-        """Score the answer for `x`, and then learn from it."""
-        self._model.learn_one(x, y, task, source)
-
-    def learn_many(
-        self, X: Any, y: Any, task: str | None = None, *, source: str | None = None, epochs: int = 1
-    ) -> None:
-        """Learn from an array, a data frame or a list of samples, in row order. All or nothing.
-
-        With `epochs` above 1, shuffled passes over the same rows follow.
-        """
-        self._model.fit(X, y, task, epochs, source)
 
     def assess_one(
         self, x: Any, task: str | None = None, *, source: str | None = None
@@ -64,6 +49,62 @@ class Estimator(Settings):
         """
         return self._model.observe(x, time, task, source, True)
 
+    def accept(self, source: str | None = None, *, forget: bool = False) -> None:
+        """Accept a source's present state as normal, which ends its alarm and its sensors' faults.
+
+        What was normal before stays so, unless `forget` is set.
+        """
+        self._model.accept(source, forget)
+
+    def report(self) -> Report:
+        """How the model is doing, and how much it has forgotten."""
+        return copy.deepcopy(self._model.report())
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the whole model to a file, atomically and without pickle."""
+        save_state(Path(path), MODEL_FORM, MODEL_VERSION, self.__getstate__())
+
+    def __getstate__(self) -> State:
+        snapshots = [snapshot._asdict() for snapshot in self._model.snapshots]
+        return self._model.state() | {"snapshots": snapshots}
+
+    def __setstate__(self, state: State) -> None:
+        warm_up()
+        self._install(Model.from_state(state))
+        self._model.snapshots.extend(Snapshot(**each) for each in state.get("snapshots", ()))
+        vars(self).update({f.name: getattr(self._model.options, f.name) for f in fields(self)})
+
+    def _install(self, model: Model) -> None:
+        self._model = model
+        model.warn_through(InputWarnings(warn))
+
+    def _get_params(self) -> dict[str, Any]:
+        """river's `clone` takes any tuple for a nested estimator, and fails on an empty one."""
+        return {k: [] if isinstance(v, tuple) and not v else v for k, v in self._settings().items()}
+
+    def _settings(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Estimator(Observer, Settings):
+    """One that learns from labels."""
+
+    def learn_one(
+        self, x: Any, y: Any, task: str | None = None, *, source: str | None = None
+    ) -> None:
+        """Score the answer for `x`, and then learn from it."""
+        self._model.learn_one(x, y, task, source)
+
+    def learn_many(
+        self, X: Any, y: Any, task: str | None = None, *, source: str | None = None, epochs: int = 1
+    ) -> None:
+        """Learn from an array, a data frame or a list of samples, in row order. All or nothing.
+
+        With `epochs` above 1, shuffled passes over the same rows follow.
+        """
+        self._model.fit(X, y, task, epochs, source)
+
     def label_span(self, start: float, end: float, y: Any, *, source: str | None = None) -> int:
         """Label all that was observed from `start` to `end`. Returns how many samples it made."""
         return self._model.label_span(source, start, end, y)
@@ -83,35 +124,6 @@ class Estimator(Settings):
         self._install(Model.from_state(chosen.state))
         self._model.snapshots.extend([*kept, undo])
         return undo.name
-
-    def report(self) -> Report:
-        """How the model is doing, and how much it has forgotten."""
-        return copy.deepcopy(self._model.report())
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the whole model to a file, atomically and without pickle."""
-        save_state(Path(path), MODEL_FORM, MODEL_VERSION, self.__getstate__())
-
-    def __getstate__(self) -> State:
-        snapshots = [snapshot._asdict() for snapshot in self._model.snapshots]
-        return self._model.state() | {"snapshots": snapshots}
-
-    def __setstate__(self, state: State) -> None:
-        warm_up()
-        self._install(Model.from_state(state))
-        self._model.snapshots.extend(Snapshot(**each) for each in state.get("snapshots", ()))
-        vars(self).update(asdict(self._model.options))
-
-    def _install(self, model: Model) -> None:
-        self._model = model
-        model.warn_through(InputWarnings(warn))
-
-    def _get_params(self) -> dict[str, Any]:
-        """river's `clone` takes any tuple for a nested estimator, and fails on an empty one."""
-        return {k: [] if isinstance(v, tuple) and not v else v for k, v in self._settings().items()}
-
-    def _settings(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(Settings)}
 
 
 def like(X: Any, values: Any, columns: list[Any] | None = None) -> Any:

@@ -5,18 +5,25 @@ from pathlib import Path
 
 from streamcl.errors import BadFile
 from streamcl.estimators.classifier import Classifier
+from streamcl.estimators.detector import Detector
 from streamcl.estimators.regressor import Regressor
 from streamcl.storage.archive import MODEL_FORM, MODEL_VERSION, load_state
 
 
-def load(path: str | os.PathLike[str], *, device: str | None = None) -> Classifier | Regressor:
+def load(
+    path: str | os.PathLike[str], *, device: str | None = None
+) -> Classifier | Regressor | Detector:
     """The model that `save` wrote, exactly as it was. A damaged file raises `BadFile`.
 
     `device` replaces the torch device that the model was made for.
     """
     _, state = load_state(Path(path), MODEL_FORM, MODEL_VERSION)
-    regression = state.get("kind") == "regressor"
-    estimator = Regressor.__new__(Regressor) if regression else Classifier.__new__(Classifier)
+    forms: dict[str, type[Classifier | Regressor | Detector]] = {
+        "regressor": Regressor,
+        "detector": Detector,
+    }
+    form = forms.get(str(state.get("kind")), Classifier)
+    estimator = form.__new__(form)
     try:
         if device is not None:
             for each in (state, *(snapshot["state"] for snapshot in state.get("snapshots", ()))):

@@ -2,7 +2,7 @@
 
 import difflib
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
@@ -13,6 +13,8 @@ from streamcl.errors import BadOption, brief
 from streamcl.learner.rules import RULES, Rule, RuleName, Sampling
 
 SIGMA_AT_RHO_MINUS_3 = math.log1p(math.exp(-3))
+NORMAL_READINGS = 400
+DETECTOR_OPTIONS = ("normal", "tolerance", "window", "hop")
 
 Share = Annotated[float, Meta(gt=0, le=1)]
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
@@ -67,6 +69,8 @@ class Settings:
     prune_epochs: Annotated[int, Meta(ge=0, le=100)] = 4
     auto_boundary: bool = False
 
+    normal: Annotated[int, Meta(ge=32, le=100_000)] | None = None
+    tolerance: Positive = 1.0
     suspect_as_missing: bool = False
     observed_max: Annotated[int, Meta(ge=0, le=10_000_000)] = 100_000
     observed_age_s: Annotated[float, Meta(gt=0, le=1e18)] = 86_400.0
@@ -112,6 +116,12 @@ class Options(Settings):
         """
         return cls.parse({**_FORMAT_1, **stored})
 
+    def of_detector(self) -> "Options":
+        """A detector trains nothing, so its learner is the smallest that can hold its features."""
+        own = {name: getattr(self, name) for name in DETECTOR_OPTIONS}
+        unused = {"hidden": [1], "memory": 0, "knots": 0, "random_features": 0}
+        return self.parse(unused | own | {"normal": self.normal or NORMAL_READINGS})
+
     def as_dict(self) -> dict[str, Any]:
         return {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(self).items()}
 
@@ -143,6 +153,13 @@ class Options(Settings):
             raise BadOption("option 'window' cannot go with 'input_shape'; leave one of them out")
         if self.prune_drop is not None and "prn" not in self.snapshots:
             raise BadOption("option 'prune_drop' needs 'prn' in 'snapshots'; add it there")
+
+
+def check_detector_options(names: Iterable[str]) -> None:
+    for name in names:
+        if name not in DETECTOR_OPTIONS:
+            known = ", ".join(DETECTOR_OPTIONS)
+            raise BadOption(f"a detector has no option {brief(name)}; its options are {known}")
 
 
 def _dependent_defaults(settings: Settings) -> dict[str, Any]:

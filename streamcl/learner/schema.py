@@ -243,6 +243,13 @@ class Classes(_Names):
             self.names.append(label)
 
 
+class NoLabels(Classes):
+    """A detector's."""
+
+    def fill(self, y: Any, row: list[float] | Doubles) -> None:
+        raise BadSample("a detector takes no labels; send its readings with observe")
+
+
 def _class_label(y: Any) -> Label:
     y = plain_label(y)
     if isinstance(y, str):

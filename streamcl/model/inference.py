@@ -19,6 +19,7 @@ from streamcl.results import Prediction
 from streamcl.samples import NUMERIC_KINDS, named, number
 from streamcl.sensing.preprocessing import Input
 from streamcl.sensing.sources import DEFAULT_SOURCE, source_name
+from streamcl.sensing.watch import Watch
 
 UNKNOWN_MAX = 100  # Keys that one prediction names.
 UNANSWERED: Packed = b"", b""
@@ -112,7 +113,7 @@ class Inference:
         """The prediction, and the task that it was made for."""
         row, suspects = given
         chosen = self.task_for(row, task)
-        if row is None:
+        if row is None or self._parts.kind == "detector":
             prediction = Prediction()
         else:
             prediction = self._learner.predict(chosen, row[None], detail)
@@ -143,6 +144,19 @@ class Inference:
             return prediction
         return Prediction(task=prediction.task, suspect=prediction.suspect, unknown=unknown)
 
+    def add_alarm(
+        self, prediction: Prediction, watch: Watch | None, row: Doubles | None, new: list[str]
+    ) -> None:
+        """A detector is ready once it scores the source. `new` are keys that have no column."""
+        if watch is None:
+            return
+        self._parts.alarms.annotate(prediction, watch)
+        if self._parts.kind == "detector" and watch.anomaly is not None and row is not None:
+            columns, prediction.ready = watch.unused(row)
+            prediction.unknown = _listed(new + [self._learner.features.names[c] for c in columns])
+            if prediction.unknown or not prediction.ready:
+                self._parts.warnings.unknown_keys(prediction.unknown, prediction.ready)
+
     def task_for(self, row: Doubles | None, name: str | None) -> int:
         if name != AUTO:
             return self._tasks.find(name)
@@ -164,7 +178,10 @@ class Inference:
         prediction, chosen = self.answer(given, task, detail)
         if not (previews or prediction.ready):  # The learner gives an infinity no answer.
             preprocessor.refuse_infinity(x)
-        return self.vetted(prediction, chosen, reader.row, passed_over, guesses), given[0]
+        prediction = self.vetted(prediction, chosen, reader.row, passed_over, guesses)
+        watch = self._parts.alarms.preview(source, given[0])
+        self.add_alarm(prediction, watch, given[0], passed_over)
+        return prediction, given[0]
 
     def _predict_rows(
         self, xs: Any, task: str | None, detail: bool, source: str
@@ -175,7 +192,10 @@ class Inference:
                 passed_over[row].append(name)
         for row, given in enumerate(self._preprocessor.preview(batch.xs, source, detail)):
             prediction, chosen = self.answer(given, task, detail)
-            yield self.vetted(prediction, chosen, batch.xs[row], passed_over.pop(row, [])), given[0]
+            new, watch = passed_over.pop(row, []), self._parts.alarms.preview(source, given[0])
+            prediction = self.vetted(prediction, chosen, batch.xs[row], new)
+            self.add_alarm(prediction, watch, given[0], new)
+            yield prediction, given[0]
 
     def _is_plainly_usable(self, task: int, reading: Doubles) -> bool:
         """A quick test, which nearly every reading passes."""

@@ -192,6 +192,14 @@ class Model:
         source_name(source)
         self._checked_readings(xs, times, task)
 
+    def accept(self, source: str | None, forget: bool = False) -> None:
+        """Take a source's present state as normal. With `forget`, what was normal no longer is."""
+        self._parts.accept(source_name(source), forget)
+
+    def check_source(self, source: str | None) -> None:
+        """Raises what `accept` would."""
+        self._parts.alarms.check_source(source_name(source))
+
     def detect_clock_steps(self, detects: bool) -> None:
         """Format 1 took no step back for a new run, and its logs are replayed as they were made."""
         self._parts.preprocessor.sources.detects_steps = detects
@@ -214,11 +222,15 @@ class Model:
         self, x: Doubles, time: float | None, task: str | None, name: str, detail: bool
     ) -> Prediction:
         parts, preprocessor = self._parts, self._parts.preprocessor
-        source, reading = preprocessor.take(x, name), x[0]
+        source, reading = preprocessor.take(x, name, labelled=False), x[0]
         assert source
         given, is_sample = preprocessor.unlabelled(source, reading, detail)
         prediction, chosen = self._inference.answer(given, task, detail)
         prediction = self._inference.vetted(prediction, chosen, reading, [])
+        parts.alarms.observe(name, source, reading, given[0] if is_sample else None)
+        self._inference.add_alarm(prediction, source.watch, given[0], [])
+        if self.kind == "detector":  # No label will come.
+            return prediction
         packed = parts.learner.packed_answer() if is_sample and prediction.ready else UNANSWERED
         number, row = source.readings - 1, reading.astype("<f8").tobytes()
         observed = Observed(float(number) if time is None else time, number, chosen, row, *packed)
@@ -286,6 +298,8 @@ class Model:
         """A model that has had no label yet, as one of that kind, with all that it observed."""
         assert not self.labels.names
         twin, old = Model(kind, self.options), self._parts
+        if kind == "detector":  # It learns from each source's next readings.
+            return twin
         for added in old.preprocessor.channels.additions:
             twin._parts.preprocessor.grow(added, None)
         for task in (*old.tasks.names, self.task):

@@ -2,7 +2,7 @@
 
 from collections import deque
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -12,13 +12,14 @@ from streamcl.learner import Learner, State
 from streamcl.learner.batches import Batch
 from streamcl.learner.limits import CATEGORIES_MAX
 from streamcl.learner.options import Options
-from streamcl.learner.schema import Classes, Features, RegressionTargets
+from streamcl.learner.schema import Classes, Features, NoLabels, RegressionTargets
 from streamcl.learner.tasks import Tasks
 from streamcl.measures.drift import DriftMonitor
 from streamcl.measures.holdout import ValidationSet
 from streamcl.measures.probes import Probes
 from streamcl.measures.report import report_on
 from streamcl.results import Event, Kind, Report
+from streamcl.sensing.alarms import Alarms
 from streamcl.sensing.novelty import Novelty
 from streamcl.sensing.preprocessing import Preprocessor
 from streamcl.sensing.sources import Sources
@@ -28,6 +29,7 @@ SNAPSHOTS_MAX = 4  # Likewise.
 _LABELS: dict[str, type[Classes | RegressionTargets]] = {
     "classifier": Classes,
     "regressor": RegressionTargets,
+    "detector": NoLabels,
 }
 
 
@@ -48,7 +50,8 @@ class Components:
 
     def __init__(self, kind: Kind, learner: Learner, tasks: Tasks) -> None:
         self.kind, self.learner, self.tasks = kind, learner, tasks
-        self.preprocessor, self.novelty = Preprocessor(learner), Novelty(learner)
+        self.preprocessor, self.novelty = Preprocessor(learner, self.note), Novelty(learner)
+        self.alarms = Alarms(learner, self.preprocessor, self.novelty, self.note)
         self.probes, self.validation, self.drift = Probes(), ValidationSet(), DriftMonitor()
         self.task_start = 0
         """The count of samples at the last boundary."""
@@ -61,7 +64,8 @@ class Components:
     @classmethod
     def new(cls, kind: Kind, options: Options) -> "Components":
         if kind not in _LABELS:
-            raise BadOption(f"kind is {brief(kind)}; use 'classifier' or 'regressor'")
+            raise BadOption(f"kind is {brief(kind)}; use one of {', '.join(_LABELS)}")
+        options = options.of_detector() if kind == "detector" else options
         return cls(kind, Learner(options, Features(options), _LABELS[kind]()), Tasks())
 
     def state(self) -> State:
@@ -90,6 +94,7 @@ class Components:
             parts.drift = DriftMonitor(state["shifts"])
             parts.preprocessor.restore(state["senses"], count)
             parts.novelty.restore(state["senses"]["normal"])
+            parts.alarms.check_restored()
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             raise BadFile(f"the stored model cannot be used: {error!r}") from None
         return parts
@@ -107,6 +112,7 @@ class Components:
         version = self.learner.samples, self.learner.features.rows
         if report is None or version != self._report_version:
             report = report_on(self.learner, self.tasks, self.probes, self.drift)
+            report = Report(kind=self.kind) if self.kind == "detector" else report
             report.saturated = self.learner.features.saturated()
         if (report.readings, report.observed) != (sources.readings, sources.observed):
             report = replace(
@@ -115,9 +121,17 @@ class Components:
                 observed=sources.observed,
                 observed_expired=sources.expired,
                 suspects=sources.suspects(self.preprocessor.channels.names),
+                **self.alarms.summary(),
             )
         self._report, self._report_version = report, version
         return report
+
+    def note(self, kind: Any, message: str) -> None:
+        self.events.append(Event(kind=kind, samples=self.learner.samples, message=message))
+
+    def accept(self, source: str, forget: bool) -> None:
+        self.alarms.accept(source, forget)
+        self._report = None
 
     def warn_of_categories(self, batch: Batch, is_taught: bool) -> None:
         """Text that is only observed for a numeric feature is reported as unknown instead."""
@@ -137,4 +151,4 @@ class Components:
         self.validation, self.task_start, self._report = ValidationSet(), self.learner.samples, None
 
     def forget_sources(self) -> None:
-        self.preprocessor.sources, self._report = Sources(self.learner.options), None
+        self.preprocessor.sources, self._report = Sources(self.learner.options, self.note), None

@@ -16,7 +16,6 @@ from streamcl.measures.drift import CHECK_SAMPLES
 from streamcl.measures.holdout import SPARED, ClassSampler, HoldoutSampler
 from streamcl.model.inference import Inference, Served
 from streamcl.model.state import Components
-from streamcl.results import Event
 from streamcl.sensing.backlog import Span
 
 AUTO_TASK_SAMPLES_MIN = 1000  # A detected shift makes no boundary sooner than this after the last.
@@ -139,6 +138,7 @@ class Training:
                 break
             x = reading.values(len(preprocessor.channels.names))
             row = preprocessor.labelled(origin.labelled, reading.number, x, ys[0])
+            sources.note_label(source, origin, reading.number)
             if row is not None:
                 self._step(row[None], ys, reading.task, (reading.answer, reading.baseline))
                 made += 1
@@ -155,7 +155,7 @@ class Training:
         if name == tasks.name:
             return None
         snapshot = self._close_task() if tasks.started else None
-        self._note("boundary", f"task {brief(tasks.name)} gives way to {brief(name)}")
+        self._parts.note("boundary", f"task {brief(tasks.name)} gives way to {brief(name)}")
         self._parts.begin_task(name)
         self._clear = 0
         return snapshot
@@ -170,7 +170,7 @@ class Training:
         parts.probes.close_task(learner, task, self.samples)
         free = learner.free_capacity()
         if free is not None and free < CAPACITY_LOW and free != before:
-            self._note("capacity", f"only {free:.1%} of the weights are free for new tasks")
+            self._parts.note("capacity", f"only {free:.1%} of the weights are free for new tasks")
         return name
 
     # From a batch to samples
@@ -270,7 +270,4 @@ class Training:
             try:
                 self.boundary(f"shift-{self.samples}")
             except OverLimit as error:
-                self._note("capacity", f"the shift makes no new task: {error}")
-
-    def _note(self, kind: Any, message: str) -> None:
-        self._parts.events.append(Event(kind=kind, samples=self.samples, message=message))
+                self._parts.note("capacity", f"the shift makes no new task: {error}")

@@ -38,6 +38,8 @@ def alerts(report: Report) -> list[Alert]:
     ['forgetting']
     """
     found = []
+    if report.alarms:
+        found.append(Alert("alarm", _alarm_advice(report)))
     if report.forgetting is not None and report.forgetting > FORGETTING_ALERT:
         advice = (
             "The model does clearly worse on part of its past than it once did. If bad labels "
@@ -62,6 +64,16 @@ def alerts(report: Report) -> list[Alert]:
         advice = "Closed tasks own nearly every weight. Teach new tasks to a new or wider model."
         found.append(Alert("out of capacity", advice))
     return found
+
+
+def _alarm_advice(report: Report) -> str:
+    named = [
+        f"source {brief(each.source)} is in alarm for {', '.join(map(brief, each.causes))}"
+        for each in report.alarms[:_SUSPECTS_NAMED]
+    ]
+    if others := report.sources_in_alarm - len(named):
+        named.append(f"and {others:,} more")
+    return f"{'; '.join(named)}. Check the machine; if this is its new normal, accept it."
 
 
 def _sensor_advice(suspects: list[Suspect]) -> str:

@@ -44,6 +44,9 @@ _OF_REPORT = (
     ("readings_total", "readings", "Raw readings taken, with a label or without."),
     ("observed_readings", "observed", "Observed readings that wait for a label."),
     ("expired_readings_total", "observed_expired", "Readings dropped before a label came."),
+    ("alarms", "sources_in_alarm", "Sources that are in alarm."),
+    ("anomaly", "anomaly", "The highest anomaly score of any source. An alarm starts at 1."),
+    ("learning_sources", "sources_learning", "Sources whose normal running is being learned."),
     ("probes", "probes", "Samples held out to measure forgetting."),
     ("remembered_samples", "remembered", "Samples in the replay buffer."),
     ("model_memory_bytes", "memory_bytes", "Memory that the model's arrays take."),
@@ -72,6 +75,7 @@ class ServiceCollector(Collector):
         view = self._view()
         yield from _service_families(view)
         yield from _model_families(view.models)
+        yield from _alarm_families(view.models)
         yield from _part_families(view.models)
 
 
@@ -126,6 +130,16 @@ def _part_families(models: Sequence[ModelView]) -> Iterator[Metric]:
     labels = ("model", "source", "feature", "reason")
     series = ((dict(zip(labels, key, strict=True)), count) for key, count in suspects.items())
     yield family("suspect_readings", "For how many readings a sensor has looked broken.", series)
+
+
+def _alarm_families(models: Sequence[ModelView]) -> Iterator[Metric]:
+    causes = (
+        ({"model": model.name, "source": alarm.source, "feature": feature}, rank)
+        for model in models
+        for alarm in model.report.alarms[:PARTS_MAX]
+        for rank, feature in enumerate(dict.fromkeys(alarm.causes), start=1)
+    )
+    yield family("alarm_cause", "A feature's rank among an alarm's causes; 1 is worst.", causes)
 
 
 def _latency_family(latency: Mapping[str, Latency]) -> Metric:

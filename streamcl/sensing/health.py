@@ -7,9 +7,11 @@ from streamcl.learner.kernel.jit import entry, inlined
 from streamcl.learner.kernel.scaling import ABSURD, INFINITE, LARGEST, bounded, has_infinity
 
 # The fields of a sensor's record, which is stored in this order. TOP and BOTTOM are the extremes,
-# and HIGH and LOW the usual range.
+# and HIGH and LOW the usual range. FAULT is a verdict that has lasted, and LOGGED is the last that
+# an event told of. COMMON is the value that the sensor has most often, by a majority vote.
 PRESENT, CHANGES, LAST, RUN, USUAL_RUN, GAP, USUAL_GAP, TOP, BOTTOM, HIGH, LOW = range(11)
-VERDICT, STREAK, FIELDS = 11, 12, 13
+VERDICT, STREAK, FAULT, LOGGED, COMMON, VOTES, STUCK_AT, STUCK_TIMES, ABSENT_TIMES = range(11, 20)
+FIELDS, FIELDS_IN_FORMAT_1 = 20, 13
 SOUND, STUCK, ABSENT, OUT_OF_RANGE = range(4)
 
 READINGS_MIN = 100  # Before which no value is out of range.
@@ -18,6 +20,9 @@ RUN_MIN = 32.0  # Equal readings, or missing ones, that are never a fault.
 PATIENCE = 3.0  # A fault is a run this many times the longest that is usual.
 FAR = 2.0  # Widths of the usual range by which a value must miss it.
 STRETCH = 0.01  # Of its width, by which the range gives way to each value that is far out.
+RESTING = 10.0  # Times as long may a sensor keep the value that it has in most readings.
+RECURRENCES = 4  # Of a named run or gap, before it counts as usual. At one value, two are enough.
+EXPIRY_MIN, EXPIRY_MAX = 1000, 100_000  # Readings. Between these, as many as there have been.
 
 
 @inlined
@@ -44,53 +49,99 @@ def _is_far(record: Doubles, value: float) -> bool:
 
 
 @inlined
+def _allowed_run(record: Doubles) -> float:
+    is_resting = record[LAST] == record[COMMON] and record[VOTES] > RUN_MIN / 2
+    return _allowed(record[USUAL_RUN]) * (RESTING if is_resting else 1.0)
+
+
+@inlined
+def _end_run(record: Doubles) -> None:
+    """A run that was named teaches nothing, so the next is named too, unless they keep coming."""
+    run, value = record[RUN], record[LAST]
+    if record[CHANGES] >= CHANGES_MIN and run > _allowed_run(record):
+        repeats = record[STUCK_TIMES] > 0 and value == record[STUCK_AT]
+        record[STUCK_TIMES] += RECURRENCES if repeats else 1
+        record[STUCK_AT] = value
+        if record[STUCK_TIMES] < RECURRENCES:
+            return
+        record[STUCK_TIMES] = 0
+    record[USUAL_RUN] = max(record[USUAL_RUN], run)
+    record[VOTES] += run if value == record[COMMON] else -run
+    if record[VOTES] < 0:
+        record[COMMON], record[VOTES] = value, -record[VOTES]
+
+
+@inlined
+def _end_gap(record: Doubles) -> None:
+    gap, record[GAP] = record[GAP], 0
+    if gap > _allowed(record[USUAL_GAP]):
+        record[ABSENT_TIMES] += 1
+        if record[ABSENT_TIMES] < RECURRENCES:
+            return
+        record[ABSENT_TIMES] = 0
+    record[USUAL_GAP] = max(record[USUAL_GAP], gap)
+
+
+@inlined
+def _judge_gap(record: Doubles) -> int:
+    """A sensor that has been absent for as long as it was present is taken to be retired."""
+    record[GAP] += 1
+    overdue = record[GAP] - _allowed(record[USUAL_GAP])
+    if record[PRESENT] and overdue > min(max(record[PRESENT], EXPIRY_MIN), EXPIRY_MAX):
+        logged = record[LOGGED]
+        for field in range(FIELDS):
+            record[field] = 0
+        record[LOGGED] = logged
+    return ABSENT if record[PRESENT] >= CHANGES_MIN and overdue > 0 else SOUND
+
+
+@inlined
 def _judge(record: Doubles, value: float, numeric: bool) -> int:
     if math.isnan(value):
-        record[GAP] += 1
-        missed = record[PRESENT] >= CHANGES_MIN and record[GAP] > _allowed(record[USUAL_GAP])
-        return ABSENT if missed else SOUND
+        return _judge_gap(record)
     value = bounded(value, LARGEST)
     if record[PRESENT] == 0:
         record[LAST], record[GAP] = value, 0
         record[TOP] = record[HIGH] = -LARGEST
         record[BOTTOM] = record[LOW] = LARGEST
     record[PRESENT] += 1
-    # A run that was named makes only as much usual as was allowed, so a fault is named again
-    # while a pause that keeps recurring soon is not.
     if record[GAP]:
-        record[USUAL_GAP] = max(record[USUAL_GAP], min(record[GAP], _allowed(record[USUAL_GAP])))
-        record[GAP] = 0
+        _end_gap(record)
     if value != record[LAST]:
-        moving = record[CHANGES] >= CHANGES_MIN
-        run = min(record[RUN], _allowed(record[USUAL_RUN])) if moving else record[RUN]
         if record[CHANGES]:  # The wait for the first change says nothing of how a sensor moves.
-            record[USUAL_RUN] = max(record[USUAL_RUN], run)
+            _end_run(record)
         record[CHANGES] += 1
         record[LAST], record[RUN] = value, 0
     record[RUN] += 1
     far = numeric and _is_far(record, value)
-    if record[CHANGES] >= CHANGES_MIN and record[RUN] > _allowed(record[USUAL_RUN]):
+    if record[CHANGES] >= CHANGES_MIN and record[RUN] > _allowed_run(record):
         return STUCK
     return OUT_OF_RANGE if far else SOUND
 
 
 @entry
-def judge_rows(records: Doubles, first_row: Integers, xs: Doubles, blanks: bool) -> int:
-    """Take consecutive readings into `records`, [columns, FIELDS]. Counts the last one's suspects.
+def judge_rows(records: Doubles, first_row: Integers, xs: Doubles, blanks: bool) -> tuple[int, int]:
+    """Take consecutive readings into `records`, [columns, FIELDS], until a fault begins or ends.
 
+    Returns the last one's count of suspects, and how many it took if it stopped for a fault.
     With `blanks`, each suspect value in `xs` becomes missing.
     """
     suspects = 0
     for i in range(len(xs)):
         if has_infinity(xs[i]):
-            return INFINITE
-        suspects = 0
+            return INFINITE, 0
+        suspects, is_news = 0, False
         for column in range(len(records)):
             record = records[column]
             verdict = _judge(record, xs[i, column], first_row[column] >= 0)
             record[STREAK] = record[STREAK] + 1 if verdict else 0
             record[VERDICT] = verdict
+            if verdict != OUT_OF_RANGE or record[STREAK] >= RUN_MIN:
+                record[FAULT] = verdict
+            is_news |= record[FAULT] != record[LOGGED]
             suspects += verdict != SOUND
             if verdict and blanks:
                 xs[i, column] = math.nan
-    return suspects
+        if is_news:
+            return suspects, i + 1
+    return suspects, 0

@@ -12,7 +12,8 @@ from streamcl.learner.kernel.jit import direct
 from streamcl.learner.limits import require_within
 from streamcl.learner.schema import Entry, Features, SampleEncoder
 from streamcl.sensing import health
-from streamcl.sensing.sources import SOURCE_VALUES_MAX, Source, Sources
+from streamcl.sensing.reference import values_held
+from streamcl.sensing.sources import SOURCE_VALUES_MAX, Note, Source, Sources
 from streamcl.sensing.windows import Buffer, Windows, derived
 
 Input = tuple[Doubles | None, list[str]]
@@ -23,12 +24,12 @@ _NO_RECORDS = np.zeros((0, health.FIELDS))
 class Preprocessor:
     """`channels` are the features of raw readings. Without windows, they are the learner's."""
 
-    def __init__(self, learner: Learner) -> None:
+    def __init__(self, learner: Learner, note: Note) -> None:
         options, self._learner = learner.options, learner
         size = options.window
         self._windows = Windows(options, size, learner.features) if size else None
         self.channels = self._windows.channels if self._windows else learner.features
-        self.sources = Sources(options)
+        self.sources = Sources(options, note)
         self.windowed = self._windows is not None
         self.alters = self.windowed or options.suspect_as_missing
         """Whether the learner's row may differ from the reading."""
@@ -54,6 +55,8 @@ class Preprocessor:
             features = self._learner.features.copy()
             for entries in batch.new_features.values():
                 features.add(derived(entries))
+        watched, fix = self._watched(features), "use a smaller 'normal', or fewer features"
+        require_within(watched, SOURCE_VALUES_MAX, "values of normal running", fix)
         self._learner.check_size(features, batch.labels)
 
     def untaught(self, task: int) -> list[int]:
@@ -66,7 +69,7 @@ class Preprocessor:
         return numeric + [at for name, at in channels.categorical.items() if name in names]
 
     def is_finite(self, xs: Doubles) -> bool:
-        return self._judge(_NO_RECORDS, self._kinds, xs, False) >= 0
+        return self._judge(_NO_RECORDS, self._kinds, xs, False)[0] >= 0
 
     def refuse_infinity(self, x: Any) -> None:
         """For the sample that `reader` has just read, since its shortcuts let infinity through."""
@@ -87,7 +90,7 @@ class Preprocessor:
             if detail or self._blanks:
                 if not (self.windowed and at):
                     records = source.records_for(self._columns)
-                if self._judge(records, self._kinds, x, self._blanks):
+                if self._judge(records, self._kinds, x, self._blanks)[0]:
                     suspects = self._suspects(records)
             if moves:
                 self._slide(buffer, buffer.next, x[0], math.nan)
@@ -120,7 +123,7 @@ class Preprocessor:
             xs = batch.xs[start:stop, : len(features.names)]
             yield slice(start, stop), np.ascontiguousarray(xs)
 
-    def take(self, xs: Doubles, name: str) -> Source | None:
+    def take(self, xs: Doubles, name: str, labelled: bool = True) -> Source | None:
         """Count and judge consecutive readings, and perhaps blank their suspect values.
 
         None if a lone reading holds an infinity; batches have been checked.
@@ -130,14 +133,22 @@ class Preprocessor:
         if source is None or len(source.records) != self._columns:
             if not self.is_finite(xs):
                 return None
-            source = sources.use(name, self._columns)
-        suspects = self._judge(source.records, self._kinds, xs, self._blanks)
+            source = sources.use(name, self._columns, self._watched(self._learner.features))
+        rest = xs
+        suspects, taken = self._judge(source.records, self._kinds, rest, self._blanks)
+        while taken:
+            sources.log_faults(name, source, self.channels.names)
+            if not len(rest := rest[taken:]):
+                break
+            suspects, taken = self._judge(source.records, self._kinds, rest, self._blanks)
         if suspects < 0:
             return None
+        if source.watch and labelled:
+            sources.note_label(name, source, source.readings)
         sources.by_name.move_to_end(name)
         source.suspects = suspects
         source.readings += len(xs)
-        sources.readings += len(xs)
+        source.seen = sources.readings = sources.readings + len(xs)
         return source
 
     def unlabelled(self, source: Source, x: Doubles, detail: bool) -> tuple[Input, bool]:
@@ -187,6 +198,10 @@ class Preprocessor:
     def _latest(self, buffer: Buffer) -> Doubles | None:
         columns = len(self._learner.features.names)
         return None if buffer.window is None else widened(buffer.window, columns)
+
+    def _watched(self, features: Features) -> int:
+        normal = self._learner.options.normal
+        return values_held(normal, len(features.names)) if normal else 0
 
     def _suspects(self, records: Doubles) -> list[str]:
         columns = np.flatnonzero(records[:, health.VERDICT]).tolist()

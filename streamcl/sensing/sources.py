@@ -2,8 +2,9 @@
 
 import math
 from collections import OrderedDict
+from collections.abc import Callable
 from itertools import islice
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
@@ -16,6 +17,7 @@ from streamcl.results import Suspect
 from streamcl.sensing import health
 from streamcl.sensing.backlog import DROP_DIVISOR, Backlog, Observed, Span
 from streamcl.sensing.segments import SEGMENTS, Segments
+from streamcl.sensing.watch import Watch
 from streamcl.sensing.windows import Buffer
 
 DEFAULT_SOURCE = "default"
@@ -28,6 +30,9 @@ _REASONS: dict[float, Literal["stuck", "absent", "out_of_range"]] = {
     health.ABSENT: "absent",
     health.OUT_OF_RANGE: "out_of_range",
 }
+
+Note = Callable[[Any, str], None]
+"""Takes an event's kind and message."""
 
 
 def source_name(source: object) -> str:
@@ -42,6 +47,9 @@ class Source:
     def __init__(self, options: Options) -> None:
         size, hop = options.window or 1, options.hop or 1
         self.readings = 0
+        self.seen = 0
+        """How many readings the model had taken, from all sources, after this one's latest."""
+        self.watch: Watch | None = None
         self.records = np.zeros((0, health.FIELDS))
         self.suspects = 0
         self.live, self.labelled = Buffer(size, hop), Buffer(size, hop)
@@ -54,11 +62,18 @@ class Source:
         records[: len(self.records)] = self.records
         return records
 
+    def dismiss_suspects(self, forget: bool) -> None:
+        """Judge the suspect sensors afresh from now on, or with `forget` all of them."""
+        self.records[forget | self.records[:, [health.VERDICT, health.LOGGED]].any(axis=1)] = 0
+        self.suspects = 0
+
     def state(self, segments: Segments) -> State:
         buffers = (self.live, self.labelled)
         return {
             "readings": self.readings,
-            "records": _packed(self.records),
+            "seen": self.seen,
+            "watch": self.watch and self.watch.state(),
+            "health": _packed(self.records),
             "buffers": [[b.next, *map(_packed, b.held())] for b in buffers],
             "window": None if self.live.window is None else _packed(self.live.window),
             "backlog": self.backlog.state(segments),
@@ -66,8 +81,15 @@ class Source:
 
     def restore(self, state: State, segments: Segments) -> None:
         self.readings = int(state["readings"])
-        self.records = _unpacked(state["records"]).reshape(-1, health.FIELDS)
-        if not np.isin(self.records[:, health.VERDICT], [health.SOUND, *_REASONS]).all():
+        self.seen = int(state.get("seen", self.seen))
+        self.watch = Watch.from_state(state["watch"]) if state.get("watch") else None
+        if "health" in state:
+            self.records = _unpacked(state["health"]).reshape(-1, health.FIELDS)
+        else:
+            old = _unpacked(state["records"]).reshape(-1, health.FIELDS_IN_FORMAT_1)
+            self.records = np.pad(old, ((0, 0), (0, health.FIELDS - old.shape[1])))
+        verdicts = self.records[:, [health.VERDICT, health.FAULT, health.LOGGED]]
+        if not np.isin(verdicts, [health.SOUND, *_REASONS]).all():
             raise ValueError("a sensor's health record is damaged")
         self.suspects = int(np.count_nonzero(self.records[:, health.VERDICT]))
         for buffer, stored in zip((self.live, self.labelled), state["buffers"], strict=True):
@@ -80,8 +102,8 @@ class Source:
 
 
 class Sources:
-    def __init__(self, options: Options) -> None:
-        self._options = options
+    def __init__(self, options: Options, note: Note) -> None:
+        self._options, self._note = options, note
         self.by_name: OrderedDict[str, Source] = OrderedDict()
         self.readings = self.observed = self.expired = self._observed_bytes = 0
         self.detects_steps = True
@@ -91,12 +113,12 @@ class Sources:
         """For reading. An unknown source is an empty one."""
         return self.by_name.get(name) or Source(self._options)
 
-    def use(self, name: str, columns: int) -> Source:
-        """Make a source, or widen it, for readings of this many columns."""
+    def use(self, name: str, columns: int, watched: int) -> Source:
+        """Make a source, or widen it, for so many columns, and `watched` values in its watch."""
         source = self.by_name[name] = self.find(name)
         source.records = source.records_for(columns)
         self.by_name.move_to_end(name)
-        values = (columns + 1) * (health.FIELDS + 4 * (self._options.window or 0))
+        values = (columns + 1) * (health.FIELDS + 4 * (self._options.window or 0)) + watched
         while len(self.by_name) > min(SOURCES_MAX, max(SOURCE_VALUES_MAX // values, 1)):
             self._expire([*self.by_name.popitem(last=False)[1].backlog])
         return source
@@ -123,10 +145,41 @@ class Sources:
         """Remove a span's first readings, which have got their label."""
         self._count(span.take(count), -1)
 
+    def active(self) -> dict[str, Source]:
+        """All but those that were silent while the others each sent as much as they ever had."""
+
+        def is_active(source: Source) -> bool:
+            patience = min(max(source.readings, health.EXPIRY_MIN), health.EXPIRY_MAX)
+            return self.readings - source.seen <= patience * (len(self.by_name) - 1)
+
+        return {name: source for name, source in self.by_name.items() if is_active(source)}
+
+    def log_faults(self, name: str, source: Source, features: list[str]) -> None:
+        """Make an event of each sensor's fault that has begun or ended."""
+        records = source.records
+        for column in np.flatnonzero(records[:, health.FAULT] != records[:, health.LOGGED]):
+            record = records[column]
+            sensor = f"{brief(features[column])} of source {brief(name)}"
+            if fault := record[health.FAULT]:
+                self._note("suspect", f"{sensor} is {_REASONS[fault].replace('_', ' ')}")
+            elif record[health.PRESENT]:
+                was = _REASONS[record[health.LOGGED]].replace("_", " ")
+                self._note("cleared", f"{sensor} is no longer {was}")
+            else:
+                self._note("cleared", f"{sensor} has been absent so long that it counts as retired")
+            record[health.LOGGED] = fault
+
+    def note_label(self, name: str, source: Source, number: int) -> None:
+        """The reading of this number has a label. That ends an alarm for a sensor's range."""
+        watch = source.watch
+        if watch and not self._options.normal and number >= source.readings - watch.alarmed:
+            source.watch = None
+            self._note("cleared", f"the state of source {brief(name)} has a label now")
+
     def suspects(self, names: list[str]) -> list[Suspect]:
         found = (
             Suspect(source=name, feature=feature, reason=_REASONS[verdict], readings=int(streak))
-            for name, source in sorted(item for item in self.by_name.items() if item[1].suspects)
+            for name, source in sorted(item for item in self.active().items() if item[1].suspects)
             for feature, (verdict, streak) in zip(
                 names, source.records[:, [health.VERDICT, health.STREAK]].tolist(), strict=False
             )
@@ -150,6 +203,7 @@ class Sources:
         stored = msgspec.msgpack.decode(state["each"].tobytes(), type=list[tuple[str, State]])
         for name, each in stored:
             source = self.by_name[name] = Source(self._options)
+            source.seen = self.readings
             source.restore(each, state.get(SEGMENTS, []))
             self._count([*source.backlog], 1)
 

@@ -14,15 +14,15 @@ from streamcl.sensing.sources import Sources
 def kept(*batches, detects_steps=True, **options):
     """Sources that were given these times, and read back from their state after each batch."""
     options, number = Options.parse(options), 0
-    sources = Sources(options)
+    sources = Sources(options, print)
     for times in batches:
         readings = [
             Observed(float(t), n, 0, bytes(64), b"", b"") for n, t in enumerate(times, number)
         ]
         number += len(readings)
         sources.detects_steps = detects_steps
-        sources.keep(sources.use("arm", 1), readings, ages=True)
-        state, sources = sources.state(), Sources(options)
+        sources.keep(sources.use("arm", 1, 0), readings, ages=True)
+        state, sources = sources.state(), Sources(options, print)
         sources.restore(state)
     return sources
 

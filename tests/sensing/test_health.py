@@ -89,3 +89,52 @@ def test_an_option_treats_a_suspect_value_as_missing():
     assert wary.predict_many(np.array([[1.0, 1e4]]))[0] == wary.predict_one([1.0, None])
     wary.learn_one([1.0, 1e4], 1.0)
     assert np.nanmax(wary.__getstate__()["learner"]["arrays"]["latest.x"]) < 10
+
+
+def told(model):
+    return [e.message for e in model._model.take_events() if e.kind in ("suspect", "cleared")]
+
+
+def test_a_fault_that_comes_again_is_named_again_and_each_is_logged():
+    values = np.random.default_rng(0).standard_normal(4000)
+    values[300:400] = values[300]  # So that a long pause is usual.
+    model = Classifier()
+    model.learn_many(values[:1000, None], [0] * 1000)
+    told(model)
+    values[1000:1600], values[2000:2600], values[3000:3600] = 0.5, 0.7, 0.9
+    model.learn_many(values[1000:, None], [0] * 3000)
+    sensor = "'0' of source 'default'"
+    assert told(model) == [f"{sensor} is stuck", f"{sensor} is no longer stuck"] * 3
+
+
+def test_a_sensor_that_mostly_has_one_value_is_not_stuck():
+    model, random = Classifier(), np.random.default_rng(0)
+    for engine in range(30):
+        moved = random.random(360) < np.where(np.arange(360) < 120, 0.15, 0)
+        model.learn_many(21.61 - 0.01 * moved[:, None], [0] * 360, source=str(engine))
+    assert told(model) == []
+
+
+def test_a_renamed_sensor_and_a_scrapped_source_expire():
+    model, xs = Classifier(), readings(1400)
+    model.learn_many(xs[:200], [0] * 200, source="old")
+    model.learn_many([x | {"smooth": 0.0} for x in xs[200:300]], [0] * 100, source="old")
+    renamed = [{"a": x["smooth"]} for x in xs[:200]] + [{"b": x["smooth"]} for x in xs[200:]]
+    model.learn_many(renamed[:300], [0] * 300)
+    assert [s.reason for s in model.report().suspects if s.feature in ("a", "smooth")] == [
+        "absent",
+        "stuck",
+    ]
+    model.learn_many(renamed[300:], [0] * 1100)
+    assert (model.report().suspects, model.report().sources) == ([], 1)
+    assert "counts as retired" in told(model)[-1]
+
+
+def test_accepting_dismisses_a_suspect_at_once():
+    model = Classifier()
+    for step, x in enumerate(readings(600)):
+        model.observe_one({"a" if step < 200 else "b": x["smooth"]})
+        if step == 300:
+            assert [each.feature for each in model.report().suspects] == ["a"]
+            model.accept()
+        assert step < 300 or model.report().suspects == []

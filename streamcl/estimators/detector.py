@@ -1,0 +1,52 @@
+"""The anomaly detector. Pickles name this module and class, so neither may move."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from river import base
+
+from streamcl.estimators.base import Observer
+from streamcl.learner.options import NORMAL_READINGS, check_detector_options
+from streamcl.results import Prediction
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Detector(Observer, base.AnomalyDetector):
+    """Learns each source's normal running from its first readings, and raises alarms after them.
+
+    It needs no labels. docs/alarms.md describes the method and the options.
+
+    >>> import random
+    >>> noise, pump = random.Random(0).gauss, Detector(normal=200)
+    >>> for step in range(300):
+    ...     answer = pump.observe_one({"flow": noise(30, 1), "heat": noise(60, 1)})
+    >>> answer.alarm
+    False
+    >>> for step in range(20):
+    ...     answer = pump.observe_one({"flow": noise(30, 1), "heat": noise(66, 1)})
+    >>> answer.alarm, answer.causes
+    (True, ['heat'])
+    """
+
+    normal: int = NORMAL_READINGS
+    tolerance: float = 1.0
+    window: int | None = None
+    hop: int | None = None
+
+    _kind = "detector"
+
+    def __new__(cls, **options: Any) -> Self:
+        check_detector_options(options)
+        return super().__new__(cls, **options)
+
+    def learn_one(self, x: Any, *, source: str | None = None) -> None:
+        """river's name for `observe_one`."""
+        self._model.observe(x, source=source)
+
+    def score_one(self, x: Any, *, source: str | None = None) -> float:
+        """The `anomaly` that `observe_one` would give, or 0.0 while there is none."""
+        return self._model.predict(x, source=source).anomaly or 0.0
+
+    def observe_many(self, X: Any, *, source: str | None = None) -> list[Prediction]:
+        """Take consecutive readings from an array, a data frame or a list. All or nothing."""
+        return self._model.observe_many(X, source=source, detail=True)

@@ -1,0 +1,147 @@
+"""EWMA control charts on the residuals of a machine's normal running, a reading at a time.
+
+With C channels there are 2 C series. For a reading x in mode m:
+
+    z = (x - centre[m]) / spread[m]     series 0 to C: each channel's own deviation
+    s = relations[m] z                  series C to 2 C: what the other channels leave unexplained
+    r = (value - sum over k of ar[m, k] lag[k]) / noise[m]
+
+Each series has a chart of r, which shows a shift, and one of |r|, which shows a rise in noise.
+"""
+
+import math
+from typing import NamedTuple
+
+from streamcl.learner import Doubles
+from streamcl.learner.kernel.jit import entry, inlined
+from streamcl.learner.kernel.scaling import ABSURD, LARGEST, bounded
+
+ORDER = 8
+SMOOTHING = 0.05
+RESIDUAL_MAX = 8.0  # A residual approaches this and never reaches it, so a spike raises no alarm.
+OUTLIER = 5.0  # A residual.
+NEAR, NORMAL = 2.0, 3.0  # Spreads from the centre.
+SWITCH_COST = 4.0  # Nats of evidence, before another mode is believed.
+MEAN_SIZE = math.sqrt(2 / math.pi)  # Of a standard normal residual.
+
+# A series' running values. Its lags come first, newest first.
+SHIFT, SIZE, WAS_OUTLIER, RUNNING = ORDER, ORDER + 1, ORDER + 2, ORDER + 3
+
+
+class Modes(NamedTuple):
+    """What was learned of normal running. The arrays are stored under these names."""
+
+    centre: Doubles
+    """[modes, C], with NaN for a channel that the mode does not know."""
+    spread: Doubles
+    relations: Doubles
+    """[modes, C, C], or [modes, 0, C]. A row is 0 if the others explain little of its channel."""
+    ar: Doubles
+    """[modes, 2 C, ORDER]"""
+    noise: Doubles
+    """[modes, 2 C], with NaN for a series that is not charted."""
+
+
+@inlined
+def _deviation(x: float, centre: float, spread: float) -> float:
+    z = (bounded(x, LARGEST) - centre) / spread
+    return math.nan if math.isnan(x) or math.isnan(centre) else bounded(z, ABSURD)
+
+
+@inlined
+def _likeliest(centre: Doubles, spread: Doubles, costs: Doubles, x: Doubles) -> int:
+    """A Viterbi step. The tails are heavy, so that one faulty channel cannot choose the mode."""
+    best = 0
+    for mode in range(len(costs)):
+        cost = min(costs[mode], SWITCH_COST)
+        for channel in range(len(x)):
+            z = _deviation(x[channel], centre[mode, channel], spread[mode, channel])
+            if not math.isnan(z):
+                cost += math.log(spread[mode, channel]) + 2.5 * math.log1p(z * z / 4)
+        costs[mode] = cost
+        if cost < costs[best]:
+            best = mode
+    least = costs[best]
+    for mode in range(len(costs)):
+        costs[mode] -= least
+    return best
+
+
+@inlined
+def _smoothed(level: float, value: float) -> float:
+    """A chart that is far out moves faster, so that a gross fault's alarm ends soon after it."""
+    return level + SMOOTHING * max(1.0, abs(level)) * (value - level)
+
+
+@inlined
+def _residual(series: Doubles, value: float, ar: Doubles, noise: float) -> float:
+    """Also moves the lags, where the prediction stands in for an outlier.
+
+    So a spike spoils no later prediction, and a step out of the normal range stays a surprise for
+    as long as it lasts. Any other step is followed from its second reading.
+    """
+    expected = 0.0
+    for lag in range(ORDER):
+        expected += ar[lag] * series[lag]
+    for lag in range(ORDER - 1, 0, -1):
+        series[lag] = series[lag - 1]
+    residual: float = (value - expected) / noise
+    is_outlier, has_left = abs(residual) > OUTLIER, abs(expected) < NORMAL and abs(value) > NEAR
+    series[0] = expected if is_outlier and (has_left or not series[WAS_OUTLIER]) else value
+    series[WAS_OUTLIER] = is_outlier
+    return residual
+
+
+@inlined
+def _update(series: Doubles, value: float, ar: Doubles, noise: float, is_new_mode: bool) -> None:
+    if is_new_mode:
+        series[0] = math.nan
+    if math.isnan(noise):
+        series[SHIFT] = series[SIZE] = 0.0
+    if math.isnan(noise) or math.isnan(value):
+        return
+    if math.isnan(series[0]):  # With no lags, the value has only its spread to go by.
+        residual = value
+        for lag in range(ORDER):
+            series[lag] = bounded(value, RESIDUAL_MAX)
+    else:
+        residual = _residual(series, value, ar, noise)
+    residual /= math.sqrt(1 + (residual / RESIDUAL_MAX) ** 2)
+    series[SHIFT] = _smoothed(series[SHIFT], residual)
+    series[SIZE] = _smoothed(series[SIZE], abs(residual) - MEAN_SIZE)
+
+
+@entry
+def chart(
+    centre: Doubles,
+    spread: Doubles,
+    relations: Doubles,
+    ar: Doubles,
+    noise: Doubles,
+    limits: Doubles,
+    costs: Doubles,
+    running: Doubles,
+    x: Doubles,
+) -> float:
+    """Take a reading into `costs`, [modes], and `running`, [2 C, RUNNING].
+
+    Returns the highest chart as a share of its limit. `limits` is [2 C, 2], for SHIFT and SIZE.
+    """
+    channels = len(x)
+    before = costs.argmin()
+    mode = _likeliest(centre, spread, costs, x) if len(costs) > 1 else 0
+    for own in range(channels):
+        z = _deviation(x[own], centre[mode, own], spread[mode, own])
+        _update(running[own], z, ar[mode, own], noise[mode, own], mode != before)
+    for own in range(relations.shape[1]):
+        unexplained, series = 0.0, channels + own
+        for other in range(channels):
+            if relations[mode, own, other] != 0:
+                z = _deviation(x[other], centre[mode, other], spread[mode, other])
+                unexplained += relations[mode, own, other] * z
+        _update(running[series], unexplained, ar[mode, series], noise[mode, series], mode != before)
+    highest = 0.0
+    for series in range(len(running)):
+        highest = max(highest, abs(running[series, SHIFT]) / limits[series, 0])
+        highest = max(highest, running[series, SIZE] / limits[series, 1])
+    return highest
