@@ -2,12 +2,15 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 from streamcl.errors import BadFile
 from streamcl.estimators.classifier import Classifier
 from streamcl.estimators.detector import Detector
 from streamcl.estimators.regressor import Regressor
 from streamcl.storage.archive import MODEL_FORM, MODEL_VERSION, load_state
+
+_FORMS: dict[str, Any] = {"regressor": Regressor, "detector": Detector}
 
 
 def load(
@@ -18,12 +21,8 @@ def load(
     `device` replaces the torch device that the model was made for.
     """
     _, state = load_state(Path(path), MODEL_FORM, MODEL_VERSION)
-    forms: dict[str, type[Classifier | Regressor | Detector]] = {
-        "regressor": Regressor,
-        "detector": Detector,
-    }
-    form = forms.get(str(state.get("kind")), Classifier)
-    estimator = form.__new__(form)
+    form = _FORMS.get(str(state.get("kind")), Classifier)
+    estimator: Classifier | Regressor | Detector = form.__new__(form)
     try:
         if device is not None:
             for each in (state, *(snapshot["state"] for snapshot in state.get("snapshots", ()))):

@@ -179,7 +179,7 @@ def _relation(zs: Doubles, own: int) -> Doubles | None:
         weights /= weights[own]
         left = zs @ weights
         variance = max(float(left @ left) / len(left), NOISE_MIN**2)
-        persistence = left[1:] @ left[:-1] / len(left) / variance
+        persistence = float(left[1:] @ left[:-1]) / len(left) / variance
     return weights / np.sqrt(variance) if variance <= 1 - EXPLAINED_MIN else None
 
 
@@ -195,9 +195,9 @@ def _autoregression(values: Doubles, rows: Integers, least: float) -> tuple[Doub
     gram = lags.T @ lags + count * (least / 10) ** 2 * np.eye(most)
 
     def fitted(order: int) -> tuple[float, Doubles]:
-        weights: Doubles = np.linalg.solve(gram[:order, :order], lags[:, :order].T @ present)
+        weights = np.linalg.solve(gram[:order, :order], lags[:, :order].T @ present)
         squares = ((present - lags[:, :order] @ weights) ** 2).mean() + least**2
-        return count * np.log(squares) + order * np.log(count), weights
+        return count * np.log(squares) + order * np.log(count), weights.astype(np.float64)
 
     weights = min(map(fitted, range(1, most + 1)), key=itemgetter(0))[1]
     order, persistence = len(weights), weights.sum()

@@ -5,6 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
 from streamcl.errors import BadFile, BadInput, OverLimit, brief
+from streamcl.learner.options import check_detector_options
 from streamcl.model import Model, Options, State
 from streamcl.results import Kind
 from streamcl.service.core.archives import pack_model, unpack_model
@@ -167,7 +168,10 @@ class ModelFactory:
         return self._saved is not None or self._defaults.copy_of not in (None, name)
 
     def _build(self, kind: Kind | None, options: dict[str, Any]) -> Steps[_Made]:
-        opened = Opened(kind=kind or self._defaults.kind, options=self._options(options))
+        kind = kind or self._defaults.kind
+        if kind == "detector":
+            check_detector_options(options)
+        opened = Opened(kind=kind, options=self._options(options))
         model = yield from offload(opened.build)
         return model, opened.given(model)
 

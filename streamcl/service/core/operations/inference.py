@@ -6,7 +6,7 @@ from time import monotonic
 from streamcl.errors import BadInput, OverLimit
 from streamcl.input_warnings import InputWarnings
 from streamcl.model import Model
-from streamcl.results import Prediction
+from streamcl.results import Kind, Prediction
 from streamcl.samples import at_row
 from streamcl.service.core import rows
 from streamcl.service.core.entry import ModelEntry
@@ -19,7 +19,7 @@ from streamcl.service.core.steps import UNPACED, Pace, Steps, done, finish, in_s
 from streamcl.wire import requests as wire
 from streamcl.wire.codec import decode_as
 from streamcl.wire.refusals import Refused, Reply
-from streamcl.wire.replies import DETAILS, FLAGS
+from streamcl.wire.replies import ALARM_FIELDS, DETAILS, FLAGS
 
 AT_ONCE_ROWS_MAX = 64
 """A `predict` with more rows than this is queued among the model's changes."""
@@ -107,7 +107,7 @@ class Observe(Change):
     def check(self, entry: ModelEntry, now: float) -> Checked:
         request, seen = self.request, rows.of_observe(self.request, now)
         if not seen.times:
-            return _reply([], True, request.detail)
+            return _reply([], True, request.detail, entry.metadata.kind)
         trial = partial(_check_observed, request, seen)
         model = yield from self.context.factory.ensure_model(entry, request.kind, now, trial)
         _check_reply_size(model, len(seen.times), request.detail)
@@ -150,8 +150,8 @@ class Observed(PreparedMutation[tuple[wire.Observe, RequestSamples]], tag="Obser
                 encoded = [*map(encode_served, served)]
                 entry.pending.add([id], encoded, (now, clock), entry.metadata.limits)
         entry.predictions += len(predictions)
-        entry.is_report_stale = True
-        return _reply(predictions, seen.batch, request.detail)
+        entry.note_change(0, now)
+        return _reply(predictions, seen.batch, request.detail, model.kind)
 
 
 def _check_observed(request: wire.Observe, seen: RequestSamples, model: Model) -> None:
@@ -209,7 +209,7 @@ class _Answers:
         if self._rows.ids:
             self._hold(entry, now)
         entry.predictions += len(self._predictions)
-        reply = _reply(self._predictions, self._rows.batch, self._detail)
+        reply = _reply(self._predictions, self._rows.batch, self._detail, self._model.kind)
         reply["samples"] = self._model.samples
         return reply
 
@@ -238,9 +238,11 @@ class _Answers:
             raise
 
 
-def _reply(each: list[Prediction], batch: bool, detail: bool) -> Reply:
+def _reply(each: list[Prediction], batch: bool, detail: bool, kind: Kind | None) -> Reply:
     is_flagged = any(one.unknown or one.wants_label for one in each)
-    details = (*DETAILS, *FLAGS) if detail else FLAGS if is_flagged else ()
+    details: tuple[str, ...] = (*DETAILS, *FLAGS) if detail else FLAGS if is_flagged else ()
+    if kind == "detector" or any(one.anomaly is not None for one in each):
+        details += ALARM_FIELDS
     if not batch:
         (only,) = each
         reply: Reply = {"ok": True, "y": only.y, "task": only.task}
