@@ -122,7 +122,10 @@ def named(values: Any, what: str) -> dict[str, Any]:
         return {name: values[name] for name in values.dtype.names}
     if _is_sequence(values):
         return {str(position): value for position, value in enumerate(values)}
-    raise BadSample(f"{what} is {brief(values)}; send a mapping of names to values, or a list")
+    fix = "send a mapping of names to values, or a list"
+    if isinstance(values, bytes):
+        fix += ", or make the model with the option 'encoder' if this is an image"
+    raise BadSample(f"{what} is {brief(values)}; {fix}")
 
 
 def plain_values(values: Any, what: str, each: str) -> dict[str, Any] | list[Any]:

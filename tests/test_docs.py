@@ -17,7 +17,9 @@ PAGES = {
 }
 LIBRARY = PAGES["docs/library.md"]
 # Their examples need a service, or have a test beside their feature's.
-RUN_ELSEWHERE = {f"docs/{name}.md" for name in ("bags", "protocol", "service", "signals", "tasks")}
+RUN_ELSEWHERE = {"docs/cameras.md"} | {
+    f"docs/{name}.md" for name in ("bags", "protocol", "service", "signals", "tasks")
+}
 
 
 def examples(text):
@@ -54,7 +56,7 @@ def test_relative_links_resolve(page):
 
 
 def test_every_option_and_field_is_described():
-    manual = LIBRARY + PAGES["docs/tasks.md"] + PAGES["docs/signals.md"]
+    manual = LIBRARY + PAGES["docs/tasks.md"] + PAGES["docs/signals.md"] + PAGES["docs/cameras.md"]
     assert [
         each.name for each in fields(Options) if not re.search(f"`{each.name}[`=]", manual)
     ] == []

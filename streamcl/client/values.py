@@ -4,9 +4,11 @@ A value that MessagePack carries unchanged is left for the service to check. Any
 or refused here, by the reader that the library uses.
 """
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -21,13 +23,15 @@ _are_scalar = (samples.PLAIN_TYPES - {list, dict}).issuperset
 
 
 def as_x(x: Any) -> Any:
-    """One input: a map, a list, or a binary array."""
+    """One input: a map, a list, a binary array, or the bytes of an image file."""
     if type(x) is dict:
         if _are_plain(map(type, x.values())) and _are_plain(map(type, x)):
             return x
     elif type(x) in (list, tuple):
         if _are_plain(map(type, x)):
             return x
+    elif image := _as_image(x):
+        return image
     elif not hasattr(x, "items") and (binary := _as_binary(x)):
         return binary
     return samples.plain_values(x, "x", "feature")
@@ -87,6 +91,20 @@ def pack(request: dict[str, Any]) -> bytes:
         raise BadSample(f"the request cannot be encoded ({error}); send plain values") from None
     check_size(frame)
     return frame
+
+
+def _as_image(x: Any) -> Any:
+    """An image file's bytes, or the pixels of a Pillow image. None for all else."""
+    if isinstance(x, os.PathLike):
+        return Path(x).read_bytes()
+    if isinstance(x, bytes | bytearray | memoryview):
+        return bytes(x)
+    if hasattr(x, "getbands"):
+        if not x.mode.startswith(("I", "F")):  # `convert` would clip those at 255.
+            x = x.convert("RGB")
+        array = x.__array_interface__
+        return {"dtype": array["typestr"], "shape": array["shape"], "data": array["data"]}
+    return None
 
 
 def _as_binary(values: Any) -> dict[str, Any] | None:

@@ -33,6 +33,10 @@ Http = Annotated[
         metavar="HOST:PORT", help="For metrics and the dashboard.", show_default="127.0.0.1:9555"
     ),
 ]
+AllowedEncoders = Annotated[
+    list[str] | None,
+    typer.Option("--encoder", metavar="NAME", help="Load an image encoder for models. Repeatable."),
+]
 Insecure = Annotated[bool, typer.Option("--insecure", help="Listen beyond loopback with no keys.")]
 
 
@@ -55,6 +59,7 @@ def serve(
         Kind | None, typer.Option(help="Of new models, whatever their first label looks like.")
     ] = None,
     pairs: OptionPairs = None,
+    encoders: AllowedEncoders = None,
     insecure: Insecure = False,
 ) -> None:
     """Run the service: learn from ZeroMQ clients, answer predictions and serve metrics."""
@@ -70,7 +75,8 @@ def serve(
     given = {"state": state, "listen": listen, "http": http, "insecure": insecure or None}
     settings = replace(settings, **{name: v for name, v in given.items() if v is not None})
     defaults = settings.defaults.overridden(kind, model_options(pairs))
-    server.serve(replace(settings, defaults=defaults), announce)
+    allowed = (*settings.encoders, *(encoders or ()))
+    server.serve(replace(settings, defaults=defaults, encoders=allowed), announce)
 
 
 def start_logging() -> None:

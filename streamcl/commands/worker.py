@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from streamcl_adapters.extras import require
 
 from streamcl.commands.options import OptionPairs, model_options
-from streamcl.commands.serve import ConfigFile, Http, announce, start_logging
+from streamcl.commands.serve import AllowedEncoders, ConfigFile, Http, announce, start_logging
 
 Servers = Annotated[
     list[str] | None,
@@ -38,6 +38,7 @@ def worker(
         typer.Option(metavar="N", help="Of a new fleet's streams.", show_default="3"),
     ] = None,
     pairs: OptionPairs = None,
+    encoders: AllowedEncoders = None,
 ) -> None:
     """Hold a share of a fleet's models, on NATS JetStream. Clients come through a gateway."""
     require("fleet")
@@ -48,4 +49,5 @@ def worker(
     nats = {"servers": servers, "fleet": fleet, "shards": shards, "replicas": replicas}
     settings = read_fleet_settings(FleetConfig, config, {"http": http}, nats)
     defaults = settings.defaults.overridden(None, model_options(pairs))
-    run_worker(replace(settings, defaults=defaults), announce)
+    allowed = (*settings.encoders, *(encoders or ()))
+    run_worker(replace(settings, defaults=defaults, encoders=allowed), announce)

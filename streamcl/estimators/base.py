@@ -2,7 +2,8 @@
 
 import copy
 import os
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -12,6 +13,7 @@ from streamcl.learner.options import Settings
 from streamcl.model import Model, Options, Snapshot, State, warm_up
 from streamcl.results import Kind, Prediction, Report
 from streamcl.storage.archive import MODEL_FORM, MODEL_VERSION, save_state
+from streamcl.vision.encoder import Encoder, load_encoder
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -26,6 +28,9 @@ class Observer:
 
     def __post_init__(self) -> None:
         options = Options.parse(self._settings())
+        if options.encoder:
+            self._encoder = load_encoder(options.encoder, options.encoder_digest)
+            options = replace(options, encoder_digest=self._encoder.digest)
         warm_up()  # Or the pause for compiling would come at some sample, in mid-stream.
         self._install(Model(self._kind, options))
 
@@ -33,7 +38,7 @@ class Observer:
         self, x: Any, task: str | None = None, *, source: str | None = None
     ) -> Prediction:
         """The prediction, with how far it can be trusted."""
-        return self._model.predict(x, task, True, source)
+        return self._model.predict(self._input(x), task, True, source)
 
     def observe_one(
         self,
@@ -47,7 +52,7 @@ class Observer:
 
         With no `time`, the source's readings are numbered from 0.
         """
-        return self._model.observe(x, time, task, source, True)
+        return self._model.observe(self._input(x), time, task, source, True)
 
     def accept(self, source: str | None = None, *, forget: bool = False) -> None:
         """Accept a source's present state as normal, which ends its alarm and its sensors' faults.
@@ -74,6 +79,18 @@ class Observer:
         self._model.snapshots.extend(Snapshot(**each) for each in state.get("snapshots", ()))
         vars(self).update({f.name: getattr(self._model.options, f.name) for f in fields(self)})
 
+    def _input(self, x: Any) -> Any:
+        return x if self._model.options.encoder is None else self._encoder.embed(x)
+
+    def _inputs(self, X: Any) -> Any:
+        return X if self._model.options.encoder is None else self._encoder.embed_many(X)
+
+    @cached_property
+    def _encoder(self) -> Encoder:
+        """A stored model loads it for its first image, so it can be read or merged without it."""
+        options = self._model.options
+        return load_encoder(options.encoder or "", options.encoder_digest)
+
     def _install(self, model: Model) -> None:
         self._model = model
         model.warn_through(InputWarnings(warn))
@@ -94,7 +111,7 @@ class Estimator(Observer, Settings):
         self, x: Any, y: Any, task: str | None = None, *, source: str | None = None
     ) -> None:
         """Score the answer for `x`, and then learn from it."""
-        self._model.learn_one(x, y, task, source)
+        self._model.learn_one(self._input(x), y, task, source)
 
     def learn_many(
         self, X: Any, y: Any, task: str | None = None, *, source: str | None = None, epochs: int = 1
@@ -103,7 +120,7 @@ class Estimator(Observer, Settings):
 
         With `epochs` above 1, shuffled passes over the same rows follow.
         """
-        self._model.fit(X, y, task, epochs, source)
+        self._model.fit(self._inputs(X), y, task, epochs, source)
 
     def label_span(self, start: float, end: float, y: Any, *, source: str | None = None) -> int:
         """Label all that was observed from `start` to `end`. Returns how many samples it made."""
@@ -133,5 +150,6 @@ def like(X: Any, values: Any, columns: list[Any] | None = None) -> Any:
     import pandas
 
     if columns is None:
-        return pandas.Series(values, X.index)
+        has_none = values.dtype == object and None in values  # pandas would make that NaN.
+        return pandas.Series(values, X.index, object if has_none else None)
     return pandas.DataFrame(values, X.index, columns)

@@ -31,16 +31,16 @@ class Classifier(Estimator, base.MiniBatchClassifier):
         self, x: Any, task: str | None = None, *, source: str | None = None
     ) -> Any:
         """The likeliest class, or None before the first label and for `x` with no usable value."""
-        return self._model.value(x, task, source)
+        return self._model.value(self._input(x), task, source)
 
     def predict_proba_one(  # type: ignore[override]
         self, x: Any, task: str | None = None, *, source: str | None = None
     ) -> dict[Any, float]:
-        return self._model.predict(x, task, False, source).probabilities
+        return self._model.predict(self._input(x), task, False, source).probabilities
 
     def predict_many(self, X: Any, task: str | None = None, *, source: str | None = None) -> Any:
         """An array of classes, or a pandas Series for a pandas frame."""
-        table, names = self._model.table(X, task, source), self._model.labels.names
+        table, names = self._model.table(self._inputs(X), task, source), self._model.labels.names
         ready = table.any(axis=1)
         if ready.all() and len(set(map(type, names))) == 1:
             classes = np.array(names, object if isinstance(names[0], str) else None)
@@ -52,4 +52,4 @@ class Classifier(Estimator, base.MiniBatchClassifier):
         self, X: Any, task: str | None = None, *, source: str | None = None
     ) -> Any:
         """A column for each class, in the order in which they first came."""
-        return like(X, self._model.table(X, task, source), self._model.labels.names)
+        return like(X, self._model.table(self._inputs(X), task, source), self._model.labels.names)

@@ -14,19 +14,25 @@ _FORMS: dict[str, Any] = {"regressor": Regressor, "detector": Detector}
 
 
 def load(
-    path: str | os.PathLike[str], *, device: str | None = None
+    path: str | os.PathLike[str],
+    *,
+    device: str | None = None,
+    encoder: str | os.PathLike[str] | None = None,
 ) -> Classifier | Regressor | Detector:
     """The model that `save` wrote, exactly as it was. A damaged file raises `BadFile`.
 
-    `device` replaces the torch device that the model was made for.
+    `device` replaces the torch device that the model was made for, and `encoder` says where its
+    encoder's weights are now.
     """
     _, state = load_state(Path(path), MODEL_FORM, MODEL_VERSION)
     form = _FORMS.get(str(state.get("kind")), Classifier)
     estimator: Classifier | Regressor | Detector = form.__new__(form)
     try:
-        if device is not None:
-            for each in (state, *(snapshot["state"] for snapshot in state.get("snapshots", ()))):
+        for each in (state, *(snapshot["state"] for snapshot in state.get("snapshots", ()))):
+            if device is not None:
                 each["options"]["device"] = device
+            if encoder is not None and each["options"].get("encoder"):
+                each["options"]["encoder"] = os.fspath(encoder)
         estimator.__setstate__(state)
     except (BadFile, LookupError, TypeError) as error:
         raise BadFile(f"{path}: {error}") from None

@@ -26,7 +26,7 @@ class Regressor(Estimator, base.MiniBatchRegressor):
 
     def predict_one(self, x: Any, task: str | None = None, *, source: str | None = None) -> Any:
         """The targets' values, or 0.0 before the first label."""
-        y = self._model.value(x, task, source)
+        y = self._model.value(self._input(x), task, source)
         return 0.0 if y is None else y
 
     def predict_many(self, X: Any, task: str | None = None, *, source: str | None = None) -> Any:
@@ -34,7 +34,7 @@ class Regressor(Estimator, base.MiniBatchRegressor):
 
         A pandas frame gets a Series or a frame back.
         """
-        table = self._model.table(X, task, source)
+        table = self._model.table(self._inputs(X), task, source)
         targets = cast(RegressionTargets, self._model.labels)
         if targets.form in (None, "number"):
             return like(X, np.nansum(table, axis=1))

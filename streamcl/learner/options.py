@@ -4,6 +4,7 @@ import difflib
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
+from pathlib import PurePath
 from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
 import msgspec
@@ -38,6 +39,9 @@ class Settings:
     snapshots: tuple[Literal["vcl", "film", "prn"], ...] = ()
     network: Literal["mlp", "conv", "resnet18"] = "mlp"
     input_shape: Annotated[tuple[Size, ...], Meta(min_length=1, max_length=3)] | None = None
+    label_budget: Share | None = None
+    encoder: Annotated[str, Meta(min_length=1, max_length=4096)] | None = None
+    encoder_digest: Annotated[str, Meta(pattern="^[0-9a-f]{64}$")] | None = None
     window: Annotated[int, Meta(ge=2, le=65_536)] | None = None
     hop: Annotated[int, Meta(ge=1, le=2**31)] | None = None
     device: Annotated[str, Meta(max_length=64)] = "cpu"
@@ -52,6 +56,7 @@ class Settings:
     correction: bool = True
     knots: Annotated[int, Meta(ge=0, le=128)] | None = None
     batch_size: Annotated[int, Meta(ge=1, le=1024)] | None = None
+    rehearsal_batch_size: Annotated[int, Meta(ge=0, le=1024)] | None = None
     width: Annotated[int, Meta(ge=1, le=256)] = 64
 
     sampling: Sampling | None = None
@@ -78,7 +83,7 @@ class Settings:
 
 _TYPES = get_type_hints(Settings, include_extras=True)
 _HIDDEN = {"mlp": (64, 64), "conv": (100,), "resnet18": ()}
-_FORMAT_1 = {"class_probes": 0, "random_features": 0}
+_FORMAT_1 = {"rehearsal_batch_size": 0, "class_probes": 0, "random_features": 0}
 """For each option that format 1 lacks and whose default is not off, the value that turns it off."""
 
 
@@ -97,6 +102,7 @@ class Options(Settings):
     smoothing: float = 0.0
     knots: int = 0
     batch_size: int = 1
+    rehearsal_batch_size: int = 0
     sampling: Sampling = "none"
 
     @classmethod
@@ -151,6 +157,10 @@ class Options(Settings):
             raise BadOption("option 'hop' needs 'window'; set that too, or leave 'hop' out")
         if self.window and self.input_shape:
             raise BadOption("option 'window' cannot go with 'input_shape'; leave one of them out")
+        if self.encoder and (self.window or self.input_shape):
+            raise BadOption("option 'encoder' cannot go with 'window' or 'input_shape'; keep one")
+        if self.encoder_digest and not self.encoder:
+            raise BadOption("option 'encoder_digest' needs 'encoder'; set that too")
         if self.prune_drop is not None and "prn" not in self.snapshots:
             raise BadOption("option 'prune_drop' needs 'prn' in 'snapshots'; add it there")
 
@@ -174,6 +184,7 @@ def _dependent_defaults(settings: Settings) -> dict[str, Any]:
         "smoothing": 0.05 if settings.memory and not variational else 0.0,
         "knots": 24 if dense and settings.scale and not variational else 0,
         "batch_size": 1 if compiled else 16,
+        "rehearsal_batch_size": 0 if dense or variational else 16,
         "sampling": sampling,
     }
 
@@ -192,7 +203,7 @@ def _checked(name: str, value: object) -> Any:
         raise BadOption(f"there is no option {brief(name)}; {fix}")
     if name == "snapshots" and isinstance(value, str):
         value = [value]
-    if name == "device" and type(value).__name__ == "device":  # torch.device
+    if isinstance(value, PurePath) or type(value).__name__ == "device":  # The last is torch's.
         value = str(value)
     try:
         return msgspec.convert(_plain(value), _TYPES[name])

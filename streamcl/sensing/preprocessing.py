@@ -34,7 +34,7 @@ class Preprocessor:
         self.alters = self.windowed or options.suspect_as_missing
         """Whether the learner's row may differ from the reading."""
         self._blanks = options.suspect_as_missing
-        self._judges = not options.input_shape  # Pixels are not sensors.
+        self._judges = not (options.input_shape or options.encoder)  # Pixels are not sensors.
         self._match()
         self._judge = direct(health.judge_rows, _NO_RECORDS, self._kinds, self.reader.rows, True)
 

@@ -72,11 +72,18 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     sub_connect: tuple[str, ...] = ()
     events: str | None = None
     insecure: bool = False
+    encoders: tuple[str, ...] = ()
+    """The image encoders that models may use: Hugging Face names, or folders."""
     defaults: Defaults = field(default_factory=Defaults)
     storage: Storage = field(default_factory=Storage)
     memory: Memory = field(default_factory=Memory)
     limits: Limits = field(default_factory=Limits)
     security: Security | None = None
+
+    @property
+    def all_encoders(self) -> list[str]:
+        """With the one that new models get by default."""
+        return [*filter(None, (*self.encoders, self.defaults.options.get("encoder")))]
 
 
 def read_settings(

@@ -11,6 +11,7 @@ from streamcl.monitor.view import ServiceView
 from streamcl.service.auth import check_permitted
 from streamcl.service.calls import Call, Sender
 from streamcl.service.config import Config
+from streamcl.service.core.encoders import Encoders
 from streamcl.service.core.factory import ModelFactory
 from streamcl.service.core.operations import OPERATIONS, Context, Operation, failure
 from streamcl.service.core.steps import Pace, Steps
@@ -55,9 +56,11 @@ class Dispatcher:
         self._eviction = Eviction(registry, scheduler, commits, config.memory)
         defaults = config.defaults
         saved = None if defaults.from_file is None else defaults.from_file.read_bytes()
+        encoders = Encoders(config.all_encoders)
         self._context = Context(
             catalog=registry,
-            factory=ModelFactory(registry, defaults, saved, config.limits.models),
+            factory=ModelFactory(registry, defaults, saved, config.limits.models, encoders),
+            encoders=encoders,
             transfers=Transfers(),
             read_snapshot=store.read_snapshot,
             new_pace=partial(Pace, monotonic, self._step_s),

@@ -18,9 +18,9 @@ from streamcl.errors import BadFile, brief
 from streamcl.service.core.entry import ModelEntry, Summary
 from streamcl.service.core.records import Erase
 from streamcl.service.core.settings import Limits
-from streamcl.service.core.steps import Steps, offload
+from streamcl.service.core.steps import Awaited, Steps, offload
 from streamcl.service.group_commit import GroupCommit
-from streamcl.service.scheduler import Awaited, Scheduler
+from streamcl.service.scheduler import Scheduler
 from streamcl.service.store import Receipt, Store, as_refusal
 from streamcl.service.telemetry import Telemetry
 from streamcl.wire.refusals import Refused

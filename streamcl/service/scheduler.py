@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from streamcl.service.core.steps import Steps
+from streamcl.service.core.steps import Awaited, Steps
 from streamcl.wire.refusals import Refused
 
 PEER_BYTES_MAX = 32 * 2**20
@@ -38,15 +38,6 @@ class Admission:
         self.bytes += more_bytes
         if queued := self._peer_bytes.pop(peer, 0) + more_bytes:
             self._peer_bytes[peer] = queued
-
-
-class Awaited(Struct):
-    """Work that is under way elsewhere. A job that yields it waits without taking up a thread."""
-
-    future: Future[Any]
-
-    def __call__(self) -> Any:
-        return self.future.result()
 
 
 class _Job(Struct, gc=False):

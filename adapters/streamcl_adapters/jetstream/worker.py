@@ -17,6 +17,7 @@ import msgspec
 import nats.errors
 
 from streamcl.service.core.archives import unpack_model
+from streamcl.service.core.encoders import Encoders
 from streamcl.service.server import SWITCH_INTERVAL_S, load_kernels, open_monitor
 from streamcl.wire.refusals import Refused
 from streamcl_adapters.jetstream.config import FleetConfig
@@ -121,6 +122,8 @@ class _Worker:
     async def run(self, ready: Callable[[], None]) -> None:
         """Serve until a signal or a failure, and then hand every shard over."""
         await self._connection.until_stopped(asyncio.to_thread(load_kernels))
+        encoders = self._context.config.all_encoders  # Now, or a lease could lapse while they load.
+        await self._connection.until_stopped(asyncio.to_thread(Encoders, encoders))
         gc.freeze()
         sys.setswitchinterval(SWITCH_INTERVAL_S)
         self._echo_at = monotonic()

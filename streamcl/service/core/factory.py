@@ -9,6 +9,7 @@ from streamcl.learner.options import check_detector_options
 from streamcl.model import Model, Options, State
 from streamcl.results import Kind
 from streamcl.service.core.archives import pack_model, unpack_model
+from streamcl.service.core.encoders import Encoders
 from streamcl.service.core.entry import ModelEntry
 from streamcl.service.core.records import PreparedMutation
 from streamcl.service.core.settings import Defaults
@@ -90,10 +91,16 @@ class ModelFactory:
     """`saved` is the content of the file that the defaults name."""
 
     def __init__(
-        self, catalog: Catalog, defaults: Defaults, saved: bytes | None, models_max: int
+        self,
+        catalog: Catalog,
+        defaults: Defaults,
+        saved: bytes | None,
+        models_max: int,
+        encoders: Encoders,
     ) -> None:
         self._catalog = catalog
         self._defaults = defaults
+        self._encoders = encoders
         self._models_max = models_max
         self._default_name = defaults.copy_of or str(defaults.from_file)
         self._saved = None if saved is None else unpack_model(saved, self._default_name)
@@ -122,6 +129,8 @@ class ModelFactory:
     def check_import(self, entry: ModelEntry, archive: bytes | bytearray) -> Steps[Copied]:
         yield from self._check_vacant(entry)
         made = yield from offload(partial(_imported, archive))
+        if (options := made.prepared(entry, 0).options).encoder:
+            self._encoders.find(options)
         self._check_room(entry)
         return made
 
@@ -155,7 +164,7 @@ class ModelFactory:
         return model
 
     def _options(self, given: dict[str, Any]) -> dict[str, Any]:
-        return Options.parse(self._defaults.options | given).as_dict()
+        return self._encoders.pinned(Options.parse(self._defaults.options | given)).as_dict()
 
     def _suits(self, model: Model, request: Create) -> bool:
         """Whether the model is what the request asks for, but for its kind."""

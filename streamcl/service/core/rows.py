@@ -32,18 +32,18 @@ class RequestSamples(Struct, gc=False):
 def of_learn(request: Learn) -> RequestSamples:
     if request.xs is None and request.ys is None:
         _check_present(request, "x", "y")
-        return RequestSamples(False, [_unpacked(request.x, "x")], [request.y])
+        return RequestSamples(False, [unpacked(request.x, "x")], [request.y])
     _check_batch(request, ("xs", "ys"), singles=("x", "y"))
-    return _batch(xs=_inputs(request.xs), ys=_values(request.ys, "ys"))
+    return _batch(xs=inputs(request.xs), ys=_values(request.ys, "ys"))
 
 
 def of_predict(request: Predict) -> RequestSamples:
     if request.xs is None and request.ids is None:
         _check_present(request, "x")
         ids = () if request.id is None else [request.id]
-        return RequestSamples(False, [_unpacked(request.x, "x")], ids=ids)
+        return RequestSamples(False, [unpacked(request.x, "x")], ids=ids)
     _check_batch(request, ("xs",), singles=("x", "id"))
-    xs = _inputs(request.xs)
+    xs = inputs(request.xs)
     return RequestSamples(True, xs) if request.ids is None else _batch(xs=xs, ids=request.ids)
 
 
@@ -51,9 +51,9 @@ def of_observe(request: Observe, now: float) -> RequestSamples:
     if request.xs is None and request.times is None:
         _check_present(request, "x")
         time = now if request.time is None else request.time
-        return RequestSamples(False, [_unpacked(request.x, "x")], times=[time])
+        return RequestSamples(False, [unpacked(request.x, "x")], times=[time])
     _check_batch(request, ("xs",), singles=("x", "time"))
-    xs = _inputs(request.xs)
+    xs = inputs(request.xs)
     times = [now] * len(xs) if request.times is None else _values(request.times, "times")
     return _batch(xs=xs, times=times)
 
@@ -100,10 +100,10 @@ def _batch(**columns: Any) -> RequestSamples:
     return RequestSamples(True, **columns)
 
 
-def _inputs(xs: Any) -> Any:
+def inputs(xs: Any) -> Any:
     xs = _column(xs, "xs")
     if isinstance(xs, list):
-        return each_row(partial(_unpacked, name="x"), xs) if any(map(_is_array, xs)) else xs
+        return each_row(partial(unpacked, name="x"), xs) if any(map(_is_array, xs)) else xs
     return xs
 
 
@@ -113,7 +113,7 @@ def _values(value: Any, name: str) -> list[Any]:
 
 
 def _column(value: Any, name: str) -> Any:
-    column = _unpacked(value, name)
+    column = unpacked(value, name)
     if not isinstance(column, list | np.ndarray):
         raise BadInput(f"{name!r} is {brief(value)}; it must be a list with an item for each row")
     if len(column) > BATCH_ROWS_MAX:
@@ -129,7 +129,7 @@ def _is_array(value: Any) -> bool:
     return type(value) is dict and type(value.get("shape")) is list
 
 
-def _unpacked(value: Any, name: str) -> Any:
+def unpacked(value: Any, name: str) -> Any:
     if not _is_array(value):
         return value
     try:

@@ -5,12 +5,24 @@ result to be sent back. Meanwhile the model may be asked to predict, and nothing
 """
 
 from collections.abc import Callable, Generator
+from concurrent.futures import Future
 from typing import Any, TypeVar
+
+from msgspec import Struct
 
 _CHECKED_IN_PLACE_MAX = 128  # Rows. To check more would hold up predictions.
 
 T = TypeVar("T")
 Steps = Generator[Callable[[], Any] | None, Any, T]
+
+
+class Awaited(Struct):
+    """Work that is under way elsewhere. A job that yields it waits without taking up a thread."""
+
+    future: Future[Any]
+
+    def __call__(self) -> Any:
+        return self.future.result()
 
 
 def offload(work: Callable[[], T]) -> Steps[T]:

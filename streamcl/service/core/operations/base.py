@@ -4,10 +4,11 @@ import logging
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
 
 from streamcl.errors import BadInput, brief
 from streamcl.service.core.dedup import Sequenced
+from streamcl.service.core.encoders import Encoders, R
 from streamcl.service.core.entry import ModelEntry
 from streamcl.service.core.factory import Catalog, ModelFactory
 from streamcl.service.core.records import Mutation
@@ -27,6 +28,7 @@ class Context(Struct, frozen=True):
 
     catalog: Catalog
     factory: ModelFactory
+    encoders: Encoders
     transfers: Transfers
     read_snapshot: Callable[[str, int], tuple[bytes, str]]
     """From a model's name and a snapshot's number to its archive and, for messages, its origin."""
@@ -62,6 +64,16 @@ class Operation:
     def awaits_commit(self, reply: Reply, is_log_broken: bool) -> bool:
         """Whether the reply of `run` waits until all that the model has logged is durable."""
         return not is_log_broken
+
+    def embedded(self, request: R, entry: ModelEntry) -> Steps[R]:
+        """The request, and now `frame` too, with embeddings for its images if the model wants."""
+        model, encoders = entry.model, self.context.encoders
+        if model is None and encoders:
+            model = yield from self.context.factory.stand_in(entry.name)
+        if model is not None and model.options.encoder:
+            request = yield from encoders.embedded(request, model.options)
+            self.frame = msgpack.encode(request)
+        return request
 
 
 class Change(Operation):

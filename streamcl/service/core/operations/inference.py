@@ -41,8 +41,10 @@ class Predict(Operation):
         request = self.request
         if isinstance(request.xs, list) and len(request.xs) > AT_ONCE_ROWS_MAX:
             return None
-        asked, entry = rows.of_predict(request), self.context.catalog.loaded.get(request.model)
-        if entry is None or entry.model is None or len(asked.xs) > AT_ONCE_ROWS_MAX:
+        entry = self.context.catalog.loaded.get(request.model)
+        if entry is None or entry.model is None or entry.model.options.encoder:
+            return None
+        if len((asked := rows.of_predict(request)).xs) > AT_ONCE_ROWS_MAX:
             return None
         entry.used_at = monotonic()
         check_kind(entry.name, entry.metadata.kind, request.kind)
@@ -51,7 +53,8 @@ class Predict(Operation):
         return answers.conclude(entry, now)
 
     def run(self, entry: ModelEntry, now: float) -> Steps[Reply]:
-        request, asked, factory = self.request, rows.of_predict(self.request), self.context.factory
+        request = yield from self.embedded(self.request, entry)
+        asked, factory = rows.of_predict(request), self.context.factory
         check_kind(entry.name, entry.metadata.kind, request.kind)
         model, source = entry.model, request.source
         if model is None and asked.ids:
@@ -105,7 +108,8 @@ class Observe(Change):
     caches_reply = False
 
     def check(self, entry: ModelEntry, now: float) -> Checked:
-        request, seen = self.request, rows.of_observe(self.request, now)
+        request = yield from self.embedded(self.request, entry)
+        seen = rows.of_observe(request, now)
         if not seen.times:
             return _reply([], True, request.detail, entry.metadata.kind)
         trial = partial(_check_observed, request, seen)

@@ -26,7 +26,8 @@ class Learn(Change):
     role = "teach"
 
     def check(self, entry: ModelEntry, now: float) -> Checked:
-        request, taught = self.request, rows.of_learn(self.request)
+        request = yield from self.embedded(self.request, entry)
+        taught = rows.of_learn(request)
         _check_not_frozen(entry)
         if not taught.ys:
             return {}
