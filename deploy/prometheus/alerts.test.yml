@@ -64,6 +64,32 @@ tests:
         expr: *firing
         exp_samples: [{labels: '{alertname="StreamclStreamStalled", model="arm"}', value: 1}]
 
+  - name: an alarm names its source, and a detector with no readings is silent
+    interval: 1m
+    input_series:
+      - {series: 'streamcl_alarms{model="pumps"}', values: "0 1 1 0x17"}
+      - {series: 'streamcl_alarm_cause{model="pumps", source="p7", feature="heat"}', values: "_ 1 1"}
+      - {series: 'streamcl_alarm_cause{model="pumps", source="p7", feature="flow"}', values: "_ 2 2"}
+      - {series: 'streamcl_anomaly{model="pumps"}', values: "0.3x20"}
+      - {series: 'streamcl_readings_total{model="pumps"}', values: "0+60x20"}
+      - {series: 'streamcl_anomaly{model="fans"}', values: "0.3x20"}
+      - {series: 'streamcl_readings_total{model="fans"}', values: "0 60 120x18"}
+      - {series: 'streamcl_readings_total{model="arm"}', values: "120x20"}
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: StreamclAlarm
+        exp_alerts:
+          - exp_labels: {model: pumps, severity: critical}
+            exp_annotations:
+              summary: "pumps is in alarm: p7 (heat)"
+              action: >-
+                Check the machine, beginning with the feature that is named. If this is its new normal,
+                say so with streamcl accept SOURCE --model MODEL.
+    promql_expr_test:
+      - eval_time: 20m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="StreamclDetectorSilent", model="fans"}', value: 1}]
+
   - name: a sensor that stays broken, and not one that recovers
     interval: 1m
     input_series:

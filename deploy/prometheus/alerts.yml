@@ -35,6 +35,28 @@ groups:
           action: >-
             Check the producer and its link to the service. Drop the model if it is retired.
 
+      - alert: StreamclAlarm
+        # The model holds an alarm until its source is calm, so this needs no wait of its own.
+        expr: streamcl_alarms > 0
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            {{ $labels.model }} is in alarm:
+            {{- range printf "streamcl_alarm_cause{model=%q} == 1" $labels.model | query }}
+            {{ .Labels.source }} ({{ .Labels.feature }}){{ end }}
+          action: >-
+            Check the machine, beginning with the feature that is named. If this is its new normal,
+            say so with streamcl accept SOURCE --model MODEL.
+
+      - alert: StreamclDetectorSilent
+        expr: increase(streamcl_readings_total[15m]) == 0 and streamcl_anomaly
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }} has had no reading for 15 minutes, so it can raise no alarm"
+          action: >-
+            Check the producer and its link to the service. Drop the model if it is retired.
+
       - alert: StreamclSensorSuspect
         expr: streamcl_suspect_readings > 0
         for: 2m

@@ -49,6 +49,9 @@ def fleet(tmp_path):
                 client.observe_many([x | {"b": 0.5} for x in xs[:200]])
                 client.checkpoint()
                 client.status()
+        with service.client("pumps", kind="detector") as client:
+            client.observe_many(xs[:400] + [x | {"b": x["b"] + 9} for x in xs[:50]], source="p7")
+            client.status()
         yield service
 
 
@@ -96,6 +99,10 @@ def test_prometheus_scrapes_all_that_the_panels_and_alerts_ask_for(fleet, query)
     retained = fleet.ask({"op": "status", "model": "arm"})["retained_accuracy"]
     assert query('streamcl_retained_accuracy_ratio{model="arm"}') == [retained]
     assert retained > 0.8
+    firing = 'ALERTS{alertname="StreamclAlarm", alertstate="firing"%s}'
+    eventually(lambda: query(firing % ', model="pumps"'), timeout_s=90)
+    assert query('streamcl_alarm_cause{model="pumps", source="p7", feature="b"}') == [1]
+    assert len(query(firing % "")) == 1
 
     asked = [target["expr"] for panel in GRAFANA["panels"] for target in panel["targets"]]
     asked = [text.replace("$model", ".*").replace("$__rate_interval", "1m") for text in asked]
