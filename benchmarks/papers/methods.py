@@ -4,9 +4,10 @@ from typing import Any
 
 Settings = dict[str, Any]
 
-# The papers have no rehearsal, probes, scaling or slow forces, and give each task its own head.
+# The papers have no rehearsal, linear model, probes, scaling or slow forces. Each task has a head.
 PLAIN: Settings = {
     "memory": 0,
+    "random_features": 0,
     "rehearsals": 0,
     "probe_share": 0,
     "scale": False,

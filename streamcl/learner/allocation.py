@@ -6,12 +6,19 @@ import numpy as np
 
 from streamcl.learner.architecture import dense_names, embedding_size, film_name
 from streamcl.learner.kernel import arrays as k
+from streamcl.learner.least_squares import packed_rows
 from streamcl.learner.options import Options
 from streamcl.learner.posterior import Posterior
+from streamcl.learner.random_features import Projection, padded_width
 from streamcl.learner.schema import Classes, Features, RegressionTargets
 
 SCORED_ROWS = 1000  # "Recent" figures cover this many labelled samples.
 LATEST_ROWS = 256
+LEADING_FEATURES = 128
+# Beside the linear model the correction's kernels are narrow, or it would act as a class prior.
+REACH, REACH_ALONE = 0.1, 0.5
+# Of the network and the linear model. A network that is never rehearsed deserves less.
+PRIOR_WEIGHTS, PRIOR_WEIGHTS_UNREHEARSED = (0.6, 4.0), (0.35, 6.0)
 
 
 def allocate(
@@ -19,6 +26,7 @@ def allocate(
     features: Features,
     labels: Classes | RegressionTargets,
     posterior: Posterior,
+    projection: Projection,
     heads: int,
 ) -> k.Arrays:
     """The arrays of a model that knows these names and has learned nothing."""
@@ -26,12 +34,17 @@ def allocate(
     network = _network(options, posterior, heads, outputs)
     path, work = scratch(options, network, columns)
     corrects = options.correction and options.memory > 0
+    weights = PRIOR_WEIGHTS if options.memory and options.rehearsals else PRIOR_WEIGHTS_UNREHEARSED
     return k.Arrays(
         config=k.Config(
             seed=options.seed,
             regression=isinstance(labels, RegressionTargets),
             scale=options.scale,
             corrects=corrects,
+            reach=REACH if options.random_features else REACH_ALONE,
+            combines=options.random_features > 0,
+            network_weight=weights[0],
+            linear_weight=weights[1],
             follows_levels=isinstance(labels, RegressionTargets),
             steps=not options.needs_torch,
             embedded=options.network != "mlp",
@@ -46,6 +59,8 @@ def allocate(
         inputs=_scaler(heads, columns),
         targets=_scaler(heads, width),
         network=network,
+        linear=_linear(options, features, projection, heads, outputs),
+        trust=_trust(options, heads, outputs),
         correction=_correction(heads, columns, outputs, k.RECENT if corrects else 0),
         levels=np.zeros((heads, outputs, k.LEVEL_FIELDS)),
         replay=k.ReplayBuffer(
@@ -74,8 +89,20 @@ def scratch(options: Options, network: k.Network, columns: int) -> tuple[k.Pass,
         film_grads=_floats(layers, 2, widest),
         errors=np.zeros(outputs),
     )
-    answer, weights = np.zeros((k.ANSWER_ROWS, outputs)), _floats(k.HINTS - 1, k.RECENT)
-    return path, k.Work(np.full(1, -1), np.zeros(columns), answer, weights)
+    return path, k.Work(
+        head=np.full(1, -1),
+        x=np.zeros(columns),
+        answer=np.zeros((k.ANSWER_ROWS, outputs)),
+        weights=_floats(k.HINTS - 1, k.RECENT),
+        listed_rows=_integers(columns),
+        listed_inputs=_floats(columns),
+        features=_floats(padded_width(options)),
+        whitened=_floats(_leading(options) + k.PANEL),
+        means=np.zeros(outputs),
+        terms=np.zeros((2, outputs)),
+        lift=np.zeros(outputs),
+        gauges=np.ones(4),
+    )
 
 
 def _floats(*shape: int) -> k.Floats:
@@ -111,6 +138,43 @@ def _correction(heads: int, columns: int, outputs: int, recent: int) -> k.Correc
         gain_squares=np.zeros((heads, k.HINTS)),
         miss=np.zeros((heads, outputs)),
         log_stretch=np.zeros((heads, outputs)),
+    )
+
+
+def _leading(options: Options) -> int:
+    return min(padded_width(options), LEADING_FEATURES)
+
+
+def _linear(
+    options: Options, features: Features, projection: Projection, heads: int, outputs: int
+) -> k.Linear:
+    rows, columns = projection.rows_for(features), len(features.names)
+    return k.Linear(
+        projection=projection.weights,
+        projection_row=rows,
+        absorbed_rows=np.zeros((heads, len(rows)), np.uint8),
+        centred=np.zeros((heads, columns), np.uint8),
+        centre=np.zeros((heads, columns)),
+        inverse=np.zeros((heads, columns)),
+        level=np.zeros((heads, outputs)),
+        unit=np.zeros((heads, outputs)),
+        samples=_integers(heads),
+        taught=_integers(heads, outputs),
+        absorbed=_integers(heads, outputs),
+        weights=_floats(heads, outputs, padded_width(options)),
+        leading=_floats(heads, packed_rows(_leading(options)), k.PANEL),
+        scale=np.ones((heads, outputs)),
+        offset=np.zeros((heads, outputs)),
+    )
+
+
+def _trust(options: Options, heads: int, outputs: int) -> k.Trust:
+    return k.Trust(
+        recent=_floats(heads, _leading(options)),
+        usual=np.zeros((heads, 2)),
+        gains=np.zeros((heads, 2)),
+        gain_squares=np.zeros((heads, 2)),
+        fit=np.zeros((heads, outputs, 2)),
     )
 
 

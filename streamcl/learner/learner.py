@@ -22,12 +22,21 @@ from streamcl.learner.kernel.arrays import (
 from streamcl.learner.kernel.jit import direct, reference_to
 from streamcl.learner.kernel.scaling import INFINITE
 from streamcl.learner.limits import SAMPLE_VALUES_MAX, WEIGHTS_MAX, require_within
+from streamcl.learner.linear_model import LinearModel, linear_values
 from streamcl.learner.minibatch import MiniBatch
 from streamcl.learner.options import Options
 from streamcl.learner.posterior import Posterior, plan_blocks, weight_count
+from streamcl.learner.random_features import Projection
 from streamcl.learner.scaler_repair import repair_scaler, repair_targets
 from streamcl.learner.schema import Classes, Entry, Features, RegressionTargets
-from streamcl.learner.state import Keyed, State, checked_samples, copy_grown, stored_arrays
+from streamcl.learner.state import (
+    Keyed,
+    State,
+    checked_samples,
+    copy_grown,
+    restore_arrays,
+    stored_arrays,
+)
 from streamcl.results import LayerSigma, Prediction
 
 if TYPE_CHECKING:
@@ -69,6 +78,8 @@ class Learner:
             from streamcl.learner.tensor import trainer
 
             self._trainer = trainer.Trainer(options, self.regression)
+        self._projection = Projection(options)
+        self._linear = LinearModel() if options.random_features else None
         self._allocate(None)
         reference, rows = self._reference, _NO_COLUMNS
         self._answer_rows = direct(entries.answer_rows, reference, 0, rows, True, rows)
@@ -102,7 +113,7 @@ class Learner:
         elif detail:
             prediction.lower = self._targets.shaped((answer[VALUE] - answer[HALF_WIDTH]).tolist())
             prediction.upper = self._targets.shaped((answer[VALUE] + answer[HALF_WIDTH]).tolist())
-        if detail and self.options.update_rule.bayesian:
+        if detail:
             prediction.uncertainty = self._uncertainty(head)
         return prediction
 
@@ -159,6 +170,8 @@ class Learner:
             room = (1 << learned.bit_length()) - learned
         if self._trainer:
             room = min(room, self._trained + self.options.batch_size - learned)
+        if self._linear:
+            room = min(room, self._linear.room(learned))
         return min(room, self.options.memory - self.remembered or room)
 
     def maintain(self, task: int) -> None:
@@ -175,6 +188,8 @@ class Learner:
             if self.regression:
                 repair_targets(arrays, self._reference, head, self._posterior)
                 self._changed()
+        if self._linear:
+            self._linear.maintain(arrays, self._reference)
         if learned % RELAX_SAMPLES == 0 and self.options.update_rule.closed_form:
             self._posterior.relax(head, RELAX_SAMPLES)
             self._changed()
@@ -205,6 +220,8 @@ class Learner:
         heads = self._heads + (new_task and self._multi_head)
         blocks = plan_blocks(self.options, features.rows, len(labels.names), heads)
         require_within(weight_count(blocks), WEIGHTS_MAX, "weights", "use a smaller network")
+        values = linear_values(self.options, features, len(labels.names), heads)
+        require_within(values, SAMPLE_VALUES_MAX, "linear weights", "use fewer 'random_features'")
         values = self.options.memory * (len(features.names) + labels.width)
         require_within(values, SAMPLE_VALUES_MAX, "remembered values", "use a smaller 'memory'")
 
@@ -223,6 +240,8 @@ class Learner:
         if not self._multi_head:
             return
         self._heads += 1
+        if self._linear:
+            self._linear.begin_head(self.learned)
         self.grow(None, None)
         inputs = self._arrays.inputs
         for array in inputs:
@@ -232,6 +251,8 @@ class Learner:
     def close_task(self, task: int, validate: Callable[[], float] | None) -> None:
         """Apply PRN and VCL. `validate` gives an accuracy, or the like for regression."""
         self._finish_batch()
+        if self._linear:
+            self._linear.absorb(self._arrays, self._reference)
         methods = self.options.snapshots
         if "prn" in methods and self._arrays.network.last_owner[task] == FREE:
             self._prune(task, validate)
@@ -262,7 +283,8 @@ class Learner:
 
     @property
     def nbytes(self) -> int:
-        return sum(array.nbytes for array in self._stored().values())
+        stored = self._stored() | (self._linear.stored() if self._linear else {})
+        return sum(array.nbytes for array in stored.values())
 
     def has_seen(self, task: int, y: Doubles, times: int) -> bool:
         """Whether each output in the label has come that often, and is known to the task's head."""
@@ -313,6 +335,7 @@ class Learner:
             "trained": self._trained if self._trainer else 0,
             "practised": self._epoch_steps,
             "steps": self._trainer.steps if self._trainer else 0,
+            "linear": self._linear.state() if self._linear else None,
             "arrays": {key: each.copy() for key, each in self._stored().items()},
         }
 
@@ -332,12 +355,10 @@ class Learner:
         learner._trained, learner._epoch_steps = int(state["trained"]), int(state["practised"])
         if learner._trainer:
             learner._trainer.steps = int(state["steps"])
-        for key, array in learner._stored(len(stored["memory.x"])).items():
-            if key == "levels" and key not in stored:  # Format 1 has none.
-                continue
-            if (stored[key].shape, stored[key].dtype) != (array.shape, array.dtype):
-                raise ValueError(f"the array {key} has the wrong shape or type")
-            array[...] = stored[key]
+        arrays = learner._stored(len(stored["memory.x"]))
+        restore_arrays(arrays, {"levels": arrays["levels"]} | stored)  # Format 1 has no levels.
+        if learner._linear:
+            learner._linear.restore(state["linear"], learner._arrays)
         for xs, ys in checked_samples(learner._arrays):
             learner.check_rows(xs, ys)
         learner._changed()
@@ -362,7 +383,9 @@ class Learner:
     def _allocate(self, before: Posterior | None) -> None:
         options, features, heads = self.options, self.features, self._heads
         self._posterior = Posterior(options, features, len(self.labels.names), heads, before)
-        self._arrays = allocate(options, features, self.labels, self._posterior, heads)
+        self._arrays = allocate(
+            options, features, self.labels, self._posterior, self._projection, heads
+        )
         self._reference = reference_to(self._arrays)
         self._fully_taught: set[int] = set()
         self._changed()
@@ -381,7 +404,14 @@ class Learner:
         arrays.path.embedding[:] = self._trainer.embed(inputs, head, last_owner)
 
     def _uncertainty(self, head: int) -> float | None:
-        """The posterior's standard deviation of the last prediction."""
+        """The posterior's standard deviation of the last prediction.
+
+        With no linear model it is the network's, linearised at the means.
+        """
+        if self._linear:
+            return self._linear.deviation(head, self._arrays.work.features)
+        if not self.options.update_rule.bayesian:
+            return None
         known, values = self._arrays.network.known[head], self._arrays.work.answer[VALUE]
         if self.regression:
             direction = known / math.sqrt(known.sum())

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamcl.learner.kernel.arrays import FREE, Arrays, Doubles, Samples, Scaler
+from streamcl.learner.kernel.arrays import FREE, Arrays, Doubles, Linear, Samples, Scaler, Trust
 
 State = dict[str, Any]
 """Nested dicts and lists, whose leaves are JSON values or numpy arrays."""
@@ -44,7 +44,15 @@ def stored_arrays(arrays: Arrays, replay_rows: int) -> Keyed:
         "network.last_owner": arrays.network.last_owner,
         "network.known": arrays.network.known,
         "learned": arrays.learned,
+        **(_ensemble(arrays.linear, arrays.trust) if arrays.config.combines else {}),
     }
+
+
+def restore_arrays(arrays: Keyed, stored: Keyed) -> None:
+    for key, array in arrays.items():
+        if (stored[key].shape, stored[key].dtype) != (array.shape, array.dtype):
+            raise ValueError(f"the array {key} has the wrong shape or type")
+        array[...] = stored[key]
 
 
 def copy_grown(old: Arrays, new: Arrays, replay_rows: int) -> None:
@@ -94,6 +102,29 @@ def _scaler(prefix: str, scaler: Scaler) -> Keyed:
         f"{prefix}.last": scaler.last,
         f"{prefix}.changes": scaler.changes,
         f"{prefix}.wild": scaler.wild,
+    }
+
+
+def _ensemble(linear: Linear, trust: Trust) -> Keyed:
+    return {
+        "linear.absorbed_rows": linear.absorbed_rows,
+        "linear.centred": linear.centred,
+        "linear.centre": linear.centre,
+        "linear.inverse": linear.inverse,
+        "linear.level": linear.level,
+        "linear.unit": linear.unit,
+        "linear.samples": linear.samples,
+        "linear.taught": linear.taught,
+        "linear.absorbed": linear.absorbed,
+        "linear.weights": linear.weights,
+        "linear.leading": linear.leading,
+        "linear.scale": linear.scale,
+        "linear.offset": linear.offset,
+        "trust.recent": trust.recent,
+        "trust.usual": trust.usual,
+        "trust.gains": trust.gains,
+        "trust.gain_squares": trust.gain_squares,
+        "trust.fit": trust.fit,
     }
 
 

@@ -1,8 +1,9 @@
 """The state that the kernels work on, as named tuples of arrays.
 
 In the shapes, S counts heads (one for each task in a multi-head model, else one), D input columns,
-C outputs (classes or targets) and T label columns (1 for a class). Each head has its own FiLM,
-scalers and correction. `learner.state` gives the keys under which the arrays are stored.
+C outputs (classes or targets), T label columns (1 for a class) and F random features, of which L
+are leading. Each head has its own FiLM, scalers, linear model and correction. `learner.state` gives
+the keys under which the arrays are stored.
 """
 
 from typing import NamedTuple
@@ -20,6 +21,8 @@ RECENT = 256  # How many samples the short-term correction looks back on.
 HINTS = 10  # Nine kernel averages and a temperature; see `correction`.
 VALUE, HALF_WIDTH, FIRST_HINT = 0, 1, 2  # The rows of an answer.
 ANSWER_ROWS = FIRST_HINT + HINTS
+PANEL = 32  # Columns of the linear model's matrices that are stored together: one wide vector.
+DISTANCE, VARIANCE, NEARNESS, WIDENING = range(4)  # The gauges of a prediction; see `ensemble`.
 LEVEL_FIELDS = 11  # See `level_shift`.
 
 
@@ -30,6 +33,10 @@ class Config(NamedTuple):
     regression: bool
     scale: bool
     corrects: bool
+    reach: float  # The correction's widest kernel.
+    combines: bool  # There is a linear model.
+    network_weight: float  # With `linear_weight`, the prior weights in the logits.
+    linear_weight: float
     follows_levels: bool
     steps: bool  # False when torch takes the steps.
     embedded: bool  # True when torch's convolutions feed the dense layers.
@@ -71,6 +78,36 @@ class Network(NamedTuple):
     film_at: Integers  # [S, layers] A row of scales and a row of shifts; -1 for none.
     last_owner: Bytes  # [S] A closed task sees the weights of owners up to this; FREE if open.
     known: Bytes  # [S, C] The outputs that the head has been taught.
+
+
+class Linear(NamedTuple):
+    """The Bayesian linear model, as predictions need it."""
+
+    projection: Floats  # [1 + inputs, F] The biases, and then each input's weights.
+    projection_row: Integers  # [rows of the first layer]
+    absorbed_rows: Bytes  # [S, rows of the first layer] Other categories count as missing.
+    centred: Bytes  # [S, D] The column has its centre.
+    centre: Doubles  # [S, D]
+    inverse: Doubles  # [S, D] 1 / spread, and 0 for a column that is not yet used.
+    level: Doubles  # [S, C] A regressor's target is level + unit * mean.
+    unit: Doubles  # [S, C]
+    samples: Integers  # [S]
+    taught: Integers  # [S, C] Samples of each class or target.
+    absorbed: Integers  # [S, C] Those of them that the posterior has.
+    weights: Floats  # [S, C, F] The posterior's means.
+    leading: Floats  # [S, packed rows, PANEL] The first L rows and columns of its factor.
+    scale: Doubles  # [S, C] Above 1 for a rare class.
+    offset: Doubles  # [S, C] Above 0 for a rare class.
+
+
+class Trust(NamedTuple):
+    """How far each of the two predictors is trusted."""
+
+    recent: Floats  # [S, L] A running mean of the latest samples' features.
+    usual: Doubles  # [S, 2] The mean DISTANCE and VARIANCE.
+    gains: Doubles  # [S, 2] For classes.
+    gain_squares: Doubles  # [S, 2]
+    fit: Doubles  # [S, C, 2] For regression: the means of gap * error, and of gap^2.
 
 
 class Pass(NamedTuple):
@@ -125,6 +162,14 @@ class Work(NamedTuple):
     x: Doubles  # [D]
     answer: Doubles  # [ANSWER_ROWS, C]
     weights: Floats  # [HINTS - 1, RECENT]
+    listed_rows: Integers  # [D] With `listed_inputs`, the linear model's nonzero inputs.
+    listed_inputs: Floats  # [D]
+    features: Floats  # [F]
+    whitened: Floats  # [L + PANEL]
+    means: Doubles  # [C]
+    terms: Doubles  # [2, C] The network's and the linear model's parts of the ensemble.
+    lift: Doubles  # [C] The ensemble's outputs minus the network's.
+    gauges: Doubles  # [4]
 
 
 class Late(NamedTuple):
@@ -155,6 +200,8 @@ class Arrays(NamedTuple):
     inputs: Scaler
     targets: Scaler
     network: Network
+    linear: Linear
+    trust: Trust
     correction: Correction
     levels: Doubles  # [S, C, LEVEL_FIELDS] Of a regressor's targets.
     replay: ReplayBuffer

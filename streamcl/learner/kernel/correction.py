@@ -3,7 +3,7 @@
 A network that remembers everything is slow to follow the present. So its errors on the latest
 samples are averaged under nine kernels,
 
-    exp(-age / A - mean squared distance / B)       A in 2, 20, 200 and B in 0.5, 0.1, 0.02
+    exp(-age / A - mean squared distance / B)       A in 2, 20, 200 and B in reach / (1, 5, 25)
 
 and these hints are added to its outputs, with gains that AdaGrad fits to what was served. The
 tenth hint is the logits themselves, so its gain is a temperature that calibrates probabilities.
@@ -38,7 +38,6 @@ from streamcl.learner.kernel.simd import (
     wide,
 )
 
-WIDEST_REACH = 0.5  # The largest B. Each next one is a fifth of it.
 MISMATCH = 2.0  # The squared distance between two categories.
 DOUBT = 0.1  # Added to the total weight, so that faint evidence gives a faint hint.
 NEGLIGIBLE = 1e-6  # Smaller weights and errors become 0, because subnormal floats are slow.
@@ -61,9 +60,12 @@ def _decay(exponent: Vector) -> Vector:
 
 @inner
 def weigh_recent(
-    recent: Correction, layout: Layout, columns: int, head: int, path: Pass, work: Work
+    recent: Correction, layout: Layout, reach: float, head: int, path: Pass, work: Work
 ) -> None:
-    """Fill `work.weights` with each kernel's weight for each recent sample."""
+    """Fill `work.weights` with each kernel's weight for each recent sample.
+
+    `reach` is the largest B, times the number of columns.
+    """
     zero, inputs = wide(), recent.inputs[head]
     shift = RECENT - 1 - (recent.samples[head] - 1) % RECENT
     for first in range(0, RECENT, WIDE):
@@ -74,13 +76,13 @@ def weigh_recent(
                 distance = distance + smaller(gap * gap, splat(zero, MISMATCH))
             else:
                 distance = fma(gap, gap, distance)
-        exponent = distance * splat(zero, 1 / (max(columns, 1) * WIDEST_REACH))
-        for reach in range(3):
+        exponent = distance * splat(zero, 1 / reach)
+        for width in range(3):
             nearness = _decay(exponent) * load(zero, recent.live[head], first)
             exponent = exponent * splat(zero, 5.0)
             for age in range(3):
                 fade = load(zero, _FADES[age], shift + first)
-                store(nearness * fade, work.weights[3 * age + reach], first)
+                store(nearness * fade, work.weights[3 * age + width], first)
 
 
 @inner

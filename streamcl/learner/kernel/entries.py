@@ -5,7 +5,7 @@ import math
 from streamcl.learner.kernel.arrays import FREE, VALUE, Arrays, Doubles, Floats, Integers
 from streamcl.learner.kernel.dense import backward, weighted_square
 from streamcl.learner.kernel.jit import entry
-from streamcl.learner.kernel.learning import learn, predict, rehearse, run_network, train
+from streamcl.learner.kernel.learning import learn, predict, rehearse, run_ensemble, train
 from streamcl.learner.kernel.outputs import conclude, likeliest
 from streamcl.learner.kernel.prequential import record
 from streamcl.learner.kernel.scaling import INFINITE, encode, has_infinity
@@ -20,7 +20,7 @@ def answer_rows(arrays: Arrays, head: int, xs: Doubles, corrected: bool, values:
         if corrected:
             predict(arrays, head, xs[i])
         else:
-            run_network(arrays, head, xs[i])
+            run_ensemble(arrays, head, xs[i])
             conclude(arrays, head, corrected)
         for output in range(values.shape[1]):
             values[i, output] = arrays.work.answer[VALUE, output]

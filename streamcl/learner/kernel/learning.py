@@ -7,6 +7,7 @@ import numpy as np
 from streamcl.learner.kernel.arrays import FREE, HINTS, VALUE, Arrays, Doubles, Pass, Samples
 from streamcl.learner.kernel.correction import average_errors, fit_gains, note_errors, weigh_recent
 from streamcl.learner.kernel.dense import forward, step
+from streamcl.learner.kernel.ensemble import combine, ensemble_errors, fit_trust
 from streamcl.learner.kernel.jit import inlined, inner
 from streamcl.learner.kernel.level_shift import follow_levels, track_levels
 from streamcl.learner.kernel.outputs import (
@@ -50,6 +51,13 @@ def run_network(arrays: Arrays, head: int, x: Doubles) -> None:
 
 
 @inner
+def run_ensemble(arrays: Arrays, head: int, x: Doubles) -> None:
+    run_network(arrays, head, x)
+    if arrays.config.combines:
+        combine(arrays, head, x)
+
+
+@inner
 def predict(arrays: Arrays, head: int, x: Doubles) -> None:
     """Put the answer for `x` in `arrays.work`, unless it is there already."""
     work = arrays.work
@@ -59,12 +67,13 @@ def predict(arrays: Arrays, head: int, x: Doubles) -> None:
         work.x[column] = x[column]
     if same:
         return
-    run_network(arrays, head, x)
+    run_ensemble(arrays, head, x)
     if arrays.config.corrects:
         columns = 0
         for count in arrays.inputs.samples[head]:
             columns += count > 0
-        weigh_recent(arrays.correction, arrays.layout, columns, head, arrays.path, work)
+        reach = max(columns, 1) * arrays.config.reach
+        weigh_recent(arrays.correction, arrays.layout, reach, head, arrays.path, work)
         average_errors(arrays.correction, head, work)
     conclude(arrays, head, arrays.config.corrects)
     if arrays.config.follows_levels:
@@ -132,6 +141,8 @@ def learn(arrays: Arrays, head: int, task: int, x: Doubles, y: Doubles, served: 
     arrays.learned[0] += 1
     is_open = net.last_owner[head] == FREE
 
+    if config.combines:
+        fit_trust(arrays, head, y)
     _learn_from_served(arrays, head, y, served)
     if config.regression:
         for output in range(len(y)):
@@ -142,6 +153,8 @@ def learn(arrays: Arrays, head: int, task: int, x: Doubles, y: Doubles, served: 
 
     drop_max = compare(config, net, arrays.targets, arrays.path, head, y)
     if config.corrects:
+        if config.combines:
+            ensemble_errors(arrays, head, y)
         note_errors(arrays.correction, head, arrays.path)
     if config.steps:
         step(config, net, arrays.path, head, drop_max, True)

@@ -7,6 +7,7 @@ from streamcl.learner.kernel.arrays import (
     HALF_WIDTH,
     HINTS,
     VALUE,
+    WIDENING,
     Arrays,
     Bytes,
     Config,
@@ -30,7 +31,7 @@ LOG_STRETCH_MAX = 4.0
 
 
 @inlined
-def _softmax_in_place(values: Doubles, known: Bytes) -> None:
+def softmax_in_place(values: Doubles, known: Bytes) -> None:
     top, mass = -math.inf, 0.0
     for output in range(len(values)):
         if known[output]:
@@ -66,7 +67,7 @@ def compare(
     for output in range(len(errors)):
         errors[output] = network_output(path, output)
         classes += known[output]
-    _softmax_in_place(errors, known)
+    softmax_in_place(errors, known)
     for output in range(len(errors)):
         truth = 1.0 if output == y[0] else 0.0
         errors[output] = truth - errors[output]
@@ -78,9 +79,9 @@ def compare(
 def conclude(arrays: Arrays, head: int, corrected: bool) -> None:
     """Fill the values and half-widths of the answer, from the outputs and perhaps the hints."""
     answer, recent, known = arrays.work.answer, arrays.correction, arrays.network.known[head]
-    values, top = answer[VALUE], -math.inf
+    values, top, widening = answer[VALUE], -math.inf, arrays.work.gauges[WIDENING]
     for output in range(len(values)):
-        values[output] = network_output(arrays.path, output)
+        values[output] = network_output(arrays.path, output) + arrays.work.lift[output]
         if known[output]:
             top = max(top, values[output])
     for output in range(len(values) if corrected else 0):
@@ -91,14 +92,16 @@ def conclude(arrays: Arrays, head: int, corrected: bool) -> None:
         for hint in range(HINTS):
             values[output] += recent.gains[head, hint] * answer[FIRST_HINT + hint, output]
     if not arrays.config.regression:
-        _softmax_in_place(values, known)
+        for output in range(len(values)):
+            values[output] /= widening
+        softmax_in_place(values, known)
         return
     for output in range(len(values)):
         spread = math.sqrt(arrays.targets.variance[head, output])
         value = arrays.targets.mean[head, output] + spread * values[output]
         values[output] = value if known[output] else math.nan
         stretch = FIRST_STRETCH * math.exp(recent.log_stretch[head, output])
-        answer[HALF_WIDTH, output] = recent.miss[head, output] * stretch
+        answer[HALF_WIDTH, output] = recent.miss[head, output] * stretch * widening
 
 
 @inlined

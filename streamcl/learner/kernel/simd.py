@@ -94,10 +94,11 @@ def splat(typing: Any, like: Any, number: Any) -> _Typed:
 
 @_operation
 def load(typing: Any, like: Any, array: Any, at: Any) -> _Typed:
+    """From an array of float32, or rounded from one of float64."""
+
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(
-            _address(context, builder, array, values[1], values[2], like.lanes), align=4
-        )
+        address = _address(context, builder, array, values[1], values[2], like.lanes)
+        return builder.fptrunc(builder.load(address, align=4), like.llvm)
 
     return like(like, array, types.intp), emit
 

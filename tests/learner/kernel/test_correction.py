@@ -8,7 +8,6 @@ from streamcl.learner.kernel import arrays, correction
 from tests.support.estimators import fitted
 
 AGES = (2, 20, 200)
-REACHES = correction.WIDEST_REACH / 5 ** np.arange(3)
 
 
 @pytest.mark.parametrize("stream", [regions, surface])
@@ -21,7 +20,8 @@ def test_the_hints_are_kernel_averages_of_the_latest_errors(stream, length):
     places = (length - 1 - ages) % arrays.RECENT
     inputs, errors = state.correction.inputs[0].T[places], state.correction.errors[0].T[places]
     distances = np.mean((inputs - state.path.scaled) ** 2, axis=1)
-    weights = np.array([np.exp(-ages / age - distances / b) for age in AGES for b in REACHES])
+    reaches = state.config.reach / 5 ** np.arange(3)
+    weights = np.array([np.exp(-ages / age - distances / b) for age in AGES for b in reaches])
     expected = weights @ errors / (weights.sum(axis=1, keepdims=True) + correction.DOUBT)
     assert abs(expected).max() > 0.03
     np.testing.assert_allclose(state.work.answer[arrays.FIRST_HINT : -1], expected, atol=0.005)

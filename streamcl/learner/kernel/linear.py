@@ -1,0 +1,121 @@
+"""The Bayesian linear model's random features, and its predictive mean and variance.
+
+    z = (x - centre) / spread           by the model's anchors, which never move
+    h = relu(W z / sqrt(1 + |z|) + b)   h[0] is always 1
+    mean = weights . h                  variance = |inverse(R') h|^2
+
+The square root bounds a spike's leverage and, unlike a limit, still tells values apart when the
+stream has moved far from the anchors. `learner.least_squares` describes R.
+"""
+
+import math
+
+import numpy as np
+
+from streamcl.learner.kernel.arrays import PANEL, Arrays, Doubles, Floats, Integers
+from streamcl.learner.kernel.jit import entry, inlined, inner
+from streamcl.learner.kernel.scaling import LARGEST, TARGET_CLIP, bounded
+from streamcl.learner.kernel.simd import fma, larger, load, splat, store, total, wide
+
+DEVIATIONS_MAX = 1000.0  # From an anchor.
+TARGET_UNITS_MAX = 1e15  # From an anchor, so that sums of them fit float32.
+
+
+@inlined
+def panel_start(panel: int) -> int:
+    """The first row of a panel in a packed triangle."""
+    return PANEL * panel * (panel + 1) // 2
+
+
+@inner
+def expand(arrays: Arrays, head: int, x: Doubles) -> None:
+    """Fill `work.features` with h."""
+    linear, work, zero = arrays.linear, arrays.work, wide()
+    rows, inputs, count, width = work.listed_rows, work.listed_inputs, 0, len(work.features)
+    for column in range(len(x)):
+        row, value = arrays.layout.first_row[column], x[column]
+        if row < 0 and value > 0 and linear.absorbed_rows[head, int(value)]:
+            rows[count], inputs[count] = linear.projection_row[int(value)], 1.0
+            count += 1
+        elif linear.inverse[head, column] > 0 and not math.isnan(value):
+            gap = bounded(value, LARGEST) - linear.centre[head, column]
+            z = bounded(gap * linear.inverse[head, column], DEVIATIONS_MAX)
+            rows[count], inputs[count] = linear.projection_row[row], z / math.sqrt(1 + abs(z))
+            count += z != 0
+    for first in range(0, width, PANEL):
+        sums = load(zero, linear.projection, first)
+        for i in range(count):
+            weights = load(zero, linear.projection, rows[i] * width + first)
+            sums = fma(splat(zero, inputs[i]), weights, sums)
+        store(larger(sums, zero), work.features, first)
+
+
+@inner
+def predict_means(arrays: Arrays, head: int, x: Doubles) -> None:
+    """Fill `work.features` and `work.means`."""
+    expand(arrays, head, x)
+    work, zero = arrays.work, wide()
+    for output in range(len(work.means)):
+        weights, sums = arrays.linear.weights[head, output], zero
+        for first in range(0, len(weights), PANEL):
+            sums = fma(load(zero, weights, first), load(zero, work.features, first), sums)
+        work.means[output] = total(sums)
+
+
+@inner
+def variance_of(factor: Floats | Doubles, features: Floats, whitened: Floats) -> float:
+    """By forward substitution. `whitened` has a panel more than the features that are used."""
+    zero, variance, spare = wide(), 0.0, len(whitened) - PANEL
+    for first in range(0, spare, PANEL):
+        panel, rest = factor[panel_start(first // PANEL) :], load(zero, features, first)
+        for j in range(first):
+            rest = fma(splat(zero, -whitened[j]), load(zero, panel, j * PANEL), rest)
+        for lane in range(PANEL):
+            j = first + lane
+            store(rest, whitened, spare)
+            value = whitened[j] = whitened[spare + lane] * np.float32(1 / panel[j, lane])
+            rest = fma(splat(zero, -value), load(zero, panel, j * PANEL), rest)
+            variance += value * value
+    return variance
+
+
+@entry
+def full_variance(factor: Doubles, features: Floats, whitened: Floats) -> float:
+    return variance_of(factor, features, whitened)
+
+
+@inlined
+def _goal(arrays: Arrays, head: int, target: int, value: float) -> float:
+    """A target in the anchors' units. A spike is clipped, as it would never be forgotten.
+
+    All targets share R, so a missing one counts as what the model expected, which moves no mean.
+    """
+    if math.isnan(value):
+        expected: float = arrays.work.means[target]
+        return expected
+    mean, variance = arrays.targets.mean[head, target], arrays.targets.variance[head, target]
+    value = mean + bounded(bounded(value, LARGEST) - mean, TARGET_CLIP * math.sqrt(variance))
+    gap = value - arrays.linear.level[head, target]
+    return bounded(gap / max(arrays.linear.unit[head, target], 1 / LARGEST), TARGET_UNITS_MAX)
+
+
+@entry
+def fill_panels(arrays: Arrays, head: int, rows: Integers, panels: Floats) -> None:
+    """Write h and then the targets, for these rows of `latest`, into panels of zeros."""
+    work, latest, zero = arrays.work, arrays.latest, wide()
+    work.head[0], first = -1, len(work.features) // PANEL
+    for i in range(len(rows)):
+        x, y = latest.x[rows[i]], latest.y[rows[i]]
+        for column in range(len(x)):
+            if arrays.layout.first_row[column] < 0 and x[column] > 0:
+                arrays.linear.absorbed_rows[head, int(x[column])] = 1
+        if arrays.config.regression:
+            predict_means(arrays, head, x)
+            for target in range(len(y)):
+                goal = _goal(arrays, head, target, y[target])
+                panels[first + target // PANEL, i, target % PANEL] = goal
+        else:
+            expand(arrays, head, x)
+            panels[first + int(y[0]) // PANEL, i, int(y[0]) % PANEL] = 1.0
+        for panel in range(first):
+            store(load(zero, work.features, panel * PANEL), panels[panel], i * PANEL)

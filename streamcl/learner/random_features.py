@@ -1,0 +1,75 @@
+"""The fixed random weights that make the linear model's features.
+
+An input's weights depend only on the seed, its name and the first sample's features. So copies of
+a model agree on them, in whatever order they meet new inputs. They are drawn from a hash, since
+they are not stored and numpy's generators may change.
+"""
+
+import hashlib
+import json
+import math
+
+import numpy as np
+
+from streamcl.learner.kernel.arrays import PANEL, Doubles, Floats, Integers
+from streamcl.learner.options import Options
+from streamcl.learner.schema import Entry, Features
+
+BIAS_SPREAD = 0.6
+# Gaussians are raised to this power, so that a few inputs decide each feature, as in a tree.
+# Unscaled inputs, such as pixels, are alike and mean little alone, and get plain Gaussians.
+SPARSITY = 5
+
+
+def padded_width(options: Options) -> int:
+    """The features beyond `random_features` are always 0."""
+    return math.ceil(options.random_features / PANEL) * PANEL
+
+
+class Projection:
+    """`weights` has the biases in row 0, and a row for each numeric feature and each category."""
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._rows: dict[Entry, int] = {}
+        self._founding_squares: Doubles | None = None
+        self.weights: Floats = np.zeros((1, padded_width(options)), np.float32)
+        if options.random_features:
+            self.weights[0, : options.random_features] = BIAS_SPREAD * self._gaussians(None)
+            self.weights[0, 0] = 1
+
+    def rows_for(self, features: Features) -> Integers:
+        """For each row of the first layer, its row of `weights`. New inputs are drawn first."""
+        if not self._options.random_features:
+            return np.zeros(0, np.int64)
+        first_rows = features.layout().first_row.tolist()
+        places: dict[Entry, int] = {(n, None): first_rows[c] for n, c in features.numeric.items()}
+        places |= features.categories
+        if new := [entry for entry in places if entry not in self._rows]:
+            founding = set(features.founding_inputs().tolist())
+            self._draw(new, [entry[1] is None and places[entry] in founding for entry in new])
+        rows = np.zeros(features.rows, np.int64)
+        rows[list(places.values())] = [self._rows[entry] for entry in places]
+        return rows
+
+    def _draw(self, entries: list[Entry], is_founding: list[bool]) -> None:
+        """Each feature's weights on the first sample's numbers have length 1."""
+        drawn = np.array([self._gaussians(entry) for entry in entries])
+        drawn **= SPARSITY if self._options.scale else 1
+        if self._founding_squares is None:
+            self._founding_squares = (drawn[is_founding] ** 2).sum(axis=0)
+        own_squares = np.where(np.array(is_founding)[:, None], 0, drawn**2)
+        drawn /= np.sqrt(self._founding_squares + own_squares)
+        first, last = 1 + len(self._rows), 1 + len(self._rows) + len(entries)
+        if last > len(self.weights):
+            self.weights = np.pad(self.weights, ((0, max(first, len(entries))), (0, 0)))
+        self.weights[first:last, 1 : drawn.shape[1]] = drawn[:, 1:]
+        self._rows.update(zip(entries, range(first, last), strict=True))
+
+    def _gaussians(self, entry: Entry | None) -> Doubles:
+        """By the Box-Muller transform."""
+        key, count = json.dumps([self._options.seed, entry]).encode(), self._options.random_features
+        whole = np.frombuffer(hashlib.shake_128(key).digest(4 * count), "<u2")
+        radius, angle = (whole.reshape(count, 2).T + 0.5) / 2**16
+        gaussians: Doubles = np.sqrt(-2 * np.log(radius)) * np.cos(2 * np.pi * angle)
+        return gaussians
