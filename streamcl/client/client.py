@@ -80,7 +80,7 @@ class Client:
             self._sender = Sender(session, model, producer)
         else:
             try:
-                opened = Spool(Path(spool), model, producer, int(spool_bytes))
+                opened = Spool(Path(spool).expanduser(), model, producer, int(spool_bytes))
             except BaseException:
                 session.close()
                 raise

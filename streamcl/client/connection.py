@@ -99,10 +99,11 @@ class Connection:
                     if self._keys
                     else "the handshake failed: the service may need a key, or not be streamcl"
                 )
-        silent_s = 0 if self._unanswered_since is None else now - self._unanswered_since
         if self._connecting_since is not None:
-            self.is_down |= now - self._connecting_since >= min(_CONNECT_S, self._timeout_s / 2)
-            return lost or silent_s >= self._timeout_s
+            connecting_s = now - self._connecting_since
+            self.is_down |= connecting_s >= min(_CONNECT_S, self._timeout_s / 2)
+            return lost or connecting_s >= self._timeout_s
+        silent_s = 0 if self._unanswered_since is None else now - self._unanswered_since
         if silent_s < self._backoff * self._timeout_s / 2:
             return lost
         self.is_down, self._backoff = True, min(2 * self._backoff, _BACKOFF_MAX)

@@ -70,15 +70,23 @@ def test_from_a_bag_to_a_model_that_a_live_node_goes_on_with(shared_service, tmp
     def spin(node):
         heard = {each.args[1]: each.args[2] for each in node.create_subscription.call_args_list}
         heard["floor"](SimpleNamespace(data="carpet"))
-        heard["imu"](SimpleNamespace(linear_acceleration=SimpleNamespace(x=1.0, y=-1.0, z=9.8)))
+        reading = SimpleNamespace(linear_acceleration=SimpleNamespace(x=1.0, y=-1.0, z=9.8))
+        heard["imu"](reading)
+        names["client"].flush()
+        names["guesses"].publish.assert_called_once_with(SimpleNamespace(data="carpet"))
+        shared_service.ask({"op": "freeze", "model": "floor"})
+        eventually(lambda: heard["imu"](reading) or node.get_logger().warning.called)
+        assert "frozen" in node.get_logger().warning.call_args.args[0]
+        assert node.create_subscription.call_args.args[3] is qos.qos_profile_sensor_data
 
+    qos = Mock()
     messages, names = SimpleNamespace(Imu=SimpleNamespace, String=SimpleNamespace), {}
     ros = {"rclpy": Mock(spin=spin), "sensor_msgs.msg": messages, "std_msgs.msg": messages}
+    ros["rclpy.qos"] = qos
     (code,) = blocks("bags.md", "python")
     code = code.replace(DEFAULT_ENDPOINT, shared_service.endpoint)
     with patch.dict(sys.modules, ros):
-        exec(code.replace("timeout_s=1)", "timeout_s=60)"), names)
-    names["guesses"].publish.assert_called_once_with(SimpleNamespace(data="carpet"))
+        exec(code.replace("timeout_s=1,", "timeout_s=60,"), names)
     status = shared_service.ask({"op": "status", "model": "floor"})
     assert (status["samples"], len(status["features"])) == (301, 3)
 
