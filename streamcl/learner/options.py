@@ -178,6 +178,7 @@ def _dependent_defaults(settings: Settings) -> dict[str, Any]:
     compiled = dense and not variational and (settings.device, sampling) == ("cpu", "none")
     return {
         "hidden": _HIDDEN[settings.network],
+        "random_features": 512 if dense and rule.closed_form else 0,
         "hop": settings.window and settings.window // 2,
         "rate": rule.rate,
         "gain": rule.gain,

@@ -313,9 +313,11 @@ class Model:
 @cache
 def warm_up() -> None:
     """Call every kernel once. That compiles it, or loads it from numba's cache."""
-    options = Options.parse({"hidden": [1], "memory": 64, "knots": 0, "probe_share": 0})
-    model, xs = Model("classifier", options), np.arange(2.0 * RELAX_SAMPLES).reshape(-1, 2)
-    model.fit(xs, np.arange(len(xs)) % 2, epochs=2)
-    model.predict(xs[0], task="auto", detail=True)
+    small = {"hidden": [1], "memory": 64, "knots": 0, "probe_share": 0}
+    xs = np.arange(2.0 * RELAX_SAMPLES).reshape(-1, 2)
+    for random_features, rows in ((1, 2), (0, len(xs))):
+        model = Model("classifier", Options.parse(small | {"random_features": random_features}))
+        model.fit(xs[:rows], np.arange(rows) % 2, epochs=2)
+        model.predict(xs[0], task="auto", detail=True)
     model._parts.learner.encode(0, xs[:1])
     Model("classifier", Options.parse({"window": 2})).observe_many(xs[:2])
