@@ -48,8 +48,8 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           resources:
-            requests: {cpu: "1", memory: 2Gi}
-            limits: {cpu: "2", memory: 2Gi}
+            requests: {cpu: "1", memory: 4Gi}
+            limits: {cpu: "2", memory: 4Gi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

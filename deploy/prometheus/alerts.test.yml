@@ -155,3 +155,31 @@ tests:
         exp_samples:
           - {labels: '{alertname="StreamclModelSetAside", instance="a"}', value: 1}
           - {labels: '{alertname="StreamclDown", instance="b"}', value: 1}
+
+  - name: a pod that is down under another job's name, and not another program's
+    interval: 1m
+    input_series:
+      - {series: 'up{job="pods", instance="worker"}', values: "1 0x9"}
+      - {series: 'streamcl_ready{job="pods", instance="worker"}', values: "1 stale"}
+      - {series: 'up{job="pods", instance="other"}', values: "0x10"}
+    promql_expr_test:
+      - eval_time: 10m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="StreamclDown", instance="worker"}', value: 1}]
+
+  - name: a fleet in trouble, and not a shard that only moves
+    interval: 1m
+    input_series:
+      - {series: 'streamcl_gateway_shard_served{instance="a", shard="0"}', values: "0x5"}
+      - {series: 'streamcl_gateway_shard_served{instance="moving", shard="0"}', values: "1x4 0"}
+      - {series: 'streamcl_shard_lag_seconds{instance="b", shard="0"}', values: "0+60x5"}
+      - {series: 'streamcl_nats_connected{instance="c"}', values: "0x5"}
+      - {series: 'streamcl_nats_store_present{instance="d"}', values: "0x5"}
+    promql_expr_test:
+      - eval_time: 5m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="StreamclShardUnserved", instance="a"}', value: 1}
+          - {labels: '{alertname="StreamclShardLagging", instance="b"}', value: 1}
+          - {labels: '{alertname="StreamclNatsUnreachable", instance="c"}', value: 1}
+          - {labels: '{alertname="StreamclNatsStoreLost", instance="d"}', value: 1}

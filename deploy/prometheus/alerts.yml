@@ -103,9 +103,9 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "The state folder cannot be written"
+          summary: "The state folder, or the fleet's store in NATS, cannot be written"
           action: >-
-            Free space on its disk, or mend its permissions. The service recovers by itself.
+            Free space, drop a model, or mend the permissions. The service recovers by itself.
 
       - alert: StreamclModelSetAside
         expr: streamcl_failed_models > 0
@@ -116,10 +116,52 @@ groups:
             The dashboard and the service's log name the model and the cause.
 
       - alert: StreamclDown
-        expr: up{job="streamcl"} == 0
+        # Any target that was a streamcl in the last day, whatever its job is called.
+        expr: >-
+          up{job="streamcl"} == 0
+          or (up == 0 and on (job, instance) last_over_time(streamcl_ready[1d]))
         for: 2m
         labels: {severity: critical}
         annotations:
           summary: "The service does not answer"
           action: >-
             Read its log, then start it again on the same state folder.
+
+  - name: streamcl-fleet
+    rules:
+      - alert: StreamclShardUnserved
+        expr: count by (job, instance) (streamcl_gateway_shard_served == 0) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} shards have no worker, so their models do not answer"
+          action: >-
+            Start workers, or read in their logs why they cannot take these shards.
+
+      - alert: StreamclShardLagging
+        expr: streamcl_shard_lag_seconds > 30
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Requests wait {{ $value | humanizeDuration }} on shard {{ $labels.shard }}"
+          action: >-
+            Check that most NATS servers are up. If they are, add workers.
+
+      - alert: StreamclNatsUnreachable
+        expr: streamcl_nats_connected == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "A worker or a gateway cannot reach NATS"
+          action: >-
+            Check the NATS servers, the network and the credentials. It reconnects by itself.
+
+      - alert: StreamclNatsStoreLost
+        expr: streamcl_nats_store_present == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "NATS has lost the fleet's streams, and nothing is being stored"
+          action: >-
+            Give NATS its store folder back, or restore the streams from a backup. Do not restart
+            a worker before that, unless the fleet is to begin anew with no models.

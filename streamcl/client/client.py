@@ -21,7 +21,7 @@ from streamcl.errors import BadInput, BadOption, brief
 from streamcl.input_warnings import InputWarnings, warn
 from streamcl.results import Kind, Prediction, Report
 from streamcl.samples import as_records
-from streamcl.wire.refusals import Reply
+from streamcl.wire.refusals import Refused, Reply
 from streamcl.wire.replies import ModelInfo, SnapshotInfo
 from streamcl.wire.requests import DEFAULT_ENDPOINT, DEFAULT_MODEL, Id
 
@@ -255,8 +255,13 @@ class Client:
         self._ask({"op": "freeze", "frozen": frozen}, numbered=True)
 
     def drop(self) -> None:
-        """Delete the model and its snapshots for good."""
-        self._ask({"op": "drop"}, numbered=True)
+        """Delete the model and its snapshots for good, even one that was set aside."""
+        try:
+            self._ask({"op": "drop"}, numbered=True)
+        except Refused as error:
+            if error.code != "model_failed":
+                raise
+            self._ask({"op": "drop"})  # A named producer cannot ask such a model for its number.
 
     def checkpoint(self) -> None:
         """Write the model's whole state now, so that a restart has nothing to relearn."""

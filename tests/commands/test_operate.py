@@ -102,6 +102,8 @@ def test_status_names_a_broken_sensor(arm, command):
 
 def test_a_model_is_exported_and_imported_under_another_name(arm, command, service, tmp_path):
     file = tmp_path / "arm.npz"
+    assert "format ONNX" in command("export", tmp_path / "m.ONNX", status=1).stderr
+    assert not (tmp_path / "m.ONNX").exists()
     command("export", file)
     assert streamcl.load(file).report() == arm.status()
     assert "--force" in command("export", file, status=1).stderr

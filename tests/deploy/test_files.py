@@ -165,6 +165,15 @@ def test_the_manifests_fit_the_kubernetes_schemas(manifests):
     assert {each["kind"] for each in manifests} == {"Deployment", "PodDisruptionBudget", "Service"}
 
 
+def test_a_worker_has_memory_for_every_shards_models(manifests):
+    settings = tomllib.loads((DEPLOY / "kubernetes/fleet.toml").read_text())
+    (worker,) = manifests[0]["spec"]["template"]["spec"]["containers"]
+    models = settings["nats"]["shards"] * settings["memory"]["loaded_models"]
+    limit = int(worker["resources"]["limits"]["memory"].removesuffix("Gi")) * 2**30
+    assert worker["name"] == "worker"
+    assert 500e6 + models * 5e6 < limit
+
+
 def test_the_pods_commands_make_a_fleet_that_passes_its_probes(manifests, tmp_path):
     settings = (DEPLOY / "kubernetes/fleet.toml").read_text()
     pods = [each["spec"]["template"]["spec"] for each in manifests if each["kind"] == "Deployment"]

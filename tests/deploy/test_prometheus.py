@@ -15,7 +15,7 @@ import pytest
 from benchmarks.harness.service import Service, eventually
 from streamcl.monitor import alerts as thresholds
 from tests.support.commands import readings
-from tests.support.monitor import fetch
+from tests.support.monitor import FLEET_METRIC, fetch
 from tests.support.programs import program
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -107,4 +107,5 @@ def test_prometheus_scrapes_all_that_the_panels_and_alerts_ask_for(fleet, query)
     asked = [target["expr"] for panel in GRAFANA["panels"] for target in panel["targets"]]
     asked = [text.replace("$model", ".*").replace("$__rate_interval", "1m") for text in asked]
     asked += set(re.findall(r"streamcl_\w+", ALERTS))
+    asked = [text for text in asked if not FLEET_METRIC.search(text)]
     assert [text for text in asked if all(map(math.isnan, query(text)))] == []

@@ -1,11 +1,14 @@
 """Views to show to a real monitor, and ways to read what it serves."""
 
+import re
 from urllib.request import urlopen
 
 from prometheus_client.parser import text_string_to_metric_families
 
 from streamcl.monitor.view import ModelView
 from streamcl.results import ClassScore, LayerSigma, Period, Report
+
+FLEET_METRIC = re.compile(r"streamcl_(?:shard|gateway|nats)_\w+")
 
 
 def fetch(url: str) -> str:

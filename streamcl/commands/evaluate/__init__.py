@@ -18,6 +18,7 @@ from streamcl.commands.options import (
     model_options,
 )
 from streamcl.commands.reader import MODELS_MAX, TableReader, by_model, open_table
+from streamcl.commands.suffixes import check_model_suffix
 from streamcl.commands.terminal import print_json, say
 from streamcl.errors import BadInput
 
@@ -45,6 +46,7 @@ def evaluate(
     wanted = model_options(pairs, window=options.window, hop=options.hop)
     if save and options.model_column:
         raise BadInput("--save keeps one model; use --source-column in place of --model-column")
+    check_model_suffix(save)
     check_output(save, [options.file, labelling.labels])
     check_output(report, [options.file, labelling.labels, save])
     with open_table(options, labels=labelling.labels) as table:

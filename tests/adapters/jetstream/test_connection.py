@@ -4,6 +4,7 @@ import asyncio
 import base64
 import json
 import os
+import ssl
 import subprocess
 import sys
 
@@ -80,11 +81,37 @@ def test_a_credentials_file_gets_in(tmp_path):
         assert connect(nats.urls, credentials=tmp_path / "user.creds")
 
 
-def test_tls_checks_both_ends_and_never_falls_back_to_clear_text(tmp_path):
+@pytest.fixture
+def certificate(tmp_path):
     cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
     command = [program("openssl"), "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=t"]
     command += ["-addext", "subjectAltName=IP:127.0.0.1", "-out", cert, "-keyout", key]
     subprocess.run(command, check=True, capture_output=True)
+    return cert, key
+
+
+def test_tls_can_come_before_the_greeting(certificate):
+    """Debian's server is too old for `handshake_first`, so this one only greets and answers."""
+
+    async def greet(reader, writer):
+        writer.write(b'INFO {"max_payload": 1024, "tls_required": true}\r\n')
+        async for line in reader:
+            writer.write(b"PONG\r\n" * line.startswith(b"PING"))
+        writer.close()
+
+    async def attempt():
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(*certificate)
+        async with await asyncio.start_server(greet, "127.0.0.1", 0, ssl=context) as nats:
+            urls = [f"tls://127.0.0.1:{nats.sockets[0].getsockname()[1]}"]
+            settings = {"tls_ca": certificate[0], "tls_handshake_first": True}
+            return await asyncio.to_thread(connect, urls, **settings)
+
+    assert asyncio.run(attempt())
+
+
+def test_tls_checks_both_ends_and_never_falls_back_to_clear_text(tmp_path, certificate):
+    cert, key = certificate
     files = f'cert_file: "{cert}", key_file: "{key}", ca_file: "{cert}"'
     with server(tmp_path / "tls", f"tls {{{files}, verify: true, timeout: 60}}") as nats:
         assert connect(nats.urls, tls_ca=cert, tls_cert=cert, tls_key=key)

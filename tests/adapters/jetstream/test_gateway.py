@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -19,7 +20,7 @@ from streamcl.storage.parts import CHECKPOINT_FORM
 from streamcl.wire.keys import write_pair
 from streamcl.wire.requests import MESSAGE_BYTES_MAX, OPS
 from tests.support.commands import run
-from tests.support.monitor import series
+from tests.support.monitor import FLEET_METRIC, series
 from tests.support.programs import program
 
 SHARDS = 2
@@ -34,7 +35,9 @@ def fleet(tmp_path_factory):
     config = CONFIG + "[storage]\ncheckpoint_interval_s = 0.3\n"
     with (
         Cluster(home / "nats", program("nats-server")) as cluster,
-        Fleet(home, cluster, "hall", config, f"shards = {SHARDS}\nlease_s = 60") as fleet,
+        Fleet(
+            home, cluster, "hall", config, f"shards = {SHARDS}\nlease_s = 60\nsync_interval_s = 0"
+        ) as fleet,
     ):
         fleet.gateway, *fleet.workers = fleet.start("gateway", "worker", "worker", config=INPUTS)
         await_even_shares(fleet.workers, SHARDS)
@@ -174,6 +177,13 @@ def test_the_log_is_trimmed_and_only_needed_objects_stay(fleet):
 
     checkpoint = checkpoints()[0]
     assert "model" in unpack_state(fleet.cluster.call(read), CHECKPOINT_FORM, 2, checkpoint)[1]
+
+
+def test_the_alerts_and_panels_ask_only_for_metrics_that_a_fleet_has(fleet):
+    shown = fleet.gateway.get("/metrics") + fleet.workers[0].get("/metrics")
+    for file in ("prometheus/alerts.yml", "grafana/dashboards/streamcl.json"):
+        asked = set(FLEET_METRIC.findall((Path(__file__).parents[3] / "deploy" / file).read_text()))
+        assert set() < asked <= set(FLEET_METRIC.findall(shown))
 
 
 def test_metrics_show_models_ownership_and_lag(fleet):
