@@ -8,7 +8,6 @@ _LIBRARIES = {
     "bags": ("rosbags", "mcap"),
     "fleet": ("nats", "nkeys"),
     "mqtt": ("paho",),
-    "parquet": ("pyarrow",),
     "xlsx": ("openpyxl",),
 }
 

@@ -2,9 +2,9 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from streamcl_adapters.tables.table import Sample
+from streamcl_adapters.tables.sample import Sample, inputs_of
 
 Op = Literal["learn", "observe", "label", "boundary"]
 
@@ -19,6 +19,10 @@ class Run(NamedTuple):
     """How many readings the model was given before the first sample's."""
 
     @property
+    def xs(self) -> Any:
+        return inputs_of(self.samples)
+
+    @property
     def times(self) -> list[float]:
         """The readings' numbers. One with no label gets a half more, out of any label's reach."""
         numbered = enumerate(self.samples, start=self.reading)
@@ -31,12 +35,15 @@ class Run(NamedTuple):
 class Planner:
     """One model's steps, which depend on the samples and not on how they are batched.
 
-    A row with no label is dropped, unless the model has windows, which need every reading. With
-    labels from spans, a window is taught only if it lies wholly in one.
+    A row with no label is dropped, unless the model has windows, which need every reading, or
+    `keeps_unlabelled` is set. With labels from spans, a window is taught only if it lies wholly in
+    one.
     """
 
-    def __init__(self, window: int | None, delay: int, has_spans: bool) -> None:
-        self._window = window
+    def __init__(
+        self, window: int | None, delay: int, has_spans: bool, keeps_unlabelled: bool = False
+    ) -> None:
+        self._keeps_unlabelled = keeps_unlabelled or bool(window)
         # A late label reaches only its own reading, so then the model sees to that itself.
         self._trimmed = window - 1 if window and has_spans and not delay else 0
         self._entering: dict[str | None, tuple[object, int]] = {}
@@ -48,7 +55,7 @@ class Planner:
     def runs(self, samples: Iterable[Sample]) -> Iterator[Run]:
         run = Run("learn", None, [], 0)
         for sample in samples:
-            if sample.y is None and not self._window:
+            if sample.y is None and not self._keeps_unlabelled:
                 continue
             if self._trimmed:
                 sample = self._within_span(sample)

@@ -11,10 +11,17 @@ from typing import Annotated, Any
 
 import typer
 from streamcl_adapters.feed.feeder import Feeder
-from streamcl_adapters.feed.progress import feed_names, find_progress, unnamed_progress
+from streamcl_adapters.feed.progress import (
+    OtherFile,
+    feed_names,
+    find_progress,
+    naming_rows,
+    unnamed_progress,
+)
 from streamcl_adapters.provisioning import ModelSpec, ensure_model
 from streamcl_adapters.steps import Planner, Run
-from streamcl_adapters.tables.table import Sample, Table
+from streamcl_adapters.tables.sample import Sample
+from streamcl_adapters.tables.table import Table
 
 from streamcl.commands.options import (
     Follow,
@@ -95,7 +102,8 @@ class _FeedJob:
         self._options, self._labelling, self._remote = options, labelling, remote
         self._wanted, self._speed = wanted, speed
         self._session = remote.session(on_timeout=self._on_timeout)
-        self._is_following = False
+        self._is_following = self._has_stopped = False
+        self._other_rounds: set[str] = set()
         self._taught = Counter[str]()
         self._last_place = ""
         self._models: dict[str, tuple[Planner, Feeder]] = {}
@@ -116,7 +124,16 @@ class _FeedJob:
                 self._tell_total(model)
 
     def _feed_file(self, follow: bool, again: bool, names: Sequence[str]) -> Sequence[str]:
-        """Returns the names of its columns."""
+        """Returns the names of its columns. A file that only begins like another is read twice."""
+        while True:
+            try:
+                return self._try_file(follow, again, names)
+            except OtherFile as error:
+                self._other_rounds.add(str(error))
+                self._session.flush()
+                say(f"{self._options.file} begins like a file that was fed before, but differs.")
+
+    def _try_file(self, follow: bool, again: bool, names: Sequence[str]) -> Sequence[str]:
         options, labels = self._options, self._labelling.labels
         status = self._session.ask({"op": "status", "model": self._remote.model})
         status = {} if options.model_column else status
@@ -133,16 +150,16 @@ class _FeedJob:
         ) as table:
             reader, self._models = TableReader(table, options.strict), {}
             try:
-                for batch in reader.batches(self._flush):
+                for batch in reader.batches(self._pause):
                     for part in self._paced(batch):
                         self._add(part, table, reader, again)
             except BadInput as error:
-                if type(error) is BadInput:  # The file is at fault, so what came before is sound.
+                # If the file is at fault, what came before is sound, and no step has been dropped.
+                if type(error) is BadInput and not self._has_stopped:
                     self._flush()
                 raise
             for planner, feeder in self._models.values():
-                for run in planner.rest():
-                    feeder.add(run)
+                feeder.finish(planner.rest())
             self._flush()
             reader.summarize()
             if not follow:
@@ -154,8 +171,11 @@ class _FeedJob:
             if model not in self._models:
                 self._models[model] = self._begin(model, table, reader, again)
             planner, feeder = self._models[model]
+            was_skipping = feeder.steps_to_skip
             for run in planner.runs(own):
                 feeder.add(run)
+            if was_skipping and not feeder.steps_to_skip:
+                say(f"{brief(model)} has had this file before: going on from where that stopped.")
         if sum(feeder.buffered for _, feeder in self._models.values()) > BUFFERED_ROWS_MAX:
             self._flush()
 
@@ -172,14 +192,16 @@ class _FeedJob:
         if delay and delay >= min(limits):
             raise BadInput(f"{brief(model)} keeps too few observed readings for --delay {delay}")
         if table.rows.is_regular:
-            rows = table.survey.first
+            rows = naming_rows(table.rows, table.survey.first)
             names = feed_names(rows, options.file, identifying_options(options), delay, labels)
             is_new = not (status["samples"] or status["readings"])  # Or it was dropped since.
-            progress = find_progress(self._session, model, names, again or is_new)
+            progress = find_progress(
+                self._session, model, names, again or is_new, self._other_rounds
+            )
         else:
             progress = unnamed_progress()
-        if progress.steps:
-            say(f"{brief(model)} has had this file before: going on from where that stopped.")
+        if progress.steps and not progress.unverified:
+            say("An older streamcl began to feed it, so only its first rows can be compared.")
         on_result = partial(self._on_result, model, reader, table.rows.unit)
         feeder = Feeder(self._session, model, kind, progress, on_result)
         return Planner(actual.get("window"), delay, labels is not None), feeder
@@ -187,7 +209,9 @@ class _FeedJob:
     def _on_result(
         self, model: str, reader: TableReader, unit: str, run: Run, refusal: BadInput | None
     ) -> None:
+        self._has_stopped = True
         reader.record(run.samples[-1], refusal)
+        self._has_stopped = False
         if refusal is None and run.op in ("learn", "label"):
             self._taught[model] += len(run.samples)
             self._last_place = f"{unit} {run.samples[-1].line}"
@@ -208,6 +232,11 @@ class _FeedJob:
                 self._flush()
                 time.sleep(max(due - time.monotonic(), 0))
             yield [sample]
+
+    def _pause(self) -> None:
+        for _, feeder in self._models.values():
+            feeder.pause()
+        self._session.flush()
 
     def _flush(self) -> None:
         for _, feeder in self._models.values():

@@ -64,6 +64,10 @@ Kept = Annotated[Names, _column("--keep", "Use this, though it looks like a time
 MissingValues = Annotated[
     Names, _column("--missing", "A value that means missing, such as -200. Repeatable.", "VALUE")
 ]
+MsgPath = Annotated[
+    Names,
+    _option("Bags", "--msg-path", "FOLDER", "Has the .msg files that the bag lacks. Repeatable."),
+]
 KindOption = Annotated[
     Kind | None, _option("Model", "--kind", None, "Worked out from the target if left out.")
 ]
@@ -103,6 +107,9 @@ class TableOptions:
     window: Window = None
     hop: Hop = None
     strict: Annotated[bool, typer.Option("--strict", help="Stop at the first bad row.")] = False
+    skip_bad: Annotated[
+        bool, typer.Option("--skip-bad", help="Go on, though many rows or a whole class are bad.")
+    ] = False
     encoding: Annotated[str | None, _layout("--encoding", "NAME", "Such as cp1251.")] = None
     separator: Annotated[
         str | None, _layout("--separator", "CHARACTER", "Or the word tab, or space.")
@@ -119,12 +126,13 @@ class TableOptions:
     sheet: Annotated[str | None, _layout("--sheet", "NAME", "Which of a workbook's.")] = None
     every: Annotated[
         str | None,
-        _option("Bags", "--every", "TOPIC", "Make a row for each message of this topic."),
+        _option("Bags", "--every", "TOPIC", "Make a row for each message of this topic or sensor."),
     ] = None
     max_age_s: Annotated[
         float | None,
         _option("Bags", "--max-age", "SECONDS", "Another topic's older value is missing.", min=0),
     ] = None
+    msg_path: MsgPath = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,8 +8,9 @@ from typing import Any
 
 from streamcl_adapters.tables.formats.opening import open_rows
 from streamcl_adapters.tables.formats.rows import BadRow, Hints
+from streamcl_adapters.tables.sample import Sample
 from streamcl_adapters.tables.survey import Choices
-from streamcl_adapters.tables.table import Sample, Table
+from streamcl_adapters.tables.table import Table
 
 from streamcl.commands.options import TableOptions
 from streamcl.commands.terminal import counted, plain, say
@@ -26,7 +27,7 @@ def open_table(
     options: TableOptions,
     *,
     labels: str | None = None,
-    timed: bool = False,
+    timed: bool | None = False,
     labelled: bool = True,
     live: bool = False,
     follow: bool = False,
@@ -40,7 +41,9 @@ def open_table(
     targets = () if labels else choices.targets
     keys = filter(None, choices.keys)
     wanted = [*targets, *choices.features, *choices.keep, *choices.time, *keys]
-    hints = Hints(**_fields(Hints, given | {"targets": targets}), wanted=wanted, names=names)
+    hints = Hints(
+        **_fields(Hints, given | {"targets": targets}), wanted=wanted, names=names, known=known
+    )
     with open_rows(options.file, replace(hints, live=live, follow=follow)) as rows:
         yield Table(
             rows,
@@ -78,7 +81,7 @@ class TableReader:
         with _progress(self._table.rows.name, bar) as show:
             for batch in self._table.batches(self.skip, idle):
                 self.rows += len(batch)
-                self.unlabelled += sum(sample.y is None for sample in batch)
+                self.unlabelled += [sample.y for sample in batch].count(None)
                 yield batch
                 show(self._table.rows.share_read(), self.rows)
 
@@ -111,7 +114,8 @@ class TableReader:
         if self.unlabelled and self._table.targets:
             parts.append(f"of which {self.unlabelled:,} had no target and taught nothing")
         bad = f" Skipped {counted(self.skipped, 'bad row')}." if self.skipped else ""
-        self._say(f"{', '.join(parts)}.{bad}")
+        passed = " and ".join(counted(n, what) for what, n in self._table.rows.passed.items())
+        self._say(f"{', '.join(parts)}.{bad}" + f" Passed over {passed}." * bool(passed))
 
     def require_labels(self, has_spans: bool) -> None:
         if self.rows == self.unlabelled:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from streamcl_adapters.extras import require
 
-from streamcl.commands.options import AsJson
+from streamcl.commands.options import AsJson, MsgPath
 from streamcl.commands.terminal import counted, print_json, say, tell
 
 
@@ -17,14 +17,15 @@ def topics(
         str, typer.Argument(metavar="BAG", help="A ROS 1 bag, a ROS 2 bag or an MCAP file.")
     ],
     as_json: AsJson = False,
+    msg_path: MsgPath = None,
 ) -> None:
     """List a bag's topics, with the fields that --feature and --target can name."""
     require("bags")
-    from streamcl_adapters.bags.aligning import first_fields
     from streamcl_adapters.bags.fields import is_bookkeeping
     from streamcl_adapters.bags.recording import open_bag
+    from streamcl_adapters.bags.selection import first_fields
 
-    with open_bag(path) as bag:
+    with open_bag(path, msg_path or ()) as bag:
         first = first_fields(bag, list(bag.topics))
     for note in [*bag.notes, *(cause for cause in first.values() if isinstance(cause, str))]:
         say(note)
@@ -33,17 +34,16 @@ def topics(
         for topic, found in first.items()
         if isinstance(found, dict)
     }
+    duration_s = max(bag.span_ns[1] - bag.span_ns[0], 0) / 1e9
     if as_json:
         about = {
             name: t._asdict() | {"fields": fields.get(name, [])} for name, t in bag.topics.items()
         }
-        print_json({"duration_s": bag.duration_s, "topics": about})
+        print_json({"duration_s": duration_s, "topics": about})
         return
-    tell(f"{path}: {counted(len(bag.topics), 'topic')} over {bag.duration_s:,.1f} s")
+    tell(f"{path}: {counted(len(bag.topics), 'topic')} over {duration_s:,.1f} s")
     for name, topic in bag.topics.items():
-        rate = (
-            f", {topic.messages / bag.duration_s:,.1f} a second" if bag.duration_s > 0.001 else ""
-        )
+        rate = f", {topic.messages / duration_s:,.1f} a second" if duration_s > 0.001 else ""
         print()
         tell(f"{name}: {topic.type}, {counted(topic.messages, 'message')}{rate}")
         for line in _abridged(fields.get(name, [])):

@@ -10,6 +10,7 @@ from streamcl.commands.options import TableOptions
 
 ROWS = [*(Row(line, [str(line), "é"]) for line in range(63)), BadRow(64, "it has 3 cells")]
 NOT_IDENTIFYING = {"file": "f", "kind": "classifier", "window": 8, "hop": 2, "strict": True}
+NOT_IDENTIFYING |= {"skip_bad": True, "msg_path": ["src"]}
 IDENTIFYING = {
     "targets": ["y"],
     "features": ["a", "b"],

@@ -6,19 +6,26 @@ that follow a refused batch, after which it sends no more batches. So the steps 
 
     BATCH_STEPS * (batches - 1 if the last was refused) + singles + singles after a refusal.
 
-The service stores the producers' names, so they are a stored format, as is BATCH_STEPS. A change to
-either, or to anything that `feed_names` hashes, needs a new version and a migration: without one,
+Files that begin alike share a name, and each has a round of its own under it. Each request's cursor
+is a checksum of all rows so far, by which a file is matched with its round.
+
+The service stores the producers' names and cursors, so they are a stored format, as is BATCH_STEPS.
+A change to these, or to anything that they hash, needs a new version and a migration: without one,
 every file is taught again.
 """
 
 import hashlib
 import itertools
+import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
+from zlib import crc32
 
 from streamcl.client.session import Producer, Session, accepted, error_code
 from streamcl.errors import BadInput, brief
-from streamcl_adapters.tables.formats.rows import BadRow, Row
+from streamcl_adapters.steps import Run
+from streamcl_adapters.tables.formats.rows import BadRow, Block, Row, Rows, text_of
 
 BATCH_STEPS = 500
 _VERSION = 1
@@ -26,10 +33,28 @@ _NAMING_ROWS_MAX = 1024
 _DISTINCTIVE_ROWS = 64  # Fewer rows could begin any file, so then its path counts too.
 
 
+class OtherFile(Exception):
+    """The file is not the one whose rows this round, named by the argument, has had."""
+
+
+class Cursor(NamedTuple):
+    """The size and the CRC-32 of the rows so far. Half a last line is a prefix of the whole."""
+
+    size: int
+    crc: int
+
+    def __str__(self) -> str:
+        return f"{self.size}:{self.crc}"
+
+
 class Progress:
     """The producers of one round of feeding."""
 
     def __init__(self, name: str) -> None:
+        self.name = name
+        self.unverified: Cursor | None = None
+        """What the service has had, until the file is seen to match. The release stored none."""
+        self._cursor = Cursor(0, 0)
         self.batches = Producer(f"{name}-batch")
         self.singles = Producer(f"{name}-single")
         self.singles_after_refusal = Producer(f"{name}-redone")
@@ -39,6 +64,42 @@ class Progress:
     def steps(self) -> int:
         batches = _used(self.batches) - self.is_batch_refused
         return BATCH_STEPS * batches + _used(self.singles) + _used(self.singles_after_refusal)
+
+    def cursors(self, run: Run) -> list[Cursor]:
+        """Take the next steps into the checksum. Returns the cursor after each."""
+        if run.op in ("label", "boundary"):
+            return [self._cursor] * len(run.samples)
+        (size, crc), cursors = self._cursor, []
+        for sample in run.samples:
+            content = bytes(sample.cells)
+            if self.unverified and size + len(content) >= self.unverified.size:
+                if crc32(content[: self.unverified.size - size], crc) != self.unverified.crc:
+                    raise OtherFile(self.name)
+                self.unverified = None
+            size, crc = size + len(content), crc32(content, crc)
+            cursors.append(Cursor(size, crc))
+        self._cursor = Cursor(size, crc)
+        return cursors
+
+
+def naming_rows(rows: Rows, first: Sequence[Block]) -> list[Row | BadRow]:
+    """The first rows as text, in the form that `feed_names` has always hashed."""
+    found: list[Row | BadRow] = []
+    width = 0
+    for block in first:
+        if len(found) >= _NAMING_ROWS_MAX:
+            break
+        columns = (cells[:_NAMING_ROWS_MAX].to_pylist() for cells in block.columns)
+        own: list[Row | BadRow] = []
+        for line, *values in zip(block.lines, *columns, strict=False):
+            if rows.absent is not None and rows.unit == "line":  # Only the fields seen so far.
+                ends = (at + 1 for at, value in enumerate(values) if value is not None)
+                values = values[: (width := max(width, *ends))]
+            if rows.limits is not None:
+                values = [None if type(v) is float and not math.isfinite(v) else v for v in values]
+            own.append(Row(line, [text_of(rows.absent if v is None else v) for v in values]))
+        found += sorted(own + block.bad, key=lambda row: row.line)
+    return found
 
 
 def feed_names(
@@ -71,25 +132,28 @@ def unnamed_progress() -> Progress:
     return Progress(f"feed{_VERSION}-{os.urandom(16).hex()}")
 
 
-def find_progress(session: Session, model: str, names: Sequence[str], anew: bool) -> Progress:
-    """The file's latest round of feeding, or with `anew` the one after it."""
-    for name in names:
-        latest = None
-        for count in itertools.count():
-            progress = _fetch_progress(session, model, f"{name}-{count}")
-            if progress is not None and not (progress.steps or progress.is_batch_refused):
-                break
-            latest = progress
-        if count and anew:
-            return Progress(f"{name}-{count}")
-        if count and latest is None:
-            raise BadInput(
-                f"this file was fed to {brief(model)} so long ago that the service has forgotten "
-                "how far it got; pass --again to teach all of it"
-            )
-        if latest is not None:
-            return latest
-    return Progress(f"{names[0]}-0")
+def find_progress(
+    session: Session, model: str, names: Sequence[str], anew: bool, others: Collection[str]
+) -> Progress:
+    """The latest round that is not among `others`. If there is none, or with `anew`, a new one."""
+    for name in () if anew else names:
+        for progress in reversed(list(_rounds(session, model, name))):
+            if progress is None:
+                raise BadInput(
+                    f"this file was fed to {brief(model)} so long ago that the service has "
+                    "forgotten how far it got; pass --again to teach all of it"
+                )
+            if progress.name not in others:
+                return progress
+    return Progress(f"{names[0]}-{len(list(_rounds(session, model, names[0])))}")
+
+
+def _rounds(session: Session, model: str, name: str) -> Iterator[Progress | None]:
+    for count in itertools.count():
+        progress = _fetch_progress(session, model, f"{name}-{count}")
+        if progress is not None and not (progress.steps or progress.is_batch_refused):
+            return
+        yield progress
 
 
 def _fetch_progress(session: Session, model: str, name: str) -> Progress | None:
@@ -103,6 +167,9 @@ def _fetch_progress(session: Session, model: str, name: str) -> Progress | None:
         if error_code(status) == "unknown_producer":
             return None
         producer.next_seq = accepted(status)["expected"]
+        if status["cursor"]:
+            cursor = Cursor(*map(int, status["cursor"].split(":")))
+            progress.unverified = max(cursor, progress.unverified or cursor)
     # A duplicate of the last batch is answered as the original was.
     last = Producer(batches.name, next_seq=_used(batches))
     duplicate = {"op": "learn", "model": model, "xs": [], "ys": []}

@@ -1,38 +1,35 @@
-"""Numbers as people and spreadsheets write them: 1.234,5, (12.5), 3.3 V."""
+"""Numbers as people write them: 1.234,5, (12.5), 3.3 V. Arrow parses the digits."""
 
-import math
 import re
-import unicodedata
-from collections.abc import Iterable, Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Collection
+from contextlib import suppress
+from typing import Literal
 
-import msgspec
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from pyarrow import compute as pc
+
+from streamcl_adapters.tables.formats.rows import Cells
 
 Mark = Literal["point", "comma"]
 """What stands before a number's fraction."""
 
-_NUMERAL = re.compile(
-    r"""(?P<bracket>\()? (?P<sign>[-+])? (?P<money>[$€£¥]\ ?)? (?P<late_sign>-)?
-    (?P<whole> [1-9]\d{0,2} (?P<group>[,.'\ ]) \d{3} (?:(?P=group)\d{3})* | \d* )
-    (?: (?P<mark>[.,]) (?P<fraction>\d+) )?
-    (?P<exponent>[eE][-+]?\d+)? (?P<last_sign>-)?
-    (?P<unit> \ ?[%$€£°][^\d\s()]{0,3} | \ [^\W\d_][^\s()]{0,6} | (?(mark)[^\W\d_]{1,4}|(?!)) )?
-    (?(bracket)\))""",
-    re.VERBOSE,
+TWO_WAYS = r"^[^\d.,]*[1-9]\d{0,2}[.,]\d{3}($|[^\d.,eE])"
+"""Such as 1,234 and 1.234, the only numbers whose value depends on the decimal mark."""
+GLUED = re.compile(r"[-+]?\d+[^\W\d_]+")
+"""Such as 3D and 12rpm, which may be codes."""
+
+_NUMERAL = (  # The first way to read the whole part that fits is taken.
+    r"^'?(?P<sign>[-+(]?)(?P<money>[$€£¥]?) ?(?P<late>-?)"
+    r"(?P<whole>(?i:infinity|inf)|[1-9]\d{0,2}(?:(?:THOUSANDS\d{3})+|(?:[' ]\d{3})+)|\d*"
+    r"|[1-9]\d{0,2}(?:[.,]\d{3})+)"
+    r"(?:[.,](?P<fraction>\d*))?(?P<exponent>(?:[eE][-+]?\d+)?)(?P<last>-?)"
+    r"(?P<unit> ?[%$€£°][^\d\s()]{0,3}| \pL[^\s()]{0,6}|\pL{0,4})\)?$"
 )
-_PLAIN = str.maketrans({"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "\u2019": "'"})
-_TWO_WAYS = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
-_NUMERAL_CHARACTERS_MAX = 64
-_FLOATS = list[float]
-
-
-class Numeral(NamedTuple):
-    by_point: float
-    by_comma: float
-    """The value under each decimal mark. They differ only for such as 1,234 and 1.234."""
-    mark: Mark | None
-    """The decimal mark that this number proves."""
-    unit: str
+_UNSOUND = (  # A mark that parts both thousands and the fraction, a lone bracket, or no digit.
+    r"(,\d{3},|\.\d{3}\.)(\d{0,2}|\d{4,})(\D|$)|[.,].*(\..*,|,.*\.)|^\([^)]*$|^[^(]*\)|,$|^\D*[eE]|^\D*$"
+)
 
 
 def plain_number(cell: str) -> float | None:
@@ -42,66 +39,47 @@ def plain_number(cell: str) -> float | None:
         return None
 
 
-def finite_numbers(cells: Sequence[str]) -> list[float] | None:
-    """None unless every cell is a plain, finite number.
+def mask(cells: Cells, pattern: str) -> NDArray[np.bool_]:
+    return np.array(pc.match_substring_regex(cells, pattern).fill_null(False))
 
-    >>> finite_numbers(["1", "2.5e3"]), finite_numbers([" +1", ".5"]), finite_numbers(["1", "nan"])
-    ([1.0, 2500.0], [1.0, 0.5], None)
+
+def numerals(cells: Cells, mark: Mark | None) -> tuple[NDArray[np.float64], Cells | None]:
+    """Each cell's number, or NaN, and its unit. The units are None if all cells are plain.
+
+    >>> cells = pa.array(["(1.234,5)", "1,234 V", "'-2.5e3", "1.2.3", "10.100.100.1", "-", "-inf"])
+    >>> numerals(cells, "comma")[0].tolist(), numerals(cells, "point")[1][1].as_py()
+    ([-1234.5, 1.234, -2500.0, nan, nan, nan, -inf], 'V')
     """
-    try:  # Several times as fast as `float`, but only for numbers as JSON writes them.
-        numbers = msgspec.convert(cells, _FLOATS, strict=False)
-    except (msgspec.ValidationError, UnicodeError):
-        try:
-            numbers = list(map(float, cells))
-        except ValueError:
-            return None
-        if "_" in "".join(cells):
-            return None
-    return numbers if math.isfinite(sum(numbers)) else None
+    if mark != "comma" or cells.type != pa.string():
+        with suppress(pa.ArrowInvalid):
+            return np.array(cells.cast("float64", safe=False)), None
+    if not pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
+        cells = pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "\u2019", "'")
+        cells = pc.replace_substring_regex(cells, "[\N{MINUS SIGN}\N{EN DASH}]", "-")
+    is_unsound = mask(cells, _UNSOUND) & ~mask(cells, "(?i)^[-+]?inf(inity)?$")
+    if mark is None:
+        is_unsound |= mask(cells, TWO_WAYS) & mask(cells, ",")
+    pattern = _NUMERAL.replace("THOUSANDS", r"\." if mark == "comma" else ",")
+    parts = pc.extract_regex(pc.if_else(is_unsound, None, cells), pattern)
+    sign, money, late, whole, fraction, exponent, last, unit = parts.flatten()
+    whole = pc.replace_substring_regex(whole, r"[.,' ]", "")
+    digits = pc.binary_join_element_wise(whole, ".", fraction, exponent, "")
+    digits = pc.if_else(mask(digits, r"\d|^[iI]"), pc.utf8_rtrim(digits, "."), None)
+    signs = pc.binary_join_element_wise(sign, late, last, "")
+    factors = np.select([mask(signs, r"^\+?$"), mask(signs, "^.$")], [1, -1], np.nan)
+    units = pc.binary_join_element_wise(money, pc.utf8_ltrim(unit, " "), "")
+    return factors * np.array(digits.cast("float64")), units.fill_null("")
 
 
-def numeral(cell: str) -> Numeral | None:
-    """Read a number that may be dressed up.
-
-    >>> numeral("(1.234,5)")
-    Numeral(by_point=-1234.5, by_comma=-1234.5, mark='comma', unit='')
-    >>> numeral("1,234 V")
-    Numeral(by_point=1234.0, by_comma=1.234, mark=None, unit='V')
-    >>> numeral("1.2.3"), numeral("3D"), numeral("-")
-    (None, None, None)
-    """
-    if len(cell) > _NUMERAL_CHARACTERS_MAX:
-        return None
-    text = cell if cell.isascii() else unicodedata.normalize("NFKC", cell).translate(_PLAIN)
-    found = _NUMERAL.fullmatch(text.strip())
-    if found is None:
-        return None
-    whole, group, mark, fraction = found.group("whole", "group", "mark", "fraction")
-    signs = [sign for sign in found.group("bracket", "sign", "late_sign", "last_sign") if sign]
-    if not (whole or fraction) or len(signs) > 1 or (group and group == mark):
-        return None
-    sign, exponent = "-" if signs and signs != ["+"] else "", found["exponent"] or ""
-    unit = (found["money"] or "").strip() + (found["unit"] or "").strip()
-    value = float(f"{sign}{whole.replace(group or ' ', '') or 0}.{fraction or 0}{exponent}")
-    if not mark and _TWO_WAYS.fullmatch(whole):
-        small = float(f"{sign}{whole.replace(',', '.')}{exponent}")
-        if exponent:
-            return Numeral(small, small, "comma" if group == "," else "point", unit)
-        return (
-            Numeral(value, small, None, unit) if group == "," else Numeral(small, value, None, unit)
-        )
-    proven: Mark | None = "comma" if mark == "," else "point" if mark or group == "," else None
-    return Numeral(value, value, proven, unit)
+def numbers_among(cells: Collection[str]) -> set[str]:
+    texts = [cell for cell in cells if not GLUED.fullmatch(cell)]
+    numbers, _ = numerals(pa.array(texts, pa.string()), "point")
+    return {text for text, number in zip(texts, numbers.tolist(), strict=True) if number == number}
 
 
-def is_number(cell: str) -> bool:
-    number = plain_number(cell)
-    return number == number if number is not None else numeral(cell) is not None
-
-
-def proven_mark(numerals: Iterable[Numeral]) -> Mark | None:
+def proven_mark(numbers: Cells) -> Mark | None:
     """The decimal mark that most of these numbers prove, if any does."""
-    marks = [each.mark for each in numerals if each.mark]
-    if not marks:
-        return None
-    return "comma" if marks.count("comma") > len(marks) / 2 else "point"
+    sure = numbers.filter(~mask(numbers, TWO_WAYS))
+    commas = (mask(sure, r",\d+[^.,]*$") & ~mask(sure, r",\d{3},")).sum()
+    points = (mask(sure, r"\.\d+[^.,]*$|,\d{3},") & ~mask(sure, r"\.\d{3}\.")).sum()
+    return "comma" if commas > points else "point" if points else None

@@ -3,13 +3,14 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
-from streamcl.errors import BadInput, BadSample, brief
+from streamcl.errors import BadInput, brief
 from streamcl.results import Kind
-from streamcl_adapters.tables.cells import Column
+from streamcl_adapters.tables.cells import Column, each_distinct, texts_of
 from streamcl_adapters.tables.formats.opening import open_rows
-from streamcl_adapters.tables.formats.rows import BadRow, Hints, Row
+from streamcl_adapters.tables.formats.rows import BadRow, Block, Hints
 from streamcl_adapters.tables.header import folded, listed, matching
 from streamcl_adapters.tables.survey import Choices, Survey
 from streamcl_adapters.tables.targets import Targets
@@ -47,24 +48,22 @@ class Spans:
             self.targets = Targets(
                 survey, rest if is_plain else survey.targets(), choices.kind, model_kind
             )
-            first = [cell.strip() for end in self._ends for cell in survey.cells(end.index)]
+            first = [cell for end in self._ends for cell in end.first.to_pylist()]
             self._clock = Clock(self._ends[0].name, first, choices.day_first, like=clock)
-            self._by_key = defaultdict[Key, list[Span]](list)
-            for count, item in enumerate(
-                item for part in (survey.first, rows.items) for item in part
-            ):
-                if count == SPANS_MAX:
+            self._by_key, self.count = defaultdict[Key, list[Span]](list), 0
+            for block in filter(None, chain(survey.first, rows.blocks)):
+                self._add(block)
+                if self.count > SPANS_MAX:
                     raise BadInput(f"{rows.name} has over {SPANS_MAX:,} spans; split it")
-                if item is not None:
-                    self._add(item)
         self._check_comparable(clock)
         for spans in self._by_key.values():
             self._order(spans)
-        self.count = sum(map(len, self._by_key.values()))
         self._is_daily = self._clock.is_time_of_day and clock.has_dates
         self._shift_s = clock.offset_s if self._is_daily else 0
 
-    def label(self, time: float, model: str | None, source: str | None) -> Any:
+    def label(self, time: float | None, model: str | None, source: str | None) -> Any:
+        if time is None:
+            return None
         key = (model if self._keys[0] else None, source if self._keys[1] else None)
         spans = self._by_key.get(key, ())
         time = (time + self._shift_s) % DAY_S if self._is_daily else time
@@ -90,21 +89,25 @@ class Spans:
                 f"only one of {name} and the samples gives its time zone; write it in both"
             )
 
-    def _add(self, item: Row | BadRow) -> None:
+    def _add(self, block: Block) -> None:
         """A label that is lost would go unnoticed, so a bad span stops everything."""
-        try:
-            if isinstance(item, BadRow):
-                raise BadSample(item.cause)
-            cells = item.cells + [""] * (len(self._survey.columns) - len(item.cells))
-            start, end = (self._clock.seconds(cells[c.index].strip()) for c in self._ends)
-            if end < start:
-                raise BadSample("the span ends before it starts")
-            model, source = (cells[c.index].strip() if c else None for c in self._keys)
-            if (y := self.targets.read(cells)) is not None:
-                self._by_key[model, source].append(Span(start, end, item.line, y))
-        except BadSample as error:
-            rows = self._survey.rows
-            raise BadInput(f"{rows.name}, {rows.unit} {item.line}: {error}") from None
+        reads = [each_distinct(end.cells(block), self._clock.seconds) for end in self._ends]
+        reads.append(self.targets.read(block))
+        bad = [BadRow(block.lines[row], why) for read in reads for row, why in read.faults.items()]
+        keys = (
+            texts_of(c.cells(block)).to_pylist() if c else [None] * len(block.lines)
+            for c in self._keys
+        )
+        for line, model, source, start, end, y in zip(
+            block.lines, *keys, *(r.values for r in reads), strict=True
+        ):
+            if None not in (start, end) and end < start:
+                bad.append(BadRow(line, "the span ends before it starts"))
+            if y is not None:
+                self._by_key[model, source].append(Span(start, end, line, y))
+                self.count += 1
+        for line, cause in sorted(bad + block.bad):
+            raise BadInput(f"{self._survey.rows.name}, {self._survey.rows.unit} {line}: {cause}")
 
     def _order(self, spans: list[Span]) -> None:
         """Sort in place. Where one span ends as the next starts, the later one has that moment."""

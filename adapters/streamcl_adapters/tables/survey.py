@@ -4,16 +4,19 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain
+
+import pyarrow as pa
 
 from streamcl.errors import BadInput, brief
 from streamcl.results import Kind
-from streamcl_adapters.tables.cells import Column, Missing, two_ways
-from streamcl_adapters.tables.formats.rows import BadRow, Item, Row, Rows
+from streamcl_adapters.tables.cells import Column, texts_of, two_ways
+from streamcl_adapters.tables.formats.rows import Block, Rows
 from streamcl_adapters.tables.formats.sparse import LIBSVM_TARGET
 from streamcl_adapters.tables.header import distinct, listed, matching, suggestion
 from streamcl_adapters.tables.numerals import Mark
-from streamcl_adapters.tables.roles import REASONS, Role, role_of, sentinel_of
+from streamcl_adapters.tables.roles import REASONS, roles_of, sentinel_of
+from streamcl_adapters.tables.tally import Tally
 
 # What each column holds is decided from the first rows, within both of these bounds.
 ROWS_MAX = 10_000
@@ -41,35 +44,11 @@ class Choices:
     model_column: str | None = None
     source_column: str | None = None
     task_column: str | None = None
+    skip_bad: bool = False
 
     @property
     def keys(self) -> tuple[str | None, str | None, str | None]:
         return self.model_column, self.source_column, self.task_column
-
-
-def taken(
-    items: Iterator[Item],
-    rows_max: int,
-    cells_max: int,
-    wait_s: float,
-    idle: Callable[[], None] = lambda: None,
-) -> list[Row | BadRow]:
-    """Wait for one row, then take those that follow it soon enough. Empty only at the end."""
-    rows: list[Row | BadRow] = []
-    cells, deadline, has_paused = 0, 0.0, False
-    for item in items:
-        if item is None:
-            has_paused = True
-            idle()
-        else:
-            rows.append(item)
-            cells += len(item.cells) if type(item) is Row else 1
-            deadline = deadline or time.monotonic() + wait_s
-            if len(rows) == rows_max or cells >= cells_max:
-                break
-        if has_paused and rows and time.monotonic() >= deadline:
-            break
-    return rows
 
 
 class Survey:
@@ -78,39 +57,41 @@ class Survey:
     def __init__(self, rows: Rows, choices: Choices, reopen: Reopen | None) -> None:
         self.rows = rows
         self.notes: list[str] = []
-        self.first = taken(rows.items, ROWS_MAX, CELLS_MAX, WAIT_S)
+        self.first = list(_first_blocks(rows))
         self._choices = choices
         self._reopen = reopen if rows.is_regular else None
-        self._missing = Missing(choices.missing)
-        self._sound = [row.cells for row in self.first if isinstance(row, Row)]
-        if not self.first:
+        if not any(block.lines for block in self.first):
+            tally = Tally(rows, is_lenient=True)
+            tally.add(0, [row for block in self.first for row in block.bad], {}, {})
+            tally.check_share()
             raise BadInput(f"{rows.name} has no samples")
-        self.refuse_if_mostly_bad(self.first)
         self.columns: list[Column] = []
-        self._mark = choices.decimal
-        self.grow()
-        self._settle_marks()
-        self.roles: dict[str, Role] = {
-            c.name: role for c in self.columns if (role := role_of(c, self.cells(c.index)))
-        }
+        self.grow(rows.names, self.first)
+        # A column that does not prove its own decimal mark follows the others.
+        marks = {column.mark for column in self.columns if column.form == "number"} - {None}
+        for column in self.columns if len(marks) == 1 else ():
+            column.mark = column.mark or next(iter(marks))
+        self.roles = roles_of(self.columns)
 
-    def grow(self) -> list[Column]:
-        """Make columns of the names that have come since the last call."""
-        names = list(enumerate(distinct(self.rows.names)))[len(self.columns) :]
-        new = [Column(name, at, self.cells(at), self._missing) for at, name in names]
-        for column in new:
-            column.mark = self._mark or column.mark
-        self.columns += new
-        return new
-
-    def cells(self, index: int) -> list[str]:
-        absent = self.rows.absent or ""
-        return [cells[index] if index < len(cells) else absent for cells in self._sound]
+    def grow(self, names: Sequence[str], blocks: Sequence[Block]) -> list[Column]:
+        """Make columns of the names that have come since the last call, judged by `blocks`."""
+        start = len(self.columns)
+        for at, name in list(enumerate(distinct(names)))[start:]:
+            column = Column(name, at, self.rows, self._choices.missing, self._choices.decimal)
+            parts = [column.cells(block) for block in blocks if block.lines]
+            is_one_type = len({part.type for part in parts}) == 1
+            column.judge(
+                pa.concat_arrays(
+                    parts if is_one_type else [pa.array([], pa.string()), *map(texts_of, parts)]
+                )
+            )
+            self.columns.append(column)
+        return self.columns[start:]
 
     def named(self, wanted: str) -> list[Column]:
         """The columns that a user's name stands for: at least one."""
         names = [column.name for column in self.columns if column.name]
-        found = set(self._matching(wanted, names))
+        found = set(self._matching(wanted))
         if not found:
             advice = suggestion(wanted, names)
             if names[:2] == ["0", "1"] and self.rows.target is None:
@@ -137,7 +118,7 @@ class Survey:
             )
         found: dict[str, Column] = {}
         for name in wanted:
-            if self.rows.absent is not None and not self._matching(name, self.rows.names):
+            if self.rows.absent is not None and not self._matching(name):
                 self._await_column(name)
             for column in self.named(name):
                 found[column.name] = self._with_later_cells(self.one(column.name))
@@ -151,19 +132,32 @@ class Survey:
             for names in (choices.features, choices.ignore, choices.keep)
         )
         kept |= {found[0].name for found in map(self.named, choices.features) if len(found) == 1}
-        others = {column.name for column in used} | ignored
+        others = {column.name for column in used}
+        for column in self.columns:
+            if column.name in others and column.name in chosen & kept:
+                raise BadInput(
+                    f"{brief(column.name)} is named by --feature, but it is also the target, "
+                    "the time or a row's key; name it only once"
+                )
+        columns = [c for c in self.columns if c.name not in others | ignored]
+        self.notes += [
+            f"Left out column {c.index + 1}, which has no name."
+            for c in columns
+            if c.seen and not c.name
+        ]
+        named = chosen | kept
+        if spare := [c.name for c in columns if c.name in self.rows.spare - named and not chosen]:
+            self.notes.append(f"Left out as no readings: {listed(spare)}. --keep overrides this.")
         columns = [
             c
-            for c in self.columns
-            if c.name not in others
-            and (c.name in chosen or c.name in kept or not (chosen or c.name in self.rows.spare))
+            for c in columns
+            if c.name and (c.name in named or not (chosen or c.name in self.rows.spare))
         ]
-        for column in columns:
-            if not column.name and column.seen:
-                self.notes.append(f"Left out column {column.index + 1}, which has no name.")
-        columns = [column for column in columns if column.name]
         kept |= known
-        if not any(c.name in kept or c.name not in self.roles for c in columns):
+        if not any(
+            c.name in kept or self.roles.get(c.name) not in ("time", "id", "remarks")
+            for c in columns
+        ):
             kept |= {column.name for column in columns if column.form == "number"}
         for role, reason in REASONS.items():
             if names := [
@@ -176,14 +170,9 @@ class Survey:
         numeric = [column for column in columns if column.form == "number"]
         for column in numeric:
             if column.mark is None and column.doubt is not None:
-                row = next(
-                    r
-                    for r in self.first
-                    if isinstance(r, Row) and column.doubt in map(str.strip, r.cells)
-                )
-                raise BadInput(
-                    f"{self.rows.unit} {row.line}: {two_ways(column.name, column.doubt)}"
-                )
+                lines = [line for block in self.first for line in block.lines]
+                line = lines[min(column.first.index(column.doubt).as_py(), len(lines) - 1)]
+                raise BadInput(f"{self.rows.unit} {line}: {two_ways(column.name, column.doubt)}")
         if any(column.mark == "comma" for column in numeric):
             self.notes.append("Numbers have decimal commas; --decimal overrides this.")
         if with_units := [f"{column.name} in {column.unit}" for column in numeric if column.unit]:
@@ -196,62 +185,62 @@ class Survey:
                 f"If {number:g} in {names} means no reading, pass --missing {number:g}"
             )
 
-    def refuse_if_mostly_bad(self, rows: Iterable[object]) -> None:
-        """When most rows are bad, the table is misunderstood, and the rest would be too."""
-        bad = [row for row in rows if isinstance(row, BadRow)]
-        if len(bad) > len(self.first) / 2:
-            raise BadInput(
-                f"{len(bad)} of the first {len(self.first)} rows of {self.rows.name} cannot "
-                f"be read, beginning with {self.rows.unit} {bad[0].line}: {bad[0].cause}"
-            )
-
-    def _matching(self, wanted: str, names: Sequence[str]) -> list[str]:
+    def _matching(self, wanted: str) -> list[str]:
+        names = [column.name for column in self.columns if column.name]
         if wanted in ("last", "-1") and wanted not in map(str.lower, names):
-            return list(names[-1:])
+            # With no header, a separator at the end of each row makes no column.
+            return [c.name for c in self.columns if c.name and (c.seen or c.name != str(c.index))][
+                -1:
+            ]
         if found := matching(wanted, names):
             return found
         if self.rows.target == LIBSVM_TARGET and self.rows.absent == "0":  # It has no real name.
             return [LIBSVM_TARGET] if wanted in self._choices.targets else []
-        return []
+        return [c.name for c in self.columns if c.name and wanted == str(c.index)]
 
-    def _settle_marks(self) -> None:
-        """A column that does not prove its own decimal mark follows the others."""
-        marks = {column.mark for column in self.columns if column.form == "number"} - {None}
-        usual = marks.pop() if len(marks) == 1 else None
-        for column in self.columns:
-            column.mark = column.mark or usual
-
-    def _later(self) -> Iterator[tuple[list[str], list[str]]]:
-        """The names so far and the cells, for each row of a second reading."""
+    def _later(self) -> Iterator[tuple[list[str], Block]]:
+        """The names so far and the block, for each block of a second reading."""
         if self._reopen is not None:
             with self._reopen() as again:
-                for item in islice(again.items, SEARCHED_ROWS_MAX):
-                    if isinstance(item, Row):
-                        yield again.names, item.cells
+                count = 0
+                for block in filter(None, again.blocks):
+                    yield again.names, block
+                    if (count := count + len(block.lines)) > SEARCHED_ROWS_MAX:
+                        return
 
     def _await_column(self, wanted: str) -> None:
         """Columns come in the same order each time, so those of a second reading can be adopted."""
-        width = len(self.columns)
-        for names, cells in self._later():
-            if len(names) > width and matching(wanted, names[width:]):
-                for at, name in list(enumerate(distinct(names)))[len(self.columns) :]:
-                    self.columns.append(Column(name, at, cells[at : at + 1], self._missing))
-                    if role := role_of(self.columns[at], cells[at : at + 1]):
-                        self.roles[name] = role
+        for names, _ in self._later():
+            if matching(wanted, names):
+                self.roles |= roles_of(self.grow(names, []))
                 return
-            width = max(width, len(names))
 
     def _with_later_cells(self, column: Column) -> Column:
-        if len(column.seen) > 1 or column.form in ("category", "boolean"):
-            return column
-        later: list[str] = []
-        for _, cells in self._later():
-            cell = cells[column.index].strip() if column.index < len(cells) else ""
-            if cell not in column.seen and not self._missing.covers(cell):
-                later.append(cell)
-                if len(later) == _SEARCHED_VALUES:
+        if len(column.seen) < 2 and column.form not in ("category", "boolean"):
+            later: list[str] = []
+            for _, block in self._later():
+                cells = texts_of(column.cells(block)).to_pylist()
+                later += (c for c in cells if c not in column.seen and not column.missing.covers(c))
+                if len(later) >= _SEARCHED_VALUES:
                     break
-        better = Column(column.name, column.index, [*column.seen.elements(), *later], self._missing)
-        better.mark = self._mark or better.mark or column.mark
-        self.columns[column.index] = better
-        return better
+            if later:
+                column.judge(pa.array(column.first.to_pylist() + later[:_SEARCHED_VALUES]))
+        return column
+
+
+def _first_blocks(rows: Rows) -> Iterator[Block]:
+    """Wait for one row, then take those that follow it soon enough."""
+    count, deadline = 0, 0.0
+    for block in rows.blocks:
+        if block is None:
+            if count and time.monotonic() >= deadline:
+                return
+            continue
+        room = max(1, min(ROWS_MAX, -(-CELLS_MAX // max(len(rows.names), 1))) - count)
+        if room < len(block.lines):
+            block, rest = block.split(room)
+            rows.blocks = chain([rest], rows.blocks)
+        yield block
+        if (size := len(block.lines) + len(block.bad)) >= room:
+            return
+        count, deadline = count + size, deadline or time.monotonic() + WAIT_S

@@ -1,45 +1,37 @@
 """Turns the rows of a table into samples, and says what it took them to mean."""
 
+from bisect import bisect_right
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
-from operator import itemgetter
-from typing import Any, NamedTuple
+from functools import partial
+from itertools import compress, repeat
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute as pc
 
 from streamcl.errors import BadInput, BadSample, brief
 from streamcl.results import Kind
 from streamcl.wire.requests import NAME_CHARACTERS_MAX
-from streamcl_adapters.tables.cells import Column, Missing
-from streamcl_adapters.tables.formats.rows import BadRow, Row, Rows
+from streamcl_adapters.tables.cells import Column, Read, each_distinct, texts_of
+from streamcl_adapters.tables.formats.rows import BadRow, Block, Cells, Rows
 from streamcl_adapters.tables.header import folded, listed, matching
-from streamcl_adapters.tables.numerals import finite_numbers
-from streamcl_adapters.tables.roles import role_of
+from streamcl_adapters.tables.roles import REASONS, is_stamp, role_of
+from streamcl_adapters.tables.sample import Inputs, RowCells, RowFeatures, Sample
 from streamcl_adapters.tables.spans import Spans
-from streamcl_adapters.tables.survey import Choices, Reopen, Survey, taken
+from streamcl_adapters.tables.survey import Choices, Reopen, Survey
+from streamcl_adapters.tables.tally import Tally
 from streamcl_adapters.tables.targets import Targets
 from streamcl_adapters.tables.times import Clock
-
-BATCH_ROWS_MAX = 500
-BATCH_CELLS_MAX = 32_768
-BATCH_WAIT_S = 0.1
-
-
-class Sample(NamedTuple):
-    line: int
-    x: dict[str, Any]
-    y: Any
-    """None if the row has no label."""
-    cells: Sequence[str]
-    time: float | None = None
-    model: str | None = None
-    source: str | None = None
-    task: str | None = None
 
 
 class Table:
     """Making one reads ahead, and raises BadInput if the table cannot be used as a whole.
 
-    `labels` is the path of a file of spans. Times are read only for those, or if `timed` is set.
-    Without `labelled`, the targets are only kept out of the features. `model_kind` and `known`
-    are the kind and the features of a model that exists already.
+    `labels` is the path of a file of spans. Times are read for those and if `timed` is set, or
+    with None, if there are any. Without `labelled`, the targets are only kept out of the
+    features. `model_kind` and `known` are the kind and the features of a model that exists already.
     """
 
     def __init__(
@@ -49,7 +41,7 @@ class Table:
         *,
         reopen: Reopen | None = None,
         labels: str | None = None,
-        timed: bool = False,
+        timed: bool | None = False,
         labelled: bool = True,
         model_kind: Kind | None = None,
         known: Sequence[str] = (),
@@ -59,7 +51,10 @@ class Table:
         self.survey = survey = Survey(rows, choices, reopen)
         self._keys = [survey.one(name) if name else None for name in choices.keys]
         self._times = [survey.one(name) for name in choices.time]
-        self._clock = self._find_clock() if timed or labels else None
+        has_times = self._times or "time" in survey.roles.values()
+        self._clock = (
+            self._find_clock() if timed or labels or (timed is None and has_times) else None
+        )
         self._spans: Spans | None = None
         self.targets: Targets | None = None
         if labels and self._clock:
@@ -76,21 +71,25 @@ class Table:
         if known and not labelled:
             if not spellings:
                 raise BadInput(f"{rows.name} has none of the model's features: {listed(known)}")
-            others += [column for column in survey.columns if column.name not in spellings]
-        self._features = survey.features(others, set(spellings))
-        self._names = [spellings.get(column.name, column.name) for column in self._features]
-        if lacking := sorted(set(known) - set(self._names)):
+            unknown = [c for c in survey.columns if c.name not in spellings and c not in others]
+            if names := [c.name for c in unknown if c.name and c.name not in survey.roles]:
+                survey.notes.append(f"Left out as unknown to the model: {listed(names)}.")
+            others += [column for column in unknown if column.name not in choices.features]
+        features = survey.features(others, set(spellings))
+        self._features = {spellings.get(column.name, column.name): column for column in features}
+        if lacking := sorted(set(known) - set(self._features)):
             survey.notes.append(f"The model also has {listed(lacking)}, which will be missing.")
-        self._describe()
-        self._prepare()
-        self._first = [self._read(row) for row in survey.first]
-        survey.refuse_if_mostly_bad(self._first)
-        self.first_bad = next((row for row in self._first if isinstance(row, BadRow)), None)
+        self._describe(features)
+        self._tally = Tally(rows, choices.skip_bad)
+        self._first = deque(map(self._read, survey.first))
+        self._tally.check_classes()
+        self._tally.check_share()
+        self.first_bad = self._tally.first_bad
 
     @property
     def notes(self) -> list[str]:
         """This may grow as more is read."""
-        used = [*self._features, *(self.targets.columns if self.targets else ())]
+        used = [*self._features.values(), *(self.targets.columns if self.targets else ())]
         respelled = [
             f"Read {brief(rare)} as {brief(usual)} in {brief(column.name)}."
             for column in used
@@ -101,7 +100,7 @@ class Table:
     @property
     def features(self) -> list[str]:
         """Those that have had a value."""
-        return [name for name, c in zip(self._names, self._features, strict=True) if c.form]
+        return [name for name, column in self._features.items() if column.form]
 
     @property
     def identifiers(self) -> list[Column]:
@@ -116,41 +115,41 @@ class Table:
         self, skip: Callable[[BadRow], None], idle: Callable[[], None] = lambda: None
     ) -> Iterator[list[Sample]]:
         """Every sample, in order. A bad row goes to `skip`, and a pause in the input to `idle`."""
-        size = max(1, min(BATCH_ROWS_MAX, BATCH_CELLS_MAX // len(self.survey.columns)))
-        while read := self._first[:size] or self._read_more(idle):
-            del self._first[:size]
-            batch: list[Sample] = []
-            for row in read:
-                if isinstance(row, Sample):
-                    batch.append(row)
-                    continue
-                if batch:  # So that whoever stops at a bad row has had all before it.
-                    yield batch
-                    batch = []
-                skip(row)
-            if batch:
-                yield batch
+        while self._first:
+            yield from _between(*self._first.popleft(), skip)
+        for block in self.rows.blocks:
+            if block is None:
+                idle()
+                continue
+            samples, bad = self._read(block)
+            self._tally.check_share()
+            yield from _between(samples, bad, skip)
+        self._tally.check_classes()
 
-    def _read_more(self, idle: Callable[[], None]) -> list[Sample | BadRow]:
-        rows = taken(self.rows.items, BATCH_ROWS_MAX, BATCH_CELLS_MAX, BATCH_WAIT_S, idle)
-        if len(self.rows.names) > len(self.survey.columns):
-            self._adopt(self.survey.grow(), [row.cells for row in rows if isinstance(row, Row)])
-        return [self._read(row) for row in rows]
-
-    def _adopt(self, new: Sequence[Column], rows: Sequence[Sequence[str]]) -> None:
-        """Fields that first come after the survey."""
-        choices = self._choices
-        for column in new:
-            name, cells = [column.name], [r[column.index] for r in rows if column.index < len(r)]
-            judged = Column(column.name, column.index, cells, Missing(choices.missing))
+    def _adopt(self, block: Block) -> None:
+        """Judge the columns that have had no value so far, or were not there at all."""
+        choices, survey = self._choices, self.survey
+        for column in (
+            survey.grow(self.rows.names, []) if len(self.rows.names) > len(survey.columns) else ()
+        ):
+            name = [column.name]
             is_wanted = not choices.features or any(matching(w, name) for w in choices.features)
             is_taken = any(matching(w, name) for w in (*choices.ignore, *choices.targets))
-            if is_wanted and not (
-                is_taken or column.name in self.rows.spare or role_of(judged, cells)
+            if is_wanted and not is_taken and column.name not in self.rows.spare:
+                self._features[column.name] = column
+        for own, column in [pair for pair in self._features.items() if pair[1].form is None]:
+            column.judge(column.cells(block))
+            is_kept = any(matching(w, [column.name]) for w in (*choices.keep, *choices.features))
+            if (
+                column.form
+                and not is_kept
+                and column.name not in survey.roles
+                and (role := role_of(column))
             ):
-                self._features.append(column)
-                self._names.append(column.name)
-        self._prepare()
+                del self._features[own]
+                survey.notes.append(
+                    f"Left out as {REASONS[role]}: {brief(own)}. --keep overrides this."
+                )
 
     def _find_clock(self) -> Clock:
         survey = self.survey
@@ -163,14 +162,15 @@ class Table:
                 is_date = not any(":" in cell for cell in times[0].seen)
                 is_clock = all(len(cell) < 19 and "/" not in cell for cell in times[1].seen)
                 self._times = times[:2] if is_date and is_clock else times[:1]
+            elif len(times) > 1 and is_stamp(*times[:2]):
+                self._times = times[:2]
         names = [column.name for column in self._times]
         survey.notes.append(f"Times come from {listed(names)}; --time overrides this.")
-        first = zip(*(survey.cells(column.index) for column in self._times), strict=True)
-        texts = [" ".join(map(str.strip, parts)).strip() for parts in first]
-        return Clock(" ".join(names), texts, self._choices.day_first)
+        first = _joined([column.first for column in self._times]).to_pylist()
+        return Clock(" ".join(names), first, self._choices.day_first)
 
-    def _describe(self) -> None:
-        survey, features = self.survey, self._features
+    def _describe(self, features: Sequence[Column]) -> None:
+        survey = self.survey
         if not features:
             causes = (
                 " ".join(survey.notes) or "It needs a column that is neither target nor ignored."
@@ -190,62 +190,75 @@ class Table:
         survey.notes.append(note)
         if self.targets:
             survey.notes.append(self.targets.note)
+            if gaps := [cell for column in self.targets.columns for cell in column.gaps if cell]:
+                survey.notes.append(f"A target of {listed(gaps)} counts as missing.")
 
-    def _prepare(self) -> None:
-        """Plain numbers are read all at once, which is several times as fast."""
-        named = list(zip(self._names, self._features, strict=True))
-        plain = [
-            (n, c) for n, c in named if c.form == "number" and c.is_plain and c.mark != "comma"
+    def _read(self, block: Block) -> tuple[list[Sample], list[BadRow]]:
+        self._adopt(block)
+        count = len(block.lines)
+        nothing = Read(np.full(count, None), {})
+        xs = {name: column.values(column.cells(block)) for name, column in self._features.items()}
+        keys = [
+            each_distinct(column.cells(block), partial(_key, column, at < 2)) if column else nothing
+            for at, column in enumerate(self._keys)
         ]
-        plain = plain if len(plain) > 1 else []
-        self._plain_names = [name for name, _ in plain]
-        self._pick: Callable[[Sequence[str]], Any] = itemgetter(*[c.index for _, c in plain] or [0])
-        self._named = named
-        fast = set(self._plain_names)
-        self._others = [(name, column) for name, column in named if name not in fast]
-        self._sentinels = self._features[0].missing.numbers
-        self._is_keyed = any(self._keys) or self._clock is not None
-
-    def _read(self, row: Row | BadRow) -> Sample | BadRow:
-        if isinstance(row, BadRow):
-            return row
-        line, cells = row
-        if (short := len(self.survey.columns) - len(cells)) > 0:
-            cells = cells + [self.rows.absent or ""] * short
-        try:
-            x = self._plain(cells)
-            for name, column in self._others if x else self._named:
-                x[name] = column.value(cells[column.index])
-            if self._is_keyed:
-                return self._keyed(line, x, cells)
-            return Sample(line, x, self.targets.read(cells) if self.targets else None, cells)
-        except BadSample as error:
-            return BadRow(line, str(error))
-
-    def _plain(self, cells: Sequence[str]) -> dict[str, Any]:
-        """Empty unless each of the plain columns holds an ordinary number."""
-        if not self._plain_names:
-            return {}
-        numbers = finite_numbers(self._pick(cells))
-        if numbers is None:
-            return {}
-        if self._sentinels and not self._sentinels.isdisjoint(numbers):
-            return {}
-        return dict(zip(self._plain_names, numbers, strict=True))
-
-    def _keyed(self, line: int, x: dict[str, Any], cells: Sequence[str]) -> Sample:
-        model, source, task = (_key(column, cells) if column else None for column in self._keys)
-        for column, key in zip(self._keys, (model, source), strict=False):
-            if column and key is None:
-                raise BadSample(f"{brief(column.name)} is empty, and each row needs one")
-        time = y = None
+        times = ys = nothing
         if self._clock:
-            time = self._clock.seconds(" ".join(cells[c.index].strip() for c in self._times))
-        if self._spans and time is not None:
-            y = self._spans.label(time, model, source)
+            times = each_distinct(
+                _joined([c.cells(block) for c in self._times]), self._clock.seconds
+            )
+        if self._spans:
+            places = zip(times.values, keys[0].values, keys[1].values, strict=True)
+            ys = Read(np.fromiter((self._spans.label(*place) for place in places), object), {})
         elif self.targets:
-            y = self.targets.read(cells)
-        return Sample(line, x, y, cells, time, model, source, task)
+            ys = self.targets.read(block)
+        reads = [*xs.values(), *keys, times, ys]
+        faults = {row: why for read in reversed(reads) for row, why in read.faults.items()}
+        inputs = Inputs(
+            pa.table({name: pa.array(x.values, from_pandas=True) for name, x in xs.items()})
+        )
+        fields = zip(
+            block.lines,
+            map(RowFeatures, repeat(inputs), range(count)),
+            ys.values.tolist(),
+            map(RowCells, repeat(block), range(count)),
+            *(read.values.tolist() for read in (times, *keys)),
+            strict=True,
+        )
+        sound = compress(fields, (row not in faults for row in range(count))) if faults else fields
+        samples = list(map(Sample._make, sound))
+        bad = {row: BadRow(block.lines[row], faults[row]) for row in sorted(faults)}
+        every_bad = sorted([*block.bad, *bad.values()])
+        self._tally.add(len(samples), every_bad, *self._classes(block, ys, bad))
+        return samples, every_bad
+
+    def _classes(
+        self, block: Block, ys: Read, bad: dict[int, BadRow]
+    ) -> tuple[Counter[Any], dict[BadRow, Any]]:
+        """How many rows each class has, and the class of each bad row. A bad label is its text."""
+        if not self.targets or self.targets.kind != "classifier":
+            return Counter(), {}
+        labels = ys.values.tolist()
+        for row in ys.faults:
+            labels[row] = RowCells(block, row)[self.targets.columns[0].index]
+        return Counter(labels), {bad[row]: labels[row] for row in bad if labels[row] is not None}
+
+
+def _between(
+    samples: list[Sample], bad: Sequence[BadRow], skip: Callable[[BadRow], None]
+) -> Iterator[list[Sample]]:
+    """Whoever stops at a bad row has had all the samples before it."""
+    start = 0
+    for row in bad:
+        end = bisect_right(samples, row.line, start, key=lambda sample: sample.line)
+        yield from filter(None, [samples[start:end]])
+        skip(row)
+        start = end
+    yield from filter(None, [samples[start:]])
+
+
+def _joined(columns: Sequence[Cells]) -> Cells:
+    return texts_of(pc.binary_join_element_wise(*map(texts_of, columns), " "))
 
 
 def _spellings(names: Sequence[str], known: Sequence[str]) -> dict[str, str]:
@@ -256,10 +269,11 @@ def _spellings(names: Sequence[str], known: Sequence[str]) -> dict[str, str]:
     return {name: own for name, own in found.items() if own is not None}
 
 
-def _key(column: Column, cells: Sequence[str]) -> str | None:
-    text = cells[column.index].strip()
+def _key(column: Column, is_needed: bool, text: str) -> str | None:
     if len(text) > NAME_CHARACTERS_MAX:
         raise BadSample(f"{brief(column.name)} has over {NAME_CHARACTERS_MAX} characters")
-    if column.missing.covers(text):
-        return None
-    return text.removesuffix(".0") if text.removesuffix(".0").isdecimal() else text
+    if not column.missing.covers(text):
+        return text.removesuffix(".0") if text.removesuffix(".0").isdecimal() else text
+    if is_needed:
+        raise BadSample(f"{brief(column.name)} is empty, and each row needs one")
+    return None

@@ -1,11 +1,14 @@
 """The target columns: which kind of model they need, and each row's label."""
 
 from collections.abc import Sequence
-from typing import Any
+
+import numpy as np
 
 from streamcl.errors import BadInput
 from streamcl.results import Kind
-from streamcl_adapters.tables.cells import Column
+from streamcl.samples import as_records
+from streamcl_adapters.tables.cells import Column, Read
+from streamcl_adapters.tables.formats.rows import Block
 from streamcl_adapters.tables.header import listed
 from streamcl_adapters.tables.roles import kind_of
 from streamcl_adapters.tables.survey import Survey
@@ -25,15 +28,20 @@ class Targets:
         self.kind, why = self._choose(kind or model_kind, holds_codes, survey.rows.name)
         self.note = f"Learning {listed(self.names)} as a {self.kind}{why}."
 
-    def read(self, cells: Sequence[str]) -> Any:
-        """None if the row has no label."""
+    def read(self, block: Block) -> Read:
+        """None for a row that has no label."""
         first = self._first
         if self.kind == "classifier":
-            return first.label(cells[first.index], self._any_text)
-        if len(self.columns) == 1:
-            return first.number(cells[first.index])
-        y = {column.name: column.number(cells[column.index]) for column in self.columns}
-        return y if any(value is not None for value in y.values()) else None
+            if first.form is None:
+                first.judge(first.cells(block))
+            return first.labels(first.cells(block), self._any_text)
+        reads = [column.numbers(column.cells(block)) for column in self.columns]
+        ys = [np.where(np.isnan(read.values), np.array(None), read.values) for read in reads]
+        if len(ys) > 1:
+            is_empty = np.all([np.isnan(read.values) for read in reads], axis=0)
+            records = as_records(dict(zip(self.names, ys, strict=True)), len(is_empty))
+            ys = [np.where(is_empty, np.array(None), np.array(records))]
+        return Read(ys[0], {row: why for read in reads[::-1] for row, why in read.faults.items()})
 
     def _choose(self, given: Kind | None, holds_codes: bool, file: str) -> tuple[Kind, str]:
         names, target = listed(self.names), self._first

@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import UTC, datetime, tzinfo
 from functools import lru_cache
 from statistics import median
 
+from dateutil import parser
+
 from streamcl.errors import BadInput, BadSample, brief
 from streamcl_adapters.tables.header import folded
-from streamcl_adapters.tables.numerals import numeral, plain_number
+from streamcl_adapters.tables.numerals import plain_number
 
 DAY_S = 86_400
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -18,16 +20,12 @@ _TIME_LIKE = re.compile(
     rf"|\d\d?[-. ]+{_MONTH}[-., ]+\d\d|{_MONTH}\.? +\d\d?,? \d\d)",
     re.IGNORECASE,
 )
-_CLOCK = re.compile(
-    r"(?:(?P<date>.+?)(?:T|[\s_,]+))?"
-    r"(?P<h>\d{1,6})(?(date)[:.]|:)(?P<m>[0-5]\d)(?:[:.](?P<s>[0-6]\d(?:[.,]\d+)?))?\s*(?P<half>[ap]m)?"
-    r"\s*(?:Z|UTC|(?P<zone>[-+]\d\d):?(?P<zone_m>\d\d)?)?",
-    re.IGNORECASE,
+_CLOCK = re.compile(  # After a date, points may stand for colons. With none, hours may pass 23.
+    r"(?:^(?P<elapsed>\d{1,6}):|(?<=\d)(?:T|[\s_,]+)(?P<hours>\d\d?)[:.])"
+    r"(?P<minutes>[0-5]\d)(?:[:.](?P<seconds>[0-6]\d(?:[.,]\d+)?))?(?![\d.])"
 )
-_SURE = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y", "%d %b %Y", "%d %B %Y")
-_SURE_TOO = ("%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%Y%m%d")
-_DAY_FIRST = ("%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y", "%d-%m-%y")
-_MONTH_FIRST = ("%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y", "%m-%d-%y")
+_STAMP = re.compile(r"(\d{10}) (\d{1,9})")  # ROS's seconds and nanoseconds.
+_EPOCH = datetime(1970, 1, 1)
 _PER_SECOND = {"ms": 1e3, "millis": 1e3, "msec": 1e3, "milliseconds": 1e3, "us": 1e6, "μs": 1e6}
 _PER_SECOND |= {"micros": 1e6, "usec": 1e6, "ns": 1e9, "nanos": 1e9, "s": 1.0, "sec": 1.0}
 _PER_SECOND |= {"min": 1 / 60, "minutes": 1 / 60, "h": 1 / 3600, "hours": 1 / 3600}
@@ -67,16 +65,17 @@ class Clock:
         by_size = epoch_ticks(median(numbers)) if numbers else None
         self._ticks: float = by_size or named or (like._ticks if like and not like._is_epoch else 1)
         self._is_epoch: bool = by_size is not None
-        clocks = [_CLOCK.fullmatch(text) for text in texts if _number(text) is None]
-        dates = {clock["date"] for clock in clocks if clock and clock["date"]}
-        dates |= {text for text in texts if _number(text) is None and not _CLOCK.fullmatch(text)}
-        self.has_dates = bool(dates) or self._is_epoch
-        self.is_time_of_day = bool(clocks) and not dates
-        self.offset_s = next((_offset_s(clock) for clock in clocks if clock), 0)
-        self.is_local = bool(clocks) and not any(clock and _has_zone(clock) for clock in clocks)
+        written = [text for text in texts if _number(text) is None]
+        dated = [text for text in written if not _CLOCK.match(text)]
+        self.has_dates = bool(dated) or self._is_epoch
+        self.is_time_of_day = bool(written) and not dated
         if day_first is None:
-            day_first = self._order(sorted(dates), like.day_first if like else None)
+            day_first = self._order(dated, like.day_first if like else None)
         self.day_first: bool | None = day_first
+        moments = [found[0] for text in written if (found := _moment(text, day_first))]
+        offsets = [offset for moment in moments if (offset := moment.utcoffset()) is not None]
+        self.offset_s = offsets[0].total_seconds() if offsets else 0
+        self.is_local = bool(written) and not offsets
 
     def seconds(self, text: str) -> float:
         """
@@ -85,28 +84,15 @@ class Clock:
         """
         if (number := _number(text)) is not None:
             return number / self._ticks
-        clock = _CLOCK.fullmatch(text)
-        date = clock["date"] if clock else text
-        midnight = 0.0 if clock and not date else _midnight(date, self.day_first)
-        if midnight is None:
+        if (found := _moment(text, self.day_first)) is None:
             raise BadSample(f"{brief(self.name)} is {brief(text)}, which is not a time")
-        if clock is None:
-            return self._from_local(midnight)
-        hours = int(clock["h"])
-        if clock["half"]:
-            hours = hours % 12 + 12 * (clock["half"].lower() == "pm")
-        whole_s = 3600 * hours + 60 * int(clock["m"]) - _offset_s(clock)
-        seconds = midnight + whole_s + float((clock["s"] or "0").replace(",", "."))
-        return self._from_local(seconds) if date and not _has_zone(clock) else seconds
+        moment, more_s = found
+        zone = moment.tzinfo or (UTC if moment.date() == _EPOCH.date() else self._zone)
+        return moment.replace(tzinfo=zone).timestamp() + more_s
 
-    def _from_local(self, seconds: float) -> float:
-        if self._zone is UTC:
-            return seconds
-        local = datetime(1970, 1, 1, tzinfo=self._zone) + timedelta(seconds=seconds)
-        return local.timestamp()
-
-    def _order(self, dates: Sequence[str], usual: bool | None) -> bool | None:
-        readings = [(date, _midnight(date, True), _midnight(date, False)) for date in dates]
+    def _order(self, dated: Sequence[str], usual: bool | None) -> bool | None:
+        dates = {_CLOCK.split(text)[0]: text for text in dated}
+        readings = [(date, _moment(t, True), _moment(t, False)) for date, t in dates.items()]
         for _, by_day, by_month in readings:
             if (by_day is None) != (by_month is None):
                 return by_month is None
@@ -119,28 +105,39 @@ class Clock:
         return usual
 
 
-def _has_zone(clock: re.Match[str]) -> bool:
-    return bool(clock["zone"]) or clock[0].upper().endswith(("Z", "UTC"))
-
-
-def _offset_s(clock: re.Match[str]) -> int:
-    zone = clock["zone"] or "0"
-    return 3600 * int(zone) + 60 * int(clock["zone_m"] or 0) * (-1 if zone[0] == "-" else 1)
-
-
 def _number(text: str) -> float | None:
-    if (number := plain_number(text)) is not None:
-        return number if number - number == 0 else None
-    found = numeral(text)
-    return found.by_comma if found and not found.unit else None
+    if stamp := _STAMP.fullmatch(text):
+        return int(stamp[1]) + int(stamp[2]) / 1e9
+    number = plain_number(text.replace(",", "" if "." in text else "."))
+    return number if number is not None and number - number == 0 else None
 
 
-@lru_cache(maxsize=1024)
-def _midnight(date: str, day_first: bool | None) -> float | None:
-    unsure = () if day_first is None else _DAY_FIRST if day_first else _MONTH_FIRST
-    for form in (*_SURE, *_SURE_TOO, *unsure):
-        try:
-            return datetime.strptime(date, form).replace(tzinfo=UTC).timestamp()
-        except ValueError:
-            continue
-    return None
+def _moment(text: str, day_first: bool | None) -> tuple[datetime, float] | None:
+    """The time to the minute, which is parsed once for many rows, and the seconds to add."""
+    more_s = 0.0
+    if clock := _CLOCK.search(text):
+        days, hours = divmod(int(clock["elapsed"] or clock["hours"]), 24)
+        more_s = days * DAY_S + float((clock["seconds"] or "0").replace(",", "."))
+        text = f"{text[: clock.start()]} {hours}:{clock['minutes']}{text[clock.end() :]}".strip()
+    moment = _parsed(text, day_first) if looks_like_time(text) or text[:8].isdecimal() else None
+    return None if moment is None else (moment, more_s)
+
+
+@lru_cache(maxsize=4096)
+def _parsed(text: str, day_first: bool | None) -> datetime | None:
+    """None if it is no time, or is a date such as 1/2/24 that is not in the given order."""
+    either, is_dotted = re.match(r"(\d\d?)[-/]\d", text), re.match(r"\d\d?\.", text)
+    try:
+        moment = parser.parse(
+            text, default=_EPOCH, dayfirst=bool(is_dotted or (either and day_first)), tzinfos=_zone
+        )
+    except (ValueError, OverflowError):
+        return None
+    first = None if day_first is None else moment.day if day_first else moment.month
+    return None if either and int(either[1]) != first else moment
+
+
+def _zone(name: str | None, offset_s: int | None) -> int | None:
+    if name and offset_s is None:
+        raise ValueError(f"{name} may stand for several zones")
+    return offset_s

@@ -5,7 +5,7 @@ from statistics import fmean
 from typing import Any
 
 from river import forest, preprocessing
-from streamcl_adapters.tables.table import Sample
+from streamcl_adapters.tables.sample import Sample
 
 from streamcl.results import Kind
 
@@ -30,7 +30,7 @@ class Baselines:
 
     def observe(self, sample: Sample) -> Inputs | None:
         """The forest's inputs, or None if no window ends at this reading."""
-        x = _numeric(sample.x)
+        x = _numeric(dict(sample.x))
         if self._window is None:
             return x
         readings = self._readings[sample.source]

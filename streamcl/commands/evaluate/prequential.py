@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from streamcl_adapters.steps import Planner, Run
-from streamcl_adapters.tables.table import Sample
+from streamcl_adapters.tables.sample import Sample
 
 from streamcl.commands.options import LabelOptions
 from streamcl.errors import BadInput, BadSample, OverLimit
@@ -175,7 +175,7 @@ class Evaluator:
 
     def _learn(self, run: Run) -> None:
         ys = [sample.y for sample in run.samples]
-        y_preds = self.model.learn_many([sample.x for sample in run.samples], ys, None, run.source)
+        y_preds = self.model.learn_many(run.xs, ys, None, run.source)
         if self._baselines is None:
             update = self.scores[STREAMCL].update
             for y_pred, y in zip(y_preds, ys, strict=True):
@@ -189,7 +189,7 @@ class Evaluator:
                 self._reveal(pending, sample.y)
 
     def _observe(self, run: Run) -> None:
-        times, xs = run.times, [sample.x for sample in run.samples]
+        times, xs = run.times, run.xs
         if len(xs) == 1:
             predictions = [self.model.observe(xs[0], times[0], None, run.source)]
         else:

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from streamcl_adapters.tables.table import Sample, Table
+from streamcl_adapters.tables.sample import Sample
+from streamcl_adapters.tables.table import Table
 
 from streamcl.commands.options import Follow, TableOptions, check_output, grouped
 from streamcl.commands.predict.models import ModelHandle, ModelPool

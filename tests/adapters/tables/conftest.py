@@ -39,7 +39,10 @@ def read(tmp_path_factory):
             path.write_bytes(content.encode() if isinstance(content, str) else content)
         features, bad = choices.get("features", ()), []
         named = () if "labels" in (table or {}) else targets
-        hints = Hints(wanted=[*named, *features], targets=named, features=features, **hints or {})
+        shared = {key: choices[key] for key in ("ignore", "source_column") if key in choices}
+        hints = Hints(
+            wanted=[*named, *features], targets=named, features=features, **shared, **hints or {}
+        )
         reopen = partial(open_rows, str(path), hints)
         with reopen() as rows:
             made = Table(rows, Choices(targets=targets, **choices), reopen=reopen, **table or {})

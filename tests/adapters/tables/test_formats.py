@@ -152,5 +152,5 @@ def test_pickles_are_never_read(read):
 
 def test_a_missing_extra_gives_the_install_command(read, monkeypatch):
     monkeypatch.setattr(extras, "find_spec", lambda _: None)
-    with pytest.raises(BadInput, match=r'pip install "\.\[parquet\]"'):
-        read(b"PAR1")
+    with pytest.raises(BadInput, match=r'pip install "\.\[xlsx\]"'):
+        read(saved(openpyxl.Workbook().save))

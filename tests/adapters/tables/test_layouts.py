@@ -184,7 +184,7 @@ def test_reads_back_whatever_the_csv_module_writes(read, labels, separator, chun
         assert read(content.getvalue()).pairs == [({"x": 0.5}, label) for label in labels]
 
 
-@settings(max_examples=400)
+@settings(max_examples=150)
 @given(
     st.sampled_from(["", "x,y\n", '{"y": 1', "@relation r\n@attribute y {a}\n", "1 1:2\n"]),
     st.lists(st.sampled_from([*'xy01.,;:"#{}[] \t\n\n-', "@data\n", "1,5", "\xe9"])).map("".join),

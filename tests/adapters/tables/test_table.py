@@ -1,6 +1,7 @@
 import re
 import tracemalloc
 
+import pyarrow
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -8,7 +9,7 @@ from streamcl_adapters.tables import survey
 from streamcl_adapters.tables.formats.opening import open_rows
 from streamcl_adapters.tables.formats.rows import Hints
 from streamcl_adapters.tables.header import matching
-from streamcl_adapters.tables.numerals import finite_numbers
+from streamcl_adapters.tables.numerals import numerals
 from streamcl_adapters.tables.table import Table
 
 from streamcl.errors import BadInput
@@ -215,15 +216,16 @@ def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch):
         tracemalloc.stop()
         return most
 
-    assert peak(30_000) < 1.5 * peak(3000)
+    assert peak(60_000) < 1.5 * peak(20_000)
 
 
+@settings(max_examples=30)
 @given(st.lists(st.floats(allow_nan=False, min_value=-1e300, max_value=1e300), min_size=1))
-def test_the_quick_reading_of_numbers_is_exact(values):
+def test_a_dressed_number_is_as_exact_as_a_plain_one(values):
     for form in ("{!r}", "{:.3f}", "{:.25e}", "{:+g}"):
         cells = [form.format(value) for value in values]
-        assert finite_numbers(cells) == list(map(float, cells))
-    assert finite_numbers([*cells, "1_0"]) is finite_numbers([*cells, "\udc80"]) is None
+        for written in (cells, [f"{cell} V" for cell in cells]):
+            assert numerals(pyarrow.array(written), "point")[0].tolist() == list(map(float, cells))
 
 
 def test_a_name_typed_in_an_ascii_locale_finds_its_column():

@@ -1,1 +1,1 @@
-"""Each kind of file as rows of text, so that one reader decides what every cell means."""
+"""Each kind of file as blocks of Arrow columns."""

@@ -2,24 +2,29 @@
 
 import csv
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import takewhile
+
+import pyarrow as pa
+from clevercsv import Detector
+from pyarrow import compute as pc
 
 from streamcl.errors import BadInput, brief
-from streamcl_adapters.tables.formats.grid import HEAD_ROWS, Grid
+from streamcl_adapters.tables.formats.grid import HEAD_ROWS, Grid, Ragged
 from streamcl_adapters.tables.formats.lines import COMMENT, Lines
-from streamcl_adapters.tables.formats.rows import BadRow, Hints, Item, Row, Rows
-from streamcl_adapters.tables.header import folded
-from streamcl_adapters.tables.numerals import is_number
+from streamcl_adapters.tables.formats.rows import BLOCK_ROWS, BadRow, Block, Hints, Rows
 
 ROW_LINES_MAX = 100  # A quote that stays open for longer spoils only the line that it began on.
+SERIAL_TIME = re.compile(r"^(\d\d:\d\d:\d\d\.\d+) -> ")
+"""Arduino's serial monitor puts this before each line."""
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _SPELLED = {"tab": "\t", "\\t": "\t", "space": " "}
 _DECLARED = re.compile(r'"?sep=(.)"?[,;\t]*', re.IGNORECASE)
-_UNSPLIT = re.compile(r"[,;|\t]|^[-+.\d]+ +[^:]+$|^[^\d\s]+ +[-+.\d]+$")
+_QUOTED_CELL = re.compile(r'(?<![^\s,;|])"[^"]*(""[^"]*)*"(?![^\s,;|])')
 _COMMENT_SPACE = re.compile(r"^\s*(#+|//|%)\s+")
-_JUDGED_LINES = 40
-_JUDGED_CELLS = 30
+_NUMBER_CELL = re.compile(r'(^|[,;|"\s])[-+]?\.?\d[\d.eE+-]*($|[,;|"\s])')
+_JUDGED_LINES = 30
+_JUDGED_CHARACTERS = 20_000
 
 
 def read(lines: Lines, hints: Hints) -> Rows:
@@ -28,116 +33,99 @@ def read(lines: Lines, hints: Hints) -> Rows:
     separator = hints.separator and _SPELLED.get(hints.separator, hints.separator)
     if head and (declared := _DECLARED.fullmatch(head[0])):
         separator, head = separator or declared[1], head[1:]
-        lines.skip(1)
-    separator = separator or _separator(head, hints.wanted)
+        lines.take(1)
+    body = [text for text in head if text.strip(" \t,;|") and not COMMENT.match(text)]
+    body = _QUOTED_CELL.sub("q", "\n".join(body)).splitlines()  # What is quoted may hold anything.
+    separator = separator or _separator(body)
     if len(separator) != 1 or separator in '"\r\n':
         raise BadInput(f"--separator is {brief(separator)}; give one character, tab or space")
     if separator != ",":
         lines.notes.append(f"Cells are separated by {_SEPARATORS.get(separator, repr(separator))}.")
-    taken = list(_items(lines, separator, until=lines.number + len(head)))
-    grid = Grid([item for item in taken if isinstance(item, Row)], lines.name, hints)
-    lines.notes += grid.notes
+    trims = _trims(body[len(body) // 2 :], separator)
+    first = _split(lines, head, separator, trims)
+    grid = Grid(first, lines.name, hints, lines.notes, lines.passed)
 
-    def body() -> Iterator[Item]:
-        yield from (item for item in taken if item and item.line > grid.last_above)
-        yield from _items(lines, separator)
+    def blocks() -> Iterator[Block | None]:
+        yield grid.block(first)
+        while (texts := lines.head(BLOCK_ROWS, wait_s=0)) or not lines.has_ended:
+            yield from [grid.block(_split(lines, texts, separator, trims))] if texts else ()
+            yield from [None] * lines.is_paused
 
-    return Rows(name=lines.name, names=grid.names, items=grid.samples(body()), notes=lines.notes)
+    return Rows(name=lines.name, names=grid.names, blocks=blocks())
 
 
 def _await_sample(lines: Lines) -> None:
     """A log that has only just begun shows its layout with its first sample."""
-    for at in range(HEAD_ROWS):
-        line = lines.ahead(at)
-        if line is None:
+    commas = 0
+    for text in map(lines.ahead, range(HEAD_ROWS)):
+        if text is None or (not COMMENT.match(text) and _NUMBER_CELL.search(text[:1000])):
             return
-        if not COMMENT.match(line) and any(map(is_number, re.split(r'[,;|"\s]+', line[:1000])[:9])):
-            return
-        if at and line and line.count(",") == (lines.ahead(at - 1) or "").count(",") > 0:
+        if 0 < commas == (commas := text.count(",")):
             return
 
 
-def _items(lines: Lines, separator: str, until: int | None = None) -> Iterator[Item]:
-    if until is not None and lines.number >= until:
-        return
-    for text in lines:
-        if text is None:
-            yield None
-            continue
-        line = lines.number
-        if separator == " ":
-            text = _COMMENT_SPACE.sub("#", text).replace("\t", " ").strip(" ")
-        if '"' not in text:
-            yield Row(line, _unquoted(text, separator))
-        elif (cells := _quoted(text, lines, separator)) is not None:
-            yield Row(line, cells)
-        elif not COMMENT.match(text):
-            yield BadRow(line, "a quote is not closed where its cell ends")
-        if until is not None and lines.number >= until:
-            return
+def _separator(body: Sequence[str]) -> str:
+    """Judged by the last lines, since a preamble may be laid out otherwise."""
+    count = min(_JUDGED_LINES, max(2, _JUDGED_CHARACTERS // max(map(len, [" ", *body]))))
+    sample = "\n".join(SERIAL_TIME.sub("", text.strip(" ")) for text in body[-count:])
+    sample = re.sub(r" *([ ,;|\t]) *", r"\1", sample)  # Without the padding.
+    dialect = Detector().detect(sample, delimiters=[*_SEPARATORS], method="consistency")
+    return (dialect and dialect.delimiter) or ","
 
 
-def _unquoted(text: str, separator: str) -> list[str]:
-    return text.split(separator) if separator != " " else text.split() or [""]
+def _trims(body: Sequence[str], separator: str) -> list[Callable[[str], str]]:
+    """What takes from a line all that a logger wrote around its cells."""
+    trims: list[Callable[[str], str]] = []
+    if any(map(SERIAL_TIME.match, body)):
+        trims.append(lambda text: SERIAL_TIME.sub(lambda found: found[1] + separator, text))
+    if separator != ";" and sum(text.endswith(";") for text in body) > 0.9 * len(body):
+        trims.append(lambda text: text.rstrip().removesuffix(";"))
+    if separator == " ":
+        trims.append(lambda text: _COMMENT_SPACE.sub("#", text).replace("\t", " ").strip(" "))
+    return trims
+
+
+def _split(
+    lines: Lines, texts: list[str], separator: str, trims: Sequence[Callable[[str], str]]
+) -> Ragged:
+    """Take these lines, and any more that a quoted cell runs on to."""
+    start = lines.number + 1
+    for trim in trims:
+        texts = list(map(trim, texts))
+    array = pa.array(texts, pa.string())
+    cells = (
+        pc.utf8_split_whitespace(array) if separator == " " else pc.split_pattern(array, separator)
+    )
+    if not any('"' in text for text in texts):
+        lines.take(len(texts))
+        return Ragged(range(start, lines.number + 1), cells, [])
+    rows: dict[int, list[str]] = {}
+    bad = []
+    while (at := lines.number + 1 - start) < len(texts):
+        lines.take(1)
+        own = _quoted(texts[at], lines, separator) if '"' in texts[at] else cells[at].as_py()
+        if own is None and not COMMENT.match(texts[at]):
+            bad.append(BadRow(start + at, "a quote is not closed where its cell ends"))
+        else:
+            rows[start + at] = own or [texts[at]]
+    return Ragged([*rows], pa.array(rows.values(), pa.list_(pa.string())), bad)
 
 
 def _quoted(first: str, lines: Lines, separator: str) -> list[str] | None:
     """Read a row that may run over several lines, and use those up only if it is sound."""
-    more = 0
+    is_open = first.count('"') % 2 == 1
 
     def texts() -> Iterator[str]:
-        nonlocal more
-        yield f"{first}\n"
-        while more < ROW_LINES_MAX and (text := lines.ahead(more)) is not None:
-            more += 1
+        yield first + "\n" * is_open
+        for text in takewhile(
+            lambda t: t is not None, map(lines.ahead, range(ROW_LINES_MAX * is_open))
+        ):
             yield f"{text}\n"
 
+    reader = csv.reader(texts(), delimiter=separator, skipinitialspace=True, strict=is_open)
     try:
-        cells = next(csv.reader(texts(), delimiter=separator, skipinitialspace=True, strict=True))
-    except csv.Error:
-        # Text after a closing quote, as in "a" ,1, is harmless. An open quote is not.
-        return None if first.count('"') % 2 else _leniently(first, separator)
-    lines.skip(more)
-    return cells
-
-
-def _leniently(text: str, separator: str) -> list[str] | None:
-    try:
-        return next(csv.reader([text], delimiter=separator, skipinitialspace=True))
+        cells = next(reader)
     except csv.Error:
         return None
-
-
-def _separator(head: Sequence[str], wanted: Sequence[str]) -> str:
-    """The one that gives rows of one width, whose cells need no more splitting.
-
-    >>> _separator(["1,5;2,5;a"] * 3, []), _separator(["1,5 2,5 a"] * 3, [])
-    (';', ' ')
-    >>> _separator(["2024-01-01 10:00, 2, a"] * 3, [])
-    ','
-    """
-    texts = [text for text in head if text.strip(" \t,;|")]
-    body = [text for text in texts if not COMMENT.match(text)][-_JUDGED_LINES:]
-    names = {folded(name) for name in wanted if not is_number(name)}
-
-    def merit(separator: str) -> tuple[bool, bool, float]:
-        # What is quoted may hold anything, and a quoted cell may run over several lines.
-        inside = f"[^{re.escape(separator)}\n]"
-        joined = re.sub(f'(?<!{inside})"[^"]*(""[^"]*)*"(?!{inside})', "q", "\n".join(body))
-        rows = [_unquoted(re.sub(r'"[^"]*"', "q", text), separator) for text in joined.split("\n")]
-        width, count = Counter(map(len, rows[len(rows) // 2 :])).most_common(1)[0]
-        cells = [c.strip() for row in rows if len(row) == width for c in row[:_JUDGED_CELLS]]
-        tidy = sum(is_number(cell) or not _UNSPLIT.search(cell) for cell in cells) / len(cells)
-        top = (_unquoted(text, separator) for text in texts)
-        headers = {
-            len(row)
-            for row in top
-            if names and not any(map(is_number, row[-2:]))
-            if len(row) >= width - 1 and not names.isdisjoint(map(folded, row))
-        }
-        if width in headers:  # Each column has its name, so no cell is really several.
-            tidy = 1.0
-        return width > 1, bool(headers), round(tidy * count / len(rows[len(rows) // 2 :]), 1)
-
-    best = max(_SEPARATORS, key=merit) if body else ","
-    return best if body and merit(best)[0] else ","
+    lines.take(reader.line_num - 1)
+    return cells

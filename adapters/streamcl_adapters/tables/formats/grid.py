@@ -2,148 +2,243 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from statistics import median
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute as pc
 
 from streamcl.errors import BadInput
 from streamcl_adapters.tables.cells import BLANKS, NUMBER_BLANKS
 from streamcl_adapters.tables.formats.lines import COMMENT
-from streamcl_adapters.tables.formats.rows import BadRow, Hints, Item, Row
-from streamcl_adapters.tables.header import folded
-from streamcl_adapters.tables.numerals import is_number
+from streamcl_adapters.tables.formats.rows import BadRow, Block, Cells, Hints, Row
+from streamcl_adapters.tables.header import folded, matching
+from streamcl_adapters.tables.numerals import mask, numbers_among, plain_number
 from streamcl_adapters.tables.times import looks_like_time
 
 HEAD_ROWS = 300  # The header must be among these.
 _UNIT_ROWS_MAX = 3
-_SUMMARY = re.compile(
-    r"\s*((grand |sub)?totals?|sum|summe|gesamt|average|avg|mean|median|count|std"
-    r"|min(imum)?|max(imum)?):?\s*",
-    re.IGNORECASE,
-)
+_TOTAL = r"(grand |sub)?totals?|sum|summe|gesamt"
+_SUMMARY = rf"{_TOTAL}|average|avg|mean|median|count|std|min(imum)?|max(imum)?"
+
+
+class Ragged(NamedTuple):
+    """Rows of any widths, as an Arrow array of lists of text."""
+
+    lines: Sequence[int]
+    cells: Cells
+    bad: list[BadRow]
 
 
 class Grid:
-    """`names` are the columns, and the samples come after line `last_above`."""
+    """`names` are the columns. What it finds goes into `notes`, and is counted in `passed`."""
 
-    def __init__(self, head: Sequence[Row], name: str, hints: Hints, unit: str = "line") -> None:
-        rows = [Row(line, [cell.strip() for cell in cells]) for line, cells in head]
-        rows = [row for row in rows if any(row.cells)]
-        plain = [row for row in rows if not _is_comment(row.cells)] or rows
+    def __init__(
+        self,
+        head: Ragged,
+        name: str,
+        hints: Hints,
+        notes: list[str],
+        passed: Counter[str],
+        unit: str = "line",
+    ) -> None:
+        stripped = ([cell.strip() for cell in cells] for cells in head.cells.to_pylist())
+        rows = [row for row in map(Row, head.lines, stripped) if any(row.cells)]
         if not rows:
             raise BadInput(f"{name} is empty; it needs a row for each sample")
-        self.notes: list[str] = []
-        self._unit = unit
-        self._body = [row.cells for row in plain[len(plain) // 2 :]]
-        self._width = Counter(map(len, self._body)).most_common(1)[0][0]
-        self._body = [cells for cells in self._body if len(cells) == self._width]
+        self._name, self._notes, self._passed, self._unit = name, notes, passed, unit
+        self._numbers = numbers_among({cell for row in rows for cell in row.cells})
+        bare = [row for row in rows if not _is_comment(row.cells)] or rows
+        plain = [
+            Row(line, cells)
+            for line, cells in rows
+            if not _is_comment(cells)
+            or bare is rows
+            or (line > bare[0].line and len(cells) == len(bare[-1].cells))
+        ]
+        body = [row.cells for row in plain[len(plain) // 2 :]]
+        self._width = Counter(map(len, body)).most_common(1)[0][0]
+        self._body = [cells for cells in body if len(cells) == self._width]
         self._filled = median(map(_filled, self._body))
-        self._numeric = [at for at in range(self._width) if self._is_numeric(at)]
-        header = None if hints.header is False else self._find_header(rows, hints)
-        if header is None:
-            self._header = []
-            self._without_header(plain, hints.names)
-        else:
-            self._header = header.cells
-            self._with_header(header, rows)
+        columns = list(zip(*self._body, strict=True))
+        self._numeric = [at for at, cells in enumerate(columns) if self._is_numeric(cells[:40])]
+        self._empty = {at for at, cells in enumerate(columns) if not any(cells)}
+        self._texts = set(range(self._width)) - {*self._numeric, *self._empty}
+        self._categories = {at for at in self._texts if len(set(columns[at])) <= len(body) / 2}
+        self._counts = Counter(
+            p for cells in {(*r.cells,) for r in plain} for p in enumerate(cells)
+        )
         firsts = Counter(next(filter(None, row.cells)) for row in plain)
         self._usual_firsts = {cell for cell, count in firsts.items() if count > 1}
+        samples = [row for row in plain if self._is_sample(row.cells)]
+        header = None if hints.header is False else self._find_header(rows, samples, hints)
+        self._header = header.cells if header else []
+        if header is None:
+            self._without_header(plain, (samples or plain)[0], hints)
+        else:
+            self._with_header(header, rows)
 
-    def samples(self, items: Iterable[Item]) -> Iterator[Item]:
-        """The rows of the body, each as wide as `names`."""
-        width, header = len(self.names), self._header
-        for item in items:
-            if not isinstance(item, Row):
-                yield item
-                continue
-            line, cells = item
-            if len(cells) != width or not cells[0].lstrip(" -")[:1].isdigit():
-                stripped = [cell.strip() for cell in cells]
-                if not any(stripped) or stripped == header or _is_remark(stripped, width):
-                    continue
-                first = next(filter(None, stripped))
-                if _SUMMARY.fullmatch(first) and first not in self._usual_firsts:
-                    item = BadRow(line, f"it begins with {first!r}, like a summary of other rows")
-                elif len(cells) < self._needed or any(stripped[width:]):
-                    item = BadRow(line, f"the table has {width} columns, but it has {len(cells)}")
-                else:
-                    item = Row(line, (cells + [""] * width)[:width])
-            yield item
+    def block(self, ragged: Ragged) -> Block:
+        """The samples among these rows. Only a row that stands out is looked at singly."""
+        width, flat, offsets = len(self.names), ragged.cells.values, ragged.cells.offsets.to_numpy()
+        lines, starts, widths = np.asarray(ragged.lines, int), offsets[:-1], np.diff(offsets)
+        is_kept, bad = lines > self._above, [row for row in ragged.bad if row.line > self._above]
+        firsts = pc.utf8_trim_whitespace(flat.take(starts))
+        is_odd = mask(firsts, rf"(?i)^({COMMENT.pattern}|({_SUMMARY}):?$|$)")
+        is_odd |= np.asarray(pc.is_in(firsts, pa.array(self._header[:1], pa.string())))
+        is_odd |= (widths < self._needed) | (
+            widths - mask(flat.take(offsets[1:] - 1), "^$") > width
+        )
+        for at in np.flatnonzero(is_odd & is_kept).tolist():
+            cells = [cell.strip() for cell in ragged.cells[at].as_py()]
+            if not any(cells):
+                is_kept[at] = False
+            elif self._is_remark(cells) or (cells == self._header and not cells[0][:1].isdigit()):
+                is_kept[at] = False
+                self._passed["repeated header" if cells == self._header else "comment"] += 1
+            elif cause := self._fault(cells):
+                is_kept[at] = False
+                bad.append(BadRow(int(lines[at]), cause))
+        starts, widths = starts[is_kept], widths[is_kept]
+        columns = [flat.take(pa.array(starts + at, mask=widths <= at)) for at in range(width)]
+        return Block(lines[is_kept].tolist(), columns, sorted(bad))
 
-    def _is_numeric(self, at: int) -> bool:
-        cells = [row[at] for row in self._body[:40] if row[at].lower() not in NUMBER_BLANKS]
-        return sum(map(_is_figure, cells)) > len(cells) / 2
+    def _fault(self, cells: Sequence[str]) -> str | None:
+        """Among categories, only a total is a summary: max is a fine name for a mode."""
+        width, first = len(self.names), next(filter(None, cells))
+        words = (
+            _TOTAL if cells.index(first) in self._categories and self._is_whole(cells) else _SUMMARY
+        )
+        if re.fullmatch(f"(?i)({words}):?", first) and first not in self._usual_firsts:
+            return f"it begins with {first!r}, like a summary of other rows"
+        if len(cells) < self._needed or any(cells[width:]):
+            return f"the table has {width} columns, but it has {len(cells)}"
+        return None
+
+    def _is_remark(self, cells: Sequence[str]) -> bool:
+        """A comment among the samples. A whole row is one only if its first cell is not text."""
+        is_row = len(cells) == self._width and _filled(cells) > 1 and 0 not in self._empty
+        is_text = 0 in self._texts or re.fullmatch(r"#\S+", cells[0])
+        return _is_comment(cells) and not (is_row and is_text)
+
+    def _is_figure(self, cell: str) -> bool:
+        return cell in self._numbers or looks_like_time(cell)
+
+    def _is_numeric(self, cells: Sequence[str]) -> bool:
+        cells = [cell for cell in cells if cell.lower() not in NUMBER_BLANKS]
+        return sum(map(self._is_figure, cells)) > len(cells) / 2
+
+    def _words(self, cells: Sequence[str]) -> list[str]:
+        """What a row has in place of numbers and times."""
+        own = [cells[at] for at in self._numeric if at < len(cells)]
+        return [c for c in own if c.lower() not in NUMBER_BLANKS and not self._is_figure(c)]
 
     def _is_sample(self, cells: Sequence[str]) -> bool:
-        numeric = [cells[at] for at in self._numeric if at < len(cells)]
-        figures = sum(map(_is_figure, numeric))
-        words = sum(cell.lower() not in NUMBER_BLANKS for cell in numeric) - figures
-        return figures > words and self._is_full(cells) and not _is_comment(cells)
+        figures = sum(self._is_figure(cells[at]) for at in self._numeric if at < len(cells))
+        return (
+            figures > len(self._words(cells))
+            and self._is_full(cells)
+            and not self._is_remark(cells)
+        )
 
     def _is_full(self, cells: Sequence[str]) -> bool:
         return _filled(cells) > self._filled / 2 and len(cells) >= self._filled - 1
 
-    def _find_header(self, rows: Sequence[Row], hints: Hints) -> Row | None:
-        wanted = {folded(name) for name in hints.wanted if not is_number(name)} - {"last"}
-        first = next((at for at, row in enumerate(rows) if self._is_sample(row.cells)), len(rows))
-        best, best_rank = None, (False, False, False, 0.0, False)
-        for at, (line, cells) in enumerate(rows[: first + 1]):
-            is_comment = _is_comment(cells)
-            names = _uncommented(cells) if is_comment else cells
-            is_named = not wanted.isdisjoint(map(folded, names))
-            fits = self._width - 1 <= len(names) <= self._width or not is_comment
-            if not fits or not self._is_full(names):
-                continue
-            if at == first and not (is_named or hints.header or self._is_numbering(names)):
-                continue
-            if is_comment and not is_named and (len(names) != self._width or at + 1 != first):
-                continue
-            # Of rows that name about as many columns, the first: units come after names.
-            named = _filled(names) if is_named else min(_filled(names), self._filled - 1)
-            is_wordy = not any(map(is_number, names))
-            rank = (is_named, not is_comment, len(names) == self._width, named, is_wordy)
-            if best is None or rank > best_rank:
-                best, best_rank = Row(line, names), rank
-        return best
+    def _is_whole(self, cells: Sequence[str]) -> bool:
+        return _filled(cells) >= min(map(_filled, self._body))
+
+    def _is_failed_sample(self, cells: Sequence[str]) -> bool:
+        """Whether its categories are the usual ones, and its sensors all say ERR or nothing."""
+        words = self._words(cells)
+        is_usual = all(self._counts[at, cells[at]] > 1 for at in self._texts if at < len(cells))
+        return is_usual and (not words or bool(self._texts and len(words) > 1 == len(set(words))))
+
+    def _find_header(self, rows: list[Row], samples: list[Row], hints: Hints) -> Row | None:
+        """A preamble's settings may look like samples, so it runs to the first flawless one."""
+        wanted = {folded(name) for name in hints.wanted if plain_number(name) is None} - {"last"}
+        flawless = (
+            row
+            for row in samples
+            if not self._words(row.cells)
+            and not any(row.cells[at] for at in self._empty if at < len(row.cells))
+        )
+        end = rows.index(next(flawless, samples[0])) if samples else len(rows)
+        ranks, section = {}, 0
+        for at, row in enumerate(rows[: end + 1]):
+            is_sample = row in samples
+            is_comment = _is_comment(row.cells) and not is_sample
+            names = _uncommented(row.cells) if is_comment else row.cells
+            section += _filled(names) == 1 < self._filled and not is_comment
+            named = [pair for pair in enumerate(names) if folded(pair[1]) in wanted]
+            if is_comment:
+                is_header = len(names) == self._width and (bool(named) or at + 1 == end)
+                is_header |= len(names) == self._width - 1 and bool(named)
+            elif is_sample:
+                is_header = any(self._counts[pair] == 1 for pair in named)
+                is_header |= row == samples[0] and bool(hints.header or self._is_numbering(names))
+            else:
+                is_header = bool(hints.header) or not self._is_failed_sample(names)
+            if is_header and self._is_full(names):
+                # Of rows that name about as many columns, the first: units come after names.
+                count = _filled(names) if named else min(_filled(names), self._filled - 1)
+                is_wordy = self._numbers.isdisjoint(names)
+                rank = (
+                    bool(named),
+                    not is_comment,
+                    section,
+                    len(names) == self._width,
+                    count,
+                    is_wordy,
+                )
+                ranks[*rank, -at] = Row(row.line, names)
+        return ranks[max(ranks)] if ranks else None
 
     def _is_numbering(self, cells: Sequence[str]) -> bool:
         """True of the header that pandas gives to unnamed columns: 0, 1, 2..."""
-        numbers = [cell for cell in cells if is_number(cell)]
+        numbers = [cell for cell in cells if cell in self._numbers]
         return len(numbers) > 3 and numbers == [str(n) for n in range(len(numbers))]
 
     def _with_header(self, header: Row, rows: Sequence[Row]) -> None:
         names = [" ".join(name.split()) for name in header.cells]
         if len(names) == self._width - 1 and self._has_row_names():
             names.insert(0, "")
-        self.names = names
+        self.names, self._above = names, header.line
         self._needed = max(at for at, name in enumerate(names) if name) + 1
-        self.last_above = header.line
         if header.line > rows[0].line:
-            self.notes.append(f"The header is on {self._unit} {header.line}.")
-        below = [row for row in rows if row.line > header.line][:-1]
-        for row in below[:_UNIT_ROWS_MAX]:
-            if not self._is_units(row.cells):
+            self._notes.append(f"The header is on {self._unit} {header.line}.")
+        if self._needed > self._width > 1:
+            self._notes.append(
+                f"The rows have cells for the first {self._width} of {self._needed} names."
+            )
+            self._needed = self._width
+        for line, cells in [row for row in rows if row.line > header.line][:-1][:_UNIT_ROWS_MAX]:
+            if not self._is_units(cells):
                 break
-            self.last_above = row.line
-            self.notes.append(f"Skipped {self._unit} {row.line}, which looks like a row of units.")
+            self._above = line
+            self._notes.append(f"Skipped {self._unit} {line}, which looks like a row of units.")
 
-    def _without_header(self, rows: Sequence[Row], earlier: Sequence[str]) -> None:
-        first = next((row for row in rows if self._is_sample(row.cells)), rows[0])
-        above = [row for row in rows if row.line < first.line]
+    def _without_header(self, rows: Sequence[Row], first: Row, hints: Hints) -> None:
+        above = rows[: rows.index(first)]
         titles = [row for row in above if len(row.cells) != self._width or _filled(row.cells) < 2]
-        self.last_above = titles[-1].line if titles else 0
-        self._needed = self._width
-        if titles:
-            self.notes.append(f"The table begins after {self._unit} {self.last_above}.")
-        if len(earlier) == self._width:
-            self.names = list(earlier)
-        else:
+        self._above, self._needed = titles[-1].line if titles else 0, self._width
+        for line, cells in titles[-1:]:
+            if _filled(cells) > 1 and any(matching(name, cells) for name in hints.wanted):
+                raise BadInput(
+                    f"the header on {self._unit} {line} of {self._name} has {_filled(cells)} names "
+                    f"for {self._width - len(self._empty)} columns; name each, or go by number"
+                )
+            self._notes.append(f"The table begins after {self._unit} {line}.")
+        self.names = list(hints.names)
+        if len(self.names) != self._width:
             self.names = [str(at) for at in range(self._width)]
-            self.notes.append(f"There is no header, so the columns are 0 to {self._width - 1}.")
+            self._notes.append(f"There is no header, so the columns are 0 to {self._width - 1}.")
 
     def _has_row_names(self) -> bool:
         """R writes no name over its row numbers, and a space parts a date from its time."""
         firsts = [cells[0] for cells in self._body]
-        if not any(cells[-1] for cells in self._body) or len(firsts) < 2:
+        if self._width - 1 in self._empty or len(firsts) < 2:
             return False
         if all(map(looks_like_time, firsts + [cells[1] for cells in self._body])):
             return True
@@ -152,15 +247,11 @@ class Grid:
 
     def _is_units(self, cells: Sequence[str]) -> bool:
         numeric = [cells[at] for at in self._numeric if at < len(cells)]
-        if not numeric or any(map(_is_figure, numeric)) or _is_comment(cells):
+        if any(map(self._is_figure, numeric)) or _is_comment(cells):
             return False
         words = {(at, cell) for at, cell in enumerate(cells) if cell.lower() not in BLANKS}
         is_usual = any(at < self._width and row[at] == w for at, w in words for row in self._body)
         return not is_usual and any(cell.lower() not in BLANKS for cell in numeric)
-
-
-def _is_figure(cell: str) -> bool:
-    return is_number(cell) or looks_like_time(cell)
 
 
 def _filled(cells: Sequence[str]) -> int:
@@ -169,11 +260,6 @@ def _filled(cells: Sequence[str]) -> int:
 
 def _is_comment(cells: Sequence[str]) -> bool:
     return COMMENT.match(cells[0]) is not None and cells[0].lower() not in BLANKS
-
-
-def _is_remark(cells: Sequence[str], width: int) -> bool:
-    """A comment among the samples. A cell such as #12 or #N/A makes none."""
-    return _is_comment(cells) and (len(cells) != width or not re.fullmatch(r"#\S+", cells[0]))
 
 
 def _uncommented(cells: list[str]) -> list[str]:

@@ -2,38 +2,28 @@
 
 import codecs
 import io
-import lzma
 import os
 import re
 import select
 import time
-import zlib
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from itertools import islice
-from typing import Any
+
+import chardet
 
 from streamcl.errors import BadInput, brief
 
 LINE_CHARACTERS_MAX = 16 << 20  # A longer line stops the reading: the input is no table.
-CHUNK_BYTES = 1 << 16
+CHUNK_BYTES = 1 << 18
 PAUSE_S = 0.05
 HEAD_WAIT_S = 0.3  # For more lines of a live input to judge its layout by.
-HEAD_CHARACTERS_MAX = 1 << 20
+HEAD_CHARACTERS_MAX = 2 << 20
 COMMENT = re.compile(r"\s*(#+|//|%|```)")
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 Read = Callable[[], bytes | None]
 """Gives the next bytes, b"" at the end, or None after a short wait in which nothing came."""
-
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-_UNDECODED = re.compile("[\udc80-\udcff]")
-_WESTERN = {0xDC00 + byte: bytes([byte]).decode("cp1252", "replace") for byte in range(128, 256)}
-_WESTERN_NOTE = "It is not UTF-8, so it is read as Windows-1252; --encoding overrides this."
 
 
 class Lines:
@@ -41,62 +31,76 @@ class Lines:
 
     def __init__(self, read: Read, name: str, encoding: str | None) -> None:
         self.name = name
-        self.number = 0
+        self.number = self._held_characters = 0
         self.notes: list[str] = []
-        self.is_cut_short = False
+        self.passed = Counter[str]()
+        self.is_cut_short = self.is_paused = self.has_ended = False
         self._read = read
-        self._encoding = encoding
-        self._decoder: io.IncrementalNewlineDecoder | None = None
+        try:
+            "".encode(encoding or "ascii")
+        except LookupError:
+            problem = f"--encoding {brief(encoding)} is unknown; try cp1251 or shift_jis"
+            raise BadInput(problem) from None
+        self._decoder = codecs.getincrementaldecoder(encoding)() if encoding else None
+        self._newlines = io.IncrementalNewlineDecoder(None, translate=True)
         self._held: deque[str] = deque()
-        self._partial = ""
-        self._ended = False
+        self._partial, self._undecoded = "", b""
 
     def __iter__(self) -> Iterator[str | None]:
-        """Lines without their ends, and None whenever a live input pauses."""
-        held = self._held
-        while held or not self._ended:
-            if held:
-                self.number += 1
-                yield held.popleft()
-            elif not self._fill():
-                yield None
+        """The lines that are neither blank nor comments, and None whenever a live input pauses."""
+        while self._held or not self.has_ended:
+            if not self._held:
+                yield from () if self._fill() else [None]
+            elif COMMENT.match(text := self.take(1)[0]):
+                self.passed["comment"] += 1
+            elif text.strip():
+                yield text
 
     def ahead(self, index: int) -> str | None:
         """A line that is yet to be taken, however long it is in coming. None past the end."""
-        while len(self._held) <= index and not self._ended:
+        while len(self._held) <= index and not self.has_ended:
             self._fill()
         return self._held[index] if index < len(self._held) else None
 
-    def head(self, count: int) -> list[str]:
+    def head(self, count: int, wait_s: float = HEAD_WAIT_S) -> list[str]:
         """The next lines, without taking them: fewer if they are long, or slow to come."""
-        deadline = time.monotonic() + HEAD_WAIT_S
-        while len(self._held) < count and not self._ended:
-            if len(self._held) > 10 and sum(map(len, self._held)) > HEAD_CHARACTERS_MAX:
-                break
-            if not self._fill() and time.monotonic() > deadline:
+        deadline = time.monotonic() + wait_s
+        while len(self._held) < count and not self.has_ended:
+            is_full = len(self._held) > 10 and self._held_characters > HEAD_CHARACTERS_MAX
+            if is_full or (not self._fill() and time.monotonic() >= deadline):
                 break
         return list(islice(self._held, count))
 
-    def skip(self, count: int) -> None:
-        for _ in range(count):
-            self._held.popleft()
+    def take(self, count: int) -> list[str]:
+        texts = [self._held.popleft() for _ in range(count)]
         self.number += count
+        self._held_characters -= sum(map(len, texts)) + count
+        return texts
 
     def _fill(self) -> bool:
         """Read once. False if nothing came."""
         try:
             chunk = self._read()
+            self.is_paused, self.has_ended = chunk is None, chunk == b""
+            if chunk is None:
+                return False
+            text = self._newlines.decode(self._decoded(chunk), final=self.has_ended)
         except EOFError:  # The last line may be half of one.
-            self._ended = self.is_cut_short = True
+            self.has_ended = self.is_cut_short = True
             return True
-        except (OSError, zlib.error, lzma.LZMAError) as error:
+        except UnicodeError as error:
+            raise BadInput(
+                f"{self.name} is neither text nor a format that streamcl reads ({error}); "
+                "if it is text, check --encoding"
+            ) from None
+        except Exception as error:  # Each decompressor has errors of its own.
             raise BadInput(f"cannot read {self.name} past line {self.number}: {error}") from None
-        if chunk is None:
-            return False
-        self._ended = not chunk
-        *lines, self._partial = (self._partial + self._decoded(chunk)).split("\n")
-        self._held.extend([*lines, self._partial] if self._ended and self._partial else lines)
-        if len(self._partial) > LINE_CHARACTERS_MAX:
+        for filler in "\N{BYTE ORDER MARK}\0\x1a":  # Of joined files, of padding, and of DOS.
+            text = text.replace(filler, "")
+        self._held_characters += len(text)
+        *lines, self._partial = (self._partial + text).split("\n")
+        self._held.extend([*lines, self._partial] if self.has_ended and self._partial else lines)
+        if len(self._partial) + len(self._undecoded) > LINE_CHARACTERS_MAX:
             raise BadInput(
                 f"{self.name} has a line of over {LINE_CHARACTERS_MAX >> 20} MiB; "
                 "put each sample on a line of its own"
@@ -104,39 +108,22 @@ class Lines:
         return True
 
     def _decoded(self, chunk: bytes) -> str:
+        """ASCII suits every encoding but the wide ones, so the first other line decides."""
         if self._decoder is None:
-            self._decoder = io.IncrementalNewlineDecoder(self._codec(chunk), translate=True)
-        try:
-            text = self._decoder.decode(chunk, final=not chunk)
-        except UnicodeError as error:
-            raise BadInput(f"cannot read {self.name}: {error}; check --encoding") from None
-        if not text.isascii():
-            text = text.replace("\N{BYTE ORDER MARK}", "")  # Joined files have several.
-            if _UNDECODED.search(text):
-                text = text.translate(_WESTERN)
-                if _WESTERN_NOTE not in self.notes:
-                    self.notes.append(_WESTERN_NOTE)
-        return text.replace("\0", "").replace("\x1a", "")  # Padding, and DOS's end of file.
-
-    def _codec(self, start: bytes) -> Any:
-        if self._encoding is not None:
-            try:
-                "".encode(self._encoding)
-            except LookupError:
-                problem = f"--encoding {brief(self._encoding)} is unknown; try cp1251 or shift_jis"
-                raise BadInput(problem) from None
-            return codecs.getincrementaldecoder(self._encoding)()
-        for mark, encoding in _MARKS.items():
-            if start.startswith(mark):
-                return codecs.getincrementaldecoder(encoding)("replace")
-        sample = start[:1000]
-        even, odd = sample[::2].count(0), sample[1::2].count(0)
-        if abs(odd - even) > len(sample) / 4:
-            encoding = "utf-16-le" if odd > even else "utf-16-be"
-            return codecs.getincrementaldecoder(encoding)("replace")
-        if len(re.findall(rb"[\x01-\x08\x0e-\x19]", sample)) > len(sample) / 50:
-            raise BadInput(f"{self.name} is neither text nor a format that streamcl reads")
-        return codecs.getincrementaldecoder("utf-8")("surrogateescape")
+            chunk = self._undecoded + chunk
+            end = len(chunk) if self.has_ended else max(map(chunk.rfind, b"\r\n")) + 1
+            sample = re.sub(b"\0{4,}", b"", chunk[:end]) if 0 in chunk else chunk[:end]
+            if sample.isascii() and 0 not in sample:
+                self._undecoded = chunk[end:]
+                return sample.decode()
+            found = chardet.detect(sample, max_bytes=end, include_encodings=_ENCODINGS)["encoding"]
+            if found == "Windows-1252":
+                self.notes.append(
+                    "It is not UTF-8, so it is read as Windows-1252; --encoding overrides this."
+                )
+            decoder = codecs.getincrementaldecoder(found or "utf-8")
+            self._decoder, self._undecoded = decoder("replace" if found else "strict"), b""
+        return self._decoder.decode(chunk, final=self.has_ended)
 
 
 def from_pipe(pipe: "io.BufferedReader[io.FileIO]") -> Read:

@@ -1,41 +1,33 @@
 """Tells what a file is from its content, and opens it as rows."""
 
-import bz2
-import gzip
 import io
-import lzma
 import os
 import shutil
 import stat
 import tempfile
 import zipfile
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import IO, Any
 
+from xopen import xopen
+
 from streamcl.errors import BadInput
 from streamcl_adapters.extras import require
-from streamcl_adapters.tables.formats import delimited, records, sparse
+from streamcl_adapters.tables.formats import arrays, delimited, long, parquet, records, sparse
 from streamcl_adapters.tables.formats.lines import CHUNK_BYTES, COMMENT, Lines, following, from_pipe
-from streamcl_adapters.tables.formats.rows import BadRow, Hints, Item, Rows
+from streamcl_adapters.tables.formats.rows import BadRow, Block, Hints, Rows
 from streamcl_adapters.tables.header import listed
 
-_STANDARD_INPUT = 0
 _LEADING_COMMENTS_MAX = 2000
-_PACKERS: dict[bytes, Callable[[Any], Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh9": bz2.open,
-    b"\xfd7zXZ": lzma.open,
-}
+_UNPACKED_BYTES = 1024  # At a time, since a read that meets a cut in the file gives nothing.
 _ZIP, _PARQUET, _NPY = b"PK\x03\x04", b"PAR1", b"\x93NUMPY"
 _BAGS = (b"#ROSBAG", b"\x89MCAP", b"SQLite format 3")
 _UNREAD = {
     b"\xd0\xcf\x11\xe0": "is an old or protected Excel workbook; save it as .xlsx or CSV",
     b"\x89HDF": "is HDF5; save it as Parquet, npz or CSV",
     b"MATLAB": "is MATLAB's; save it as CSV, with writetable",
-    b"\x28\xb5\x2f\xfd": "is compressed with zstd; pipe it in through zstdcat and name the file -",
     b"%PDF": "is a PDF; save its table as CSV",
 }
 
@@ -43,51 +35,44 @@ _UNREAD = {
 @contextmanager
 def open_rows(path: str, hints: Hints) -> Iterator[Rows]:
     """Open a file, a bag's folder, or standard input if `path` is "-"."""
-    name = "standard input" if path == "-" else path
     with ExitStack() as stack:
-        if os.path.isdir(path):
-            yield _bag(path, hints, stack)
-            return
-        try:
-            raw = io.FileIO(_STANDARD_INPUT, closefd=False) if path == "-" else io.FileIO(path)
-        except OSError as error:
-            raise BadInput(f"cannot read {path}: {error.strerror}") from error
-        file = stack.enter_context(io.BufferedReader(raw))
-        is_regular = path != "-" and stat.S_ISREG(os.fstat(file.fileno()).st_mode)
+        rows = _bag(path, hints, stack) if os.path.isdir(path) else _file(path, hints, stack)
+        yield long.pivoted(rows, hints, stack)
+
+
+def _file(path: str, hints: Hints, stack: ExitStack) -> Rows:
+    name = "standard input" if path == "-" else path
+    try:  # By its descriptor, so that xopen goes by the content and not by the name.
+        raw = io.FileIO(os.dup(0) if path == "-" else os.open(path, os.O_RDONLY))
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}") from error
+    packed = stack.enter_context(io.BufferedReader(raw))
+    is_regular = path != "-" and stat.S_ISREG(os.fstat(raw.fileno()).st_mode)
+    with _as_damage(name):
+        file: Any = stack.enter_context(xopen(packed, "rb", threads=0))
         start = file.peek(32)
-        is_text = not start.startswith((*_PACKERS, _ZIP, _PARQUET, _NPY, *_BAGS, *_UNREAD))
-        if hints.follow and not (is_regular and is_text):
-            raise BadInput(f"--follow needs a text file that is not compressed, unlike {name}")
-        if hints.follow:
-            rows = _text(Lines(following(file, path), name, hints.encoding), hints)
-        elif hints.live and is_text and not is_regular:
-            rows = _text(Lines(from_pipe(file), name, hints.encoding), hints)
-        elif is_regular and start.startswith(_BAGS):
-            rows = _bag(path, hints, stack)
-        else:
-            try:
-                rows = _unpacked(file, name, hints, stack)
-            except (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
-                raise BadInput(f"{name} is damaged or cut short: {error}") from None
-            if is_regular and rows.unit == "line":
-                rows.share_read = lambda: raw.tell() / max(os.fstat(raw.fileno()).st_size, 1)
-        rows.is_regular = is_regular
-        yield rows
+    is_text = file is packed and not start.startswith((_ZIP, _PARQUET, _NPY, *_BAGS, *_UNREAD))
+    if hints.follow and not (is_regular and is_text):
+        raise BadInput(f"--follow needs a text file that is not compressed, unlike {name}")
+    if hints.follow or (hints.live and is_text and not is_regular):
+        read = following(packed, path) if hints.follow else from_pipe(packed)
+        rows = _text(Lines(read, name, hints.encoding), hints)
+    elif is_regular and start.startswith(_BAGS):
+        rows = _bag(path, hints, stack)
+    else:
+        rows = _content(file, name, hints, stack)
+        if is_regular and rows.unit == "line":
+            rows.share_read = lambda: raw.tell() / max(os.fstat(raw.fileno()).st_size, 1)
+    rows.is_regular = is_regular
+    return rows
 
 
 def _bag(path: str, hints: Hints, stack: ExitStack) -> Rows:
     require("bags")
-    from streamcl_adapters.bags.aligning import aligned
     from streamcl_adapters.bags.recording import open_bag
+    from streamcl_adapters.bags.selection import rows_of
 
-    return aligned(stack.enter_context(open_bag(path)), hints)
-
-
-def _unpacked(file: Any, name: str, hints: Hints, stack: ExitStack) -> Rows:
-    for magic, unpack in _PACKERS.items():
-        if file.peek(32).startswith(magic):
-            return _content(stack.enter_context(unpack(file)), name, hints, stack)
-    return _content(file, name, hints, stack)
+    return rows_of(stack.enter_context(open_bag(path, hints.msg_path)), hints)
 
 
 def _content(file: Any, name: str, hints: Hints, stack: ExitStack) -> Rows:
@@ -97,18 +82,15 @@ def _content(file: Any, name: str, hints: Hints, stack: ExitStack) -> Rows:
             raise BadInput(f"{name} {advice}")
     if start.startswith(_BAGS):
         raise BadInput(f"{name} is a bag, which must be a plain file; unpack it and give its path")
-    if start.startswith(_ZIP):
-        return _archive(_seekable(file, stack), name, hints, stack)
-    if start.startswith(_PARQUET):
-        require("parquet")
-        from streamcl_adapters.tables.formats import parquet
-
-        return parquet.read(_seekable(file, stack), name)
-    if start.startswith(_NPY):
-        from streamcl_adapters.tables.formats import arrays
-
-        return arrays.read({"x": file}, name)
-    return _text(Lines(partial(file.read1, CHUNK_BYTES), name, hints.encoding), hints)
+    if not start.startswith((_ZIP, _PARQUET, _NPY)):
+        size = CHUNK_BYTES if _is_plain_file(file) else _UNPACKED_BYTES
+        return _text(Lines(partial(file.read1, size), name, hints.encoding), hints)
+    with _as_damage(name):
+        if start.startswith(_NPY):
+            return arrays.read({"x": _on_disk(file, stack)}, name)
+        whole = file if _is_plain_file(file) else _on_disk(file, stack)
+        is_zip = start.startswith(_ZIP)
+        return _archive(whole, name, hints, stack) if is_zip else parquet.read(whole, name)
 
 
 def _archive(file: IO[bytes], name: str, hints: Hints, stack: ExitStack) -> Rows:
@@ -121,32 +103,42 @@ def _archive(file: IO[bytes], name: str, hints: Hints, stack: ExitStack) -> Rows
         return workbook.read(file, name, hints)
     if "content.xml" in members:
         raise BadInput(f"{name} is an OpenDocument file; save it as .xlsx or CSV")
-    is_npz = bool(members) and all(member.endswith(".npy") for member in members)
-    if not is_npz and len(members) != 1:
+    if members and all(member.endswith(".npy") for member in members):
+        return arrays.read({m[:-4]: _on_disk(archive.open(m), stack) for m in members}, name)
+    if len(members) != 1:
         raise BadInput(f"{name} holds {listed(members) or 'nothing'}; unpack the file to read")
-    try:
-        opened = {m.removesuffix(".npy"): stack.enter_context(archive.open(m)) for m in members}
-    except RuntimeError as error:  # It is encrypted, or packed in a way that Python lacks.
-        raise BadInput(f"cannot unpack {name}: {error}") from None
-    if is_npz:
-        from streamcl_adapters.tables.formats import arrays
-
-        return arrays.read(opened, name)
-    (member,) = opened.values()
-    if not isinstance(file, io.BufferedReader) and member.read(len(_ZIP)) == _ZIP:
+    member: Any = stack.enter_context(archive.open(members[0]))
+    if not _is_plain_file(file) and member.peek(32).startswith(_ZIP):
         raise BadInput(f"{name} holds archives within archives; unpack the file to read")
-    member.seek(0)
     return _content(member, name, hints, stack)
 
 
-def _seekable(file: IO[bytes], stack: ExitStack) -> IO[bytes]:
-    """These formats keep their index at the end, so what is piped or packed goes to disk first."""
-    if isinstance(file, io.BufferedReader) and file.seekable():
-        return file
-    copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+def _is_plain_file(file: Any) -> bool:
+    return (
+        isinstance(getattr(file, "raw", None), io.FileIO)
+        and not file.writable()
+        and file.seekable()
+    )
+
+
+def _on_disk(file: IO[bytes], stack: ExitStack) -> IO[bytes]:
+    """A copy, for a format that is not read from its start to its end."""
+    copy = stack.enter_context(tempfile.NamedTemporaryFile())  # noqa: SIM115
     shutil.copyfileobj(file, copy)
     copy.seek(0)
     return copy
+
+
+@contextmanager
+def _as_damage(name: str) -> Iterator[None]:
+    try:
+        yield
+    except BadInput:
+        raise
+    except Exception as error:  # Each decompressor has errors of its own.
+        raise BadInput(
+            f"cannot read {name}, which is damaged, cut short or locked: {error}"
+        ) from None
 
 
 def _text(lines: Lines, hints: Hints) -> Rows:
@@ -155,25 +147,22 @@ def _text(lines: Lines, hints: Hints) -> Rows:
     if hints.separator is not None:
         rows = delimited.read(lines, hints)
     elif records.STARTS.match(first):
-        rows = records.read(lines)
+        rows = records.read_json(lines)
     elif sparse.ARFF_STARTS.match(first):
         rows = sparse.read_arff(lines)
-    elif _is_libsvm(lines.head(20)):
-        rows = sparse.read_libsvm(lines)
     else:
-        rows = delimited.read(lines, hints)
-    rows.items = _to_the_end(rows.items, lines)
+        head = [text for text in lines.head(20) if text.strip() and not COMMENT.match(text)]
+        rows = (
+            sparse.read_libsvm(lines, head)
+            or records.read_pairs(lines, head)
+            or delimited.read(lines, hints)
+        )
+    rows.notes, rows.passed = lines.notes, lines.passed
+    rows.blocks = _to_the_end(rows.blocks, lines)
     return rows
 
 
-def _is_libsvm(head: list[str]) -> bool:
-    """Every line is a label and then index:value pairs, of which a row of zeros has none."""
-    texts = [text for text in head if len(text.split()) > 1 and not COMMENT.match(text)]
-    fitting = sum(bool(sparse.LIBSVM_STARTS.match(text)) for text in texts)
-    return fitting > len(texts) / 2 and "," not in texts[0].partition(":")[2].partition("#")[0]
-
-
-def _to_the_end(items: Iterator[Item], lines: Lines) -> Iterator[Item]:
-    yield from items
+def _to_the_end(blocks: Iterator[Block | None], lines: Lines) -> Iterator[Block | None]:
+    yield from blocks
     if lines.is_cut_short:
-        yield BadRow(lines.number + 1, "the file is cut short there")
+        yield Block([], [], [BadRow(lines.number + 1, "the file is cut short there")])

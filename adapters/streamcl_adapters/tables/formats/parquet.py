@@ -1,50 +1,75 @@
-"""Parquet, through pyarrow."""
+"""Parquet, with nested fields named by their paths."""
 
 from collections.abc import Iterator
 from typing import IO
 
-import pyarrow
-from pyarrow import parquet
+import pyarrow as pa
+from pyarrow import compute as pc
+from pyarrow import parquet, types
 
 from streamcl.errors import BadInput
-from streamcl_adapters.tables.formats.rows import Columns, Item, Rows, flattened, text_of
+from streamcl_adapters.tables.formats.rows import (
+    COLUMNS_MAX,
+    BadRow,
+    Block,
+    Cells,
+    Columns,
+    Rows,
+    block_rows,
+    cells_of,
+)
 
-_BATCH_ROWS = 512
 _BUFFER_BYTES = 1 << 16  # Without one, each row group is read whole.
 
 
 def read(file: IO[bytes], name: str) -> Rows:
     columns, line = Columns(), 0
 
-    def items() -> Iterator[Item]:
+    def blocks() -> Iterator[Block]:
         nonlocal line
         try:
-            for batch in source.iter_batches(_BATCH_ROWS, use_threads=False):
-                for record in _with_times_as_text(batch).to_pylist():
-                    line += 1
-                    flat = flattened(record)
-                    yield columns.row(line, {key: text_of(cell) for key, cell in flat.items()})
-        except (pyarrow.ArrowException, OSError) as error:
+            for batch in source.iter_batches(block_rows(len(source.schema)), use_threads=False):
+                leaves = dict(_leaves(batch.to_struct_array(), ""))
+                if isinstance(row := columns.row(line + 1, leaves), BadRow):
+                    raise BadInput(f"{name}, row {row.line}: {row.cause}")
+                cells = [pa.nulls(len(batch)) if each is None else each for each in row.cells]
+                line += len(batch)
+                yield Block(range(row.line, line + 1), cells)
+        except (pa.ArrowException, OSError) as error:
             raise BadInput(f"cannot read {name} past row {line}: {error}") from None
 
     try:
         source = parquet.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False)
-    except (pyarrow.ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError) as error:
         raise BadInput(f"cannot read {name} as Parquet: {error}") from None
     return Rows(
         name=name,
         names=columns.names,
-        items=items(),
+        blocks=blocks(),
         share_read=lambda: line / max(source.metadata.num_rows, 1),
         unit="row",
         absent="",
+        is_typed=True,
         spare={field for field in source.schema_arrow.names if field.startswith("__index_level")},
     )
 
 
-def _with_times_as_text(batch: "pyarrow.RecordBatch") -> "pyarrow.RecordBatch":
-    """Python's own times cannot hold nanoseconds."""
-    for at, field in enumerate(batch.schema):
-        if pyarrow.types.is_timestamp(field.type):
-            batch = batch.set_column(at, field.name, batch.column(at).cast("string"))
-    return batch
+def _leaves(cells: Cells, prefix: str) -> Iterator[tuple[str, Cells]]:
+    cells = cells.dictionary_decode() if types.is_dictionary(cells.type) else cells
+    kind = cells.type
+    if types.is_struct(kind):
+        for field, part in zip(kind, cells.flatten(), strict=True):
+            yield from _leaves(part, f"{prefix}{field.name}.")
+    elif types.is_map(kind):
+        yield from _leaves(cells.cast(pa.list_(kind.field(0))), prefix)
+    elif types.is_nested(kind):
+        length = min(pc.max(pc.list_value_length(cells)).as_py() or 0, COLUMNS_MAX + 1)
+        for at in range(length):
+            items = pc.list_slice(cells, at, at + 1, return_fixed_size_list=True).values
+            yield from _leaves(items, f"{prefix}{at}.")
+    elif types.is_floating(kind) or types.is_integer(kind) or types.is_boolean(kind):
+        yield prefix[:-1], cells.cast("float64") if types.is_floating(kind) else cells
+    elif types.is_duration(kind) or isinstance(kind, pa.BaseExtensionType):
+        yield prefix[:-1], cells_of(cells.to_pylist())
+    else:
+        yield prefix[:-1], cells.cast("string")

@@ -6,10 +6,11 @@ from itertools import chain, islice
 from typing import IO, Any
 
 import openpyxl
+import pyarrow as pa
 
 from streamcl.errors import BadInput, brief
-from streamcl_adapters.tables.formats.grid import HEAD_ROWS, Grid
-from streamcl_adapters.tables.formats.rows import Hints, Row, Rows, text_of
+from streamcl_adapters.tables.formats.grid import HEAD_ROWS, Grid, Ragged
+from streamcl_adapters.tables.formats.rows import Hints, Row, Rows, block_rows, text_of
 from streamcl_adapters.tables.header import folded, listed, suggestion
 
 
@@ -21,19 +22,20 @@ def read(file: IO[bytes], name: str, hints: Hints) -> Rows:
         raise BadInput(f"cannot read {name} as a workbook: {error}") from None
     sheets = {sheet.title: sheet for sheet in book.worksheets}
     title = _chosen(sheets, name, hints)
-    rest = _rows(sheets[title], name)
+    rest, rows = _rows(sheets[title], name), Rows(name=name, names=[], blocks=iter(()), unit="row")
     head = list(islice(rest, HEAD_ROWS))
     width = max((len(row.cells) for row in head), default=0)
 
-    def padded(row: Row) -> Row:
-        return Row(row.line, row.cells + [""] * (width - len(row.cells)))
+    def padded(part: list[Row]) -> Ragged:
+        cells = [row.cells + [""] * (width - len(row.cells)) for row in part]
+        return Ragged([row.line for row in part], pa.array(cells, pa.list_(pa.string())), [])
 
-    grid = Grid(list(map(padded, head)), name, hints, unit="row")
-    body = (padded(row) for row in chain(head, rest) if row.line > grid.last_above)
-    notes = grid.notes
     if len(sheets) > 1:
-        notes.insert(0, f"Reading {brief(title)} of the sheets {listed([*sheets])}; see --sheet.")
-    return Rows(name=name, names=grid.names, items=grid.samples(body), notes=notes, unit="row")
+        rows.notes.append(f"Reading {brief(title)} of the sheets {listed([*sheets])}; see --sheet.")
+    grid = Grid(padded(head), name, hints, rows.notes, rows.passed, rows.unit)
+    parts = chain([head], iter(lambda: list(islice(rest, block_rows(width))), []))
+    rows.names, rows.blocks = grid.names, map(grid.block, map(padded, parts))
+    return rows
 
 
 def _chosen(sheets: dict[str, Any], name: str, hints: Hints) -> str:
