@@ -3,6 +3,7 @@
 from streamcl.learner.kernel.arrays import Doubles, Integers, ScoreBuffer
 from streamcl.learner.kernel.scaling import LARGEST
 from streamcl.learner.learner import Learner, Packed
+from streamcl.learner.relabelling import renumbered
 from streamcl.learner.replay_buffer import evenly, survivors
 from streamcl.learner.state import State, widened
 
@@ -15,6 +16,7 @@ __all__ = [
     "ScoreBuffer",
     "State",
     "evenly",
+    "renumbered",
     "survivors",
     "widened",
 ]

@@ -1,6 +1,7 @@
 """Making the kernels' arrays."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,15 +11,47 @@ from streamcl.learner.least_squares import packed_rows
 from streamcl.learner.options import Options
 from streamcl.learner.posterior import Posterior
 from streamcl.learner.random_features import Projection, padded_width
+from streamcl.learner.replay_buffer import rows_in_use
 from streamcl.learner.schema import Classes, Features, RegressionTargets
 
 SCORED_ROWS = 1000  # "Recent" figures cover this many labelled samples.
 LATEST_ROWS = 256
+SPARE_AFTER = 8  # Samples that brought new features.
 LEADING_FEATURES = 128
 # Beside the linear model the correction's kernels are narrow, or it would act as a class prior.
 REACH, REACH_ALONE = 0.1, 0.5
 # Of the network and the linear model. A network that is never rehearsed deserves less.
 PRIOR_WEIGHTS, PRIOR_WEIGHTS_UNREHEARSED = (0.6, 4.0), (0.35, 6.0)
+
+
+class Spare(NamedTuple):
+    """Room for more features: input columns, and rows of the first layer. It is never stored.
+
+    To the kernels, a spare column is a feature that has always been missing.
+    """
+
+    columns: int = 0
+    rows: int = 0
+
+    @classmethod
+    def for_growth(cls, features: Features) -> "Spare":
+        """Half as much again as has come since the first sample, once features keep coming."""
+        if len(features.additions) < SPARE_AFTER:
+            return cls()
+        later = len(features.names) - len(features.additions[0])
+        return cls(max(later, 0) // 2, (features.rows - features.initial_rows) // 2)
+
+
+def extend(arrays: k.Arrays, features: Features, projection: Projection, columns: int) -> bool:
+    """Give new features the spare room, which begins at `columns`. False if there is too little."""
+    layout, linear, rows = features.layout(), arrays.linear, projection.rows_for(features)
+    fits = len(layout.knots) <= len(arrays.layout.knots) and len(rows) <= len(linear.projection_row)
+    if not fits or linear.projection is not projection.weights:
+        return False
+    for padded, part in zip((*arrays.layout, linear.projection_row), (*layout, rows), strict=True):
+        padded[: len(part)] = part
+    arrays.replay.samples.x[: rows_in_use(arrays.replay), columns : len(layout.knots)] = math.nan
+    return True
 
 
 def allocate(
@@ -28,9 +61,10 @@ def allocate(
     posterior: Posterior,
     projection: Projection,
     heads: int,
+    spare: Spare,
 ) -> k.Arrays:
     """The arrays of a model that knows these names and has learned nothing."""
-    columns, outputs, width = len(features.names), len(labels.names), labels.width
+    columns, outputs, width = len(features.names) + spare.columns, len(labels.names), labels.width
     network = _network(options, posterior, heads, outputs)
     path, work = scratch(options, network, columns)
     corrects = options.correction and options.memory > 0
@@ -55,11 +89,11 @@ def allocate(
             rehearsals=options.rehearsals,
             scarce=options.scarce,
         ),
-        layout=features.layout(),
+        layout=k.Layout._make(np.pad(part, (0, spare.columns)) for part in features.layout()),
         inputs=_scaler(heads, columns),
         targets=_scaler(heads, width),
         network=network,
-        linear=_linear(options, features, projection, heads, outputs),
+        linear=_linear(options, features, projection, heads, outputs, spare),
         trust=_trust(options, heads, outputs),
         correction=_correction(heads, columns, outputs, k.RECENT if corrects else 0),
         levels=np.zeros((heads, outputs, k.LEVEL_FIELDS)),
@@ -146,9 +180,15 @@ def _leading(options: Options) -> int:
 
 
 def _linear(
-    options: Options, features: Features, projection: Projection, heads: int, outputs: int
+    options: Options,
+    features: Features,
+    projection: Projection,
+    heads: int,
+    outputs: int,
+    spare: Spare,
 ) -> k.Linear:
-    rows, columns = projection.rows_for(features), len(features.names)
+    rows = np.pad(projection.rows_for(features), (0, spare.rows))
+    columns = len(features.names) + spare.columns
     return k.Linear(
         projection=projection.weights,
         projection_row=rows,

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from streamcl.learner import minibatch, neighbours, pruning, replay_buffer
-from streamcl.learner.allocation import LATEST_ROWS, allocate, scratch
+from streamcl.learner import minibatch, neighbours, pruning, relabelling, replay_buffer
+from streamcl.learner.allocation import LATEST_ROWS, Spare, allocate, extend, scratch
 from streamcl.learner.kernel import entries
 from streamcl.learner.kernel.arrays import (
     ANSWER_ROWS,
@@ -33,9 +33,11 @@ from streamcl.learner.state import (
     Keyed,
     State,
     checked_samples,
-    copy_grown,
+    copy_resized,
     restore_arrays,
     stored_arrays,
+    widened,
+    without_spare,
 )
 from streamcl.results import LayerSigma, Prediction
 
@@ -45,6 +47,7 @@ if TYPE_CHECKING:
 RELAX_SAMPLES = 1024  # The leak and the pull visit every weight, so they are applied this seldom.
 EPOCH_SEEDS = 2**40  # Seeds for rehearsal in extra epochs start above any sample's number.
 INHERITED_SAMPLES = 100  # What the last task's input statistics count for in a new task's.
+RELEARNED_MAX, RELEARNING_EPOCHS = 2000, 2  # Of the replay buffer, once two classes have merged.
 _NO_COLUMNS = np.empty((1, 0))
 
 Packed = tuple[bytes, bytes]
@@ -73,6 +76,7 @@ class Learner:
         self.check_size(features, labels)
         self._trained = 0  # How many of the learned samples torch has stepped on.
         self._epoch_steps = 0  # Steps taken outside the stream. It seeds the next epoch.
+        self._merges = 0  # Of classes. Each renumbers them, and so outdates packed answers.
         self._trainer: Trainer | None = None
         if options.needs_torch:
             from streamcl.learner.tensor import trainer
@@ -80,7 +84,7 @@ class Learner:
             self._trainer = trainer.Trainer(options, self.regression)
         self._projection = Projection(options)
         self._linear = LinearModel() if options.random_features else None
-        self._allocate(None)
+        self._allocate(None, Spare())
         reference, rows = self._reference, _NO_COLUMNS
         self._answer_rows = direct(entries.answer_rows, reference, 0, rows, True, rows)
         self._learn_rows = direct(entries.learn_rows, reference, 0, 0, rows, rows, True, False)
@@ -117,9 +121,24 @@ class Learner:
             prediction.uncertainty = self._uncertainty(head)
         return prediction
 
+    def margin(self, task: int) -> float:
+        """How clear the last prediction was. The lower, the more its label would teach.
+
+        For classes it is the gap between the best two, in the posterior's standard deviations.
+        For amounts it is the inverse of that deviation.
+        """
+        head, work = self._head(task), self._arrays.work
+        deviation = self._uncertainty(head) or 1.0
+        if self.regression:
+            return 1 / deviation
+        scores = work.means if self._linear else work.answer[VALUE]
+        ranked = np.sort(scores[self._arrays.network.known[head] > 0])
+        return float(ranked[-1] - ranked[-2] if len(ranked) > 1 else 1.0) / deviation
+
     def packed_answer(self) -> Packed:
         """Of the last call to `predict`."""
         answer, baseline = self._arrays.work.answer, self._arrays.scores.last
+        baseline = np.append(baseline, self._merges) if self._merges else baseline
         return answer.astype("<f8").tobytes(), baseline.astype("<f8").tobytes()
 
     def values(self, task: int, xs: Doubles, corrected: bool) -> Doubles:
@@ -144,7 +163,7 @@ class Learner:
 
     def infer_task(self, x: Doubles, tasks: list[int]) -> int | None:
         """Which of `tasks` the row most likely belongs to. None if there is nothing to go by."""
-        return neighbours.infer_task(self._arrays, x, tasks)
+        return neighbours.infer_task(self._arrays, widened(x, len(self._arrays.work.x)), tasks)
 
     # Training
 
@@ -198,6 +217,7 @@ class Learner:
         """More passes, in random order, over samples that were learned before."""
         self._finish_batch()
         head, size = self._head(task), self.options.batch_size
+        xs = widened(xs, len(self._arrays.work.x))
         for _ in range(epochs):
             random = np.random.default_rng([self.options.seed, self._epoch_steps])
             order = random.permutation(len(xs))
@@ -227,13 +247,39 @@ class Learner:
 
     def grow(self, features: list[Entry] | None, labels: list[Any] | None) -> None:
         """Make room for more features or labels. No prediction changes."""
+        size = self._size()
         if features:
             self.features.add(features)
         if labels:
             self.labels.add(labels)
-        before = self._arrays
-        self._allocate(self._posterior)
-        copy_grown(before, self._arrays, replay_buffer.rows_in_use(before.replay))
+        fits = not labels and self._posterior.has_room(self.features)
+        if fits and extend(self._arrays, self.features, self._projection, size[0]):
+            self._posterior.extend(self.features)
+            self._fully_taught.clear()
+            self._changed()
+        else:
+            self._resize(size)
+
+    def merge_classes(self, old: int, new: int) -> list[int]:
+        """Count all that `old` was taught for `new`. Returns each former class's new number."""
+        assert isinstance(self.labels, Classes)
+        self._finish_batch()
+        linear = self._linear
+        past, rows = self._arrays.replay.samples, replay_buffer.held(self._arrays.replay)
+        tasks = np.unique(past.task[rows[past.y[rows, 0] == old]]).tolist()
+        if linear:
+            linear.absorb(self._arrays, self._reference)
+        numbers = self.labels.remove(old, new)
+        relabelling.merge_in_place(self._arrays, self._posterior, old, new, numbers)
+        self._merges += 1
+        self._resize(self._size())
+        if linear:
+            linear.merge_classes(self._arrays, old, new)
+        past = self._arrays.replay.samples
+        for task in tasks:
+            own = replay_buffer.evenly(rows[past.task[rows] == task], RELEARNED_MAX)
+            self.train_epochs(task, past.x[own], past.y[own], RELEARNING_EPOCHS, fresh=False)
+        return numbers
 
     def add_task(self, like: int) -> None:
         """In a multi-head model, give a new task its head, FiLM, scalers and correction."""
@@ -242,7 +288,7 @@ class Learner:
         self._heads += 1
         if self._linear:
             self._linear.begin_head(self.learned)
-        self.grow(None, None)
+        self._resize(self._size())
         inputs = self._arrays.inputs
         for array in inputs:
             array[-1] = array[like]
@@ -297,7 +343,8 @@ class Learner:
         head = task if self._multi_head else 0
         if head in self._fully_taught:
             return []
-        columns: list[int] = np.flatnonzero(self._arrays.inputs.samples[head] == 0).tolist()
+        counts = self._arrays.inputs.samples[head, : len(self.features.names)]
+        columns: list[int] = np.flatnonzero(counts == 0).tolist()
         if not columns:
             self._fully_taught.add(head)
         return columns
@@ -309,9 +356,12 @@ class Learner:
 
     def learned_inputs(self, most: int) -> Doubles:
         """An even sample of the replay buffer or, if that is the smaller, of the latest inputs."""
-        replay, latest, learned = self._arrays.replay, self._arrays.latest.x, self.learned
+        replay, columns, learned = self._arrays.replay, len(self.features.names), self.learned
+        latest = self._arrays.latest.x[:, :columns]
         if len(replay.order) >= len(latest):
-            return replay.samples.x[replay_buffer.evenly(replay_buffer.held(replay), most)]
+            return replay.samples.x[
+                replay_buffer.evenly(replay_buffer.held(replay), most), :columns
+            ]
         numbers = np.arange(max(learned - len(latest), 0), learned)
         return latest.take(replay_buffer.evenly(numbers, most), 0, mode="wrap")
 
@@ -334,6 +384,7 @@ class Learner:
             "form": self._targets.form if self._targets else None,
             "trained": self._trained if self._trainer else 0,
             "practised": self._epoch_steps,
+            "merges": self._merges,
             "steps": self._trainer.steps if self._trainer else 0,
             "linear": self._linear.state() if self._linear else None,
             "arrays": {key: each.copy() for key, each in self._stored().items()},
@@ -353,6 +404,7 @@ class Learner:
         if learner._head(tasks - 1) >= learner._heads:
             raise ValueError("it has more tasks than heads")
         learner._trained, learner._epoch_steps = int(state["trained"]), int(state["practised"])
+        learner._merges = int(state.get("merges", 0))
         if learner._trainer:
             learner._trainer.steps = int(state["steps"])
         arrays = learner._stored(len(stored["memory.x"]))
@@ -374,17 +426,31 @@ class Learner:
 
     def _stored(self, replay_rows: int = 0) -> Keyed:
         replay_rows = replay_rows or replay_buffer.rows_in_use(self._arrays.replay)
-        posterior = {f"posterior.{key}": array for key, array in self._posterior.arrays.items()}
-        return posterior | stored_arrays(self._arrays, replay_rows)
+        posterior = {
+            f"posterior.{key}": self._posterior.stored(key) for key in self._posterior.arrays
+        }
+        return posterior | without_spare(stored_arrays(self._arrays, replay_rows), *self._size())
 
     def _head(self, task: int) -> int:
         return task if self._multi_head else 0
 
-    def _allocate(self, before: Posterior | None) -> None:
+    def _size(self) -> tuple[int, int]:
+        return len(self.features.names), self.features.rows
+
+    def _resize(self, size: tuple[int, int]) -> None:
+        """Move all that was learned, by features of that `_size`, into new arrays."""
+        replay_rows = replay_buffer.rows_in_use(self._arrays.replay)
+        learned = without_spare(stored_arrays(self._arrays, replay_rows), *size)
+        self._allocate(self._posterior, Spare.for_growth(self.features))
+        copy_resized(learned, self._arrays)
+
+    def _allocate(self, before: Posterior | None, spare: Spare) -> None:
         options, features, heads = self.options, self.features, self._heads
-        self._posterior = Posterior(options, features, len(self.labels.names), heads, before)
+        self._posterior = Posterior(
+            options, features, len(self.labels.names), heads, before, spare.rows
+        )
         self._arrays = allocate(
-            options, features, self.labels, self._posterior, self._projection, heads
+            options, features, self.labels, self._posterior, self._projection, heads, spare
         )
         self._reference = reference_to(self._arrays)
         self._fully_taught: set[int] = set()
@@ -421,11 +487,16 @@ class Learner:
         return spread if math.isfinite(spread) else None
 
     def _unpack(self, packed_answer: bytes, packed_baseline: bytes) -> None:
-        """Fill `arrays.late`. Outputs that have come since were not served."""
+        """Fill `arrays.late`. Outputs that have come since were not served.
+
+        An answer from before a merge of classes counts as none.
+        """
         answer, baseline = self._arrays.late
         answer[:], baseline[:] = 0, np.nan
         if self.regression:
             answer[VALUE] = np.nan
+        elif np.frombuffer(packed_baseline, "<f8")[1:].sum() != self._merges:
+            return
         served = np.frombuffer(packed_answer, "<f8").reshape(ANSWER_ROWS, -1)[:, : answer.shape[1]]
         answer[:, : served.shape[1]] = served
         last = np.frombuffer(packed_baseline, "<f8")[: len(baseline)]
@@ -444,7 +515,8 @@ class Learner:
         count, width = len(batch.xs) if fresh else 0, self.features.rows - 1
         if fresh:
             batch = minibatch.with_rehearsal(self._arrays, batch, trainer.steps)
-        trainer.step(minibatch.grouped(self._arrays, self._reference, batch, count, width))
+        for part, own in minibatch.split(batch, count, self.options.rehearsal_batch_size):
+            trainer.step(minibatch.grouped(self._arrays, self._reference, part, own, width))
 
     def _prune(self, task: int, validate: Callable[[], float] | None) -> None:
         """Prune, tune what is kept on the task's samples in the replay buffer, and freeze it."""

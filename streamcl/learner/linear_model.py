@@ -18,6 +18,7 @@ from streamcl.learner.kernel.linear import fill_panels
 from streamcl.learner.kernel.scaling import LARGEST, ROUNDING
 from streamcl.learner.least_squares import LeastSquares
 from streamcl.learner.options import Options
+from streamcl.learner.relabelling import fold_in_place
 from streamcl.learner.schema import Features
 from streamcl.learner.state import Keyed, State, restore_arrays
 
@@ -87,6 +88,16 @@ class LinearModel:
         """The posterior's standard deviation of an output, in units of the noise's."""
         posterior = self.posteriors.get(head)
         return math.sqrt(posterior.variance(features)) if posterior else None
+
+    def merge_classes(self, arrays: Arrays, old: int, new: int) -> None:
+        """Z is linear in the targets, so this is the posterior that merged labels would give."""
+        for head, posterior in self.posteriors.items():
+            posterior.make_room(arrays.linear.taught.shape[1] + 1)
+            by_class = posterior.targets.transpose(0, 2, 1)
+            sums = by_class.reshape(-1, posterior.width)
+            fold_in_place(sums, old, new)
+            by_class[:] = sums.reshape(by_class.shape)
+            self.publish(arrays, head)
 
     def state(self) -> State:
         arrays = {key: array.copy() for key, array in self.stored().items()}

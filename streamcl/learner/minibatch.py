@@ -1,5 +1,6 @@
 """Mini-batches for the torch path, as plain arrays."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +47,17 @@ def with_rehearsal(arrays: Arrays, batch: MiniBatch, occasion: int) -> MiniBatch
     picks = np.random.default_rng([config.seed, occasion, count]).choice(held, count)
     old = past.head[picks], past.x[picks], past.y[picks]
     return MiniBatch._make(np.concatenate(pair) for pair in zip(batch, old, strict=True))
+
+
+def split(batch: MiniBatch, fresh: int, size: int) -> Iterator[tuple[MiniBatch, int]]:
+    """Parts with about `size` rehearsed rows each, and how many of each one's rows are fresh.
+
+    A step's drop in loss is bounded, so one step on all the rows would learn little from each.
+    """
+    parts = max((len(batch.xs) - fresh) // size, 1) if size and fresh else 1
+    for first in range(parts):
+        rows = MiniBatch._make(np.ascontiguousarray(array[first::parts]) for array in batch)
+        yield rows, len(range(first, fresh, parts))
 
 
 def grouped(

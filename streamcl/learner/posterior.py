@@ -81,11 +81,14 @@ class Posterior:
         outputs: int,
         heads: int,
         before: "Posterior | None",
+        spare_rows: int = 0,
     ) -> None:
-        """What was learned `before` the network grew is kept."""
-        self.options = options
-        self.blocks = plan_blocks(options, features.rows, outputs, heads)
-        size = weight_count(self.blocks)
+        """What was learned `before` is kept. The first layer has room for `spare_rows` more."""
+        self.options, self._sizes = options, (outputs, heads)
+        self._rows_max = features.rows + spare_rows
+        self._room = plan_blocks(options, self._rows_max, outputs, heads)
+        self.blocks = self._placed(features)
+        size = weight_count(self._room)
         names = ["mu", "sigma", "anchor"] + ["prior"] * ("vcl" in options.snapshots)
         names += ["rho"] * options.update_rule.variational
         names += ADAM_FIELDS * options.update_rule.adam
@@ -97,8 +100,26 @@ class Posterior:
             if old is None or (old.rows, old.units) != (block.rows, block.units):
                 self._start(name, features)
             if before and old:
+                kept = slice(old.rows), slice(min(old.units, block.units))
                 for field in self.arrays:
-                    self.view(field, name)[: old.rows, : old.units] = before.view(field, name)
+                    self.view(field, name)[kept] = before.view(field, name)[kept]
+
+    def has_room(self, features: Features) -> bool:
+        return features.rows <= self._rows_max
+
+    def extend(self, features: Features) -> None:
+        """Use spare rows for new features, whose weights start at zero."""
+        before, self.blocks = self.blocks, self._placed(features)
+        for name, block in before.items():
+            if self.blocks[name].rows > block.rows:
+                self.restart(name, slice(block.rows, None))
+
+    def stored(self, field: str) -> NDArray[Any]:
+        """Without the spare rows. If there are none, it is the array itself."""
+        array = self.arrays[field]
+        if self.blocks == self._room:
+            return array
+        return np.concatenate([array[block.at : block.end] for block in self.blocks.values()])
 
     def view(self, field: str, name: str) -> NDArray[Any]:
         block = self.blocks[name]
@@ -144,6 +165,10 @@ class Posterior:
                 prior = arrays.get("prior", arrays["mu"][:0])[span]
                 mu, sigma, anchor = (arrays[field][span] for field in ("mu", "sigma", "anchor"))
                 relax_in_place(mu, sigma, anchor, prior, leak, pulled * options.pull, pulled * kl)
+
+    def _placed(self, features: Features) -> dict[str, Block]:
+        blocks = plan_blocks(self.options, features.rows, *self._sizes)
+        return {name: block._replace(at=self._room[name].at) for name, block in blocks.items()}
 
     def _start(self, name: str, features: Features) -> None:
         block, options, anchor = self.blocks[name], self.options, self.view("anchor", name)

@@ -68,7 +68,7 @@ class Features(_Names):
         self.categories: dict[Entry, int] = {}
         self.positional = True  # Every column holds numbers, and is named after its position.
         self.rows = 1  # Of the first layer, where the bias comes first.
-        self._initial_rows = 0  # Those that the first sample brought.
+        self.initial_rows = 0  # Those that the first sample brought.
         self._first_rows: list[int] = []
         self._knots: list[int] = []
         self._category_counts: dict[str, int] = {}
@@ -92,7 +92,7 @@ class Features(_Names):
     def founding_inputs(self) -> Integers:
         """The first layer's rows for the first sample's features, without their knots."""
         rows = np.array([*self._first_rows, *self.categories.values()], np.int64)
-        return np.sort(rows[(rows > 0) & (rows < self._initial_rows)])
+        return np.sort(rows[(rows > 0) & (rows < self.initial_rows)])
 
     def place_of(self, name: str, category: str) -> float:
         """A category's value in its column. Once a feature has no room, a new one is missing."""
@@ -160,8 +160,8 @@ class Features(_Names):
             self._category_counts[name] = self._category_counts.get(name, 0) + 1
             self.categories[name, checked_name(category, "category")] = self.rows
             self.rows += 1
-        if entries and not self._initial_rows:
-            self._initial_rows = self.rows
+        if entries and not self.initial_rows:
+            self.initial_rows = self.rows
 
     def _new_column(self, name: str, first_row: int, knots: int) -> int:
         require_within(len(self.names) + 1, FEATURES_MAX, "features", "send fewer, or reuse names")
@@ -230,17 +230,29 @@ class Classes(_Names):
 
     def add(self, names: list[Any]) -> None:
         for label in map(_class_label, names):
-            clash = {bool: int, int: bool}.get(type(label))
-            for other in self.names:
-                if type(other) is clash:
-                    raise BadSample(
-                        f"label {label!r} would mix booleans with integers, as {other!r} is a "
-                        "class; keep to one of the two"
-                    )
+            _check_unmixed(label, self.names)
             fix = "for a numeric target, use a regressor"
             require_within(len(self.names) + 1, OUTPUTS_MAX, "classes", fix)
             self._numbers[label] = len(self.names)
             self.names.append(label)
+
+    def number_of(self, y: Any) -> int | None:
+        row = [0.0]
+        return None if self.fill(y, row) else int(row[0])
+
+    def rename(self, number: int, y: Any) -> None:
+        label = _class_label(y)
+        _check_unmixed(label, self.names[:number] + self.names[number + 1 :])
+        del self._numbers[self.names[number]]
+        self.names[number], self._numbers[label] = label, number
+
+    def remove(self, number: int, heir: int) -> list[int]:
+        """Returns each former class's new number, which for the removed one is its heir's."""
+        numbers = [each - (each > number) for each in range(len(self.names))]
+        numbers[number] = numbers[heir]
+        del self.names[number]
+        self._numbers = {label: each for each, label in enumerate(self.names)}
+        return numbers
 
 
 class NoLabels(Classes):
@@ -248,6 +260,16 @@ class NoLabels(Classes):
 
     def fill(self, y: Any, row: list[float] | Doubles) -> None:
         raise BadSample("a detector takes no labels; send its readings with observe")
+
+
+def _check_unmixed(label: Label, others: list[Any]) -> None:
+    clash = {bool: int, int: bool}.get(type(label))
+    for other in others:
+        if type(other) is clash:
+            raise BadSample(
+                f"label {label!r} would mix booleans with integers, as {other!r} is a class; "
+                "keep to one of the two"
+            )
 
 
 def _class_label(y: Any) -> Label:

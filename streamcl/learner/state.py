@@ -11,6 +11,15 @@ from streamcl.learner.kernel.arrays import FREE, Arrays, Doubles, Linear, Sample
 State = dict[str, Any]
 """Nested dicts and lists, whose leaves are JSON values or numpy arrays."""
 Keyed = dict[str, NDArray[Any]]
+# How the keys begin of the arrays whose second axis is the input columns.
+_BY_COLUMN = (
+    "inputs.",
+    "memory.x",
+    "latest.x",
+    "correction.inputs",
+    "linear.centre",
+    "linear.inverse",
+)
 
 
 def stored_arrays(arrays: Arrays, replay_rows: int) -> Keyed:
@@ -55,13 +64,21 @@ def restore_arrays(arrays: Keyed, stored: Keyed) -> None:
         array[...] = stored[key]
 
 
-def copy_grown(old: Arrays, new: Arrays, replay_rows: int) -> None:
-    """Copy what was learned into the larger arrays of a model that has grown."""
+def without_spare(stored: Keyed, columns: int, rows: int) -> Keyed:
+    """Views of what `stored_arrays` gave, for so many columns and rows of the first layer."""
+    sizes = {key: columns for key in stored if key.startswith(_BY_COLUMN)}
+    sizes |= dict.fromkeys(stored.keys() & {"linear.absorbed_rows"}, rows)
+    return stored | {key: stored[key][:, :size] for key, size in sizes.items()}
+
+
+def copy_resized(old: Keyed, new: Arrays) -> None:
+    """Copy what was learned into the arrays of a model that has grown, or has lost a class."""
+    replay_rows = len(old["memory.x"])
     for samples, used in ((new.replay.samples, replay_rows), (new.latest, len(new.latest.x))):
         samples.x[:used] = samples.y[:used] = math.nan
-    targets = stored_arrays(new, replay_rows)
-    for key, source in stored_arrays(old, replay_rows).items():
-        targets[key][tuple(map(slice, source.shape))] = source
+    for key, target in stored_arrays(new, replay_rows).items():
+        shared = tuple(map(slice, map(min, target.shape, old[key].shape)))
+        target[shared] = old[key][shared]
 
 
 def checked_samples(arrays: Arrays) -> list[tuple[Doubles, Doubles]]:

@@ -1,0 +1,46 @@
+"""Merging one class into another, in every array that has a place or a number for each class."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamcl.learner import replay_buffer
+from streamcl.learner.kernel.arrays import Arrays, Doubles
+from streamcl.learner.posterior import Posterior
+
+
+def renumbered(classes: Doubles, numbers: list[int]) -> Doubles:
+    """Class i has become `numbers[i]`. NaN stays.
+
+    >>> renumbered(np.array([0, 1, 2, np.nan]), [1, 0, 1])
+    array([ 1.,  0.,  1., nan])
+    """
+    table: Doubles = np.append(numbers, np.nan)
+    return table[np.nan_to_num(classes, nan=-1).astype(np.int64)]
+
+
+def fold_in_place(sums: NDArray[np.number], old: int, new: int) -> None:
+    """Add row `old` to row `new`, and close the gap. The last row is then 0."""
+    sums[new] += sums[old]
+    sums[old:-1], sums[-1] = sums[old + 1 :], 0
+
+
+def merge_in_place(
+    arrays: Arrays, posterior: Posterior, old: int, new: int, numbers: list[int]
+) -> None:
+    """Counts and errors add up. Logits do not, so the class with more samples gives the weights."""
+    scores, known = arrays.scores, arrays.network.known
+    for head in range(len(known)):
+        weight = known[head] * scores.taught
+        kept = old if weight[old] > weight[new] else new
+        for field in posterior.arrays:
+            units = posterior.view(field, f"head/{head}").T
+            units[new] = units[kept]
+            units[old:-1] = units[old + 1 :]
+        for sums in (known[head], arrays.correction.errors[head], arrays.linear.taught[head]):
+            fold_in_place(sums, old, new)
+    known.clip(max=1, out=known)
+    fold_in_place(scores.taught, old, new)
+    remembered = arrays.replay.samples.y[: replay_buffer.rows_in_use(arrays.replay)]
+    results = scores.last, scores.served, scores.baseline, scores.truth
+    for classes in (remembered, arrays.latest.y, *results):
+        classes[:] = renumbered(classes, numbers)
