@@ -27,7 +27,8 @@ def skab(path: Path) -> None:
     runs = [data["segment"] == run for run in np.unique(data["segment"])]
     pairs = [(raised(data["x"][run]), data["y"][run][NORMAL_READINGS:] == 1) for run in runs]
     print("| SKAB runs | F1 | False alarms | Missed |\n|---|---|---|---|")
-    for name, part in (("all", pairs), ("even", pairs[::2]), ("odd", pairs[1::2])):
+    chosen_on = [pair for run, pair in enumerate(pairs) if run % 4 != 3]
+    for name, part in (("all", pairs), ("tuned on", chosen_on), ("held out", pairs[3::4])):
         alarm, faulty = map(np.concatenate, zip(*part, strict=True))
         f1 = 2 * (alarm & faulty).sum() / (alarm.sum() + faulty.sum())
         print(

@@ -4,7 +4,7 @@ With C channels there are 2 C series. For a reading x in mode m:
 
     z = (x - centre[m]) / spread[m]     series 0 to C: each channel's own deviation
     s = relations[m] z                  series C to 2 C: what the other channels leave unexplained
-    r = (value - sum over k of ar[m, k] lag[k]) / noise[m]
+    r = (value - ar[m] . (its lags, and their moving average)) / noise[m]
 
 Each series has a chart of r, which shows a shift, and one of |r|, which shows a rise in noise.
 """
@@ -20,12 +20,14 @@ ORDER = 8
 SMOOTHING = 0.05
 RESIDUAL_MAX = 8.0  # A residual approaches this and never reaches it, so a spike raises no alarm.
 OUTLIER = 5.0  # A residual.
-NEAR, NORMAL = 2.0, 3.0  # Spreads from the centre.
+LARGE_STEP = 2.0  # Spreads.
+TREND_SMOOTHING = 0.1
 SWITCH_COST = 4.0  # Nats of evidence, before another mode is believed.
 MEAN_SIZE = math.sqrt(2 / math.pi)  # Of a standard normal residual.
 
-# A series' running values. Its lags come first, newest first.
-SHIFT, SIZE, WAS_OUTLIER, RUNNING = ORDER, ORDER + 1, ORDER + 2, ORDER + 3
+# A series' running values. Its lags come first, newest first, and then their moving average.
+TREND, SHIFT, SIZE, WAS_OUTLIER, RUNNING = range(ORDER, ORDER + 5)
+REGRESSORS = ORDER + 1
 
 
 class Modes(NamedTuple):
@@ -37,7 +39,7 @@ class Modes(NamedTuple):
     relations: Doubles
     """[modes, C, C], or [modes, 0, C]. A row is 0 if the others explain little of its channel."""
     ar: Doubles
-    """[modes, 2 C, ORDER]"""
+    """[modes, 2 C, REGRESSORS]"""
     noise: Doubles
     """[modes, 2 C], with NaN for a series that is not charted."""
 
@@ -77,17 +79,18 @@ def _smoothed(level: float, value: float) -> float:
 def _residual(series: Doubles, value: float, ar: Doubles, noise: float) -> float:
     """Also moves the lags, where the prediction stands in for an outlier.
 
-    So a spike spoils no later prediction, and a step out of the normal range stays a surprise for
-    as long as it lasts. Any other step is followed from its second reading.
+    So a spike spoils no later prediction, and a step that is large beside the spread stays a
+    surprise for as long as it lasts. Any other step is followed at once.
     """
     expected = 0.0
-    for lag in range(ORDER):
+    for lag in range(REGRESSORS):
         expected += ar[lag] * series[lag]
     for lag in range(ORDER - 1, 0, -1):
         series[lag] = series[lag - 1]
     residual: float = (value - expected) / noise
-    is_outlier, has_left = abs(residual) > OUTLIER, abs(expected) < NORMAL and abs(value) > NEAR
-    series[0] = expected if is_outlier and (has_left or not series[WAS_OUTLIER]) else value
+    is_outlier, is_large = abs(residual) > OUTLIER, abs(value - expected) > LARGE_STEP
+    series[0] = expected if is_outlier and (is_large or not series[WAS_OUTLIER]) else value
+    series[TREND] += TREND_SMOOTHING * (series[0] - series[TREND])
     series[WAS_OUTLIER] = is_outlier
     return residual
 
@@ -102,7 +105,7 @@ def _update(series: Doubles, value: float, ar: Doubles, noise: float, is_new_mod
         return
     if math.isnan(series[0]):  # With no lags, the value has only its spread to go by.
         residual = value
-        for lag in range(ORDER):
+        for lag in range(REGRESSORS):
             series[lag] = bounded(value, RESIDUAL_MAX)
     else:
         residual = _residual(series, value, ar, noise)

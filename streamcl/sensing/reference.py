@@ -1,23 +1,25 @@
 """One source's reference: its normal running, fitted to readings, and its charts since."""
 
 import copy
+from itertools import accumulate
 from operator import itemgetter
 
 import numpy as np
 
 from streamcl.learner import LARGEST, Doubles, Integers, State
 from streamcl.sensing.control_chart import ORDER, RESIDUAL_MAX, RUNNING, SHIFT, SIZE, Modes, chart
+from streamcl.sensing.control_chart import REGRESSORS, TREND_SMOOTHING
 from streamcl.sensing.modes import MODE_READINGS_MIN, find_modes, unbroken
 
 MODES_MAX = 12  # Past it the oldest is forgotten.
 MODES_FOUND_MAX = 6  # In one spell of normal readings.
 RELATED_CHANNELS_MAX = 64  # With more, relations are not charted: they grow with the square.
 EXPLAINED_MIN = 0.75  # Of a channel's variance, by the others, for its relation to be charted.
+MOVES_LEFT = 0.75  # Of its short moves, the most that they may leave unexplained.
 READINGS_PER_PARAMETER = 10
 LIMITS = (1.6, 1.1)  # For a shift and for noise. Each is about ten of its chart's deviations.
 MARGIN = 2.5  # A limit is at least this many times the highest that the normal readings reached.
 CONSTANT_SPREAD = 0.05  # Of its value, for a channel that never moved.
-PERSISTENCE_MAX = 0.995  # For the sum of an autoregression, so that no level is ever as expected.
 NOISE_MIN = 1e-3  # Of a channel's spread.
 
 
@@ -99,7 +101,7 @@ class Reference:
             array("centre", count, -1).reshape(count, channels),
             array("spread", count, channels),
             array("relations", count, _related(channels), channels),
-            array("ar", count, 2 * channels, ORDER),
+            array("ar", count, 2 * channels, REGRESSORS),
             array("noise", count, 2 * channels),
         )
         reference = cls(modes, limits)
@@ -137,7 +139,7 @@ def _blank_mode(channels: int) -> Modes:
         np.full(channels, np.nan),
         np.ones(channels),
         np.zeros((_related(channels), channels)),
-        np.zeros((2 * channels, ORDER)),
+        np.zeros((2 * channels, REGRESSORS)),
         np.full(2 * channels, np.nan),
     )
 
@@ -156,7 +158,7 @@ def _fit_mode(xs: Doubles, rows: Integers, floor: Doubles) -> Modes:
     usual = np.flatnonzero((present.mean(axis=0) >= 0.9) & (least < 1))
     complete = np.flatnonzero(present[:, usual].all(axis=1))
     whole = zs[complete][:, usual]
-    if _related(channels) and len(usual) > 1 and len(whole) >= 4 * len(usual):
+    if _related(channels) and len(usual) > 1 and len(whole) >= max(4 * len(usual), MODE_READINGS_MIN):
         for at, own in enumerate(usual):
             if (weights := _relation(whole, at)) is not None:
                 mode.relations[own, usual] = weights
@@ -170,7 +172,7 @@ def _relation(zs: Doubles, own: int) -> Doubles | None:
     """The weights that take from one channel its regression on the others, and leave a spread of 1.
 
     Channels that merely wander seem related, so the residual's autocorrelation is taken out first,
-    by Cochrane and Orcutt's iteration. None if the others explain little.
+    by Cochrane and Orcutt's iteration. None if the others explain little, or only a common trend.
     """
     ridge, persistence = NOISE_MIN**2 * np.eye(zs.shape[1]), 0.0
     for _ in range(4):
@@ -180,32 +182,40 @@ def _relation(zs: Doubles, own: int) -> Doubles | None:
         left = zs @ weights
         variance = max(float(left @ left) / len(left), NOISE_MIN**2)
         persistence = float(left[1:] @ left[:-1]) / len(left) / variance
-    return weights / np.sqrt(variance) if variance <= 1 - EXPLAINED_MIN else None
+    moves = zs[ORDER:] - zs[:-ORDER]
+    if variance > 1 - EXPLAINED_MIN or (moves @ weights).var() > MOVES_LEFT * moves[:, own].var():
+        return None
+    return weights / np.sqrt(variance)
 
 
 def _autoregression(values: Doubles, rows: Integers, least: float) -> tuple[Doubles, float]:
-    """The weights of the lags, and the spread of the residuals. The order has the least BIC.
+    """The regressors' weights, and the spread of the residuals. AIC chooses the regressors.
 
     A short record makes a slow wander look like a pull to its mean, so that pull is weakened by
-    the bias of least squares, (1 + 3 sum) / n, and by two standard errors.
+    the bias of least squares, (1 + 3 sum) / n, and by two standard errors. It is never a push.
     """
     most = min(ORDER, len(values) // READINGS_PER_PARAMETER)
-    windows = np.lib.stride_tricks.sliding_window_view(values, most + 1)[unbroken(rows, most)]
-    lags, present, count = windows[:, -2::-1], windows[:, -1], len(windows)
-    gram = lags.T @ lags + count * (least / 10) ** 2 * np.eye(most)
+    trend = list(accumulate(values.tolist(), lambda old, new: old + TREND_SMOOTHING * (new - old)))
+    windows = np.lib.stride_tricks.sliding_window_view(values, most + 1)
+    table = np.column_stack([windows[:, ::-1], trend[most - 1 : -1]])[unbroken(rows, most)]
+    present, regressors, count = table[:, 0], table[:, 1:], len(table)
+    gram = regressors.T @ regressors + count * (least / 10) ** 2 * np.eye(most + 1)
 
-    def fitted(order: int) -> tuple[float, Doubles]:
-        weights = np.linalg.solve(gram[:order, :order], lags[:, :order].T @ present)
-        squares = ((present - lags[:, :order] @ weights) ** 2).mean() + least**2
-        return count * np.log(squares) + order * np.log(count), weights.astype(np.float64)
+    def fitted(chosen: list[int]) -> tuple[float, Doubles]:
+        weights = np.zeros(most + 1)
+        weights[chosen] = np.linalg.solve(gram[chosen][:, chosen], present @ regressors[:, chosen])
+        squares = ((present - regressors @ weights) ** 2).mean() + least**2
+        return count * np.log(squares) + 2 * len(chosen), weights
 
-    weights = min(map(fitted, range(1, most + 1)), key=itemgetter(0))[1]
-    order, persistence = len(weights), weights.sum()
+    choices = [[*range(order), *more] for order in range(1, most + 1) for more in ([], [most])]
+    weights = min(map(fitted, choices), key=itemgetter(0))[1]
+    persistence = weights.sum()
     error = np.sqrt(max(1 - persistence**2, 0) / count)
     doubt = max(persistence, 0) * ((1 + 3 * persistence) / count + 2 * error)
-    weights[0] += min(doubt, PERSISTENCE_MAX - persistence)
-    noise = np.sqrt(((present - lags[:, :order] @ weights) ** 2).sum() / (count - order))
-    return np.pad(weights, (0, ORDER - order)), max(float(noise), least)
+    weights[0] += min(doubt, 1 - persistence)
+    squares = ((present - regressors @ weights) ** 2).sum()
+    noise = np.sqrt(squares / (count - np.count_nonzero(weights)))
+    return np.insert(weights, most, np.zeros(ORDER - most)), max(float(noise), least)
 
 
 def _least_spread(values: Doubles) -> float:
