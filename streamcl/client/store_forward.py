@@ -59,6 +59,13 @@ class SpooledSender(Sender):
             self._raise_refusals()
         return {}
 
+    def change(self, request: Request, may_be_slow: bool = True) -> Reply:
+        """If `create` could not wait in the spool, the first sample would make another model."""
+        if request["op"] == "create" and not self._answers():
+            self.send(request)
+            return {}
+        return super().change(request, may_be_slow)
+
     def query(self, request: Request, may_be_slow: bool = True) -> Reply:
         self._catch_up()
         return super().query(request, may_be_slow)
@@ -101,6 +108,13 @@ class SpooledSender(Sender):
             self._poll()
             self._spool.trim()
             self._spool.append(request)
+
+    def _answers(self) -> bool:
+        self._poll()
+        with self._outlasting():
+            self._session.call({"op": "ping"}, may_be_slow=False, waits_if_stalled=False)
+            return True
+        return False
 
     def _raise_refusals(self) -> None:
         try:

@@ -252,3 +252,26 @@ def test_an_id_that_is_taken_is_left_out_only_for_a_repeat(may_be_repeat):
         with closing(Session(connection, RetryPolicy(timeout_s=60))) as session:
             reply = session.call({"op": "predict", "id": "a"}, may_be_repeat=may_be_repeat)
     assert reply["ok"] == may_be_repeat
+
+
+@pytest.mark.parametrize("code", ["forbidden", "model_failed", "disk_full", "unknown_producer"])
+def test_a_spool_keeps_what_a_refusal_left_unused(tmp_path, code):
+    applied, expected = [], {}
+
+    def answer(request, count):
+        name, seq = request["producer"], request["seq"]
+        is_evicted = code == "unknown_producer" and name == received[0]["producer"]
+        if 3 <= count < 12 or (count >= 3 and is_evicted):
+            return refusal(Refused("no", code))
+        if seq > expected.setdefault(name, 1):
+            return refusal(Refused("gap", "out_of_order")) | {"expected": expected[name]}
+        if seq == expected[name]:
+            expected[name] += 1
+            applied.extend(request["x"])
+        return {"ok": True}
+
+    with peer(answer) as (endpoint, received), Client(endpoint, spool=tmp_path) as client:
+        for number in range(8):
+            client.learn([number], "a")
+        client.flush()
+    assert applied == list(range(8))

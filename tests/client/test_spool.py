@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from benchmarks.harness.relay import Relay
-from benchmarks.harness.samples import fingerprint, samples, taught
+from benchmarks.harness.samples import SMALL, fingerprint, samples, taught
 from benchmarks.harness.service import eventually
 from benchmarks.harness.week import live_a_week
 from streamcl import BadInput, Client, Prediction
@@ -70,6 +70,7 @@ def test_with_no_spool_a_link_that_goes_silent_is_reopened(shared, model):
 
 def test_all_that_teaches_goes_on_offline_and_nothing_else_does(shared, model, offline, online):
     with offline(producer="robot-7") as client:
+        client.create(options=SMALL)
         for x, y in zip(XS, YS, strict=True):
             client.learn(x, y)
         began = time.time()
@@ -82,9 +83,12 @@ def test_all_that_teaches_goes_on_offline_and_nothing_else_does(shared, model, o
                 call()
         with pytest.raises(BadInput):
             client.learn({"a": object()}, "a")
-        assert (client.unacknowledged, client.is_connected) == (604, False)
+        assert (client.unacknowledged, client.is_connected) == (605, False)
     with online() as client:
         assert client.predict(XS[0]).task == "night"
+        assert shared.ask({"op": "status", "model": model})["options"]["hidden"] == SMALL["hidden"]
+        with pytest.raises(Refused, match="exists"):
+            client.create()
         assert client.observe(XS[0], time=2e9).ready
         assert client.label_span(2e9, 2e9, "now") == 1
         assert (client.status().samples, client.unacknowledged) == (604, 0)
