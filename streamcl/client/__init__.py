@@ -3,6 +3,6 @@
 from streamcl.client.client import Client
 from streamcl.client.connection import Unreachable
 from streamcl.wire.refusals import Refused
-from streamcl.wire.replies import ModelInfo, SnapshotInfo
+from streamcl.wire.replies import ModelInfo, SnapshotInfo, best_snapshot
 
-__all__ = ["Client", "ModelInfo", "Refused", "SnapshotInfo", "Unreachable"]
+__all__ = ["Client", "ModelInfo", "Refused", "SnapshotInfo", "Unreachable", "best_snapshot"]

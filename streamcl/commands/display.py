@@ -138,10 +138,10 @@ def details(report: Report) -> Iterator[tuple[Sequence[str], Sequence[Sequence[o
     yield ["Suspect sensor", "Source", "Looks", "For readings"], suspects
     labels = label_texts([c.label for c in report.classes])
     classes = [
-        (label, f"{c.count:,}", percent(c.recall), percent(c.precision))
+        (label, f"{c.count:,}", *map(percent, (c.recall, c.precision, c.retained_recall)))
         for label, c in zip(labels, report.classes, strict=True)
     ]
-    yield ["Class", "Samples", "Recall", "Precision"], classes
+    yield ["Class", "Samples", "Recall", "Precision", "Retained recall"], classes
     targets = [
         (t.name, f"{t.count:,}", *map(amount, (t.recent_error, t.baseline_error, t.retained_error)))
         for t in report.targets

@@ -7,13 +7,14 @@ from typing import Annotated
 
 import typer
 
-from streamcl.client import SnapshotInfo
+from streamcl.client import SnapshotInfo, best_snapshot
 from streamcl.commands.display import console, score_format, score_name, table
 from streamcl.commands.options import grouped
 from streamcl.commands.remote import Remote, require_model
 from streamcl.commands.terminal import counted, tell
 from streamcl.errors import brief
 from streamcl.monitor.alerts import scores
+from streamcl.monitor.remedies import command
 from streamcl.results import Report
 
 
@@ -31,7 +32,7 @@ def rollback(
     with remote.client() as client:
         require_model(client, model)
         if snapshot is None:
-            _show_snapshots(model, client.snapshots(), client.status())
+            _show_snapshots(remote, client.snapshots(), client.status())
             return
         undo = client.rollback(snapshot)
         samples = client.status().samples
@@ -39,10 +40,19 @@ def rollback(
     tell(f"To undo this, roll back to {quote(undo)}")
 
 
-def _show_snapshots(model: str, snapshots: Sequence[SnapshotInfo], now: Report) -> None:
+def advise(remote: Remote, snapshots: Sequence[SnapshotInfo]) -> None:
+    """Name the snapshot to restore, with the command for it."""
+    if best := best_snapshot(snapshots):
+        line = command("rollback", best.name, model=remote.model, endpoint=remote.connect)
+        tell(f"The best snapshot is {quote(best.name)}, from {_when(best.time)}. To restore it:")
+        tell(f"  {line}")
+
+
+def _show_snapshots(remote: Remote, snapshots: Sequence[SnapshotInfo], now: Report) -> None:
     if not snapshots:
         tell(
-            f"{brief(model)} has no snapshots yet. They are taken at boundaries and on a schedule."
+            f"{brief(remote.model)} has no snapshots yet. They are taken as it learns, at "
+            "boundaries and on a schedule."
         )
         return
     score = score_format(now.kind)
@@ -56,6 +66,7 @@ def _show_snapshots(model: str, snapshots: Sequence[SnapshotInfo], now: Report) 
     listing.columns[0].no_wrap = True  # So that a name can be copied.
     console().print(listing)
     tell("To restore one, add its name to this command.")
+    advise(remote, snapshots)
 
 
 def _when(unix_s: float) -> str:

@@ -8,7 +8,9 @@ from streamcl.client import ModelInfo
 from streamcl.commands.display import console, show_report, table
 from streamcl.commands.options import AsJson, grouped
 from streamcl.commands.remote import Remote, require_model
+from streamcl.commands.rollback import advise
 from streamcl.commands.terminal import print_json, tell
+from streamcl.monitor.alerts import FORGETTING_ALERT
 from streamcl.wire.requests import DEFAULT_MODEL
 
 
@@ -21,11 +23,14 @@ def status(as_json: AsJson = False, *, remote: Remote) -> None:
         if model not in models and model != DEFAULT_MODEL:
             require_model(client, model)
         report = client.status()
+        is_forgetting = (report.forgetting or 0) > FORGETTING_ALERT
+        snapshots = client.snapshots() if is_forgetting else []
     frozen = model in models and models[model].frozen
     if as_json:
         print_json(asdict(report) | {"frozen": frozen})
     elif model in models:
         show_report(model, report, ["frozen"] if frozen else [])
+        advise(remote, snapshots)
     else:
         _show_models(list(models.values()))
 

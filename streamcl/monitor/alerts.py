@@ -8,6 +8,7 @@ from streamcl.results import Report, Suspect
 FORGETTING_ALERT = 0.10
 BASELINE_ACCURACY_MARGIN = 0.05
 BASELINE_ERROR_FACTOR = 1.1
+RELATIVE_ERROR_SMALL = 0.1  # An error this small is no worry, whatever the baseline's is.
 FREE_CAPACITY_LOW = 0.05
 _SUSPECTS_NAMED = 3
 
@@ -41,11 +42,7 @@ def alerts(report: Report) -> list[Alert]:
     if report.alarms:
         found.append(Alert("alarm", _alarm_advice(report)))
     if report.forgetting is not None and report.forgetting > FORGETTING_ALERT:
-        advice = (
-            "The model does clearly worse on part of its past than it once did. If bad labels "
-            "came in, undo them with streamcl rollback; if not, it may need more memory."
-        )
-        found.append(Alert("forgetting", advice))
+        found.append(Alert("forgetting", _forgetting_advice(report)))
     if report.suspects:
         found.append(Alert("suspect sensor", _sensor_advice(report.suspects)))
     if report.saturated:
@@ -76,6 +73,20 @@ def _alarm_advice(report: Report) -> str:
     return f"{'; '.join(named)}. Check the machine; if this is its new normal, accept it."
 
 
+def _forgetting_advice(report: Report) -> str:
+    lost = [each for each in report.classes if (each.forgetting or 0) > FORGETTING_ALERT]
+    worst = max(lost, key=lambda each: each.forgetting or 0, default=None)
+    detail = (
+        f": its recall of {brief(worst.label)} is down to {worst.retained_recall:.0%}"
+        if worst
+        else ""
+    )
+    return (
+        f"The model does clearly worse on its past than it once did{detail}. Either bad labels "
+        "came in, or the world has changed, or it needs more memory."
+    )
+
+
 def _sensor_advice(suspects: list[Suspect]) -> str:
     named = [
         f"{brief(each.feature)} of source {brief(each.source)} is {each.reason.replace('_', ' ')}"
@@ -91,5 +102,8 @@ def _below_baseline(report: Report) -> bool:
     if recent is None or baseline is None:
         return False
     if report.kind == "regressor":
-        return recent > BASELINE_ERROR_FACTOR * baseline
+        is_small = (
+            report.relative_error is not None and report.relative_error < RELATIVE_ERROR_SMALL
+        )
+        return recent > BASELINE_ERROR_FACTOR * baseline and not is_small
     return recent < baseline - BASELINE_ACCURACY_MARGIN

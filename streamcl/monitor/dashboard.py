@@ -1,39 +1,57 @@
 """The two documents that the dashboard's page polls. Their form is private to that page."""
 
+from functools import partial
+
 from msgspec.structs import asdict, replace
 
-from streamcl.monitor.alerts import FORGETTING_ALERT, alerts, scores
-from streamcl.monitor.history import PERIODS_MAX, POINTS_MAX, STEP_S, History, Point, period_scores
+from streamcl.monitor.alerts import FORGETTING_ALERT, Alert, alerts, scores
+from streamcl.monitor.history import PERIODS_MAX, POINTS_MAX, History, period_scores
+from streamcl.monitor.remedies import Access, command
 from streamcl.monitor.view import ModelView, ServiceView, label_texts
+from streamcl.wire.replies import best_snapshot
 
-LISTED_MAX = 50  # Past this, the models with an alert come first, and a search finds the rest.
+LISTED_MAX = 50  # Those with an alert come first, and a search finds the rest.
+UNUSABLE_INPUT_S = 300  # For how long such input is an alert.
+_URGENT = ("forgetting", "alarm")
 
 
-def overview(view: ServiceView, history: History, find: str) -> dict[str, object]:
+def overview(
+    view: ServiceView, history: History, find: str, now: float, access: Access
+) -> dict[str, object]:
     """The state of the service, and a card for each model whose name contains `find`."""
+    raised = {model.name: _alerts(model, history, now) for model in view.models}
     found = [model for model in view.models if find.casefold() in model.name.casefold()]
-    listed = sorted(found, key=lambda model: (not alerts(model.report), model.name))[:LISTED_MAX]
+    found.sort(key=lambda model: (-_urgency(raised[model.name]), model.name))
     return {
         "ready": view.ready,
         "storage_failing": view.storage_failing,
         "failed_models": list(view.failed_models.items())[:LISTED_MAX],
         "rejected": sum(view.rejected_total.values()),
+        "access": access._asdict(),
+        "first_command": command(
+            "feed readings.csv --target label", model="arm", endpoint=access.endpoint
+        ),
         "total": len(view.models),
+        "troubled": sum(map(bool, raised.values())),
         "found": len(found),
-        "models": [_card(model, history) for model in sorted(listed, key=lambda m: m.name)],
+        "models": [_card(model, raised[model.name], history) for model in found[:LISTED_MAX]],
     }
 
 
-def detail(view: ServiceView, history: History, name: str, now: float) -> dict[str, object] | None:
+def detail(
+    view: ServiceView, history: History, name: str, now: float, access: Access
+) -> dict[str, object] | None:
     """All that is known of one model, or None if there is no such model."""
     model = next((model for model in view.models if model.name == name), None)
     if model is None:
         return None
-    points = _drawable(history.points(name))
-    periods = model.report.periods[-PERIODS_MAX:]
+    points = history.points(name)
+    points += [replace(point, time=now) for point in points[-1:] if point.time < now]
+    periods, best = model.report.periods[-PERIODS_MAX:], best_snapshot(model.snapshots)
+    run = partial(command, model=name, endpoint=access.endpoint)
     return {
         **asdict(model),
-        **_summary(model),
+        **_summary(model, _alerts(model, history, now)),
         "now": now,
         "forgetting_alert": FORGETTING_ALERT,
         # As text, since JavaScript would round a 64-bit label.
@@ -43,30 +61,47 @@ def detail(view: ServiceView, history: History, name: str, now: float) -> dict[s
             {**asdict(point), "periods": column}
             for point, column in zip(points, period_scores(points, periods), strict=True)
         ],
+        "marks": history.marks(name),
+        "best_snapshot": best,
+        "commands": {
+            "rollback": best and run("rollback", best.name),
+            "snapshots": run("rollback"),
+            "accept": next((run("accept", alarm.source) for alarm in model.report.alarms), None),
+            "resume": run("freeze --off"),
+        },
     }
 
 
-def _drawable(points: list[Point]) -> list[Point]:
-    """One score, as after a quick feed, an import or a restart, is drawn as one flat step."""
-    if len(points) == 1 or sum(point.recent is not None for point in points) == 1:
-        return [*points, replace(points[-1], time=points[-1].time + STEP_S)]
-    return points
+def _alerts(model: ModelView, history: History, now: float) -> list[Alert]:
+    found = alerts(model.report)
+    if now - history.unusable_input_time(model.name) < UNUSABLE_INPUT_S:
+        advice = (
+            "It is getting input that it cannot use, in whole or in part; the events name the "
+            "keys. Send the names that were taught, and numbers as numbers."
+        )
+        found.append(Alert("unusable input", advice))
+    return found
 
 
-def _summary(model: ModelView) -> dict[str, object]:
+def _urgency(raised: list[Alert]) -> int:
+    return max((1 + (alert.name in _URGENT) for alert in raised), default=0)
+
+
+def _summary(model: ModelView, raised: list[Alert]) -> dict[str, object]:
     return {
         "name": model.name,
         "kind": model.report.kind,
         "frozen": model.frozen,
         "forgetting": model.report.forgetting,
-        "alerts": [alert._asdict() for alert in alerts(model.report)],
+        "alerts": [alert._asdict() | {"urgent": alert.name in _URGENT} for alert in raised],
+        "anomaly": model.report.anomaly,
         **scores(model.report)._asdict(),
     }
 
 
-def _card(model: ModelView, history: History) -> dict[str, object]:
-    points = _drawable(history.points(model.name)[-POINTS_MAX:])
-    return {
-        **_summary(model),
-        "points": [{"time": p.time, "recent": p.recent, "retained": p.retained} for p in points],
-    }
+def _card(model: ModelView, raised: list[Alert], history: History) -> dict[str, object]:
+    points = [
+        {"recent": point.recent, "retained": point.retained, "anomaly": point.anomaly}
+        for point in history.points(model.name)[-POINTS_MAX:]
+    ]
+    return {**_summary(model, raised), "points": points}

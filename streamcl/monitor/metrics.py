@@ -12,6 +12,7 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 
 from streamcl.monitor.view import LATENCY_BOUNDS_S, Latency, ModelView, ServiceView, label_texts
+from streamcl.wire.replies import best_snapshot
 
 # Of a model's classes, targets, layers and suspects, only the first this many of each get series.
 PARTS_MAX = 50
@@ -35,8 +36,9 @@ _OF_REPORT = (
     ("recent_error", "recent_error", "Mean absolute error of the latest answers, as served."),
     ("baseline_error", "baseline_error", "Mean absolute error of repeating the last label."),
     ("retained_error", "retained_error", "Mean absolute error on probes from the whole past."),
+    ("relative_error_ratio", "relative_error", "Recent error, in standard deviations."),
     ("backward_transfer_ratio", "backward_transfer", "Mean change in periods since they closed."),
-    ("forgetting_ratio", "forgetting", "Largest drop of any period, beyond sampling error."),
+    ("forgetting_ratio", "forgetting", "Worst fall on the past, a period or a class."),
     ("recent_loss", "recent_loss", "Mean loss of the latest answers."),
     ("calibration_error_ratio", "calibration_error", "Gap between confidence and accuracy."),
     ("interval_coverage_ratio", "interval_coverage", "Share of targets in their 90% interval."),
@@ -54,6 +56,7 @@ _OF_REPORT = (
 _OF_CLASS = (
     ("class_samples", "count", "Labelled samples of the class."),
     ("class_recall_ratio", "recall", "Share of the class's latest samples answered rightly."),
+    ("class_retained_recall_ratio", "retained_recall", "Recall on the class's probes."),
     ("class_precision_ratio", "precision", "Share of the latest answers of the class that held."),
 )
 _OF_TARGET = (
@@ -102,6 +105,12 @@ def _model_families(models: Sequence[ModelView]) -> Iterator[Metric]:
         for kind, count in model.events_total.items()
     )
     yield family("events_total", "Drift, novelty, boundaries and the like, by kind.", events)
+    snapshots = (
+        ({"model": model.name, "snapshot": best.name}, best.time)
+        for model in models
+        if (best := best_snapshot(model.snapshots))
+    )
+    yield family("best_snapshot_timestamp_seconds", "When the one to restore was taken.", snapshots)
 
 
 def _part_families(models: Sequence[ModelView]) -> Iterator[Metric]:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from importlib.resources import files
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from socketserver import ThreadingTCPServer
 from typing import Any, NamedTuple, Self
 from urllib.parse import parse_qsl
@@ -22,6 +22,7 @@ from prometheus_client.registry import Collector
 from streamcl.monitor import dashboard
 from streamcl.monitor.history import STEP_S, History
 from streamcl.monitor.metrics import ServiceCollector
+from streamcl.monitor.remedies import UNKNOWN_ACCESS, Access
 from streamcl.monitor.view import ServiceView
 
 CONNECTIONS_MAX = 64  # One more is closed unanswered.
@@ -50,14 +51,21 @@ class Monitor:
     """Serves /metrics, /healthz, /readyz and the dashboard while it is entered.
 
     It binds at once, and raises OSError if it cannot; port 0 picks a free one. `view` is called
-    from the monitor's own threads, and `collectors` add metrics to its own.
+    from the monitor's own threads, and `collectors` add metrics to its own. The dashboard keeps
+    its history in `folder`, and its commands follow `access`.
     """
 
     def __init__(
-        self, host: str, port: int, view: Callable[[], ServiceView], *collectors: Collector
+        self,
+        host: str,
+        port: int,
+        view: Callable[[], ServiceView],
+        *collectors: Collector,
+        folder: Path | None = None,
+        access: Access = UNKNOWN_ACCESS,
     ) -> None:
-        self._view = view
-        self._history = History()
+        self._view, self._access = view, access
+        self._history = History(folder)
         self._files = _static_files()
         self._registry = CollectorRegistry()
         for collector in (ServiceCollector(view), *collectors):
@@ -89,15 +97,19 @@ class Monitor:
         self._server.server_close()
 
     def _keep_history(self) -> None:
-        while not self._stopping.wait(STEP_S):
+        self._history.load()
+        is_last = False
+        while not is_last:
+            is_last = self._stopping.wait(STEP_S)
             try:
-                self._history.record(self._view().models, time.time())
+                self._history.record(self._view(), time.time())
             except Exception:  # One lost point must not end the charts for good.
                 log.exception("the dashboard's history missed a point")
 
     def _respond(self, target: str) -> _Response:
         path, _, query = target.partition("?")
         asked = dict(parse_qsl(query))
+        access, now = self._access.from_host(asked.get("host", "")), time.time()
         match path:
             case "/metrics":
                 with self._scraping:
@@ -109,10 +121,11 @@ class Monitor:
             case "/readyz":
                 return _Response(b"recovering\n", status=HTTPStatus.SERVICE_UNAVAILABLE)
             case "/api/models":
-                return _json(dashboard.overview(self._view(), self._history, asked.get("find", "")))
+                find = asked.get("find", "")
+                return _json(dashboard.overview(self._view(), self._history, find, now, access))
             case "/api/model":
                 name = asked.get("name", "")
-                return _json(dashboard.detail(self._view(), self._history, name, time.time()))
+                return _json(dashboard.detail(self._view(), self._history, name, now, access))
         missing = b"not found; try /, /metrics, /healthz or /readyz\n"
         return self._files.get(path, _Response(missing, status=HTTPStatus.NOT_FOUND))
 

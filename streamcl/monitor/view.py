@@ -9,11 +9,14 @@ from typing import Literal
 from msgspec import Struct
 
 from streamcl.results import Label, Report
+from streamcl.wire.replies import SnapshotInfo
 
 MARKS_MAX = 64  # For each model; the oldest is dropped.
 LATENCY_BOUNDS_S = (25e-6, 1e-4, 25e-5, 5e-4, 1e-3, 25e-4, 0.01, 0.025, 0.1, 0.25, 1.0, 10.0)
 
 MarkKind = Literal[
+    "forgetting",
+    "input",
     "drift",
     "novelty",
     "boundary",
@@ -31,7 +34,8 @@ class Mark(Struct, kw_only=True, frozen=True):
     """An event, or something that an operator did, with the time at which it happened."""
 
     time: float
-    kind: MarkKind
+    kind: str
+    """A `MarkKind`, or "restart". The history stores marks, by these fields' names."""
     message: str
 
 
@@ -64,6 +68,7 @@ class ModelView(Struct, kw_only=True, frozen=True):
     events_total: Mapping[MarkKind, int] = {}
     marks: Sequence[Mark] = ()
     """The newest `MARKS_MAX`, oldest first."""
+    snapshots: Sequence[SnapshotInfo] = ()
 
 
 class ServiceView(Struct, kw_only=True, frozen=True):

@@ -176,6 +176,7 @@ class Dispatcher:
             call.reply(refusal(error))
             return
         position, began = entry.position, monotonic()
+        samples = entry.samples
         try:
             reply = yield from operation.run(entry, now)
         except Exception as error:
@@ -183,6 +184,8 @@ class Dispatcher:
         if entry.position != position and entry.is_dirty:
             entry.replay_s += monotonic() - began
         registry.release(entry)
+        if entry.samples > samples:
+            self._maintenance.after_learning(entry)
         if is_arriving:
             self._eviction.make_room()
         if operation.awaits_commit(reply, name in self._commits.broken):

@@ -68,6 +68,11 @@ class Maintenance:
         stale = [e for e in free if e.is_report_stale and not self._timers[e.name].is_busy]
         self._start_reports(stale, now)
 
+    def after_learning(self, entry: ModelEntry) -> None:
+        """A snapshot that is due by count comes before the next request, which may spoil it."""
+        if entry.is_snapshot_due and self._storage.snapshot_interval_s:
+            self._scheduler.queue_next(entry.name, self._run(entry.name, _snapshot, _Timers(0, 0)))
+
     def checkpoint_all(self) -> None:
         for entry in self._registry.loaded.values():
             self._scheduler.queue_next(

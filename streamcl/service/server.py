@@ -10,6 +10,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from pathlib import Path
 from time import monotonic
 from typing import Any
 
@@ -17,6 +18,7 @@ import zmq
 from prometheus_client.registry import Collector
 
 from streamcl.model import warm_up
+from streamcl.monitor.remedies import UNKNOWN_ACCESS, Access
 from streamcl.monitor.server import Monitor
 from streamcl.monitor.view import ServiceView
 from streamcl.service.config import Config
@@ -63,7 +65,12 @@ def serve(config: Config, announce: Callable[[dict[str, str]], None]) -> None:
         transport = Transport(config, stack)
         store = FolderStore(config.state, config.storage.sync)
         dispatcher = Dispatcher(config, store, wakeup.set, transport.publish)
-        monitor = stack.enter_context(open_monitor(config.http, dispatcher.view))
+        access = Access(transport.bound["listen"], needs_keys=config.security is not None)
+        monitor = stack.enter_context(
+            open_monitor(
+                config.http, dispatcher.view, folder=config.state / "history", access=access
+            )
+        )
         load_kernels()
         gc.freeze()  # What is loaded by now stays, so no collection need pause to walk it.
         dispatcher.recover()
@@ -101,12 +108,18 @@ def catch_signals(wakeup: Wakeup) -> list[int]:
     return signals
 
 
-def open_monitor(address: str, view: Callable[[], ServiceView], *collectors: Collector) -> Monitor:
+def open_monitor(
+    address: str,
+    view: Callable[[], ServiceView],
+    *collectors: Collector,
+    folder: Path | None = None,
+    access: Access = UNKNOWN_ACCESS,
+) -> Monitor:
     host, port = split_address(address)
     if not is_loopback(host):
         log.warning("anyone who reaches %s can read models' names, labels and scores", address)
     try:
-        return Monitor(host, port, view, *collectors)
+        return Monitor(host, port, view, *collectors, folder=folder, access=access)
     except OSError as error:
         raise OSError(
             f"cannot serve HTTP on {address} ({error.strerror}); choose another with --http"

@@ -76,7 +76,7 @@ class Telemetry:
         self._warnings.warn(code, "model %s: refused (%s): %s", brief(model), code, message)
 
     def event(self, entry: ModelEntry, kind: str, message: str) -> None:
-        level = logging.WARNING if kind in ("capacity", "input") else logging.INFO
+        level = logging.WARNING if kind in ("capacity", "forgetting", "input") else logging.INFO
         log.log(level, "model %s: %s: %s", brief(entry.name), kind, message)
         now = time()
         event = {"model": entry.name, "kind": kind, "message": message, "samples": entry.samples}
@@ -130,4 +130,5 @@ class Telemetry:
             checkpoint_time=summary.checkpoint_time,
             events_total=events.totals,
             marks=events.marks,
+            snapshots=summary.snapshots,
         )

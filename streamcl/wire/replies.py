@@ -1,5 +1,6 @@
 """The parts of replies that both sides have a name for."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
@@ -7,6 +8,7 @@ from msgspec import Struct
 from streamcl.results import Kind
 
 SnapshotReason = Literal["boundary", "schedule", "rollback"]
+MERIT_TOLERANCE = 0.01  # A snapshot that is this near to the highest merit is as good.
 
 DETAILS = ("ready", "uncertainty", "novelty", "lower", "upper", "suspect")
 """The fields of a Prediction that `"detail": true` adds to a reply."""
@@ -44,3 +46,12 @@ class SnapshotInfo(Struct, kw_only=True, frozen=True):
     task: str
     retained: float | None
     """The retained accuracy then, or for a regressor the retained error."""
+    merit: float | None = None
+    """Higher for one that retained more, had forgotten less and had learned from more."""
+
+
+def best_snapshot(snapshots: Iterable[SnapshotInfo]) -> SnapshotInfo | None:
+    """The last sound one of a list that is oldest first. None if none of them was scored."""
+    scored = [(each.merit, each) for each in snapshots if each.merit is not None]
+    least = max((merit for merit, _ in scored), default=0.0) - MERIT_TOLERANCE
+    return next((each for merit, each in reversed(scored) if merit >= least), None)

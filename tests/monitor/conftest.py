@@ -1,15 +1,19 @@
 import pytest
 
 from streamcl.monitor import server
+from streamcl.monitor.remedies import Access
 from streamcl.monitor.view import ServiceView
 
 
 class Published:
     """A real monitor, showing whichever view a test last set."""
 
-    def __init__(self):
-        self.view = ServiceView(ready=True)
-        self.monitor = server.Monitor("127.0.0.1", 0, lambda: self.view)
+    def __init__(self, folder):
+        self.view = ServiceView()
+        access = Access("tcp://0.0.0.0:5599")
+        self.monitor = server.Monitor(
+            "127.0.0.1", 0, lambda: self.view, folder=folder, access=access
+        )
         self.url = self.monitor.url
 
     def show(self, *models, **service):
@@ -17,8 +21,13 @@ class Published:
 
 
 @pytest.fixture
-def published(monkeypatch):
+def past():
+    """Override this to write to `tmp_path / "history"` before the monitor starts."""
+
+
+@pytest.fixture
+def published(monkeypatch, tmp_path, past):
     monkeypatch.setattr(server, "STEP_S", 0.05)
-    published = Published()
+    published = Published(tmp_path / "history")
     with published.monitor:
         yield published

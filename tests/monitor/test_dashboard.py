@@ -1,55 +1,65 @@
 """The dashboard, in headless Chromium."""
 
 import os
+import re
+import subprocess
+import sys
 import time
 from itertools import count
+from pathlib import Path
 
+import numpy as np
 import pytest
 from msgspec.structs import replace
 from selenium import webdriver
-from selenium.webdriver.common.by import By
+from selenium.webdriver import Keys
 
-from benchmarks.harness.service import eventually
+from benchmarks.harness.service import Service, eventually
+from benchmarks.harness.streams import states
+from streamcl.monitor.history import History
 from streamcl.monitor.server import Monitor
 from streamcl.monitor.view import Mark, ModelView, ServiceView
-from streamcl.results import Report, Suspect, TargetScore
+from streamcl.results import Alarm, Report, Suspect, TargetScore
+from streamcl.wire.replies import SnapshotInfo
+from tests.support.browser import SCREENS, box, emulate, headless, nodes, tap, text
 from tests.support.monitor import classifier_view, period
-from tests.support.programs import program
 
 MARKUP = "<script>document.title='run'</script><img src=x onerror=\"document.title='run'\">"
-FLAGS = (
-    "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    "--disable-component-update --disable-sync --disable-dev-shm-usage --window-size=1440,1000"
-)
+KEPT, LOST, UNLEARNED = "rgb(58,128,194)", "rgb(178,24,43)", "#98a2b0"
+on_each_screen = pytest.mark.parametrize("screen", SCREENS)
 
 
 @pytest.fixture(scope="module")
 def chromium():
-    options = webdriver.ChromeOptions()
-    options.binary_location = program("chromium")
-    for flag in FLAGS.split() + (["--no-sandbox"] if os.geteuid() == 0 else []):
-        options.add_argument(flag)
-    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
-    with webdriver.Chrome(options, webdriver.ChromeService(program("chromedriver"))) as driver:
+    with headless() as driver:
         yield driver
 
 
 @pytest.fixture
-def browser(published, chromium):
-    """Fails the test on any script error, blocked content or failed request."""
+def screen():
+    return "desktop"
+
+
+@pytest.fixture
+def browser(published, chromium, screen):
+    """Fails the test on any script error, blocked content, failed request or sideways scroll."""
     chromium.get_log("browser")
+    emulate(chromium, screen)
     yield chromium
     errors = chromium.get_log("browser")
+    width = chromium.execute_script("return document.documentElement.scrollWidth")
     chromium.get("about:blank")
     assert errors == []
+    assert width <= SCREENS[screen][0]
 
 
-def text(browser, selector):
-    return browser.execute_script("return document.querySelector(arguments[0]).innerText", selector)
+def visit(browser, url, selector="#title h2"):
+    browser.get(url)
+    eventually(lambda: nodes(browser, selector))
 
 
-def nodes(browser, selector):
-    return browser.find_elements(By.CSS_SELECTOR, selector)
+def last_fills(browser):
+    return [each.get_attribute("fill") for each in nodes(browser, ".period rect:last-of-type")]
 
 
 def open_charts(browser, published, model):
@@ -65,8 +75,9 @@ def open_charts(browser, published, model):
 
 
 def test_with_no_models_it_says_what_to_do_and_notices_the_first(browser, published):
+    published.show()
     browser.get(published.url)
-    eventually(lambda: "streamcl feed" in text(browser, "body"))
+    eventually(lambda: "arm --connect tcp://127.0.0.1:5599" in text(browser, "body"))
     reasons = {"retained_accuracy": "too few probes"}
     published.show(ModelView(name="new", report=Report(kind="classifier", reasons=reasons)))
     eventually(lambda: "too few probes" in text(browser, "#figures"))
@@ -78,8 +89,8 @@ def test_it_draws_scores_periods_sigma_and_marks(browser, published):
     marks = [Mark(time=time.time() + 60, kind="drift", message="the loss rose")]
     open_charts(browser, published, replace(classifier_view(forgetting=0.42), marks=marks))
     assert all(figure in text(browser, "#figures") for figure in ("90.0%", "80.0%", "42.0%"))
-    assert "streamcl rollback" in text(browser, "#alerts")
-    assert "the loss rose" in text(browser, "#marks")
+    assert "clearly worse" in text(browser, "#alerts")
+    eventually(lambda: "the loss rose" in text(browser, "#marks"))
     assert len(nodes(browser, "#scores .line")) == 3
     assert len(nodes(browser, "#heat .period:has(rect)")) == 2
     assert len(nodes(browser, "#scores .mark.drift, #sigma .median")) == 2
@@ -102,13 +113,19 @@ def test_a_model_that_was_scored_only_once_is_drawn(browser, published, seen_emp
     assert [width > 0 for width in widths] == [True, True]  # Lines, and not dots.
 
 
-def test_a_regressor_shows_errors(browser, published):
+@on_each_screen
+def test_a_regressor_shows_errors_and_coverage_and_a_classifier_calibration(browser, published):
     errors = {"recent_error": 1234.5, "baseline_error": 2e7, "retained_error": 0.0}
     targets = [TargetScore(name="knee", count=9, **errors)]
-    report = Report(kind="regressor", targets=targets, periods=[period(0, 9, 3.5)], **errors)
-    open_charts(browser, published, ModelView(name="torque", report=report))
+    errors |= {"interval_coverage": 0.885, "periods": [period(0, 9, 3.5)]}
+    torque = ModelView(name="torque", report=Report(kind="regressor", targets=targets, **errors))
+    published.show(classifier_view(calibration_error=0.031), torque)
+    visit(browser, f"{published.url}/#torque")
     assert "Recent error\n1230" in text(browser, "#figures")
+    assert "Interval coverage\n88.5%" in text(browser, "#figures")
     assert "knee" in text(browser, "#parts")
+    browser.get(f"{published.url}/#arm")
+    eventually(lambda: "Calibration error\n3.1%" in text(browser, "#figures"))
 
 
 def test_users_text_stays_text(browser, published):
@@ -122,9 +139,9 @@ def test_users_text_stays_text(browser, published):
         periods=[period(0, 9, 0.8), period(9, 20, 0.7, task=MARKUP)],
     )
     model = replace(model, marks=[Mark(time=time.time() + 60, kind="boundary", message=MARKUP)])
-    open_charts(browser, published, model)
     published.show(model, failed_models={MARKUP: MARKUP})
-    eventually(lambda: MARKUP in text(browser, "#alarms"))
+    visit(browser, published.url, "#marks .event")
+    assert MARKUP in text(browser, "#alarms")
     for part in ("#title", "#models", "#parts", "#tasks", "#marks", "#sensors"):
         assert MARKUP in text(browser, part)
     assert str(2**63 - 1) in text(browser, "#parts")
@@ -143,6 +160,176 @@ def test_a_model_is_chosen_by_a_click_or_found_by_name(browser, published):
     nodes(browser, "#find")[0].send_keys("AR")
     eventually(lambda: len(nodes(browser, "#models a")) == 1)
     assert text(browser, "#models strong") == "arm"
+
+
+@on_each_screen
+def test_the_address_holds_the_model_the_search_and_the_span(browser, published):
+    published.show(classifier_view("leg"), classifier_view("wrist"))
+    visit(browser, published.url)
+    published.show(classifier_view("arm"), classifier_view("leg"), classifier_view("wrist"))
+    nodes(browser, "#find")[0].send_keys("r")
+    nodes(browser, "[data-span=hour]")[0].click()
+    eventually(lambda: text(browser, "#models strong") == "arm")
+    assert browser.current_url == f"{published.url}/?find=r&span=hour#leg"
+    browser.refresh()
+    eventually(lambda: len(nodes(browser, "#models a")) == 2)
+    assert (text(browser, "#title h2"), text(browser, "[aria-pressed=true]")) == ("leg", "Hour")
+    browser.get(f"{published.url}/?find=r&span=hour#knee")
+    eventually(lambda: "no model named knee" in text(browser, "#missing"))
+    assert not nodes(browser, "#model")[0].is_displayed()
+
+
+@on_each_screen
+def test_models_in_trouble_are_first_and_counted_and_any_card_opens(browser, published, screen):
+    fleet = [classifier_view(f"robot{n:02}") for n in range(64)]
+    worse = classifier_view("yak", recent_accuracy=0.2), classifier_view("zebra", forgetting=0.5)
+    published.show(*fleet, *worse)
+    visit(browser, published.url)
+    assert [card.text for card in nodes(browser, "#models strong")[:2]] == ["zebra", "yak"]
+    assert text(browser, "#troubled") == "2 of 66 in trouble"
+    nodes(browser, "#models a")[11].click()
+    eventually(lambda: text(browser, "#title h2") == "robot09")
+    eventually(lambda: -1 < box(browser, "#title")["top"] < SCREENS[screen][1] / 4)
+
+
+class TestAfterTenIdleMinutes:
+    @pytest.fixture
+    def spoiled(self):
+        return classifier_view(samples=3000, periods=[period(0, 500, 0.1), period(500, 1000, 0.9)])
+
+    @pytest.fixture
+    def past(self, tmp_path, spoiled):
+        history, start = History(tmp_path / "history"), time.time() - 610
+        models = [classifier_view(samples=1000 + 500 * min(n, 2)) for n in range(605)] + [spoiled]
+        for second, model in enumerate(models):
+            history.record(ServiceView(ready=True, models=[model]), start + second)
+
+    @on_each_screen
+    def test_new_forgetting_is_wide_and_throughput_lies_flat(self, browser, published, spoiled):
+        published.show(spoiled)
+        visit(browser, published.url, "#throughput .idle")
+        assert nodes(browser, "#throughput .idle")[0].text == "idle 10 min"
+        assert last_fills(browser) == [LOST, KEPT]
+        assert box(browser, ".period rect:last-of-type")["width"] > 40
+        path = nodes(browser, "#throughput .line.samples")[0].get_attribute("d")
+        corners = np.array(re.findall(r"([\d.]+) ([\d.]+)", path), float)
+        assert (np.diff(corners, axis=0) == 0).any(axis=1).all()  # No step slopes.
+        nodes(browser, "#throughput")[0].send_keys(Keys.END)
+        assert "samples a second: 0" in text(browser, "#throughput")
+        shown = time.strptime(text(browser, "#throughput .legend").split()[-1], "%H:%M:%S")
+        assert (time.localtime().tm_sec - shown.tm_sec) % 60 < 5  # The chart ends at the present.
+
+    @on_each_screen
+    def test_charts_answer_a_tap_and_the_keyboard(self, browser, published, spoiled, screen):
+        published.show(spoiled, classifier_view("leg"))
+        visit(browser, published.url, "#scores svg")
+        browser.execute_script("document.getElementById('heat').scrollIntoView()")
+        plot = box(browser, ".period rect")
+        tap(browser, plot["left"] + 2, plot["top"] + 2)
+        eventually(lambda: len(nodes(browser, "line.cursor")) == 3)
+        assert nodes(browser, "#heat .value")[0].text == "85.0%"
+        heat = nodes(browser, "#heat")[0]
+        heat.send_keys(Keys.END, Keys.LEFT)
+        assert nodes(browser, "#heat .value")[0].text == "10.0%"
+        heat.send_keys(Keys.ESCAPE)
+        assert nodes(browser, "line.cursor") == []
+        assert box(browser, "#scores .grid")["width"] > 0.7 * min(SCREENS[screen][0], 700)
+        nodes(browser, "#models a")[1].send_keys(Keys.ENTER)
+        eventually(lambda: text(browser, "#title h2") == "leg")
+        assert text(browser, ":focus strong") == "leg"
+
+
+@on_each_screen
+def test_a_period_at_zero_is_never_painted_as_kept(browser, published):
+    periods = [period(0, 9, 0.0), replace(period(9, 20, 0.0), reference=0.0), period(20, 30, 0.9)]
+    published.show(classifier_view(periods=periods))
+    visit(browser, published.url, ".period rect")
+    assert last_fills(browser) == [LOST, UNLEARNED, KEPT]
+
+
+@on_each_screen
+def test_commands_are_whole_and_a_frozen_model_in_trouble_says_both(browser, published):
+    model = replace(classifier_view("left arm", forgetting=0.4), frozen=True)
+    published.show(model)
+    visit(browser, published.url)
+    reach = "--model 'left arm' --connect tcp://127.0.0.1:5599"
+    for part in ("#title", "#models"):
+        assert [each.text for each in nodes(browser, f"{part} .badge")] == ["forgetting", "frozen"]
+    assert "no snapshot to roll back to" in text(browser, "#alerts")
+    assert text(browser, "#alerts code") == f"streamcl freeze --off {reach}"
+    taken = {"reason": "schedule", "time": time.time(), "samples": 9, "task": "default"}
+    snapshots = [SnapshotInfo(name=f"s@{n}", retained=n, merit=n, **taken) for n in (0.9, 0.5)]
+    published.show(replace(model, snapshots=snapshots))
+    eventually(lambda: text(browser, "#alerts code") == f"streamcl rollback s@0.9 {reach}")
+
+
+@on_each_screen
+def test_a_detector_shows_its_alarms_and_their_causes(browser, published):
+    alarms = [Alarm(source="pump 7", anomaly=245.0, causes=["heat", MARKUP], readings=300)]
+    report = Report(kind="detector", anomaly=245.0, sources=3, sources_in_alarm=1, alarms=alarms)
+    published.show(ModelView(name="pumps", report=report))
+    visit(browser, published.url, "#scores .line.anomaly")
+    assert f"pump 7\t245\t300\theat, {MARKUP}" in text(browser, "#sources")
+    assert text(browser, "#alerts code").startswith("streamcl accept 'pump 7' --model pumps")
+    assert "accuracy" not in text(browser, "body")
+
+
+def test_unusable_input_is_an_alert_while_it_comes(browser, published):
+    published.show(replace(classifier_view(), unknown_inputs_total=12))
+    visit(browser, published.url, "#alerts .banner")
+    assert "12 unusable inputs" in text(browser, "#title")
+    eventually(lambda: text(browser, "#models .badge") == "unusable input")
+
+
+@pytest.fixture(scope="module")
+def restarted(tmp_path_factory):
+    """A service whose young model was spoiled before a kill, and its accuracy before that."""
+    with Service(tmp_path_factory.mktemp("service")) as service:
+        (xs, ys), (later_xs, later_ys) = states(3000), states(2400, seed=1)
+        with service.client("left arm", kind="classifier") as client:
+            for rows in np.split(np.arange(3000), 10):
+                client.learn_many(xs[rows], ys[rows])
+            sound = accuracy_of(client)
+            client.status()
+            eventually(
+                lambda: re.search(r'"points":\[.*"retained":[01]', service.get("/api/models"))
+            )
+            for rows in np.split(np.arange(2400), 8):
+                client.learn_many(later_xs[rows], (later_ys[rows] + 1) % 4)
+            assert accuracy_of(client) < sound - 0.2
+            client.status()
+        (log,) = eventually(lambda: list(service.state.glob("history/*.log")))
+        eventually(lambda: b"forgetting" in log.read_bytes())
+        service.kill()
+        service.start()
+        yield service, sound
+
+
+def accuracy_of(client):
+    xs, ys = states(500, seed=2)
+    return np.mean([answer.y for answer in client.predict_many(xs)] == ys)
+
+
+@on_each_screen
+def test_charts_and_events_survive_a_kill(browser, restarted):
+    visit(browser, restarted[0].http, "#scores .mark.restart")
+    kinds = [kind.text for kind in nodes(browser, "#marks b")]
+    assert {"drift", "forgetting"} <= set(kinds[1:])
+    assert kinds[0] == "restart"
+    assert box(browser, "#scores .line.retained")["height"] > 30
+    assert last_fills(browser)[0] != KEPT
+
+
+def test_the_command_on_the_page_restores_a_young_model(browser, restarted):
+    service, sound = restarted
+    visit(browser, service.http, "#alerts code")
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    pasted = text(browser, "#alerts code")
+    subprocess.run(pasted, shell=True, check=True, env=os.environ | {"PATH": path})
+    with service.client("left arm") as client:
+        assert accuracy_of(client) > sound - 0.05
+    eventually(lambda: "forgetting is back" in text(browser, "#marks"))
+    eventually(lambda: text(browser, "#title .badge") == "retaining")
 
 
 def test_it_says_when_the_service_is_gone(chromium):

@@ -49,7 +49,7 @@ def test_a_long_list_keeps_the_models_in_trouble_and_can_be_searched(published):
     fleet = [classifier_view(f"robot{n:03}") for n in range(200)]
     published.show(*fleet, classifier_view("zebra", forgetting=0.5))
     listed = json.loads(fetch(f"{published.url}/api/models"))["models"]
-    assert (len(listed), listed[-1]["name"]) == (LISTED_MAX, "zebra")
+    assert (len(listed), listed[0]["name"]) == (LISTED_MAX, "zebra")
     found = json.loads(fetch(f"{published.url}/api/models?find=OT199"))["models"]
     assert [model["name"] for model in found] == ["robot199"]
 

@@ -24,13 +24,29 @@ export function show(id, ...children) {
 }
 
 function patch(shown, wanted) {
+  if (shown.nodeType === Node.TEXT_NODE) {
+    if (shown.data !== wanted.data) shown.data = wanted.data;
+    return;
+  }
+  for (const name of shown.getAttributeNames()) {
+    if (!wanted.hasAttribute(name)) shown.removeAttribute(name);
+  }
+  for (const { name, value } of wanted.attributes) {
+    if (shown.getAttribute(name) !== value) shown.setAttribute(name, value);
+  }
   const [old, fresh] = [[...shown.childNodes], [...wanted.childNodes]];
   fresh.forEach((node, i) => {
     if (!old[i]) shown.append(node);
-    else if (old[i].cloneNode(false).isEqualNode(node.cloneNode(false))) patch(old[i], node);
+    else if (old[i].nodeName === node.nodeName) patch(old[i], node);
     else old[i].replaceWith(node);
   });
   old.slice(fresh.length).forEach((node) => node.remove());
+}
+
+// A card that is there only while it has something to say.
+export function showCard(id, children) {
+  byId(id).hidden = !children;
+  show(id, children);
 }
 
 export const table = (heads, rows) =>
@@ -39,3 +55,5 @@ export const table = (heads, rows) =>
     rows.map((cells) => html("tr", {}, cells.map((cell) => html("td", {}, cell)))));
 
 export const hint = (text) => html("p", { class: "hint" }, text);
+
+export const banner = (style, ...children) => html("div", { class: `banner ${style}` }, children);

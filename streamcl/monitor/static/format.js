@@ -15,6 +15,7 @@ export const amount = orDash((value) => {
 });
 
 export const isRegressor = (model) => model.kind === "regressor";
+export const isDetector = (model) => model.kind === "detector";
 export const scoreFormat = (model) => (isRegressor(model) ? amount : percent);
 
 export function duration(seconds) {
@@ -30,5 +31,13 @@ export function clock(time, apartS = 0) {
   if (apartS >= 86400) return date.toLocaleDateString("en", { month: "short", day: "numeric" });
   return date.toLocaleTimeString("en-GB", { timeStyle: apartS >= 60 ? "short" : "medium" });
 }
+
+// With its date, unless that is the date of `now`.
+export function moment(time, now) {
+  const [day, today] = [time, now].map((each) => clock(each, 86400));
+  return day === today ? clock(time) : `${day} ${clock(time, 60)}`;
+}
+
+export const counted = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 
 export const shortened = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);

@@ -1,74 +1,93 @@
 // Polls the service, and keeps the page in step with it and with the reader's choices.
 
-import { byId, hint, html, show } from "./dom.js";
-import { count } from "./format.js";
-import { card, showCharts, showModel } from "./model.js";
+import { choose, chosen } from "./address.js";
+import { command, copy } from "./commands.js";
+import { banner, byId, hint, html, show, showCard } from "./dom.js";
+import { counted } from "./format.js";
+import { showList } from "./list.js";
+import { showCharts, showModel } from "./model.js";
 
 const POLL_MS = 1000;
 const TIMEOUT_MS = 10000;
+const KEY_STEPS = {
+  ArrowLeft: -1, ArrowRight: 1, PageUp: -10, PageDown: 10, Home: -Infinity, End: Infinity,
+};
 
-const state = { model: null, spanS: Infinity, cursorX: null, round: 0 };
+const state = { model: null, timeline: null, cursorTime: null, round: 0 };
+const spans = [...byId("spans").children];
 
 async function ask(path, query) {
-  const url = `${path}?${new URLSearchParams(query)}`;
+  const url = `${path}?${new URLSearchParams({ ...query, host: location.hostname })}`;
   const reply = await fetch(url, { signal: AbortSignal.timeout(TIMEOUT_MS) });
   return reply.json();
 }
 
-function chosenName() {
-  return new URLSearchParams(`name=${location.hash.slice(1)}`).get("name");
-}
-
 async function load() {
-  const service = await ask("api/models", { find: byId("find").value });
-  for (const name of [chosenName(), service.models[0]?.name].filter(Boolean)) {
-    const model = await ask("api/model", { name });
-    if (model) return { service, model };
-  }
-  return { service, model: null };
+  const service = await ask("api/models", { find: chosen().find });
+  // The first choice is made for the reader, and then stays, whatever models come.
+  if (!chosen().name && service.models.length) choose({ name: service.models[0].name });
+  const { name } = chosen();
+  return { service, name, model: name ? await ask("api/model", { name }) : null };
 }
 
 async function refresh() {
   const round = ++state.round;
   const loaded = await load().catch(() => null);
   if (round !== state.round) return; // A later choice has overtaken this answer.
-  document.body.classList.toggle("stale", !loaded);
-  if (!loaded) {
-    show("service", "Not answering");
-    show("alarms", alarm("The service does not answer. What is shown is the last that it said."));
+  const isLive = Boolean(loaded?.service.ready);
+  document.body.classList.toggle("stale", !isLive);
+  if (!isLive) {
+    show("service", loaded ? "Recovering its state…" : "Not answering");
+    show("alarms", !loaded &&
+      banner("bad", "The service does not answer. What is shown is the last that it said."));
     return;
   }
-  state.model = loaded.model;
-  showService(loaded.service);
-  byId("model").hidden = !state.model;
-  if (state.model) showModel(state.model);
+  const { service, name, model } = loaded;
+  state.model = model;
+  showService(service, name);
+  byId("model").hidden = !model;
+  showCard("missing", Boolean(name) && !model && missing(name, service));
+  if (model) showModel(model, service.access);
   redraw();
 }
 
-const alarm = (message) => html("p", { class: "banner bad" }, message);
-const counted = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
-
-function showService({ ready, total, found, models, rejected, storage_failing, failed_models }) {
-  show("service", ready ? `Live · ${counted(total, "model")}` : "Recovering its state…",
+function showService(service, name) {
+  const { total, rejected, storage_failing, failed_models } = service;
+  show("service", `Live · ${counted(total, "model")}`,
     rejected > 0 && ` · ${counted(rejected, "request")} refused`);
   show("alarms",
-    storage_failing && alarm("The state folder cannot be written, so learning is refused."),
-    failed_models.map(([name, cause]) => alarm(`The model ${name} was set aside: ${cause}`)));
-  byId("empty").hidden = !ready || total > 0;
-  byId("layout").hidden = total === 0;
-  show("models",
-    models.map((model) => card(model, model.name === state.model?.name)),
-    found === 0 && hint("No name matches."),
-    found > models.length && hint(`${count(found - models.length)} more: search to find them.`));
+    storage_failing && banner("bad", "The state folder cannot be written, so learning is refused."),
+    failed_models.map(([model, cause]) => banner("bad", `The model ${model} was set aside: ${cause}`)));
+  const isEmpty = total === 0 && !name;
+  [byId("empty").hidden, byId("layout").hidden] = [!isEmpty, isEmpty];
+  show("first-command", isEmpty && command(service.first_command, service.access));
+  showList(service, name);
 }
+
+const missing = (name, { failed_models }) => [
+  html("h2", {}, `There is no model named ${name}`),
+  hint(failed_models.some(([model]) => model === name)
+    ? "It was set aside, for the cause that is given above."
+    : "It may have been dropped, or not yet made. In a fleet, another worker may have it."),
+];
 
 function redraw() {
-  if (state.model) showCharts(state.model, state.spanS, state.cursorX);
+  const span = spans.find((button) => button.dataset.span === chosen().span) ?? spans.at(-1);
+  spans.forEach((button) => button.setAttribute("aria-pressed", button === span));
+  state.timeline = state.model && showCharts(state.model, Number(span.dataset.seconds), state.cursorTime);
 }
 
-function point(cursorX) {
-  state.cursorX = cursorX;
+function point(cursorTime) {
+  state.cursorTime = cursorTime ?? null;
   redraw();
+}
+
+async function showChosen() {
+  state.cursorTime = null;
+  await refresh();
+  // On a phone the list is above the model, and elsewhere beside it.
+  if (byId("models").getBoundingClientRect().right < innerWidth / 2) scrollTo(0, 0);
+  else byId(state.model ? "model" : "missing").scrollIntoView();
 }
 
 async function poll() {
@@ -79,19 +98,33 @@ async function poll() {
   }
 }
 
-for (const chart of ["scores", "heat", "throughput"].map(byId)) {
-  chart.addEventListener("pointermove", (e) => point(e.clientX - chart.getBoundingClientRect().x));
-  chart.addEventListener("pointerleave", () => point(null));
+for (const chart of document.querySelectorAll(".timed")) {
+  const follow = ({ clientX }) => point(state.timeline?.timeAt(clientX - chart.getBoundingClientRect().x));
+  chart.addEventListener("pointerdown", follow);
+  chart.addEventListener("pointermove", follow);
+  // A finger's cursor stays until something else is touched.
+  chart.addEventListener("pointerleave", ({ pointerType }) => pointerType === "mouse" && point(null));
+  chart.addEventListener("blur", ({ relatedTarget }) => relatedTarget?.matches(".timed") || point(null));
+  chart.addEventListener("keydown", (event) => {
+    if (event.key === "Escape") point(null);
+    if (!(event.key in KEY_STEPS)) return;
+    event.preventDefault();
+    point(state.timeline?.timeAfter(KEY_STEPS[event.key]));
+  });
 }
-const buttons = [...byId("spans").children];
-for (const button of buttons) {
+for (const button of spans) {
   button.addEventListener("click", () => {
-    buttons.forEach((other) => other.setAttribute("aria-pressed", other === button));
-    state.spanS = Number(button.dataset.seconds);
+    choose({ span: button.dataset.span });
     redraw();
   });
 }
-byId("find").addEventListener("input", refresh);
-addEventListener("hashchange", refresh);
+byId("find").value = chosen().find;
+byId("find").addEventListener("input", ({ target }) => {
+  choose({ find: target.value });
+  refresh();
+});
+addEventListener("popstate", () => { byId("find").value = chosen().find; });
+addEventListener("hashchange", showChosen);
+addEventListener("click", copy);
 addEventListener("resize", redraw);
 poll();

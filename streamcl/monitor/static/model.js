@@ -1,144 +1,124 @@
-// The page of one model, and its card in the list.
+// The page of one model.
 
-import { heatMap, scoreChart, sigmaChart, sparkline, throughputChart } from "./charts.js";
-import { byId, hint, html, show, table } from "./dom.js";
+import { scoreChart, sigmaChart, throughputChart } from "./charts.js";
+import { command } from "./commands.js";
+import { banner, byId, hint, html, show, showCard } from "./dom.js";
 import {
-  amount, clock, count, duration, isRegressor, percent, scoreFormat, signedPercent,
+  amount, count, counted, duration, isDetector, isRegressor, percent, scoreFormat, signedPercent,
 } from "./format.js";
-import { Timeline } from "./plot.js";
+import { heatMap } from "./heat.js";
+import { badges, severity } from "./list.js";
+import * as tables from "./tables.js";
+import { Timeline } from "./timeline.js";
 
-const DAY_S = 86400;
+const paragraph = (...children) => html("p", {}, children);
+const ago = (model, time) => `${duration(model.now - time)} ago`;
 
-function badges(model) {
-  const names = model.alerts.map((alert) => [severity(alert), alert.name]);
-  if (model.frozen) names.push(["warn", "frozen"]);
-  if (!names.length) names.push(model.forgetting === null ? ["", "measuring"] : ["good", "retaining"]);
-  return names.map(([style, name]) => html("span", { class: `badge ${style}` }, name));
-}
-
-const severity = (alert) => (alert.name === "forgetting" ? "bad" : "warn");
-
-export function card(model, selected) {
-  const suffix = isRegressor(model) ? " error" : "";
-  const figure = (field) => html("span", {},
-    html("b", { class: field }, scoreFormat(model)(model[field])), ` ${field}${suffix}`);
-  return html("a",
-    { class: "card", href: `#${encodeURIComponent(model.name)}`, "aria-current": selected },
-    html("div", { class: "row" }, html("strong", {}, model.name), badges(model)[0]),
-    sparkline(model),
-    html("div", { class: "row hint" }, figure("recent"), figure("retained")));
-}
-
-export function showModel(model) {
+export function showModel(model, access) {
+  byId("model").classList.toggle("detector", isDetector(model));
   show("title", html("h2", {}, model.name), badges(model), hint(facts(model).join(" · ")));
-  show("alerts", model.alerts.map((alert) =>
-    html("p", { class: `banner ${severity(alert)}` }, alert.advice)));
-  show("figures", figures(model));
-  byId("sensors").hidden = model.report.suspects.length === 0;
-  show("sensors", sensors(model.report));
-  show("parts", isRegressor(model) ? targets(model.report) : classes(model));
+  show("alerts",
+    model.alerts.map((alert) =>
+      banner(severity(alert), paragraph(alert.advice), remedy(alert, model, access))),
+    model.frozen && banner("warn",
+      paragraph("Learning is paused. To resume it:"), command(model.commands.resume, access)));
+  show("figures", isDetector(model) ? detectorFigures(model) : learnerFigures(model));
+  show("scores-about", scoresAbout(model));
+  for (const id of ["sources", "sensors", "tasks"]) showCard(id, tables[id](model));
+  showCard("parts", isRegressor(model) ? tables.targets(model) : tables.classes(model));
+  show("snapshots", tables.snapshots(model, access));
+  show("marks", tables.marks(model));
   show("sigma", sigmaChart(model.report.sigma, byId("sigma").clientWidth));
-  byId("tasks").hidden = model.report.tasks.length < 2;
-  show("tasks", tasks(model));
-  show("marks", marks(model));
 }
 
-export function showCharts(model, spanS, cursorX) {
-  // The charts end at the last change, so that an idle model's story stays in view.
-  const points = model.points.filter((point) => model.points.at(-1).time - point.time <= spanS);
-  if (points.length < 2) {
+// Returns their timeline, or null if there is nothing to draw yet.
+export function showCharts(model, spanS, cursorTime) {
+  if (model.points.length < 2) {
     for (const id of ["scores", "heat", "throughput"]) show(id, hint("Drawn as samples arrive."));
-    return;
+    return null;
   }
-  const timeline = new Timeline(points, byId("scores").clientWidth, cursorX);
+  const timeline = new Timeline(model.points, spanS, byId("scores").clientWidth, cursorTime);
   show("scores", scoreChart(model, timeline));
   show("heat", heatMap(model, timeline));
-  show("throughput", throughputChart(timeline));
+  show("throughput", throughputChart(model, timeline));
+  return timeline;
+}
+
+function remedy(alert, model, access) {
+  const { best_snapshot: best, commands } = model;
+  if (alert.name === "alarm") {
+    return [paragraph(`To accept the present state of ${model.report.alarms[0].source} as normal:`),
+      command(commands.accept, access)];
+  }
+  if (alert.name !== "forgetting") return null;
+  if (!best) {
+    return paragraph(model.snapshots.length
+      ? "None of its snapshots has been scored, so choose one by its time."
+      : "It has no snapshot to roll back to.");
+  }
+  const score = `retained ${isRegressor(model) ? "error" : "accuracy"}`;
+  const [then, now] = [best.retained, model.retained].map(scoreFormat(model));
+  return [
+    paragraph("Its best snapshot is ", html("strong", {}, best.name),
+      `, taken ${ago(model, best.time)}`,
+      best.retained !== null && `, with a ${score} of ${then} against ${now} now`, ". To restore it:"),
+    command(commands.rollback, access),
+  ];
 }
 
 function facts(model) {
   const { report } = model;
-  const ago = (what, time) => time !== null && `${what} ${duration(model.now - time)} ago`;
+  const since = (what, time) => time !== null && `${what} ${ago(model, time)}`;
   return [
     model.kind ?? "no label yet",
-    `${count(report.samples)} samples`,
-    report.readings > report.samples && `${count(report.readings)} readings`,
+    !isDetector(model) && counted(report.samples, "sample"),
+    report.readings > model.samples_total && counted(report.readings, "reading"),
     report.observed > 0 && `${count(report.observed)} observed and unlabelled`,
+    model.unknown_inputs_total > 0 && counted(model.unknown_inputs_total, "unusable input"),
     report.task !== "default" && `task ${report.task}`,
     model.pending_labels > 0 && `${count(model.pending_labels)} awaiting labels`,
     report.free_capacity !== null && `${percent(report.free_capacity)} of weights free`,
     model.idle && "idle, kept on disk",
-    ago("last sample", model.last_sample_time),
-    ago("checkpoint", model.checkpoint_time),
+    since("last sample", model.last_sample_time),
+    since("checkpoint", model.checkpoint_time),
   ].filter(Boolean);
 }
 
-function figures(model) {
-  const score = isRegressor(model) ? "error" : "accuracy";
-  const format = scoreFormat(model);
-  const alert = `${100 * model.forgetting_alert}%`;
+function scoresAbout(model) {
+  const [title, about] = isDetector(model)
+    ? ["How far from normal", "The highest anomaly score of any source. Higher peaks are cut off."]
+    : ["Following the present, keeping the past",
+      "When retained gets worse while recent holds, the new is being learned at the cost of the old."];
+  return [html("h3", {}, title), hint(about)];
+}
+
+function figure(report, field, format, meaning, isAlarming = false) {
+  const [value, reason] = [report[field], report.reasons[field]];
+  return html("div", { class: "card" },
+    html("h3", {}, field.replaceAll("_", " ")),
+    html("b", { class: isAlarming ? "alarming" : field.match(/^(recent|baseline|retained)/)?.[0] ?? "" },
+      format(value)),
+    hint(value === null && reason ? `Not known: ${reason}` : meaning));
+}
+
+function learnerFigures(model) {
+  const [score, format] = [isRegressor(model) ? "error" : "accuracy", scoreFormat(model)];
+  const alert = model.forgetting_alert;
   return [
     [`recent_${score}`, format, "On the latest samples, each answered before it was learned."],
-    [`baseline_${score}`, format, "What just repeating the last label scores. The mark to beat."],
+    [`baseline_${score}`, format, "What just repeating the last label scores."],
     [`retained_${score}`, format, "On samples from the whole past that were never learned from."],
     ["backward_transfer", signedPercent, "How past periods have fared since. Below 0 is worse."],
-    ["forgetting", percent, `The worst drop of any period, beyond chance. Act above ${alert}.`],
-  ].map(([field, formatted, meaning]) => {
-    const value = model.report[field];
-    const alarming = field === "forgetting" && value > model.forgetting_alert;
-    const reason = model.report.reasons[field];
-    return html("div", { class: "card" },
-      html("h3", {}, field.replace("_", " ")),
-      html("b", { class: alarming ? "alarming" : field.split("_")[0] }, formatted(value)),
-      hint(value === null && reason ? `Not known: ${reason}` : meaning));
-  });
+    ["forgetting", percent, `The worst fall, beyond chance. Act above ${100 * alert}%.`, model.forgetting > alert],
+    isRegressor(model)
+      ? ["interval_coverage", percent, "The share of targets inside their 90% interval."]
+      : ["calibration_error", percent, "The gap between confidence and accuracy."],
+  ].map((row) => figure(model.report, ...row));
 }
 
-function sensors(report) {
-  const rows = report.suspects.map((suspect) =>
-    [suspect.feature, suspect.source, suspect.reason.replaceAll("_", " "), count(suspect.readings)]);
-  return [
-    html("h3", {}, "Suspect sensors"),
-    hint("Found with no labels. Each has looked broken for this many readings in a row."),
-    html("div", { class: "scroll" }, table(["feature", "source", "fault", "readings"], rows)),
-  ];
-}
-
-function classes({ report, labels }) {
-  const share = (value) => [html("progress", { value: value ?? 0 }), percent(value)];
-  const rows = report.classes.map((score, i) =>
-    [labels[i], count(score.count), share(score.recall), percent(score.precision)]);
-  return [
-    html("h3", {}, "Classes"),
-    hint("Of late: how much of each class was caught, and how often that answer was right."),
-    html("div", { class: "scroll" }, table(["class", "samples", "recall", "precision"], rows)),
-  ];
-}
-
-function targets(report) {
-  const rows = report.targets.map((target) => [
-    target.name, ...[target.recent_error, target.baseline_error, target.retained_error].map(amount),
-  ]);
-  return [
-    html("h3", {}, "Targets"),
-    hint("Mean absolute errors, each in its target's own unit."),
-    html("div", { class: "scroll" }, table(["target", "recent", "baseline", "retained"], rows)),
-  ];
-}
-
-function tasks(model) {
-  const { tasks: names, matrix } = model.report;
-  const rows = matrix.map((scores, i) => [names[i], ...scores.map(scoreFormat(model))]);
-  return [
-    html("h3", {}, "Tasks"),
-    hint("Each row holds every task's score as that row's task closed, or now if it is open."),
-    html("div", { class: "scroll" }, table(["after", ...names], rows)),
-  ];
-}
-
-function marks(model) {
-  if (!model.marks.length) return hint("No drift, boundary or rollback so far.");
-  return [...model.marks].reverse().map((mark) => html("p", { class: "event" },
-    html("time", {}, clock(mark.time, model.now - mark.time >= DAY_S ? DAY_S : 0)),
-    html("span", {}, html("b", { class: mark.kind }, mark.kind), " ", mark.message)));
-}
+const detectorFigures = ({ report }) => [
+  ["anomaly", amount, "The highest score of any source. An alarm starts at 1.", report.anomaly >= 1],
+  ["sources_in_alarm", count, "Machines that are not running as they normally do.", report.sources_in_alarm > 0],
+  ["sources_learning", count, "Machines whose normal running is still being learned."],
+  ["sources", count, "All the machines that are watched."],
+].map((row) => figure(report, ...row));

@@ -3,11 +3,13 @@
 import msgspec
 import numpy as np
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from streamcl.errors import brief
 from streamcl.input_warnings import InputWarnings
 from streamcl.model import Model, Snapshot
-from streamcl.results import Kind, Report
+from streamcl.monitor.alerts import FORGETTING_ALERT
+from streamcl.results import COUNTERS, Kind, Report
 from streamcl.sensing.segments import SEGMENTS, Segments
 from streamcl.service.core.dedup import DedupTable, Sequenced
 from streamcl.service.core.pending import Pending, StoredPending, Waiting
@@ -22,11 +24,11 @@ from streamcl.service.core.records import (
     encode_record,
 )
 from streamcl.service.core.settings import Limits
-from streamcl.service.core.snapshots import SnapshotIndex
+from streamcl.service.core.snapshots import SnapshotIndex, has_grown, merit
 from streamcl.service.core.steps import UNPACED, Pace, Steps, finish, offload
 from streamcl.storage.archive import Tree
 from streamcl.wire.refusals import Refused
-from streamcl.wire.replies import ModelInfo, SnapshotInfo, SnapshotReason
+from streamcl.wire.replies import ModelInfo, SnapshotInfo, SnapshotReason, best_snapshot
 from streamcl.wire.requests import Id
 
 _MODEL_KEY, _METADATA_KEY = "model", "books"  # A checkpoint's two parts, as stored.
@@ -43,6 +45,10 @@ class Metadata(Struct):
     frozen: bool = field(name="frozen", default=False)
     samples_total: int = field(name="samples_total", default=0)
     last_sample_time: float | None = field(name="last_sample_time", default=None)
+    undone: dict[str, int] = field(name="undone", default_factory=dict)
+    """What rollbacks have taken off each of the report's `COUNTERS`."""
+    target: str | None = field(name="target", default=None)
+    """What to call the target of a regressor whose labels are bare numbers."""
 
 
 class _Checkpointed(Struct, array_like=True):
@@ -58,6 +64,8 @@ class Summary(Struct, kw_only=True, frozen=True):
 
     info: ModelInfo
     report: Report
+    """Its `COUNTERS` include what was rolled back, so that they never fall."""
+    snapshots: tuple[SnapshotInfo, ...]
     position: int
     samples_total: int
     predictions: int
@@ -98,6 +106,9 @@ class ModelEntry:
         self.paces: dict[str, Pace] = {}
         """By op, since a row of one may take many times as long as a row of another."""
         self._is_index_changed = False
+        self._monitored = self.report
+        self._is_forgetting = False
+        self._snapshot_samples = 0  # As of the last snapshot, or when the model was installed.
 
     @property
     def samples(self) -> int:
@@ -107,6 +118,12 @@ class ModelEntry:
     def is_dirty(self) -> bool:
         """Whether its log has records that its checkpoint lacks."""
         return self.position != self.checkpoint_position
+
+    @property
+    def is_snapshot_due(self) -> bool:
+        """By count. A model with none is due its first as soon as it has learned enough."""
+        since = self._snapshot_samples if self.metadata.snapshots.by_number else 0
+        return has_grown(self.samples, since)
 
     def existing_model(self) -> Model:
         if self.model is None:
@@ -134,7 +151,8 @@ class ModelEntry:
         )
         return Summary(
             info=info,
-            report=self.report,
+            report=self._monitored,
+            snapshots=tuple(metadata.snapshots.by_number.copy().values()),
             position=self.position,
             samples_total=metadata.samples_total,
             predictions=self.predictions,
@@ -150,7 +168,19 @@ class ModelEntry:
         if model is not None and self.is_report_stale:
             self.is_report_stale = False
             report = yield from offload(model.report)
-            self.report = msgspec.structs.replace(report, kind=self.metadata.kind)
+            self.report = _as_served(report, self.metadata)
+            undone = self.metadata.undone
+            totals = {name: getattr(report, name) + undone.get(name, 0) for name in COUNTERS}
+            self._monitored = replace(self.report, **totals)
+            self._note_forgetting(report.forgetting or 0.0)
+
+    def roll_back(self, restored: Model) -> Steps[None]:
+        before = yield from offload(self.existing_model().report)
+        after = yield from offload(restored.report)
+        undone = self.metadata.undone
+        for name in COUNTERS:
+            undone[name] = undone.get(name, 0) + getattr(before, name) - getattr(after, name)
+        self.install(restored, self.metadata.kind)
 
     def checkpoint(self, required: bool = False) -> Steps[None]:
         model_state = None if self.model is None else (yield from offload(self.model.state))
@@ -193,7 +223,7 @@ class ModelEntry:
             self.writes.append(KeepSnapshots(set(self.metadata.snapshots.by_number)))
 
     def install(self, model: Model, kind: Kind | None) -> None:
-        self.model, self.metadata.kind = model, kind
+        self.model, self.metadata.kind, self._snapshot_samples = model, kind, model.samples
         model.warn_through(self.warnings)
         self.is_report_stale = True
 
@@ -210,7 +240,9 @@ class ModelEntry:
             for taken in model.take_snapshots()
         ]
 
-    def save_snapshot(self, snapshot: Snapshot, reason: SnapshotReason, now: float) -> SnapshotInfo:
+    def save_snapshot(
+        self, snapshot: Snapshot, reason: SnapshotReason, now: float, recent: float | None = None
+    ) -> SnapshotInfo:
         """Write its file, which counts for nothing unless `index_snapshot` comes next."""
         index = self.metadata.snapshots
         self.writes.append(SaveSnapshot(index.last_number + 1, snapshot.state))
@@ -221,10 +253,11 @@ class ModelEntry:
             samples=snapshot.samples,
             task=snapshot.task,
             retained=snapshot.retained,
+            merit=merit(snapshot, self.metadata.kind, recent),
         )
 
     def index_snapshot(self, snapshot: SnapshotInfo) -> SnapshotInfo:
-        self._is_index_changed = True
+        self._is_index_changed, self._snapshot_samples = True, snapshot.samples
         return self.metadata.snapshots.add(snapshot, self.metadata.limits.snapshots)
 
     def start_log_anew(self) -> None:
@@ -238,10 +271,29 @@ class ModelEntry:
         index = SnapshotIndex(last_number=self.metadata.snapshots.last_number)
         self.metadata = Metadata(self.metadata.limits, self.metadata.dedup, index)
         self.model, self.pending, self.report, self.predictions = None, Pending(), Report(), 0
+        self._monitored, self._is_forgetting = self.report, False
         self.warnings = _warnings_into(self.events)
         self._is_index_changed = True
+
+    def _note_forgetting(self, forgetting: float) -> None:
+        """It has ended at half the threshold, so that a figure near that makes no run of events."""
+        was = self._is_forgetting
+        self._is_forgetting = forgetting > (FORGETTING_ALERT / 2 if was else FORGETTING_ALERT)
+        if self._is_forgetting and not was:
+            best = best_snapshot(self.metadata.snapshots.by_number.values())
+            advice = f"; the best snapshot is {brief(best.name)}" if best else ""
+            self.events.append(("forgetting", f"it has risen to {forgetting:.0%}{advice}"))
+        elif was and not self._is_forgetting:
+            self.events.append(("cleared", f"forgetting is back at {forgetting:.0%}"))
 
 
 def _warnings_into(events: list[tuple[str, str]]) -> InputWarnings:
     """It must not refer to the entry, or an evicted model would wait for the garbage collector."""
     return InputWarnings(lambda message: events.append(("input", message)))
+
+
+def _as_served(report: Report, metadata: Metadata) -> Report:
+    targets = report.targets
+    if metadata.target is not None and [each.name for each in targets] == ["y"]:
+        targets = [replace(targets[0], name=metadata.target)]
+    return replace(report, kind=metadata.kind, targets=targets)

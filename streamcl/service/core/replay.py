@@ -32,4 +32,5 @@ def replay(
     entry.replay_s = monotonic() - began
     entry.pending.resume_clock(entry.metadata.limits)
     finish(entry.refresh_report())
+    entry.events.clear()
     return entry

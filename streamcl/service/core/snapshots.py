@@ -1,12 +1,20 @@
-"""The index of a model's snapshots, and their retention."""
+"""The index of a model's snapshots: when one is due by count, its merit, and their retention."""
 
+import math
 from itertools import count
 
 from msgspec import Struct, field, structs
 
 from streamcl.errors import brief
+from streamcl.model import Snapshot
+from streamcl.results import Kind
 from streamcl.wire.refusals import Refused
-from streamcl.wire.replies import SnapshotInfo
+from streamcl.wire.replies import SnapshotInfo, best_snapshot
+
+GROWTH_SAMPLES_MIN = 256
+GROWTH_SHARE = 1 / 6  # So a model's first million samples make about 50 snapshots by count.
+DOUBLED_SAMPLES_MERIT = 0.12
+HALVED_ERROR_MERIT = 0.3
 
 
 class SnapshotIndex(Struct):
@@ -26,11 +34,9 @@ class SnapshotIndex(Struct):
         snapshot = structs.replace(snapshot, name=self.unused_name(snapshot.name))
         self.last_number += 1
         self.by_number[self.last_number] = snapshot
-        alike = {n: s.time for n, s in self.by_number.items() if s.reason == snapshot.reason}
-        while len(alike) > keep:
-            place = least_missed([*alike.values()]) if snapshot.reason == "schedule" else 0
-            number = [*alike][place]
-            del alike[number], self.by_number[number]
+        while len(alike := self._numbers(snapshot.reason)) > keep:
+            is_thinned = snapshot.reason == "schedule"
+            del self.by_number[self._least_missed(alike) if is_thinned else alike[0]]
         return snapshot
 
     def find(self, name: str) -> int:
@@ -44,17 +50,44 @@ class SnapshotIndex(Struct):
             "unknown_snapshot",
         )
 
+    def _numbers(self, reason: str) -> list[int]:
+        return [number for number, each in self.by_number.items() if each.reason == reason]
 
-def least_missed(times: list[float]) -> int:
-    """Which of three or more times to drop: the one that leaves the least gap for its age.
+    def _least_missed(self, numbers: list[int]) -> int:
+        """The best stays, as does the one of highest merit, which the best is judged against."""
+        snapshots = [self.by_number[number] for number in numbers]
+        top = max(snapshots, key=lambda each: -math.inf if each.merit is None else each.merit)
+        spared = [] if top.merit is None else [top, best_snapshot(snapshots)]
+        gaps = gaps_for_age([each.time for each in snapshots])
+        return numbers[min(range(len(gaps)), key=lambda at: (snapshots[at] in spared, gaps[at]))]
 
-    The first and last always stay, so the spacing grows with age, from minutes to months.
 
-    >>> least_missed([0, 10, 20, 30, 40]), least_missed([0, 60, 70, 80, 100])
-    (1, 2)
+def gaps_for_age(times: list[float]) -> list[float]:
+    """For each time but the last: the gap that dropping it would leave, as a share of its age.
+
+    The first leaves an endless one. So the spacing grows with age, from minutes to months.
+
+    >>> gaps_for_age([0, 60, 75, 80, 100])
+    [inf, 0.75, 0.5, 1.0]
     """
+    neighbours = zip(times, times[2:], strict=False)
+    return [math.inf, *((after - at) / max(times[-1] - at, 1e-9) for at, after in neighbours)]
 
-    def gap_for_age(place: int) -> float:
-        return (times[place + 1] - times[place - 1]) / max(times[-1] - times[place - 1], 1e-9)
 
-    return min(range(1, len(times) - 1), key=gap_for_age)
+def has_grown(samples: int, since: int) -> bool:
+    """Whether a model that had `since` samples at its last snapshot is due another."""
+    return samples - since >= max(GROWTH_SAMPLES_MIN, GROWTH_SHARE * since)
+
+
+def merit(snapshot: Snapshot, kind: Kind | None, recent: float | None) -> float | None:
+    """Its retained accuracy less its forgetting, plus a credit for how much it had learned.
+
+    Without the credit, the snapshot that knew only the first and easiest condition would win.
+    `recent` stands in for a model that is too young to have a retained score.
+    """
+    score = recent if snapshot.retained is None else snapshot.retained
+    if score is None:
+        return None
+    if kind == "regressor":
+        score = -HALVED_ERROR_MERIT * math.log2(min(max(score, 1e-300), 1e300))
+    return score - (snapshot.forgetting or 0) + DOUBLED_SAMPLES_MERIT * math.log2(snapshot.samples)

@@ -30,7 +30,8 @@ def test_boundaries_do_what_they_do_in_the_library(rig, methods):
     assert not rig.ask(op="boundary", task="auto")["ok"]
 
 
-def test_bad_labels_can_be_undone_and_so_can_that(rig):
+def test_bad_labels_can_be_undone_and_so_can_that(start_rig):
+    rig = start_rig(storage={"snapshot_interval_s": 0})
     rig.ok("learn", xs=XS[:400], ys=YS[:400])
     retained = rig.ok("status")["retained_accuracy"]
     name = rig.ok("boundary", task="night")["snapshot"]

@@ -4,6 +4,7 @@ from functools import partial
 
 from streamcl.errors import brief
 from streamcl.model import Model
+from streamcl.monitor.alerts import scores
 from streamcl.service.core.archives import unpack_model
 from streamcl.service.core.entry import ModelEntry
 from streamcl.service.core.operations.base import Change, Checked
@@ -58,12 +59,12 @@ class RolledBack(PreparedMutation[Model], tag="RolledBack"):
 
     def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
         entry.index_snapshot(self.undo)
-        entry.install(self.prepared(entry, now), entry.metadata.kind)
-        return done({"undo": self.undo.name})
+        yield from entry.roll_back(self.prepared(entry, now))
+        return {"undo": self.undo.name}
 
 
 class Snapshotted(Mutation, tag="Shelved"):
-    """A scheduled snapshot, whose file is written before this record."""
+    """A snapshot by the clock or by count, whose file is written before this record."""
 
     snapshot: SnapshotInfo
 
@@ -88,4 +89,6 @@ def _save_present(
 ) -> Steps[SnapshotInfo]:
     model = entry.existing_model()
     snapshot = yield from offload(partial(model.snapshot, f"{stem}@{model.samples}"))
-    return entry.save_snapshot(snapshot, reason, now)
+    yield from entry.refresh_report()
+    recent = scores(entry.report).recent if entry.report.probes else None
+    return entry.save_snapshot(snapshot, reason, now, recent)
