@@ -20,7 +20,7 @@ CASES = ((6, 32, 8), (6, 128, 64), (3, 1024, 512))  # Channels, window and hop.
 def window_only(preprocessor: Preprocessor, x: dict[str, float]) -> None:
     reader = preprocessor.reader
     reader.read(x)
-    preprocessor.unlabelled(preprocessor.take(reader.rows, "default"), reader.row, detail=False)
+    preprocessor.unlabelled(preprocessor.take(reader.rows, "default"), reader.rows, detail=False)
 
 
 def microseconds(call: Callable[[dict[str, float]], object], xs: list[dict[str, float]]) -> float:

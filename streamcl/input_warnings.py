@@ -63,6 +63,13 @@ class InputWarnings:
                 "further ones count as missing; if it is an id or a timestamp, leave it out"
             )
 
+    def nothing_to_forecast(self, feature: str) -> None:
+        if self._is_first("forecast", feature):
+            self._say(
+                f"option 'forecast' names {brief(feature)}, and no reading has a number for it; "
+                "check its spelling"
+            )
+
     def _is_first(self, kind: str, feature: str = "") -> bool:
         if (kind, feature) in self._given or len(self._given) == WARNINGS_MAX:
             return False

@@ -54,6 +54,12 @@ class Observer:
         """
         return self._model.observe(self._input(x), time, task, source, True)
 
+    def observe_many(
+        self, X: Any, times: Any = None, *, task: str | None = None, source: str | None = None
+    ) -> list[Prediction]:
+        """`observe_one` for consecutive readings, far quicker under windows. All or nothing."""
+        return self._model.observe_many(self._inputs(X), times, task, source, True)
+
     def accept(self, source: str | None = None, *, forget: bool = False) -> None:
         """Accept a source's present state as normal, which ends its alarm and its sensors' faults.
 

@@ -7,7 +7,6 @@ from river import base
 
 from streamcl.estimators.base import Observer
 from streamcl.learner.options import NORMAL_READINGS, check_detector_options
-from streamcl.results import Prediction
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -46,7 +45,3 @@ class Detector(Observer, base.AnomalyDetector):
     def score_one(self, x: Any, *, source: str | None = None) -> float:
         """The `anomaly` that `observe_one` would give, or 0.0 while there is none."""
         return self._model.predict(x, source=source).anomaly or 0.0
-
-    def observe_many(self, X: Any, *, source: str | None = None) -> list[Prediction]:
-        """Take consecutive readings from an array, a data frame or a list. All or nothing."""
-        return self._model.observe_many(X, source=source, detail=True)

@@ -29,6 +29,15 @@ class Regressor(Estimator, base.MiniBatchRegressor):
         y = self._model.value(self._input(x), task, source)
         return 0.0 if y is None else y
 
+    def label_event(
+        self, time: float, *, source: str | None = None, cap: float | None = None
+    ) -> int:
+        """Teach each reading that was observed up to `time` how long it had left, or `cap` if less.
+
+        Returns how many samples that made.
+        """
+        return self._model.label_event(source, time, cap)
+
     def predict_many(self, X: Any, task: str | None = None, *, source: str | None = None) -> Any:
         """An array with a column for each target, or flat for a lone number.
 

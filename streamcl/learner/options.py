@@ -14,6 +14,7 @@ from streamcl.errors import BadOption, brief
 from streamcl.learner.rules import RULES, Rule, RuleName, Sampling
 
 SIGMA_AT_RHO_MINUS_3 = math.log1p(math.exp(-3))
+FORECAST_LAGS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)  # Readings. They name stored features.
 NORMAL_READINGS = 400
 DETECTOR_OPTIONS = ("normal", "tolerance", "window", "hop")
 
@@ -44,6 +45,9 @@ class Settings:
     encoder_digest: Annotated[str, Meta(pattern="^[0-9a-f]{64}$")] | None = None
     window: Annotated[int, Meta(ge=2, le=65_536)] | None = None
     hop: Annotated[int, Meta(ge=1, le=2**31)] | None = None
+    window_features: Literal["full", "basic"] = "full"
+    forecast: Annotated[tuple[str, ...], Meta(min_length=1, max_length=64)] | None = None
+    ahead: Annotated[int, Meta(ge=1, le=1_000_000)] | None = None
     device: Annotated[str, Meta(max_length=64)] = "cpu"
 
     rate: Positive | None = None
@@ -76,6 +80,7 @@ class Settings:
 
     normal: Annotated[int, Meta(ge=32, le=100_000)] | None = None
     tolerance: Positive = 1.0
+    widen_stale: bool = True
     suspect_as_missing: bool = False
     observed_max: Annotated[int, Meta(ge=0, le=10_000_000)] = 100_000
     observed_age_s: Annotated[float, Meta(gt=0, le=1e18)] = 86_400.0
@@ -83,7 +88,13 @@ class Settings:
 
 _TYPES = get_type_hints(Settings, include_extras=True)
 _HIDDEN = {"mlp": (64, 64), "conv": (100,), "resnet18": ()}
-_FORMAT_1 = {"rehearsal_batch_size": 0, "class_probes": 0, "random_features": 0}
+_FORMAT_1 = {
+    "window_features": "basic",
+    "widen_stale": False,
+    "rehearsal_batch_size": 0,
+    "class_probes": 0,
+    "random_features": 0,
+}
 """For each option that format 1 lacks and whose default is not off, the value that turns it off."""
 
 
@@ -126,6 +137,7 @@ class Options(Settings):
         """A detector trains nothing, so its learner is the smallest that can hold its features."""
         own = {name: getattr(self, name) for name in DETECTOR_OPTIONS}
         unused = {"hidden": [1], "memory": 0, "knots": 0, "random_features": 0}
+        unused["window_features"] = "basic"  # Each feature is one more chance of a false alarm.
         return self.parse(unused | own | {"normal": self.normal or NORMAL_READINGS})
 
     def as_dict(self) -> dict[str, Any]:
@@ -139,6 +151,11 @@ class Options(Settings):
     def needs_torch(self) -> bool:
         plain = (self.network, self.device, self.sampling) == ("mlp", "cpu", "none")
         return not plain or self.update_rule.variational or self.batch_size > 1
+
+    @property
+    def buffered(self) -> int:
+        """How many of a source's latest readings make a sample; 0 if each is one."""
+        return FORECAST_LAGS[-1] + 1 if self.forecast else self.window or 0
 
     @property
     def multi_head(self) -> bool:
@@ -161,6 +178,16 @@ class Options(Settings):
             raise BadOption("option 'encoder' cannot go with 'window' or 'input_shape'; keep one")
         if self.encoder_digest and not self.encoder:
             raise BadOption("option 'encoder_digest' needs 'encoder'; set that too")
+        if self.ahead and not self.forecast:
+            raise BadOption(
+                "option 'ahead' needs 'forecast', the names of the features to forecast"
+            )
+        if self.forecast and (self.window or self.input_shape):
+            raise BadOption("option 'forecast' cannot go with 'window' or 'input_shape'")
+        if self.forecast and len(set(self.forecast)) < len(self.forecast):
+            raise BadOption("option 'forecast' names a feature twice; name each once")
+        if self.ahead and self.ahead >= self.observed_max:
+            raise BadOption("option 'observed_max' must be above 'ahead', as forecasts wait there")
         if self.prune_drop is not None and "prn" not in self.snapshots:
             raise BadOption("option 'prune_drop' needs 'prn' in 'snapshots'; add it there")
 
@@ -180,6 +207,7 @@ def _dependent_defaults(settings: Settings) -> dict[str, Any]:
         "hidden": _HIDDEN[settings.network],
         "random_features": 512 if dense and rule.closed_form else 0,
         "hop": settings.window and settings.window // 2,
+        "ahead": 1 if settings.forecast else None,
         "rate": rule.rate,
         "gain": rule.gain,
         "smoothing": 0.05 if settings.memory and not variational else 0.0,
@@ -202,8 +230,10 @@ def _checked(name: str, value: object) -> Any:
         near = difflib.get_close_matches(str(name)[:100], _TYPES, n=1)
         fix = f"did you mean {near[0]!r}?" if near else f"the options are {', '.join(_TYPES)}"
         raise BadOption(f"there is no option {brief(name)}; {fix}")
-    if name == "snapshots" and isinstance(value, str):
+    if name in ("snapshots", "forecast") and isinstance(value, str):
         value = [value]
+    if name == "forecast" and isinstance(value, list | tuple):  # A position is a feature's name.
+        value = [str(each) if type(each) is int else each for each in value]
     if isinstance(value, PurePath) or type(value).__name__ == "device":  # The last is torch's.
         value = str(value)
     try:

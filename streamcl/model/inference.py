@@ -89,19 +89,31 @@ class Inference:
 
     def table(self, xs: Any, task: str | None, source: str) -> Doubles:
         learner, preprocessor, batch = self._learner, self._preprocessor, self._read(xs, task)
-        rows = batch.xs
+        rows, levels = batch.xs, np.full(len(batch.xs), preprocessor.staleness(source))
         blank = math.nan if learner.regression else 0.0
         values = np.full((len(rows), len(learner.labels.names)), blank)
         if preprocessor.alters:
-            kept = [row for row, _ in preprocessor.preview(rows, source, False) if row is not None]
-            rows = np.array(kept).reshape(len(kept), len(learner.features.names))
+            kept = [
+                each for each in preprocessor.preview(rows, source, False) if each[0] is not None
+            ]
+            rows = np.array([each[0] for each in kept]).reshape(
+                len(kept), len(learner.features.names)
+            )
+            levels = np.array([each[2] for each in kept])
         answered = values[len(values) - len(rows) :]  # Those before the first window are not.
         if task != AUTO:
+            tasks = np.full(len(rows), self._tasks.find(task))
             answered[:] = learner.values(self._tasks.find(task), rows, corrected=True)
         else:
             tasks = np.array([self.task_for(row, task) for row in rows], int)
             for each in np.unique(tasks).tolist():
                 answered[tasks == each] = learner.values(each, rows[tasks == each], corrected=True)
+        if forecasts := self._parts.forecasts:
+            for row, changes in zip(rows, answered, strict=True):
+                changes[:] = forecasts.values(row, changes)
+        elif not learner.regression:
+            levels = levels * (tasks == self._tasks.current)
+            self._parts.staleness.widen_probabilities(answered, levels.tolist())
         if learner.learned and len(rows):
             untaught, usable = self._usable(self.task_for(None, task), batch.xs)
             if (unknown := _listed([*batch.passed_over, *untaught])) or not usable.all():
@@ -111,12 +123,16 @@ class Inference:
 
     def answer(self, given: Input, task: str | None, detail: bool) -> tuple[Prediction, int]:
         """The prediction, and the task that it was made for."""
-        row, suspects = given
+        row, suspects, staleness = given
         chosen = self.task_for(row, task)
         if row is None or self._parts.kind == "detector":
             prediction = Prediction()
         else:
             prediction = self._learner.predict(chosen, row[None], detail)
+            if forecasts := self._parts.forecasts:
+                forecasts.convert(prediction, row)
+            elif staleness and chosen == self._tasks.current:
+                self._parts.staleness.widen(prediction, staleness)
             if detail:
                 prediction.novelty = self._novelty.rank(row)
         prediction.task = self._tasks.names[chosen]
@@ -171,7 +187,7 @@ class Inference:
         preprocessor, reader = self._preprocessor, self._preprocessor.reader
         new, channels = reader.read(x) or (), preprocessor.channels
         passed_over = [name for name, category in new if channels.has_no_column(name, category)]
-        given: Input = reader.row, []
+        given: Input = reader.row, [], preprocessor.staleness(source)
         if previews := detail or preprocessor.alters:
             preprocessor.refuse_infinity(x)
             given = next(preprocessor.preview(reader.rows, source, detail))

@@ -2,12 +2,12 @@
 
 from collections import deque
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from streamcl.errors import BadInput, BadSample, brief
+from streamcl.errors import BadInput, brief
 from streamcl.input_warnings import InputWarnings
 from streamcl.learner import Doubles, State
 from streamcl.learner.batches import Batch
@@ -15,12 +15,11 @@ from streamcl.learner.learner import RELAX_SAMPLES
 from streamcl.learner.options import Options
 from streamcl.learner.schema import Classes, RegressionTargets
 from streamcl.learner.tasks import AUTO
-from streamcl.model.inference import UNANSWERED, Inference, Served
+from streamcl.model.inference import Inference, Served
+from streamcl.model.observing import Observing
 from streamcl.model.state import Components, Snapshot
 from streamcl.model.training import Trained, Training
 from streamcl.results import Event, Kind, Prediction, Report
-from streamcl.samples import as_rows, each_row, seconds
-from streamcl.sensing.backlog import Observed, Span
 from streamcl.sensing.sources import DEFAULT_SOURCE, source_name
 
 EPOCHS_MAX = 10_000
@@ -40,6 +39,7 @@ class Model:
         self.kind, self.options, self._parts = parts.kind, parts.learner.options, parts
         self._inference = Inference(parts)
         self._training = Training(parts, self._inference)
+        self._observing = Observing(parts, self._inference, self._training)
 
     @property
     def samples(self) -> int:
@@ -158,16 +158,13 @@ class Model:
         task: str | None = None,
         source: str | None = None,
         detail: bool = False,
+        learns: bool = True,
     ) -> Prediction:
-        """Answer a reading, and keep it for `label_span`. With no time, its number stands in."""
-        name, time = source_name(source), None if time is None else seconds(time, "time")
-        preprocessor = self._parts.preprocessor
-        reader = preprocessor.reader
-        if task is None and not reader.read(x) and preprocessor.is_finite(reader.rows):
-            return self._observe(reader.rows, time, task, name, detail)
-        batch = self._checked_readings([x], None, task, numbered=False)[0]
-        ((_, xs),) = preprocessor.runs(batch, preprocessor.channels)
-        return self._observe(xs, time, task, name, detail)
+        """Answer a reading, and keep it for a late label. With no time, its number stands in.
+
+        If it `learns`, a model with `forecast` also takes it as the label of an earlier one.
+        """
+        return self._observing.observe(x, time, task, source_name(source), detail, learns)
 
     def observe_many(
         self,
@@ -176,21 +173,16 @@ class Model:
         task: str | None = None,
         source: str | None = None,
         detail: bool = False,
+        learns: bool = True,
     ) -> list[Prediction]:
-        name, preprocessor = source_name(source), self._parts.preprocessor
-        batch, times = self._checked_readings(xs, times, task)
-        return [
-            self._observe(x, time, task, name, detail)
-            for rows, run in preprocessor.runs(batch, preprocessor.channels)
-            for x, time in zip(run[:, None], times[rows], strict=True)
-        ]
+        return self._observing.observe_many(xs, times, task, source_name(source), detail, learns)
 
     def check_observed(
         self, xs: Any, times: Any = None, task: str | None = None, source: str | None = None
     ) -> None:
         """Raises what `observe_many` would."""
         source_name(source)
-        self._checked_readings(xs, times, task)
+        self._observing.checked(xs, times, task)
 
     def accept(self, source: str | None, forget: bool = False) -> None:
         """Take a source's present state as normal. With `forget`, what was normal no longer is."""
@@ -212,56 +204,24 @@ class Model:
         With a `limit` on them, call again until it returns 0.
         """
         name = source_name(source)
-        return self._training.learn_span(name, *self._checked_span(name, start, end, y), limit)
+        span, label = self._observing.checked_span(name, start, end, y)
+        return self._training.learn_span(name, span, label, limit)
 
     def check_span(self, source: str | None, start: float, end: float, y: Any) -> int:
         """Raises what `label_span` would. Returns how many readings wait in the span."""
-        return len(self._checked_span(source_name(source), start, end, y)[0])
+        return len(self._observing.checked_span(source_name(source), start, end, y)[0])
 
-    def _observe(
-        self, x: Doubles, time: float | None, task: str | None, name: str, detail: bool
-    ) -> Prediction:
-        parts, preprocessor = self._parts, self._parts.preprocessor
-        source, reading = preprocessor.take(x, name, labelled=False), x[0]
-        assert source
-        given, is_sample = preprocessor.unlabelled(source, reading, detail)
-        prediction, chosen = self._inference.answer(given, task, detail)
-        prediction = self._inference.vetted(prediction, chosen, reading, [])
-        parts.alarms.observe(name, source, reading, given[0] if is_sample else None)
-        self._inference.add_alarm(prediction, source.watch, given[0], [])
-        if self.kind == "detector":  # No label will come.
-            return prediction
-        packed = parts.learner.packed_answer() if is_sample and prediction.ready else UNANSWERED
-        number, row = source.readings - 1, reading.astype("<f8").tobytes()
-        observed = Observed(float(number) if time is None else time, number, chosen, row, *packed)
-        preprocessor.sources.keep(source, [observed], ages=time is not None)
-        if is_sample and given[0] is not None:
-            parts.novelty.observe(given[0])
-        return prediction
+    def label_event(
+        self, source: str | None, time: float, cap: float | None, limit: int | None = None
+    ) -> int:
+        """As `label_span`, for all up to `time`. Each learns how long before it was, or `cap`."""
+        name = source_name(source)
+        span, label, time_left = self._observing.checked_event(name, time, cap)
+        return self._training.learn_span(name, span, label, limit, time_left)
 
-    def _checked_readings(
-        self, xs: Any, times: Any, task: str | None, numbered: bool = True
-    ) -> tuple[Batch, Sequence[float | None]]:
-        self._parts.tasks.check_known(task)
-        batch = self._parts.preprocessor.read_batch(xs, grows=True, numbered=numbered)
-        self._parts.preprocessor.check_growth(batch)
-        self._parts.warn_of_categories(batch, is_taught=False)
-        if times is None:
-            return batch, [None] * len(batch.xs)
-        checked = each_row(partial(seconds, what="time"), as_rows(times, "times"))
-        if len(checked) != len(batch.xs):
-            raise BadSample(
-                f"xs has {len(batch.xs)} rows but times has {len(checked)}; match them up"
-            )
-        return batch, checked
-
-    def _checked_span(self, source: str, start: Any, end: Any, y: Any) -> tuple[Span, Batch]:
-        """The span's readings, and the label."""
-        start, end = seconds(start, "the span's start"), seconds(end, "the span's end")
-        if start > end:
-            raise BadSample(f"the span starts at {start!r}, after its end at {end!r}; swap them")
-        label = self._training.checked([{}], [y], None, numbered=False)
-        return self._parts.preprocessor.sources.find(source).backlog.span(start, end), label
+    def check_event(self, source: str | None, time: float, cap: float | None) -> int:
+        """Raises what `label_event` would. Returns how many readings wait before the event."""
+        return len(self._observing.checked_event(source_name(source), time, cap)[0])
 
     # Reports and copies
 
@@ -320,4 +280,5 @@ def warm_up() -> None:
         model.fit(xs[:rows], np.arange(rows) % 2, epochs=2)
         model.predict(xs[0], task="auto", detail=True)
     model._parts.learner.encode(0, xs[:1])
-    Model("classifier", Options.parse({"window": 2})).observe_many(xs[:2])
+    for settings in ({"window": 32}, {"forecast": "0"}):
+        Model("regressor", Options.parse({"hidden": [1], **settings})).observe_many(xs[:32])

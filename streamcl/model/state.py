@@ -18,6 +18,8 @@ from streamcl.measures.drift import DriftMonitor
 from streamcl.measures.holdout import ValidationSet
 from streamcl.measures.probes import Probes
 from streamcl.measures.report import report_on
+from streamcl.model.forecasts import Forecasts
+from streamcl.model.staleness import Staleness
 from streamcl.results import Event, Kind, Report
 from streamcl.sensing.alarms import Alarms
 from streamcl.sensing.novelty import Novelty
@@ -53,6 +55,8 @@ class Components:
         self.preprocessor, self.novelty = Preprocessor(learner, self.note), Novelty(learner)
         self.alarms = Alarms(learner, self.preprocessor, self.novelty, self.note)
         self.probes, self.validation, self.drift = Probes(), ValidationSet(), DriftMonitor()
+        self.staleness = Staleness(learner)
+        self.forecasts = Forecasts(learner) if learner.options.forecast else None
         self.task_start = 0
         """The count of samples at the last boundary."""
         self.events: deque[Event] = deque(maxlen=EVENTS_MAX)
@@ -66,7 +70,12 @@ class Components:
         if kind not in _LABELS:
             raise BadOption(f"kind is {brief(kind)}; use one of {', '.join(_LABELS)}")
         options = options.of_detector() if kind == "detector" else options
-        return cls(kind, Learner(options, Features(options), _LABELS[kind]()), Tasks())
+        labels = _LABELS[kind]()
+        if options.forecast:
+            if kind != "regressor":
+                raise BadOption(f"option 'forecast' is for a regressor, and this is a {kind}")
+            labels.add(["mapping", *options.forecast])
+        return cls(kind, Learner(options, Features(options), labels), Tasks())
 
     def state(self) -> State:
         return {
@@ -78,6 +87,8 @@ class Components:
             "probes": self.probes.state(),
             "held_out": self.validation.state(),
             "shifts": self.drift.state(),
+            "staleness": self.staleness.state(),
+            "forecasts": self.forecasts and self.forecasts.state(),
             "senses": self.preprocessor.state() | {"normal": self.novelty.state()},
         }
 
@@ -92,6 +103,10 @@ class Components:
             parts.probes = Probes.from_state(state["probes"], learner, count)
             parts.validation.restore(state["held_out"], learner)
             parts.drift = DriftMonitor(state["shifts"])
+            if "staleness" in state:
+                parts.staleness.restore(state["staleness"])
+            if parts.forecasts:
+                parts.forecasts.restore(state["forecasts"])
             parts.preprocessor.restore(state["senses"], count)
             parts.novelty.restore(state["senses"]["normal"])
             parts.alarms.check_restored()

@@ -1,6 +1,6 @@
 """Training: from labelled readings to the learner's steps, the probes and task boundaries."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -16,13 +16,16 @@ from streamcl.measures.drift import CHECK_SAMPLES
 from streamcl.measures.holdout import SPARED, ClassSampler, HoldoutSampler
 from streamcl.model.inference import Inference, Served
 from streamcl.model.state import Components
-from streamcl.sensing.backlog import Span
+from streamcl.sensing.backlog import Observed, Span
 
 AUTO_TASK_SAMPLES_MIN = 1000  # A detected shift makes no boundary sooner than this after the last.
 CAPACITY_LOW = 0.05
+PROBING_SAMPLES = 1024  # How often the probes are scored for stale answers, and sooner at first.
 
 Trained = list[tuple[Doubles, Doubles]]
 """The samples that were not held out, as (xs, ys)."""
+LateLabel = Callable[[Observed, Doubles], Doubles | None]
+"""The label of an observed reading and the learner's row for it. None teaches nothing."""
 
 
 class Training:
@@ -46,7 +49,7 @@ class Training:
     def learn_one(self, x: Any, y: Any, source: str) -> bool:
         """The shortcut for the current task. False, with nothing changed, if it needs `learn`."""
         preprocessor, reader, ys = self._preprocessor, self._preprocessor.reader, self._ys
-        if reader.read(x) or self._learner.labels.fill(y, self._y):
+        if self._parts.forecasts or reader.read(x) or self._learner.labels.fill(y, self._y):
             return False
         xs, origin = reader.rows, preprocessor.take(reader.rows, source)
         if origin is None:
@@ -68,6 +71,7 @@ class Training:
         return True
 
     def checked(self, xs: Any, ys: Any, task: str | None, numbered: bool = True) -> Batch:
+        self._check_takes_labels()
         self._tasks.check_known(task)
         batch = self._preprocessor.read_batch(xs, grows=True, numbered=numbered)
         batch.read_labels(ys)
@@ -100,6 +104,7 @@ class Training:
     # Late labels, for a prediction that was served or for a span of observed readings
 
     def checked_served(self, served: Sequence[Served], ys: Any) -> Batch:
+        self._check_takes_labels()
         learner, windowed = self._learner, self._preprocessor.windowed
         for entry in served:
             if entry.task not in self._tasks.names:
@@ -123,28 +128,46 @@ class Training:
             for entry, x, y in zip(served[rows], xs[:, None], ys[:, None], strict=True):
                 if not self._preprocessor.windowed:
                     self._preprocessor.take(x, entry.source)
+                elif origin := self._preprocessor.sources.by_name.get(entry.source):
+                    origin.labelled_until = origin.readings
                 task = self._tasks.names.index(entry.task)
                 self._step(x, y, task, (entry.answer, entry.baseline))
 
-    def learn_span(self, source: str, span: Span, label: Batch, limit: int | None) -> int:
-        """`span` is a part of the source's backlog. Returns how many samples it made."""
+    def learn_span(
+        self, source: str, span: Span, label: Batch, limit: int | None, own: LateLabel | None = None
+    ) -> int:
+        """Teach a part of the source's backlog `label`, or each reading its `own` in that form."""
         if not span:
             return 0
+        ((_, _, ys),) = self._runs(label, self._preprocessor.channels)
+        self._y[:] = ys[0]
+        return self.learn_observed(source, span, own or (lambda *_: self._y), limit)
+
+    def learn_observed(self, source: str, span: Span, label: LateLabel, limit: int | None) -> int:
+        """Returns how many samples the readings made. For a classifier, their class is `_y`."""
         preprocessor, sources = self._preprocessor, self._preprocessor.sources
         origin, made, done = sources.find(source), 0, 0
-        ((_, _, ys),) = self._runs(label, preprocessor.channels)
         for reading in span:
             if made == limit:
                 break
             x = reading.values(len(preprocessor.channels.names))
-            row = preprocessor.labelled(origin.labelled, reading.number, x, ys[0])
+            row = preprocessor.labelled(origin.labelled, reading.number, x, self._y)
             sources.note_label(source, origin, reading.number)
-            if row is not None:
-                self._step(row[None], ys, reading.task, (reading.answer, reading.baseline))
+            if row is not None and (y := label(reading, row)) is not None:
+                self._step(row[None], y[None], reading.task, (reading.answer, reading.baseline))
+                if reading.staleness and reading.task == self._tasks.current:
+                    self._parts.staleness.note_served(reading.task, reading.staleness)
                 made += 1
             done += 1
         sources.release(span, done)
         return made
+
+    def _check_takes_labels(self) -> None:
+        if self._parts.forecasts:
+            raise BadSample(
+                "a model with 'forecast' takes no labels, since its stream labels itself; "
+                "observe the readings instead"
+            )
 
     # Task boundaries
 
@@ -257,8 +280,14 @@ class Training:
         if trained_task is not None:
             self._learner.maintain(trained_task)
         if self.samples % CHECK_SAMPLES == 0:
+            self._score_for_staleness()
             self._check_drift()
         self._clear = self._until_due() if self._tasks.started else 0
+
+    def _score_for_staleness(self) -> None:
+        is_due = self.samples % PROBING_SAMPLES == 0 or self.samples < PROBING_SAMPLES
+        if is_due and self._learner.options.widen_stale and not self._parts.forecasts:
+            self._parts.staleness.score_probes(self._tasks.current, self._parts.probes.periods)
 
     def _check_drift(self) -> None:
         parts = self._parts

@@ -13,11 +13,11 @@ from streamcl.learner.limits import require_within
 from streamcl.learner.schema import Entry, Features, SampleEncoder
 from streamcl.sensing import health
 from streamcl.sensing.reference import values_held
-from streamcl.sensing.sources import SOURCE_VALUES_MAX, Note, Source, Sources
-from streamcl.sensing.windows import Buffer, Windows, derived
+from streamcl.sensing.sources import SOURCE_VALUES_MAX, STALEST, Note, Source, Sources
+from streamcl.sensing.windows import Buffer, Windows
 
-Input = tuple[Doubles | None, list[str]]
-"""The learner's row for a reading, or None while no window is complete; and its suspects."""
+Input = tuple[Doubles | None, list[str], int]
+"""A reading as the learner's row (None before a window is whole), its suspects, its staleness."""
 _NO_RECORDS = np.zeros((0, health.FIELDS))
 
 
@@ -26,8 +26,7 @@ class Preprocessor:
 
     def __init__(self, learner: Learner, note: Note) -> None:
         options, self._learner = learner.options, learner
-        size = options.window
-        self._windows = Windows(options, size, learner.features) if size else None
+        self._windows = Windows(options, learner.features) if options.buffered else None
         self.channels = self._windows.channels if self._windows else learner.features
         self.sources = Sources(options, note)
         self.windowed = self._windows is not None
@@ -50,11 +49,12 @@ class Preprocessor:
             return
         features = batch.features
         if self._windows:
-            values = 4 * len(features.names) * (self._learner.options.window or 0)
+            values = 4 * len(features.names) * self._learner.options.buffered
             require_within(values, SOURCE_VALUES_MAX, "buffered values", "use a smaller 'window'")
             features = self._learner.features.copy()
-            for entries in batch.new_features.values():
-                features.add(derived(entries))
+            known = len(self.channels.numeric)
+            for entries in self._windows.derived(batch.new_features.values(), known):
+                features.add(entries)
         watched, fix = self._watched(features), "use a smaller 'normal', or fewer features"
         require_within(watched, SOURCE_VALUES_MAX, "values of normal running", fix)
         self._learner.check_size(features, batch.labels)
@@ -65,7 +65,7 @@ class Preprocessor:
         if not (columns and self.windowed):
             return columns
         names = {self._learner.features.names[column] for column in columns}
-        numeric = [at for name, at in channels.numeric.items() if f"{name}.mean" in names]
+        numeric = [at for name, at in channels.numeric.items() if f"{name}.last" in names]
         return numeric + [at for name, at in channels.categorical.items() if name in names]
 
     def is_finite(self, xs: Doubles) -> bool:
@@ -94,7 +94,32 @@ class Preprocessor:
                     suspects = self._suspects(records)
             if moves:
                 self._slide(buffer, buffer.next, x[0], math.nan)
-            yield self._latest(buffer) if self.windowed else x[0], suspects
+            staleness = self.sources.staleness(source, source.readings + at * self.windowed)
+            yield self._latest(buffer) if self.windowed else x[0], suspects, staleness
+
+    def staleness(self, name: str) -> int:
+        """Of the source's next reading."""
+        source = self.sources.by_name.get(name)
+        return self.sources.staleness(source, source.readings if source else 0)
+
+    def sharing_an_answer(self, xs: Doubles, name: str, detail: bool) -> Doubles:
+        """The first of a source's next readings, or as many as will be answered alike.
+
+        Those end no window, move no alarm and, with `detail`, have no suspect.
+        """
+        source = self.sources.by_name.get(name)
+        if not (self.windowed and source) or (source.watch and not self._learner.options.normal):
+            return xs[:1]
+        part = xs[: source.live.room()]
+        if detail and len(part) > 1 and not source.suspects:
+            blanked = part.copy()
+            until_fault = self._judge(
+                source.records_for(self._columns), self._kinds, blanked, True
+            )[1]
+            has_suspect = (np.isnan(blanked) != np.isnan(part)).any(axis=1)
+            has_suspect[until_fault - 1] = True  # With no fault, this is the last.
+            return xs[: max(int(has_suspect.argmax()), 1)]
+        return xs[: 1 if detail else max(len(part), 1)]
 
     def named(self, x: Any, row: Doubles | None) -> Any:
         """What a late label will teach, for a reading that gave `row`: itself, or its window."""
@@ -106,8 +131,9 @@ class Preprocessor:
 
     def grow(self, entries: list[Entry] | None, labels: list[Any] | None) -> None:
         if self._windows and entries:
+            (derived,) = self._windows.derived([entries], len(self.channels.numeric))
             self.channels.add(entries)
-            entries = derived(entries)
+            entries = derived
         self._learner.grow(entries, labels)
         self._match()
 
@@ -148,16 +174,21 @@ class Preprocessor:
         sources.by_name.move_to_end(name)
         source.suspects = suspects
         source.readings += len(xs)
+        if labelled:
+            source.labelled_until = source.readings
         source.seen = sources.readings = sources.readings + len(xs)
         return source
 
-    def unlabelled(self, source: Source, x: Doubles, detail: bool) -> tuple[Input, bool]:
-        """The input to answer for a reading that was taken, and whether it is a new sample."""
+    def unlabelled(self, source: Source, xs: Doubles, detail: bool) -> tuple[Input, bool]:
+        """The input to answer for readings that were taken, and whether it is a new sample."""
         suspects = self._suspects(source.records) if detail and source.suspects else []
+        staleness = self.sources.staleness(source, source.readings - 1)
         if not self._windows:
-            return (x, suspects), True
-        ends = self._slide(source.live, source.live.next, x, math.nan)
-        return (self._latest(source.live), suspects), ends
+            return (xs[0], suspects, staleness), True
+        if len(xs) > 1:
+            source.live.extend(xs)
+        ends = len(xs) == 1 and self._slide(source.live, source.live.next, xs[0], math.nan)
+        return (self._latest(source.live), suspects, staleness), ends
 
     def labelled(self, buffer: Buffer, number: int, x: Doubles, y: Doubles) -> Doubles | None:
         """The row to learn for a reading: itself, or the window of one class that it ends."""
@@ -181,7 +212,8 @@ class Preprocessor:
         if self._windows:
             for added in state["channels"]:
                 self.channels.add([(name, category) for name, category in added])
-            if [*map(derived, self.channels.additions)] != self._learner.features.additions:
+            derived = self._windows.derived(self.channels.additions, 0)
+            if [*derived] != self._learner.features.additions:
                 raise ValueError("its channels do not match its features")
             self._match()
         self.sources.restore(state["sources"])
@@ -211,7 +243,7 @@ class Preprocessor:
         waiting, columns = [*source.backlog], len(self.channels.names)
         widths = [buffer.held()[0].shape[1] for buffer in (source.live, source.labelled)]
         if max(len(source.records), *widths) > columns or any(
-            not 0 <= reading.task < tasks for reading in waiting
+            not (0 <= each.task < tasks and 0 <= each.staleness <= STALEST) for each in waiting
         ):
             raise ValueError("a source does not fit the model")
         packed = [reading.row.ljust(8 * columns, b"\xff") for reading in waiting]  # That is NaN.

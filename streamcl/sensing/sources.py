@@ -24,6 +24,7 @@ DEFAULT_SOURCE = "default"
 SOURCES_MAX = 10_000  # Past this or the next, the source that has been silent longest is forgotten.
 SOURCE_VALUES_MAX = 2**25  # 256 MiB of float64, in all the sources' buffers and health records.
 OBSERVED_BYTES_MAX = 2**27  # Past this or `observed_max`, the fullest sources lose their oldest.
+STALEST = 6  # Each level of staleness holds four times as many samples as the one before.
 SUSPECTS_MAX = 100  # In a report.
 _REASONS: dict[float, Literal["stuck", "absent", "out_of_range"]] = {
     health.STUCK: "stuck",
@@ -45,14 +46,14 @@ def source_name(source: object) -> str:
 
 class Source:
     def __init__(self, options: Options) -> None:
-        size, hop = options.window or 1, options.hop or 1
-        self.readings = 0
+        self.readings = self.labelled_until = 0
+        """How many it has sent, and how many of them came up to the newest with a label."""
         self.seen = 0
         """How many readings the model had taken, from all sources, after this one's latest."""
         self.watch: Watch | None = None
         self.records = np.zeros((0, health.FIELDS))
         self.suspects = 0
-        self.live, self.labelled = Buffer(size, hop), Buffer(size, hop)
+        self.live, self.labelled = Buffer(options), Buffer(options)
         """Readings as they come, and observed ones as their labels come."""
         self.backlog = Backlog()
 
@@ -72,6 +73,7 @@ class Source:
         return {
             "readings": self.readings,
             "seen": self.seen,
+            "labelled_until": self.labelled_until,
             "watch": self.watch and self.watch.state(),
             "health": _packed(self.records),
             "buffers": [[b.next, *map(_packed, b.held())] for b in buffers],
@@ -81,6 +83,7 @@ class Source:
 
     def restore(self, state: State, segments: Segments) -> None:
         self.readings = int(state["readings"])
+        self.labelled_until = int(state.get("labelled_until", 0))
         self.seen = int(state.get("seen", self.seen))
         self.watch = Watch.from_state(state["watch"]) if state.get("watch") else None
         if "health" in state:
@@ -118,10 +121,27 @@ class Sources:
         source = self.by_name[name] = self.find(name)
         source.records = source.records_for(columns)
         self.by_name.move_to_end(name)
-        values = (columns + 1) * (health.FIELDS + 4 * (self._options.window or 0)) + watched
+        values = (columns + 1) * (health.FIELDS + 4 * self._options.buffered) + watched
         while len(self.by_name) > min(SOURCES_MAX, max(SOURCE_VALUES_MAX // values, 1)):
             self._expire([*self.by_name.popitem(last=False)[1].backlog])
         return source
+
+    def staleness(self, source: Source | None, number: int) -> int:
+        """How stale the source's last label is for the answer to its reading `number`, as a level.
+
+        0 is for the sample after a label, 1 for the next 3, 2 for the next 12, and so on.
+        """
+        options = self._options
+        if not options.widen_stale or options.forecast:
+            return 0
+        if source is None or not source.labelled_until:
+            return STALEST
+        if options.hop:
+            ended = number - (number + 1 - options.buffered) % options.hop
+            samples = max(ended - source.labelled_until, 0) // options.hop
+        else:
+            samples = number - source.labelled_until
+        return min((samples.bit_length() + 1) // 2, STALEST)
 
     def keep(self, source: Source, readings: list[Observed], ages: bool) -> None:
         """Add consecutive readings. The outcome is the same however they are batched."""
@@ -171,7 +191,7 @@ class Sources:
 
     def note_label(self, name: str, source: Source, number: int) -> None:
         """The reading of this number has a label. That ends an alarm for a sensor's range."""
-        watch = source.watch
+        watch, source.labelled_until = source.watch, max(source.labelled_until, number + 1)
         if watch and not self._options.normal and number >= source.readings - watch.alarmed:
             source.watch = None
             self._note("cleared", f"the state of source {brief(name)} has a label now")

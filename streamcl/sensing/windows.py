@@ -1,6 +1,7 @@
 """Turning raw readings into a sample for each window."""
 
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -8,57 +9,53 @@ import numpy as np
 from streamcl.learner import Doubles, widened
 from streamcl.learner.options import Options
 from streamcl.learner.schema import UNSEEN, Entry, Features
-from streamcl.sensing.window_features import (
-    BANDS,
-    NAMES_WITH_BANDS,
-    measure_levels,
-    measure_spectra,
-)
-
-
-def derived(entries: list[Entry]) -> list[Entry]:
-    """The learner's features for these channels. A category stands for itself."""
-    features: list[Entry] = []
-    for name, category in entries:
-        if category is None:
-            features += [(f"{name}.{part}", None) for part in NAMES_WITH_BANDS]
-        else:
-            features.append((name, category))
-    return features
+from streamcl.sensing.lag_features import LagFeatures
+from streamcl.sensing.window_features import WindowFeatures
 
 
 class Windows:
     """The raw channels, and how a window of them becomes a row of the learner's `features`."""
 
-    def __init__(self, options: Options, size: int, features: Features) -> None:
+    def __init__(self, options: Options, features: Features) -> None:
         self.channels, self._features = Features(replace(options, knots=0)), features
-        self._size = size
-        self._taper = np.hanning(size + 2)[1:-1]
-        # Bands widen with the square of their number: slow motion needs finer ones than vibration.
-        frequencies = np.arange(size // 2 + 1)
-        by_square = np.sqrt(np.maximum(frequencies - 1, 0) / (size // 2)) * BANDS
-        self._bands = np.zeros(len(frequencies), np.int64)
-        self._bands[2:] = np.cumsum(np.diff(by_square[1:].astype(int)) > 0)
+        self._extractor = (
+            LagFeatures(options.forecast)
+            if options.forecast
+            else WindowFeatures(options.buffered, options.window_features == "basic")
+        )
         self.match()
+
+    def derived(self, additions: Iterable[list[Entry]], known: int) -> Iterator[list[Entry]]:
+        """The learner's features for channels that follow `known` numeric ones.
+
+        A category stands for itself.
+        """
+        for entries in additions:
+            features: list[Entry] = []
+            for name, category in entries:
+                if category is None:
+                    features += [(f"{name}.{p}", None) for p in self._extractor.parts(known, name)]
+                    known += 1
+                else:
+                    features.append((name, category))
+            yield features
 
     def match(self) -> None:
         """Call this after the channels have grown, and the features with them."""
         channels, features = self.channels, self._features
         self._columns = np.array([*channels.numeric.values()], np.int64)
-        places = [
-            features.numeric[name] for name, _ in derived([(n, None) for n in channels.numeric])
+        cells = [
+            (features.numeric[f"{name}.{part}"], channel, column)
+            for channel, name in enumerate(channels.numeric)
+            for part, column in self._extractor.parts(channel, name).items()
         ]
-        self._places = np.array(places, np.int64)
+        self._places, *self._cells = np.array(cells, np.int64).reshape(-1, 3).T.copy()
         self._categories = {row: features.categories[e] for e, row in channels.categories.items()}
 
     def describe(self, readings: Doubles) -> Doubles:
         """One window's row. A category has its latest value."""
-        values = np.empty((len(self._columns), len(NAMES_WITH_BANDS)))
-        signals = np.empty((len(self._columns), self._size))
-        measure_levels(readings, self._columns, self._taper, values, signals)
-        measure_spectra(np.fft.rfft(signals).view(np.float64), self._bands, self._size, values)
         row = np.empty(len(self._features.names))
-        row[self._places] = values.ravel()
+        row[self._places] = self._extractor.table(readings, self._columns)[tuple(self._cells)]
         for name, column in self.channels.categorical.items():
             given = readings[~np.isnan(readings[:, column]), column]
             latest = self._categories.get(int(given[-1]), UNSEEN) if len(given) else math.nan
@@ -78,8 +75,9 @@ class Windows:
 class Buffer:
     """The latest consecutive readings of one source. Windows end on a fixed grid of readings."""
 
-    def __init__(self, size: int, hop: int) -> None:
-        self._size, self._hop = size, hop
+    def __init__(self, options: Options) -> None:
+        self._options, self._size, self._hop = options, options.buffered or 1, options.hop or 1
+        self._least = options.window or 1  # A forecast makes do with the lags that it has.
         self._rows, self._classes, self._end = np.empty((0, 0)), np.empty(0), 0
         self.next = 0
         """The number of the reading that would follow on."""
@@ -88,7 +86,21 @@ class Buffer:
 
     def completes(self) -> bool:
         """Whether the next reading ends a window."""
-        return self._end + 1 >= self._size and (self.next + 1 - self._size) % self._hop == 0
+        return self._end + 1 >= self._least and (self.next + 1 - self._size) % self._hop == 0
+
+    def room(self) -> int:
+        """How many readings `extend` may take, none of which ends a window."""
+        if self._end + 1 < self._least:
+            return self._least - self._end - 1
+        return min((self._size - self.next - 1) % self._hop, self._size)
+
+    def extend(self, xs: Doubles) -> None:
+        """Add the next readings, which have no class."""
+        if self._end + len(xs) > len(self._rows) or xs.shape[1] != self._rows.shape[1]:
+            self.hold(*self.held(), xs.shape[1])
+        rows = slice(self._end, self._end + len(xs))
+        self._rows[rows], self._classes[rows] = xs, math.nan
+        self._end, self.next = rows.stop, self.next + len(xs)
 
     def add(self, number: int, x: Doubles, label: float) -> bool:
         """Add a reading, with its class or NaN. Returns whether it ends a window."""
@@ -106,7 +118,7 @@ class Buffer:
         return self._rows[max(self._end - self._size, 0) : self._end]
 
     def is_of_one_class(self) -> bool:
-        classes = self._classes[self._end - self._size : self._end]
+        classes = self.held()[1]
         return not np.fmin.reduce(classes) < np.fmax.reduce(classes)
 
     def held(self) -> tuple[Doubles, Doubles]:
@@ -119,7 +131,7 @@ class Buffer:
         self._rows[: self._end], self._classes[: self._end] = widened(readings, columns), classes
 
     def copy(self, columns: int) -> "Buffer":
-        twin = Buffer(self._size, self._hop)
+        twin = Buffer(self._options)
         twin.hold(*self.held(), columns)
         twin.next, twin.window = self.next, self.window
         return twin

@@ -15,8 +15,8 @@ def windowed(kind="classifier", **options):
     return Model(kind, Options.parse({"window": 32, "hop": 8, "memory": 200} | options))
 
 
-def features_of(readings):
-    model = windowed(window=len(readings))
+def features_of(readings, **options):
+    model = windowed(window=len(readings), **options)
     model.observe_many(readings[:-1])
     return model.serve(readings[-1])[1].x
 
@@ -36,19 +36,49 @@ def test_features_match_numpy():
         "centroid": power @ np.arange(1, 33) / 64 / power.sum(),
     }
     assert {name: features[f"a.{name}"] for name in expected} == pytest.approx(expected)
-    assert sum(features[f"a.band{band}"] ** 2 for band in range(1, 9)) == pytest.approx(1)
+    bands = [features[f"a.log_band{band}"] for band in range(1, 6)]
+    assert np.exp(bands).sum() == pytest.approx(signal.var())
+    assert np.exp(bands[0]) == pytest.approx(signal.var() * power[:2].sum() / power.sum(), rel=1e-4)
+    basic = features_of([{"a": value} for value in signal], window_features="basic")
+    assert sum(basic[f"a.band{band}"] ** 2 for band in range(1, 9)) == pytest.approx(1)
+
+
+def test_the_shape_and_the_correlations_match_numpy():
+    signals = np.random.default_rng(0).exponential(3, (65, 14)).cumsum(axis=1)
+    features, first = features_of(signals), signals[:, 0]
+    z, correlations = (first - first.mean()) / first.std(), np.corrcoef(signals.T)
+    expected = {
+        "0.log_spread": np.log(first.std()),
+        "0.log_change": np.log(abs(np.diff(first)).mean()),
+        "0.skewness": np.mean(z**3),
+        "0.log_kurtosis": np.log(np.mean(z**4)),
+        "0.q1": np.quantile(first, 0.25),
+        "0.median": np.median(first),
+        "0.q3": np.quantile(first, 0.75),
+        "11.correlation1": correlations[11, 0],
+        "13.correlation12": correlations[13, 11],
+    }
+    assert {name: features[name] for name in expected} == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("window", "channels", "count"), [(30, 25, 125), (1024, 2, 95), (32, 100, 66 + 40 + 96 + 1500)]
+)
+def test_the_features_are_limited_by_the_window_and_the_channels(window, channels, count):
+    assert len(features_of(np.zeros((window, channels)))) == count
 
 
 def test_gaps_spikes_constants_and_categories_give_usable_features():
-    readings = [{"gap": None, "flat": 7.0, "spike": 1.0, "gear": "low"} for _ in range(8)]
+    readings = [{"gap": None, "flat": 7.0, "spike": 1.0, "gear": "low"} for _ in range(32)]
     readings[1] |= {"gap": 2.0, "spike": 1e300}
     readings[5] |= {"gap": 4.0}
-    readings[6] |= {"gear": "high"}
-    readings[7] |= {"gear": None}
+    readings[30] |= {"gear": "high"}
+    readings[31] |= {"gear": None}
     features = features_of(readings)
     assert (features["gap.mean"], features["gap.last"], features.pop("gear")) == (3, 4, "high")
-    assert features["flat.spread"] == features["flat.band1"] == 0
-    assert all(map(math.isfinite, features.values()))
+    assert features["flat.spread"] == features["flat.skewness"] == 0
+    logarithms = {f"flat.log_{part}" for part in ("spread", "change", "band1", "band2", "band3")}
+    assert {name for name, value in features.items() if not math.isfinite(value)} == logarithms
 
 
 def test_signals_that_differ_only_in_frequency_are_told_apart(tones):
@@ -120,6 +150,28 @@ def test_any_split_with_restarts_gives_the_model_of_single_readings(cuts, window
         split.learn_many(xs[start:stop], ys[start:stop])
         split = Model.from_state(split.state())
     assert fingerprint(split) == fingerprint(single)
+
+
+@settings(max_examples=15, deadline=None, derandomize=True)
+@given(
+    st.lists(st.integers(0, 400), max_size=4), st.integers(2, 40), st.integers(1, 60), st.booleans()
+)
+def test_a_batch_is_observed_as_its_single_readings_are(cuts, window, hop, detail):
+    xs = np.random.default_rng(0).standard_normal((600, 2))
+    xs[[250, 333], 0], xs[290:, 1] = 1e3, xs[290:, 1] + 500 * (np.arange(310) < 90)
+    xs[420:500, 0], xs[510:570, 1] = 0.5, np.nan
+    single, split = (windowed(window=window, hop=hop, observed_max=150) for _ in range(2))
+    for model in (single, split):
+        model.learn_many(xs[:200], np.arange(200) // 100)
+    expected = [single.observe(x, at / 8, detail=detail) for at, x in enumerate(xs[200:])]
+    answers = []
+    for start, stop in pairwise([0, *sorted(cuts), 400]):
+        answers += split.observe_many(
+            xs[200:][start:stop], np.arange(start, stop) / 8, detail=detail
+        )
+    assert answers == expected
+    assert fingerprint(split) == fingerprint(single)
+    assert any(answer.suspect for answer in answers) == detail
 
 
 def test_a_saved_model_keeps_its_half_filled_window(tmp_path):

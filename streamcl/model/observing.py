@@ -1,0 +1,164 @@
+"""Observing: readings that are answered now and labelled later, or by the stream itself."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from itertools import count, repeat
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from streamcl.errors import BadSample, brief
+from streamcl.learner import LARGEST, Doubles
+from streamcl.learner.batches import Batch
+from streamcl.learner.schema import RegressionTargets
+from streamcl.model.inference import UNANSWERED, Inference
+from streamcl.model.state import Components
+from streamcl.model.training import LateLabel, Training
+from streamcl.results import Prediction
+from streamcl.samples import as_rows, each_row, seconds
+from streamcl.sensing.backlog import Observed, Span
+from streamcl.sensing.sources import Source
+
+
+class Observing:
+    """Answer each reading and keep it in its source's backlog, until a label is found for it."""
+
+    def __init__(self, parts: Components, inference: Inference, training: Training) -> None:
+        self._parts, self._inference, self._training = parts, inference, training
+        self._preprocessor = parts.preprocessor
+
+    # Readings
+
+    def observe(
+        self, x: Any, time: float | None, task: str | None, name: str, detail: bool, learns: bool
+    ) -> Prediction:
+        preprocessor, reader = self._preprocessor, self._preprocessor.reader
+        times, xs = None if time is None else [seconds(time, "time")], reader.rows
+        if task is not None or reader.read(x) or not preprocessor.is_finite(xs):
+            batch = self.checked([x], None, task, numbered=False)[0]
+            ((_, xs),) = preprocessor.runs(batch, preprocessor.channels)
+        return self._observe(xs, times, task, name, detail, learns)[0]
+
+    def observe_many(
+        self, xs: Any, times: Any, task: str | None, name: str, detail: bool, learns: bool
+    ) -> list[Prediction]:
+        preprocessor, predictions = self._preprocessor, list[Prediction]()
+        batch, times = self.checked(xs, times, task)
+        for rows, run in preprocessor.runs(batch, preprocessor.channels):
+            while (done := len(predictions)) < rows.stop:
+                part = preprocessor.sharing_an_answer(run[done - rows.start :], name, detail)
+                part_times = times and times[done : done + len(part)]
+                predictions += self._observe(part, part_times, task, name, detail, learns)
+        return predictions
+
+    def checked(
+        self, xs: Any, times: Any, task: str | None, numbered: bool = True
+    ) -> tuple[Batch, list[float] | None]:
+        self._parts.tasks.check_known(task)
+        batch = self._preprocessor.read_batch(xs, grows=True, numbered=numbered)
+        self._preprocessor.check_growth(batch)
+        self._parts.warn_of_categories(batch, is_taught=False)
+        if times is None:
+            return batch, None
+        checked = each_row(partial(seconds, what="time"), as_rows(times, "times"))
+        if len(checked) != len(batch.xs):
+            raise BadSample(
+                f"xs has {len(batch.xs)} rows but times has {len(checked)}; match them up"
+            )
+        return batch, checked
+
+    def _observe(
+        self,
+        xs: Doubles,
+        times: Sequence[float] | None,
+        task: str | None,
+        name: str,
+        detail: bool,
+        learns: bool,
+    ) -> list[Prediction]:
+        """One reading, or several that end no window and so share an answer."""
+        parts, preprocessor, inference = self._parts, self._preprocessor, self._inference
+        source = preprocessor.take(xs, name, labelled=False)
+        assert source
+        given, is_sample = preprocessor.unlabelled(source, xs, detail)
+        row, _, staleness = given
+        answer, chosen = inference.answer(given, task, detail)
+        predictions = [answer, *map(replace, repeat(answer, len(xs) - 1))]
+        if answer.ready and (len(xs) == 1 or preprocessor.untaught(chosen)):
+            pairs = zip(predictions, xs, strict=True)
+            predictions = [inference.vetted(each, chosen, x, []) for each, x in pairs]
+        parts.alarms.observe(name, source, xs[0], row if is_sample else None)
+        for prediction in predictions if source.watch else ():
+            inference.add_alarm(prediction, source.watch, row, [])
+        if parts.kind == "detector":  # No label will come.
+            return predictions
+        packed = parts.learner.packed_answer() if is_sample and predictions[0].ready else UNANSWERED
+        first = source.readings - len(xs)
+        if (
+            forecasts := parts.forecasts
+        ):  # They go by count, so that no clock can put them out of order.
+            packed, times = forecasts.served(packed), None
+        readings = [
+            Observed(float(time), number, chosen, reading.tobytes(), *packed, staleness)
+            for time, number, reading in zip(
+                times or count(first), count(first), xs.astype("<f8"), strict=False
+            )
+        ]
+        preprocessor.sources.keep(source, readings, ages=times is not None)
+        if is_sample and row is not None:
+            parts.novelty.observe(row)
+        if forecasts:
+            self._learn_forecast(name, source, xs[0], learns)
+        return predictions
+
+    def _learn_forecast(self, name: str, source: Source, later: Doubles, learns: bool) -> None:
+        """The latest reading is the label of the one that came `ahead` readings before it."""
+        forecasts, channels = self._parts.forecasts, self._preprocessor.channels.numeric
+        assert forecasts
+        due = source.readings - 1 - forecasts.ahead
+
+        def change(reading: Observed, row: Doubles) -> Doubles | None:
+            changes = forecasts.change(row, later, channels)
+            if not learns or reading.number != due or np.isnan(changes).all():
+                return None
+            forecasts.fit_shares(reading.answer, changes)
+            return changes
+
+        for feature in forecasts.names if due >= 0 else ():
+            if feature not in channels:
+                self._parts.warnings.nothing_to_forecast(feature)
+        self._training.learn_observed(name, source.backlog.span(-math.inf, due), change, None)
+
+    # Labels
+
+    def checked_span(self, source: str, start: Any, end: Any, y: Any) -> tuple[Span, Batch]:
+        """The span's readings, and the label."""
+        start, end = seconds(start, "the span's start"), seconds(end, "the span's end")
+        if start > end:
+            raise BadSample(f"the span starts at {start!r}, after its end at {end!r}; swap them")
+        label = self._training.checked([{}], [y], None, numbered=False)
+        return self._preprocessor.sources.find(source).backlog.span(start, end), label
+
+    def checked_event(self, source: str, time: Any, cap: Any) -> tuple[Span, Batch, LateLabel]:
+        """The readings before an event, a label of the right form, and each reading's own."""
+        time = seconds(time, "the event's time")
+        most = LARGEST if cap is None else min(seconds(cap, "cap"), LARGEST)
+        if most <= 0:
+            raise BadSample(f"cap is {brief(cap)}; use a time above 0, or leave it out")
+        labels = self._parts.learner.labels
+        if not self._parts.learner.regression:
+            raise BadSample(
+                f"an event teaches a time, and this is a {self._parts.kind}; use a regressor"
+            )
+        if labels.width > 1 and not self._parts.forecasts:
+            raise BadSample("an event teaches one target, and this model has several")
+        y = (
+            labels.shaped([most])
+            if isinstance(labels, RegressionTargets) and labels.width
+            else most
+        )
+        label = self._training.checked([{}], [y], None, numbered=False)
+        span = self._preprocessor.sources.find(source).backlog.span(-math.inf, time)
+        return span, label, lambda reading, _: np.array([min(time - reading.time, most)])

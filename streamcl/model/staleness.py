@@ -1,0 +1,124 @@
+"""Widening the answers for a source whose last label is stale.
+
+The learner calibrates on what it served lately, which for most streams is the sample after a label.
+Its errors are larger on a source that has long had none. So the errors of observed samples are
+averaged by the staleness at which they were served. Until a level has enough of those, it leans
+toward the errors on the latest probes, which are as far from the present as a stale answer is.
+"""
+
+import numpy as np
+
+from streamcl.learner import LARGEST, Doubles, Learner, State, widened
+from streamcl.learner.kernel.outputs import FIRST_STRETCH
+from streamcl.learner.kernel.scaling import TARGET_CLIP
+from streamcl.learner.schema import RegressionTargets
+from streamcl.measures.periods import Period
+from streamcl.results import Prediction
+from streamcl.sensing.sources import STALEST
+
+PROBES_MIN, PROBES_MAX = 8, 128
+PROBE_SHARES = (0.0, 0.03, 0.1, 0.3, 0.7, 0.9, 1.0)  # How far each level leans toward the probes.
+PRIOR_SAMPLES = 64  # What the probes count for, beside the errors that were served.
+HORIZON = 2048  # Samples over which those are averaged.
+FLATNESS_MAX = 0.9  # Wholly flat probabilities would lose the order of the classes.
+_PROBES = 0  # The level of a fresh label is never widened, so its row holds the probes' figures.
+_COUNT, _ERROR, _CLAIM = range(3)
+
+
+class Staleness:
+    """For each level and label column: a count, the mean error, and the mean confidence.
+
+    A classifier's error is 1 for a wrong class, and its confidence is that class's probability.
+    """
+
+    def __init__(self, learner: Learner) -> None:
+        self._learner = learner
+        self._means = np.zeros((STALEST + 1, 3, 0))
+
+    def widen(self, prediction: Prediction, level: int) -> None:
+        labels = self._learner.labels
+        if not (level and prediction.ready and self._means.size):
+            return
+        if not isinstance(labels, RegressionTargets):
+            probabilities = prediction.probabilities
+            flat = self._flatness(level, len(probabilities))
+            even = flat / len(probabilities)
+            prediction.probabilities = {c: (1 - flat) * p + even for c, p in probabilities.items()}
+        elif prediction.upper is not None:
+            values, upper = np.empty((2, labels.width))
+            labels.fill(prediction.y, values)
+            labels.fill(prediction.upper, upper)
+            extra = self._blended(level, FIRST_STRETCH * self._wide()[:, _ERROR] - (upper - values))
+            if extra.any():
+                prediction.lower = labels.shaped((2 * values - upper - extra).tolist())
+                prediction.upper = labels.shaped((upper + extra).tolist())
+
+    def widen_probabilities(self, table: Doubles, levels: list[int]) -> None:
+        """As `widen` does, for [rows, classes], where a class that is not known has 0."""
+        for level in set(levels) - {0} if self._means.size else ():
+            rows = np.equal(levels, level)
+            known = table[rows].any(axis=0)
+            flat = self._flatness(level, max(known.sum(), 1))
+            table[rows] = (1 - flat) * table[rows] + known * (flat / max(known.sum(), 1))
+
+    def note_served(self, task: int, level: int) -> None:
+        """Take the sample that the learner has just scored, which was answered at this level."""
+        scores = self._learner.scores
+        at = (self._learner.samples - 1) % len(scores.loss)
+        errors = self._errors(task, scores.served[at], scores.truth[at])
+        self._means = self._wide()
+        means, scored = self._means[level], ~np.isnan(errors)
+        means[_COUNT] = np.minimum(means[_COUNT] + scored, HORIZON)
+        new = np.array([errors, scores.claim[at]])[:, scored]
+        means[_ERROR:, scored] += (new - means[_ERROR:, scored]) / means[_COUNT, scored]
+
+    def score_probes(self, task: int, periods: list[Period]) -> None:
+        learner, latest = self._learner, [period for period in periods if period.task == task]
+        if sum(len(period.xs) for period in latest) < PROBES_MIN:
+            return
+        xs = np.concatenate([widened(each.xs, len(learner.features.names)) for each in latest])
+        ys = np.concatenate([widened(each.ys, learner.labels.width) for each in latest])
+        values = learner.values(task, xs[-PROBES_MAX:], corrected=True)
+        served = values if learner.regression else values.argmax(axis=1)[:, None]
+        errors = self._errors(task, served, ys[-PROBES_MAX:])
+        self._means = self._wide()
+        probes = self._means[_PROBES]
+        probes[_COUNT] = (~np.isnan(errors)).sum(axis=0)
+        probes[_ERROR] = np.nansum(errors, axis=0) / np.maximum(probes[_COUNT], 1)
+        probes[_CLAIM] = 0 if learner.regression else values.max(axis=1).mean()
+
+    def state(self) -> State:
+        return {"means": self._means.copy()}
+
+    def restore(self, state: State) -> None:
+        means = np.array(state["means"], float).reshape(STALEST + 1, 3, -1)
+        if means.shape[2] > self._learner.labels.width or not np.isfinite(means).all():
+            raise ValueError("its errors by staleness are damaged")
+        self._means = means
+
+    def _wide(self) -> Doubles:
+        """With columns for the targets that have come since."""
+        missing = self._learner.labels.width - self._means.shape[2]
+        return np.pad(self._means, [(0, 0), (0, 0), (0, missing)]) if missing else self._means
+
+    def _errors(self, task: int, served: Doubles, truth: Doubles) -> Doubles:
+        """NaN where there was no answer. A spike counts for no more than it does in training."""
+        errors: Doubles = abs(served - truth)
+        if not self._learner.regression:
+            return np.minimum(errors, 1)
+        scales = self._learner.target_scales(task)
+        return np.minimum(errors, TARGET_CLIP / np.maximum(scales, 1 / LARGEST))
+
+    def _flatness(self, level: int, classes: int) -> float:
+        """The share of a uniform distribution that brings the confidence down to the accuracy."""
+        _, error, confidence = self._means.transpose(1, 0, 2)
+        excess = (confidence - (1 - error)) / np.maximum(confidence - 1 / classes, 1e-9)
+        return min(float(self._blended(level, excess)[0]), FLATNESS_MAX)
+
+    def _blended(self, level: int, excess: Doubles) -> Doubles:
+        """One widening from those that each level's errors call for, [levels, columns]."""
+        counts = self._wide()[:, _COUNT]
+        prior = PROBE_SHARES[level] * np.maximum(excess[_PROBES], 0) * (counts[_PROBES] > 0)
+        total = counts[level] * excess[level] + PRIOR_SAMPLES * prior
+        blended: Doubles = np.fmax(total / (counts[level] + PRIOR_SAMPLES), 0)
+        return blended
