@@ -14,7 +14,7 @@ import zmq
 from benchmarks.harness.service import Service, connected
 from benchmarks.service.latency import over, round_trips_us
 from benchmarks.service.peers import XS, YS, echo, paced, running
-from benchmarks.service.writes import BACKLOG, HZ
+from benchmarks.service.writes import HZ, backlog_batches
 from streamcl import Client
 
 CONFIG = "[storage]\ncheckpoint_interval_s = 2\nsnapshot_interval_s = 5\n"
@@ -23,8 +23,8 @@ CONFIG = "[storage]\ncheckpoint_interval_s = 2\nsnapshot_interval_s = 5\n"
 def observer(say, endpoint):
     client = Client(endpoint, "observer", timeout_s=300)
     client.learn_many(XS, YS)
-    for start in range(-BACKLOG, 0, 10_000):
-        client.observe_many(XS[:10_000], times=[n / HZ for n in range(start, start + 10_000)])
+    for xs, times in backlog_batches():
+        client.observe_many(xs, times=times)
     say(client.checkpoint())
     for number in paced(count(), HZ):
         client.observe(XS[number % len(XS)], time=number / HZ)

@@ -48,8 +48,14 @@ class Clocks:
         self._skipped_s += max(0.0, moment - self.monotonic())
 
 
-def written_bytes():
-    return int(re.search(r"\nwrite_bytes: (\d+)", Path("/proc/self/io").read_text())[1])
+def written_bytes(pid="self"):
+    return int(re.search(r"\nwrite_bytes: (\d+)", Path(f"/proc/{pid}/io").read_text())[1])
+
+
+def backlog_batches():
+    """Readings and their times, up to the time 0."""
+    for start in range(-BACKLOG, 0, 10_000):
+        yield XS[:10_000], [number / HZ for number in range(start, start + 10_000)]
 
 
 def requests_of(case, second):
@@ -66,9 +72,8 @@ def requests_of(case, second):
 def live(rig, clocks, case, seconds):
     """Returns the bytes written."""
     rig.ok("learn", xs=XS, ys=YS)
-    for start in range(0, 0 if case == "teach" else BACKLOG, 10_000):
-        times = [(number - BACKLOG) / HZ for number in range(start, start + 10_000)]
-        rig.ask(msgspec.msgpack.encode({"op": "observe", "xs": XS[:10_000], "times": times}))
+    for xs, times in [] if case == "teach" else backlog_batches():
+        rig.ask(msgspec.msgpack.encode({"op": "observe", "xs": xs, "times": times}))
     rig.ok("checkpoint")
     before, began, seq = written_bytes(), clocks.monotonic(), 0
     for second in range(seconds):
