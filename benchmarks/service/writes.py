@@ -74,7 +74,9 @@ def live(rig, clocks, case, seconds):
     rig.ok("learn", xs=XS, ys=YS)
     for xs, times in [] if case == "teach" else backlog_batches():
         rig.ask(msgspec.msgpack.encode({"op": "observe", "xs": xs, "times": times}))
-    rig.ok("checkpoint")
+    for frozen in (True, False):  # A robot that has run for hours has two checkpoints of it.
+        rig.ok("freeze", frozen=frozen)
+        rig.ok("checkpoint")
     before, began, seq = written_bytes(), clocks.monotonic(), 0
     for second in range(seconds):
         clocks.skip_to(began + second)

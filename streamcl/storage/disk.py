@@ -24,6 +24,15 @@ def write_atomically(path: Path, content: bytes) -> None:
         raise
 
 
+def link(existing: Path, new: Path) -> bool:
+    """Give a file a second name, durably once its folder is synced. Returns whether it could."""
+    try:
+        os.link(existing, new)
+    except OSError:  # It is not there, or the file system has no links.
+        return False
+    return True
+
+
 def append(path: Path, content: bytes, *, sync: bool) -> None:
     """Add to the end of a file that exists. If this raises, any part may have been written."""
     with _opened(path, os.O_WRONLY | os.O_APPEND) as descriptor:

@@ -6,7 +6,7 @@
     part-S-HASH.npy    an array that checkpoints, or snapshots, refer to
 
 S is the part's set. Snapshots have one, and checkpoints take turns with two more, so that no one
-damaged file spoils both checkpoints.
+damaged file spoils both checkpoints. Where it can, a snapshot's part is a hard link to theirs.
 
 A segment is made before its checkpoint and removed after it, so a missing one is damage.
 """
@@ -160,7 +160,7 @@ class ModelFolder:
         in_use = self._parts_of("checkpoint", earlier[-1]) if earlier else set()
         part_set = "b" if any(name.startswith("part-a-") for name in in_use) else "a"
         try:
-            content = pack_checkpoint(state, partial(self._write_part, part_set))
+            content = pack_checkpoint(state, partial(self._write_part, part_set, ""))
             disk.write_atomically(self._file("checkpoint", position), content)
             oldest = max(earlier, default=0) if keep_previous else position
             for kind in ("checkpoint", "journal"):
@@ -171,7 +171,7 @@ class ModelFolder:
             self._remove_unused_parts("checkpoint")
 
     def save_snapshot(self, number: int, state: Tree) -> None:
-        content = pack_snapshot(state, partial(self._write_part, "s"))
+        content = pack_snapshot(state, partial(self._write_part, "s", _PART_SETS["checkpoint"]))
         disk.write_atomically(self._file("snapshot", number), content)
 
     def read_snapshot(self, number: int) -> tuple[bytes, str]:
@@ -219,9 +219,9 @@ class ModelFolder:
     def _append_to(self, segment: Path, size_bytes: int) -> None:
         self._segment, self._segment_bytes, self._synced_bytes = segment, size_bytes, size_bytes
 
-    def _write_part(self, part_set: str, digest: str, content: bytes) -> str:
-        path = self.path / f"part-{part_set}-{digest}.npy"
-        if not path.exists():
+    def _write_part(self, part_set: str, linked_to: str, digest: str, content: bytes) -> str:
+        path, *others = (self.path / f"part-{each}-{digest}.npy" for each in part_set + linked_to)
+        if not (path.exists() or any(disk.link(other, path) for other in others)):
             disk.write_atomically(path, content)
         return path.name
 
