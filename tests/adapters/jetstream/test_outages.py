@@ -22,6 +22,7 @@ from benchmarks.harness.service import eventually
 from tests.support.programs import program
 
 XS, YS = samples(1000, features=24)
+LOST = "\nstreamcl_nats_store_present 0"
 
 
 def run(cluster, scenario, **settings):
@@ -85,7 +86,7 @@ def test_a_full_store_goes_on_predicting_and_a_drop_brings_learning_back(server,
         shutil.rmtree(tmp_path / "nats/n0")
         server.start("n0")
         for node in (worker, gateway):
-            eventually(lambda node=node: "streamcl_nats_store_present 0" in node.get("/metrics"))
+            eventually(lambda node=node: LOST in node.get("/metrics"))
             with pytest.raises(HTTPError, match="503"):
                 node.get("/readyz")
 
