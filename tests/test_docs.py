@@ -56,7 +56,13 @@ def test_relative_links_resolve(page):
 
 
 def test_every_option_and_field_is_described():
-    manual = LIBRARY + PAGES["docs/alarms.md"] + PAGES["docs/tasks.md"] + PAGES["docs/signals.md"] + PAGES["docs/cameras.md"]
+    manual = (
+        LIBRARY
+        + PAGES["docs/alarms.md"]
+        + PAGES["docs/tasks.md"]
+        + PAGES["docs/signals.md"]
+        + PAGES["docs/cameras.md"]
+    )
     assert [
         each.name for each in fields(Options) if not re.search(f"`{each.name}[`=]", manual)
     ] == []

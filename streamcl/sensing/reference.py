@@ -158,7 +158,11 @@ def _fit_mode(xs: Doubles, rows: Integers, floor: Doubles) -> Modes:
     usual = np.flatnonzero((present.mean(axis=0) >= 0.9) & (least < 1))
     complete = np.flatnonzero(present[:, usual].all(axis=1))
     whole = zs[complete][:, usual]
-    if _related(channels) and len(usual) > 1 and len(whole) >= max(4 * len(usual), MODE_READINGS_MIN):
+    if (
+        _related(channels)
+        and len(usual) > 1
+        and len(whole) >= max(4 * len(usual), MODE_READINGS_MIN)
+    ):
         for at, own in enumerate(usual):
             if (weights := _relation(whole, at)) is not None:
                 mode.relations[own, usual] = weights

@@ -9,6 +9,9 @@ from collections.abc import Collection, Iterator
 import msgspec
 from msgspec import Struct, structs
 
+MESSAGES_MAX = 2**14
+"""A successor need read no further back, however long a quiet model goes without a checkpoint."""
+
 
 class ObjectRef(Struct, array_like=True, frozen=True):
     name: str
@@ -104,6 +107,7 @@ class Manifest:
         """
         tails = {name: held.tail for name, held in self.by_model.items() if held.tail}
         start = min((t[0][0] for name, t in tails.items() if name not in failed), default=next_seq)
+        start = max(start, next_seq - MESSAGES_MAX)
         commit: list[Item] = []
         for name, held in self.by_model.items():
             if held.objects_seq is not None and held.objects_seq < start:

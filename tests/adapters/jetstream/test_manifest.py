@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 from streamcl_adapters.jetstream.manifest import (
+    MESSAGES_MAX,
     Erased,
     Manifest,
     ModelObjects,
@@ -54,6 +55,12 @@ def test_a_model_that_is_set_aside_does_not_pin_the_stream():
     manifest.apply(1, [Records("failed", 0, [b"record"])])
     assert manifest.plan_trim(9, set()) == (1, [])
     assert manifest.plan_trim(9, {"failed"}) == (9, [Records("failed", 0, [b"record"])])
+
+
+def test_a_quiet_model_pins_only_so_much_of_the_stream():
+    manifest = Manifest()
+    manifest.apply(1, [Records("quiet", 0, [b"record"])])
+    assert manifest.plan_trim(MESSAGES_MAX + 5, set()) == (5, [Records("quiet", 0, [b"record"])])
 
 
 def test_format_1_stays_readable():
