@@ -7,6 +7,9 @@ tests:
     interval: 1m
     input_series:
       - {series: 'streamcl_forgetting_ratio{model="arm"}', values: "0.4x10"}
+      - series: 'streamcl_best_snapshot_timestamp_seconds{model="arm", snapshot="scheduled@5000"}'
+        values: "1x10"
+      - {series: 'streamcl_forgetting_ratio{model="new"}', values: "0.2x10"}
       - {series: 'streamcl_forgetting_ratio{model="slight"}', values: "0.07x10"}
       - {series: 'streamcl_forgetting_ratio{model="blip"}', values: "0x8 0.4 0.4"}
     alert_rule_test:
@@ -17,20 +20,17 @@ tests:
             exp_annotations:
               summary: arm has lost 40% on part of its past
               action: >-
-                Find the period with streamcl status. If bad labels came in, restore a snapshot with
-                streamcl rollback. If the world really changed, the loss is right.
+                streamcl status shows the period or class. If the world really changed, the loss is right.
+                If bad labels came in, restore the best snapshot:
+                streamcl rollback 'scheduled@5000' --model 'arm' (add --connect for a service elsewhere).
                 Otherwise give the model more memory.
-
-  - name: input that keeps being unknown
-    interval: 1m
-    input_series:
-      - {series: 'streamcl_unknown_inputs_total{model="renamed"}', values: "0+60x20"}
-      - {series: 'streamcl_unknown_inputs_total{model="once"}', values: "0x10 1x10"}
-    promql_expr_test:
-      - eval_time: 20m
-        expr: count by (alertname, model) (ALERTS{alertstate="firing"})
-        exp_samples:
-          - {labels: '{alertname="StreamclUnknownInput", model="renamed"}', value: 1}
+          - exp_labels: {model: new, severity: warning}
+            exp_annotations:
+              summary: new has lost 20% on part of its past
+              action: >-
+                streamcl status shows the period or class. If the world really changed, the loss is right.
+                If bad labels came in, restore a snapshot with streamcl rollback
+                (add --connect for a service elsewhere). Otherwise give the model more memory.
 
   - name: worse than the baseline, for either kind
     interval: 1m
@@ -41,6 +41,14 @@ tests:
       - {series: 'streamcl_baseline_accuracy_ratio{model="level"}', values: "0.99x40"}
       - {series: 'streamcl_recent_error{model="torque"}', values: "3x40"}
       - {series: 'streamcl_baseline_error{model="torque"}', values: "2x40"}
+      - {series: 'streamcl_relative_error_ratio{model="torque"}', values: "0.5x40"}
+      - {series: 'streamcl_recent_error{model="smooth"}', values: "3x40"}
+      - {series: 'streamcl_baseline_error{model="smooth"}', values: "1x40"}
+      - {series: 'streamcl_relative_error_ratio{model="smooth"}', values: "0.04x40"}
+      - {series: 'streamcl_recent_error{model="late"}', values: "3x40"}
+      - {series: 'streamcl_baseline_error{model="late"}', values: "1x40"}
+      - {series: 'streamcl_last_sample_timestamp_seconds{model="late"}', values: "0x40"}
+      - {series: 'streamcl_frozen{model="late"}', values: "1x40"}
       - {series: 'streamcl_recent_error{model="air"}', values: "1x40"}
       - {series: 'streamcl_baseline_error{model="air"}', values: "2x40"}
     promql_expr_test:

@@ -9,14 +9,20 @@ groups:
         annotations:
           summary: "{{ $labels.model }} has lost {{ $value | humanizePercentage }} on part of its past"
           action: >-
-            Find the period with streamcl status. If bad labels came in, restore a snapshot with
-            streamcl rollback. If the world really changed, the loss is right.
+            streamcl status shows the period or class. If the world really changed, the loss is right.
+            If bad labels came in, restore
+            {{ with printf "streamcl_best_snapshot_timestamp_seconds{model=%q, instance=%q}" $labels.model $labels.instance | query -}}
+            the best snapshot: streamcl rollback '{{ . | first | label "snapshot" }}' --model '{{ $labels.model }}'
+            {{- else }}a snapshot with streamcl rollback{{ end }} (add --connect for a service elsewhere).
             Otherwise give the model more memory.
 
       - alert: StreamclWorseThanBaseline
+        # Not while the error is small anyway, nor when the last label is too old to repeat.
         expr: >-
-          streamcl_recent_accuracy_ratio < streamcl_baseline_accuracy_ratio - 0.05
-          or streamcl_recent_error > 1.1 * streamcl_baseline_error
+          (streamcl_recent_accuracy_ratio < streamcl_baseline_accuracy_ratio - 0.05
+          or streamcl_recent_error > 1.1 * streamcl_baseline_error)
+          unless streamcl_relative_error_ratio < 0.1
+          unless time() - streamcl_last_sample_timestamp_seconds > 900
         for: 30m
         labels: {severity: warning}
         annotations:
