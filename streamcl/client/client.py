@@ -29,6 +29,8 @@ DEFAULT_TIMEOUT_S = 10.0
 SLOW_WORK_TIMEOUTS = 60
 """While the service answers pings, slow work gets this many timeouts to finish."""
 
+_PREDICTION_FIELDS = frozenset(Prediction.__struct_fields__)
+
 AnyClient = TypeVar("AnyClient", bound="Client")
 
 log = logging.getLogger(__name__)
@@ -284,7 +286,7 @@ class Client:
         self._sender.close()
 
     def _prediction(self, row: Reply, classes: list[Any]) -> Prediction:
-        fields = {name: row[name] for name in Prediction.__struct_fields__ if name in row}
+        fields = {name: row[name] for name in _PREDICTION_FIELDS.intersection(row)}
         fields["probabilities"] = dict(zip(classes, row["probabilities"], strict=True))
         fields.setdefault("ready", row["y"] is not None)
         prediction = Prediction(**fields)
@@ -301,7 +303,8 @@ class Client:
         return (self._kind or self.status().kind) == "classifier"
 
     def _scoped(self, request: Request, task: str | None, source: str | None) -> Request:
-        request["kind"], request["task"], request["source"] = self._kind, task, source
+        if self._kind is not None or task is not None or source is not None:
+            request["kind"], request["task"], request["source"] = self._kind, task, source
         return request
 
     def _send(self, request: Request, task: str | None = None, source: str | None = None) -> None:

@@ -166,7 +166,7 @@ class Session:
         """
 
         def is_waiting() -> bool:
-            if self._awaited is not None and not waits_if_stalled and self.is_stalled:
+            if not waits_if_stalled and self._awaited is not None and self.is_stalled:
                 raise self.stall_cause()
             return self._awaited is not None
 
