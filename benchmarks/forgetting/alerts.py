@@ -38,7 +38,16 @@ def scenarios(data):
         xs[3000:, :2] += 8
         return xs, ys
 
+    def rare(seed):
+        return joined(states(120, seed, classes=(0, 1)), states(SAMPLES, seed, classes=(0,)))
+
+    def stays_rare(seed):
+        xs, ys = states(SAMPLES, seed, classes=(0,))
+        xs[::200, 1], ys[::200] = xs[::200, 1] + 3, 1
+        return xs, ys
+
     return {
+        "stationary: a class of 1 in 200": (stays_rare, {}),
         "stationary: insects, shuffled": (shuffled, {}),
         "stationary: clusters, shuffled": (lambda s: states(SAMPLES, s), {}),
         "stationary: clusters, shuffled, sgd": (lambda s: states(SAMPLES, s), SGD),
@@ -57,9 +66,15 @@ def scenarios(data):
             SGD,
         ),
         "new classes: insects": (split, {}),
+        "a rare class stops: sgd": (rare, SGD),
+        "a rare class stops": (rare, {}),
         "labels change: clusters": (relabelled, {}),
         "two inputs jump: clusters": (moved, {}),
     }
+
+
+def seeds(runs):
+    return range(100, 100 + runs)  # The thresholds were set on lower ones.
 
 
 def run(xs, ys, options, seed):
@@ -81,8 +96,8 @@ def main():
     print("stream", "alert", "lowest peak", "highest peak", "drift", "novelty", sep="\t")
     for name, (stream, options) in scenarios(arguments.data).items():
         if arguments.only in name:
-            seeds = range(100, 100 + arguments.runs)  # The thresholds were set on lower ones.
-            peaks, drift, novelty = np.array([run(*stream(s), options, s) for s in seeds]).T
+            runs = [run(*stream(seed), options, seed) for seed in seeds(arguments.runs)]
+            peaks, drift, novelty = np.array(runs).T
             cells = (peaks > ALERT).sum(), f"{peaks.min():.2f}", f"{peaks.max():.2f}"
             print(name, *cells, int(drift.sum()), int(novelty.sum()), sep="\t", flush=True)
 
