@@ -66,8 +66,9 @@ def resident_mb(service):
 
 
 def disk_mb(folder):
-    total = 0
+    sizes = {}  # By inode, since some files are links to others.
     for file in folder.glob("models/*/*"):
         with suppress(FileNotFoundError):
-            total += file.stat().st_size
-    return total / 1e6
+            status = file.stat()
+            sizes[status.st_ino] = status.st_size
+    return sum(sizes.values()) / 1e6

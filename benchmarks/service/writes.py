@@ -18,6 +18,7 @@ import msgspec
 
 from benchmarks.harness.rig import Rig
 from benchmarks.service.peers import XS, YS, disk_mb
+from streamcl.monitor.history import History
 
 HZ = 10
 BACKLOG = 100_000
@@ -77,6 +78,7 @@ def live(rig, clocks, case, seconds):
     for frozen in (True, False):  # A robot that has run for hours has two checkpoints of it.
         rig.ok("freeze", frozen=frozen)
         rig.ok("checkpoint")
+    history = History(rig.config.state / "history")
     before, began, seq = written_bytes(), clocks.monotonic(), 0
     for second in range(seconds):
         clocks.skip_to(began + second)
@@ -88,6 +90,7 @@ def live(rig, clocks, case, seconds):
                 rig.drain()
         rig.drain()
         assert replies[0]["ok"], replies
+        history.record(rig.view(), clocks.time())
     return written_bytes() - before
 
 

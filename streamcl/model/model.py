@@ -196,6 +196,11 @@ class Model:
         """Format 1 took no step back for a new run, and its logs are replayed as they were made."""
         self._parts.preprocessor.sources.detects_steps = detects
 
+    def skip_time(self, before: float, after: float) -> None:
+        """The clock that readings may be timed by was set forward, and no time has passed."""
+        for source in self._parts.preprocessor.sources.by_name.values():
+            source.backlog.skip(before, after, self.options.observed_age_s)
+
     def label_span(
         self, source: str | None, start: float, end: float, y: Any, limit: int | None = None
     ) -> int:

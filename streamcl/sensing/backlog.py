@@ -61,6 +61,10 @@ class Run(Struct):
         del self.readings[start:stop]
         return taken
 
+    def add_age_to(self, earlier: list["Run"]) -> None:
+        for run in earlier:
+            run.age += self.last - self.first
+
     def blocks(self) -> Iterator[list[Observed]]:
         """Cut by the readings' numbers, so that a change to one block moves no other's ends."""
         readings, start = self.readings, 0
@@ -154,6 +158,14 @@ class Backlog:
                 later.append((run.first, last))
         return Span(parts[::-1])
 
+    def skip(self, before: float, after: float, age_max: float) -> None:
+        """A clock was set forward. If it is this source's, a new run keeps the rest from ageing."""
+        is_own = abs(self._last_time - before) < age_max
+        if is_own and after - before > age_max / 2 and self.runs and not self._behind:
+            self._last_time += after - before
+            self.runs[-1].add_age_to(self.runs[:-1])
+            self.runs.append(Run(self._last_time, self._last_time))
+
     def take_oldest(self, count: int) -> list[Observed]:
         return Span([(run, range(len(run.readings))) for run in self.runs]).take(count)
 
@@ -191,8 +203,7 @@ class Backlog:
         ended = runs[-2]
         if self._behind == STEP_READINGS or runs[-1].first == ended.first:  # As a counter restarts.
             self._behind = 0
-            for run in runs[:-2]:
-                run.age += ended.last - ended.first
+            ended.add_age_to(runs[:-2])
 
     def _expire(self, now: float, age_max: float) -> list[Observed]:
         expired = []

@@ -39,6 +39,19 @@ def test_a_step_ages_no_id_and_no_upload_even_across_a_restart(move, rig, step_s
     rig.ok("label", id=2, y=YS[1])
 
 
+@pytest.mark.parametrize(("clocks", "waiting"), [(["time"], 6), (["time", "monotonic"], 3)])
+def test_readings_that_the_service_timed_outlive_a_step_and_not_a_month(
+    move, start_rig, clocks, waiting
+):
+    rig = start_rig(memory={"idle_after_s": 0})
+    rig.ok("observe", xs=XS[:3])
+    for clock in clocks:
+        move(clock, 30 * DAY_S)
+    rig.ok("observe", xs=XS[:3])
+    rig.crash_and_restart()
+    assert rig.ok("label", y="a", **{"from": 0, "to": 1e12})["labelled"] == waiting
+
+
 def test_ids_age_with_the_time_that_really_passes_also_while_idle(move, rig):
     rig.ok("predict", x=XS[0], id=1)
     move("monotonic", 4 * DAY_S)

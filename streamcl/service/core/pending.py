@@ -45,6 +45,7 @@ class Pending:
         self._encoded: dict[int, bytes] = {}  # Only while a checkpoint is made.
         self._bytes = 0
         self._latest = (time(), self.clock())  # One moment, by both clocks.
+        self._offset_s: float | None = None
         for id, waiting in items:
             self._insert(id, waiting, self._open_block())
             self._latest = (waiting[0], waiting[0])
@@ -58,6 +59,11 @@ class Pending:
     def clock(self) -> float:
         """The time that ages are counted in. Setting the system's clock does not move it."""
         return self.clock_origin + monotonic()
+
+    def take_step_s(self, now: float) -> float:
+        """How far the system's clock was set forward since this was last asked."""
+        earlier_s, self._offset_s = self._offset_s, now - self.clock()
+        return 0.0 if earlier_s is None else self._offset_s - earlier_s
 
     def resume_clock(self, limits: Limits) -> None:
         """After a restart. Downtime cannot be told from a clock that was set, so it is capped."""

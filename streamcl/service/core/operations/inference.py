@@ -24,6 +24,7 @@ from streamcl.wire.replies import ALARM_FIELDS, DETAILS, FLAGS
 AT_ONCE_ROWS_MAX = 64
 """A `predict` with more rows than this is queued among the model's changes."""
 REPLY_VALUES_MAX = 2_500_000  # Each takes about 90 bytes while the reply is made.
+_STEP_S_MIN = 60.0
 _ALL = slice(None)
 _STAND_IN_SOURCE = "(a model that is not made yet)"  # So the original's windows answer for no one.
 
@@ -100,6 +101,16 @@ class Expired(Mutation, tag="Expired"):
         return done({})
 
 
+class ClockSet(Mutation, tag="ClockSet"):
+    """The system's clock has jumped forward since the last reading."""
+
+    step_s: float
+
+    def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
+        entry.existing_model().skip_time(now - self.step_s, now)
+        return done({})
+
+
 class Observe(Change):
     """Readings with no label, which are answered, and kept for a later span."""
 
@@ -115,6 +126,8 @@ class Observe(Change):
         trial = partial(_check_observed, request, seen)
         model = yield from self.context.factory.ensure_model(entry, request.kind, now, trial)
         _check_reply_size(model, len(seen.times), request.detail)
+        if (step_s := entry.pending.take_step_s(now)) > _STEP_S_MIN:
+            entry.commit(now, ClockSet(step_s))
         clock = None if request.id is None else entry.pending.clock()
         return Observed(self.frame, True, clock).given((request, seen))
 
