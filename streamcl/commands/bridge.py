@@ -111,9 +111,9 @@ def bridge(
     if targets and no_target:
         raise BadInput("give --target or --no-target, not both")
     payloads = Payloads(
-        targets=() if no_target else targets or None,
+        targets=() if no_target or kind == "detector" else targets or None,
         features=features or (),
-        ignore=ignore or (),
+        ignore=[*(ignore or ()), *(targets or () if kind == "detector" else ())],
         keep=keep or (),
         missing=missing or (),
         zone=_zone(timezone),

@@ -105,6 +105,7 @@ class _FeedJob:
         self._is_following = self._has_stopped = False
         self._other_rounds: set[str] = set()
         self._taught = Counter[str]()
+        self._counted_ops: tuple[str, ...] = ("learn", "label")
         self._last_place = ""
         self._models: dict[str, tuple[Planner, Feeder]] = {}
         self._due: tuple[float, float] | None = None  # A row's time, and when it was to be sent.
@@ -138,10 +139,15 @@ class _FeedJob:
         status = self._session.ask({"op": "status", "model": self._remote.model})
         status = {} if options.model_column else status
         self._is_following = follow
+        is_labelled = (options.kind or status.get("kind")) != "detector"
+        if not is_labelled and (labels or self._labelling.delay):
+            raise BadInput("a detector takes no labels; leave --labels and --delay out")
+        self._counted_ops = self._counted_ops if is_labelled else ("observe",)
         with open_table(
             options,
             labels=labels,
             timed=self._speed is not None,
+            labelled=is_labelled,
             live=True,
             follow=follow,
             names=names,
@@ -162,7 +168,7 @@ class _FeedJob:
                 feeder.finish(planner.rest())
             self._flush()
             reader.summarize()
-            if not follow:
+            if is_labelled and not follow:
                 reader.require_labels(labels is not None)
             return table.rows.names
 
@@ -182,8 +188,7 @@ class _FeedJob:
     def _begin(
         self, model: str, table: Table, reader: TableReader, again: bool
     ) -> tuple[Planner, Feeder]:
-        assert table.targets
-        options, kind = self._options, table.targets.kind
+        options, kind = self._options, table.targets.kind if table.targets else "detector"
         status = ensure_model(self._session, model, ModelSpec(kind, self._wanted))
         if status.get("frozen"):
             raise BadInput(f"{brief(model)} is frozen; let it learn with: streamcl freeze --off")
@@ -204,7 +209,7 @@ class _FeedJob:
             say("An older streamcl began to feed it, so only its first rows can be compared.")
         on_result = partial(self._on_result, model, reader, table.rows.unit)
         feeder = Feeder(self._session, model, kind, progress, on_result)
-        return Planner(actual.get("window"), delay, labels is not None), feeder
+        return Planner(actual.get("window"), delay, labels is not None, not table.targets), feeder
 
     def _on_result(
         self, model: str, reader: TableReader, unit: str, run: Run, refusal: BadInput | None
@@ -212,7 +217,7 @@ class _FeedJob:
         self._has_stopped = True
         reader.record(run.samples[-1], refusal)
         self._has_stopped = False
-        if refusal is None and run.op in ("learn", "label"):
+        if refusal is None and run.op in self._counted_ops:
             self._taught[model] += len(run.samples)
             self._last_place = f"{unit} {run.samples[-1].line}"
 
@@ -250,6 +255,11 @@ class _FeedJob:
 
     def _tell_total(self, model: str) -> None:
         status = self._session.ask({"op": "status", "model": model})
+        if status["kind"] == "detector":
+            alarmed = counted(status["sources_in_alarm"], "source")
+            sent = counted(self._taught[model], "reading")
+            tell(f"Sent {sent} to {brief(model)}, which now has {alarmed} in alarm.")
+            return
         has_window = status.get("options", {}).get("window")
         taught = counted(self._taught[model], "reading" if has_window else "sample")
         total = counted(status["samples"], "window") if has_window else f"{status['samples']:,}"

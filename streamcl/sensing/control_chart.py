@@ -19,8 +19,8 @@ from streamcl.learner.kernel.scaling import ABSURD, LARGEST, bounded
 ORDER = 8
 SMOOTHING = 0.05
 RESIDUAL_MAX = 8.0  # A residual approaches this and never reaches it, so a spike raises no alarm.
-OUTLIER = 5.0  # A residual.
-LARGE_STEP = 2.0  # Spreads.
+OUTLIER = 4.0  # A residual.
+LARGE_STEP = 3.0  # Spreads.
 TREND_SMOOTHING = 0.1
 SWITCH_COST = 4.0  # Nats of evidence, before another mode is believed.
 MEAN_SIZE = math.sqrt(2 / math.pi)  # Of a standard normal residual.
@@ -70,12 +70,6 @@ def _likeliest(centre: Doubles, spread: Doubles, costs: Doubles, x: Doubles) -> 
 
 
 @inlined
-def _smoothed(level: float, value: float) -> float:
-    """A chart that is far out moves faster, so that a gross fault's alarm ends soon after it."""
-    return level + SMOOTHING * max(1.0, abs(level)) * (value - level)
-
-
-@inlined
 def _residual(series: Doubles, value: float, ar: Doubles, noise: float) -> float:
     """Also moves the lags, where the prediction stands in for an outlier.
 
@@ -110,8 +104,8 @@ def _update(series: Doubles, value: float, ar: Doubles, noise: float, is_new_mod
     else:
         residual = _residual(series, value, ar, noise)
     residual /= math.sqrt(1 + (residual / RESIDUAL_MAX) ** 2)
-    series[SHIFT] = _smoothed(series[SHIFT], residual)
-    series[SIZE] = _smoothed(series[SIZE], abs(residual) - MEAN_SIZE)
+    series[SHIFT] += SMOOTHING * (residual - series[SHIFT])
+    series[SIZE] += SMOOTHING * (abs(residual) - MEAN_SIZE - series[SIZE])
 
 
 @entry

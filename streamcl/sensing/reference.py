@@ -189,7 +189,8 @@ def _relation(zs: Doubles, own: int) -> Doubles | None:
     moves = zs[ORDER:] - zs[:-ORDER]
     if variance > 1 - EXPLAINED_MIN or (moves @ weights).var() > MOVES_LEFT * moves[:, own].var():
         return None
-    return weights / np.sqrt(variance)
+    scaled: Doubles = weights / np.sqrt(variance)
+    return scaled
 
 
 def _autoregression(values: Doubles, rows: Integers, least: float) -> tuple[Doubles, float]:
@@ -208,6 +209,8 @@ def _autoregression(values: Doubles, rows: Integers, least: float) -> tuple[Doub
     def fitted(chosen: list[int]) -> tuple[float, Doubles]:
         weights = np.zeros(most + 1)
         weights[chosen] = np.linalg.solve(gram[chosen][:, chosen], present @ regressors[:, chosen])
+        if weights[most] < 0:  # The moving average is there to follow drift.
+            return np.inf, weights
         squares = ((present - regressors @ weights) ** 2).mean() + least**2
         return count * np.log(squares) + 2 * len(chosen), weights
 

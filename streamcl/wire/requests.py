@@ -34,7 +34,9 @@ OptionalName = Annotated[_Text | None, Meta(description=_TEXT)]
 OptionalId = Annotated[Id | None, Meta(description=f"{_TEXT}, or a 64-bit integer")]
 Ids = Annotated[list[Id] | None, Meta(description=f"a list of ids, each {_TEXT} or an integer")]
 Flag = Annotated[bool, Meta(description="true or false")]
-OptionalKind = Annotated[Kind | None, Meta(description='"classifier" or "regressor"')]
+OptionalKind = Annotated[
+    Kind | None, Meta(description='"classifier" or "regressor", or "detector"')
+]
 Seq = Annotated[
     Annotated[int, Meta(ge=1, le=2**63 - 2)] | None, Meta(description="an integer from 1 up")
 ]
@@ -129,6 +131,11 @@ class Rollback(Change, tag="rollback", kw_only=True):
     to: Annotated[str, Meta(description='the name of a snapshot, as "snapshots" lists it')]
 
 
+class Accept(Change, tag="accept", kw_only=True):
+    source: OptionalName = None
+    forget: Flag = False
+
+
 class Freeze(Change, tag="freeze", kw_only=True):
     frozen: Flag = True
 
@@ -188,6 +195,7 @@ AnyRequest = (
     | Boundary
     | Create
     | Rollback
+    | Accept
     | Freeze
     | Drop
     | Checkpoint

@@ -71,6 +71,7 @@ class ModelPool:
     def _served(self, remote: Remote) -> ModelHandle:
         with closing(remote.session()) as session:
             status = session.ask({"op": "status", "model": remote.model})
+        _refuse_detector(status["kind"])
         if not (status["samples"] or status["readings"]):
             raise BadInput(
                 f"the service has no model {brief(remote.model)} that has learned anything; "
@@ -90,12 +91,18 @@ class ModelPool:
                 raise BadInput(f"the model's {name} is {actual or 'not set'}; leave --{name} out")
 
 
+def _refuse_detector(kind: str | None) -> None:
+    if kind == "detector":
+        raise BadInput("a detector predicts nothing; use streamcl watch --load, or streamcl feed")
+
+
 def _saved(path: Path) -> ModelHandle:
     if not path.is_file():
         raise BadInput(f"there is no file {path}; `streamcl evaluate --save` writes a model")
     from streamcl.service.recovery import read_model
 
     model = read_model(path)
+    _refuse_detector(model.kind)
     targets = [target.name for target in model.report().targets]
     return ModelHandle(
         model.predict_many, model.features, targets, model.options.window, model.options.hop

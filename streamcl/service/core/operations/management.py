@@ -52,6 +52,25 @@ class Checkpoint(Change):
         return {}
 
 
+class Accept(Change):
+    request: wire.Accept
+    role = "admin"
+
+    def check(self, entry: ModelEntry, now: float) -> Checked:
+        entry.existing_model().check_source(self.request.source)
+        return done(Accepted(self.request.source, self.request.forget))
+
+
+class Accepted(Mutation, tag="Accepted"):
+    source: str | None
+    forget: bool
+
+    def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
+        entry.existing_model().accept(self.source, self.forget)
+        entry.note_change(0, now)
+        return done({})
+
+
 class Freeze(Change):
     request: wire.Freeze
     role = "admin"
