@@ -7,8 +7,17 @@ from operator import itemgetter
 import numpy as np
 
 from streamcl.learner import LARGEST, Doubles, Integers, State
-from streamcl.sensing.control_chart import ORDER, RESIDUAL_MAX, RUNNING, SHIFT, SIZE, Modes, chart
-from streamcl.sensing.control_chart import REGRESSORS, TREND_SMOOTHING
+from streamcl.sensing.control_chart import (
+    ORDER,
+    REGRESSORS,
+    RESIDUAL_MAX,
+    RUNNING,
+    SHIFT,
+    SIZE,
+    TREND_SMOOTHING,
+    Modes,
+    chart,
+)
 from streamcl.sensing.modes import MODE_READINGS_MIN, find_modes, unbroken
 
 MODES_MAX = 12  # Past it the oldest is forgotten.
