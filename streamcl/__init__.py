@@ -13,7 +13,7 @@ from streamcl.results import Prediction, Report
 
 if TYPE_CHECKING:
     from streamcl.client import Client
-    from streamcl.estimators import Classifier, Detector, Regressor, load
+    from streamcl.estimators import Classifier, Detector, Regressor, load, merge
 
 __all__ = [
     "BadInput",
@@ -25,6 +25,7 @@ __all__ = [
     "Regressor",
     "Report",
     "load",
+    "merge",
 ]
 
 _HOMES = {
@@ -33,6 +34,7 @@ _HOMES = {
     "Detector": "streamcl.estimators",
     "Regressor": "streamcl.estimators",
     "load": "streamcl.estimators",
+    "merge": "streamcl.estimators",
 }
 
 

@@ -3,6 +3,7 @@
 from streamcl.estimators.classifier import Classifier
 from streamcl.estimators.detector import Detector
 from streamcl.estimators.loading import load
+from streamcl.estimators.merging import merge
 from streamcl.estimators.regressor import Regressor
 
-__all__ = ["Classifier", "Detector", "Regressor", "load"]
+__all__ = ["Classifier", "Detector", "Regressor", "load", "merge"]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from streamcl.learner import minibatch, neighbours, pruning, relabelling, replay_buffer
+from streamcl.learner import merging, minibatch, neighbours, pruning, relabelling, replay_buffer
 from streamcl.learner.allocation import LATEST_ROWS, Spare, allocate, extend, scratch
 from streamcl.learner.kernel import entries
 from streamcl.learner.kernel.arrays import (
@@ -48,6 +48,7 @@ RELAX_SAMPLES = 1024  # The leak and the pull visit every weight, so they are ap
 EPOCH_SEEDS = 2**40  # Seeds for rehearsal in extra epochs start above any sample's number.
 INHERITED_SAMPLES = 100  # What the last task's input statistics count for in a new task's.
 RELEARNED_MAX, RELEARNING_EPOCHS = 2000, 2  # Of the replay buffer, once two classes have merged.
+MERGE_EPOCHS = 3  # Over the pooled replay buffer.
 _NO_COLUMNS = np.empty((1, 0))
 
 Packed = tuple[bytes, bytes]
@@ -198,9 +199,7 @@ class Learner:
         arrays, learned, head = self._arrays, self.learned, self._head(task)
         if learned - self._trained >= self.options.batch_size:
             self._finish_batch()
-        if self.remembered == self.options.memory > 0:
-            counts = None if self.regression else arrays.scores.taught
-            replay_buffer.thin(arrays.replay, learned, counts, self.options.seed)
+        replay_buffer.thin_if_full(arrays)
         if learned % LATEST_ROWS == 0 or learned.bit_count() == 1:
             if arrays.network.last_owner[head] == FREE:
                 repair_scaler(arrays, self._reference, head, targets=False)
@@ -305,6 +304,21 @@ class Learner:
         if "vcl" in methods:
             self._posterior.become_prior()
         self._changed()
+
+    def merge(self, copies: list[tuple[str, "Learner", list[int]]]) -> None:
+        """Add what copies of this one have learned. Each has a name, and its tasks' numbers here.
+
+        It must have grown to hold them, and is spoiled by a refusal.
+        """
+        assert self._linear
+        base = self._for_merging()
+        parts = [merging.Copy(name, c._for_merging(), base, tasks) for name, c, tasks in copies]
+        merging.merge_into(base, parts)
+        self._trained = self._linear.absorbed = self.learned
+        self._linear.publish(self._arrays, 0)
+        self._changed()
+        rows, past = replay_buffer.held(self._arrays.replay), self._arrays.replay.samples
+        self.train_epochs(0, past.x[rows], past.y[rows], MERGE_EPOCHS, fresh=False)
 
     # What the measures read
 
@@ -430,6 +444,15 @@ class Learner:
             f"posterior.{key}": self._posterior.stored(key) for key in self._posterior.arrays
         }
         return posterior | without_spare(stored_arrays(self._arrays, replay_rows), *self._size())
+
+    def _for_merging(self) -> merging.Learned:
+        assert self._linear
+        self._finish_batch()
+        self._linear.absorb(self._arrays, self._reference)
+        linear = self._linear.posteriors[0]
+        return merging.Learned(
+            self.features, self.labels.names, self._arrays, self._posterior, linear
+        )
 
     def _head(self, task: int) -> int:
         return task if self._multi_head else 0

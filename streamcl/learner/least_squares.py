@@ -17,6 +17,7 @@ rows down to the diagonal.
 """
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -39,8 +40,8 @@ class LeastSquares:
         self.width = width
         self.factor: Doubles = np.zeros((packed_rows(width), PANEL))
         self.targets: Doubles = np.zeros((0, width, PANEL))
-        for end in range(PANEL, width + 1, PANEL):
-            np.fill_diagonal(self.factor[packed_rows(end) - PANEL :][:PANEL], math.sqrt(RIDGE))
+        for _, panel in self._panels():
+            np.fill_diagonal(panel[-PANEL:], math.sqrt(RIDGE))
 
     def make_room(self, outputs: int) -> None:
         if (missing := math.ceil(outputs / PANEL) - len(self.targets)) > 0:
@@ -64,10 +65,33 @@ class LeastSquares:
     def variance(self, features: Floats) -> float:
         return full_variance(self.factor, features, np.empty(self.width + PANEL, np.float32))
 
+    def matrices(self, outputs: int) -> tuple[Doubles, Doubles]:
+        """R and Z, unpacked."""
+        factor = np.zeros((self.width, self.width))
+        for end, panel in self._panels():
+            factor[:end, end - PANEL : end] = panel
+        targets = np.zeros((self.width, outputs))
+        held = np.hstack(list(self.targets))[:, :outputs]
+        targets[:, : held.shape[1]] = held
+        return factor, targets
+
+    def assign(self, factor: Doubles, targets: Doubles) -> None:
+        """Undo `matrices`."""
+        for end, panel in self._panels():
+            panel[:] = factor[:end, end - PANEL : end]
+        self.make_room(targets.shape[1])
+        for output, column in enumerate(targets.T):
+            self.targets[output // PANEL, :, output % PANEL] = column
+
     def explained(self) -> Doubles:
         """For each output, the sum over the rows of its target times its fitted value."""
         squares: Doubles = np.einsum("pjc,pjc->pc", self.targets, self.targets).ravel()
         return squares
+
+    def _panels(self) -> Iterator[tuple[int, Doubles]]:
+        """Each of R's, after the number of the column at which it ends."""
+        for end in range(PANEL, self.width + 1, PANEL):
+            yield end, self.factor[packed_rows(end - PANEL) : packed_rows(end)]
 
 
 @inner

@@ -18,17 +18,15 @@ from streamcl.learner.kernel.linear import fill_panels
 from streamcl.learner.kernel.scaling import LARGEST, ROUNDING
 from streamcl.learner.least_squares import LeastSquares
 from streamcl.learner.options import Options
+from streamcl.learner.rare_classes import rare_class_terms
 from streamcl.learner.relabelling import fold_in_place
 from streamcl.learner.schema import Features
 from streamcl.learner.state import Keyed, State, restore_arrays
 
 ANCHORED_AT = 256  # Samples, after which a head's anchors stay.
 ANCHOR_VALUES_MIN = 32  # Of a column that comes late or seldom.
-MEDIAN_GAPS = 1.5  # In a Gaussian's standard deviation.
+UNITS_RATIO = 100.0  # The features tolerate a spread that is wrong by this factor.
 BLOCK_SHARE, BLOCK_MAX = 16, 64  # A block is this many times fewer than the samples so far.
-# A class counts as rare from the first of these ratios to the commonest, and fully from the second.
-RARE_RATIOS = 20.0, 2000.0
-RARE_OFFSET = 2.0  # Added to the network's logit.
 
 
 def linear_values(options: Options, features: Features, outputs: int, heads: int) -> int:
@@ -81,7 +79,7 @@ class LinearModel:
         linear.leading[head] = posterior.factor[: linear.leading.shape[1]]
         counts = linear.absorbed[head] = linear.taught[head]
         if not arrays.config.regression:
-            linear.scale[head], linear.offset[head] = _rare_class_terms(posterior, counts)
+            linear.scale[head], linear.offset[head] = rare_class_terms(posterior, counts)
         arrays.work.head[0] = -1
 
     def deviation(self, head: int, features: Floats) -> float | None:
@@ -166,7 +164,16 @@ def _anchor_late(arrays: Arrays, head: int, rows: Integers) -> None:
             continue
         gaps = abs(arrays.latest.x[rows, column].clip(-LARGEST, LARGEST) - linear.centre[at])
         if len(gaps := gaps[gaps > max(ROUNDING * abs(linear.centre[at]), 1 / LARGEST)]):
-            linear.inverse[at] = 1 / (MEDIAN_GAPS * np.median(gaps))
+            linear.inverse[at] = _usual_or(1 / np.median(gaps), linear.inverse[head])
+
+
+def _usual_or(inverse: float, others: Doubles) -> float:
+    """The other columns' median 1 / spread, unless this column's units are quite unlike theirs.
+
+    A column's first few changes say little about its spread, and copies of a model would disagree.
+    """
+    usual = float(np.median(others[others > 0])) if others.any() else math.inf
+    return usual if 1 / UNITS_RATIO < inverse / usual < UNITS_RATIO else inverse
 
 
 def _anchor_targets(arrays: Arrays, head: int) -> None:
@@ -177,17 +184,3 @@ def _anchor_targets(arrays: Arrays, head: int) -> None:
         level = linear.level[head, new] = targets.mean[head, new]
         size = np.maximum(np.sqrt(targets.variance[head, new]), abs(level))
         linear.unit[head, new] = np.where(size > 0, size, 1)
-
-
-def _rare_class_terms(posterior: LeastSquares, counts: Integers) -> tuple[Doubles, Doubles]:
-    """Factors for the linear means and offsets for the network's logits, to undo a class's rarity.
-
-    Least squares gives a rare class's own samples a mean `own` far below 1. The factor
-    (2 - own) / own puts the threshold back at half of that, as discriminant analysis would.
-    """
-    ratios = counts.max() / np.maximum(counts, 1) * (counts > 0)
-    if ratios.max() <= RARE_RATIOS[0]:
-        return np.ones(len(counts)), np.zeros(len(counts))
-    rarity = np.interp(np.log(ratios + 1e-9), np.log(RARE_RATIOS), (0, 1))
-    own = np.maximum(posterior.explained()[: len(counts)], 1e-30) / np.maximum(counts, 1)
-    return ((2 - own) / own) ** rarity, RARE_OFFSET * rarity

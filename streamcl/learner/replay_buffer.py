@@ -11,7 +11,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from streamcl.learner.kernel.arrays import Doubles, Integers, ReplayBuffer
+from streamcl.learner.kernel.arrays import Arrays, Doubles, Integers, ReplayBuffer
 
 HISTORY_SHARE, CLASS_SHARE, RECENT_SHARE = 0.55, 0.1, 0.35
 RECENT_AGE = 30_000  # Samples. Beyond this age, each doubling of it gets the same room.
@@ -52,12 +52,15 @@ def survivors(
     return stays
 
 
-def thin(replay: ReplayBuffer, learned: int, class_counts: Integers | None, seed: int) -> None:
+def thin_if_full(arrays: Arrays) -> None:
+    replay, counts, learned = arrays.replay, arrays.scores.taught, int(arrays.learned[0])
+    if not 0 < replay.span[1] == len(replay.order):
+        return
     rows, past = rehearsed(replay), replay.samples
     by_class: Doubles | float = 0.0
-    if class_counts is not None:
-        by_class = CLASS_SHARE / (len(class_counts) * class_counts[past.y[rows, 0].astype(int)])
-    stays = survivors(past.born[rows], learned, len(replay.order), seed, by_class)
+    if not arrays.config.regression:
+        by_class = CLASS_SHARE / (len(counts) * counts[past.y[rows, 0].astype(int)])
+    stays = survivors(past.born[rows], learned, len(replay.order), arrays.config.seed, by_class)
     _arrange(replay, replay.order[: replay.span[0]], rows[stays], rows[~stays])
 
 

@@ -1,0 +1,240 @@
+"""Pooling what copies of one base have learned.
+
+The linear models add up exactly, since their precisions A = R'R and their sums B = R'Z do:
+
+    A = A_base + sum(A_i - A_base)          B = B_base + sum(B_i - B_base)
+
+The networks' means are averaged by their precisions, and the replay buffers are pooled.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamcl.errors import BadInput
+from streamcl.learner import replay_buffer
+from streamcl.learner.architecture import dense_names
+from streamcl.learner.kernel.arrays import Arrays, Doubles, Integers, Samples, Scaler
+from streamcl.learner.kernel.scaling import HORIZON, ROUNDING
+from streamcl.learner.least_squares import LeastSquares
+from streamcl.learner.posterior import Posterior
+from streamcl.learner.schema import Features
+
+PRECISION_SLACK = 5e-3  # By which rounding may leave a copy less certain than its base.
+FIT_SPREAD = 0.1  # Of a target's; the gap between the predictors that a new trust is worth.
+
+
+class Learned(NamedTuple):
+    """What a learner with one head has learned. No sample waits for the linear model."""
+
+    features: Features
+    labels: list[Any]
+    arrays: Arrays
+    network: Posterior
+    linear: LeastSquares
+
+
+class Copy:
+    """A copy of the base, with the places of its columns, rows and outputs in the merged model."""
+
+    def __init__(self, name: str, own: Learned, merged: Learned, tasks: Sequence[int]) -> None:
+        self.name, self.own, self.tasks, self._merged = name, own, np.array(tasks), merged
+        self.outputs = np.array([merged.labels.index(label) for label in own.labels])
+
+    @cached_property
+    def columns(self) -> Integers:
+        own, merged = self.own.features, self._merged.features
+        columns = np.zeros(len(own.names), np.int64)
+        columns[list(own.numeric.values())] = [merged.numeric[name] for name in own.numeric]
+        columns[list(own.categorical.values())] = [merged.categorical[n] for n in own.categorical]
+        return columns
+
+    @cached_property
+    def rows(self) -> Integers:
+        """Of the first layer; -1 for a knot that the merged model lacks."""
+        own, merged = self.own.features, self._merged.features
+        mine, theirs = self.own.arrays.layout, self._merged.arrays.layout
+        rows = np.full(own.rows, -1)
+        rows[[0, *own.categories.values()]] = [0, *map(merged.categories.get, own.categories)]
+        for name, column in own.numeric.items():
+            places = np.arange(1 + min(mine.knots[column], theirs.knots[merged.numeric[name]]))
+            rows[mine.first_row[column] + places] = theirs.first_row[merged.numeric[name]] + places
+        return rows
+
+    def new_samples(self, since: int) -> Samples:
+        """Those in the replay buffer that the base lacks, as the merged model holds samples."""
+        arrays, merged = self.own.arrays, self._merged.arrays
+        held = replay_buffer.held(arrays.replay)
+        held = held[arrays.replay.samples.born[held] >= since]
+        x, y, head, task, born = (array[held] for array in arrays.replay.samples)
+        x = x[:, : len(self.columns)]
+        is_category = (arrays.layout.first_row[: len(self.columns)] < 0) & (x > 0)
+        x[is_category] = self.rows[x[is_category].astype(int)]
+        xs = np.full((len(x), len(merged.work.x)), np.nan)
+        xs[:, self.columns] = x
+        ys = y if arrays.config.regression else self.outputs[y.astype(int)].astype(float)
+        return Samples(xs, ys, head, self.tasks[task], born)
+
+
+def merge_into(base: Learned, copies: Sequence[Copy]) -> None:
+    """`base` has grown to hold every copy's features and labels. A refusal leaves it spoiled."""
+    arrays, since = base.arrays, int(base.arrays.learned[0])
+    _refuse_twins(base, copies)
+    _merge_anchors(base, copies)
+    _merge_linear(base, copies)
+    _merge_scaler(arrays.inputs, [(copy.own.arrays.inputs, copy.columns) for copy in copies])
+    if arrays.config.regression:
+        _merge_scaler(arrays.targets, [(copy.own.arrays.targets, copy.outputs) for copy in copies])
+    _merge_networks(base, copies)
+    _merge_counts(arrays, copies)
+    _pool_samples(arrays, copies, since)
+    _forget_the_present(arrays)
+
+
+def _not_a_copy(copy: Copy) -> BadInput:
+    return BadInput(
+        f"{copy.name} did not begin as a copy of this base, or the base has been taught since; "
+        "give the base as it was when it was copied"
+    )
+
+
+def _refuse_twins(base: Learned, copies: Sequence[Copy]) -> None:
+    taught = [copy for copy in copies if copy.own.arrays.learned[0] > base.arrays.learned[0]]
+    for first, second in combinations(taught, 2):
+        one, other = first.own.linear, second.own.linear
+        if np.array_equal(one.targets, other.targets) and np.array_equal(one.factor, other.factor):
+            raise BadInput(
+                f"{first.name} and {second.name} have learned the same samples, which would count "
+                "twice; leave one out"
+            )
+
+
+def _merge_anchors(base: Learned, copies: Sequence[Copy]) -> None:
+    """Copies may have anchored in different ways a column that the base did not use.
+
+    Their features then differ, so the sum is approximate, and the median anchors serve best.
+    """
+    linear = base.arrays.linear
+    centres, inverses = np.full((2, len(copies), linear.centre.shape[1]), np.nan)
+    is_base = linear.inverse[0] > 0
+    for copy, centre, inverse in zip(copies, centres, inverses, strict=True):
+        own, used = copy.own.arrays.linear, np.flatnonzero(copy.own.arrays.linear.inverse[0])
+        centre[copy.columns[used]] = own.centre[0, used]
+        inverse[copy.columns[used]] = own.inverse[0, used]
+        if not ((centre == linear.centre[0]) & (inverse == linear.inverse[0]))[is_base].all():
+            raise _not_a_copy(copy)
+        linear.absorbed_rows[0, copy.rows[np.flatnonzero(own.absorbed_rows[0])]] = True
+    late = ~is_base & ~np.isnan(inverses).all(axis=0)
+    linear.centred[0, late] = True
+    linear.centre[0, late] = np.nanmedian(centres[:, late], axis=0)
+    linear.inverse[0, late] = np.nanmedian(inverses[:, late], axis=0)
+
+
+def _merge_linear(base: Learned, copies: Sequence[Copy]) -> None:
+    factor, targets = base.linear.matrices(len(base.labels))
+    precision, sums = (1 - len(copies)) * factor.T @ factor, (1 - len(copies)) * factor.T @ targets
+    for copy in copies:
+        own_factor, own_targets = copy.own.linear.matrices(len(copy.outputs))
+        # Evidence only adds precision: A_base <= A_i, or else this norm is above 1.
+        if np.linalg.norm(np.linalg.solve(own_factor.T, factor.T), 2) > 1 + PRECISION_SLACK:
+            raise _not_a_copy(copy)
+        precision += own_factor.T @ own_factor
+        sums[:, copy.outputs] += own_factor.T @ own_targets
+    lower = np.linalg.cholesky(precision)
+    base.linear.assign(lower.T, np.linalg.solve(lower, sums))
+
+
+def _merge_scaler(merged: Scaler, parts: list[tuple[Scaler, Integers]]) -> None:
+    counts, means, variances, changes = np.zeros((4, len(parts), merged.mean.shape[1]))
+    for part, (own, at) in enumerate(parts):
+        used = 0, slice(len(at))
+        counts[part, at], changes[part, at] = own.samples[used], own.changes[used]
+        means[part, at], variances[part, at] = own.mean[used], own.variance[used]
+    shares = counts / np.maximum(counts.sum(axis=0), 1)
+    # Measured from one part's mean, a constant keeps its exact value and no variance.
+    origin = np.take_along_axis(means, counts.argmax(axis=0)[None], axis=0)[0]
+    mean = merged.mean[0] = origin + (shares * (means - origin)).sum(axis=0)
+    merged.variance[0] = (shares * (variances + (means - mean) ** 2)).sum(axis=0)
+    merged.samples[0], merged.changes[0] = np.minimum(counts.sum(axis=0), HORIZON), changes.max(0)
+    spread = np.sqrt(merged.variance[0])
+    varies = spread > ROUNDING * abs(mean)
+    merged.inverse[0] = np.divide(1, spread, out=np.zeros_like(spread), where=varies)
+
+
+def _merge_networks(base: Learned, copies: Sequence[Copy]) -> None:
+    options = base.network.options
+    first, head = dense_names(options, 0)[0], dense_names(options, 0)[-1]
+    for name in base.network.blocks:
+        mu, sigma = base.network.view("mu", name), base.network.view("sigma", name)
+        before = sigma.astype(float) ** -2
+        weighted, total, gained = np.zeros((3, *mu.shape))
+        for copy in copies:
+            own_mu = copy.own.network.view("mu", name).astype(float)
+            rows, units = (np.arange(size) for size in own_mu.shape)
+            if name == first and options.network == "mlp":
+                rows = copy.rows
+            if name == head:
+                units = copy.outputs
+                if base.arrays.config.regression:
+                    _restandardise(own_mu, copy.own.arrays.targets, base.arrays.targets)
+            at = np.ix_(rows[rows >= 0], units)
+            precision = copy.own.network.view("sigma", name)[rows >= 0].astype(float) ** -2
+            weighted[at] += precision * own_mu[rows >= 0]
+            total[at] += precision
+            gained[at] += np.maximum(precision - before[at], 0)
+        np.divide(weighted, total, out=mu, where=total > 0, casting="same_kind")
+        sigma[:] = (before + gained) ** -0.5
+
+
+def _restandardise(head: Doubles, old: Scaler, new: Scaler) -> None:
+    """Make a regressor's head give the same values under other statistics of its targets."""
+    head *= np.sqrt(old.variance[0]) * new.inverse[0]
+    head[0] += (old.mean[0] - new.mean[0]) * new.inverse[0]
+
+
+def _merge_counts(arrays: Arrays, copies: Sequence[Copy]) -> None:
+    def totals(each: Arrays) -> tuple[Integers, ...]:
+        return each.learned, each.scores.samples, each.linear.samples
+
+    def by_output(each: Arrays) -> tuple[Integers, ...]:
+        return each.scores.taught, each.linear.taught[0]
+
+    for counts in (*totals(arrays), *by_output(arrays)):
+        counts *= 1 - len(copies)
+    for copy in copies:
+        for counts, own in zip(totals(arrays), totals(copy.own.arrays), strict=True):
+            counts += own
+        for counts, own in zip(by_output(arrays), by_output(copy.own.arrays), strict=True):
+            counts[copy.outputs] += own
+        arrays.network.known[0, copy.outputs] |= copy.own.arrays.network.known[0]
+
+
+def _pool_samples(arrays: Arrays, copies: Sequence[Copy], since: int) -> None:
+    """Add the copies' samples as if they had all been learning over the same time."""
+    learned, parts = int(arrays.learned[0]), [copy.new_samples(since) for copy in copies]
+    for copy, part in zip(copies, parts, strict=True):
+        stretch = (learned - since) / max(copy.own.arrays.learned[0] - since, 1)
+        part.born[:] = since + (part.born - since) * stretch
+    pooled = Samples._make(np.concatenate(field) for field in zip(*parts, strict=True))
+    waiting, replay = np.argsort(pooled.born, kind="stable"), arrays.replay
+    while len(waiting):
+        free = replay.order[replay.span[1] :][: len(waiting)]
+        for array, values in zip(replay.samples, pooled, strict=True):
+            array[free] = values[waiting[: len(free)]]
+        replay.span[1] += len(free)
+        waiting = waiting[len(free) :]
+        replay_buffer.thin_if_full(arrays)
+
+
+def _forget_the_present(arrays: Arrays) -> None:
+    """The base's latest answers and errors say nothing about the merged model."""
+    arrays.scores.served[:] = np.nan
+    arrays.correction.live[:] = arrays.levels[:] = 0
+    arrays.trust.gains[:] = arrays.trust.gain_squares[:] = 0
+    if arrays.config.regression:
+        # An average of networks is poor until it has been rehearsed.
+        share = 0.5 if len(arrays.replay.order) else 1.0
+        arrays.trust.fit[0] = np.outer(FIT_SPREAD**2 * arrays.targets.variance[0], (share, 1))

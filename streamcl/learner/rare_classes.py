@@ -1,0 +1,35 @@
+"""Keeping a rare class's recall while the common ones go on being taught.
+
+Both predictors fit the class priors, under which a rare fault is never the best guess. So the
+network's logit for it is raised (logit adjustment), and its linear mean is scaled up. Least squares
+gives the class's own n samples a mean output `own`, far below 1, and the other N samples a root
+mean square of at most
+
+    rms = sqrt(own * (1 - own) * n / N)
+
+The scale lets the class win from a few times that, which bounds its false alarms. A class that
+least squares separates anyway has `own` near 1, and is left alone.
+"""
+
+import numpy as np
+
+from streamcl.learner.kernel.arrays import Doubles, Integers
+from streamcl.learner.least_squares import LeastSquares
+
+# A class counts as rare from the first of these ratios to the commonest, and fully from the second.
+RARE_RATIOS = 10.0, 200.0
+OFFSET = 2.0
+THRESHOLD_RMS = 3.5
+
+
+def rare_class_terms(posterior: LeastSquares, counts: Integers) -> tuple[Doubles, Doubles]:
+    """Each class's factor for its linear mean, and the offset for its logit."""
+    ratios = np.where(counts, counts.max() / np.maximum(counts, 1), 1)
+    if ratios.max() <= RARE_RATIOS[0]:
+        return np.ones(len(counts)), np.zeros(len(counts))
+    rarity = np.interp(np.log(ratios), np.log(RARE_RATIOS), (0, 1))
+    sizes = np.maximum(counts, 1)
+    own = (posterior.explained()[: len(counts)] / sizes).clip(1e-9, 1 - 1e-9)
+    rms = np.sqrt(own * (1 - own) * sizes / counts.sum())
+    scale = np.minimum(own**-3, 1 / (THRESHOLD_RMS * rms)).clip(min=1)
+    return scale**rarity, OFFSET * rarity
