@@ -65,6 +65,7 @@ _sound = st.one_of(
     _request("upload", {"offset": _id}, transfer=_transfer, data=st.sampled_from(["UEs=", "?"])),
     _request("import", transfer=_transfer),
     _request("boundary", task=_task),
+    _request("merge", {"models": st.just(["m"]), "base": st.just("m")}),
     _request("create", {"kind": _kind, "options": _options, "from": st.just("m")}),
     _request("rollback", to=st.sampled_from(["default@1", "default@2", "undo@1"])),
     _request("accept", forget=st.booleans()),

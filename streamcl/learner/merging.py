@@ -69,7 +69,7 @@ class Copy:
         arrays, merged = self.own.arrays, self._merged.arrays
         held = replay_buffer.held(arrays.replay)
         held = held[arrays.replay.samples.born[held] >= since]
-        x, y, head, task, born = (array[held] for array in arrays.replay.samples)
+        x, y, head, task, born = Samples._make(array[held] for array in arrays.replay.samples)
         x = x[:, : len(self.columns)]
         is_category = (arrays.layout.first_row[: len(self.columns)] < 0) & (x > 0)
         x[is_category] = self.rows[x[is_category].astype(int)]
@@ -143,7 +143,7 @@ def _merge_linear(base: Learned, copies: Sequence[Copy]) -> None:
             raise _not_a_copy(copy)
         precision += own_factor.T @ own_factor
         sums[:, copy.outputs] += own_factor.T @ own_targets
-    lower = np.linalg.cholesky(precision)
+    lower = np.linalg.cholesky(precision).astype(np.float64)
     base.linear.assign(lower.T, np.linalg.solve(lower, sums))
 
 

@@ -17,6 +17,7 @@ BATCH_ROWS_MAX = 100_000
 NAME_CHARACTERS_MAX = 128
 REF_BYTES_MAX = 1024
 REF_DEPTH_MAX = 8
+MERGED_MAX = 100  # Models in one request. They are all in memory at once.
 PIECE_BYTES = 2**20
 """How much of a model goes in one message."""
 
@@ -127,6 +128,14 @@ class Create(Change, tag="create", kw_only=True, rename={"copy_of": "from"}):
     copy_of: OptionalName = None
 
 
+class Merge(Change, tag="merge", kw_only=True):
+    models: Annotated[
+        list[_Text],
+        Meta(min_length=1, max_length=MERGED_MAX, description=f"a list of 1 to {MERGED_MAX} names"),
+    ]
+    base: Name
+
+
 class Rollback(Change, tag="rollback", kw_only=True):
     to: Annotated[str, Meta(description='the name of a snapshot, as "snapshots" lists it')]
 
@@ -194,6 +203,7 @@ AnyRequest = (
     | Label
     | Boundary
     | Create
+    | Merge
     | Rollback
     | Accept
     | Freeze

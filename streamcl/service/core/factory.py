@@ -1,4 +1,4 @@
-"""Making models: on first use, by `create` or `import`, as a copy, and deciding their kind."""
+"""Making models: on first use, by `create` or `import`, as a copy or a merge, and their kind."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from streamcl.errors import BadFile, BadInput, OverLimit, brief
 from streamcl.learner.options import check_detector_options
 from streamcl.model import Model, Options, State
+from streamcl.model.merging import merged_state
 from streamcl.results import Kind
 from streamcl.service.core.archives import pack_model, unpack_model
 from streamcl.service.core.encoders import Encoders
@@ -16,7 +17,7 @@ from streamcl.service.core.settings import Defaults
 from streamcl.service.core.steps import Pace, Steps, done, offload
 from streamcl.wire.refusals import Refused, Reply
 from streamcl.wire.replies import ModelInfo
-from streamcl.wire.requests import Create
+from streamcl.wire.requests import Create, Merge
 
 
 class Catalog(Protocol):
@@ -74,7 +75,7 @@ class Decided(_Creation, tag="Decided"):
 
 
 class Copied(_Creation, tag="Copied"):
-    """A copy, or an import."""
+    """A copy, a merge or an import."""
 
     archive: bytes
     kind: Kind | None
@@ -134,6 +135,15 @@ class ModelFactory:
         self._check_room(entry)
         return made
 
+    def check_merge(self, entry: ModelEntry, request: Merge) -> Steps[Copied]:
+        yield from self._check_vacant(entry)
+        base, copies = (yield from self._require(request.base, "merge"))[0].state(), {}
+        for name in request.models:
+            copies[f"model {brief(name)}"] = (yield from self._require(name, "merge"))[0].state()
+        made = yield from offload(partial(_merged, base, copies))
+        self._check_room(entry)
+        return made
+
     def ensure_model(
         self,
         entry: ModelEntry,
@@ -186,18 +196,21 @@ class ModelFactory:
 
     def _copy(self, name: str | None, wanted: Kind | None) -> Steps[_Made]:
         """Of the named model, or with None of the default. `wanted` is for one with no kind."""
-        found = yield from self._find(name)
-        if found is None:
-            raise Refused(
-                f"there is no model {brief(name or self._defaults.copy_of)} to copy; "
-                "create or teach that one first",
-                "unknown_model",
-            )
-        original, kind = found
+        original, kind = yield from self._require(name, "copy")
         # Its own jobs carry on meanwhile, so its state is taken now and not on another thread.
         model, copied = yield from offload(partial(_warm_start, original.state(), kind, wanted))
         check_kind(name or self._default_name, copied.kind, wanted)
         return model, copied
+
+    def _require(self, name: str | None, purpose: str) -> Steps[_Original]:
+        found = yield from self._find(name)
+        if found is None:
+            raise Refused(
+                f"there is no model {brief(name or self._defaults.copy_of)} to {purpose}; "
+                "create or teach that one first",
+                "unknown_model",
+            )
+        return found
 
     def _find(self, name: str | None) -> Steps[_Original | None]:
         name = name or self._defaults.copy_of
@@ -251,6 +264,11 @@ def _warm_start(state: State, kind: Kind | None, wanted: Kind | None) -> tuple[M
     if kind is None and wanted is not None:
         model, kind = model.with_kind(wanted), wanted
     return model, _copied(model, kind)
+
+
+def _merged(base: State, copies: dict[str, State]) -> Copied:
+    model = Model.from_state(merged_state(base, copies))
+    return _copied(model, model.kind)
 
 
 def _imported(archive: bytes | bytearray) -> Copied:

@@ -84,6 +84,13 @@ def conversation(service, encoding):
         ask({"op": "drop", "model": copy})
         ask({"op": "upload", "model": copy, "transfer": "t", "data": data})
         ask({"op": "import", "model": copy, "transfer": "t"})
+        more = dict(zip(("xs", "ys"), samples(300), strict=True))
+        ask({"op": "learn", "model": base} | more)
+        ask({"op": "drop", "model": copy})
+        ask({"op": "create", "model": copy, "from": base})
+        ask({"op": "learn", "model": copy} | more)
+        ask({"op": "merge", "model": f"{base}-merged", "models": [copy], "base": base})
+        ask({"op": "predict", "model": f"{base}-merged", "x": XS[0], "detail": True})
         for snapshot in ask({"op": "snapshots", "model": base})["snapshots"]:
             del snapshot["time"]
         listing = ask({"op": "models"})

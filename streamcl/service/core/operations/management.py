@@ -16,6 +16,14 @@ class Create(Change):
         return (yield from self.context.factory.check_create(entry, self.request)) or {}
 
 
+class Merge(Change):
+    request: wire.Merge
+    role = "admin"
+
+    def check(self, entry: ModelEntry, now: float) -> Checked:
+        return self.context.factory.check_merge(entry, self.request)
+
+
 class Upload(Operation):
     request: wire.Upload
     role = "admin"
