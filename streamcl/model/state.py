@@ -45,6 +45,8 @@ class Snapshot(NamedTuple):
     """The retained accuracy or error at the time."""
     state: State
     forgetting: float | None = None
+    recent: float | None = None
+    """The recent accuracy or error, if there were probes."""
 
 
 class Components:
@@ -116,10 +118,11 @@ class Components:
 
     def snapshot(self, name: str) -> Snapshot:
         report = self.report()
-        retained = report.retained_error if self.learner.regression else report.retained_accuracy
-        return Snapshot(
-            name, report.samples, self.tasks.name, retained, self.state(), report.forgetting
-        )
+        retained, recent = report.retained_accuracy, report.recent_accuracy
+        if self.learner.regression:
+            retained, recent = report.retained_error, report.recent_error
+        figures = report.forgetting, recent if report.probes else None
+        return Snapshot(name, report.samples, self.tasks.name, retained, self.state(), *figures)
 
     def report(self) -> Report:
         """The probes are scored again only after a labelled sample, growth or a boundary."""

@@ -26,6 +26,7 @@ PERIODS_MAX = 48  # The newest are kept.
 # A checksum of its task's name, its start, probes and score. This is part of the stored format.
 _PERIOD = struct.Struct("<IQHf")
 _SCORE_MAX = 3e38
+_FREQUENT = ("suspect", "cleared", "input")  # These push out no others while they fill half.
 
 
 class History:
@@ -149,6 +150,9 @@ class _Series:
         elif entry.kind == "restart" and self._is_unchanged_since_restart():
             self.marks[-1] = entry  # A crash loop must not push out the events before it.
         else:
+            frequent = [mark for mark in self.marks if mark.kind in _FREQUENT]
+            if len(self.marks) == MARKS_MAX and len(frequent) > MARKS_MAX // 2:
+                self.marks.remove(frequent[0])
             self.marks.append(entry)
         return entry
 

@@ -104,6 +104,13 @@ def test_a_crash_loop_leaves_one_mark(tmp_path):
     assert [(m.time, m.kind) for m in reopened(tmp_path).marks("arm")][1:] == [(now, "restart")]
 
 
+def test_a_flapping_sensor_pushes_out_no_other_event():
+    flaps = [Mark(time=now, kind="suspect", message="it is stuck") for now in range(1, 200)]
+    model, history = marked(5, 0), History()
+    record(history, 200, replace(model, marks=[*model.marks, *flaps]))
+    assert history.marks("arm") == [*model.marks, *flaps[1 - MARKS_MAX :]]
+
+
 def test_the_log_and_its_writes_are_bounded(tmp_path, monkeypatch):
     written, write_all = [], disk._write_all
     monkeypatch.setattr(disk, "_write_all", lambda *a: (written.append(len(a[1])), write_all(*a)))

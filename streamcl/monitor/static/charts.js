@@ -44,7 +44,7 @@ export function scoreChart(model, timeline) {
   const isShare = !isRegressor(model) && !isDetector(model);
   const format = isDetector(model) ? amount : scoreFormat(model);
   const key = (field) => (field === "threshold" ? "the alarm starts" : `${field} ${format(focus[field])}`);
-  const kinds = new Set(model.marks.filter((m) => m.time >= timeline.from).map((m) => m.kind));
+  const kinds = new Set(timeline.shown(model.marks).map((mark) => mark.kind));
   return [
     legend([
       ...fields.map((field) => [field, key(field)]),

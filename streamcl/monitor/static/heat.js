@@ -38,7 +38,7 @@ export function heatMap(model, timeline) {
     html("p", { class: "legend" },
       html("span", {}, "all kept", html("i", { class: "ramp" }),
         isRegressor(model) ? "error doubled, or worse" : "half or more lost"),
-      fills.flat().includes(UNLEARNED) && html("span", {}, html("i", { class: "unlearned" }), "never learned"),
+      fills.flat().includes(UNLEARNED) && html("span", {}, html("i", { class: "unlearned" }), "never learned well"),
       html("span", { class: "hint" },
         `left: its task or samples · right: its ${score} ${timeline.pointed ? `at ${moment(focus.time, model.now)}` : "now"}`)),
     timeline.chart(height, "The score of each period over time",
@@ -46,8 +46,8 @@ export function heatMap(model, timeline) {
   ];
 }
 
-// At each point, a period is held to its best until then, but for luck that took it past the whole
-// model's best. Once closed, it is held to its score at closing too, which no lost history can hide.
+// Once closed, a period is held to its score at closing, which no lost history can hide. An accuracy
+// is also held to its best since, up to the whole model's best. Errors vary too much by luck for that.
 function colours(model, row) {
   const skill = (score) => (isRegressor(model) ? 1 / Math.max(score, 1e-300) : score);
   const { reference, end } = model.periods[row];
@@ -58,8 +58,9 @@ function colours(model, row) {
     if (periods[row] === null) return null;
     own = Math.max(own, skill(periods[row]));
     const closed = reference !== null && samples >= end + undone ? skill(reference) : 0;
-    const best = Math.max(closed, Math.min(own, whole || own));
-    return best <= whole / 3 ? UNLEARNED : shade(1 - skill(periods[row]) / best);
+    const best = (isRegressor(model) && closed) || Math.max(closed, Math.min(own, whole || own));
+    const isUnlearned = best <= whole * (isRegressor(model) ? 0.2 : 0.6);
+    return isUnlearned ? UNLEARNED : shade(1 - skill(periods[row]) / best);
   });
 }
 

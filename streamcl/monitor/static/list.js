@@ -35,8 +35,10 @@ export function showList({ models, found, troubled, total }, selected) {
 function card(model, selected) {
   const figure = (field, format, suffix = "") => html("span", {},
     html("b", { class: field }, format(model[field])), ` ${field}${suffix}`);
-  const figures = isDetector(model) ? figure("anomaly", amount) : ["recent", "retained"].map(
-    (field) => figure(field, scoreFormat(model), isRegressor(model) ? " error" : ""));
+  const figures = isDetector(model) ? figure("anomaly", amount) : [
+    figure("recent", scoreFormat(model), isRegressor(model) ? " error" : ""),
+    figure("retained", scoreFormat(model)),
+  ];
   return html("a", { class: "card", href: linkTo(model.name), "aria-current": selected },
     html("div", { class: "heading" }, html("strong", {}, model.name), badges(model)),
     sparkline(model),

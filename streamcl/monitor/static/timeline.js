@@ -9,7 +9,7 @@ const TICK_STEPS_S = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7
   86400, 2 * 86400, 7 * 86400, 14 * 86400];
 const TICK_WIDTH = 76;
 const NARROW = 560; // Under this width, the margins leave no room for the periods' names.
-const BAND = { leastS: 10, leastShare: 0.2, most: 4, width: 64 };
+const BAND = { leastS: 30, leastShare: 0.2, most: 4, width: 64 };
 export const TOTALS = ["samples", "predictions", "readings"];
 export const [TOP, BOTTOM] = [12, 22];
 
@@ -50,9 +50,9 @@ function bands(points) {
 export class Timeline {
   constructor(points, spanS, width, cursorTime) {
     this.points = latest(withRates(points), spanS);
-    this.width = width;
+    this.width = width = Math.max(width, 200); // It is 0 while the page is being laid out.
     this.narrow = width < NARROW;
-    [this.left, this.right] = this.narrow ? [36, width - 40] : [92, width - 64];
+    [this.left, this.right] = this.narrow ? [36, width - 46] : [92, width - 64];
     [this.from, this.to] = [this.points[0].time, this.points.at(-1).time];
     this.layOut();
     this.pointed = cursorTime !== null;
@@ -130,8 +130,13 @@ export class Timeline {
     ]);
   }
 
+  // A flapping sensor would cover the charts, so its events are only listed.
+  shown(marks) {
+    return marks.filter(({ time, kind }) => time >= this.from && !["suspect", "cleared"].includes(kind));
+  }
+
   marks(marks, height) {
-    return marks.filter((mark) => mark.time >= this.from).map((mark) => {
+    return this.shown(marks).map((mark) => {
       const x = this.x(mark.time);
       return svg("g", { class: `mark ${mark.kind}` },
         svg("title", {}, `${clock(mark.time)} ${mark.kind}: ${mark.message}`),

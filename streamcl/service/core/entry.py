@@ -240,9 +240,7 @@ class ModelEntry:
             for taken in model.take_snapshots()
         ]
 
-    def save_snapshot(
-        self, snapshot: Snapshot, reason: SnapshotReason, now: float, recent: float | None = None
-    ) -> SnapshotInfo:
+    def save_snapshot(self, snapshot: Snapshot, reason: SnapshotReason, now: float) -> SnapshotInfo:
         """Write its file, which counts for nothing unless `index_snapshot` comes next."""
         index = self.metadata.snapshots
         self.writes.append(SaveSnapshot(index.last_number + 1, snapshot.state))
@@ -253,7 +251,7 @@ class ModelEntry:
             samples=snapshot.samples,
             task=snapshot.task,
             retained=snapshot.retained,
-            merit=merit(snapshot, self.metadata.kind, recent),
+            merit=merit(snapshot, self.metadata.kind),
         )
 
     def index_snapshot(self, snapshot: SnapshotInfo) -> SnapshotInfo:
@@ -282,9 +280,9 @@ class ModelEntry:
         if self._is_forgetting and not was:
             best = best_snapshot(self.metadata.snapshots.by_number.values())
             advice = f"; the best snapshot is {brief(best.name)}" if best else ""
-            self.events.append(("forgetting", f"it has risen to {forgetting:.0%}{advice}"))
+            self.events.append(("forgetting", f"it has risen to {forgetting:.1%}{advice}"))
         elif was and not self._is_forgetting:
-            self.events.append(("cleared", f"forgetting is back at {forgetting:.0%}"))
+            self.events.append(("cleared", f"forgetting is back at {forgetting:.1%}"))
 
 
 def _warnings_into(events: list[tuple[str, str]]) -> InputWarnings:

@@ -14,7 +14,7 @@ from streamcl.wire.replies import SnapshotInfo, best_snapshot
 GROWTH_SAMPLES_MIN = 256
 GROWTH_SHARE = 1 / 6  # So a model's first million samples make about 50 snapshots by count.
 DOUBLED_SAMPLES_MERIT = 0.12
-HALVED_ERROR_MERIT = 0.3
+HALVED_ERROR_MERIT = 0.15
 
 
 class SnapshotIndex(Struct):
@@ -79,15 +79,16 @@ def has_grown(samples: int, since: int) -> bool:
     return samples - since >= max(GROWTH_SAMPLES_MIN, GROWTH_SHARE * since)
 
 
-def merit(snapshot: Snapshot, kind: Kind | None, recent: float | None) -> float | None:
-    """Its retained accuracy less its forgetting, plus a credit for how much it had learned.
+def merit(snapshot: Snapshot, kind: Kind | None) -> float | None:
+    """retained + recent / 2 - forgetting + a credit for how much it had learned
 
-    Without the credit, the snapshot that knew only the first and easiest condition would win.
-    `recent` stands in for a model that is too young to have a retained score.
+    The recent score is the first to show bad labels, and stands in for the retained one in a young
+    model. Without the credit, the snapshot that knew only the first, easy condition would win.
     """
-    score = recent if snapshot.retained is None else snapshot.retained
-    if score is None:
+    if snapshot.recent is None:
         return None
+    scores = [snapshot.recent if snapshot.retained is None else snapshot.retained, snapshot.recent]
     if kind == "regressor":
-        score = -HALVED_ERROR_MERIT * math.log2(min(max(score, 1e-300), 1e300))
-    return score - (snapshot.forgetting or 0) + DOUBLED_SAMPLES_MERIT * math.log2(snapshot.samples)
+        scores = [-HALVED_ERROR_MERIT * math.log2(min(max(e, 1e-300), 1e300)) for e in scores]
+    credit = DOUBLED_SAMPLES_MERIT * math.log2(snapshot.samples)
+    return scores[0] + scores[1] / 2 - (snapshot.forgetting or 0) + credit

@@ -4,7 +4,6 @@ from functools import partial
 
 from streamcl.errors import brief
 from streamcl.model import Model
-from streamcl.monitor.alerts import scores
 from streamcl.service.core.archives import unpack_model
 from streamcl.service.core.entry import ModelEntry
 from streamcl.service.core.operations.base import Change, Checked
@@ -89,6 +88,5 @@ def _save_present(
 ) -> Steps[SnapshotInfo]:
     model = entry.existing_model()
     snapshot = yield from offload(partial(model.snapshot, f"{stem}@{model.samples}"))
-    yield from entry.refresh_report()
-    recent = scores(entry.report).recent if entry.report.probes else None
-    return entry.save_snapshot(snapshot, reason, now, recent)
+    yield from entry.refresh_report()  # The snapshot has just paid for it.
+    return entry.save_snapshot(snapshot, reason, now)
