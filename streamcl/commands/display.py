@@ -1,6 +1,6 @@
 """Reports as tables for people, and as JSON for programs."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from rich import box
 from rich.console import Console
@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from streamcl.commands.terminal import counted, plain
-from streamcl.monitor.alerts import FORGETTING_ALERT, alerts
+from streamcl.monitor.alerts import FORGETTING_ALERT, Alert, alerts
 from streamcl.monitor.view import label_texts
 from streamcl.results import Kind, Report
 
@@ -18,8 +18,8 @@ _PIPE_WIDTH = 120
 FIGURE_HEADS = ("Figure", "Value", "Meaning")
 
 Format = Callable[[float | None], str]
-Scores = Mapping[str, float | None]
-"""Over a whole file: streamcl's first, and then those of any others, by name."""
+Listing = tuple[Sequence[str], Sequence[Sequence[object]]]
+"""A table's heads, and its rows."""
 
 
 def percent(value: float | None) -> str:
@@ -61,6 +61,8 @@ def table(heads: Sequence[str], rows: Iterable[Sequence[object]], words: int = 1
 
 
 def about(report: Report) -> list[str]:
+    if report.kind == "detector":
+        return [report.kind, counted(report.readings, "reading"), counted(report.sources, "source")]
     facts = [
         report.kind or "no labels yet",
         counted(report.samples, "sample"),
@@ -70,23 +72,29 @@ def about(report: Report) -> list[str]:
 
 
 def show_report(
-    title: str, report: Report, facts: Sequence[str] = (), scores: Scores | None = None
+    title: str,
+    report: Report,
+    facts: Sequence[str] = (),
+    leading_figures: Sequence[Sequence[str]] = (),
+    listings: Sequence[Listing] = (),
+    warnings: Sequence[Alert] = (),
 ) -> None:
+    """A command adds its own findings with the last four."""
     out = console()
     heading = f": {', '.join([*about(report), *facts])}"
     out.print(Text.assemble((plain(title), "bold"), plain(heading)))
     out.print()
-    listing = table(FIGURE_HEADS, figures(report, scores or {}), words=3)
+    listing = table(FIGURE_HEADS, [*leading_figures, *figures(report)], words=3)
     listing.columns[0].no_wrap = True
     listing.columns[1].justify = "right"
     out.print(listing)
-    for heads, rows in details(report):
+    for heads, rows in (*listings, *details(report)):
         if rows:
             out.print()
             out.print(table(heads, rows[:ROWS_MAX]))
         if len(rows) > ROWS_MAX:
             out.print(f"and {len(rows) - ROWS_MAX:,} more, which --json lists")
-    for alert in alerts(report):
+    for alert in (*warnings, *alerts(report)):
         out.print()
         out.print(Text.assemble((f"{alert.name.capitalize()}: ", "bold red"), alert.advice))
 
@@ -95,13 +103,13 @@ def _text(cell: object) -> Text:
     return cell if isinstance(cell, Text) else Text(plain(cell))
 
 
-def figures(report: Report, scores: Scores) -> Iterator[Sequence[str]]:
+def figures(report: Report) -> Iterator[Sequence[str]]:
+    if report.kind == "detector":
+        yield "Anomaly", amount(report.anomaly), "The highest of any source now; alarms start at 1"
+        sources = f"{report.sources_in_alarm:,} / {report.sources_learning:,}"
+        yield "In alarm / learning", sources, "Sources in alarm now / still learning normal running"
+        return
     name, score = score_name(report.kind), score_format(report.kind)
-    for at, (who, overall) in enumerate(scores.items()):
-        if at:
-            yield f"Beside it: {who}", score(overall), "On the same samples"
-        elif overall is not None:
-            yield f"Overall {name}", score(overall), "On the whole file: predict, then learn"
     rows: list[tuple[str, Format, str]] = [
         (f"recent_{name}", score, "On the latest samples, as they were served"),
         (f"baseline_{name}", score, "What repeating the last label scores on those"),
@@ -118,6 +126,8 @@ def figures(report: Report, scores: Scores) -> Iterator[Sequence[str]]:
         value = getattr(report, field)
         if value is None:
             meaning = f"Not known: {report.reasons.get(field, 'there is too little evidence')}"
+        elif report.kind == "regressor" and field in ("backward_transfer", "forgetting"):
+            meaning += ". As a share of the targets' standard deviation (SD)"
         yield field.replace("_", " ").capitalize(), formatted(value), meaning
     events = f"{report.drift_events:,} / {report.novelty_events:,}"
     yield "Drift / novelty", events, "Times the loss rose / inputs were unfamiliar"
@@ -128,9 +138,20 @@ def figures(report: Report, scores: Scores) -> Iterator[Sequence[str]]:
         yield "Observed / expired", waiting, "Readings that wait for a label / waited too long"
 
 
-def details(report: Report) -> Iterator[tuple[Sequence[str], Sequence[Sequence[object]]]]:
-    """Tables, each as its heads and its rows, of which there may be none."""
+def _drop(value: float | None, kind: Kind | None, sign: str = "") -> str:
+    """A regressor's is a rise in error, in standard deviations of its targets."""
+    if value is None:
+        return "-"
+    return f"{value:{sign}.3f} SD" if kind == "regressor" else f"{value:{sign}.1%}"
+
+
+def details(report: Report) -> Iterator[Listing]:
+    """Tables, of which some may have no rows."""
     score = score_format(report.kind)
+    alarms = [
+        (a.source, ", ".join(a.causes), amount(a.anomaly), f"{a.readings:,}") for a in report.alarms
+    ]
+    yield ["Source in alarm", "Most to blame", "Anomaly", "For readings"], alarms
     suspects = [
         (s.feature, s.source, s.reason.replace("_", " "), f"{s.readings:,}")
         for s in report.suspects
@@ -154,8 +175,8 @@ def details(report: Report) -> Iterator[tuple[Sequence[str], Sequence[Sequence[o
             p.probes,
             score(p.reference) if p.closed else "open",
             score(p.score),
-            signed_percent(p.drop),
-            percent(p.drop_error),
+            _drop(p.drop, report.kind, "+z"),
+            _drop(p.drop_error, report.kind),
         )
         for p in report.periods
     ]

@@ -148,6 +148,12 @@ class LabelOptions:
 
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+SaveFile = Annotated[
+    Path | None, typer.Option("--save", metavar="FILE.npz", help="Keep the model that was learned.")
+]
+ReportFile = Annotated[
+    Path | None, typer.Option("--report", metavar="FILE.html", help="Write one page with plots.")
+]
 Follow = Annotated[
     bool, typer.Option("--follow", help="Keep reading as the file grows, and when it is rotated.")
 ]

@@ -6,6 +6,7 @@ from dataclasses import fields, replace
 from functools import partial
 from typing import Any
 
+from streamcl_adapters.steps import Run
 from streamcl_adapters.tables.formats.opening import open_rows
 from streamcl_adapters.tables.formats.rows import BadRow, Hints
 from streamcl_adapters.tables.sample import Sample
@@ -14,12 +15,15 @@ from streamcl_adapters.tables.table import Table
 
 from streamcl.commands.options import TableOptions
 from streamcl.commands.terminal import counted, plain, say
-from streamcl.errors import BadInput
+from streamcl.errors import BadInput, BadSample, OverLimit
 from streamcl.results import Kind
 
 MODELS_MAX = 200  # For evaluate and predict, which hold a model or a connection for each.
 SKIPS_SHOWN_MAX = 20  # Later ones are only counted.
 REFUSALS_IN_A_ROW_MAX = 100  # So many mean that the file does not suit the model at all.
+
+OnResult = Callable[[Sample, BadInput | None], None]
+"""Gets the last sample of each run that a model accepted, and each sample that it refused."""
 
 
 @contextmanager
@@ -63,11 +67,16 @@ def _fields(settings: type, given: dict[str, Any]) -> dict[str, Any]:
 
 
 class TableReader:
-    """Yields a table's samples, and counts the rows that are read, unlabelled and skipped."""
+    """Yields a table's samples, and counts the rows that are read, unlabelled and skipped.
 
-    def __init__(self, table: Table, strict: bool) -> None:
+    It adds its notes to `told`, and repeats none about the columns. If `is_again`, it repeats none.
+    """
+
+    def __init__(
+        self, table: Table, strict: bool, told: list[str] | None = None, is_again: bool = False
+    ) -> None:
         self.rows = self.unlabelled = self.skipped = 0
-        self.notes: list[str] = []
+        self._told, self._is_again = [] if told is None else told, is_again
         self._table = table
         self._strict = strict
         self._refused_in_a_row = 0
@@ -124,12 +133,29 @@ class TableReader:
 
     def _say_notes(self) -> None:
         for note in self._table.notes:
-            if note not in self.notes:
+            if note not in self._told:
                 self._say(note)
 
     def _say(self, note: str) -> None:
-        self.notes.append(note)
-        say(note)
+        if not (self._is_again and note in self._told):
+            self._told.append(note)
+            say(note)
+
+
+def apply_or_name(run: Run, apply: Callable[[Run], None], on_result: OnResult) -> None:
+    """A refused run is applied again a row at a time, so that only its bad rows are lost."""
+    try:
+        apply(run)
+    except BadInput as error:
+        if error.code not in (BadSample.code, OverLimit.code):
+            raise
+        if len(run.samples) == 1:
+            on_result(run.samples[0], error)
+            return
+        for at, sample in enumerate(run.samples):
+            apply_or_name(Run(run.op, run.source, [sample], run.reading + at), apply, on_result)
+    else:
+        on_result(run.samples[-1], None)
 
 
 @contextmanager

@@ -1,117 +1,118 @@
-"""`streamcl evaluate`: a prequential evaluation of a file, with no service."""
+"""`streamcl evaluate`: a prequential evaluation of files, with no service."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
-from msgspec.structs import asdict
-from streamcl_adapters.tables.table import Table
 
 from streamcl.commands import display
 from streamcl.commands.options import (
     AsJson,
     LabelOptions,
     OptionPairs,
+    ReportFile,
+    SaveFile,
     TableOptions,
     check_output,
     grouped,
     model_options,
 )
-from streamcl.commands.reader import MODELS_MAX, TableReader, by_model, open_table
 from streamcl.commands.suffixes import check_model_suffix
 from streamcl.commands.terminal import print_json, say
 from streamcl.errors import BadInput
 
 if TYPE_CHECKING:
-    from streamcl.commands.evaluate.prequential import Evaluator
+    from streamcl.commands.evaluate.summary import Summary
 
 
 @grouped
 def evaluate(
     options: TableOptions,
     labelling: LabelOptions,
+    more: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[FILE]...", help="More files, which are learned in turn."),
+    ] = None,
     pairs: OptionPairs = None,
+    tests: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--test", metavar="FILE", help="Score on this, and never learn it. Repeatable."
+        ),
+    ] = None,
+    share: Annotated[
+        float | None,
+        typer.Option("--holdout-sources", metavar="SHARE", help="Or on this share of the sources."),
+    ] = None,
     compare: Annotated[
         bool, typer.Option("--compare", help="Also run river's forest and the no-change baseline.")
     ] = False,
-    save: Annotated[
-        Path | None, typer.Option(metavar="FILE.npz", help="Keep the model that was learned.")
-    ] = None,
-    report: Annotated[
-        Path | None, typer.Option(metavar="FILE.html", help="Write one page with plots.")
-    ] = None,
+    save: SaveFile = None,
+    report: ReportFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Try the learner on a file or a bag, with no service: predict each row, then learn it."""
+    """Try the learner on files or bags, with no service: predict each row, then learn it."""
     wanted = model_options(pairs, window=options.window, hop=options.hop)
+    files, tests = [options.file, *(more or ())], tests or []
+    if options.kind == "detector":
+        raise BadInput("a detector learns no target; try it with streamcl watch")
     if save and options.model_column:
         raise BadInput("--save keeps one model; use --source-column in place of --model-column")
+    _check_files(files, tests, share, options)
     check_model_suffix(save)
-    check_output(save, [options.file, labelling.labels])
-    check_output(report, [options.file, labelling.labels, save])
-    with open_table(options, labels=labelling.labels) as table:
-        reader = TableReader(table, options.strict)
-        evaluators = _evaluate(table, reader, wanted, labelling, compare, report is not None)
-    if as_json:
-        models = {name: _fields(each, table.features) for name, each in evaluators.items()}
-        several = options.model_column is not None
-        print_json({"models": models} if several else models.popitem()[1])
-    else:
-        for at, (name, evaluator) in enumerate(evaluators.items()):
-            if at:
-                print()
-            display.show_report(name, evaluator.model.report(), scores=evaluator.overall())
-    if save:
-        (evaluator,) = evaluators.values()
-        evaluator.save(save)
-        say(f"Saved the model to {save}. To serve it: streamcl import {save}")
-    if report:
-        from streamcl.commands.evaluate.html_report import page
+    check_output(save, [*files, *tests, labelling.labels])
+    check_output(report, [*files, *tests, labelling.labels, save])
+    # The learner loads only now, so that a mistake in the command is told at once.
+    from streamcl.commands.evaluate.job import EvaluationJob
 
-        text = page(table.rows.name, reader.notes, evaluators)
-        report.write_text(text, encoding="utf-8", errors="replace")
+    job = EvaluationJob(options, labelling, wanted, compare, track_retention=report is not None)
+    summaries = job.run(files, tests, share)
+    _show(summaries, as_json, several=options.model_column is not None)
+    if save:
+        from streamcl.commands.saving import save_model
+
+        (summary,) = summaries.values()
+        save_model(summary.evaluator.model, save)
+    if report:
+        from streamcl.commands.evaluate.html_report import sections
+        from streamcl.commands.html_page import write_page
+
+        write_page(report, job.title, sections(summaries, job.title), job.notes)
         say(f"Wrote the report to {report}")
 
 
-def _evaluate(
-    table: Table,
-    reader: TableReader,
-    wanted: dict[str, Any],
-    labelling: LabelOptions,
-    compare: bool,
-    track_retention: bool,
-) -> "dict[str, Evaluator]":
-    """Read the whole file. Returns an evaluator for each model that it names."""
-    # The learner loads only now, so that a mistake in the command is told at once.
-    from streamcl.commands.evaluate.prequential import Evaluator
-    from streamcl.model import Options
-
-    assert table.targets
-    kind = table.targets.kind
-    options = Options.parse(wanted)
-    evaluators: dict[str, Evaluator] = {}
-    for batch in reader.batches():
-        for name, samples in by_model(batch, table.rows.name).items():
-            if name not in evaluators:
-                if len(evaluators) == MODELS_MAX:
-                    raise BadInput(
-                        f"{table.rows.name} names over {MODELS_MAX} models; check --model-column"
-                    )
-                evaluators[name] = Evaluator(kind, options, labelling, reader.record, compare)
-            evaluators[name].add(samples, track_retention)
-    for evaluator in evaluators.values():
-        evaluator.finish()
-    reader.summarize()
-    reader.require_labels(labelling.labels is not None)
-    if not any(evaluator.model.samples for evaluator in evaluators.values()):
-        why = "no window has one label throughout; try a smaller --window"
-        raise BadInput(f"nothing was learned: {why if options.window else 'all was refused'}")
-    return evaluators
+def _check_files(
+    files: list[str], tests: list[str], share: float | None, options: TableOptions
+) -> None:
+    paths = [file if file == "-" else Path(file).resolve() for file in (*files, *tests)]
+    for at, file in enumerate((*files, *tests)):
+        if paths[at] in paths[:at]:
+            raise BadInput(f"{file} is given twice, so it would be scored on what it has taught")
+        if at and file != "-" and not Path(file).exists():  # Told before the others are learned.
+            raise BadInput(f"there is no file {file}")
+    if share is None:
+        return
+    if tests:
+        raise BadInput("give --test or --holdout-sources, not both")
+    if not 0 < share < 1:
+        raise BadInput(f"--holdout-sources is {share:g}; give a share between 0 and 1, such as 0.3")
+    if len(files) == 1 and not options.source_column:
+        raise BadInput("--holdout-sources needs sources; give --source-column, or several files")
+    if any(file == "-" or Path(file).is_fifo() for file in files):
+        raise BadInput("--holdout-sources reads each file twice, which a pipe does not allow")
 
 
-def _fields(evaluator: "Evaluator", features: list[str]) -> dict[str, Any]:
-    report, (overall, *baselines) = evaluator.model.report(), evaluator.overall().values()
-    fields = asdict(report) | {"features": features, display.score_name(report.kind): overall}
-    if baselines:
-        fields["compare"] = dict(zip(("forest", "no_change"), baselines, strict=True))
-    return fields
+def _show(summaries: "dict[str, Summary]", as_json: bool, several: bool) -> None:
+    if as_json:
+        models = {name: summary.fields() for name, summary in summaries.items()}
+        for name, fields in models.items():
+            for warning in fields["warnings"]:
+                say(f"Warning{f' for {name}' * several}: {warning}")
+        print_json({"models": models} if several else models.popitem()[1])
+        return
+    for at, (name, each) in enumerate(summaries.items()):
+        if at:
+            print()
+        display.show_report(
+            name, each.report, (), each.leading_figures(), [each.table()], each.warnings
+        )

@@ -1,49 +1,30 @@
-"""The report's plots, each as an SVG image."""
+"""The plots of `evaluate --report`."""
 
-import io
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from textwrap import wrap
 from typing import Any
 
-import matplotlib
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter, StrMethodFormatter
 
-from streamcl.commands.evaluate.prequential import STREAMCL, Evaluator, RetentionPoint, Score
+from streamcl.commands.evaluate.prequential import STREAMCL, Evaluator, RetentionPoint
+from streamcl.commands.evaluate.scores import Score
+from streamcl.commands.plotting import BLUE, GREY, ORANGE, new_figure, with_legend
 from streamcl.commands.terminal import plain
 from streamcl.monitor.alerts import FORGETTING_ALERT
+from streamcl.monitor.view import label_texts
 from streamcl.results import Report
 
 CLASSES_MAX = 20  # The commonest.
-_COLOURS = ("#1f6fd0", "#d9730d", "#8a8f98")
-_STYLE: dict[Any, Any] = {
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "axes.axisbelow": True,
-    "grid.color": "#e6e8eb",
-    "font.family": "sans-serif",
-    "legend.frameon": False,
-    "svg.fonttype": "none",  # The browser has fonts for every script.
-    "svg.hashsalt": "streamcl",
-    "text.parse_math": False,  # A label with dollar signs is no formula.
-}
+_LABEL_WIDTH = 32  # Characters. A longer name takes more lines.
+_COLOURS = (BLUE, ORANGE, GREY)
 
 
-def plots(evaluator: Evaluator) -> list[tuple[str, bytes]]:
+def plots(evaluator: Evaluator, report: Report) -> Iterator[tuple[str, Axes]]:
     """Each with its caption."""
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")
-        return [
-            (caption, _svg(axes)) for caption, axes in _drawn(evaluator, evaluator.model.report())
-        ]
-
-
-def _drawn(evaluator: Evaluator, report: Report) -> Iterator[tuple[str, Axes]]:
     is_classes = report.kind == "classifier"
     name = "Accuracy" if is_classes else "Mean absolute error"
-    if evaluator.scores[STREAMCL].count:
+    if evaluator.scores[STREAMCL].samples:
         axes = _curves(evaluator.scores, is_classes)
         yield f"{name} along the stream, before each label was learned", axes
     if retained := [(m.samples, m.retained) for m in evaluator.retention if m.retained is not None]:
@@ -55,13 +36,16 @@ def _drawn(evaluator: Evaluator, report: Report) -> Iterator[tuple[str, Axes]]:
         yield "Forgetting: the worst drop on any past period, beyond chance", axes
     if is_classes:
         yield "Recent recall and precision of the commonest classes", _classes(report)
-    elif evaluator.scores[STREAMCL].latest:
-        target = f" of {plain(report.targets[0].name)}" if len(report.targets) > 1 else ""
-        yield f"The latest answers{target}, beside the truth", _latest(evaluator.scores[STREAMCL])
+    elif evaluator.scores[STREAMCL].latest():
+        target = plain(report.targets[0].name)
+        yield (
+            f"The latest answers for {target}, beside the truth",
+            _latest(evaluator.scores[STREAMCL]),
+        )
 
 
 def _axes(height: float = 3.0) -> Axes:
-    return Figure(figsize=(6.4, height), layout="constrained").add_subplot()
+    return new_figure(height).add_subplot()
 
 
 def _sample_axes(is_share: bool) -> Axes:
@@ -84,18 +68,13 @@ def _from_zero(axes: Axes) -> Axes:
     return axes
 
 
-def _legend(axes: Axes) -> Axes:
-    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0)
-    return axes
-
-
 def _curves(scores: Mapping[str, Score], is_classes: bool) -> Axes:
     axes = _sample_axes(is_classes)
     for at, (name, score) in enumerate(scores.items()):
         if curve := score.curve():
             marker = "." if len(curve) < 20 else ""
             _line(axes, curve, color=_COLOURS[at], label=name, marker=marker, zorder=5 - at)
-    return _legend(_from_zero(axes))
+    return with_legend(_from_zero(axes))
 
 
 def _forgetting(points: Sequence[RetentionPoint]) -> Axes:
@@ -103,35 +82,30 @@ def _forgetting(points: Sequence[RetentionPoint]) -> Axes:
     known = [(m.samples, m.forgetting) for m in points if m.forgetting is not None]
     _line(axes, known, label="forgetting", clip_on=False, zorder=3)
     axes.axhline(FORGETTING_ALERT, color=_COLOURS[2], linestyle="--", label="act above this")
-    return _legend(_from_zero(axes))
+    return with_legend(_from_zero(axes))
 
 
 def _classes(report: Report) -> Axes:
     classes = sorted(report.classes, key=lambda each: -each.count)[:CLASSES_MAX]
-    axes, places = _axes(max(3.0, 0.3 * len(classes))), range(len(classes))
+    labels = [wrap(plain(text), _LABEL_WIDTH) for text in label_texts([c.label for c in classes])]
+    row_height = 0.12 + 0.18 * max(map(len, labels))
+    axes, places = _axes(max(3.0, row_height * len(classes) + 0.6)), range(len(classes))
     for at, name in enumerate(("recall", "precision")):
         shares = [getattr(each, name) or 0 for each in classes]
         centres = [place + 0.4 * at - 0.2 for place in places]
         axes.barh(centres, shares, 0.36, color=_COLOURS[at], label=name)
-    axes.set_yticks(places, [plain(each.label)[:30] for each in classes])
+    axes.set_yticks(places, ["\n".join(lines) for lines in labels])
     axes.invert_yaxis()
     axes.set_xlim(0, 1)
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(axis="y", visible=False)
-    return _legend(axes)
+    return with_legend(axes)
 
 
 def _latest(score: Score) -> Axes:
-    axes, (truths, answers) = _axes(), zip(*score.latest, strict=True)
+    axes, (truths, answers) = _axes(), zip(*score.latest(), strict=True)
     places = range(1 - len(truths), 1)
     axes.plot(places, truths, color=_COLOURS[2], label="truth")
     axes.plot(places, answers, color=_COLOURS[0], label=STREAMCL, linewidth=1)
     axes.set_xlabel("Samples before the end")
-    return _legend(axes)
-
-
-def _svg(axes: Axes) -> bytes:
-    image = io.BytesIO()
-    assert isinstance(axes.figure, Figure)
-    axes.figure.savefig(image, format="svg", metadata={"Date": None})
-    return image.getvalue()
+    return with_legend(axes)

@@ -1,22 +1,23 @@
 """`streamcl predict`: writes a prediction for each row of a file."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from itertools import groupby
 from pathlib import Path
 from typing import Annotated
 
 import typer
+from streamcl_adapters.steps import Run
 from streamcl_adapters.tables.sample import Sample
 from streamcl_adapters.tables.table import Table
 
 from streamcl.commands.options import Follow, TableOptions, check_output, grouped
 from streamcl.commands.predict.models import ModelHandle, ModelPool
 from streamcl.commands.predict.writers import CsvWriter, JsonWriter
-from streamcl.commands.reader import TableReader, open_table
+from streamcl.commands.reader import TableReader, apply_or_name, open_table
 from streamcl.commands.remote import Remote
-from streamcl.errors import BadInput, BadSample, OverLimit
+from streamcl.errors import BadInput
 from streamcl.results import Prediction
 
 
@@ -78,18 +79,12 @@ def _write_all(
 
 def _predictions(
     model: ModelHandle, rows: Sequence[tuple[int, Sample]], reader: TableReader
-) -> Iterator[tuple[int, Prediction]]:
-    """A refused batch is retried a row at a time, so that the rest are predicted."""
-    try:
-        predictions = model.predict([sample for _, sample in rows])
-    except BadInput as error:
-        if error.code not in (BadSample.code, OverLimit.code):
-            raise
-        if len(rows) == 1:
-            reader.record(rows[0][1], error)
-            return
-        for row in rows:
-            yield from _predictions(model, [row], reader)
-    else:
-        reader.record(rows[-1][1], None)
-        yield from zip((at for at, _ in rows), predictions, strict=True)
+) -> dict[int, Prediction]:
+    """By each row's place in its batch. A row that is refused has none."""
+    places, found = [at for at, _ in rows], dict[int, Prediction]()
+
+    def predict(run: Run) -> None:
+        found.update(zip(places[run.reading :], model.predict(run.samples), strict=False))
+
+    apply_or_name(Run("observe", None, [sample for _, sample in rows], 0), predict, reader.record)
+    return found

@@ -1,0 +1,138 @@
+"""Reads the files of an evaluation: first what is taught, and then what is held out."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from streamcl_adapters.tables.sample import Sample
+
+from streamcl.commands.evaluate.holdout import HoldoutScore, SourceSplit
+from streamcl.commands.evaluate.prequential import Evaluator
+from streamcl.commands.evaluate.summary import Summary
+from streamcl.commands.options import LabelOptions, TableOptions
+from streamcl.commands.reader import MODELS_MAX, TableReader, by_model, open_table
+from streamcl.commands.terminal import counted, say
+from streamcl.errors import BadInput, brief
+from streamcl.model import Options
+from streamcl.results import Kind
+from streamcl.wire.requests import NAME_CHARACTERS_MAX
+
+
+class EvaluationJob:
+    """With several files and no --source-column, each file is a source."""
+
+    def __init__(
+        self,
+        options: TableOptions,
+        labelling: LabelOptions,
+        wanted: dict[str, Any],
+        compare: bool,
+        track_retention: bool,
+    ) -> None:
+        self.title = ""
+        self.notes: list[str] = []
+        self._options, self._labelling = options, labelling
+        self._model_options = Options.parse(wanted)
+        self._compare, self._track_retention = compare, track_retention
+        self._evaluators: dict[str, Evaluator] = {}
+        self._kind: Kind | None = None  # With the next two, as the first file has them.
+        self._targets: list[str] = []
+        self._features: dict[str, None] = {}
+
+    def run(self, files: list[str], tests: list[str], share: float | None) -> dict[str, Summary]:
+        """Returns a summary for each model that the files name."""
+        split = SourceSplit(share) if share else None
+        self._teach(files, split)
+        if split:
+            if not split.held:
+                raise BadInput(
+                    f"--holdout-sources {share:g} holds out none of "
+                    f"{counted(split.sources, 'source')}; give a larger share, or more sources"
+                )
+            self._test(files, f"{split.held:,} held-out of {split.sources:,} sources", split)
+        elif tests:
+            self._test(tests, tests[0] if len(tests) == 1 else f"{len(tests)} test files", None)
+        features = list(self._features)
+        return {name: Summary(e, features, self._targets) for name, e in self._evaluators.items()}
+
+    def _teach(self, files: list[str], split: SourceSplit | None) -> None:
+        for reader, batches in self._read(files):
+            for batch in batches:
+                taught = [s for s in batch if not split.holds_out(s.source)] if split else batch
+                for name, samples in by_model(taught, self.title).items() if taught else ():
+                    self._evaluator(name).add(samples, reader.record)
+            for evaluator in self._evaluators.values():
+                evaluator.finish(reader.record)
+        if not any(evaluator.model.samples for evaluator in self._evaluators.values()):
+            why = "no window has one label throughout; try a smaller --window"
+            window = self._model_options.window
+            raise BadInput(f"nothing was learned: {why if window else 'all was refused'}")
+
+    def _test(self, files: list[str], title: str, split: SourceSplit | None) -> None:
+        holdouts = {name: HoldoutScore(e.model, title) for name, e in self._evaluators.items()}
+        for reader, batches in self._read(files, is_again=split is not None):
+            for batch in batches:
+                held = [s for s in batch if split.holds_out(s.source)] if split else batch
+                for name, samples in by_model(held, self.title).items() if held else ():
+                    if name not in holdouts:
+                        raise BadInput(
+                            f"the model {brief(name)} has rows to test, but none to learn"
+                        )
+                    holdouts[name].add(samples, reader.record)
+        if not any(holdout.score.samples for holdout in holdouts.values()):
+            raise BadInput(
+                f"no row of {title} could be scored; each needs a label, the features that were "
+                "taught and, with --window, a whole window before it"
+            )
+        for name, holdout in holdouts.items():
+            self._evaluators[name].holdout = holdout
+
+    def _read(
+        self, files: list[str], is_again: bool = False
+    ) -> Iterator[tuple[TableReader, Iterator[list[Sample]]]]:
+        """Each file's reader and batches. What was read before is read again in silence."""
+        labels, is_first = self._labelling.labels, not self.title
+        for file in files:
+            options, known = replace(self._options, file=file), list(self._features)
+            with open_table(options, labels=labels, model_kind=self._kind, known=known) as table:
+                assert table.targets
+                self.title = self.title or table.rows.name + f" and {len(files) - 1:,} more" * (
+                    len(files) > 1
+                )
+                self._kind = self._kind or table.targets.kind
+                self._targets = self._targets or table.targets.names
+                if len(files) > 1 or not is_first:
+                    self._note(f"Reading {table.rows.name}.", is_again)
+                reader = TableReader(table, options.strict, self.notes, is_again)
+                is_source = len(files) > 1 and not options.source_column
+                yield (
+                    reader,
+                    _from_source(reader.batches(), file) if is_source else reader.batches(),
+                )
+                reader.summarize()
+                reader.require_labels(labels is not None)
+                self._features |= dict.fromkeys(table.features if is_first else ())
+
+    def _note(self, note: str, is_quiet: bool) -> None:
+        if not is_quiet:
+            self.notes.append(note)
+            say(note)
+
+    def _evaluator(self, name: str) -> Evaluator:
+        if name not in self._evaluators:
+            if len(self._evaluators) == MODELS_MAX:
+                raise BadInput(f"{self.title} names over {MODELS_MAX} models; check --model-column")
+            assert self._kind
+            self._evaluators[name] = Evaluator(
+                self._kind,
+                self._model_options,
+                self._labelling,
+                self._compare,
+                self._track_retention,
+            )
+        return self._evaluators[name]
+
+
+def _from_source(batches: Iterator[list[Sample]], file: str) -> Iterator[list[Sample]]:
+    source = file[-NAME_CHARACTERS_MAX:]
+    return ([sample._replace(source=source) for sample in batch] for batch in batches)

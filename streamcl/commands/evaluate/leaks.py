@@ -1,0 +1,91 @@
+"""Finds a column that gives the label away, in a sample of the rows."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from streamcl_adapters.tables.sample import Sample, records_of
+
+from streamcl.results import Kind
+
+ROWS_MIN, ROWS_MAX = 20, 4000
+CLASS_ROWS_MAX = 400  # So that the sample has every class, even if they come one after another.
+CELLS_MAX = 1_000_000
+MISSED_MAX = 0.03  # Of the labels that chance would miss.
+EXPLAINED_MIN = 0.999  # Of a target's variance.
+
+
+class LeakFinder:
+    def __init__(self, kind: Kind) -> None:
+        self._is_classes = kind == "classifier"
+        self._xs: list[Any] = []
+        self._ys: list[Any] = []
+        self._counts = Counter[Any]()
+
+    def add(self, samples: Sequence[Sample]) -> None:
+        room = min(ROWS_MAX, CELLS_MAX // len(self._xs[0]) if self._xs else ROWS_MAX) - len(
+            self._xs
+        )
+        if room <= 0:
+            return
+        counts = self._counts
+        if self._is_classes:
+            wanted = {y for y in {s.y for s in samples} - {None} if counts[y] < CLASS_ROWS_MAX}
+            chosen = []
+            for sample in samples if wanted else ():
+                if sample.y in wanted and counts[sample.y] < CLASS_ROWS_MAX:
+                    counts[sample.y] += 1
+                    chosen.append(sample)
+        else:
+            chosen = [sample for sample in samples if sample.y is not None]
+        chosen = [sample for sample in chosen[:room] if isinstance(sample.x, Mapping)]
+        self._xs += records_of(chosen)
+        self._ys += [sample.y for sample in chosen]
+
+    def leaks(self) -> list[str]:
+        if not self._ys:
+            return []
+        first, names = self._ys[0], dict.fromkeys(name for x in self._xs for name in x)
+        targets = (
+            [[y[t] for y in self._ys] for t in first] if isinstance(first, dict) else [self._ys]
+        )
+        tells = _tells_class if self._is_classes else _tells_amount
+        columns = ((name, [x.get(name) for x in self._xs]) for name in names)
+        return [name for name, values in columns if any(tells(values, ys) for ys in targets)]
+
+
+def _tells_class(values: list[Any], ys: list[Any]) -> bool:
+    """Whether rows that are neighbours by this column nearly always share their class.
+
+    A gap counts as a value, since a column may be filled in for one class only.
+    """
+    numbers = {y: number for number, y in enumerate(dict.fromkeys(ys))}
+    is_text = any(isinstance(value, str) for value in values)
+    column = (
+        np.array(values, str) if is_text else np.nan_to_num(np.array(values, float), nan=np.inf)
+    )
+    order = np.random.default_rng(0).permutation(len(ys))  # Or ties would be neighbours in time.
+    order = order[np.argsort(column[order], kind="stable")]
+    column, classes = column[order], np.array([numbers[y] for y in ys])[order]
+    is_tie, is_missed = column[1:] == column[:-1], classes[1:] != classes[:-1]
+    if len(ys) < ROWS_MIN or len(numbers) > len(ys) / 4:
+        return False
+    if is_tie.mean() >= 0.5:
+        pairs, missed = is_tie.sum(), is_missed[is_tie].sum()
+    else:  # Even a perfect column changes class at each threshold.
+        pairs, missed = len(is_tie), is_missed.sum() - (len(numbers) - 1)
+    by_chance = pairs * (1 - ((np.bincount(classes) / len(ys)) ** 2).sum())
+    return bool(by_chance >= ROWS_MIN / 4 and missed <= MISSED_MAX * by_chance)
+
+
+def _tells_amount(values: list[Any], ys: list[Any]) -> bool:
+    """Whether a straight line from this column gives the target."""
+    if any(isinstance(value, str) for value in values):
+        return False
+    pairs = np.array([values, ys], float)
+    pairs = pairs[:, np.isfinite(pairs).all(axis=0)]
+    if pairs.shape[1] < ROWS_MIN or not np.ptp(pairs, axis=1).all():
+        return False
+    scaled = pairs / abs(pairs).max(axis=1, keepdims=True)
+    return bool(np.corrcoef(scaled)[0, 1] ** 2 >= EXPLAINED_MIN)

@@ -1,0 +1,116 @@
+"""What `watch` keeps of a file's answers: its alarms, their score, and a trace to plot."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from streamcl_adapters.tables.sample import Sample
+
+from streamcl.results import Prediction
+
+EPISODES_MAX = 1000  # Later ones are only counted.
+TRACED_SOURCES_MAX = 100
+POINTS_MAX = 1000  # In a trace. Past it, neighbours are merged in pairs.
+TRACED_FEATURES_MAX = 256
+
+
+@dataclass
+class Episode:
+    """One alarm. Its places are rows of the file, and `end` is the first that is normal again."""
+
+    source: str | None
+    start: int
+    time: str
+    """Of its start, as the file has it."""
+    causes: list[str]
+    """As they were at its start."""
+    end: int | None = None
+    readings: int = 0
+    peak: float = 0.0
+
+
+class Point(NamedTuple):
+    """A stretch of a source's readings, by the one that scored highest."""
+
+    reading: int
+    anomaly: float | None
+    alarm: bool
+    is_faulty: bool
+    x: dict[str, Any]
+
+
+@dataclass
+class Trace:
+    points: list[Point] = field(default_factory=list)
+    readings: int = 0
+    step: int = 1
+
+    def add(self, sample: Sample, answer: Prediction, is_faulty: bool) -> None:
+        is_new = self.readings % self.step == 0
+        if is_new or (answer.anomaly or 0) > (self.points[-1].anomaly or 0):
+            x = dict(sample.x) if len(sample.x) <= TRACED_FEATURES_MAX else {}
+            point = Point(self.readings, answer.anomaly, answer.alarm, is_faulty, x)
+            self.points[len(self.points) - (not is_new) :] = [point]
+        self.readings += 1
+        if self.readings == POINTS_MAX * self.step:
+            pairs = zip(self.points[::2], self.points[1::2], strict=True)
+            self.points = [max(pair, key=lambda point: point.anomaly or 0) for pair in pairs]
+            self.step *= 2
+
+
+class AlarmLog:
+    def __init__(self, is_traced: bool) -> None:
+        self.episodes: list[Episode] = []
+        self.traces: dict[str | None, Trace] = {}
+        self.raised = self.scored = self.alarmed = self.faulty_while_learning = 0
+        self._is_traced = is_traced
+        self._open: dict[str | None, Episode] = {}
+        self._outcomes = Counter[tuple[bool, bool]]()  # By whether in alarm, and whether faulty.
+
+    def add(
+        self,
+        sample: Sample,
+        answer: Prediction,
+        is_faulty: bool | None,
+        time: Callable[[Sample], str],
+    ) -> Episode | None:
+        """Returns the episode that starts or ends at this row, if one does."""
+        if self._is_traced and (
+            sample.source in self.traces or len(self.traces) < TRACED_SOURCES_MAX
+        ):
+            self.traces.setdefault(sample.source, Trace()).add(sample, answer, bool(is_faulty))
+        if answer.anomaly is None:
+            self.faulty_while_learning += bool(is_faulty)
+            return None
+        self.scored += 1
+        if is_faulty is not None:
+            self._outcomes[answer.alarm, is_faulty] += 1
+        if not answer.alarm:
+            if ended := self._open.pop(sample.source, None):
+                ended.end = sample.line
+            return ended
+        if sample.source not in self._open:
+            self._open[sample.source] = Episode(
+                sample.source, sample.line, time(sample), answer.causes
+            )
+            self.episodes += [self._open[sample.source]] * (self.raised < EPISODES_MAX)
+            self.raised += 1
+        episode = self._open[sample.source]
+        episode.readings, episode.peak = episode.readings + 1, max(episode.peak, answer.anomaly)
+        self.alarmed += 1
+        return episode if episode.readings == 1 else None
+
+    def score(self) -> dict[str, float | None]:
+        """Over the readings that have both a score and a truth."""
+
+        def share(part: int, whole: int) -> float | None:
+            return part / whole if whole else None
+
+        outcomes = self._outcomes
+        found, false, missed = outcomes[True, True], outcomes[True, False], outcomes[False, True]
+        return {
+            "f1": share(2 * found, 2 * found + false + missed),
+            "false_alarms": share(false, false + outcomes[False, False]),
+            "missed": share(missed, missed + found),
+        }

@@ -1,0 +1,89 @@
+"""The sections of `watch --report`, with a plot for each source."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from textwrap import fill
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import StrMethodFormatter
+
+from streamcl.commands import display, html_page
+from streamcl.commands.plotting import BLUE, GREY, ORANGE, RED, new_figure, rendered, with_legend
+from streamcl.commands.terminal import plain
+from streamcl.commands.watch.episodes import AlarmLog, Trace
+
+PLOTS_MAX = 12  # For the sources that were longest in alarm.
+
+
+def sections(log: AlarmLog, figures: Sequence[Sequence[str]], unit: str) -> Iterator[str]:
+    yield html_page.table(display.FIGURE_HEADS, figures)
+    yield html_page.figures(rendered(_plots(log)))
+    if log.episodes:
+        heads = ["Source", f"From {unit}", "Time", "Readings", "Peak", "Most to blame"]
+        rows = [
+            (
+                each.source or "-",
+                f"{each.start:,}",
+                each.time or "-",
+                f"{each.readings:,}" + ", to the end" * (each.end is None),
+                f"{each.peak:.1f}",
+                ", ".join(each.causes),
+            )
+            for each in log.episodes
+        ]
+        yield html_page.tag("h2", "Alarms")
+        yield html_page.table(heads, rows)
+
+
+def _plots(log: AlarmLog) -> Iterator[tuple[str, Axes]]:
+    blame = {source: Counter[str]() for source in log.traces}
+    for episode in log.episodes:
+        if episode.source in blame:
+            blame[episode.source][episode.causes[0]] += episode.readings
+    for source in sorted(blame, key=lambda source: -blame[source].total())[:PLOTS_MAX]:
+        trace = log.traces[source]
+        cause = next((name for name, _ in blame[source].most_common(1)), None)
+        # Under windows, a cause is a channel's name and then its feature's.
+        names = (cause, cause.rpartition(".")[0]) if cause else ()
+        channel = next((name for name in names if name in trace.points[-1].x), None)
+        caption = "The anomaly score" + ", and the feature most to blame" * bool(channel)
+        yield f"{source}: {caption.lower()}" if source else caption, _plot(trace, channel)
+
+
+def _plot(trace: Trace, channel: str | None) -> Axes:
+    readings, scores, alarmed, faulty, xs = zip(*trace.points, strict=True)
+    anomaly = np.array(scores, float)
+    panels = new_figure(4.2 if channel else 3.0).subplots(
+        1 + bool(channel), sharex=True, squeeze=False
+    )[:, 0]
+    top: Axes = panels[0]
+    top.plot(readings, anomaly, color=BLUE, linewidth=1)
+    top.axhline(1, color=GREY, linestyle="--", linewidth=1)
+    top.set_ylabel("Anomaly")
+    top.set_ylim(0, 1.05 * np.nanmax([*anomaly, 1.2]))
+    if channel:
+        values = [None if isinstance(x.get(channel), str) else x.get(channel) for x in xs]
+        panels[1].plot(readings, np.array(values, float), color=BLUE, linewidth=0.7)
+        panels[1].set_ylabel(fill(plain(channel)[-66:], 22))
+    for axes in panels:
+        for label, where, colour, height in (
+            ("learning normal", np.isnan(anomaly), GREY, 1.0),
+            ("in alarm", alarmed, RED, 1.0),
+            ("truly faulty", faulty, ORANGE, 0.05),
+        ):
+            if any(where):
+                style = {"color": colour, "alpha": 0.15 if height == 1 else 1, "linewidth": 0}
+                axes.fill_between(
+                    readings,
+                    0,
+                    height,
+                    where,
+                    label=label,
+                    transform=axes.get_xaxis_transform(),
+                    **style,
+                )
+    panels[-1].set_xlabel("Readings")
+    panels[-1].set_xlim(0, trace.readings)
+    panels[-1].xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    return with_legend(top) if top.get_legend_handles_labels()[0] else top

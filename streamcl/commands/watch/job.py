@@ -1,0 +1,117 @@
+"""Runs a detector over a table, and tells of each alarm as it starts and ends."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from streamcl_adapters.steps import Planner, Run
+from streamcl_adapters.tables.header import folded, listed
+from streamcl_adapters.tables.sample import Sample
+from streamcl_adapters.tables.table import Table
+
+from streamcl.commands.options import TableOptions
+from streamcl.commands.reader import TableReader, apply_or_name, open_table
+from streamcl.commands.terminal import counted, say, tell
+from streamcl.commands.watch.episodes import AlarmLog, Episode
+from streamcl.errors import BadInput, brief
+from streamcl.model import Model
+
+_TRUTH_NAMES = {"anomaly", "isanomaly", "fault", "faulty", "failure", "label", "alarm"}
+
+
+class WatchJob:
+    def __init__(self, model: Model, options: TableOptions, log: AlarmLog, told_max: float) -> None:
+        self.title = self.unit = ""
+        self.notes: list[str] = []
+        self._model, self._options, self._log, self._told_max = model, options, log, told_max
+        self._normal_text: str | None = None
+        self._unknown: dict[str, None] = {}
+        self._time_columns: list[int] = []
+
+    def run(self, follow: bool) -> None:
+        names = self._watch_file(follow, ())
+        while follow:
+            say(f"{self._options.file} was rotated or emptied; reading it from the start.")
+            names = self._watch_file(follow, names)
+        if not self._log.scored:
+            options = self._model.options
+            raise BadInput(
+                f"nothing was watched: no source of {self.title} has over {options.normal:,} "
+                f"{'windows' if options.window else 'readings'} with numbers in them, which its "
+                "normal running takes; give a smaller --normal"
+            )
+        if faulty := self._log.faulty_while_learning:
+            self._note(
+                f"Warning: {faulty:,} of the readings that were learned as normal are faulty."
+            )
+
+    def _watch_file(self, follow: bool, names: Sequence[str]) -> Sequence[str]:
+        """Returns the names of its columns."""
+        options = self._options
+        with open_table(
+            options,
+            labelled=bool(options.targets),
+            live=True,
+            follow=follow,
+            names=names,
+            model_kind="classifier",
+            known=self._model.features,
+        ) as table:
+            reader = TableReader(table, options.strict, told=self.notes)
+            self._describe(table)
+            planner = Planner(None, 0, False, keeps_unlabelled=True)
+            for batch in reader.batches(bar=not follow):
+                for run in planner.runs(
+                    sample._replace(task=None) if sample.task else sample for sample in batch
+                ):
+                    apply_or_name(run, self._observe, reader.record)
+            reader.summarize()
+            return table.rows.names
+
+    def _describe(self, table: Table) -> None:
+        self.title, self.unit = table.rows.name, table.rows.unit
+        self._time_columns = [
+            c.index for c in table.identifiers if table.survey.roles.get(c.name) == "time"
+        ][:2]
+        if truths := [name for name in table.features if folded(name) in _TRUTH_NAMES]:
+            self._note(
+                f"{listed(truths)} is watched as a sensor; if it is the truth, use --target."
+            )
+
+    def _observe(self, run: Run) -> None:
+        answers = self._model.observe_many(run.xs, None, None, run.source)
+        for sample, answer in zip(run.samples, answers, strict=True):
+            if episode := self._log.add(sample, answer, self._is_faulty(sample.y), self._time):
+                self._tell(episode, sample)
+        if unknown := [name for name in answers[-1].unknown if name not in self._unknown]:
+            self._unknown |= dict.fromkeys(unknown)
+            self._note(f"Not watched, as text or as absent from normal running: {listed(unknown)}.")
+
+    def _is_faulty(self, truth: Any) -> bool | None:
+        if not isinstance(truth, str):
+            return None if truth is None else bool(truth)
+        if self._normal_text is None:
+            self._normal_text = truth
+            self._note(
+                f"The first truth, {brief(truth)}, counts as normal, and any other as a fault."
+            )
+        return truth != self._normal_text
+
+    def _time(self, sample: Sample) -> str:
+        return " ".join(sample.cells[column].strip() for column in self._time_columns)
+
+    def _tell(self, episode: Episode, sample: Sample) -> None:
+        if self._log.raised > self._told_max:
+            return
+        where = ", ".join(
+            filter(None, [f"{self.unit} {sample.line}", self._time(sample), sample.source])
+        )
+        if episode.end is None:
+            tell(f"{where}: ALARM for {listed(episode.causes)}")
+        else:
+            lasted = counted(episode.readings, "reading")
+            tell(f"{where}: normal again after {lasted}, with a peak of {episode.peak:.1f}")
+
+    def _note(self, note: str) -> None:
+        if note not in self.notes:
+            self.notes.append(note)
+            say(note)

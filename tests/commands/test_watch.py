@@ -1,0 +1,94 @@
+"""A detector through the commands: `watch`, `feed`, `status` and `accept`."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from benchmarks.harness.machines import machine
+from benchmarks.harness.streams import csv_text
+from streamcl import Detector
+from tests.commands.test_walkthroughs import commands
+from tests.support.commands import assert_same_model, call, written
+
+XS = machine(900, 0, fault="shift", channel=4, span=slice(600, 750))
+TRUTH = [int(600 <= row < 750) for row in range(900)]
+
+
+def log(xs, truth, **more):
+    return csv_text([dict(zip("abcdef", x, strict=True)) for x in xs.tolist()], truth, **more)
+
+
+def watched(*arguments):
+    return json.loads(call("watch", *arguments, "--json").stdout)
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    written(Path("t"), log(XS, TRUTH))
+
+
+@pytest.mark.parametrize("names", [(0, 1), ("sound", "leak")])
+def test_it_finds_and_scores_what_the_library_does(names):
+    alarm = np.array([answer.alarm for answer in Detector().observe_many(XS)])
+    found = watched(written(Path("t"), log(XS, [names[y] for y in TRUTH])), "--target", "y")
+    (episode,) = found["episodes"]
+    assert (episode["start"], episode["readings"]) == (alarm.argmax() + 2, alarm.sum())
+    assert (episode["causes"], found["features"]) == (["e"], list("abcdef"))
+    assert found["f1"] == pytest.approx(2 * alarm[600:750].sum() / (alarm.sum() + 150))
+    assert found["false_alarms"] == pytest.approx(alarm[750:].sum() / 350)
+
+
+def test_a_saved_detector_goes_on_in_another_file_and_a_fed_one_is_the_same(remote, client):
+    watched(written(Path("normal"), log(XS[:500], TRUTH[:500])), "--ignore", "y", "--save", "a")
+    later = written(Path("later"), log(XS[500:], TRUTH[500:]))
+    assert watched(later, "--load", "a", "--save", "b")["alarms_raised"] == 1
+    assert (
+        "Sent 500 readings"
+        in call("feed", "normal", "--kind", "detector", "--ignore", "y", *remote).stdout
+    )
+    for sent in (400, 0):
+        assert f"Sent {sent} readings" in call("feed", "later", *remote).stdout
+    client.export_model("fed.npz")
+    assert_same_model(Path("fed.npz"), Path("b"))
+    assert "streamcl watch --load" in call("predict", "t", "--load", "b", status=1).stderr
+
+
+def test_the_walk_through(shared_service):
+    xs, pumps = np.r_[XS[:600], XS[:700]], ["pump6"] * 600 + ["pump7"] * 700
+    text = log(xs, [0] * 600 + TRUTH[:700], pump=pumps, gear=["<b>low"] * 1300)
+    written(Path("pumps.csv"), text.replace("y", "fault", 1))
+    remote = ["--connect", shared_service.endpoint]
+    watch, feed, status, _ = (
+        call(*words, *remote * (words[0] != "watch")) for _, *words in commands("alarms.md")
+    )
+    assert re.search(r"line 12\d\d, pump7: ALARM for 'e'", watch.stdout)
+    assert "Not watched, as text or as absent from normal running: 'gear'" in watch.stderr
+    assert Path("pumps.html").read_text().count("<img") == 2
+    assert "1 source in alarm" in feed.stdout
+    assert re.search(r"pump7 +e ", status.stdout)
+    with shared_service.client("pumps") as client:
+        report, answer = client.status(), client.observe({"a": 0.0}, source="pump6")
+    assert (report.sources_in_alarm, report.sources_learning) == (0, 1)
+    assert (answer.ready, answer.alarm, 0 < answer.anomaly < 1) == (True, False, True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--normal", "1000"], "give a smaller --normal"),
+        (["--option", "memory=0"], "a detector has no option 'memory'"),
+        (["--load", "absent"], "no file absent"),
+        (["--follow", "--json"], "--follow never ends"),
+    ],
+)
+def test_mistakes_are_named(arguments, cause):
+    assert cause in call("watch", "t", *arguments, status=1).stderr
+
+
+def test_a_fault_among_the_normal_readings_is_pointed_out():
+    done = call("watch", "t", "--target", "y", "--normal", 650)
+    assert "50 of the readings that were learned as normal are faulty" in done.stderr
