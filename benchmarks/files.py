@@ -1,22 +1,23 @@
-"""Feeding CSV beside learning in process, and a long file's memory: python -m benchmarks.files
+"""The file commands beside learning in process: python -m benchmarks.files [ROWS]
 
-The command's time runs from its start to its exit, and the service syncs its journal. Each rate is
-the median of rounds in which the two take turns.
+A command's time runs from its start to its exit, and the service syncs its write-ahead log. Its
+peak memory is also given for a fifth of the rows.
 """
 
 import subprocess
 import sys
 import time
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
+
+import pyarrow
+from pyarrow import parquet
 
 from benchmarks.harness.service import STREAMCL, Service
 from benchmarks.harness.streams import csv_text
 from benchmarks.service.peers import XS, YS
 from streamcl import Classifier
 
-REPEATS, ROUNDS = (4, 40), 3
 # A child's peak counts its parent's memory at the fork, so a small parent starts the command.
 METER = """
 import resource, subprocess, sys
@@ -38,24 +39,36 @@ def learning_s(repeats):
     return time.perf_counter() - began
 
 
-def main():
+def commands(home, repeats, endpoint):
     header, _, body = csv_text(XS, YS).partition("\n")
-    print("| Rows | `feed`, rows/s | `learn_many`, rows/s | Share | `feed`, MB | `evaluate`, MB |")
-    print("|---|---|---|---|---|---|")
+    text, typed = Path(home, f"{repeats}.csv"), Path(home, f"{repeats}.parquet")
+    text.write_text(f"{header}\n{body * repeats}")
+    table = pyarrow.Table.from_pylist(XS).append_column("y", pyarrow.array(YS))
+    parquet.write_table(pyarrow.concat_tables([table] * repeats), typed)
+    return {
+        "`evaluate`, CSV": ("evaluate", text),
+        "`evaluate`, Parquet": ("evaluate", typed),
+        "`feed`, CSV": ("feed", text, "--connect", endpoint, "--model", text.stem),
+    }
+
+
+def main(rows=512_000):
+    repeats = max(int(rows) // len(XS), 5)
+    rows = repeats * len(XS)
+    learning_s(1)  # The kernels are loaded.
+    learned_s = learning_s(repeats)
+    print(f"| {rows:,} rows | Rows/s | Share of `learn_many` | MB | MB for a fifth |")
+    print("|---|---|---|---|---|")
+    print(f"| `learn_many` | {rows / learned_s:,.0f} | | | |", flush=True)
     with TemporaryDirectory() as home, Service(Path(home)) as service:
-        for repeats in REPEATS:
-            file, rows = Path(home, "log.csv"), repeats * len(XS)
-            file.write_text(f"{header}\n{body * repeats}")
-            feed = "feed", file, "--target", "y", "--connect", service.endpoint, "--model"
-            rounds = [
-                (*seconds_and_mb(*feed, f"{rows}-{turn}"), learning_s(repeats))
-                for turn in range(ROUNDS)
-            ]
-            fed_s, fed_mb, learned_s = map(median, zip(*rounds, strict=True))
-            _, evaluated_mb = seconds_and_mb("evaluate", file, "--target", "y")
-            rates = f"{rows / fed_s:,.0f} | {rows / learned_s:,.0f} | {learned_s / fed_s:.0%}"
-            print(f"| {rows:,} | {rates} | {fed_mb:.0f} | {evaluated_mb:.0f} |", flush=True)
+        short, long = (commands(home, count, service.endpoint) for count in (repeats // 5, repeats))
+        for name in long:
+            (_, short_mb), (seconds, mb) = (
+                seconds_and_mb(*each[name], "--target", "y") for each in (short, long)
+            )
+            rates = f"{rows / seconds:,.0f} | {learned_s / seconds:.0%}"
+            print(f"| {name} | {rates} | {mb:.0f} | {short_mb:.0f} |", flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

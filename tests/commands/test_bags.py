@@ -3,10 +3,16 @@ import sqlite3
 from contextlib import closing
 from itertools import pairwise
 
+import numpy as np
+import pyarrow
 import pytest
 from mcap.writer import CompressionType, Writer
+from rosbags.typesys import get_types_from_msg
 
 from benchmarks.harness.streams import csv_text
+from streamcl.commands.options import TableOptions
+from streamcl.commands.reader import open_table
+from streamcl.errors import BadInput
 from tests.support.bags import KINDS, drive, write_bag
 from tests.support.commands import assert_same_model, call, evaluated, readings, written
 
@@ -85,6 +91,68 @@ def test_a_killed_recorder_leaves_a_bag_that_can_be_read(bags, tmp_path):
     with closing(sqlite3.connect(written(tmp_path / "old/0.db3", database.read_bytes()))) as old:
         old.executescript("DROP TABLE message_definitions; UPDATE schema SET schema_version = 3")
     assert evaluated(tmp_path / "old", *FIELDS)["samples"] == 300
+
+
+def read(path, **options):
+    with open_table(TableOptions(file=str(path), **options), labelled=False) as table:
+        return [dict(sample.x) for batch in table.batches(pytest.fail) for sample in batch]
+
+
+def test_a_range_that_is_clear_differs_from_one_that_is_too_near(tmp_path):
+    def record(messages):
+        ranges = np.float32([np.inf, -np.inf, np.nan, 2.5])
+        parts = messages.header(), *[0.0] * 5, 0.25, 30.0, ranges, ranges[:0]
+        yield "/scan", 0, messages.make("sensor_msgs/LaserScan", *parts)
+
+    (x,) = read(write_bag(tmp_path, "mcap", record), features=["/scan.ranges"])
+    assert list(x.values()) == [30, 0.25, None, 2.5]
+
+
+def test_publishers_share_a_topic_and_transforms_are_no_readings(tmp_path):
+    def record(messages):
+        for at in range(4):
+            yield "/joint_states", at, messages.joints(**{("arm", "gripper")[at % 2]: at * at})
+            yield "/robot1/tf", at, messages.text("moved")
+
+    bag = write_bag(tmp_path, "ros1", record)
+    assert [[*x.values()] for x in read(bag)] == [[0, None], [0, 1], [4, 1], [4, 9]]
+    assert len(read(bag, features=["/joint_states.effort.gripper"])) == 4
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_recording_in_several_files_needs_no_metadata(bags, kind, tmp_path):
+    (folder := tmp_path / "killed").mkdir()
+    for name, part in (("9", slice(None, 200)), ("10", slice(200, None))):
+        (tmp_path / name).mkdir()
+        bag = write_bag(tmp_path / name, kind, lambda m, p=part: list(drive(XS, YS)(m))[p])
+        (file,) = [bag] if kind == "ros1" else bag.glob("run.*")
+        if name == "9" and kind != "ros1":
+            packed = pyarrow.compress(file.read_bytes(), "zstd", asbytes=True)
+            written(folder / f"{name}{file.suffix}.zstd", packed)
+        else:
+            file.rename(
+                folder / f"{name}{file.suffix}{'.active' * (kind == 'ros1' and name == '10')}"
+            )
+    assert read(folder) == read(bags[kind])
+
+
+def test_a_custom_type_needs_its_definition_and_messages_may_be_packed(tmp_path):
+    def record(messages):
+        messages.store.register(get_types_from_msg("float64 newtons", "grip/msg/Force"))
+        yield "/force", 0, messages.make("grip/Force", 2.5)
+
+    (database,) = (bag := write_bag(tmp_path, "sqlite3", record)).glob("*.db3")
+    with closing(sqlite3.connect(database)) as old:
+        old.create_function("zstd", 1, lambda data: pyarrow.compress(data, "zstd", asbytes=True))
+        old.executescript(
+            "DROP TABLE message_definitions; UPDATE schema SET schema_version = 3; "
+            "UPDATE messages SET data = zstd(data)"
+        )
+    with pytest.raises(BadInput, match=r"grip/msg/Force.*--msg-path"):
+        read(bag)
+    (tmp_path / "src/grip/msg").mkdir(parents=True)
+    written(tmp_path / "src/grip/msg/Force.msg", "float64 newtons\n")
+    assert read(bag, msg_path=[tmp_path / "src"]) == [{"/force.newtons": 2.5}]
 
 
 @pytest.mark.parametrize("share", [1, 0.5])

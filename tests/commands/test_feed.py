@@ -134,6 +134,38 @@ def test_a_file_is_taught_once_however_it_grows(feed, client):
     assert client.status().samples == 1500
 
 
+def test_logs_that_begin_alike_are_each_taught_once(feed, client):
+    idle = "x,y\n" + "0,idle\n" * 1100
+    first, second, third = (idle + f"{n}.5,run\n" * count for n, count in enumerate((50, 70, 20)))
+    for text, samples in ((first, 1150), (second, 2320), (third, 3440), (first, 3440)):
+        done = feed(text)
+        assert client.status().samples == samples
+    assert "It had 1,150 of the rows before" in done.stderr
+    feed(second + "9,run\n")
+    assert client.status().samples == 3441
+
+
+def test_a_last_line_that_was_half_written_is_the_same_line(feed, client):
+    text = csv_text(*readings(99)) + "0.5,0.5,1"
+    feed(text)
+    feed(f"{text}.0\n1,1,1\n")
+    assert client.status().samples == 101
+
+
+def test_late_labels_are_all_taught_though_the_file_grows(feed, client):
+    xs, ys = readings(140)
+    for count, taught in ((70, 70), (70, 0), (140, 73)):
+        assert f"Taught {taught} " in feed(csv_text(xs[:count], ys[:count]), "--delay", 3).stdout
+        assert client.status().samples == count
+
+
+def test_strict_may_stop_inside_a_refused_batch(feed, client):
+    text = "x,y\n" + "1,a\n" * 40 + f"2,{LONG}\n" + "".join(f"{n}.5,b\n" for n in range(1040))
+    feed(text, "--strict", status=1)
+    assert "differs" not in feed(text).stderr
+    assert client.status().samples == 1080
+
+
 def test_an_existing_model_decides_the_kind_and_the_window(feed, client):
     feed("x,y\n1,0.5\n")
     assert "as a regressor" in feed("x,y\n1,0\n2,1\n").stderr

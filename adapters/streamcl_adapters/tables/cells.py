@@ -184,7 +184,8 @@ class Column:
             )
         text = unicodedata.normalize("NFC", cell)
         usual, count = self._usual.get(_loosely(cell), (text, 0))
-        if usual == text or len(usual) < 2 or self.seen[cell] > _STRAY_SHARE * count:
+        is_slip = len(usual) > 1 and self.seen[cell] <= _STRAY_SHARE * count
+        if usual == text or not (is_slip or usual.split() == text.split()):
             return text
         if len(self.respelled) < CODES_MAX:
             self.respelled[cell] = usual

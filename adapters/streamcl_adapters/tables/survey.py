@@ -1,5 +1,6 @@
 """Reads a table's first rows, and gives each column its part."""
 
+import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -52,12 +53,13 @@ class Choices:
 
 
 class Survey:
-    """`first` holds the rows that were read, which are still to be used."""
+    """`first` holds the rows that were read, which are still to be used: all, if `is_whole`."""
 
     def __init__(self, rows: Rows, choices: Choices, reopen: Reopen | None) -> None:
         self.rows = rows
         self.notes: list[str] = []
-        self.first = list(_first_blocks(rows))
+        self.is_whole = False
+        self.first = list(self._first_blocks())
         self._choices = choices
         self._reopen = reopen if rows.is_regular else None
         if not any(block.lines for block in self.first):
@@ -185,6 +187,25 @@ class Survey:
                 f"If {number:g} in {names} means no reading, pass --missing {number:g}"
             )
 
+    def _first_blocks(self) -> Iterator[Block]:
+        """Wait for one row, then take those that follow it soon enough."""
+        rows, count, deadline = self.rows, 0, math.inf
+        for block in rows.blocks:
+            if block is None:
+                if time.monotonic() >= deadline:
+                    return
+                continue
+            room = max(1, min(ROWS_MAX, math.ceil(CELLS_MAX / max(len(rows.names), 1))) - count)
+            if room < len(block.lines):
+                block, rest = block.split(room)
+                rows.blocks = chain([rest], rows.blocks)
+            yield block
+            if (size := len(block.lines) + len(block.bad)) >= room:
+                return
+            count += size
+            deadline = min(deadline, time.monotonic() + WAIT_S) if count else deadline
+        self.is_whole = True
+
     def _matching(self, wanted: str) -> list[str]:
         names = [column.name for column in self.columns if column.name]
         if wanted in ("last", "-1") and wanted not in map(str.lower, names):
@@ -226,21 +247,3 @@ class Survey:
             if later:
                 column.judge(pa.array(column.first.to_pylist() + later[:_SEARCHED_VALUES]))
         return column
-
-
-def _first_blocks(rows: Rows) -> Iterator[Block]:
-    """Wait for one row, then take those that follow it soon enough."""
-    count, deadline = 0, 0.0
-    for block in rows.blocks:
-        if block is None:
-            if count and time.monotonic() >= deadline:
-                return
-            continue
-        room = max(1, min(ROWS_MAX, -(-CELLS_MAX // max(len(rows.names), 1))) - count)
-        if room < len(block.lines):
-            block, rest = block.split(room)
-            rows.blocks = chain([rest], rows.blocks)
-        yield block
-        if (size := len(block.lines) + len(block.bad)) >= room:
-            return
-        count, deadline = count + size, deadline or time.monotonic() + WAIT_S

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import compress, repeat
+from itertools import compress, repeat, starmap
 from typing import Any
 
 import numpy as np
@@ -171,7 +171,7 @@ class Table:
 
     def _describe(self, features: Sequence[Column]) -> None:
         survey = self.survey
-        if not features:
+        if not (self.features if survey.is_whole else features):
             causes = (
                 " ".join(survey.notes) or "It needs a column that is neither target nor ignored."
             )
@@ -226,7 +226,7 @@ class Table:
             strict=True,
         )
         sound = compress(fields, (row not in faults for row in range(count))) if faults else fields
-        samples = list(map(Sample._make, sound))
+        samples = list(starmap(Sample, sound))
         bad = {row: BadRow(block.lines[row], faults[row]) for row in sorted(faults)}
         every_bad = sorted([*block.bad, *bad.values()])
         self._tally.add(len(samples), every_bad, *self._classes(block, ys, bad))

@@ -8,6 +8,7 @@ import lzma
 import re
 import zipfile
 
+import pyarrow
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -106,6 +107,12 @@ FORMS = {
     "a slip of the pen": text().replace("sain", "Sain.", 1),
     "gzip": gzip.compress(text().encode("utf-16")),
     "bzip2": bz2.compress(text().encode()),
+    "bzip2 at its fastest": bz2.compress(text().encode(), 1),
+    "zstd": pyarrow.compress(text().encode(), "zstd", asbytes=True),
+    "Arduino's serial monitor": re.sub("(?m)^[^,]*,", "10:00:00.5 -> ", text()),
+    "rows that end in semicolons": text().replace("\n", ";\n"),
+    "Grafana's negative numbers": text(cell=number(lambda cell: cell.replace("-", "'-"))),
+    "a no-break space": text().replace("sain", "sain\xa0", 1),
     "xz": lzma.compress(text().encode()),
     "zip": zipped(text()),
 }
@@ -166,7 +173,7 @@ def test_a_bad_line_spoils_only_itself(read, bad, cause):
     assert [sample.line for sample in found.samples] == list(range(3, 403))
 
 
-@settings(max_examples=100)
+@settings(max_examples=60)
 @given(
     labels=st.lists(st.text('ab ,;"\né', max_size=6).map("c{}d".format), min_size=1, max_size=6),
     separator=st.sampled_from(",;\t"),

@@ -37,6 +37,27 @@ def test_a_time_is_read_in_each_spelling(text):
     assert Clock("time", [text], None).seconds(text) == pytest.approx(MOMENT, abs=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("text", "seconds"),
+    [
+        ("20240313T140506", MOMENT - 0.5),
+        ("2024-03-13_14:05:06.5", MOMENT),
+        ("Wed, 13 Mar 2024 14:05:06.5 GMT", MOMENT),
+        ("2024-03-01", datetime(2024, 3, 1, tzinfo=UTC).timestamp()),
+        ("1710338706 500000000", MOMENT),
+        ("25:00:01", 90_001),
+    ],
+)
+def test_the_order_of_day_and_month_leaves_other_spellings_alone(text, seconds):
+    assert [Clock("t", [text], order).seconds(text) for order in (True, None)] == [seconds] * 2
+
+
+@pytest.mark.parametrize("text", ["13/03/2024", "2024-03-01 10:00 CST", "May", "2024-02-30"])
+def test_a_time_is_never_guessed(text):
+    with pytest.raises(BadInput, match="not a time"):
+        Clock("t", [], day_first=False).seconds(text)
+
+
 def test_a_date_that_reads_two_ways_needs_the_user():
     with pytest.raises(BadInput, match=r"'01/02/2024'.*--day-first"):
         Clock("time", ["01/02/2024 10:00"], None)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import takewhile
 
 import pyarrow as pa
-from clevercsv import Detector
 from pyarrow import compute as pc
 
 from streamcl.errors import BadInput, brief
@@ -66,6 +65,8 @@ def _await_sample(lines: Lines) -> None:
 
 def _separator(body: Sequence[str]) -> str:
     """Judged by the last lines, since a preamble may be laid out otherwise."""
+    from clevercsv import Detector  # It is slow to import.
+
     count = min(_JUDGED_LINES, max(2, _JUDGED_CHARACTERS // max(map(len, [" ", *body]))))
     sample = "\n".join(SERIAL_TIME.sub("", text.strip(" ")) for text in body[-count:])
     sample = re.sub(r" *([ ,;|\t]) *", r"\1", sample)  # Without the padding.

@@ -51,13 +51,10 @@ class Grid:
         self._name, self._notes, self._passed, self._unit = name, notes, passed, unit
         self._numbers = numbers_among({cell for row in rows for cell in row.cells})
         bare = [row for row in rows if not _is_comment(row.cells)] or rows
-        plain = [
-            Row(line, cells)
-            for line, cells in rows
-            if not _is_comment(cells)
-            or bare is rows
-            or (line > bare[0].line and len(cells) == len(bare[-1].cells))
-        ]
+        top, last = bare[0].line, bare[-1].cells
+        # Under the header, a row as wide as the others may just begin like a comment.
+        alike = [r for r in rows if r.line > top and len(r.cells) == len(last) and last[0]]
+        plain = sorted({row.line: row for row in bare + alike}.values())
         body = [row.cells for row in plain[len(plain) // 2 :]]
         self._width = Counter(map(len, body)).most_common(1)[0][0]
         self._body = [cells for cells in body if len(cells) == self._width]
