@@ -73,7 +73,9 @@ class Observer:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole model to a file, atomically and without pickle."""
-        save_state(Path(path), MODEL_FORM, MODEL_VERSION, self.__getstate__())
+        state = self.__getstate__()
+        Model.from_state(state)  # A good file is never replaced by one that would not load.
+        save_state(Path(path), MODEL_FORM, MODEL_VERSION, state)
 
     def __getstate__(self) -> State:
         snapshots = [snapshot._asdict() for snapshot in self._model.snapshots]

@@ -27,6 +27,10 @@ class Classifier(Estimator, base.MiniBatchClassifier):
     def _multiclass(self) -> bool:
         return True
 
+    def rename_class(self, old: Any, new: Any) -> None:
+        """Rename a class. If `new` is a class already, all that `old` was taught counts for it."""
+        self._model.rename_class(old, new)
+
     def predict_one(  # type: ignore[override]
         self, x: Any, task: str | None = None, *, source: str | None = None
     ) -> Any:

@@ -176,6 +176,10 @@ class Options(Settings):
             raise BadOption("option 'window' cannot go with 'input_shape'; leave one of them out")
         if self.encoder and (self.window or self.input_shape):
             raise BadOption("option 'encoder' cannot go with 'window' or 'input_shape'; keep one")
+        if self.label_budget and self.forecast:
+            raise BadOption(
+                "option 'label_budget' cannot go with 'forecast', which needs no labels"
+            )
         if self.encoder_digest and not self.encoder:
             raise BadOption("option 'encoder_digest' needs 'encoder'; set that too")
         if self.ahead and not self.forecast:

@@ -8,6 +8,7 @@ they are not stored and numpy's generators may change.
 import hashlib
 import json
 import math
+from itertools import islice
 
 import numpy as np
 
@@ -31,7 +32,7 @@ class Projection:
 
     def __init__(self, options: Options) -> None:
         self._options = options
-        self._rows: dict[Entry, int] = {}
+        self._drawn = 0  # How many of the inputs, in the order in which they came.
         self._founding_squares: Doubles | None = None
         self.weights: Floats = np.zeros((1, padded_width(options)), np.float32)
         if options.random_features:
@@ -42,14 +43,12 @@ class Projection:
         """For each row of the first layer, its row of `weights`. New inputs are drawn first."""
         if not self._options.random_features:
             return np.zeros(0, np.int64)
-        first_rows = features.layout().first_row.tolist()
-        places: dict[Entry, int] = {(n, None): first_rows[c] for n, c in features.numeric.items()}
-        places |= features.categories
-        if new := [entry for entry in places if entry not in self._rows]:
-            founding = set(features.founding_inputs().tolist())
-            self._draw(new, [entry[1] is None and places[entry] in founding for entry in new])
+        places = features.input_rows
+        if new := [*islice(places, self._drawn, None)]:
+            founding = features.initial_rows
+            self._draw(new, [entry[1] is None and places[entry] < founding for entry in new])
         rows = np.zeros(features.rows, np.int64)
-        rows[list(places.values())] = [self._rows[entry] for entry in places]
+        rows[np.fromiter(places.values(), np.int64)] = np.arange(1, 1 + len(places))
         return rows
 
     def _draw(self, entries: list[Entry], is_founding: list[bool]) -> None:
@@ -60,11 +59,11 @@ class Projection:
             self._founding_squares = (drawn[is_founding] ** 2).sum(axis=0)
         own_squares = np.where(np.array(is_founding)[:, None], 0, drawn**2)
         drawn /= np.sqrt(self._founding_squares + own_squares)
-        first, last = 1 + len(self._rows), 1 + len(self._rows) + len(entries)
+        first, last = 1 + self._drawn, 1 + self._drawn + len(entries)
         if last > len(self.weights):
             self.weights = np.pad(self.weights, ((0, max(first, len(entries))), (0, 0)))
         self.weights[first:last, 1 : drawn.shape[1]] = drawn[:, 1:]
-        self._rows.update(zip(entries, range(first, last), strict=True))
+        self._drawn += len(entries)
 
     def _gaussians(self, entry: Entry | None) -> Doubles:
         """By the Box-Muller transform."""

@@ -66,6 +66,7 @@ class Features(_Names):
         self.numeric: dict[str, int] = {}
         self.categorical: dict[str, int] = {}
         self.categories: dict[Entry, int] = {}
+        self.input_rows: dict[Entry, int] = {}  # Each entry's first row, in the order added.
         self.positional = True  # Every column holds numbers, and is named after its position.
         self.rows = 1  # Of the first layer, where the bias comes first.
         self.initial_rows = 0  # Those that the first sample brought.
@@ -142,6 +143,15 @@ class Features(_Names):
                 new.append((name, None))
         return new
 
+    def named(self, row: Doubles) -> dict[str, float | str]:
+        """Undo `fill`."""
+        values = row.tolist()
+        sample: dict[str, float | str] = {name: values[at] for name, at in self.numeric.items()}
+        for (name, category), place in self.categories.items():
+            if values[self.categorical[name]] == place:
+                sample[name] = str(category)
+        return sample
+
     def _shape_fix(self) -> str:
         return f"send {self._fixed:,} numbers, for input_shape {self._shape}"
 
@@ -150,6 +160,7 @@ class Features(_Names):
             self._knots_each = 0
         for name, category in entries:
             name = checked_name(name, "feature")
+            self.input_rows[name, category] = self.rows
             if category is None:
                 knots = self._knots_each if len(self.names) < KNOTTED_MAX else 0
                 self.numeric[name] = self._new_column(name, self.rows, knots)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamcl.learner import Doubles, Learner, State, widened
+from streamcl.learner import Doubles, Learner, State, renumbered, widened
 from streamcl.learner.options import Options
 from streamcl.measures.scores import errors_on, losses
 
@@ -84,6 +84,9 @@ class ValidationSet:
     def add(self, x: Doubles, y: Doubles) -> None:
         self._xs = np.vstack([widened(self._xs[1 - VALIDATION_MAX :], len(x)), x])
         self._ys = np.vstack([widened(self._ys[1 - VALIDATION_MAX :], len(y)), y])
+
+    def relabel(self, numbers: list[int]) -> None:
+        self._ys = renumbered(self._ys, numbers)
 
     def score(self, learner: Learner, task: int) -> float:
         errors = errors_on(learner, task, self._xs, self._ys)

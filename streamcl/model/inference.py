@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from msgspec import Struct
 from numpy.typing import NDArray
 
 from streamcl.learner import Doubles, Packed
@@ -14,42 +13,16 @@ from streamcl.learner.batches import Batch
 from streamcl.learner.limits import NAME_CHARACTERS_MAX
 from streamcl.learner.schema import natural
 from streamcl.learner.tasks import AUTO
+from streamcl.model.served import Served
 from streamcl.model.state import Components
 from streamcl.results import Prediction
 from streamcl.samples import NUMERIC_KINDS, named, number
 from streamcl.sensing.preprocessing import Input
-from streamcl.sensing.sources import DEFAULT_SOURCE, source_name
+from streamcl.sensing.sources import source_name
 from streamcl.sensing.watch import Watch
 
 UNKNOWN_MAX = 100  # Keys that one prediction names.
 UNANSWERED: Packed = b"", b""
-
-
-class Served(Struct, frozen=True, array_like=True):
-    """What is kept of a prediction until its label comes. It is stored, by the fields' order.
-
-    Features are kept by name, because the model may have grown or been rolled back by then.
-    """
-
-    x: dict[str, float | str] | bytes
-    """An array's values are packed as float64."""
-    task: str
-    answer: bytes = b""
-    baseline: bytes = b""
-    """With `answer`, what the learner packed; empty if it was not ready."""
-    source: str = DEFAULT_SOURCE
-
-    @property
-    def nbytes(self) -> int:
-        """About how much memory this takes."""
-        size = 300 + len(self.answer) + len(self.baseline) + len(self.source)
-        if isinstance(self.x, bytes):
-            return size + len(self.x)
-        texts = [*self.x, *(value for value in self.x.values() if isinstance(value, str))]
-        return size + sum(110 + len(text) for text in texts)
-
-    def sample(self) -> Any:
-        return np.frombuffer(self.x, "<f8") if isinstance(self.x, bytes) else self.x
 
 
 class Inference:

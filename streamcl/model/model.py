@@ -1,12 +1,15 @@
 """The Model: what the library and the service call."""
 
+import copy
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 import numpy as np
 
+from streamcl import interrupts
 from streamcl.errors import BadInput, brief
 from streamcl.input_warnings import InputWarnings
 from streamcl.learner import Doubles, State
@@ -15,8 +18,9 @@ from streamcl.learner.learner import RELAX_SAMPLES
 from streamcl.learner.options import Options
 from streamcl.learner.schema import Classes, RegressionTargets
 from streamcl.learner.tasks import AUTO
-from streamcl.model.inference import Inference, Served
+from streamcl.model.inference import Inference
 from streamcl.model.observing import Observing
+from streamcl.model.served import Served
 from streamcl.model.state import Components, Snapshot
 from streamcl.model.training import Trained, Training
 from streamcl.results import Event, Kind, Prediction, Report
@@ -103,8 +107,10 @@ class Model:
     def learn_one(self, x: Any, y: Any, task: str | None = None, source: str | None = None) -> None:
         training, name = self._training, DEFAULT_SOURCE if source is None else source_name(source)
         if task is not None or not training.learn_one(x, y, name):
-            training.learn(training.checked([x], [y], task, numbered=False), task, name)
+            with interrupts.deferred():
+                training.learn(training.checked([x], [y], task, numbered=False), task, name)
 
+    @interrupts.deferred()
     def learn_many(
         self, xs: Any, ys: Any, task: str | None = None, source: str | None = None
     ) -> list[Any]:
@@ -115,6 +121,7 @@ class Model:
             return list(map(labels.shaped, answers))
         return [labels.names[int(best)] if best >= 0 else None for (best,) in answers]
 
+    @interrupts.deferred()
     def fit(
         self, xs: Any, ys: Any, task: str | None = None, epochs: int = 1, source: str | None = None
     ) -> None:
@@ -145,9 +152,16 @@ class Model:
     def learn_served(self, served: Sequence[Served], ys: Any) -> None:
         self._training.learn_served(served, self._training.checked_served(served, ys))
 
+    @interrupts.deferred()
     def boundary(self, task: str) -> str | None:
         """Close the current task, and begin or resume `task`. Returns the snapshot's name."""
         return self._training.boundary(task)
+
+    @interrupts.deferred()
+    def rename_class(self, old: Any, new: Any) -> None:
+        """If `new` is a class already, `old` is merged into it."""
+        self._parts.rename_class(old, new)
+        self._assemble(self._parts)
 
     # Readings with no label, and the labels that come later for a span of time
 
@@ -166,6 +180,7 @@ class Model:
         """
         return self._observing.observe(x, time, task, source_name(source), detail, learns)
 
+    @interrupts.deferred()
     def observe_many(
         self,
         xs: Any,
@@ -176,6 +191,15 @@ class Model:
         learns: bool = True,
     ) -> list[Prediction]:
         return self._observing.observe_many(xs, times, task, source_name(source), detail, learns)
+
+    @contextmanager
+    def keeping_wanted(self) -> Iterator[list[Served]]:
+        """Gives a list that gains each observed sample that wants a label, for `learn_served`."""
+        wanted = self._parts.wanted = list[Served]()
+        try:
+            yield wanted
+        finally:
+            self._parts.wanted = None
 
     def check_observed(
         self, xs: Any, times: Any = None, task: str | None = None, source: str | None = None
@@ -201,6 +225,7 @@ class Model:
         for source in self._parts.preprocessor.sources.by_name.values():
             source.backlog.skip(before, after, self.options.observed_age_s)
 
+    @interrupts.deferred()
     def label_span(
         self, source: str | None, start: float, end: float, y: Any, limit: int | None = None
     ) -> int:
@@ -216,6 +241,7 @@ class Model:
         """Raises what `label_span` would. Returns how many readings wait in the span."""
         return len(self._observing.checked_span(source_name(source), start, end, y)[0])
 
+    @interrupts.deferred()
     def label_event(
         self, source: str | None, time: float, cap: float | None, limit: int | None = None
     ) -> int:
@@ -272,6 +298,7 @@ class Model:
         twin.take_events()
         twin._parts.preprocessor.sources.restore(old.preprocessor.sources.state())
         twin._parts.novelty.restore(old.novelty.state())
+        twin._parts.budget = copy.deepcopy(old.budget)
         return twin
 
 

@@ -14,6 +14,7 @@ from streamcl.learner import LARGEST, Doubles
 from streamcl.learner.batches import Batch
 from streamcl.learner.schema import RegressionTargets
 from streamcl.model.inference import UNANSWERED, Inference
+from streamcl.model.served import Served
 from streamcl.model.state import Components
 from streamcl.model.training import LateLabel, Training
 from streamcl.results import Prediction
@@ -109,9 +110,24 @@ class Observing:
         preprocessor.sources.keep(source, readings, ages=times is not None)
         if is_sample and row is not None:
             parts.novelty.observe(row)
+            if parts.budget and (predictions[0].ready or not answer.ready):
+                self._ask_for_label(predictions[0], row, readings[0], name)
         if forecasts:
             self._learn_forecast(name, source, xs[0], learns)
         return predictions
+
+    def _ask_for_label(
+        self, prediction: Prediction, row: Doubles, reading: Observed, source: str
+    ) -> None:
+        parts, learner = self._parts, self._parts.learner
+        assert parts.budget
+        margin = learner.margin(reading.task) if prediction.ready else None
+        prediction.wants_label = parts.budget.asks(margin)
+        if prediction.wants_label and parts.wanted is not None:
+            x, task = learner.features.named(row), parts.tasks.names[reading.task]
+            parts.wanted.append(
+                Served(x, task, reading.answer, reading.baseline, source, time=reading.time)
+            )
 
     def _learn_forecast(self, name: str, source: Source, later: Doubles, learns: bool) -> None:
         """The latest reading is the label of the one that came `ahead` readings before it."""

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from streamcl.errors import BadFile, BadOption, brief
+from streamcl.errors import BadFile, BadOption, BadSample, brief
 from streamcl.input_warnings import InputWarnings
-from streamcl.learner import Learner, State
+from streamcl.learner import Learner, State, renumbered
 from streamcl.learner.batches import Batch
 from streamcl.learner.limits import CATEGORIES_MAX
 from streamcl.learner.options import Options
@@ -19,6 +19,8 @@ from streamcl.measures.holdout import ValidationSet
 from streamcl.measures.probes import Probes
 from streamcl.measures.report import report_on
 from streamcl.model.forecasts import Forecasts
+from streamcl.model.label_budget import LabelBudget
+from streamcl.model.served import Served
 from streamcl.model.staleness import Staleness
 from streamcl.results import Event, Kind, Report
 from streamcl.sensing.alarms import Alarms
@@ -59,6 +61,10 @@ class Components:
         self.probes, self.validation, self.drift = Probes(), ValidationSet(), DriftMonitor()
         self.staleness = Staleness(learner)
         self.forecasts = Forecasts(learner) if learner.options.forecast else None
+        share = learner.options.label_budget
+        self.budget = LabelBudget(share) if share else None
+        self.wanted: list[Served] | None = None
+        """While it is a list, the observed samples that want a label are added to it."""
         self.task_start = 0
         """The count of samples at the last boundary."""
         self.events: deque[Event] = deque(maxlen=EVENTS_MAX)
@@ -91,6 +97,7 @@ class Components:
             "shifts": self.drift.state(),
             "staleness": self.staleness.state(),
             "forecasts": self.forecasts and self.forecasts.state(),
+            "budget": self.budget and self.budget.state(),
             "senses": self.preprocessor.state() | {"normal": self.novelty.state()},
         }
 
@@ -109,6 +116,8 @@ class Components:
                 parts.staleness.restore(state["staleness"])
             if parts.forecasts:
                 parts.forecasts.restore(state["forecasts"])
+            if parts.budget:
+                parts.budget.restore(state["budget"])
             parts.preprocessor.restore(state["senses"], count)
             parts.novelty.restore(state["senses"]["normal"])
             parts.alarms.check_restored()
@@ -150,6 +159,24 @@ class Components:
     def accept(self, source: str, forget: bool) -> None:
         self.alarms.accept(source, forget)
         self._report = None
+
+    def rename_class(self, old: Any, new: Any) -> None:
+        labels = self.learner.labels
+        if self.kind != "classifier" or not isinstance(labels, Classes):
+            raise BadSample(f"the model is a {self.kind}, so it has no classes to rename")
+        number, heir = labels.number_of(old), labels.number_of(new)
+        if number is None:
+            raise BadSample(f"there is no class {brief(old)}; the model has {brief(labels.names)}")
+        self._report = None
+        if heir is None or heir == number:
+            labels.rename(number, new)
+            return
+        numbers = self.learner.merge_classes(number, heir)
+        self.probes.relabel(numbers)
+        self.validation.relabel(numbers)
+        for source in self.preprocessor.sources.by_name.values():
+            for classes in (source.live.held()[1], source.labelled.held()[1]):
+                classes[:] = renumbered(classes, numbers)
 
     def warn_of_categories(self, batch: Batch, is_taught: bool) -> None:
         """Text that is only observed for a numeric feature is reported as unknown instead."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamcl import interrupts
 from streamcl.errors import BadSample, OverLimit, brief
 from streamcl.learner import Doubles, Packed, widened
 from streamcl.learner.batches import Batch
@@ -14,7 +15,8 @@ from streamcl.learner.schema import Features
 from streamcl.learner.tasks import AUTO
 from streamcl.measures.drift import CHECK_SAMPLES
 from streamcl.measures.holdout import SPARED, ClassSampler, HoldoutSampler
-from streamcl.model.inference import Inference, Served
+from streamcl.model.inference import Inference
+from streamcl.model.served import Served
 from streamcl.model.state import Components
 from streamcl.sensing.backlog import Observed, Span
 
@@ -61,7 +63,8 @@ class Training:
             xs = row[None]
         task = self._tasks.current
         if not self._clear or self._classes.is_young(self._y):
-            self._step(xs, ys, task)
+            with interrupts.deferred():
+                self._step(xs, ys, task)
             return True
         self._learner.learn(task, xs, ys, True)
         self.samples += 1
@@ -99,7 +102,9 @@ class Training:
         learner = self._learner
         xs = np.concatenate([widened(xs, len(learner.features.names)) for xs, _ in trained])
         ys = np.concatenate([widened(ys, learner.labels.width) for _, ys in trained])
-        learner.train_epochs(self._tasks.find(task), xs, ys, epochs, fresh=True)
+        for _ in range(epochs):
+            interrupts.deliver()
+            learner.train_epochs(self._tasks.find(task), xs, ys, 1, fresh=True)
 
     # Late labels, for a prediction that was served or for a span of observed readings
 
@@ -126,7 +131,7 @@ class Training:
     def learn_served(self, served: Sequence[Served], batch: Batch) -> None:
         for rows, xs, ys in self._runs(batch, self._learner.features):
             for entry, x, y in zip(served[rows], xs[:, None], ys[:, None], strict=True):
-                if not self._preprocessor.windowed:
+                if not self._preprocessor.windowed and entry.time is None:
                     self._preprocessor.take(x, entry.source)
                 elif origin := self._preprocessor.sources.by_name.get(entry.source):
                     origin.labelled_until = origin.readings
@@ -232,6 +237,7 @@ class Training:
         """Take any number of samples, and fill `answers`. Returns which were trained on."""
         trained, done = np.ones(len(xs), np.bool_), 0
         while done < len(xs):
+            interrupts.deliver()
             clear = self._classes.until_young(ys[done : done + self._until_due()])
             rows = slice(done, done + max(clear, 1))
             numbers = np.arange(self.samples, self.samples + rows.stop - done)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from streamcl import interrupts
 from streamcl.learner import Doubles, Learner, State, widened
 from streamcl.learner.batches import Batch
 from streamcl.learner.kernel.jit import direct
@@ -125,10 +126,11 @@ class Preprocessor:
         """What a late label will teach, for a reading that gave `row`: itself, or its window."""
         if not self._windows:
             return x
-        return {} if row is None else self._windows.named(row)
+        return {} if row is None else self._learner.features.named(row)
 
     # Taking readings in
 
+    @interrupts.deferred()
     def grow(self, entries: list[Entry] | None, labels: list[Any] | None) -> None:
         if self._windows and entries:
             (derived,) = self._windows.derived([entries], len(self.channels.numeric))

@@ -62,15 +62,6 @@ class Windows:
             row[self._features.categorical[name]] = latest
         return row
 
-    def named(self, row: Doubles) -> dict[str, float | str]:
-        """A window's row, by name."""
-        features, values = self._features, row.tolist()
-        sample: dict[str, float | str] = {n: values[at] for n, at in features.numeric.items()}
-        for (name, category), place in features.categories.items():
-            if values[features.categorical[name]] == place:
-                sample[name] = str(category)
-        return sample
-
 
 class Buffer:
     """The latest consecutive readings of one source. Windows end on a fixed grid of readings."""
