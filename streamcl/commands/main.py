@@ -30,6 +30,7 @@ COMMANDS = (
     "accept",
     "export",
     "import",
+    "merge",
     "inspect",
     "keygen",
 )

@@ -22,11 +22,23 @@ from collections.abc import Iterator
 import numpy as np
 
 from streamcl.learner.kernel.arrays import PANEL, Doubles, Floats
-from streamcl.learner.kernel.jit import entry, inner, uncompiled
+from streamcl.learner.kernel.jit import entry, inlined, inner, uncompiled
 from streamcl.learner.kernel.linear import full_variance, panel_start
-from streamcl.learner.kernel.simd import fma, load, splat, store, total, wide
+from streamcl.learner.kernel.simd import (
+    NARROW,
+    Vector,
+    fma,
+    load,
+    narrow,
+    splat,
+    store,
+    total,
+    wide,
+)
 
 RIDGE = 0.2  # The prior's precision, in units of the noise's.
+GROUP = 4  # Reflections that are applied together.
+OVERLAPS = 3  # In a reflection's pivot record, where its products with its group's vectors begin.
 
 
 def packed_rows(width: int) -> int:
@@ -54,8 +66,8 @@ class LeastSquares:
     def absorb(self, rows: Floats) -> None:
         """`rows` are overwritten."""
         vectors = np.empty((self.width, rows.shape[1]), np.float32)
-        pivots, work = np.empty((self.width, 3)), np.empty(PANEL, np.float32)
-        _absorb(self.factor, self.targets, rows, vectors, pivots, work)
+        pivots, moves = np.empty((self.width, OVERLAPS + GROUP)), np.empty((GROUP, PANEL), "f4")
+        _absorb(self.factor, self.targets, rows, vectors, pivots, moves)
 
     def solve(self, weights: Floats) -> None:
         """Fill `weights`, which has a row for each output, by back substitution."""
@@ -94,66 +106,97 @@ class LeastSquares:
             yield end, self.factor[packed_rows(end - PANEL) : packed_rows(end)]
 
 
-@inner
-def _reflect(
-    upper: Doubles,
-    lower: Floats,
-    first: int,
-    last: int,
-    vectors: Floats,
-    pivots: Doubles,
-    work: Floats,
-) -> None:
-    """Apply reflections `first` to `last` to one panel: `upper` of the state, `lower` of the rows.
-
-    Reflection j has the vector v, and changes the pivot from r to p = sqrt(r^2 + |v|^2):
-
-        new = (r * upper[j] + v' lower) / p        lower -= v (upper[j] + new) / (r + p)
-    """
-    zero = wide()
-    products = zero
+@inlined
+def _products(lower: Floats, one: Floats, other: Floats) -> tuple[Vector, Vector]:
+    """Two vectors' products with the panel. Together they keep the CPU's multipliers busy."""
+    first = second = zero = wide()
     for row in range(len(lower)):
-        products = fma(splat(zero, vectors[first, row]), load(zero, lower, row * PANEL), products)
-    for j in range(first, last):
-        store(products, work, 0)
-        keep, gain, back = pivots[j, 0], pivots[j, 1], pivots[j, 2]
-        for lane in range(PANEL):
-            old = upper[j, lane]
-            new = upper[j, lane] = keep * old + gain * work[lane]
-            work[lane] = back * (old + new)
-        moves, products = load(zero, work, 0), zero
-        vector, following = vectors[j], vectors[min(j + 1, last - 1)]
+        values = load(zero, lower, row * PANEL)
+        first = fma(splat(zero, one[row]), values, first)
+        second = fma(splat(zero, other[row]), values, second)
+    return first, second
+
+
+@inlined
+def _reflect_row(upper: Doubles, pivot: Doubles, products: Floats) -> None:
+    """Reflect one row of a panel of the state, and turn `products` into the new rows' moves.
+
+    A reflection with the vector v changes its pivot from r to p = sqrt(r^2 + |v|^2):
+
+        new = (r * upper + v' lower) / p        lower -= v (upper + new) / (r + p)
+    """
+    keep, gain, back = pivot[0], pivot[1], pivot[2]
+    for lane in range(PANEL):
+        old = upper[lane]
+        new = upper[lane] = keep * old + gain * products[lane]
+        products[lane] = back * (old + new)
+
+
+@inner
+def _reflect_panel(
+    upper: Doubles, lower: Floats, count: int, vectors: Floats, pivots: Doubles, moves: Floats
+) -> None:
+    """Apply the first `count` reflections, four at a time, so that `lower` is written less."""
+    zero, half = wide(), narrow()
+    for first in range(0, count, GROUP):
+        for j in range(0, GROUP, 2):
+            one, other = _products(lower, vectors[first + j], vectors[first + j + 1])
+            store(one, moves[j], 0)
+            store(other, moves[j + 1], 0)
+        for j in range(GROUP):
+            products = load(zero, moves[j], 0)
+            for i in range(j):
+                overlap = splat(zero, pivots[first + j, OVERLAPS + i])
+                products = fma(overlap, load(zero, moves[i], 0), products)
+            store(products, moves[j], 0)
+            _reflect_row(upper[first + j], pivots[first + j], moves[j])
+        v0, v1, v2, v3 = vectors[first], vectors[first + 1], vectors[first + 2], vectors[first + 3]
+        for lane in range(0, PANEL, NARROW):
+            m0, m1 = load(half, moves[0], lane), load(half, moves[1], lane)
+            m2, m3 = load(half, moves[2], lane), load(half, moves[3], lane)
+            for row in range(len(lower)):
+                values = load(half, lower, row * PANEL + lane)
+                values = fma(splat(half, v1[row]), m1, fma(splat(half, v0[row]), m0, values))
+                values = fma(splat(half, v3[row]), m3, fma(splat(half, v2[row]), m2, values))
+                store(values, lower, row * PANEL + lane)
+
+
+@inner
+def _eliminate(
+    upper: Doubles, lower: Floats, vectors: Floats, pivots: Doubles, moves: Floats
+) -> None:
+    """Find and apply the reflections of a panel's own columns. `upper` is its diagonal block."""
+    zero = wide()
+    for j in range(PANEL):
+        vector, pivot, products = vectors[j], pivots[j], zero
         for row in range(len(lower)):
-            moved = fma(splat(zero, vector[row]), moves, load(zero, lower, row * PANEL))
+            vector[row] = lower[row, j]
+            products = fma(splat(zero, vector[row]), load(zero, lower, row * PANEL), products)
+        store(products, moves, 0)
+        old = upper[j, j]
+        new = math.sqrt(old * old + moves[j])
+        pivot[0], pivot[1], pivot[2] = old / new, 1 / new, -1 / (old + new)
+        for i in range(j % GROUP):  # Earlier columns of `lower` still hold their vectors.
+            pivot[OVERLAPS + i] = moves[j - j % GROUP + i]
+        moves[: j + 1], upper[j, j] = 0, 0
+        _reflect_row(upper[j], pivot, moves)
+        upper[j, j], steps = new, load(zero, moves, 0)
+        for row in range(len(lower)):
+            moved = fma(splat(zero, vector[row]), steps, load(zero, lower, row * PANEL))
             store(moved, lower, row * PANEL)
-            products = fma(splat(zero, following[row]), moved, products)
 
 
 @entry
 def _absorb(
-    factor: Doubles,
-    targets: Doubles,
-    rows: Floats,
-    vectors: Floats,
-    pivots: Doubles,
-    work: Floats,
+    factor: Doubles, targets: Doubles, rows: Floats, vectors: Floats, pivots: Doubles, moves: Floats
 ) -> None:
     size = len(pivots)
     for panel in range(size // PANEL):
-        upper, lower, diagonal = factor[panel_start(panel) :], rows[panel], panel * PANEL
-        _reflect(upper, lower, 0, diagonal, vectors, pivots, work)
-        for j in range(diagonal, diagonal + PANEL):
-            old, square = upper[j, j - diagonal], 0.0
-            for row in range(len(lower)):
-                vectors[j, row], lower[row, j - diagonal] = lower[row, j - diagonal], 0.0
-                square += np.float64(vectors[j, row]) ** 2
-            new = math.sqrt(old * old + square)
-            pivots[j, 0], pivots[j, 1], pivots[j, 2] = old / new, 1 / new, -1 / (old + new)
-            upper[j, j - diagonal] = 0.0  # So that the reflection leaves this column alone.
-            _reflect(upper, lower, j, j + 1, vectors, pivots, work)
-            upper[j, j - diagonal] = new
+        upper, diagonal = factor[panel_start(panel) :], panel * PANEL
+        _reflect_panel(upper, rows[panel], diagonal, vectors, pivots, moves)
+        _eliminate(upper[diagonal:], rows[panel], vectors[diagonal:], pivots[diagonal:], moves[0])
     for panel in range(len(targets)):
-        _reflect(targets[panel], rows[size // PANEL + panel], 0, size, vectors, pivots, work)
+        _reflect_panel(targets[panel], rows[size // PANEL + panel], size, vectors, pivots, moves)
 
 
 @entry
