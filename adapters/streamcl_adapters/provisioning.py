@@ -38,7 +38,7 @@ def ensure_model(session: Session, model: str, spec: ModelSpec) -> Reply:
             raise BadOption(f"there is no option {brief(name)}; {fix}")
         if (actual := status["options"][name]) not in (value, [value]):
             has = f"no {name}" if actual is None else f"{name} {actual}"
-            flag = f"--{name}" if name in ("window", "hop") else f"the option {name}"
+            flag = f"--{name}" if name in ("encoder", "window", "hop") else f"the option {name}"
             raise BadInput(
                 f"the model {brief(model)} has {has}; "
                 f"leave {flag} out, or name another with --model"

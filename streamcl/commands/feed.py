@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from functools import partial
 from typing import Annotated, Any
 
@@ -56,7 +56,7 @@ def feed(
     ] = False,
 ) -> None:
     """Teach a running service from a file or a bag. Run again, it goes on where it stopped."""
-    wanted = model_options(pairs, window=options.window, hop=options.hop)
+    wanted = model_options(pairs, window=options.window, hop=options.hop, encoder=options.encoder)
     if speed is not None and not 0 < speed < math.inf:
         raise BadInput(f"--speed is {speed:g}; give a factor above 0, such as 1 or 10")
     _FeedJob(options, labelling, remote, wanted, speed).run(follow, again)
@@ -138,13 +138,14 @@ class _FeedJob:
         options, labels = self._options, self._labelling.labels
         status = self._session.ask({"op": "status", "model": self._remote.model})
         status = {} if options.model_column else status
+        encoder = self._wanted.get("encoder") or status.get("options", {}).get("encoder")
         self._is_following = follow
         is_labelled = (options.kind or status.get("kind")) != "detector"
         if not is_labelled and (labels or self._labelling.delay):
             raise BadInput("a detector takes no labels; leave --labels and --delay out")
         self._counted_ops = self._counted_ops if is_labelled else ("observe",)
         with open_table(
-            options,
+            replace(options, encoder=encoder),
             labels=labels,
             timed=self._speed is not None,
             labelled=is_labelled,

@@ -78,6 +78,10 @@ Hop = Annotated[
     int | None,
     _option("Model", "--hop", "N", "Readings between windows. Half of one if left out.", min=1),
 ]
+Encoder = Annotated[
+    str | None,
+    _option("Model", "--encoder", "NAME", "Learn from images, with this pretrained encoder."),
+]
 OptionPairs = Annotated[
     Names, _option("Model", "--option", "NAME=VALUE", "Any option of a new model. Repeatable.")
 ]
@@ -106,6 +110,7 @@ class TableOptions:
     kind: KindOption = None
     window: Window = None
     hop: Hop = None
+    encoder: Encoder = None
     strict: Annotated[bool, typer.Option("--strict", help="Stop at the first bad row.")] = False
     skip_bad: Annotated[
         bool, typer.Option("--skip-bad", help="Go on, though many rows or a whole class are bad.")

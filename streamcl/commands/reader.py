@@ -17,6 +17,7 @@ from streamcl.commands.options import TableOptions
 from streamcl.commands.terminal import counted, plain, say
 from streamcl.errors import BadInput, BadSample, OverLimit
 from streamcl.results import Kind
+from streamcl.samples import named
 
 MODELS_MAX = 200  # For evaluate and predict, which hold a model or a connection for each.
 SKIPS_SHOWN_MAX = 20  # Later ones are only counted.
@@ -38,8 +39,9 @@ def open_table(
     names: Sequence[str] = (),
     model_kind: Kind | None = None,
     known: Sequence[str] = (),
+    embeds: bool = False,
 ) -> Iterator[Table]:
-    """See `Hints` and `Table` for the options."""
+    """See `Hints` and `Table` for the options. `embeds` has images encoded here, as features."""
     given = {name: value for name, value in vars(options).items() if value is not None}
     choices = Choices(**_fields(Choices, given))
     targets = () if labels else choices.targets
@@ -49,6 +51,11 @@ def open_table(
         **_fields(Hints, given | {"targets": targets}), wanted=wanted, names=names, known=known
     )
     with open_rows(options.file, replace(hints, live=live, follow=follow)) as rows:
+        if embeds and options.encoder and (image := rows.image):
+            from streamcl.vision.encoder import load_encoder
+
+            embed = load_encoder(options.encoder).embed
+            rows.image = lambda line: named(embed(image(line)), "x")
         yield Table(
             rows,
             choices,

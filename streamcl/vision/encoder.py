@@ -6,6 +6,7 @@ That, torch and Pillow are imported on first use, so that a model with no encode
 import hashlib
 import json
 import threading
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamcl.errors import BadInput, BadOption, BadSample, brief
+from streamcl.learner.options import Options
 from streamcl.samples import as_array, as_rows, dimensions, each_row
 
 Embedding = NDArray[np.float32]
@@ -102,6 +104,14 @@ def load_encoder(name: str, digest: str | None = None) -> Encoder:
             f"the encoder {brief(name)} cannot be loaded ({cause}); name an image model of "
             "Hugging Face's, or a folder with its config.json and model.safetensors"
         ) from error
+
+
+def pinned(options: Options) -> Options:
+    """A new model's options, with the digest of its encoder if it has one."""
+    if options.encoder is None:
+        return options
+    digest = load_encoder(options.encoder, options.encoder_digest).digest
+    return replace(options, encoder_digest=digest)
 
 
 def check_weights(name: str, taught: str | None, found: str) -> None:

@@ -11,7 +11,6 @@ from PIL import Image
 
 from benchmarks.harness.rig import Rig
 from benchmarks.harness.samples import fingerprint
-from benchmarks.harness.service import Service
 from streamcl import BadInput, Classifier, Regressor, load
 from streamcl.vision.encoder import load_encoder
 from tests.support.estimators import digest, one_by_one
@@ -19,11 +18,6 @@ from tests.support.images import as_file, frames, make_encoder
 
 XS, YS = frames(30)
 NEW_XS, NEW_YS = frames(6, seed=1, shape=(60, 50))
-
-
-@pytest.fixture(scope="module")
-def encoder(tmp_path_factory):
-    return make_encoder(tmp_path_factory.mktemp("encoder"))
 
 
 @pytest.fixture(scope="module")
@@ -100,11 +94,11 @@ def test_the_service_uses_only_its_listed_encoders_and_logs_embeddings(camera, e
         assert "not one of the service's" in rig.refused("bad_option", "predict", x=texts[0])
 
 
-def test_a_client_sends_every_form_of_image(camera, encoder, tmp_path):
+def test_a_client_sends_every_form_of_image(camera, encoder, camera_service, tmp_path):
     (tmp_path / "frame.png").write_bytes(as_file(NEW_XS[2]))
     forms = [NEW_XS[2], as_file(NEW_XS[2]), Image.fromarray(NEW_XS[2]), tmp_path / "frame.png"]
     expected = camera.assess_one(NEW_XS[2])
-    with Service(tmp_path / "state", "--encoder", encoder) as service, service.client() as client:
+    with camera_service.client() as client:
         client.create(options={"encoder": encoder})
         client.learn_many(XS, YS)
         assert [client.predict(form, detail=True) for form in forms] == [expected] * 4

@@ -66,7 +66,10 @@ def open_bag(path: str, msg_path: Sequence[str] = ()) -> Iterator[Bag]:
                 faults.append(f"cannot read {file} as a bag: {error}")
         if not parts:
             raise BadInput(
-                faults[0] if faults else f"{path} is a folder with no bag; name a file in it"
+                faults[0]
+                if faults
+                else f"{path} is a folder with no bag; name a file in it, "
+                "or add --encoder if it holds images"
             )
         topics: dict[str, Topic] = {}
         for name, topic in sorted(pair for part in parts for pair in part.topics.items()):

@@ -101,7 +101,9 @@ class Feeder:
     def _send_batch(self, run: Run, cursors: list[Cursor]) -> None:
         request = _request(run) | {"cursor": str(cursors[-1])}
         x = run.samples[-1].x
-        is_wide = BATCH_STEPS * (sum(map(len, x)) + _CELL_BYTES * len(x)) > _BATCH_BYTES_MAX
+        is_wide = isinstance(x, bytes) or (
+            BATCH_STEPS * (sum(map(len, x)) + _CELL_BYTES * len(x)) > _BATCH_BYTES_MAX
+        )
         self._await_batch()
         if not (is_wide or self._progress.is_batch_refused):
             self._session.flush()

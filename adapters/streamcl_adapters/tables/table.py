@@ -4,14 +4,14 @@ from bisect import bisect_right
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import compress, repeat, starmap
+from itertools import chain, compress, repeat, starmap
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import compute as pc
 
-from streamcl.errors import BadInput, BadSample, brief
+from streamcl.errors import BadInput, BadSample, OverLimit, brief
 from streamcl.results import Kind
 from streamcl.wire.requests import NAME_CHARACTERS_MAX
 from streamcl_adapters.tables.cells import Column, Read, each_distinct, texts_of
@@ -46,7 +46,7 @@ class Table:
         model_kind: Kind | None = None,
         known: Sequence[str] = (),
     ) -> None:
-        self.rows = rows
+        self.rows, known = rows, () if rows.image else known
         self._choices = choices
         self.survey = survey = Survey(rows, choices, reopen)
         self._keys = [survey.one(name) if name else None for name in choices.keys]
@@ -75,7 +75,7 @@ class Table:
             if names := [c.name for c in unknown if c.name and c.name not in survey.roles]:
                 survey.notes.append(f"Left out as unknown to the model: {listed(names)}.")
             others += [column for column in unknown if column.name not in choices.features]
-        features = survey.features(others, set(spellings))
+        features = [] if rows.image else survey.features(others, set(spellings))
         self._features = {spellings.get(column.name, column.name): column for column in features}
         if lacking := sorted(set(known) - set(self._features)):
             survey.notes.append(f"The model also has {listed(lacking)}, which will be missing.")
@@ -108,6 +108,7 @@ class Table:
         telling = [
             c for c in self.survey.columns if self.survey.roles.get(c.name) in ("time", "id")
         ]
+        telling += self.survey.columns[:1] if self.rows.image else []  # Its file, or its time.
         columns = [*telling, *self._times, *filter(None, self._keys), *self.answers]
         return [column for column in dict.fromkeys(columns) if column.name]
 
@@ -115,6 +116,12 @@ class Table:
         self, skip: Callable[[BadRow], None], idle: Callable[[], None] = lambda: None
     ) -> Iterator[list[Sample]]:
         """Every sample, in order. A bad row goes to `skip`, and a pause in the input to `idle`."""
+        batches = self._batches(skip, idle)
+        return _with_images(batches, self.rows.image, skip) if self.rows.image else batches
+
+    def _batches(
+        self, skip: Callable[[BadRow], None], idle: Callable[[], None]
+    ) -> Iterator[list[Sample]]:
         while self._first:
             yield from _between(*self._first.popleft(), skip)
         for block in self.rows.blocks:
@@ -171,7 +178,7 @@ class Table:
 
     def _describe(self, features: Sequence[Column]) -> None:
         survey = self.survey
-        if not (self.features if survey.is_whole else features):
+        if not (self.rows.image or (self.features if survey.is_whole else features)):
             causes = (
                 " ".join(survey.notes) or "It needs a column that is neither target nor ignored."
             )
@@ -187,7 +194,7 @@ class Table:
             note += f" Read as categories: {listed(categories)}."
         if empty := [column.name for column in features if column.form is None]:
             note += f" Empty so far: {listed(empty)}."
-        survey.notes.append(note)
+        survey.notes.append("Features come from each image." if self.rows.image else note)
         if self.targets:
             survey.notes.append(self.targets.note)
             if gaps := [cell for column in self.targets.columns for cell in column.gaps if cell]:
@@ -255,6 +262,19 @@ def _between(
         skip(row)
         start = end
     yield from filter(None, [samples[start:]])
+
+
+def _with_images(
+    batches: Iterator[list[Sample]], image: Callable[[int], Any], skip: Callable[[BadRow], None]
+) -> Iterator[list[Sample]]:
+    """One at a time, since each is large."""
+    for sample in chain.from_iterable(batches):
+        try:
+            x = image(sample.line)
+        except (BadSample, OverLimit) as error:
+            skip(BadRow(sample.line, str(error)))
+        else:
+            yield [sample._replace(x=x)]
 
 
 def _joined(columns: Sequence[Cells]) -> Cells:

@@ -52,7 +52,7 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Try the learner on files or bags, with no service: predict each row, then learn it."""
-    wanted = model_options(pairs, window=options.window, hop=options.hop)
+    wanted = model_options(pairs, window=options.window, hop=options.hop, encoder=options.encoder)
     files, tests = [options.file, *(more or ())], tests or []
     if options.kind == "detector":
         raise BadInput("a detector learns no target; try it with streamcl watch")

@@ -15,6 +15,7 @@ from streamcl.commands.terminal import counted, say
 from streamcl.errors import BadInput, brief
 from streamcl.model import Options
 from streamcl.results import Kind
+from streamcl.vision.encoder import pinned
 from streamcl.wire.requests import NAME_CHARACTERS_MAX
 
 
@@ -31,8 +32,8 @@ class EvaluationJob:
     ) -> None:
         self.title = ""
         self.notes: list[str] = []
-        self._options, self._labelling = options, labelling
-        self._model_options = Options.parse(wanted)
+        self._options, self._labelling = replace(options, encoder=wanted.get("encoder")), labelling
+        self._model_options = pinned(Options.parse(wanted))
         self._compare, self._track_retention = compare, track_retention
         self._evaluators: dict[str, Evaluator] = {}
         self._kind: Kind | None = None  # With the next two, as the first file has them.
@@ -94,7 +95,9 @@ class EvaluationJob:
         labels, is_first = self._labelling.labels, not self.title
         for file in files:
             options, known = replace(self._options, file=file), list(self._features)
-            with open_table(options, labels=labels, model_kind=self._kind, known=known) as table:
+            with open_table(
+                options, labels=labels, model_kind=self._kind, known=known, embeds=True
+            ) as table:
                 assert table.targets
                 self.title = self.title or table.rows.name + f" and {len(files) - 1:,} more" * (
                     len(files) > 1

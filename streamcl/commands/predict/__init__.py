@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from typing import Annotated
@@ -44,6 +45,8 @@ def predict(
     with ExitStack() as stack:
         models = stack.enter_context(closing(ModelPool(load or remote, options)))
         known = () if options.model_column else models.get(None).features
+        if not options.model_column:
+            options = replace(options, encoder=models.get(None).encoder)
         writer: CsvWriter | JsonWriter | None = None
         names: Sequence[str] = ()
         while writer is None or follow:

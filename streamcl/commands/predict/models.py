@@ -28,6 +28,7 @@ class ModelHandle:
     """Empty for a classifier."""
     window: int | None
     hop: int | None
+    encoder: str | None
     _tails: dict[str | None, list[dict[str, Any]]] = field(default_factory=dict)
     _unused_source: str = field(default_factory=lambda: f"predict-{os.urandom(8).hex()}")
 
@@ -58,7 +59,7 @@ class ModelPool:
                 raise BadInput(f"the file names over {MODELS_MAX} models; check --model-column")
             origin = self._origin
             if isinstance(origin, Path):
-                handle = _saved(origin)
+                handle = _saved(origin, self._options.encoder)
             else:
                 handle = self._served(replace(origin, model=model or origin.model))
             self._check(handle)
@@ -80,12 +81,19 @@ class ModelPool:
         client, options = self._clients.enter_context(remote.client()), status["options"]
         targets = [target["name"] for target in status["targets"]]
         return ModelHandle(
-            client.predict_many, status["features"], targets, options["window"], options["hop"]
+            client.predict_many,
+            status["features"],
+            targets,
+            options["window"],
+            options["hop"],
+            options.get("encoder"),
         )
 
     def _check(self, handle: ModelHandle) -> None:
         """These options are the model's to decide, so they can only be confirmed."""
         options, kind = self._options, "regressor" if handle.targets else "classifier"
+        if options.encoder and not handle.encoder:
+            raise BadInput("the model has no encoder; leave --encoder out")
         for name, actual in (("kind", kind), ("window", handle.window), ("hop", handle.hop)):
             if getattr(options, name) not in (None, actual):
                 raise BadInput(f"the model's {name} is {actual or 'not set'}; leave --{name} out")
@@ -96,7 +104,8 @@ def _refuse_detector(kind: str | None) -> None:
         raise BadInput("a detector predicts nothing; use streamcl watch --load, or streamcl feed")
 
 
-def _saved(path: Path) -> ModelHandle:
+def _saved(path: Path, encoder: str | None) -> ModelHandle:
+    """`encoder` says where the weights of the model's own are now."""
     if not path.is_file():
         raise BadInput(f"there is no file {path}; `streamcl evaluate --save` writes a model")
     from streamcl.service.recovery import read_model
@@ -104,6 +113,16 @@ def _saved(path: Path) -> ModelHandle:
     model = read_model(path)
     _refuse_detector(model.kind)
     targets = [target.name for target in model.report().targets]
+    options = model.options
+    predict_many: Callable[..., list[Prediction]] = model.predict_many
+    if options.encoder:
+        from streamcl.vision.encoder import load_encoder
+
+        embed = load_encoder(encoder or options.encoder, options.encoder_digest).embed_many
+
+        def predict_many(xs: Any, *given: Any, **how: Any) -> list[Prediction]:
+            return model.predict_many(embed(xs), *given, **how)
+
     return ModelHandle(
-        model.predict_many, model.features, targets, model.options.window, model.options.hop
+        predict_many, model.features, targets, options.window, options.hop, options.encoder
     )

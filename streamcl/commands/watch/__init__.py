@@ -53,7 +53,9 @@ def watch(
     as_json: AsJson = False,
 ) -> None:
     """Raise alarms on a file or a bag that has no labels. A --target is only a truth to score."""
-    wanted = model_options(pairs, normal=normal, window=options.window, hop=options.hop)
+    wanted = model_options(
+        pairs, normal=normal, window=options.window, hop=options.hop, encoder=options.encoder
+    )
     if options.kind not in (None, "detector") or options.model_column or options.task_column:
         raise BadInput(
             "watch runs one detector; leave out --kind, --model-column and --task-column"

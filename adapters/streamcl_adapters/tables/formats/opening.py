@@ -9,13 +9,22 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from pathlib import Path
 from typing import IO, Any
 
 from xopen import xopen
 
 from streamcl.errors import BadInput
 from streamcl_adapters.extras import require
-from streamcl_adapters.tables.formats import arrays, delimited, long, parquet, records, sparse
+from streamcl_adapters.tables.formats import (
+    arrays,
+    delimited,
+    images,
+    long,
+    parquet,
+    records,
+    sparse,
+)
 from streamcl_adapters.tables.formats.lines import CHUNK_BYTES, COMMENT, Lines, following, from_pipe
 from streamcl_adapters.tables.formats.rows import BadRow, Block, Hints, Rows
 from streamcl_adapters.tables.header import listed
@@ -28,6 +37,8 @@ _UNREAD = {
     b"\xd0\xcf\x11\xe0": "is an old or protected Excel workbook; save it as .xlsx or CSV",
     b"\x89HDF": "is HDF5; save it as Parquet, npz or CSV",
     b"MATLAB": "is MATLAB's; save it as CSV, with writetable",
+    b"\x89PNG": "is an image; add --encoder",
+    b"\xff\xd8\xff": "is an image; add --encoder",
     b"%PDF": "is a PDF; save its table as CSV",
 }
 
@@ -36,6 +47,9 @@ _UNREAD = {
 def open_rows(path: str, hints: Hints) -> Iterator[Rows]:
     """Open a file, a bag's folder, or standard input if `path` is "-"."""
     with ExitStack() as stack:
+        if hints.encoder:
+            yield _images(path, hints, stack)
+            return
         rows = _bag(path, hints, stack) if os.path.isdir(path) else _file(path, hints, stack)
         yield long.pivoted(rows, hints, stack)
 
@@ -73,6 +87,19 @@ def _bag(path: str, hints: Hints, stack: ExitStack) -> Rows:
     from streamcl_adapters.bags.selection import rows_of
 
     return rows_of(stack.enter_context(open_bag(path, hints.msg_path)), hints)
+
+
+def _images(path: str, hints: Hints, stack: ExitStack) -> Rows:
+    if hints.follow or not os.path.exists(path):
+        raise BadInput(f"an encoder needs a bag or a folder of images that is whole, unlike {path}")
+    if rows := images.read(Path(path)):
+        return rows
+    require("bags")
+    from streamcl_adapters.bags.frames import frame_rows
+    from streamcl_adapters.bags.recording import open_bag
+
+    bag, again = (stack.enter_context(open_bag(path, hints.msg_path)) for _ in range(2))
+    return frame_rows(bag, again, hints)
 
 
 def _content(file: Any, name: str, hints: Hints, stack: ExitStack) -> Rows:

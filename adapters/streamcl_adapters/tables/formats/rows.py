@@ -81,6 +81,8 @@ class Hints:
     every: str | None = None
     max_age_s: float | None = None
     msg_path: Sequence[str] = ()
+    encoder: str | None = None
+    """If set, the rows are those of images."""
     live: bool = False
     """Pass on the rows of a slow pipe as they come."""
     follow: bool = False
@@ -115,6 +117,8 @@ class Rows:
     """Columns that are features only if the user asks."""
     is_regular: bool = True
     """Whether opening it again gives the same rows."""
+    image: Callable[[int], Any] | None = None
+    """If set, a row's x is the image that this gives for its number. Ask in the rows' order."""
 
 
 class Columns:
