@@ -11,6 +11,7 @@ from prometheus_client import generate_latest
 from streamcl.monitor.metrics import PARTS_MAX, ServiceCollector
 from streamcl.monitor.view import LATENCY_BOUNDS_S, Latency, ModelView, ServiceView, label_texts
 from streamcl.results import Report, Suspect, TargetScore
+from streamcl.wire.replies import SnapshotInfo
 from tests.support.monitor import classifier_view, series
 from tests.support.programs import program
 
@@ -36,9 +37,13 @@ def everything():
         suspects=[Suspect(source=AWKWARD, feature=AWKWARD, reason="stuck", readings=90)],
     )
     arm = replace(arm, last_sample_time=1e9, checkpoint_time=1e9, events_total={"drift": 2})
+    taken = {"reason": "schedule", "time": 1e9, "samples": 9, "task": "default", "retained": 0.9}
+    arm = replace(arm, snapshots=[SnapshotInfo(name=AWKWARD, merit=1.0, **taken)])
     errors = {"recent_error": 1.0, "baseline_error": 2.0, "retained_error": 3.0}
     targets = [TargetScore(name="knee", count=9, **errors)]
-    report = Report(kind="regressor", interval_coverage=0.9, targets=targets, **errors)
+    report = Report(
+        kind="regressor", interval_coverage=0.9, relative_error=0.04, targets=targets, **errors
+    )
     return rendered(
         arm,
         ModelView(name="torque", report=report),
@@ -66,6 +71,9 @@ def everything():
         ("observed_readings", {"model": AWKWARD}, 7),
         ("suspect_sensors", {"model": "torque"}, 0),
         ("suspect_readings", {"source": AWKWARD, "feature": AWKWARD, "reason": "stuck"}, 90),
+        ("best_snapshot_timestamp_seconds", {"snapshot": AWKWARD}, 1e9),
+        ("class_retained_recall_ratio", {"class": "1"}, 0.5),
+        ("relative_error_ratio", {"model": "torque"}, 0.04),
         ("events_total", {"kind": "drift"}, 2),
         ("rejected_total", {"code": "bad_sample"}, 4),
         ("request_duration_seconds_bucket", {"op": "learn", "le": "0.00025"}, 3),

@@ -47,7 +47,10 @@ def classifier_view(name="arm", samples=1000, labels=("healthy", "worn"), **figu
         "retained_accuracy": 0.8,
         "forgetting": 0.0,
         "periods": [period(0, 500, 0.85), period(500, 1000, 0.75)],
-        "classes": [ClassScore(label=c, count=500, recall=0.7, precision=0.6) for c in labels],
+        "classes": [
+            ClassScore(label=c, count=500, recall=0.7, precision=0.6, retained_recall=0.5)
+            for c in labels
+        ],
         "sigma": [LayerSigma(layer="dense0", p10=0.1, p50=0.3, p90=0.8)],
     }
     report = Report(kind="classifier", samples=samples, **(usual | figures))
