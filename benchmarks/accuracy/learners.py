@@ -4,8 +4,10 @@ docs/accuracy.md says how to install deep-river and Vowpal Wabbit.
 """
 
 from collections.abc import Callable
+from random import Random
 from typing import Any
 
+import numpy as np
 from river import base, dummy, ensemble, forest, linear_model, neighbors
 from river.preprocessing import StandardScaler
 
@@ -38,6 +40,32 @@ class Wabbit(base.Classifier):
         return " |" + "".join(f" {place}:{value:g}" for place, value in enumerate(x.values()))
 
 
+class RefittedTrees:
+    """20 extra trees, fitted again every 100 labels on a reservoir of 5000 samples."""
+
+    def __init__(self, stream: Stream, seed: int) -> None:
+        from sklearn.ensemble import ExtraTreesClassifier
+
+        self._forest, self._random = ExtraTreesClassifier(20, random_state=seed), Random(seed)
+        self._xs, self._ys = np.zeros((5000, len(stream.xs[0])), np.float32), np.zeros(5000, int)
+        self._seen, self._trees = 0, []
+
+    def learn_one(self, x: dict[str, float], y: int) -> None:
+        at = self._seen if self._seen < len(self._ys) else self._random.randint(0, self._seen)
+        if at < len(self._ys):
+            self._xs[at], self._ys[at] = list(x.values()), y
+        self._seen += 1
+        if self._seen % 100 == 0:
+            self._forest.fit(self._xs[: self._seen], self._ys[: self._seen])
+            self._trees = [each.tree_ for each in self._forest.estimators_]
+
+    def predict_one(self, x: dict[str, float]) -> int | None:
+        """By the trees themselves, since the forest's checks take ten times as long."""
+        row = np.array([list(x.values())], np.float32)
+        votes = sum(tree.predict(row) for tree in self._trees)
+        return self._forest.classes_[np.argmax(votes)] if self._trees else None
+
+
 def _deep_river(stream: Stream, seed: int) -> Any:
     import torch
     from deep_river.classification import Classifier as DeepClassifier
@@ -52,6 +80,7 @@ def _deep_river(stream: Stream, seed: int) -> Any:
 
 CLASSIFIERS: dict[str, Maker] = {
     "streamcl": ours(),
+    "refitted-trees": RefittedTrees,
     "adaptive-forest": lambda _, seed: forest.ARFClassifier(seed=seed),
     "random-patches": lambda _, seed: ensemble.SRPClassifier(seed=seed),
     "mondrian-forest": lambda _, seed: StandardScaler() | forest.AMFClassifier(seed=seed),
@@ -69,11 +98,12 @@ REGRESSORS: dict[str, Maker] = {
 }
 ABLATIONS: dict[str, Maker] = {
     "SGD": ours(rule="sgd", memory=0, knots=0),
-    "sigma-scaled step": ours(memory=0, knots=0),
-    "+ knots": ours(memory=0),
+    "The sigma-scaled step": ours(memory=0, knots=0, random_features=0),
+    "+ knots": ours(memory=0, random_features=0),
+    "+ the linear model (`memory=0`)": ours(memory=0),
     "+ rehearsal": ours(correction=False),
-    "+ correction (the default)": ours(),
-    "the default, with SGD's step": ours(rule="sgd"),
-    "the default, without rehearsal": ours(rehearsals=0),
-    "the default, without knots": ours(knots=0),
+    "+ the correction (the default)": ours(),
+    "The default, with SGD's step": ours(rule="sgd", random_features=512),
+    "The default, without the linear model": ours(random_features=0),
+    "The default, without knots": ours(knots=0),
 }

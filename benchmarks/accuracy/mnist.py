@@ -18,13 +18,15 @@ Task = Callable[[Images], Images]
 
 VALIDATION_ROWS = 5000
 BATCH_ROWS = 5000
-PIXELS = {"hidden": (100, 100), "scale": False, "probe_share": 0, "correction": False}
+NETWORK = {"random_features": 0}
+PIXELS = NETWORK | {"hidden": (100, 100), "scale": False, "probe_share": 0, "correction": False}
+NOTHING_STORED = {"memory": 0, "scale": False, "probe_share": 0}
 LONG_TASKS = PIXELS | {"pull": 0, "horizon": 10**9}
 # The benchmark, its permutations (0 splits the classes), samples for each, and the options.
 CASES = {
-    "step-reg": (5, 30_000, {"memory": 0}),
+    "step-reg": (5, 30_000, NETWORK | {"memory": 0}),
     "step-sgd": (5, 30_000, {"memory": 0, "rule": "sgd"}),
-    "step-reg-memory": (5, 30_000, {}),
+    "step-reg-memory": (5, 30_000, NETWORK),
     "step-sgd-memory": (5, 30_000, {"rule": "sgd"}),
     "permuted-memory": (10, 60_000, LONG_TASKS | {"rehearsals": 1}),
     "permuted": (
@@ -33,6 +35,13 @@ CASES = {
         LONG_TASKS | {"memory": 0, "rule": "bayes", "rate": 0.04, "gain": 0.5},
     ),
     "split": (0, 60_000, PIXELS | {"rehearsals": 8, "rate": 0.05, "smoothing": 0}),
+    "split-linear": (0, 60_000, NOTHING_STORED | {"random_features": 2048}),
+    "permuted-linear": (
+        10,
+        60_000,
+        LONG_TASKS
+        | {"memory": 0, "rule": "bayes", "rate": 0.04, "gain": 0.5, "random_features": 2048},
+    ),
     "hundred": (100, 3000, PIXELS | {"rehearsals": 1, "pull": 2e-4}),
     "hundred-defaults": (100, 3000, PIXELS),
 }

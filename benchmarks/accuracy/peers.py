@@ -55,7 +55,7 @@ def print_regressed(results: Results) -> None:
 def plot(results: Results, path: Path) -> None:
     figure = Figure(figsize=(11, 3.9), layout="constrained")
     for column, axes in enumerate(figure.subplots(1, 3, sharey=True)):
-        for (learner, each), marker in zip(results.items(), "os^vDPX|", strict=False):
+        for (learner, each), marker in zip(results.items(), "o*s^vDPX|", strict=False):
             values = [scores[column] for scores in each.values()]
             look = (
                 {"s": 70, "c": "black", "zorder": 3} if learner == "streamcl" else {"alpha": 0.75}

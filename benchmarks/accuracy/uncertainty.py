@@ -7,6 +7,7 @@ from benchmarks.accuracy.data import CLASSIFIED, REGRESSED, Stream, parser_for, 
 from streamcl import Classifier, Regressor
 
 BINS = 15
+WITHHELD_FROM = ("gas", "wall", "outdoor")
 
 
 def calibration_error(stream: Stream) -> float:
@@ -43,15 +44,20 @@ def unseen_class_aurocs(stream: Stream, withheld: int) -> list[float]:
     ]
 
 
+def mean_aurocs(stream: Stream) -> list[float]:
+    """Over the first six classes."""
+    withheld = range(min(stream.classes, 6))
+    return np.mean([unseen_class_aurocs(stream, label) for label in withheld], axis=0)
+
+
 def main() -> None:
     folder = parser_for(__doc__).parse_args().data
-    gas = read(folder, "gas")
-    aurocs = np.array([unseen_class_aurocs(gas, withheld) for withheld in range(gas.classes)])
+    aurocs = np.array([mean_aurocs(read(folder, name)) for name in WITHHELD_FROM])
     rows = [
-        [name, *(f"{value:.2f}" for value in column), f"{column.mean():.3f}"]
+        [name, *(f"{value:.3f}" for value in (*column, column.mean()))]
         for name, column in zip(("novelty", "uncertainty"), aurocs.T, strict=True)
     ]
-    print_table(["AUROC without gas", *map(str, range(gas.classes)), "Mean"], rows)
+    print_table(["AUROC", *WITHHELD_FROM, "Mean"], rows)
     errors = [f"{calibration_error(read(folder, name)):.3f}" for name in CLASSIFIED]
     print_table(["", *CLASSIFIED], [["Calibration error", *errors]])
     shares = [f"{coverage(read(folder, name)):.1%}" for name in REGRESSED]

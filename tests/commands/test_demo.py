@@ -36,7 +36,7 @@ def test_the_demo_shows_what_the_service_measures_and_leaves_nothing_behind(tmp_
         assert demo.wait(PATIENCE_S) == 0
 
     tested = {name: float(p) / 100 for name, p in re.findall(r"\n  (\w+) +([\d.]+)%", shown)}
-    assert tested["default"] > tested["sgd"] + 0.15
+    assert min(tested["default"], tested["posterior"]) > tested["sgd"] + 0.15
     for name, accuracy in tested.items():
         (retained,) = series(metrics, "streamcl_retained_accuracy_ratio", model=name)
         assert f"{retained:.1%}" in shown

@@ -31,9 +31,9 @@ TEST_ROWS = 300
 # The stream is short, so it holds out more samples than the default 2% to measure forgetting.
 PROBE_SHARE = 0.1
 MODELS: dict[str, tuple[str, dict[str, Any]]] = {
-    "default": ("sigma-scaled steps, with memory", {}),
-    "reg": ("sigma-scaled steps, no memory", {"memory": 0}),
-    "sgd": ("plain SGD, no memory", {"rule": "sgd", "memory": 0}),
+    "default": ("the Bayesian posterior, and a replay buffer", {}),
+    "posterior": ("the Bayesian posterior, with no replay buffer", {"memory": 0}),
+    "sgd": ("plain SGD, with no replay buffer", {"rule": "sgd", "memory": 0}),
 }
 
 _INTRODUCTION = f"""
@@ -107,7 +107,7 @@ def _show_training(endpoint: str) -> None:
     out.print(f"In the end, over all {len(TASKS)} wirings:", style="bold")
     for result in results:
         mean = fmean(result.test_accuracies)
-        out.print(f"  {result.name:8}", _coloured(mean), f" {result.description}")
+        out.print(f"  {result.name:10}", _coloured(mean), f" {result.description}")
     out.print()
 
 
