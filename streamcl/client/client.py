@@ -206,9 +206,17 @@ class Client:
         Returns how many samples that made, or None if the label waits in the spool.
         """
         start, end = as_time(start, "the span's start"), as_time(end, "the span's end")
-        request = {"op": "label", "from": start, "to": end, "y": as_y(y)}
-        reply = self._sender.submit(self._scoped(request, None, source))
-        return int(reply.get("labelled", 0)) if reply else None
+        return self._label_observed({"from": start, "to": end, "y": as_y(y)}, source)
+
+    def label_event(
+        self, time: float, *, source: str | None = None, cap: float | None = None
+    ) -> int | None:
+        """Teach each reading that was observed up to `time` how long it had left, or `cap` if less.
+
+        Returns what `label_span` does.
+        """
+        event = {"event_time": as_time(time, "the event's time"), "cap": as_time(cap, "cap")}
+        return self._label_observed(event, source)
 
     def status(self) -> Report:
         """How the model is doing. One that does not exist gives an empty report."""
@@ -251,6 +259,10 @@ class Client:
     def rollback(self, to: str) -> str:
         """Restore a snapshot. Returns the name of a new one, which undoes this."""
         return str(self._ask({"op": "rollback", "to": to}, numbered=True)["undo"])
+
+    def accept(self, source: str | None = None, *, forget: bool = False) -> None:
+        """Accept a source's present state as normal. With `forget`, the old normal is dropped."""
+        self._ask({"op": "accept", "source": source, "forget": forget}, numbered=True)
 
     def freeze(self, frozen: bool = True) -> None:
         """Refuse all learning, or with False accept it again. Predictions go on."""
@@ -298,6 +310,10 @@ class Client:
         columns = {name: reply[name] for name in Prediction.__struct_fields__ if name in reply}
         rows = as_records(columns | {"y": reply["ys"]}, len(reply["ys"]))
         return [self._prediction(row, reply["classes"]) for row in rows]
+
+    def _label_observed(self, fields: Request, source: str | None) -> int | None:
+        reply = self._sender.submit(self._scoped({"op": "label"} | fields, None, source))
+        return int(reply.get("labelled", 0)) if reply else None
 
     def _is_classifier(self) -> bool:
         return (self._kind or self.status().kind) == "classifier"

@@ -79,7 +79,7 @@ def allocate(
             combines=options.random_features > 0,
             network_weight=weights[0],
             linear_weight=weights[1],
-            follows_levels=isinstance(labels, RegressionTargets),
+            follows_levels=isinstance(labels, RegressionTargets) and not options.forecast,
             steps=not options.needs_torch,
             embedded=options.network != "mlp",
             squared=options.update_rule.squared,

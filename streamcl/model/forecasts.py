@@ -49,7 +49,8 @@ class Forecasts:
         """The changes as they were served, beside those of persistence, which are 0."""
         answer = self._unpacked(packed[0]).copy()
         answer[VALUE : VALUE + 1] *= self._shares
-        return answer.tobytes(), bytes(8 * len(self.names))
+        size = 8 * len(self.names)
+        return answer.tobytes(), bytes(size) + packed[1][size:]
 
     def change(self, row: Doubles, later: Doubles, channels: dict[str, int]) -> Doubles:
         """The label of a row, from the raw reading that came `ahead` readings after it."""

@@ -20,7 +20,7 @@ FIRST_CORRELATION = len(LEVELS) + len(SHAPE)
 SHORT = 32  # Under this many readings, the shape and the spectrum are mostly noise.
 BASIC_BANDS, BANDS_MAX, BAND_READINGS = 8, 32, 16  # There is a band for each so many readings.
 LEAST_SHARE = 1e-8  # Of the power, so that an empty band has a logarithm.
-ALL_PAIRS_CHANNELS = 12  # Each later channel is paired with the two before it, as x, y and z are.
+ALL_PAIRS_CHANNELS = 4  # Each later channel is paired only with the one before it.
 DETAILED_CHANNELS = 32  # Later ones get no bands and no correlations.
 FIRST_BAND = FIRST_CORRELATION + ALL_PAIRS_CHANNELS - 1
 
@@ -50,7 +50,7 @@ class WindowFeatures:
         shape = {part: column for column, part in enumerate(LEVELS + SHAPE)}
         if channel >= DETAILED_CHANNELS:
             return shape
-        others = range(0 if channel < ALL_PAIRS_CHANNELS else channel - 2, channel)
+        others = range(0 if channel < ALL_PAIRS_CHANNELS else channel - 1, channel)
         pairs = {f"correlation{o + 1}": at for at, o in enumerate(others, FIRST_CORRELATION)}
         return shape | pairs | {f"log_{band}": column for band, column in bands.items()}
 
@@ -63,6 +63,12 @@ class WindowFeatures:
         if self._is_shaped:
             measure_shapes(standard, np.sort(standard), features)
         return features
+
+
+@inlined
+def _logarithm(value: float) -> float:
+    """Missing for a flat signal."""
+    return math.log(value) if value > 0 else math.nan
 
 
 @entry
@@ -112,8 +118,8 @@ def measure_spectra(
 ) -> None:
     """From real and imaginary parts in turn: where the power lies, in cycles for each reading.
 
-    `bands` gives each frequency's band. A band's feature is the logarithm of its part of the
-    variance, which a flat signal lacks, or with `is_basic` the root of its share.
+    `bands` gives each frequency's band. A band's feature is the logarithm of its share of the
+    power, or with `is_basic` the root. Shares stay the same when a machine's load changes.
     """
     for channel in range(len(spectra)):
         parts, out = spectra[channel], features[channel]
@@ -129,17 +135,12 @@ def measure_spectra(
                 highest, out[PEAK] = power, cycles / size
         if whole > 0:
             out[CENTROID] /= whole
-        log_variance = 2 * math.log(out[SPREAD]) if whole > 0 else math.nan
-        for place in range(FIRST_BAND, len(out)):
-            if not is_basic:
-                out[place] = math.log(out[place] / whole + LEAST_SHARE) + log_variance
-            elif whole > 0:
-                out[place] = math.sqrt(out[place] / whole)
-
-
-@inlined
-def _logarithm(value: float) -> float:
-    return math.log(value) if value > 0 else math.nan
+        for place in range(FIRST_BAND, 0 if math.isnan(out[LAST]) else len(out)):
+            share = out[place] / whole if whole > 0 else 0.0
+            if is_basic:
+                out[place] = math.sqrt(share)
+            else:
+                out[place] = _logarithm(share + LEAST_SHARE * (whole > 0))
 
 
 @entry
@@ -161,7 +162,7 @@ def measure_shapes(signals: Doubles, ordered: Doubles, features: Doubles) -> Non
         for quartile in range(3):
             value = ordered[channel, (quartile + 1) * size // 4]
             out[Q1 + quartile] = out[MEAN] + out[SPREAD] * value
-        first = 0 if channel < ALL_PAIRS_CHANNELS else channel - 2
+        first = 0 if channel < ALL_PAIRS_CHANNELS else channel - 1
         for other in range(first, channel if channel < DETAILED_CHANNELS else first):
             products = 0.0
             for i in range(size):

@@ -112,6 +112,8 @@ class Label(Change, tag="label", kw_only=True, rename={"start": "from", "end": "
     ys: Any = None
     start: Time = None
     end: Time = None
+    event_time: Time = None
+    cap: Time = None
     task: OptionalName = None  # Allowed, but the task in which it was served is what counts.
     source: OptionalName = None
     kind: OptionalKind = None

@@ -37,8 +37,8 @@ def test_features_match_numpy():
     }
     assert {name: features[f"a.{name}"] for name in expected} == pytest.approx(expected)
     bands = [features[f"a.log_band{band}"] for band in range(1, 6)]
-    assert np.exp(bands).sum() == pytest.approx(signal.var())
-    assert np.exp(bands[0]) == pytest.approx(signal.var() * power[:2].sum() / power.sum(), rel=1e-4)
+    assert np.exp(bands).sum() == pytest.approx(1)
+    assert np.exp(bands[0]) == pytest.approx(power[:2].sum() / power.sum(), rel=1e-4)
     basic = features_of([{"a": value} for value in signal], window_features="basic")
     assert sum(basic[f"a.band{band}"] ** 2 for band in range(1, 9)) == pytest.approx(1)
 
@@ -55,14 +55,14 @@ def test_the_shape_and_the_correlations_match_numpy():
         "0.q1": np.quantile(first, 0.25),
         "0.median": np.median(first),
         "0.q3": np.quantile(first, 0.75),
-        "11.correlation1": correlations[11, 0],
-        "13.correlation12": correlations[13, 11],
+        "3.correlation1": correlations[3, 0],
+        "13.correlation13": correlations[13, 12],
     }
     assert {name: features[name] for name in expected} == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
-    ("window", "channels", "count"), [(30, 25, 125), (1024, 2, 95), (32, 100, 66 + 40 + 96 + 1500)]
+    ("window", "channels", "count"), [(30, 25, 125), (1024, 2, 95), (32, 100, 6 + 28 + 96 + 1500)]
 )
 def test_the_features_are_limited_by_the_window_and_the_channels(window, channels, count):
     assert len(features_of(np.zeros((window, channels)))) == count

@@ -77,6 +77,9 @@ class Payloads:
         if y is not None and "from" in given and "to" in given:
             start, end = self._seconds("from", given["from"]), self._seconds("to", given["to"])
             return {"op": "label", "from": start, "to": end, "y": y}
+        if "event_time" in given and y is None and x.keys() <= {"cap", "event_time"}:
+            time = self._seconds("event_time", given["event_time"])
+            return {"op": "label", "event_time": time, "cap": self._value(given.get("cap"))}
         if x and y is not None:
             return {"op": "learn", "x": x, "y": y}
         if x:

@@ -106,7 +106,7 @@ class ModelFactory:
         self._default_name = defaults.copy_of or str(defaults.from_file)
         self._saved = None if saved is None else unpack_model(saved, self._default_name)
         self._fetched: tuple[bytes, _Original] | None = None  # The latest, to unpack it only once.
-        self._blank = Opened(kind=defaults.kind, options=self._options({})).build()
+        self._blank = self._opened(defaults.kind, {}).build()
 
     def stand_in(self, name: str) -> Steps[Model]:
         """The model that this name would begin as. It may be asked to predict, and nothing else."""
@@ -176,6 +176,11 @@ class ModelFactory:
     def _options(self, given: dict[str, Any]) -> dict[str, Any]:
         return self._encoders.pinned(Options.parse(self._defaults.options | given)).as_dict()
 
+    def _opened(self, kind: Kind | None, given: dict[str, Any]) -> Opened:
+        """A forecast gets no label that could decide its kind."""
+        options = self._options(given)
+        return Opened(kind=kind or ("regressor" if options["forecast"] else None), options=options)
+
     def _suits(self, model: Model, request: Create) -> bool:
         """Whether the model is what the request asks for, but for its kind."""
         return request.copy_of is None and (
@@ -190,7 +195,7 @@ class ModelFactory:
         kind = kind or self._defaults.kind
         if kind == "detector":
             check_detector_options(options)
-        opened = Opened(kind=kind, options=self._options(options))
+        opened = self._opened(kind, options)
         model = yield from offload(opened.build)
         return model, opened.given(model)
 

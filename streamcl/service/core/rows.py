@@ -66,6 +66,15 @@ def span_of(request: Label) -> tuple[float, float]:
     return request.start, request.end
 
 
+def event_of(request: Label) -> tuple[float, float | None]:
+    if request.event_time is None:
+        raise BadInput("'cap' is for the label of an event, which needs 'event_time'")
+    others = request.id, request.ids, request.y, request.ys, request.start, request.end
+    if any(field is not None for field in others):
+        raise BadInput("an event's time is its label; leave out 'y', 'from', 'to' and any ids")
+    return request.event_time, request.cap
+
+
 def of_label(request: Label) -> RequestSamples:
     if request.id is None and request.ids is None and request.ys is None:
         raise BadInput("label needs 'id' and 'y', or 'ids' and 'ys', or 'from', 'to' and 'y'")

@@ -149,7 +149,11 @@ class Observed(PreparedMutation[tuple[wire.Observe, RequestSamples]], tag="Obser
 
     def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
         request, seen = self.prepared(entry, now)
-        model, how = entry.existing_model(), (request.task, request.source, request.detail)
+        model = entry.existing_model()
+        how, before = (
+            (request.task, request.source, request.detail, not entry.metadata.frozen),
+            model.samples,
+        )
         model.detect_clock_steps(self.detects_steps)
         predictions: list[Prediction] = []
 
@@ -167,7 +171,7 @@ class Observed(PreparedMutation[tuple[wire.Observe, RequestSamples]], tag="Obser
                 encoded = [*map(encode_served, served)]
                 entry.pending.add([id], encoded, (now, clock), entry.metadata.limits)
         entry.predictions += len(predictions)
-        entry.note_change(0, now)
+        entry.note_change(model.samples - before, now)
         return _reply(predictions, seen.batch, request.detail, model.kind)
 
 
@@ -211,7 +215,7 @@ class _Answers:
 
     def predict_in_steps(self, pace: Pace, warnings: InputWarnings) -> Steps[None]:
         count = len(self._rows.xs)
-        if not self._model.options.window:
+        if not self._model.options.buffered:
             yield from pace.run(count, pace.rows(), self.predict)
         elif count <= AT_ONCE_ROWS_MAX:
             self.predict()

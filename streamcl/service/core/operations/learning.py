@@ -1,5 +1,6 @@
 """`learn` and `label`. A batch is checked whole, so it can be learned in slices and not fail."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -19,6 +20,7 @@ from streamcl.wire.refusals import Refused, Reply
 _FIT_ROWS_MIN = 32  # Fewer are quicker row by row.
 
 _Span = tuple[str | None, float, float, Any]  # The source, the start, the end and the label.
+_Event = tuple[str | None, float, float | None]  # The source, the time and the cap.
 
 
 class Learn(Change):
@@ -80,12 +82,14 @@ def _learn_batch(
 
 
 class Label(Change):
-    """A late label: for pending predictions by id, or for the readings in a span of time."""
+    """A late label: for pending predictions by id, or for readings in a span or before an event."""
 
     request: wire.Label
     role = "teach"
 
     def check(self, entry: ModelEntry, now: float) -> Checked:
+        if self.request.event_time is not None or self.request.cap is not None:
+            return self._check_event(entry, now)
         is_span = self.request.start is not None or self.request.end is not None
         return self._check_span(entry, now) if is_span else self._check_ids(entry, now)
 
@@ -107,6 +111,16 @@ class Label(Change):
             entry, request.kind, now, lambda new: new.check_span(*span), request.y
         )
         return Spanned(self.frame).given(span) if model.check_span(*span) else {"labelled": 0}
+
+    def _check_event(self, entry: ModelEntry, now: float) -> Checked:
+        event = _event(self.request)
+        is_undecided = entry.existing_model() and entry.metadata.kind is None
+        _check_not_frozen(entry)
+        kind = self.request.kind or ("regressor" if is_undecided else None)
+        model = yield from self.context.factory.ensure_model(
+            entry, kind, now, lambda new: new.check_event(*event)
+        )
+        return Ended(self.frame).given(event) if model.check_event(*event) else {"labelled": 0}
 
 
 class Labelled(PreparedMutation[RequestSamples], tag="Labelled"):
@@ -136,11 +150,35 @@ class Spanned(PreparedMutation[_Span], tag="Spanned"):
         return _span(decode_as(wire.Label, self.frame))
 
     def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
-        model = entry.existing_model()
-        before = model.samples
-        yield from pace.exhaust(partial(model.label_span, *self.prepared(entry, now)))
-        entry.note_change(model.samples - before, now)
-        return {"labelled": model.samples - before}
+        label = partial(entry.existing_model().label_span, *self.prepared(entry, now))
+        return _label_observed(entry, label, now, pace)
+
+
+class Ended(PreparedMutation[_Event], tag="Ended"):
+    """An event, such as a failure, that labels the readings before it."""
+
+    frame: bytes
+
+    def prepare(self, entry: ModelEntry, now: float) -> _Event:
+        return _event(decode_as(wire.Label, self.frame))
+
+    def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
+        label = partial(entry.existing_model().label_event, *self.prepared(entry, now))
+        return _label_observed(entry, label, now, pace)
+
+
+def _label_observed(
+    entry: ModelEntry, label: Callable[[int], int], now: float, pace: Pace
+) -> Steps[Reply]:
+    model = entry.existing_model()
+    before = model.samples
+    yield from pace.exhaust(label)
+    entry.note_change(model.samples - before, now)
+    return {"labelled": model.samples - before}
+
+
+def _event(request: wire.Label) -> _Event:
+    return request.source, *rows.event_of(request)
 
 
 def _span(request: wire.Label) -> _Span:
