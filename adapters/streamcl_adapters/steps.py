@@ -73,7 +73,7 @@ class Planner:
             if self._delay:
                 yield run
                 if sample.y is not None:
-                    self._withheld.append(run._replace(op="label"))
+                    self._withheld.append(run._replace(op="label", samples=[sample.detached()]))
                 if self._withheld and self._withheld[0].reading + self._delay < self._readings:
                     yield self._withheld.popleft()
                 run = Run(op, None, [], 0)

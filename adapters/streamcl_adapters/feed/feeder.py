@@ -59,6 +59,8 @@ class Feeder:
             self._send_singly(*self._take(self.buffered))
         while self.buffered >= BATCH_STEPS:
             self._send_batch(*self._take(BATCH_STEPS))
+        waiting = self._buffer.samples
+        waiting[-len(run.samples) :] = [each.detached() for each in waiting[-len(run.samples) :]]
 
     def flush(self) -> None:
         """Send whatever waits for a batch to fill."""

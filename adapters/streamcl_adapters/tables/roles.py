@@ -24,7 +24,7 @@ _SURE_TIME = re.compile(
 )
 _MAYBE_TIME = re.compile(
     r"(.*\.)?([a-z]*time|[a-z]*zeit|datum|temps|tiempo|elapsed|epoch|clock|ticks?|millis|micros)(\..*)?"
-    r"|ts|(t|ts)\.(s|ms|us|ns|sec)|secs?|seconds|minutes|hours|ms"
+    r"|ts|(t|ts)\.(s|ms|us|ns|sec)|secs?|seconds|ms"
 )
 _ID = re.compile(
     r"(.*\.)?(id|uuid|udi|uid|index|idx|seq|sequence|counter)|#|i|n|no|nr|unnamed\.\d+"
@@ -132,6 +132,8 @@ def _numeric_role(name: str, numbers: Any, is_first: bool) -> Role | None:
     is_ordered = min(rises, falls) <= 0.1 * (rises + falls) and (rises + falls > 0 or not is_long)
     if _MAYBE_TIME.fullmatch(name) and is_ordered and (is_long or is_time_name(name) or not falls):
         return "time"
+    if name in ("minutes", "hours") and is_long and not falls and 20 * numbers[0] < numbers[-1]:
+        return "time"  # An hour meter does not start from 0.
     if name == "t" and rises > max(2, 0.2 * len(steps)) and falls <= 0.01 * rises:
         return "time"
     if rises > 2 and is_ordered and all(map(epoch_ticks, numbers)):
@@ -144,7 +146,7 @@ def _numeric_role(name: str, numbers: Any, is_first: bool) -> Role | None:
         return "id"
     if is_long and is_first and rises == len(steps) and steps.max() < 1.1 * steps.min():
         return "time"
-    is_uptime = is_long and is_whole and np.median(numbers) > 1e11  # In nanoseconds.
+    is_uptime = name.isdecimal() and is_long and is_whole and np.median(numbers) > 1e11  # In ns.
     return "time" if is_uptime and rises > 0.9 * len(steps) else None
 
 

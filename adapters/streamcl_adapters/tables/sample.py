@@ -58,6 +58,9 @@ class RowCells:
         return self.block.contents[self.row]
 
 
+_NO_CELLS = RowCells(Block([0], []), 0)
+
+
 class Sample(NamedTuple):
     line: int
     x: Mapping[str, Any]
@@ -68,6 +71,10 @@ class Sample(NamedTuple):
     model: str | None = None
     source: str | None = None
     task: str | None = None
+
+    def detached(self) -> "Sample":
+        """A copy to keep for long, which does not hold its whole block in memory."""
+        return self._replace(x=records_of([self])[0], cells=_NO_CELLS)
 
 
 def records_of(samples: Sequence[Sample]) -> list[Any]:

@@ -2,10 +2,11 @@
 
 import math
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, starmap
 
 import pyarrow as pa
 
@@ -25,6 +26,11 @@ CELLS_MAX = 250_000
 WAIT_S = 1.5  # For a live input, which may bring only a few rows a second.
 SEARCHED_ROWS_MAX = 2_000_000  # For a target that the first rows do not show.
 _SEARCHED_VALUES = 1000
+_LAST_RESORTS = (
+    "time",
+    "id",
+    "remarks",
+)  # Where there is nothing else, their numbers are features.
 
 Reopen = Callable[[], AbstractContextManager[Rows]]
 
@@ -50,6 +56,10 @@ class Choices:
     @property
     def keys(self) -> tuple[str | None, str | None, str | None]:
         return self.model_column, self.source_column, self.task_column
+
+
+def left_out_note(reason: str, names: Sequence[str]) -> str:
+    return f"Left out as {reason}: {listed(names)}. --keep overrides this."
 
 
 class Survey:
@@ -126,47 +136,36 @@ class Survey:
                 found[column.name] = self._with_later_cells(self.one(column.name))
         return list(found.values())
 
-    def features(self, used: Iterable[Column], known: set[str]) -> list[Column]:
-        """Those of the other columns that can teach, with a note on each kind that cannot."""
-        choices = self._choices
+    def features(self, used: Iterable[Column], known: set[str], only_known: bool) -> list[Column]:
+        """Those of the other columns that can teach. Each of the rest is named with its reason."""
+        choices, others = self._choices, {column.name for column in used}
         chosen, ignored, kept = (
             {column.name for name in names for column in self.named(name)}
             for names in (choices.features, choices.ignore, choices.keep)
         )
         kept |= {found[0].name for found in map(self.named, choices.features) if len(found) == 1}
-        others = {column.name for column in used}
+        if twice := sorted(others & chosen & kept):
+            raise BadInput(
+                f"{brief(twice[0])} is named by --feature, but it is also the target, the time or "
+                "a row's key; name it only once"
+            )
         for column in self.columns:
-            if column.name in others and column.name in chosen & kept:
-                raise BadInput(
-                    f"{brief(column.name)} is named by --feature, but it is also the target, "
-                    "the time or a row's key; name it only once"
-                )
-        columns = [c for c in self.columns if c.name not in others | ignored]
-        self.notes += [
-            f"Left out column {c.index + 1}, which has no name."
-            for c in columns
-            if c.seen and not c.name
-        ]
-        named = chosen | kept
-        if spare := [c.name for c in columns if c.name in self.rows.spare - named and not chosen]:
-            self.notes.append(f"Left out as no readings: {listed(spare)}. --keep overrides this.")
-        columns = [
-            c
-            for c in columns
-            if c.name and (c.name in named or not (chosen or c.name in self.rows.spare))
-        ]
+            if column.seen and not column.name:
+                self.notes.append(f"Left out column {column.index + 1}, which has no name.")
+        names = ((chosen or {c.name for c in self.columns}) | kept) - others - ignored - {""}
+        columns = [column for column in self.columns if column.name in names]
+        reasons = dict.fromkeys(names if only_known else (), "unknown to the model")
+        reasons |= {name: REASONS[role] for name, role in self.roles.items()}
+        reasons |= dict.fromkeys(self.rows.spare - chosen, "no readings")
         kept |= known
-        if not any(
-            c.name in kept or self.roles.get(c.name) not in ("time", "id", "remarks")
-            for c in columns
-        ):
-            kept |= {column.name for column in columns if column.form == "number"}
-        for role, reason in REASONS.items():
-            if names := [
-                c.name for c in columns if self.roles.get(c.name) == role and c.name not in kept
-            ]:
-                self.notes.append(f"Left out as {reason}: {listed(names)}. --keep overrides this.")
-        return [c for c in columns if c.name in kept or c.name not in self.roles]
+        readings = [column for column in columns if reasons.get(column.name) != "no readings"]
+        if not names & kept and all(self.roles.get(c.name) in _LAST_RESORTS for c in readings):
+            kept |= {column.name for column in readings if column.form == "number"}
+        left_out = defaultdict[str, list[str]](list)
+        for name in (c.name for c in columns if c.name in reasons and c.name not in kept):
+            left_out[reasons[name]].append(name)
+        self.notes += starmap(left_out_note, left_out.items())
+        return [c for c in columns if c.name in kept or c.name not in reasons]
 
     def check_numbers(self, columns: Sequence[Column]) -> None:
         numeric = [column for column in columns if column.form == "number"]

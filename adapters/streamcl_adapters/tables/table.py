@@ -20,7 +20,7 @@ from streamcl_adapters.tables.header import folded, listed, matching
 from streamcl_adapters.tables.roles import REASONS, is_stamp, role_of
 from streamcl_adapters.tables.sample import Inputs, RowCells, RowFeatures, Sample
 from streamcl_adapters.tables.spans import Spans
-from streamcl_adapters.tables.survey import Choices, Reopen, Survey
+from streamcl_adapters.tables.survey import Choices, Reopen, Survey, left_out_note
 from streamcl_adapters.tables.tally import Tally
 from streamcl_adapters.tables.targets import Targets
 from streamcl_adapters.tables.times import Clock
@@ -68,14 +68,10 @@ class Table:
                 self.targets = Targets(survey, self.answers, choices.kind, model_kind)
         spellings = _spellings([column.name for column in survey.columns], known)
         others = [*self.answers, *self._times, *filter(None, self._keys)]
-        if known and not labelled:
-            if not spellings:
-                raise BadInput(f"{rows.name} has none of the model's features: {listed(known)}")
-            unknown = [c for c in survey.columns if c.name not in spellings and c not in others]
-            if names := [c.name for c in unknown if c.name and c.name not in survey.roles]:
-                survey.notes.append(f"Left out as unknown to the model: {listed(names)}.")
-            others += [column for column in unknown if column.name not in choices.features]
-        features = [] if rows.image else survey.features(others, set(spellings))
+        only_known = bool(known) and not labelled
+        if only_known and not spellings:
+            raise BadInput(f"{rows.name} has none of the model's features: {listed(known)}")
+        features = [] if rows.image else survey.features(others, set(spellings), only_known)
         self._features = {spellings.get(column.name, column.name): column for column in features}
         if lacking := sorted(set(known) - set(self._features)):
             survey.notes.append(f"The model also has {listed(lacking)}, which will be missing.")
@@ -154,9 +150,7 @@ class Table:
                 and (role := role_of(column))
             ):
                 del self._features[own]
-                survey.notes.append(
-                    f"Left out as {REASONS[role]}: {brief(own)}. --keep overrides this."
-                )
+                survey.notes.append(left_out_note(REASONS[role], [own]))
 
     def _find_clock(self) -> Clock:
         survey = self.survey
@@ -179,9 +173,7 @@ class Table:
     def _describe(self, features: Sequence[Column]) -> None:
         survey = self.survey
         if not (self.rows.image or (self.features if survey.is_whole else features)):
-            causes = (
-                " ".join(survey.notes) or "It needs a column that is neither target nor ignored."
-            )
+            causes = " ".join(survey.notes) or "It needs a column with values, besides the target."
             raise BadInput(f"{self.rows.name} has no features to learn from. {causes}")
         for column in features:
             if column.name in self.rows.categories:

@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 from datetime import datetime, timedelta
+from decimal import Decimal
 
 import numpy as np
 import openpyxl
@@ -86,6 +87,22 @@ def test_parquet(read, pack):
 def test_parquet_from_pandas_loses_its_index_and_keeps_its_gaps(read):
     frame = pandas.DataFrame({"x": [0.5, None, 1.5], "y": pandas.Categorical([*"aba"])}, [7, 3, 5])
     assert read(saved(frame.to_parquet)).pairs == [({"x": 0.5}, "a"), ({}, "b"), ({"x": 1.5}, "a")]
+
+
+def test_parquet_with_ragged_lists_and_other_types(read):
+    columns = {
+        "v": [[0.5], None, [1.5, 2.5]],
+        "m": pyarrow.array([{"k": 1}, {}, None], pyarrow.map_(pyarrow.string(), pyarrow.int8())),
+        "d": [Decimal("1.25"), None, Decimal("2.50")],
+        "blob": [b"\xff", None, b"a"],
+        "y": [*"aba"],
+    }
+    content = saved(lambda file: parquet.write_table(pyarrow.table(columns), file))
+    assert [x for x, _ in read(content, ignore=["blob"]).pairs] == [
+        {"v.0": 0.5, "m.0.key": "k", "m.0.value": 1, "d": 1.25},
+        {},
+        {"v.0": 1.5, "v.1": 2.5, "d": 2.5},
+    ]
 
 
 def test_a_workbook_as_a_person_lays_it_out(read):

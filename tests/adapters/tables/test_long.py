@@ -53,6 +53,12 @@ def test_naming_its_own_columns_takes_it_as_it_is(read):
     assert unnamed.table.features == ["heat", "load", "oil"]
 
 
+def test_a_table_with_readings_of_its_own_is_not_long(read):
+    text = "time,name,load,state\n" + lines("{t},{s},{v},ok")
+    assert "load" in read(text, targets=(), table={"labelled": False}).samples[0].x
+    assert len(read(text, targets=(), table={"labelled": False}).samples) == len(READINGS)
+
+
 def test_machines_are_never_mixed(read):
     text = FORMS["InfluxDB"] + lines(",,1,{t},{v},{s},b", [(3, "load", 0.5), (3, "heat", 9.5)])
     with pytest.raises(BadInput, match=r"'a' and 'b' of 'host'.*--source-column"):

@@ -20,6 +20,7 @@ from streamcl_adapters.tables.formats.rows import (
     in_blocks,
 )
 from streamcl_adapters.tables.header import folded, matching, suggestion
+from streamcl_adapters.tables.numerals import numbers_among
 from streamcl_adapters.tables.times import Clock, looks_like_time
 
 _TIMES = ("time", "time.?stamp", "date.?time", "ts", "last.changed", "last.updated", "date", "t")
@@ -33,6 +34,7 @@ _SENSORS = (
 )
 _VALUES = ("value", "val", "reading", "state")
 _MACHINE = re.compile(r"(device|host|machine|robot|station|asset)\.?(id|name)?")
+_TAG = re.compile(rf"(table|quality|status|id)$|{_MACHINE.pattern}")  # These may be numbers.
 _GAPS = ("unavailable", "unknown")  # Home Assistant's.
 
 
@@ -117,10 +119,8 @@ def _find(names: Sequence[str], first: Block, hints: Hints) -> tuple[int, int, i
     def seen(at: int) -> list[str]:
         return list(texts_of(first.column(at)).unique().to_pylist())
 
-    asked = [
-        name for name in hints.wanted if not matching(name, names) and name not in ("last", "-1")
-    ]
-    sensor = take(_SENSORS, (at for at in left if any(name in seen(at) for name in asked)))
+    asked = {name for name in hints.wanted if not matching(name, names)}
+    sensor = take(_SENSORS, (at for at in left if not asked.isdisjoint(seen(at))))
     if sensor is None:
         return None
     times = [re.escape(folded(name)) for name in hints.time] or _TIMES
@@ -128,13 +128,11 @@ def _find(names: Sequence[str], first: Block, hints: Hints) -> tuple[int, int, i
     value = take(_VALUES, [*left] if len(left) == 1 and asked else ())
     if time is None or value is None:
         return None
-    own = [names[sensor], names[value]]
-    is_wide = any(matching(name, own) for name in (*hints.wanted, *hints.known) if "*" not in name)
-    return (
-        None
-        if is_wide or (not asked and {"last", "-1"} & {*hints.targets})
-        else (time, sensor, value)
-    )
+    own, others = [names[sensor], names[value]], [at for at in left if not _TAG.match(left[at])]
+    is_named = any(matching(name, own) for name in (*hints.wanted, *hints.known) if "*" not in name)
+    has_readings = any(len(numbers_among(seen(at))) > 1 for at in others)
+    is_wide = has_readings and asked.isdisjoint(seen(sensor))
+    return None if is_named or is_wide or asked & {"last", "-1"} else (time, sensor, value)
 
 
 def _every(counts: dict[str, int], hints: Hints, file: str) -> str:

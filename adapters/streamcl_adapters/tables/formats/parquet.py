@@ -69,7 +69,8 @@ def _leaves(cells: Cells, prefix: str) -> Iterator[tuple[str, Cells]]:
             yield from _leaves(items, f"{prefix}{at}.")
     elif types.is_floating(kind) or types.is_integer(kind) or types.is_boolean(kind):
         yield prefix[:-1], cells.cast("float64") if types.is_floating(kind) else cells
-    elif types.is_duration(kind) or isinstance(kind, pa.BaseExtensionType):
-        yield prefix[:-1], cells_of(cells.to_pylist())
-    else:
+    elif types.is_timestamp(kind) or types.is_decimal(kind) or "string" in str(kind):
         yield prefix[:-1], cells.cast("string")
+    else:
+        values = (v.decode(errors="replace") if type(v) is bytes else v for v in cells.to_pylist())
+        yield prefix[:-1], cells_of(list(values))
