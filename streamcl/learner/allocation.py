@@ -68,7 +68,8 @@ def allocate(
     network = _network(options, posterior, heads, outputs)
     path, work = scratch(options, network, columns)
     corrects = options.correction and options.memory > 0
-    weights = PRIOR_WEIGHTS if options.memory and options.rehearsals else PRIOR_WEIGHTS_UNREHEARSED
+    forgets = not (options.memory and options.rehearsals)
+    weights = PRIOR_WEIGHTS_UNREHEARSED if forgets else PRIOR_WEIGHTS
     return k.Arrays(
         config=k.Config(
             seed=options.seed,
@@ -79,6 +80,7 @@ def allocate(
             combines=options.random_features > 0,
             network_weight=weights[0],
             linear_weight=weights[1],
+            forgets=forgets,
             follows_levels=isinstance(labels, RegressionTargets) and not options.forecast,
             steps=not options.needs_torch,
             embedded=options.network != "mlp",
@@ -214,6 +216,7 @@ def _trust(options: Options, heads: int, outputs: int) -> k.Trust:
         usual=np.zeros((heads, 2)),
         gains=np.zeros((heads, 2)),
         gain_squares=np.zeros((heads, 2)),
+        ages=_integers(heads, outputs),
         fit=np.zeros((heads, outputs, 2)),
     )
 

@@ -26,7 +26,7 @@ from streamcl.learner.state import Keyed, State, restore_arrays
 ANCHORED_AT = 256  # Samples, after which a head's anchors stay.
 ANCHOR_VALUES_MIN = 32  # Of a column that comes late or seldom.
 UNITS_RATIO = 100.0  # The features tolerate a spread that is wrong by this factor.
-BLOCK_SHARE, BLOCK_MAX = 16, 64  # A block is this many times fewer than the samples so far.
+BLOCK_SHARE, BLOCK_MAX = 16, 128  # A block is this many times fewer than the samples so far.
 
 
 def linear_values(options: Options, features: Features, outputs: int, heads: int) -> int:

@@ -233,8 +233,8 @@ def _forget_the_present(arrays: Arrays) -> None:
     """The base's latest answers and errors say nothing about the merged model."""
     arrays.scores.served[:] = np.nan
     arrays.correction.live[:] = arrays.levels[:] = 0
+    arrays.trust.ages[:] = arrays.learned  # An average of networks is poor until it is rehearsed.
     arrays.trust.gains[:] = arrays.trust.gain_squares[:] = 0
     if arrays.config.regression:
-        # An average of networks is poor until it has been rehearsed.
         share = 0.5 if len(arrays.replay.order) else 1.0
         arrays.trust.fit[0] = np.outer(FIT_SPREAD**2 * arrays.targets.variance[0], (share, 1))

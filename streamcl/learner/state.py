@@ -141,6 +141,7 @@ def _ensemble(linear: Linear, trust: Trust) -> Keyed:
         "trust.usual": trust.usual,
         "trust.gains": trust.gains,
         "trust.gain_squares": trust.gain_squares,
+        "trust.ages": trust.ages,
         "trust.fit": trust.fit,
     }
 

@@ -64,12 +64,10 @@ def test_the_factor_stays_sound_over_repeated_and_collinear_rows():
 
 
 def test_classes_that_come_in_turn_are_kept_with_no_replay_buffer():
-    stream = joined(*(states(500, classes=(label,)) for label in range(4)))
-    stream[0][:, -1] += 10 * stream[1]  # The stream moves on, as well.
-    xs, ys = states(400, seed=1)
-    xs[:, -1] += 10 * ys
+    stream = joined(*(states(3000, classes=(label,), gap=4) for label in range(4)))
+    xs, ys = states(400, seed=1, gap=4)
     kept, lost = (fitted(*stream, memory=0, random_features=width) for width in (128, 0))
-    assert accuracy(kept, xs, ys) > 0.95 > 0.8 > accuracy(lost, xs, ys)
+    assert accuracy(kept, xs, ys) > 0.95 > 0.6 > accuracy(lost, xs, ys)
 
 
 def test_a_new_class_counts_before_the_linear_model_has_absorbed_it():

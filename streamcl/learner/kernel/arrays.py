@@ -37,6 +37,7 @@ class Config(NamedTuple):
     combines: bool  # There is a linear model.
     network_weight: float  # With `linear_weight`, the prior weights in the logits.
     linear_weight: float
+    forgets: bool  # The network is never rehearsed.
     follows_levels: bool
     steps: bool  # False when torch takes the steps.
     embedded: bool  # True when torch's convolutions feed the dense layers.
@@ -107,6 +108,7 @@ class Trust(NamedTuple):
     usual: Doubles  # [S, 2] The mean DISTANCE and VARIANCE.
     gains: Doubles  # [S, 2] For classes.
     gain_squares: Doubles  # [S, 2]
+    ages: Integers  # [S, C] Samples since each class last came.
     fit: Doubles  # [S, C, 2] For regression: the means of gap * error, and of gap^2.
 
 

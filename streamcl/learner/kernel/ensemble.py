@@ -5,7 +5,9 @@ For classes the logits are a weighted sum, whose gains g are fitted by AdaGrad:
     (1 + nearness * g1) * a * network + (1 + nearness * g2) * b * linear mean
 
 Test-then-train errors speak only for inputs like the latest ones. So `nearness` falls from 1 to 0
-with the distance from those, and far from them the prior weights a and b decide.
+with the distance from those, and far from them the prior weights a and b decide. Each predictor
+abstains where it cannot know: a network that is not rehearsed on classes that have long been
+absent, and the linear model on those whose samples it has yet to absorb.
 
 For regression the answer is network + t * (linear - network), where t in [0, 1] is the least
 squares fit to the recent errors.
@@ -34,6 +36,7 @@ from streamcl.learner.kernel.simd import fma, load, splat, store, total, wide
 
 TRUST_RATE = 0.06
 TRUST_HORIZON = 20_000  # Samples over which AdaGrad's sums fade.
+FORGOTTEN_AFTER = 700.0  # Samples without a class, which halve what the network holds against it.
 FIT_HORIZON = 300  # Samples whose errors fit a regressor's t.
 ERROR_GAPS_MAX = 3.0  # An error counts for this many times the two predictors' gap, at most.
 RECENT_SHARE = 0.3  # Of each sample, in the running mean of the latest features.
@@ -63,17 +66,19 @@ def _gauge(arrays: Arrays, head: int) -> None:
 def _class_terms(arrays: Arrays, head: int) -> None:
     """Fill `work.terms` with each predictor's logits, at their prior weights."""
     work, linear, known = arrays.work, arrays.linear, arrays.network.known[head]
-    top = -math.inf
+    logits, means, top_logit, top_mean = work.terms[0], work.terms[1], -math.inf, -math.inf
     for output in range(len(known)):
-        work.terms[1, output] = linear.scale[head, output] * work.means[output]
-        top = max(top, work.terms[1, output])
+        logits[output] = network_output(arrays.path, output) + linear.offset[head, output]
+        means[output] = linear.scale[head, output] * work.means[output]
+        if known[output]:
+            top_logit, top_mean = max(top_logit, logits[output]), max(top_mean, means[output])
     for output in range(len(known)):
-        # The linear model does not count against a class whose samples it has yet to absorb.
-        waiting = 1 - linear.absorbed[head, output] / max(linear.taught[head, output], 1)
-        mean = work.terms[1, output] + waiting * (top - work.terms[1, output])
-        logit = network_output(arrays.path, output) + linear.offset[head, output]
-        work.terms[0, output] = arrays.config.network_weight * logit
-        work.terms[1, output] = arrays.config.linear_weight * mean
+        age = arrays.config.forgets * arrays.trust.ages[head, output] / FORGOTTEN_AFTER
+        absorbed = linear.absorbed[head, output] / max(linear.taught[head, output], 1)
+        logit = (logits[output] - top_logit) / (1 + age * age)
+        mean = (means[output] - top_mean) * absorbed
+        logits[output] = arrays.config.network_weight * logit if known[output] else 0.0
+        means[output] = arrays.config.linear_weight * mean if known[output] else 0.0
 
 
 @inner
@@ -139,6 +144,8 @@ def fit_trust(arrays: Arrays, head: int, y: Doubles) -> None:
     else:
         _fit_gains(arrays, head, int(y[0]))
         taught[int(y[0])] += 1
+        for output in range(len(taught)):
+            trust.ages[head, output] = 0 if output == y[0] else trust.ages[head, output] + 1
     arrays.linear.samples[head] += 1
     share = 1 / min(arrays.linear.samples[head], USUAL_HORIZON)
     for gauge in (DISTANCE, VARIANCE):
