@@ -72,7 +72,7 @@ def requests_of(case, second):
 
 def live(rig, clocks, case, seconds):
     """Returns the bytes written."""
-    rig.ok("learn", xs=XS, ys=YS)
+    rig.ok("learn", xs=XS[:6000], ys=YS[:6000])
     for xs, times in [] if case == "teach" else backlog_batches():
         rig.ask(msgspec.msgpack.encode({"op": "observe", "xs": xs, "times": times}))
     for frozen in (True, False):  # A robot that has run for hours has two checkpoints of it.
@@ -91,6 +91,9 @@ def live(rig, clocks, case, seconds):
         rig.drain()
         assert replies[0]["ok"], replies
         history.record(rig.view(), clocks.time())
+        if (done := second + 1) % 3600 == 0:
+            each = (written_bytes() - before) / (done * HZ)
+            print(f"{done // 3600} h: {each:,.0f} bytes a reading", file=sys.stderr)
     return written_bytes() - before
 
 

@@ -16,7 +16,7 @@ BACKLOG_BYTES_MAX = 64 * 2**20
 """Backpressure: with this much waiting for the disk, no change is run until it has caught up."""
 GATHER_S = 0.005
 """How long a write waits for others to share its sync while requests keep coming."""
-SYNC_S = 1.0
+SYNC_S = 5.0
 """How long a record that nobody waits for may go unsynced. Each sync rewrites a page of flash."""
 _WAITER_BYTES = 1024
 _BATCH_BYTES = 2**15  # Each model in a group costs a sync, however little it has to write.

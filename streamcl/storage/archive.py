@@ -12,6 +12,7 @@ import json
 import os
 import re
 import zipfile
+import zlib
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
@@ -31,6 +32,7 @@ Place = tuple[str | int, ...]
 WritePart = Callable[[str, bytes], str]
 """Takes a part's hash and its content, and gives its name, which has the hash in it."""
 ReadPart = Callable[[str], bytes]
+_INFLATION_MAX = 64  # A small part must not unpack to a huge one.
 # numpy reads this with Python's own parser, which is slow and, in 3.11, fails among threads.
 _HEADER = re.compile(
     rb"\x93NUMPY\x01\x00..\{'descr': '(?P<type>[<>|][biuf][1248])', 'fortran_order': False, "
@@ -108,7 +110,7 @@ def unpack_state(
                         f"{origin} keeps its backlog in other files of its state folder; open it "
                         "there with streamcl.load, and save that"
                     )
-                if _hash(part := read_part(name)) not in name:
+                if _hash(part := _inflated(read_part(name))) not in name:
                     raise ValueError(f"its part {name} has changed")
                 _put(state, place, _from_npy(part, name))
             return manifest["version"], state
@@ -120,6 +122,15 @@ def unpack_state(
         raise BadFile(
             f"{origin} is damaged or is not a {form} file ({error}); restore it from a backup"
         ) from error
+
+
+def deflated(part: bytes) -> bytes:
+    """A part as it is stored. Encoded records shrink by half, and floats are not worth the time."""
+    header = _HEADER.match(part)
+    if header is None or header["type"] != b"|u1":
+        return part
+    compressed = zlib.compress(part, level=1)
+    return compressed if len(part) < _INFLATION_MAX * len(compressed) else part
 
 
 def part_names(path: Path) -> set[str]:
@@ -165,6 +176,12 @@ def _put(holder: Any, place: Place, array: NDArray[Any]) -> None:
     for parent in place[:-1]:
         holder = holder[parent]
     holder[place[-1]] = array
+
+
+def _inflated(stored: bytes) -> bytes:
+    if _HEADER.match(stored):
+        return stored
+    return zlib.decompressobj().decompress(stored, _INFLATION_MAX * len(stored))
 
 
 def _hash(part: bytes) -> str:

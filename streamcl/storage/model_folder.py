@@ -3,10 +3,10 @@
     checkpoint-P.npz   the whole state at position P; the newest two are kept
     journal-P.log      a segment of the log: a header, then the records from position P on
     snapshot-N.npz     a saved model to roll back to
-    part-S-HASH.npy    an array that checkpoints, or snapshots, refer to
+    part-S-HASH        an array that checkpoints, or snapshots, refer to
 
 S is the part's set. Snapshots have one, and checkpoints take turns with two more, so that no one
-damaged file spoils both checkpoints. Where it can, a snapshot's part is a hard link to theirs.
+damaged file spoils both checkpoints. Snapshots share theirs with one of those, by hard links.
 
 A segment is made before its checkpoint and removed after it, so a missing one is damage.
 """
@@ -23,7 +23,7 @@ import msgspec
 
 from streamcl.errors import BadFile
 from streamcl.storage import disk
-from streamcl.storage.archive import Tree, check_form, load_state, part_names, read_beside
+from streamcl.storage.archive import Tree, check_form, deflated, load_state, part_names, read_beside
 from streamcl.storage.parts import (
     CHECKPOINT_FORM,
     CHECKPOINT_VERSION,
@@ -37,6 +37,7 @@ LOG_FORM, LOG_VERSION = "streamcl-journal", 2
 
 _SUFFIXES = {"checkpoint": "npz", "journal": "log", "snapshot": "npz"}
 _PART_SETS = {"checkpoint": "ab", "snapshot": "s"}
+_LINKED_SETS = {"a": "s", "s": "a"}
 _TRIAL_BYTES = 2**18  # The room that must be free before learning resumes.
 
 
@@ -160,7 +161,7 @@ class ModelFolder:
         in_use = self._parts_of("checkpoint", earlier[-1]) if earlier else set()
         part_set = "b" if any(name.startswith("part-a-") for name in in_use) else "a"
         try:
-            content = pack_checkpoint(state, partial(self._write_part, part_set, ""))
+            content = pack_checkpoint(state, partial(self._write_part, part_set))
             disk.write_atomically(self._file("checkpoint", position), content)
             oldest = max(earlier, default=0) if keep_previous else position
             for kind in ("checkpoint", "journal"):
@@ -171,7 +172,7 @@ class ModelFolder:
             self._remove_unused_parts("checkpoint")
 
     def save_snapshot(self, number: int, state: Tree) -> None:
-        content = pack_snapshot(state, partial(self._write_part, "s", _PART_SETS["checkpoint"]))
+        content = pack_snapshot(state, partial(self._write_part, "s"))
         disk.write_atomically(self._file("snapshot", number), content)
 
     def read_snapshot(self, number: int) -> tuple[bytes, str]:
@@ -219,14 +220,15 @@ class ModelFolder:
     def _append_to(self, segment: Path, size_bytes: int) -> None:
         self._segment, self._segment_bytes, self._synced_bytes = segment, size_bytes, size_bytes
 
-    def _write_part(self, part_set: str, linked_to: str, digest: str, content: bytes) -> str:
-        path, *others = (self.path / f"part-{each}-{digest}.npy" for each in part_set + linked_to)
+    def _write_part(self, part_set: str, digest: str, content: bytes) -> str:
+        sets = part_set + _LINKED_SETS.get(part_set, "")
+        path, *others = (self.path / f"part-{each}-{digest}" for each in sets)
         if not (path.exists() or any(disk.link(other, path) for other in others)):
-            disk.write_atomically(path, content)
+            disk.write_atomically(path, deflated(content))
         return path.name
 
     def _remove_unused_parts(self, kind: str) -> None:
-        if parts := {path.name for path in self.path.glob(f"part-[{_PART_SETS[kind]}]-*.npy")}:
+        if parts := {path.name for path in self.path.glob(f"part-[{_PART_SETS[kind]}]-*")}:
             for name in parts.difference(*(self._parts_of(kind, n) for n in self._numbers(kind))):
                 (self.path / name).unlink()
 

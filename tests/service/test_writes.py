@@ -38,7 +38,8 @@ def sizes(rig):
 @pytest.fixture(scope="module")
 def busy(tmp_path_factory):
     """A folder with thousands of waiting readings and ids, two checkpoints and a snapshot."""
-    with Rig(tmp_path_factory.mktemp("busy")) as rig:
+    options = SMALL | {"random_features": 0}
+    with Rig(tmp_path_factory.mktemp("busy"), defaults={"options": options}) as rig:
         rig.ok("learn", xs=WIDE[:100], ys=YS)
         send(rig, op="observe", xs=WIDE[:6200], times=[*range(6200)])
         send(rig, op="predict", xs=WIDE[:3100], ids=[*range(3100)])
@@ -71,7 +72,7 @@ def test_a_snapshot_with_parts_opens_in_its_folder_and_rolls_back_whole(busy, tm
     state = unfold(busy[0], tmp_path / "state")
     (path,) = state.glob("models/*/snapshot-*")
     assert streamcl.load(path).report().observed == read_model(path).report().observed == 6200
-    with pytest.raises(BadFile, match=r"needs part-s-\w+\.npy beside it"):
+    with pytest.raises(BadFile, match=r"needs part-s-\w+ beside it"):
         streamcl.load(shutil.copy(path, tmp_path))
     with pytest.raises(BadFile, match=r"open it there with streamcl\.load"):
         unpack_model(path.read_bytes(), "the imported file")
@@ -87,7 +88,9 @@ def test_a_snapshot_with_parts_opens_in_its_folder_and_rolls_back_whole(busy, tm
 def test_no_one_part_loses_the_model(busy, tmp_path, part_set, damage):
     state = unfold(busy[0], tmp_path / "state")
     part = min(state.glob(f"models/*/part-{part_set}-*"))
-    part.unlink() if damage == "removed" else part.write_bytes(part.read_bytes()[:-1] + b"?")
+    part.unlink() if damage == "removed" else part.write_bytes(
+        part.read_bytes()[:-9000] + bytes(9000)
+    )
     with Rig(state) as rig:
         assert rig.fingerprint() == busy[1]
         if part_set == "s":

@@ -22,6 +22,7 @@ from nats.js.api import ObjectMeta, ObjectMetaOptions
 from nats.js.object_store import ObjectStore
 
 from streamcl.errors import BadFile
+from streamcl.storage.archive import deflated
 from streamcl_adapters.jetstream.layout import OBJECTS_BUCKET
 from streamcl_adapters.jetstream.manifest import ObjectRef
 from streamcl_adapters.jetstream.retry import Answer, Retrier
@@ -60,10 +61,12 @@ class Objects:
         known = await self.index(earlier) if earlier and parts else {}
         index = {}
         for digest, part in parts.items():
-            index[digest] = known.get(digest) or await self._put("part", "npy", part)
-        ref = await self._put(stem, "npz", content)
+            index[digest] = known.get(digest) or await self._put(
+                "part", await asyncio.to_thread(deflated, part)
+            )
+        ref = await self._put(stem, content, ".npz")
         if index:
-            listed = await self._put("index", "msgpack", msgspec.msgpack.encode(index))
+            listed = await self._put("index", msgspec.msgpack.encode(index))
             ref = structs.replace(ref, index=listed)
             self._indexes[ref] = index
         return ref
@@ -75,11 +78,11 @@ class Objects:
                 self._indexes[ref] = msgspec.msgpack.decode(await self.get(ref.index), type=Index)
         return self._indexes.get(ref, {})
 
-    async def _put(self, stem: str, suffix: str, content: bytes) -> ObjectRef:
+    async def _put(self, stem: str, content: bytes, suffix: str = "") -> ObjectRef:
         async def attempt() -> ObjectRef:
             self._store = self._store or await self._js.object_store(self.bucket)
             options = ObjectMetaOptions(max_chunk_size=self._retrier.connection.fragment_bytes)
-            name = f"{stem}-{os.urandom(6).hex()}.{suffix}"
+            name = f"{stem}-{os.urandom(6).hex()}{suffix}"
             info = await self._store.put(name, content, ObjectMeta(options=options))
             return ObjectRef(name, info.nuid, info.chunks or 0)
 
