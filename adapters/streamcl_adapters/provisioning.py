@@ -1,6 +1,6 @@
 """Makes sure that the service has a model that suits what an adapter is about to send."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,8 @@ class ModelSpec:
 
     kind: Kind | None
     options: Mapping[str, Any]
+    targets: Sequence[str] = ()
+    """The names of the labels' columns or fields."""
 
 
 def ensure_model(session: Session, model: str, spec: ModelSpec) -> Reply:
@@ -43,4 +45,7 @@ def ensure_model(session: Session, model: str, spec: ModelSpec) -> Reply:
                 f"the model {brief(model)} has {has}; "
                 f"leave {flag} out, or name another with --model"
             )
+    if len(spec.targets) == 1 and (status["kind"] or spec.kind) in ("regressor", None):
+        # A lone target is sent as a bare number. Its name is for display, so a refusal is no loss.
+        session.call({"op": "name_target", "model": model, "target": spec.targets[0]})
     return status

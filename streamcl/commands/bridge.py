@@ -106,7 +106,7 @@ def bridge(
     from streamcl_adapters.mqtt.routes import Routes
     from streamcl_adapters.provisioning import ModelSpec
 
-    spec = ModelSpec(kind, options.model_options(pairs, window=window, hop=hop))
+    spec = ModelSpec(kind, options.model_options(pairs, window=window, hop=hop), targets or ())
     routes = Routes(topics=topics, model=remote.model, source=source, reply=reply)
     if targets and no_target:
         raise BadInput("give --target or --no-target, not both")

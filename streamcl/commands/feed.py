@@ -190,7 +190,8 @@ class _FeedJob:
         self, model: str, table: Table, reader: TableReader, again: bool
     ) -> tuple[Planner, Feeder]:
         options, kind = self._options, table.targets.kind if table.targets else "detector"
-        status = ensure_model(self._session, model, ModelSpec(kind, self._wanted))
+        spec = ModelSpec(kind, self._wanted, table.targets.names if table.targets else ())
+        status = ensure_model(self._session, model, spec)
         if status.get("frozen"):
             raise BadInput(f"{brief(model)} is frozen; let it learn with: streamcl freeze --off")
         actual, (labels, delay) = status.get("options", {}), astuple(self._labelling)

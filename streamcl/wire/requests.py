@@ -151,6 +151,10 @@ class Freeze(Change, tag="freeze", kw_only=True):
     frozen: Flag = True
 
 
+class NameTarget(Change, tag="name_target", kw_only=True):
+    target: Name
+
+
 class Drop(Change, tag="drop", kw_only=True):
     pass
 
@@ -209,6 +213,7 @@ AnyRequest = (
     | Rollback
     | Accept
     | Freeze
+    | NameTarget
     | Drop
     | Checkpoint
     | Import

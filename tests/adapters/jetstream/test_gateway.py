@@ -73,6 +73,8 @@ def conversation(service, encoding):
             {"op": "label", "id": "a", "y": YS[0]},
             {"op": "observe", "xs": XS[:3], "times": [1, 2, 3], "source": "imu"},
             {"op": "label", "source": "imu", "from": 1, "to": 2, "y": YS[0]},
+            {"op": "name_target", "target": "heat"},
+            {"op": "accept", "source": "imu"},
             {"op": "freeze"},
             {"op": "learn", "x": XS[0], "y": YS[0]},
             {"op": "status", "producer": "p"},

@@ -63,3 +63,10 @@ def test_replay_counts_no_predictions_and_publishes_no_events(rig):
     rig.crash_and_restart()
     rig.ok("status")
     assert (rig.view().models[0].predictions_total, rig.events) == (0, [])
+
+
+def test_a_targets_name_may_come_before_its_model_and_survives_a_crash(rig):
+    rig.ok("name_target", target="heat", role="teach")
+    rig.ok("learn", x={"load": 1}, y=0.5, role="teach")
+    rig.crash_and_restart()
+    assert [target["name"] for target in rig.ok("status")["targets"]] == ["heat"]

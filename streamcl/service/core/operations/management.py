@@ -99,6 +99,25 @@ class Frozen(Mutation, tag="Frozen"):
         return done({"frozen": self.frozen})
 
 
+class NameTarget(Change):
+    """It needs no model, since a key that may only teach gets one with its first sample."""
+
+    request: wire.NameTarget
+    role = "teach"
+
+    def check(self, entry: ModelEntry, now: float) -> Checked:
+        target = self.request.target
+        return done({} if target == entry.metadata.target else TargetNamed(target))
+
+
+class TargetNamed(Mutation, tag="TargetNamed"):
+    target: str
+
+    def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
+        entry.metadata.target, entry.is_report_stale = self.target, True
+        return done({})
+
+
 class Drop(Change):
     """It works even where nothing can be logged: on a failed model, and on a full disk."""
 
