@@ -69,6 +69,8 @@ _sound = st.one_of(
     _request("create", {"kind": _kind, "options": _options, "from": st.just("m")}),
     _request("rollback", to=st.sampled_from(["default@1", "default@2", "undo@1"])),
     _request("accept", forget=st.booleans()),
+    _request("rename", **{"from": st.sampled_from(["a", "b", 1]), "to": st.sampled_from(["a", 2])}),
+    _request("wanted"),
     _request("freeze", frozen=st.sampled_from([False, False, True])),
     st.sampled_from(sorted(OPS)).flatmap(_request),
 )

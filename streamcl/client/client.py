@@ -22,7 +22,7 @@ from streamcl.input_warnings import InputWarnings, warn
 from streamcl.results import Kind, Prediction, Report
 from streamcl.samples import as_records
 from streamcl.wire.refusals import Refused, Reply
-from streamcl.wire.replies import ModelInfo, SnapshotInfo
+from streamcl.wire.replies import ModelInfo, SnapshotInfo, WantedSample
 from streamcl.wire.requests import DEFAULT_ENDPOINT, DEFAULT_MODEL, Id
 
 DEFAULT_TIMEOUT_S = 10.0
@@ -218,6 +218,11 @@ class Client:
         event = {"event_time": as_time(time, "the event's time"), "cap": as_time(cap, "cap")}
         return self._label_observed(event, source)
 
+    def wanted(self, limit: int = 100) -> list[WantedSample]:
+        """The newest observed samples that want a label, under a `label_budget`. See `label`."""
+        reply = self._ask({"op": "wanted", "limit": limit})
+        return msgspec.convert(reply["wanted"], list[WantedSample])
+
     def status(self) -> Report:
         """How the model is doing. One that does not exist gives an empty report."""
         return msgspec.convert(self._ask({"op": "status"}), Report)
@@ -263,6 +268,11 @@ class Client:
     def accept(self, source: str | None = None, *, forget: bool = False) -> None:
         """Accept a source's present state as normal. With `forget`, the old normal is dropped."""
         self._ask({"op": "accept", "source": source, "forget": forget}, numbered=True)
+
+    def rename_class(self, old: Any, new: Any) -> str:
+        """Rename a class, or merge it into another. Returns the snapshot that undoes this."""
+        request = {"op": "rename", "from": as_y(old), "to": as_y(new)}
+        return str(self._ask(request, numbered=True)["undo"])
 
     def freeze(self, frozen: bool = True) -> None:
         """Refuse all learning, or with False accept it again. Predictions go on."""

@@ -71,6 +71,9 @@ def bridge(
     reply: Annotated[
         str, typer.Option(metavar="TOPIC", help="Where predictions are published.")
     ] = "streamcl/{model}/prediction",
+    ask: Annotated[
+        str, typer.Option(metavar="TOPIC", help="Where readings that want a label appear.")
+    ] = "streamcl/{model}/ask",
     targets: options.Targets = None,
     no_target: Annotated[
         bool, typer.Option("--no-target", help="No field is a label, not even y.")
@@ -91,12 +94,13 @@ def bridge(
     kind: options.KindOption = None,
     window: options.Window = None,
     hop: options.Hop = None,
+    encoder: options.Encoder = None,
     pairs: options.OptionPairs = None,
 ) -> None:
     """Teach and ask a running service from MQTT topics, and publish its predictions.
 
     A message is a JSON object, or one bare value. The label is the field y, unless --target names
-    another. In --model, --source and --reply, {1} stands for what the first wildcard matched.
+    another. In --model, --source, --reply and --ask, {1} stands for what the first wildcard matched.
     """
     require("mqtt")
     from streamcl_adapters.mqtt.bridge import Bridge
@@ -106,8 +110,10 @@ def bridge(
     from streamcl_adapters.mqtt.routes import Routes
     from streamcl_adapters.provisioning import ModelSpec
 
-    spec = ModelSpec(kind, options.model_options(pairs, window=window, hop=hop), targets or ())
-    routes = Routes(topics=topics, model=remote.model, source=source, reply=reply)
+    spec = ModelSpec(
+        kind, options.model_options(pairs, window=window, hop=hop, encoder=encoder), targets or ()
+    )
+    routes = Routes(topics=topics, model=remote.model, source=source, reply=reply, ask=ask)
     if targets and no_target:
         raise BadInput("give --target or --no-target, not both")
     payloads = Payloads(

@@ -27,6 +27,7 @@ COMMANDS = (
     "boundary",
     "rollback",
     "freeze",
+    "rename",
     "accept",
     "export",
     "import",

@@ -125,16 +125,16 @@ class Learner:
     def margin(self, task: int) -> float:
         """How clear the last prediction was. The lower, the more its label would teach.
 
-        For classes it is the gap between the best two, in the posterior's standard deviations.
-        For amounts it is the inverse of that deviation.
+        For classes it is the gap between the best two logits, over the linear model's standard
+        deviation if there is one. For amounts it is the inverse of the uncertainty.
         """
-        head, work = self._head(task), self._arrays.work
-        deviation = self._uncertainty(head) or 1.0
+        head = self._head(task)
         if self.regression:
-            return 1 / deviation
-        scores = work.means if self._linear else work.answer[VALUE]
-        ranked = np.sort(scores[self._arrays.network.known[head] > 0])
-        return float(ranked[-1] - ranked[-2] if len(ranked) > 1 else 1.0) / deviation
+            return 1 / (self._uncertainty(head) or 1.0)
+        known = self._arrays.work.answer[VALUE, self._arrays.network.known[head] > 0]
+        logits = np.log(np.sort(known)[-2:] + 1e-12)
+        gap = float(logits[1] - logits[0]) if len(logits) > 1 else 1.0
+        return gap / ((self._linear and self._uncertainty(head)) or 1.0)
 
     def packed_answer(self) -> Packed:
         """Of the last call to `predict`."""

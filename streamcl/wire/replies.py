@@ -35,6 +35,18 @@ class ModelInfo(Struct, kw_only=True, frozen=True):
     """Why the model is not learning, if something is wrong."""
 
 
+class WantedSample(Struct, kw_only=True, frozen=True):
+    """An observed sample that waits for the label that its model asked for."""
+
+    id: str
+    """To give to `label`."""
+    source: str
+    time: float
+    """The reading's own. With a window, that of its last reading."""
+    x: dict[str, float | str]
+    """The features that it has, or its window's. Empty for an image."""
+
+
 class SnapshotInfo(Struct, kw_only=True, frozen=True):
     """A state that a model can be rolled back to."""
 

@@ -14,6 +14,7 @@ DEFAULT_MODEL = "default"
 
 MESSAGE_BYTES_MAX = 16 * 2**20
 BATCH_ROWS_MAX = 100_000
+WANTED_MAX = 1000
 NAME_CHARACTERS_MAX = 128
 REF_BYTES_MAX = 1024
 REF_DEPTH_MAX = 8
@@ -34,6 +35,7 @@ Name = Annotated[_Text, Meta(description=_TEXT)]
 OptionalName = Annotated[_Text | None, Meta(description=_TEXT)]
 OptionalId = Annotated[Id | None, Meta(description=f"{_TEXT}, or a 64-bit integer")]
 Ids = Annotated[list[Id] | None, Meta(description=f"a list of ids, each {_TEXT} or an integer")]
+Class = Annotated[bool | int | str, Meta(description="a string, an integer or a boolean")]
 Flag = Annotated[bool, Meta(description="true or false")]
 OptionalKind = Annotated[
     Kind | None, Meta(description='"classifier" or "regressor", or "detector"')
@@ -147,6 +149,11 @@ class Accept(Change, tag="accept", kw_only=True):
     forget: Flag = False
 
 
+class Rename(Change, tag="rename", kw_only=True, rename={"old": "from", "new": "to"}):
+    old: Class
+    new: Class
+
+
 class Freeze(Change, tag="freeze", kw_only=True):
     frozen: Flag = True
 
@@ -182,6 +189,10 @@ class Status(Request, tag="status", kw_only=True):
     producer: OptionalName = None
 
 
+class Wanted(Request, tag="wanted", kw_only=True):
+    limit: Annotated[int, Meta(ge=1, le=WANTED_MAX, description=f"1 to {WANTED_MAX:,}")] = 100
+
+
 class Snapshots(Request, tag="snapshots", kw_only=True):
     pass
 
@@ -212,6 +223,7 @@ AnyRequest = (
     | Merge
     | Rollback
     | Accept
+    | Rename
     | Freeze
     | NameTarget
     | Drop
@@ -220,6 +232,7 @@ AnyRequest = (
     | Upload
     | Export
     | Status
+    | Wanted
     | Snapshots
     | Models
     | Ping

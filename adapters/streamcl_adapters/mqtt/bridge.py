@@ -21,7 +21,7 @@ from streamcl.wire.refusals import Refused, Reply
 from streamcl_adapters.mqtt import topics
 from streamcl_adapters.mqtt.broker import Broker, Delivery
 from streamcl_adapters.mqtt.joiner import Joiner, Reading, bare_value, is_bare
-from streamcl_adapters.mqtt.payloads import Payloads
+from streamcl_adapters.mqtt.payloads import Payloads, is_image
 from streamcl_adapters.mqtt.routes import Route, Routes
 from streamcl_adapters.mqtt.sequencer import Sequencer
 from streamcl_adapters.provisioning import ModelSpec, ensure_model
@@ -94,7 +94,7 @@ class Bridge:
         route, payload = self._routes.route(delivery.topic), delivery.payload
         if route is None:
             return []
-        if route.topic in self._json_topics or not is_bare(payload):
+        if route.topic in self._json_topics or is_image(payload) or not is_bare(payload):
             # Each new subscription replays what is retained.
             return [] if delivery.is_retained else [(route, payload)]
         try:
@@ -145,6 +145,9 @@ class Bridge:
                     raise
                 self._skip(route, error)
                 return False
+        x = request.get("x")
+        if status.get("options", {}).get("encoder") and isinstance(x, dict) and len(x) == 1:
+            (request["x"],) = x.values()  # The one field holds the image, in base64.
         is_whole = type(y) is int or (type(y) is float and y.is_integer())
         if is_whole and not (status["kind"] or self._spec.kind):
             cause = (
@@ -205,6 +208,10 @@ class Bridge:
         answer = {key: value for key, value in reply.items() if key not in ("ok", "ref")}
         if topics.is_publishable(route.reply):
             self._broker.publish(route.reply, msgspec.json.encode(echoed | answer))
+        if "label_id" in reply and topics.is_publishable(route.ask):
+            x = None if isinstance(request["x"], bytes) else request["x"]
+            asked = {"id": reply["label_id"], "topic": route.topic, "x": x, "y": reply["y"]}
+            self._broker.publish(route.ask, msgspec.json.encode(echoed | asked))
 
     def _settle(self, message: _Unacknowledged) -> None:
         message.requests -= 1

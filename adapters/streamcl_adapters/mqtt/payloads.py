@@ -46,6 +46,8 @@ class Payloads:
         >>> Payloads().request(b'{"imu": {"x": "0.5"}, "ts": 12, "y": "walk"}')
         {'op': 'learn', 'x': {'imu.x': 0.5}, 'y': 'walk'}
         """
+        if is_image(payload):
+            return {"op": "observe", "x": payload, "detail": True, "durable": True}
         given, fields = _decoded(payload)
         labels, times, inputs = self._parts(tuple(fields))
         x = {
@@ -136,6 +138,11 @@ class Payloads:
         if isinstance(time, bool) or not isinstance(time, str | int | float):
             raise BadSample(f"{brief(name)} is {brief(time)}, which is not a time")
         return Clock(name, [str(time)], day_first=None, zone=self.zone).seconds(str(time))
+
+
+def is_image(payload: bytes) -> bool:
+    """Whether it is a whole PNG or JPEG file, as a camera publishes."""
+    return payload.startswith((b"\x89PNG", b"\xff\xd8\xff"))
 
 
 @cache

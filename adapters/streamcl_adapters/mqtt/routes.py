@@ -13,6 +13,7 @@ class Route(NamedTuple):
     model: str
     source: str | None
     reply: str
+    ask: str
     field: str
     """The name of a bare value on this topic."""
 
@@ -25,15 +26,15 @@ class Routes:
     model: str
     source: str | None
     reply: str
+    ask: str = "streamcl/{model}/ask"
 
     def __post_init__(self) -> None:
-        topics.check(self.topics, [self.model, self.source or "", self.reply])
-        if not topics.is_publishable(self.reply):
-            raise BadInput(f"--reply is {brief(self.reply)}; give a topic with no + or #")
-        if any(topics.made_from(self.reply).fullmatch(topic) for topic in self.topics):
-            raise BadInput(
-                f"--reply {brief(self.reply)} could be any message's topic; make it longer"
-            )
+        topics.check(self.topics, [self.model, self.source or "", self.reply, self.ask])
+        for flag, own in (("--reply", self.reply), ("--ask", self.ask)):
+            if not topics.is_publishable(own):
+                raise BadInput(f"{flag} is {brief(own)}; give a topic with no + or #")
+            if any(topics.made_from(own).fullmatch(topic) for topic in self.topics):
+                raise BadInput(f"{flag} {brief(own)} could be any message's topic; make it longer")
 
     @property
     def has_one_model(self) -> bool:
@@ -50,16 +51,16 @@ class Routes:
         >>> Routes(topics=["+/sensor/+/state"], model="m-{1}", source=None, reply="out/{1}").route(
         ...     "pump7/sensor/rpm/state"
         ... )[1:]
-        ('m-pump7', None, 'out/pump7', 'rpm')
+        ('m-pump7', None, 'out/pump7', 'streamcl/m-pump7/ask', 'rpm')
         """
-        if topics.made_from(self.reply).fullmatch(topic):
+        if any(topics.made_from(own).fullmatch(topic) for own in (self.reply, self.ask)):
             return None
         for pattern in self.topics:
             if (levels := topics.wildcards(pattern, topic)) is not None:
                 model = topics.filled(self.model, levels)
                 source = self.source and topics.filled(self.source, levels)
-                reply = topics.filled(self.reply, levels, model)
-                return Route(topic, model, source, reply, self._field(pattern, topic, levels))
+                reply, ask = (topics.filled(own, levels, model) for own in (self.reply, self.ask))
+                return Route(topic, model, source, reply, ask, self._field(pattern, topic, levels))
         return None
 
     def _field(self, pattern: str, topic: str, levels: list[str]) -> str:

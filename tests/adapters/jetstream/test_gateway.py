@@ -75,6 +75,8 @@ def conversation(service, encoding):
             {"op": "label", "source": "imu", "from": 1, "to": 2, "y": YS[0]},
             {"op": "name_target", "target": "heat"},
             {"op": "accept", "source": "imu"},
+            {"op": "wanted"},
+            {"op": "rename", "from": YS[0], "to": YS[0]},
             {"op": "freeze"},
             {"op": "learn", "x": XS[0], "y": YS[0]},
             {"op": "status", "producer": "p"},

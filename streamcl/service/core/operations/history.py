@@ -1,9 +1,10 @@
-"""Boundaries, snapshots and rollback. The model in use goes on predicting until each is ready."""
+"""Boundaries, renaming, snapshots and rollback. The model in use predicts until each is ready."""
 
 from functools import partial
 
 from streamcl.errors import brief
 from streamcl.model import Model
+from streamcl.results import Label
 from streamcl.service.core.archives import unpack_model
 from streamcl.service.core.entry import ModelEntry
 from streamcl.service.core.operations.base import Change, Checked
@@ -62,6 +63,35 @@ class RolledBack(PreparedMutation[Model], tag="RolledBack"):
         return {"undo": self.undo.name}
 
 
+class Rename(Change):
+    """Renames a class, or merges it into another."""
+
+    request: wire.Rename
+    role = "admin"
+
+    def check(self, entry: ModelEntry, now: float) -> Checked:
+        old, new = self.request.old, self.request.new
+        renamed = yield from offload(partial(_after_renaming, entry.existing_model(), old, new))
+        undo = yield from _save_present(entry, "rollback", "undo", now)
+        message = f"class {brief(old)} is now {brief(new)}; {brief(undo.name)} undoes that"
+        entry.events.append(("rename", message))
+        return Renamed(old, new, undo).given(renamed)
+
+
+class Renamed(PreparedMutation[Model], tag="Renamed"):
+    old: Label
+    new: Label
+    undo: SnapshotInfo
+
+    def prepare(self, entry: ModelEntry, now: float) -> Model:
+        return _after_renaming(entry.existing_model(), self.old, self.new)
+
+    def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
+        entry.index_snapshot(self.undo)
+        entry.install(self.prepared(entry, now), entry.metadata.kind)
+        return done({"undo": self.undo.name})
+
+
 class Snapshotted(Mutation, tag="Shelved"):
     """A snapshot by the clock or by count, whose file is written before this record."""
 
@@ -80,6 +110,12 @@ def scheduled_snapshot(entry: ModelEntry, now: float) -> Steps[None]:
 def _after_boundary(model: Model, task: str) -> Model:
     successor = Model.from_state(model.state())
     successor.boundary(task)
+    return successor
+
+
+def _after_renaming(model: Model, old: Label, new: Label) -> Model:
+    successor = Model.from_state(model.state())
+    successor.rename_class(old, new)
     return successor
 
 

@@ -12,6 +12,7 @@ from streamcl.service.core import rows
 from streamcl.service.core.entry import ModelEntry
 from streamcl.service.core.factory import check_kind
 from streamcl.service.core.operations.base import Change, Checked, Operation
+from streamcl.service.core.operations.wanted import hold_wanted
 from streamcl.service.core.pending import encode_served
 from streamcl.service.core.records import Mutation, PreparedMutation
 from streamcl.service.core.rows import RequestSamples
@@ -128,7 +129,8 @@ class Observe(Change):
         _check_reply_size(model, len(seen.times), request.detail)
         if (step_s := entry.pending.take_step_s(now)) > _STEP_S_MIN:
             entry.commit(now, ClockSet(step_s))
-        clock = None if request.id is None else entry.pending.clock()
+        is_held = request.id is not None or model.options.label_budget
+        clock = entry.pending.clock() if is_held else None
         return Observed(self.frame, True, clock).given((request, seen))
 
     def awaits_commit(self, reply: Reply, is_log_broken: bool) -> bool:
@@ -141,13 +143,25 @@ class Observed(PreparedMutation[tuple[wire.Observe, RequestSamples]], tag="Obser
     frame: bytes
     detects_steps: bool = False
     clock: float | None = None
-    """By `Pending.clock`, for a reading with an id. It takes the id from any older one."""
+    """By `Pending.clock`, for readings that may be held. One with an id takes it from any other."""
 
     def prepare(self, entry: ModelEntry, now: float) -> tuple[wire.Observe, RequestSamples]:
         request = decode_as(wire.Observe, self.frame)
         return request, rows.of_observe(request, now)
 
     def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
+        model = entry.existing_model()
+        if not model.options.label_budget:
+            return (yield from self._observe(entry, now, pace))
+        with model.keeping_wanted() as wanted:
+            reply = yield from self._observe(entry, now, pace)
+        if not wanted or self.clock is None:
+            return reply
+        ids, flags = iter(hold_wanted(entry, wanted, now, self.clock)), reply["wants_label"]
+        each = [next(ids) if flag else None for flag in flags] if "ys" in reply else next(ids)
+        return reply | {"label_id": each}
+
+    def _observe(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
         request, seen = self.prepared(entry, now)
         model = entry.existing_model()
         how, before = (
