@@ -56,8 +56,8 @@ class WatchJob:
             model_kind="classifier",
             known=self._model.features,
         ) as table:
-            reader = TableReader(table, options.strict, told=self.notes)
             self._describe(table)
+            reader = TableReader(table, options.strict, self.notes)
             planner = Planner(None, 0, False, keeps_unlabelled=True)
             for batch in reader.batches(bar=not follow):
                 for run in planner.runs(
@@ -68,7 +68,9 @@ class WatchJob:
             return table.rows.names
 
     def _describe(self, table: Table) -> None:
-        self.title, self.unit = table.rows.name, table.rows.unit
+        self.title, self.unit, notes = table.rows.name, table.rows.unit, table.survey.notes
+        if table.targets:
+            notes[notes.index(table.targets.note)] = f"{listed(table.targets.names)} is the truth."
         self._time_columns = [
             c.index for c in table.identifiers if table.survey.roles.get(c.name) == "time"
         ][:2]
