@@ -62,7 +62,11 @@ def table(heads: Sequence[str], rows: Iterable[Sequence[object]], words: int = 1
 
 def about(report: Report) -> list[str]:
     if report.kind == "detector":
-        return [report.kind, counted(report.readings, "reading"), counted(report.sources, "source")]
+        return [
+            report.kind,
+            counted(report.readings, "reading"),
+            counted(report.sources, "active source"),
+        ]
     facts = [
         report.kind or "no labels yet",
         counted(report.samples, "sample"),

@@ -102,6 +102,10 @@ class EvaluationJob:
                 self.title = self.title or table.rows.name + f" and {len(files) - 1:,} more" * (
                     len(files) > 1
                 )
+                if self._kind:  # The first file has settled what is learned.
+                    table.survey.notes[:] = (
+                        n for n in table.survey.notes if n != table.targets.note
+                    )
                 self._kind = self._kind or table.targets.kind
                 self._targets = self._targets or table.targets.names
                 if len(files) > 1 or not is_first:
