@@ -4,7 +4,7 @@ import logging
 import math
 import os
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -242,6 +242,11 @@ class Client:
         """Make the model, with these options or as a copy of another."""
         request = {"op": "create", "kind": kind or self._kind, "options": options, "from": copy_of}
         self._ask(request, numbered=True)
+
+    def merge(self, models: Iterable[str], *, base: str) -> None:
+        """Make the model from all that the named ones have learned since they were `base`."""
+        names = [models] if isinstance(models, str) else list(models)
+        self._ask({"op": "merge", "models": names, "base": base}, numbered=True)
 
     def export_model(self, path: str | os.PathLike[str]) -> None:
         """Save the model, as it is now, to a file on this machine that `streamcl.load` opens."""
