@@ -100,7 +100,7 @@ def bridge(
     """Teach and ask a running service from MQTT topics, and publish its predictions.
 
     A message is a JSON object, or one bare value. The label is the field y, unless --target names
-    another. In --model, --source, --reply and --ask, {1} stands for what the first wildcard matched.
+    another. In --model, --source, --reply and --ask, {1} is what the first wildcard matched.
     """
     require("mqtt")
     from streamcl_adapters.mqtt.bridge import Bridge
