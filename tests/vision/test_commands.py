@@ -1,5 +1,6 @@
 """Folders of images, and bags' cameras, in the commands."""
 
+import base64
 import csv
 import io
 from types import SimpleNamespace
@@ -13,6 +14,7 @@ from streamcl.vision.images import read_image
 from tests.support.bags import write_bag
 from tests.support.commands import call, evaluated
 from tests.support.images import as_file, frames
+from tests.support.mqtt import Device, Mosquitto, bridging
 
 XS, YS = frames(30)
 
@@ -66,6 +68,17 @@ def test_a_bags_camera_is_learned_with_its_label_topic(kind, encoder, tmp_path):
     raw, packed = (evaluated(*given, "--feature", topic) for topic in ("/raw", "/packed"))
     assert raw == packed
     assert (raw["samples"], raw["accuracy"] > 0.8) == (30, True)
+
+
+def test_a_camera_teaches_and_asks_over_mqtt(encoder, camera_service, tmp_path):
+    given = "--connect", camera_service.endpoint, "--model", "eye", "--encoder", encoder
+    with Mosquitto(tmp_path) as broker, Device(broker) as device:
+        device.subscribe("streamcl/eye/prediction")
+        with bridging("--broker", broker.url, "--topic", "eye", *given):
+            for x, y in zip(XS[:9], YS, strict=False):
+                device.publish("eye", {"image": base64.b64encode(as_file(x)).decode(), "y": y})
+            device.publish("eye", as_file(XS[10], "JPEG"))
+            assert device.hear()[1]["y"] == YS[10]
 
 
 def test_raw_frames_are_read_by_their_encoding_and_step():
