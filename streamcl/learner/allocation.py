@@ -18,8 +18,6 @@ SCORED_ROWS = 1000  # "Recent" figures cover this many labelled samples.
 LATEST_ROWS = 256
 SPARE_AFTER = 8  # Samples that brought new features.
 LEADING_FEATURES = 128
-# Beside the linear model the correction's kernels are narrow, or it would act as a class prior.
-REACH, REACH_ALONE = 0.1, 0.5
 # Of the network and the linear model. A network that is never rehearsed deserves less.
 PRIOR_WEIGHTS, PRIOR_WEIGHTS_UNREHEARSED = (0.6, 4.0), (0.35, 6.0)
 
@@ -76,7 +74,7 @@ def allocate(
             regression=isinstance(labels, RegressionTargets),
             scale=options.scale,
             corrects=corrects,
-            reach=REACH if options.random_features else REACH_ALONE,
+            reach=options.reach,
             combines=options.random_features > 0,
             network_weight=weights[0],
             linear_weight=weights[1],

@@ -58,6 +58,7 @@ class Settings:
     rehearsals: Annotated[int, Meta(ge=0, le=256)] = 4
     scarce: Annotated[int, Meta(ge=0, le=10**9)] = 500
     correction: bool = True
+    reach: Annotated[float, Meta(ge=1e-6, le=1e6)] | None = None
     knots: Annotated[int, Meta(ge=0, le=128)] | None = None
     batch_size: Annotated[int, Meta(ge=1, le=1024)] | None = None
     rehearsal_batch_size: Annotated[int, Meta(ge=0, le=1024)] | None = None
@@ -89,6 +90,7 @@ class Settings:
 _TYPES = get_type_hints(Settings, include_extras=True)
 _HIDDEN = {"mlp": (64, 64), "conv": (100,), "resnet18": ()}
 _FORMAT_1 = {
+    "reach": 0.5,
     "window_features": "basic",
     "widen_stale": False,
     "rehearsal_batch_size": 0,
@@ -111,6 +113,7 @@ class Options(Settings):
     rate: float = 0.0
     gain: float = 0.0
     smoothing: float = 0.0
+    reach: float = 0.0
     knots: int = 0
     batch_size: int = 1
     rehearsal_batch_size: int = 0
@@ -207,9 +210,13 @@ def _dependent_defaults(settings: Settings) -> dict[str, Any]:
     rule, dense = RULES[settings.rule], settings.network == "mlp"
     variational, sampling = rule.variational, settings.sampling or rule.sampling
     compiled = dense and not variational and (settings.device, sampling) == ("cpu", "none")
+    random_features = 512 if dense and rule.closed_form else 0
+    is_alone = settings.random_features == 0 or not (settings.random_features or random_features)
     return {
         "hidden": _HIDDEN[settings.network],
-        "random_features": 512 if dense and rule.closed_form else 0,
+        "random_features": random_features,
+        # Wide kernels act as a class prior. Frames differ in few of their pixels, so all are near.
+        "reach": (0.5 if is_alone else 0.1) if dense or variational else 0.01,
         "hop": settings.window and settings.window // 2,
         "ahead": 1 if settings.forecast else None,
         "rate": rule.rate,
