@@ -18,10 +18,9 @@ from streamcl.errors import BadSample, brief
 from streamcl.results import Label
 from streamcl_adapters.tables.formats.rows import Block, Cells, Rows
 from streamcl_adapters.tables.numerals import (
+    DOUBTFUL,
     GLUED,
-    TWO_WAYS,
     Mark,
-    mask,
     numerals,
     plain_number,
     proven_mark,
@@ -79,9 +78,10 @@ class Column:
         """Work out what the column holds. `form` is None while every cell is missing."""
         self.first = texts_of(cells)
         self.seen = Counter[str](self.first.to_pylist())
-        self.gaps = [cell for cell in self.seen if self.missing.covers(cell)]
+        self.gaps = list(filter(self.missing.covers, self.seen))
         for cell in self.gaps:
             del self.seen[cell]
+        self._is_tidy = not self.gaps and self.first.equals(cells)
         distinct = pa.array(self.seen, pa.string())
         numbers, units = numerals(distinct, "point")
         is_number = ~np.isnan(numbers)
@@ -89,9 +89,6 @@ class Column:
             is_number &= np.array([not GLUED.fullmatch(cell) for cell in self.seen], bool)
         written = distinct.filter(is_number)
         self.mark = self._given_mark or proven_mark(written) or self.mark
-        doubts = written.filter(mask(written, TWO_WAYS) & mask(written, ","))
-        self.doubt: str | None = doubts[0].as_py() if len(doubts) else None
-        """A cell that cannot be read until `mark` is known."""
         named = Counter(filter(None, units.filter(is_number).to_pylist() if units else ()))
         self.unit: str = max(named, key=named.__getitem__, default="")
         is_number &= ~self._has_other_unit(units)
@@ -124,18 +121,15 @@ class Column:
         )
 
     def numbers(self, cells: Cells) -> Read:
-        if is_text := cells.type == pa.string():
+        is_text = cells.type == pa.string()
+        if is_text and not self._is_tidy:  # Without this, they would take the slow way of parsing.
             cells = pc.utf8_trim_whitespace(cells)
             cells = pc.if_else(pc.is_in(cells, pa.array(["", *self.gaps])), None, cells)
         numbers, units = numerals(cells, self.mark)
-        is_odd = self._has_other_unit(units) | (
-            np.isnan(numbers) & np.array(cells.is_valid()) if is_text else False
-        )
+        is_unread = np.isnan(numbers) & np.array(cells.is_valid()) & is_text
         if self._limits:
-            numbers = np.nan_to_num(
-                numbers, nan=np.nan, neginf=self._limits[0], posinf=self._limits[1]
-            )
-        rows = np.flatnonzero(is_odd | np.isinf(numbers)).tolist()
+            numbers[numbers == -np.inf], numbers[numbers == np.inf] = self._limits
+        rows = np.flatnonzero(is_unread | np.isinf(numbers) | self._has_other_unit(units)).tolist()
         texts = texts_of(cells.take(rows)).to_pylist() if rows else []
         faults = {
             row: self._fault(cell, numbers[row])
@@ -192,35 +186,31 @@ class Column:
         return usual
 
     def _form(self, numbers: dict[str, float], is_exact: bool) -> Form | None:
-        counts = {
-            cell: n
-            for cell, n in self.seen.items()
-            if cell in numbers or cell.lower() not in NUMBER_BLANKS
-        }
-        total = sum(counts.values())
-        if (
-            sum(n for cell, n in counts.items() if cell in numbers or cell.lower() not in _BOOLEANS)
-            <= _STRAY_SHARE / 2 * total
-        ):
-            return "boolean" if counts else "category" if is_exact and self.seen else None
+        blanks = {cell for cell in self.seen.keys() - numbers if cell.lower() in NUMBER_BLANKS}
+        count, total = len(self.seen) - len(blanks), self.seen.total() - self._count(blanks)
+        words = self.seen.keys() - numbers - blanks
+        booleans = self._count(word for word in words if word.lower() in _BOOLEANS)
+        if total - booleans <= _STRAY_SHARE / 2 * total:
+            return "boolean" if total else "category" if is_exact and blanks else None
         is_few = len(self.seen) <= CODES_MAX
         if is_few and not any("." in cell or "," in cell for cell in numbers):
             padded = {cell.lstrip("0") or "0" for cell in numbers if re.match(r"0\d", cell)}
             if padded & numbers.keys() or (is_exact and (padded or len(numbers) < len(self.seen))):
                 return "category"  # As numbers, some would merge or go missing.
-            if self.unit and len(counts) <= total / 2:  # Such as 50% and 75%, which are codes.
+            if self.unit and count <= total / 2:  # Such as 50% and 75%, which are codes.
                 numbers = {cell: n for cell, n in numbers.items() if plain_number(cell) is not None}
-        words = {cell: n for cell, n in counts.items() if cell not in numbers}
-        if sum(words.values()) <= _STRAY_SHARE * total:
-            return "number"
-        if (
-            self.seldom_repeats()
-            and sum(bool(c in numbers or _AMOUNT.fullmatch(c)) for c in counts) > len(counts) / 2
+                words = self.seen.keys() - numbers - blanks
+        amounts = len(numbers) + sum(bool(_AMOUNT.fullmatch(word)) for word in words)
+        if self._count(words) <= _STRAY_SHARE * total or (
+            self.seldom_repeats() and amounts > count / 2
         ):
             return "number"
         values = set(filter(math.isfinite, numbers.values()))
         are_amounts = len(values) > CODES_MAX or not all(value.is_integer() for value in values)
         return "number" if are_amounts and len(values) >= len(words) else "category"
+
+    def _count(self, cells: Iterable[str]) -> int:
+        return sum(map(self.seen.__getitem__, cells))
 
     def _is_blank(self, cell: str) -> bool:
         return cell.casefold() in self.missing.texts or cell.lower() in NUMBER_BLANKS
@@ -232,7 +222,7 @@ class Column:
         if math.isfinite(number) and (self.unit or not GLUED.fullmatch(cell)):
             usual = f"are in {self.unit}" if self.unit else "have no unit"
             return f"{brief(self.name)} is {brief(cell)}, but its other numbers {usual}"
-        if self.mark is None and "," in cell and re.search(TWO_WAYS, cell):
+        if self.mark is None and re.search(DOUBTFUL, cell):
             return two_ways(self.name, cell)
         return self._bad(cell, "not finite" if math.isinf(number) else "not a number")
 

@@ -17,6 +17,7 @@ Mark = Literal["point", "comma"]
 
 TWO_WAYS = r"^[^\d.,]*[1-9]\d{0,2}[.,]\d{3}($|[^\d.,eE])"
 """Such as 1,234 and 1.234, the only numbers whose value depends on the decimal mark."""
+DOUBTFUL = TWO_WAYS.replace("[.,]", ",")
 GLUED = re.compile(r"[-+]?\d+[^\W\d_]+")
 """Such as 3D and 12rpm, which may be codes."""
 
@@ -53,12 +54,13 @@ def numerals(cells: Cells, mark: Mark | None) -> tuple[NDArray[np.float64], Cell
     if mark != "comma" or cells.type != pa.string():
         with suppress(pa.ArrowInvalid):
             return np.array(cells.cast("float64", safe=False)), None
+    cells = pc.utf8_trim_whitespace(cells)
     if not pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
         cells = pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "\u2019", "'")
         cells = pc.replace_substring_regex(cells, "[\N{MINUS SIGN}\N{EN DASH}]", "-")
     is_unsound = mask(cells, _UNSOUND) & ~mask(cells, "(?i)^[-+]?inf(inity)?$")
     if mark is None:
-        is_unsound |= mask(cells, TWO_WAYS) & mask(cells, ",")
+        is_unsound |= mask(cells, DOUBTFUL)
     pattern = _NUMERAL.replace("THOUSANDS", r"\." if mark == "comma" else ",")
     parts = pc.extract_regex(pc.if_else(is_unsound, None, cells), pattern)
     sign, money, late, whole, fraction, exponent, last, unit = parts.flatten()

@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+from msgspec import Struct
 
 from streamcl.samples import as_records
 from streamcl_adapters.tables.formats.rows import Block, text_of
@@ -44,8 +45,7 @@ class RowFeatures(Mapping[str, Any]):
         return len(self.inputs.records[self.row])
 
 
-@dataclass(slots=True)
-class RowCells:
+class RowCells(Struct, gc=False):
     """A row as the file has it."""
 
     block: Block

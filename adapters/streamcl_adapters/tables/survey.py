@@ -16,7 +16,7 @@ from streamcl_adapters.tables.cells import Column, texts_of, two_ways
 from streamcl_adapters.tables.formats.rows import Block, Rows
 from streamcl_adapters.tables.formats.sparse import LIBSVM_TARGET
 from streamcl_adapters.tables.header import distinct, listed, matching, suggestion
-from streamcl_adapters.tables.numerals import Mark
+from streamcl_adapters.tables.numerals import DOUBTFUL, Mark, mask
 from streamcl_adapters.tables.roles import REASONS, roles_of, sentinel_of
 from streamcl_adapters.tables.tally import Tally
 
@@ -169,11 +169,11 @@ class Survey:
 
     def check_numbers(self, columns: Sequence[Column]) -> None:
         numeric = [column for column in columns if column.form == "number"]
-        for column in numeric:
-            if column.mark is None and column.doubt is not None:
-                lines = [line for block in self.first for line in block.lines]
-                line = lines[min(column.first.index(column.doubt).as_py(), len(lines) - 1)]
-                raise BadInput(f"{self.rows.unit} {line}: {two_ways(column.name, column.doubt)}")
+        lines = [line for block in self.first for line in block.lines]
+        for column in (column for column in numeric if column.mark is None):
+            for row in mask(column.first, DOUBTFUL)[: len(lines)].nonzero()[0]:
+                cause = two_ways(column.name, column.first[row].as_py())
+                raise BadInput(f"{self.rows.unit} {lines[row]}: {cause}")
         if any(column.mark == "comma" for column in numeric):
             self.notes.append("Numbers have decimal commas; --decimal overrides this.")
         if with_units := [f"{column.name} in {column.unit}" for column in numeric if column.unit]:

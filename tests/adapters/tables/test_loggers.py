@@ -31,6 +31,7 @@ LOGS = {  # The text, the target that holds B, and the one feature, which holds 
     "LabVIEW": (LABVIEW + lines("0.{n:02}\t{a}\t{b}"), "v", "u"),
     "LabVIEW with no times": (LABVIEW + lines("\t{a}\t{b}\t"), "2", "u"),
     "settings in the header": ("u,v,Start,Step,\nV,V,-1e-3,5e-5\n" + lines("{a},{b},"), "v", "u"),
+    "settings in pairs": ("Gain=2, Offset=3\n" * 25 + "u,v\n" + lines("{a},{b}"), "v", "u"),
     "elapsed hours": ("u,v,Hours\n" + lines("{a},{b},0.{n:03}"), "v", "u"),
     "a ROS stamp": (lines("1700000000,{n}0000000,{a},{b}"), "last", "2"),
     "a unit with no space": ("u,v\n" + lines("{a}rpm,{b}"), "v", "u"),

@@ -42,7 +42,8 @@ def read(lines: Lines, hints: Hints) -> Rows:
         lines.notes.append(f"Cells are separated by {_SEPARATORS.get(separator, repr(separator))}.")
     trims = _trims(body[len(body) // 2 :], separator)
     first = _split(lines, head, separator, trims)
-    grid = Grid(first, lines.name, hints, lines.notes, lines.passed)
+    rows = Rows(name=lines.name, notes=lines.notes, passed=lines.passed)
+    grid = Grid(first, rows, hints)
 
     def blocks() -> Iterator[Block | None]:
         yield grid.block(first)
@@ -50,7 +51,8 @@ def read(lines: Lines, hints: Hints) -> Rows:
             yield from [grid.block(_split(lines, texts, separator, trims))] if texts else ()
             yield from [None] * lines.is_paused
 
-    return Rows(name=lines.name, names=grid.names, blocks=blocks())
+    rows.blocks = blocks()
+    return rows
 
 
 def _await_sample(lines: Lines) -> None:

@@ -13,7 +13,7 @@ from pyarrow import compute as pc
 from streamcl.errors import BadInput
 from streamcl_adapters.tables.cells import BLANKS, NUMBER_BLANKS
 from streamcl_adapters.tables.formats.lines import COMMENT
-from streamcl_adapters.tables.formats.rows import BadRow, Block, Cells, Hints, Row
+from streamcl_adapters.tables.formats.rows import BadRow, Block, Cells, Hints, Row, Rows
 from streamcl_adapters.tables.header import folded, matching
 from streamcl_adapters.tables.numerals import mask, numbers_among, plain_number
 from streamcl_adapters.tables.times import looks_like_time
@@ -33,22 +33,14 @@ class Ragged(NamedTuple):
 
 
 class Grid:
-    """`names` are the columns. What it finds goes into `notes`, and is counted in `passed`."""
+    """Gives `table` its names, and notes there what it found and what it passed over."""
 
-    def __init__(
-        self,
-        head: Ragged,
-        name: str,
-        hints: Hints,
-        notes: list[str],
-        passed: Counter[str],
-        unit: str = "line",
-    ) -> None:
+    def __init__(self, head: Ragged, table: Rows, hints: Hints) -> None:
         stripped = ([cell.strip() for cell in cells] for cells in head.cells.to_pylist())
         rows = [row for row in map(Row, head.lines, stripped) if any(row.cells)]
         if not rows:
-            raise BadInput(f"{name} is empty; it needs a row for each sample")
-        self._name, self._notes, self._passed, self._unit = name, notes, passed, unit
+            raise BadInput(f"{table.name} is empty; it needs a row for each sample")
+        self._table, self._note, self._unit = table, table.notes.append, table.unit
         self._numbers = numbers_among({cell for row in rows for cell in row.cells})
         bare = [row for row in rows if not _is_comment(row.cells)] or rows
         top, last = bare[0].line, bare[-1].cells
@@ -64,9 +56,8 @@ class Grid:
         self._empty = {at for at, cells in enumerate(columns) if not any(cells)}
         self._texts = set(range(self._width)) - {*self._numeric, *self._empty}
         self._categories = {at for at in self._texts if len(set(columns[at])) <= len(body) / 2}
-        self._counts = Counter(
-            p for cells in {(*r.cells,) for r in plain} for p in enumerate(cells)
-        )
+        distinct = {tuple(row.cells) for row in plain}
+        self._counts = Counter(pair for cells in distinct for pair in enumerate(cells))
         firsts = Counter(next(filter(None, row.cells)) for row in plain)
         self._usual_firsts = {cell for cell, count in firsts.items() if count > 1}
         samples = [row for row in plain if self._is_sample(row.cells)]
@@ -79,22 +70,21 @@ class Grid:
 
     def block(self, ragged: Ragged) -> Block:
         """The samples among these rows. Only a row that stands out is looked at singly."""
-        width, flat, offsets = len(self.names), ragged.cells.values, ragged.cells.offsets.to_numpy()
+        flat, offsets = ragged.cells.values, ragged.cells.offsets.to_numpy()
+        width, ends_blank = len(self._table.names), mask(flat.take(offsets[1:] - 1), "^$")
         lines, starts, widths = np.asarray(ragged.lines, int), offsets[:-1], np.diff(offsets)
         is_kept, bad = lines > self._above, [row for row in ragged.bad if row.line > self._above]
         firsts = pc.utf8_trim_whitespace(flat.take(starts))
         is_odd = mask(firsts, rf"(?i)^({COMMENT.pattern}|({_SUMMARY}):?$|$)")
         is_odd |= np.asarray(pc.is_in(firsts, pa.array(self._header[:1], pa.string())))
-        is_odd |= (widths < self._needed) | (
-            widths - mask(flat.take(offsets[1:] - 1), "^$") > width
-        )
+        is_odd |= (widths < self._needed) | (widths - ends_blank > width)
         for at in np.flatnonzero(is_odd & is_kept).tolist():
             cells = [cell.strip() for cell in ragged.cells[at].as_py()]
             if not any(cells):
                 is_kept[at] = False
             elif self._is_remark(cells) or (cells == self._header and not cells[0][:1].isdigit()):
                 is_kept[at] = False
-                self._passed["repeated header" if cells == self._header else "comment"] += 1
+                self._table.passed["repeated header" if cells == self._header else "comment"] += 1
             elif cause := self._fault(cells):
                 is_kept[at] = False
                 bad.append(BadRow(int(lines[at]), cause))
@@ -104,10 +94,9 @@ class Grid:
 
     def _fault(self, cells: Sequence[str]) -> str | None:
         """Among categories, only a total is a summary: max is a fine name for a mode."""
-        width, first = len(self.names), next(filter(None, cells))
-        words = (
-            _TOTAL if cells.index(first) in self._categories and self._is_whole(cells) else _SUMMARY
-        )
+        width, first = len(self._table.names), next(filter(None, cells))
+        is_whole = _filled(cells) >= min(map(_filled, self._body))
+        words = _TOTAL if is_whole and cells.index(first) in self._categories else _SUMMARY
         if re.fullmatch(f"(?i)({words}):?", first) and first not in self._usual_firsts:
             return f"it begins with {first!r}, like a summary of other rows"
         if len(cells) < self._needed or any(cells[width:]):
@@ -134,17 +123,14 @@ class Grid:
 
     def _is_sample(self, cells: Sequence[str]) -> bool:
         figures = sum(self._is_figure(cells[at]) for at in self._numeric if at < len(cells))
-        return (
-            figures > len(self._words(cells))
-            and self._is_full(cells)
-            and not self._is_remark(cells)
-        )
+        is_row = self._is_full(cells) and not self._is_remark(cells)
+        return is_row and figures > len(self._words(cells))
+
+    def _is_flawless(self, cells: Sequence[str]) -> bool:
+        return not (self._words(cells) or any(cells[at] for at in self._empty if at < len(cells)))
 
     def _is_full(self, cells: Sequence[str]) -> bool:
         return _filled(cells) > self._filled / 2 and len(cells) >= self._filled - 1
-
-    def _is_whole(self, cells: Sequence[str]) -> bool:
-        return _filled(cells) >= min(map(_filled, self._body))
 
     def _is_failed_sample(self, cells: Sequence[str]) -> bool:
         """Whether its categories are the usual ones, and its sensors all say ERR or nothing."""
@@ -155,12 +141,7 @@ class Grid:
     def _find_header(self, rows: list[Row], samples: list[Row], hints: Hints) -> Row | None:
         """A preamble's settings may look like samples, so it runs to the first flawless one."""
         wanted = {folded(name) for name in hints.wanted if plain_number(name) is None} - {"last"}
-        flawless = (
-            row
-            for row in samples
-            if not self._words(row.cells)
-            and not any(row.cells[at] for at in self._empty if at < len(row.cells))
-        )
+        flawless = (row for row in samples if self._is_flawless(row.cells))
         end = rows.index(next(flawless, samples[0])) if samples else len(rows)
         ranks, section = {}, 0
         for at, row in enumerate(rows[: end + 1]):
@@ -180,16 +161,8 @@ class Grid:
             if is_header and self._is_full(names):
                 # Of rows that name about as many columns, the first: units come after names.
                 count = _filled(names) if named else min(_filled(names), self._filled - 1)
-                is_wordy = self._numbers.isdisjoint(names)
-                rank = (
-                    bool(named),
-                    not is_comment,
-                    section,
-                    len(names) == self._width,
-                    count,
-                    is_wordy,
-                )
-                ranks[*rank, -at] = Row(row.line, names)
+                fit = len(names) == self._width, count, self._numbers.isdisjoint(names)
+                ranks[bool(named), not is_comment, section, fit, -at] = Row(row.line, names)
         return ranks[max(ranks)] if ranks else None
 
     def _is_numbering(self, cells: Sequence[str]) -> bool:
@@ -201,20 +174,18 @@ class Grid:
         names = [" ".join(name.split()) for name in header.cells]
         if len(names) == self._width - 1 and self._has_row_names():
             names.insert(0, "")
-        self.names, self._above = names, header.line
+        self._table.names, self._above = names, header.line
         self._needed = max(at for at, name in enumerate(names) if name) + 1
         if header.line > rows[0].line:
-            self._notes.append(f"The header is on {self._unit} {header.line}.")
+            self._note(f"The header is on {self._unit} {header.line}.")
         if self._needed > self._width > 1:
-            self._notes.append(
-                f"The rows have cells for the first {self._width} of {self._needed} names."
-            )
+            self._note(f"The rows have cells for the first {self._width} of {self._needed} names.")
             self._needed = self._width
         for line, cells in [row for row in rows if row.line > header.line][:-1][:_UNIT_ROWS_MAX]:
             if not self._is_units(cells):
                 break
             self._above = line
-            self._notes.append(f"Skipped {self._unit} {line}, which looks like a row of units.")
+            self._note(f"Skipped {self._unit} {line}, which looks like a row of units.")
 
     def _without_header(self, rows: Sequence[Row], first: Row, hints: Hints) -> None:
         above = rows[: rows.index(first)]
@@ -223,14 +194,15 @@ class Grid:
         for line, cells in titles[-1:]:
             if _filled(cells) > 1 and any(matching(name, cells) for name in hints.wanted):
                 raise BadInput(
-                    f"the header on {self._unit} {line} of {self._name} has {_filled(cells)} names "
-                    f"for {self._width - len(self._empty)} columns; name each, or go by number"
+                    f"the header on {self._unit} {line} of {self._table.name} has "
+                    f"{_filled(cells)} names for {self._width - len(self._empty)} columns; "
+                    "name each, or go by number"
                 )
-            self._notes.append(f"The table begins after {self._unit} {line}.")
-        self.names = list(hints.names)
-        if len(self.names) != self._width:
-            self.names = [str(at) for at in range(self._width)]
-            self._notes.append(f"There is no header, so the columns are 0 to {self._width - 1}.")
+            self._note(f"The table begins after {self._unit} {line}.")
+        self._table.names = list(hints.names)
+        if len(self._table.names) != self._width:
+            self._table.names = [str(at) for at in range(self._width)]
+            self._note(f"There is no header, so the columns are 0 to {self._width - 1}.")
 
     def _has_row_names(self) -> bool:
         """R writes no name over its row numbers, and a space parts a date from its time."""

@@ -25,6 +25,7 @@ from streamcl_adapters.tables.formats import (
     records,
     sparse,
 )
+from streamcl_adapters.tables.formats.grid import HEAD_ROWS
 from streamcl_adapters.tables.formats.lines import CHUNK_BYTES, COMMENT, Lines, following, from_pipe
 from streamcl_adapters.tables.formats.rows import BadRow, Block, Hints, Rows
 from streamcl_adapters.tables.header import listed
@@ -141,11 +142,8 @@ def _archive(file: IO[bytes], name: str, hints: Hints, stack: ExitStack) -> Rows
 
 
 def _is_plain_file(file: Any) -> bool:
-    return (
-        isinstance(getattr(file, "raw", None), io.FileIO)
-        and not file.writable()
-        and file.seekable()
-    )
+    is_file = isinstance(getattr(file, "raw", None), io.FileIO)
+    return is_file and file.seekable() and not file.writable()
 
 
 def _on_disk(file: IO[bytes], stack: ExitStack) -> IO[bytes]:
@@ -178,12 +176,9 @@ def _text(lines: Lines, hints: Hints) -> Rows:
     elif sparse.ARFF_STARTS.match(first):
         rows = sparse.read_arff(lines)
     else:
-        head = [text for text in lines.head(20) if text.strip() and not COMMENT.match(text)]
-        rows = (
-            sparse.read_libsvm(lines, head)
-            or records.read_pairs(lines, head)
-            or delimited.read(lines, hints)
-        )
+        head = [text for text in lines.head(HEAD_ROWS) if text.strip() and not COMMENT.match(text)]
+        named = sparse.read_libsvm(lines, head[:20]) or records.read_pairs(lines, head[-20:])
+        rows = named or delimited.read(lines, hints)
     rows.notes, rows.passed = lines.notes, lines.passed
     rows.blocks = _to_the_end(rows.blocks, lines)
     return rows

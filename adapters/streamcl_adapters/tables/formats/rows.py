@@ -95,8 +95,8 @@ class Rows:
     """A table that is read once, in order. Among its blocks, None is a pause in a live input."""
 
     name: str
-    names: list[str]
-    blocks: Iterator[Block | None]
+    names: list[str] = field(default_factory=list)
+    blocks: Iterator[Block | None] = field(default_factory=lambda: iter(()))
     share_read: Callable[[], float | None] = lambda: None
     notes: list[str] = field(default_factory=list)
     passed: Counter[str] = field(default_factory=Counter)

@@ -22,7 +22,7 @@ def read(file: IO[bytes], name: str, hints: Hints) -> Rows:
         raise BadInput(f"cannot read {name} as a workbook: {error}") from None
     sheets = {sheet.title: sheet for sheet in book.worksheets}
     title = _chosen(sheets, name, hints)
-    rest, rows = _rows(sheets[title], name), Rows(name=name, names=[], blocks=iter(()), unit="row")
+    rest, rows = _rows(sheets[title], name), Rows(name=name, unit="row")
     head = list(islice(rest, HEAD_ROWS))
     width = max((len(row.cells) for row in head), default=0)
 
@@ -32,9 +32,9 @@ def read(file: IO[bytes], name: str, hints: Hints) -> Rows:
 
     if len(sheets) > 1:
         rows.notes.append(f"Reading {brief(title)} of the sheets {listed([*sheets])}; see --sheet.")
-    grid = Grid(padded(head), name, hints, rows.notes, rows.passed, rows.unit)
+    grid = Grid(padded(head), rows, hints)
     parts = chain([head], iter(lambda: list(islice(rest, block_rows(width))), []))
-    rows.names, rows.blocks = grid.names, map(grid.block, map(padded, parts))
+    rows.blocks = map(grid.block, map(padded, parts))
     return rows
 
 
