@@ -53,7 +53,7 @@ $(KERNELS): $(RUNTIME)
 # No torch, and every other library at its minimum version.
 $(OLDEST)/.installed: $(PACKAGES)
 	$(PYTHON) -m venv --clear $(OLDEST)
-	$(BIN)/python deploy/requirements.py --oldest bags fleet mqtt parquet xlsx \
+	$(BIN)/python deploy/requirements.py --oldest bags fleet mqtt xlsx \
 		| $(OLDEST)/bin/pip install --quiet --no-compile --requirement /dev/stdin \
 		hypothesis pytest pytest-timeout
 	$(OLDEST)/bin/pip install --quiet --no-deps --editable .
