@@ -12,7 +12,7 @@ from benchmarks.harness.fleet import Cluster, Fleet
 from benchmarks.service.peers import XS, YS
 from benchmarks.service.writes import BACKLOG, HZ, backlog_batches, written_bytes
 
-READINGS = 12_000
+READINGS = 9_000
 
 
 def main():
@@ -23,7 +23,7 @@ def main():
     ):
         gateway, worker = fleet.start("gateway", "worker")
         with gateway.client() as client:
-            client.learn_many(XS, YS)
+            client.learn_many(XS[:6000], YS[:6000])
             for xs, times in backlog_batches():
                 client.observe_many(xs, times=times)
             client.checkpoint()

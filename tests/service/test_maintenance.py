@@ -4,6 +4,7 @@ import pytest
 
 from benchmarks.harness.samples import samples
 from streamcl.service import maintenance
+from streamcl.storage.archive import part_names
 from streamcl.storage.model_folder import ModelFolder
 
 XS, YS = samples(200)
@@ -28,7 +29,9 @@ def test_checkpoints_come_by_time_or_size_and_keep_the_disk_bounded(start_rig, s
         rig.ok("learn", x=XS[row], y=YS[row])
         (folder,) = files(rig, "*")
         rig.work_until(lambda folder=folder: not ModelFolder(folder).read().records)
-    assert len(files(rig, "*/*")) == 4
+    assert len(files(rig, "*/*.*")) == 4
+    needed = set().union(*map(part_names, files(rig, "*/checkpoint-*")))
+    assert {path.name for path in files(rig, "*/part-*")} == needed
     assert rig.view().models[0].checkpoint_time is not None
 
 

@@ -2,18 +2,22 @@
 
 import errno
 import os
+from functools import partial
 from itertools import count
 
 import pytest
 
+from benchmarks.harness import rig as rigs
 from benchmarks.harness.life import deliver, life
-from benchmarks.harness.rig import Rig
-from benchmarks.harness.samples import fingerprint
+from benchmarks.harness.samples import SMALL, fingerprint
 from streamcl.errors import BadFile
 from streamcl.model import Model
 from streamcl.service import recovery
 from streamcl.storage import disk
 from tests.support.faulty_disk import FaultyDisk, VolatileDisk, image_of, unfold
+
+# A narrow linear model has no array large enough to be a part. test_writes.py covers those.
+Rig = partial(rigs.Rig, defaults={"options": SMALL | {"random_features": 8}})
 
 
 def outcome(rig):

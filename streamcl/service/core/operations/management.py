@@ -132,7 +132,7 @@ class Drop(Change):
         if entry.name in catalog.failed:
             request.allow_gap = request.takeover = True  # Its sequence numbers are lost with it.
             self._is_discarded = True
-        elif is_full and entry.model is not None:
+        elif is_full and entry.position:  # Even one whose drop is logged may still have its files.
             is_numbered = request.producer is not None and request.seq is not None
             self._is_discarded = not (is_numbered and entry.metadata.dedup.check(request, 0))
         if self._is_discarded:
