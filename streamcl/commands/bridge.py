@@ -95,6 +95,7 @@ def bridge(
     window: options.Window = None,
     hop: options.Hop = None,
     encoder: options.Encoder = None,
+    ahead: options.Ahead = None,
     pairs: options.OptionPairs = None,
 ) -> None:
     """Teach and ask a running service from MQTT topics, and publish its predictions.
@@ -110,12 +111,13 @@ def bridge(
     from streamcl_adapters.mqtt.routes import Routes
     from streamcl_adapters.provisioning import ModelSpec
 
-    spec = ModelSpec(
-        kind, options.model_options(pairs, window=window, hop=hop, encoder=encoder), targets or ()
-    )
+    wanted = options.model_options(pairs, window=window, hop=hop, encoder=encoder)
+    spec = ModelSpec(kind, wanted | options.forecast_options(ahead, targets), targets or ())
     routes = Routes(topics=topics, model=remote.model, source=source, reply=reply, ask=ask)
     if targets and no_target:
         raise BadInput("give --target or --no-target, not both")
+    if ahead:  # What is forecast is a feature like any other.
+        no_target, features = True, features and [*features, *(targets or ())]
     payloads = Payloads(
         targets=() if no_target or kind == "detector" else targets or None,
         features=features or (),

@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import astuple, replace
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any
 
@@ -21,6 +21,7 @@ from streamcl_adapters.feed.progress import (
 from streamcl_adapters.provisioning import ModelSpec, ensure_model
 from streamcl_adapters.steps import Planner, Run
 from streamcl_adapters.tables.sample import Sample
+from streamcl_adapters.tables.self_labelled import unlabelled
 from streamcl_adapters.tables.table import Table
 
 from streamcl.commands.options import (
@@ -28,6 +29,7 @@ from streamcl.commands.options import (
     LabelOptions,
     OptionPairs,
     TableOptions,
+    forecast_options,
     grouped,
     model_options,
 )
@@ -143,17 +145,22 @@ class _FeedJob:
         is_labelled = (options.kind or status.get("kind")) != "detector"
         if not is_labelled and (labels or self._labelling.delay):
             raise BadInput("a detector takes no labels; leave --labels and --delay out")
-        self._counted_ops = self._counted_ops if is_labelled else ("observe",)
+        if not is_labelled or self._labelling.ahead:
+            self._counted_ops = ("observe",)
+        forecast = status.get("options", {}).get("forecast") or ()
+        if forecast and not self._labelling.ahead:
+            ahead = status["options"]["ahead"]
+            raise BadInput(f"{brief(self._remote.model)} forecasts; feed it with --ahead {ahead}")
         with open_table(
             replace(options, encoder=encoder),
-            labels=labels,
+            labelling=self._labelling,
             timed=self._speed is not None,
             labelled=is_labelled,
             live=True,
             follow=follow,
             names=names,
             model_kind=status.get("kind"),
-            known=status.get("features", ()),
+            known=[name for name in status.get("features", ()) if name not in forecast],
         ) as table:
             reader, self._models = TableReader(table, options.strict), {}
             try:
@@ -179,7 +186,7 @@ class _FeedJob:
                 self._models[model] = self._begin(model, table, reader, again)
             planner, feeder = self._models[model]
             was_skipping = feeder.steps_to_skip
-            for run in planner.runs(own):
+            for run in planner.runs(map(unlabelled, own) if self._labelling.ahead else own):
                 feeder.add(run)
             if was_skipping and not feeder.steps_to_skip:
                 say(f"{brief(model)} has had this file before: going on from where that stopped.")
@@ -190,17 +197,20 @@ class _FeedJob:
         self, model: str, table: Table, reader: TableReader, again: bool
     ) -> tuple[Planner, Feeder]:
         options, kind = self._options, table.targets.kind if table.targets else "detector"
-        spec = ModelSpec(kind, self._wanted, table.targets.names if table.targets else ())
+        labelling, targets = self._labelling, table.targets.names if table.targets else []
+        spec = ModelSpec(kind, self._wanted | forecast_options(labelling.ahead, targets), targets)
         status = ensure_model(self._session, model, spec)
         if status.get("frozen"):
             raise BadInput(f"{brief(model)} is frozen; let it learn with: streamcl freeze --off")
-        actual, (labels, delay) = status.get("options", {}), astuple(self._labelling)
+        actual, labels, delay = status.get("options", {}), labelling.labels, labelling.delay
         limits = [actual.get(name, math.inf) for name in ("observed_max", "observed_age_s")]
         if delay and delay >= min(limits):
             raise BadInput(f"{brief(model)} keeps too few observed readings for --delay {delay}")
         if table.rows.is_regular:
             rows = naming_rows(table.rows, table.survey.first)
-            names = feed_names(rows, options.file, identifying_options(options), delay, labels)
+            own_labels = {"ahead": labelling.ahead, "time_to_end": labelling.time_to_end}
+            identifying = identifying_options(options) | own_labels
+            names = feed_names(rows, options.file, identifying, delay, labels)
             is_new = not (status["samples"] or status["readings"])  # Or it was dropped since.
             progress = find_progress(
                 self._session, model, names, again or is_new, self._other_rounds
@@ -211,7 +221,8 @@ class _FeedJob:
             say("An older streamcl began to feed it, so only its first rows can be compared.")
         on_result = partial(self._on_result, model, reader, table.rows.unit)
         feeder = Feeder(self._session, model, kind, progress, on_result)
-        return Planner(actual.get("window"), delay, labels is not None, not table.targets), feeder
+        keeps_unlabelled = not table.targets or bool(labelling.ahead)
+        return Planner(actual.get("window"), delay, labels is not None, keeps_unlabelled), feeder
 
     def _on_result(
         self, model: str, reader: TableReader, unit: str, run: Run, refusal: BadInput | None

@@ -82,6 +82,9 @@ Encoder = Annotated[
     str | None,
     _option("Model", "--encoder", "NAME", "Learn from images, with this pretrained encoder."),
 ]
+Ahead = Annotated[
+    int | None, _option("Model", "--ahead", "N", "Forecast the targets by N readings.", min=1)
+]
 OptionPairs = Annotated[
     Names, _option("Model", "--option", "NAME=VALUE", "Any option of a new model. Repeatable.")
 ]
@@ -150,6 +153,20 @@ class LabelOptions:
         int,
         typer.Option(min=0, max=DELAY_MAX, metavar="N", help="Withhold each label for N readings."),
     ] = 0
+    ahead: Ahead = None
+    time_to_end: Annotated[
+        float | None,
+        _option("Model", "--time-to-end", "CAP", "Learn the time left in each run, up to CAP."),
+    ] = None
+
+    def __post_init__(self) -> None:
+        flags = {"--labels": self.labels, "--ahead": self.ahead, "--time-to-end": self.time_to_end}
+        if len(given := [flag for flag, value in flags.items() if value is not None]) > 1:
+            raise BadInput(f"{' and '.join(given)} each say what the labels are; give one")
+        if self.ahead and self.delay:
+            raise BadInput("a forecast's label comes --ahead readings late; leave --delay out")
+        if self.time_to_end is not None and not self.time_to_end > 0:
+            raise BadInput(f"--time-to-end is {self.time_to_end:g}; give a cap above 0, or inf")
 
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
@@ -181,6 +198,13 @@ def model_options(pairs: Names, **flags: object) -> dict[str, Any]:
     if flags.get("hop") is not None and "window" not in given:
         raise BadInput("--hop needs --window; give that too")
     return given
+
+
+def forecast_options(ahead: int | None, targets: Names) -> dict[str, Any]:
+    """The model's options for `--ahead`."""
+    if ahead and not targets:
+        raise BadInput("--ahead needs --target, to name what is forecast")
+    return {"forecast": targets, "ahead": ahead} if ahead else {}
 
 
 def _value(text: str) -> Any:

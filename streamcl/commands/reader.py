@@ -10,10 +10,11 @@ from streamcl_adapters.steps import Run
 from streamcl_adapters.tables.formats.opening import open_rows
 from streamcl_adapters.tables.formats.rows import BadRow, Hints
 from streamcl_adapters.tables.sample import Sample
+from streamcl_adapters.tables.self_labelled import ForecastTable, RunsTable
 from streamcl_adapters.tables.survey import Choices
 from streamcl_adapters.tables.table import Table
 
-from streamcl.commands.options import TableOptions
+from streamcl.commands.options import LabelOptions, TableOptions
 from streamcl.commands.terminal import counted, plain, say
 from streamcl.errors import BadInput, BadSample, OverLimit
 from streamcl.results import Kind
@@ -31,7 +32,7 @@ OnResult = Callable[[Sample, BadInput | None], None]
 def open_table(
     options: TableOptions,
     *,
-    labels: str | None = None,
+    labelling: LabelOptions = LabelOptions(),  # noqa: B008  It is frozen.
     timed: bool | None = False,
     labelled: bool = True,
     live: bool = False,
@@ -43,6 +44,11 @@ def open_table(
 ) -> Iterator[Table]:
     """See `Hints` and `Table` for the options. `embeds` has images encoded here, as features."""
     given = {name: value for name, value in vars(options).items() if value is not None}
+    labels, cap = labelling.labels, labelling.time_to_end
+    if labelling.ahead or cap:
+        if given.setdefault("kind", "regressor") != "regressor":
+            raise BadInput("--ahead and --time-to-end are for a regressor; leave --kind out")
+        labelled, timed = (False, timed or None) if cap else (True, timed)
     choices = Choices(**_fields(Choices, given))
     targets = () if labels else choices.targets
     keys = filter(None, choices.keys)
@@ -56,16 +62,22 @@ def open_table(
 
             embed = load_encoder(options.encoder).embed
             rows.image = lambda line: named(embed(image(line)), "x")
-        yield Table(
-            rows,
-            choices,
-            reopen=partial(open_rows, options.file, hints),
-            labels=labels,
-            timed=timed,
-            labelled=labelled,
-            model_kind=model_kind,
-            known=known,
-        )
+        how: dict[str, Any] = {
+            "reopen": partial(open_rows, options.file, hints),
+            "labels": labels,
+            "timed": timed,
+            "labelled": labelled,
+            "model_kind": model_kind,
+            "known": known,
+        }
+        if not cap:
+            yield (ForecastTable if labelling.ahead else Table)(rows, choices, **how)
+            return
+        if follow or not rows.is_regular:
+            raise BadInput("--time-to-end reads a file twice, so it needs a finished one on disk")
+        with how["reopen"]() as again:
+            table = RunsTable(rows, choices, Table(again, choices, **how), cap, **how)
+        yield table
 
 
 def _fields(settings: type, given: dict[str, Any]) -> dict[str, Any]:

@@ -212,6 +212,12 @@ class Learner:
             self._posterior.relax(head, RELAX_SAMPLES)
             self._changed()
 
+    def set_linear_share(self, task: int, share: float) -> None:
+        """Give the linear model this share of a regressor's answer, until later errors move it."""
+        fit = self._arrays.trust.fit[self._head(task)]
+        fit[:, 0] = share * fit[:, 1]
+        self._changed()
+
     def train_epochs(self, task: int, xs: Doubles, ys: Doubles, epochs: int, fresh: bool) -> None:
         """More passes, in random order, over samples that were learned before."""
         self._finish_batch()

@@ -35,7 +35,8 @@ class Inference:
     def value(self, x: Any, task: str | None, source: str | None) -> Any:
         """A regressor must give a number, so with no usable value it gives its best guess."""
         preprocessor, current = self._preprocessor, self._tasks.current
-        if task is None and source is None and not preprocessor.alters:
+        is_direct = not (preprocessor.alters or self._parts.time_left.is_bounded)
+        if task is None and source is None and is_direct:
             reader = preprocessor.reader
             is_plain = not reader.read(x) and self._is_plainly_usable(current, reader.row)
             if is_plain and (y := self._learner.value(current, reader.rows)) is not None:
@@ -84,6 +85,8 @@ class Inference:
         if forecasts := self._parts.forecasts:
             for row, changes in zip(rows, answered, strict=True):
                 changes[:] = forecasts.values(row, changes)
+        elif self._parts.time_left.is_bounded:
+            self._parts.time_left.bound_values(answered)
         elif not learner.regression:
             levels = levels * (tasks == self._tasks.current)
             self._parts.staleness.widen_probabilities(answered, levels.tolist())
@@ -106,6 +109,8 @@ class Inference:
                 forecasts.convert(prediction, row)
             elif staleness and chosen == self._tasks.current:
                 self._parts.staleness.widen(prediction, staleness)
+            if self._parts.time_left.is_bounded:
+                self._parts.time_left.bound(prediction)
             if detail:
                 prediction.novelty = self._novelty.rank(row)
         prediction.task = self._tasks.names[chosen]

@@ -246,9 +246,7 @@ class Model:
         self, source: str | None, time: float, cap: float | None, limit: int | None = None
     ) -> int:
         """As `label_span`, for all up to `time`. Each learns how long before it was, or `cap`."""
-        name = source_name(source)
-        span, label, time_left = self._observing.checked_event(name, time, cap)
-        return self._training.learn_span(name, span, label, limit, time_left)
+        return self._observing.label_event(source_name(source), time, cap, limit)
 
     def check_event(self, source: str | None, time: float, cap: float | None) -> int:
         """Raises what `label_event` would. Returns how many readings wait before the event."""

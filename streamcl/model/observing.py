@@ -16,11 +16,15 @@ from streamcl.learner.schema import RegressionTargets
 from streamcl.model.inference import UNANSWERED, Inference
 from streamcl.model.served import Served
 from streamcl.model.state import Components
-from streamcl.model.training import LateLabel, Training
+from streamcl.model.training import Training
 from streamcl.results import Prediction
 from streamcl.samples import as_rows, each_row, seconds
 from streamcl.sensing.backlog import Observed, Span
 from streamcl.sensing.sources import Source
+
+# A run's readings are taught back to back, so their test-then-train errors flatter the network. The
+# next machine is answered with this share of the linear model, which did best on held-out engines.
+EVENT_LINEAR_SHARE = 0.4
 
 
 class Observing:
@@ -157,8 +161,20 @@ class Observing:
         label = self._training.checked([{}], [y], None, numbered=False)
         return self._preprocessor.sources.find(source).backlog.span(start, end), label
 
-    def checked_event(self, source: str, time: Any, cap: Any) -> tuple[Span, Batch, LateLabel]:
-        """The readings before an event, a label of the right form, and each reading's own."""
+    def label_event(self, source: str, time: Any, cap: Any, limit: int | None) -> int:
+        span, label, time, most = self.checked_event(source, time, cap)
+
+        def time_left(reading: Observed, row: Doubles) -> Doubles:
+            return np.array([min(time - reading.time, most)])
+
+        waiting, made = len(span), self._training.learn_span(source, span, label, limit, time_left)
+        self._parts.time_left.note_event(made, most)
+        if waiting and not self.checked_event(source, time, cap)[0]:
+            self._parts.learner.set_linear_share(self._parts.tasks.current, EVENT_LINEAR_SHARE)
+        return made
+
+    def checked_event(self, source: str, time: Any, cap: Any) -> tuple[Span, Batch, float, float]:
+        """The readings before an event, a label of the right form, the time and the cap."""
         time = seconds(time, "the event's time")
         most = LARGEST if cap is None else min(seconds(cap, "cap"), LARGEST)
         if most <= 0:
@@ -177,4 +193,4 @@ class Observing:
         )
         label = self._training.checked([{}], [y], None, numbered=False)
         span = self._preprocessor.sources.find(source).backlog.span(-math.inf, time)
-        return span, label, lambda reading, _: np.array([min(time - reading.time, most)])
+        return span, label, time, most

@@ -22,6 +22,7 @@ from streamcl.model.forecasts import Forecasts
 from streamcl.model.label_budget import LabelBudget
 from streamcl.model.served import Served
 from streamcl.model.staleness import Staleness
+from streamcl.model.time_left import TimeLeft
 from streamcl.results import Event, Kind, Report
 from streamcl.sensing.alarms import Alarms
 from streamcl.sensing.novelty import Novelty
@@ -59,7 +60,7 @@ class Components:
         self.preprocessor, self.novelty = Preprocessor(learner, self.note), Novelty(learner)
         self.alarms = Alarms(learner, self.preprocessor, self.novelty, self.note)
         self.probes, self.validation, self.drift = Probes(), ValidationSet(), DriftMonitor()
-        self.staleness = Staleness(learner)
+        self.staleness, self.time_left = Staleness(learner), TimeLeft(learner)
         self.forecasts = Forecasts(learner) if learner.options.forecast else None
         share = learner.options.label_budget
         self.budget = LabelBudget(share) if share else None
@@ -96,6 +97,7 @@ class Components:
             "held_out": self.validation.state(),
             "shifts": self.drift.state(),
             "staleness": self.staleness.state(),
+            "time_left": self.time_left.state(),
             "forecasts": self.forecasts and self.forecasts.state(),
             "budget": self.budget and self.budget.state(),
             "senses": self.preprocessor.state() | {"normal": self.novelty.state()},
@@ -114,6 +116,8 @@ class Components:
             parts.drift = DriftMonitor(state["shifts"])
             if "staleness" in state:
                 parts.staleness.restore(state["staleness"])
+            if "time_left" in state:
+                parts.time_left.restore(state["time_left"])
             if parts.forecasts:
                 parts.forecasts.restore(state["forecasts"])
             if parts.budget:

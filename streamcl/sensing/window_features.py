@@ -18,7 +18,7 @@ LOG_SPREAD, LOG_CHANGE, SKEWNESS, LOG_KURTOSIS, Q1 = range(len(LEVELS), len(LEVE
 FIRST_CORRELATION = len(LEVELS) + len(SHAPE)
 
 SHORT = 32  # Under this many readings, the shape and the spectrum are mostly noise.
-BASIC_BANDS, BANDS_MAX, BAND_READINGS = 8, 32, 16  # There is a band for each so many readings.
+BASIC_BANDS, BANDS_MAX, BAND_READINGS = 8, 32, 32  # There is a band for each so many readings.
 LEAST_SHARE = 1e-8  # Of the power, so that an empty band has a logarithm.
 ALL_PAIRS_CHANNELS = 4  # Each later channel is paired only with the one before it.
 DETAILED_CHANNELS = 32  # Later ones get no bands and no correlations.
@@ -160,8 +160,7 @@ def measure_shapes(signals: Doubles, ordered: Doubles, features: Doubles) -> Non
         out[LOG_CHANGE] = _logarithm(out[SPREAD] * change / (size - 1))
         out[SKEWNESS], out[LOG_KURTOSIS] = cubes / size, math.log(max(fourths / size, 1))
         for quartile in range(3):
-            value = ordered[channel, (quartile + 1) * size // 4]
-            out[Q1 + quartile] = out[MEAN] + out[SPREAD] * value
+            out[Q1 + quartile] = ordered[channel, (quartile + 1) * size // 4]
         first = 0 if channel < ALL_PAIRS_CHANNELS else channel - 1
         for other in range(first, channel if channel < DETAILED_CHANNELS else first):
             products = 0.0

@@ -43,7 +43,7 @@ def test_a_saved_model_and_a_service_answer_as_the_library_does(saved, remote, c
 def test_amounts_come_with_their_intervals(saved, tmp_path):
     model = saved(table_text(400), "--target", "knee", "--target", "hip")
     new, out = written(tmp_path / "new.csv", "a,b,fault\n0.5,1,0\n"), tmp_path / "out.jsonl"
-    said = load(model).assess_one({"a": 0.5, "b": 1, "fault": 0})
+    said = load(model).assess_one({"a": 0.5, "b": 1, "fault": 0}, source="new")
     (row,) = rows(call("predict", new, "--load", model))
     assert [float(row[f"{head}.hip"]) for head in ("lower", "prediction", "upper")] == [
         each["hip"] for each in (said.lower, said.y, said.upper)

@@ -36,9 +36,9 @@ def test_features_match_numpy():
         "centroid": power @ np.arange(1, 33) / 64 / power.sum(),
     }
     assert {name: features[f"a.{name}"] for name in expected} == pytest.approx(expected)
-    bands = [features[f"a.log_band{band}"] for band in range(1, 6)]
+    bands = [features[f"a.log_band{band}"] for band in range(1, 4)]
     assert np.exp(bands).sum() == pytest.approx(1)
-    assert np.exp(bands[0]) == pytest.approx(power[:2].sum() / power.sum(), rel=1e-4)
+    assert np.exp(bands[0]) == pytest.approx(power[:4].sum() / power.sum(), rel=1e-4)
     basic = features_of([{"a": value} for value in signal], window_features="basic")
     assert sum(basic[f"a.band{band}"] ** 2 for band in range(1, 9)) == pytest.approx(1)
 
@@ -52,9 +52,9 @@ def test_the_shape_and_the_correlations_match_numpy():
         "0.log_change": np.log(abs(np.diff(first)).mean()),
         "0.skewness": np.mean(z**3),
         "0.log_kurtosis": np.log(np.mean(z**4)),
-        "0.q1": np.quantile(first, 0.25),
-        "0.median": np.median(first),
-        "0.q3": np.quantile(first, 0.75),
+        "0.q1": np.quantile(z, 0.25),
+        "0.median": np.median(z),
+        "0.q3": np.quantile(z, 0.75),
         "3.correlation1": correlations[3, 0],
         "13.correlation13": correlations[13, 12],
     }
@@ -62,7 +62,7 @@ def test_the_shape_and_the_correlations_match_numpy():
 
 
 @pytest.mark.parametrize(
-    ("window", "channels", "count"), [(30, 25, 125), (1024, 2, 95), (32, 100, 6 + 28 + 96 + 1500)]
+    ("window", "channels", "count"), [(30, 25, 125), (1024, 2, 95), (32, 100, 6 + 28 + 64 + 1500)]
 )
 def test_the_features_are_limited_by_the_window_and_the_channels(window, channels, count):
     assert len(features_of(np.zeros((window, channels)))) == count
@@ -77,7 +77,7 @@ def test_gaps_spikes_constants_and_categories_give_usable_features():
     features = features_of(readings)
     assert (features["gap.mean"], features["gap.last"], features.pop("gear")) == (3, 4, "high")
     assert features["flat.spread"] == features["flat.skewness"] == 0
-    logarithms = {f"flat.log_{part}" for part in ("spread", "change", "band1", "band2", "band3")}
+    logarithms = {f"flat.log_{part}" for part in ("spread", "change", "band1", "band2")}
     assert {name for name, value in features.items() if not math.isfinite(value)} == logarithms
 
 

@@ -40,6 +40,11 @@ class ForecastTable(Table):
         return sample._replace(x={**sample.x, **y}, y=y)
 
 
+def unlabelled(sample: Sample) -> Sample:
+    """A forecast's sample as its model takes it, which is to observe."""
+    return sample._replace(y=None)
+
+
 class RunsTable(Table):
     """A sample's `y` is its time to the end of its run, or `cap` if that is less.
 
@@ -103,6 +108,7 @@ class _TimeLeft(Targets):
 
     def __init__(self) -> None:
         self.columns, self.names, self.kind = (), ["time left"], "regressor"
+        self.note = ""
 
     def read(self, block: Block) -> Read:
         return Read(np.full(len(block.lines), None), {})

@@ -20,6 +20,8 @@ class Baselines:
     With windows, the forest gets each channel's mean, spread, least and greatest value.
     """
 
+    no_change = NO_CHANGE
+
     def __init__(self, kind: Kind, window: int | None, hop: int | None) -> None:
         self._kind = kind
         self._window, self._hop = window, hop or 1

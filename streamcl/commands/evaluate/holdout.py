@@ -7,6 +7,7 @@ import numpy as np
 from streamcl_adapters.steps import Run
 from streamcl_adapters.tables.sample import Sample
 
+from streamcl.commands.evaluate.horizon import Horizon
 from streamcl.commands.evaluate.scores import Score, as_table
 from streamcl.commands.reader import OnResult, apply_or_name
 from streamcl.errors import BadInput
@@ -55,6 +56,8 @@ class HoldoutScore:
         self._model = Model.from_state(model.state())
         self._model.forget_sources()
         self._covered = self._bounded = 0
+        ahead = model.options.ahead
+        self._forecasts = Horizon[Prediction](ahead) if ahead else None
 
     @property
     def coverage(self) -> float | None:
@@ -73,6 +76,8 @@ class HoldoutScore:
         answers = self._model.observe_many(
             run.xs, None, task, run.source, not is_classes, learns=False
         )
+        if forecasts := self._forecasts:
+            answers = [forecasts.exchange(run.source, each) or Prediction() for each in answers]
         ys = [sample.y for sample in run.samples]
         if is_classes:
             known = {None, *self._model.labels.names}

@@ -9,7 +9,7 @@ from streamcl_adapters.tables.sample import Sample
 from streamcl.commands.evaluate.holdout import HoldoutScore, SourceSplit
 from streamcl.commands.evaluate.prequential import Evaluator
 from streamcl.commands.evaluate.summary import Summary
-from streamcl.commands.options import LabelOptions, TableOptions
+from streamcl.commands.options import LabelOptions, TableOptions, forecast_options
 from streamcl.commands.reader import MODELS_MAX, TableReader, by_model, open_table
 from streamcl.commands.terminal import counted, say
 from streamcl.errors import BadInput, brief
@@ -92,11 +92,12 @@ class EvaluationJob:
         self, files: list[str], is_again: bool = False
     ) -> Iterator[tuple[TableReader, Iterator[list[Sample]]]]:
         """Each file's reader and batches. What was read before is read again in silence."""
-        labels, is_first = self._labelling.labels, not self.title
+        labelling, is_first = self._labelling, not self.title
         for file in files:
-            options, known = replace(self._options, file=file), list(self._features)
+            options = replace(self._options, file=file)
+            known = [name for name in self._features if name not in self._targets]
             with open_table(
-                options, labels=labels, model_kind=self._kind, known=known, embeds=True
+                options, labelling=labelling, model_kind=self._kind, known=known, embeds=True
             ) as table:
                 assert table.targets
                 self.title = self.title or table.rows.name + f" and {len(files) - 1:,} more" * (
@@ -108,6 +109,8 @@ class EvaluationJob:
                     )
                 self._kind = self._kind or table.targets.kind
                 self._targets = self._targets or table.targets.names
+                forecast = forecast_options(labelling.ahead, self._targets)
+                self._model_options = Options.parse(self._model_options.as_dict() | forecast)
                 if len(files) > 1 or not is_first:
                     self._note(f"Reading {table.rows.name}.", is_again)
                 reader = TableReader(table, options.strict, self.notes, is_again)
@@ -117,7 +120,7 @@ class EvaluationJob:
                     _from_source(reader.batches(), file) if is_source else reader.batches(),
                 )
                 reader.summarize()
-                reader.require_labels(labels is not None)
+                reader.require_labels(labelling.labels is not None)
                 self._features |= dict.fromkeys(table.features if is_first else ())
 
     def _note(self, note: str, is_quiet: bool) -> None:

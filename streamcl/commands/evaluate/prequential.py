@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 
 from streamcl_adapters.steps import Planner, Run
 from streamcl_adapters.tables.sample import Sample
+from streamcl_adapters.tables.self_labelled import unlabelled
 
 from streamcl.commands.evaluate.holdout import HoldoutScore
+from streamcl.commands.evaluate.horizon import Horizon
 from streamcl.commands.evaluate.late import LateScore
 from streamcl.commands.evaluate.leaks import LeakFinder
 from streamcl.commands.evaluate.scores import Score
@@ -52,11 +54,14 @@ class Evaluator:
         self.model = Model(kind, options)
         self.scores = {STREAMCL: Score(kind)}
         self.delay = labelling.delay
-        self.late = None if self.delay else LateScore(self.model)
+        self.late = None if self.delay or options.forecast else LateScore(self.model)
         self.holdout: HoldoutScore | None = None
         self.leaks = LeakFinder(kind)
         self.retention: list[RetentionPoint] = []
-        self._planner = Planner(options.window, labelling.delay, labelling.labels is not None)
+        self._planner = Planner(
+            options.window, labelling.delay, labelling.labels is not None, bool(options.forecast)
+        )
+        self._forecasts = Horizon[_Pending](options.ahead) if options.ahead else None
         self._track_retention = track_retention
         self._pending: dict[float, _Pending] = {}
         self._retention_samples = _RETENTION_ROWS
@@ -68,7 +73,10 @@ class Evaluator:
             self.scores |= {baselines.FOREST: Score(kind), baselines.NO_CHANGE: Score(kind)}
 
     def add(self, samples: list[Sample], on_result: OnResult) -> None:
-        self.leaks.add(samples)
+        if self._forecasts:  # Its target is a feature by design.
+            samples = list(map(unlabelled, samples))
+        else:
+            self.leaks.add(samples)
         for block in self.late.blocks(samples) if self.late else [samples]:
             self._teach(block, on_result)
 
@@ -129,10 +137,26 @@ class Evaluator:
             predictions = [self.model.observe(xs[0], times[0], None, run.source)]
         else:
             predictions = self.model.observe_many(xs, times, None, run.source)
+        if self._forecasts:
+            for prediction, sample in zip(predictions, run.samples, strict=True):
+                y = {name: sample.x.get(name) for name in self.model.labels.names}
+                forecast = self._forecast(prediction.y, sample._replace(y=y))
+                if pending := self._forecasts.exchange(run.source, forecast):
+                    self._reveal(pending, y)
+            return
         for time, prediction, sample in zip(times, predictions, run.samples, strict=True):
             pending = self._with_baselines(prediction.y, sample)
             if sample.y is not None:
                 self._pending[time] = pending
+
+    def _forecast(self, y_pred: Any, sample: Sample) -> _Pending:
+        """For a forecast, no change is the present value. With none, it is not compared."""
+        pending = self._with_baselines(y_pred, sample)
+        if self._baselines and None in sample.y.values():
+            return _Pending({STREAMCL: None}, None)
+        if self._baselines:
+            pending.predictions[self._baselines.no_change] = sample.y
+        return pending
 
     def _with_baselines(self, y_pred: Any, sample: Sample) -> _Pending:
         x = self._baselines.observe(sample) if self._baselines else None

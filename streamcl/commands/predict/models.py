@@ -16,6 +16,7 @@ from streamcl.errors import BadInput, brief
 from streamcl.results import Prediction
 
 SOURCES_MAX = 1000
+FORECAST_READINGS = 64  # More than a forecast is made from.
 
 
 @dataclass
@@ -29,6 +30,7 @@ class ModelHandle:
     window: int | None
     hop: int | None
     encoder: str | None
+    forecasts: bool
     _tails: dict[str | None, list[dict[str, Any]]] = field(default_factory=dict)
     _unused_source: str = field(default_factory=lambda: f"predict-{os.urandom(8).hex()}")
 
@@ -37,11 +39,12 @@ class ModelHandle:
         tail = self._tails.get(source, [])
         xs = tail + records_of(samples)
         predictions = self.predict_many(xs, task=task, source=self._unused_source, detail=True)
-        if self.window and self.hop:
+        if self.window or self.forecasts:
             if source not in self._tails and len(self._tails) == SOURCES_MAX:
                 raise BadInput(f"there are over {SOURCES_MAX:,} sources; check --source-column")
             # Predicting changes nothing, so the next request begins where the latest window did.
-            self._tails[source] = xs[max(len(xs) - self.window, 0) // self.hop * self.hop :]
+            size, hop = self.window or FORECAST_READINGS, self.hop or 1
+            self._tails[source] = xs[max(len(xs) - size, 0) // hop * hop :]
         return predictions[len(tail) :]
 
 
@@ -87,6 +90,7 @@ class ModelPool:
             options["window"],
             options["hop"],
             options.get("encoder"),
+            bool(options.get("forecast")),
         )
 
     def _check(self, handle: ModelHandle) -> None:
@@ -124,5 +128,11 @@ def _saved(path: Path, encoder: str | None) -> ModelHandle:
             return model.predict_many(embed(xs), *given, **how)
 
     return ModelHandle(
-        predict_many, model.features, targets, options.window, options.hop, options.encoder
+        predict_many,
+        model.features,
+        targets,
+        options.window,
+        options.hop,
+        options.encoder,
+        bool(options.forecast),
     )

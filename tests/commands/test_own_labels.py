@@ -1,0 +1,94 @@
+"""--ahead and --time-to-end."""
+
+import csv
+import json
+
+import numpy as np
+import pytest
+
+from benchmarks.harness.service import eventually
+from streamcl import Regressor, load
+from tests.support.commands import assert_same_model, call, evaluated, written
+from tests.support.mqtt import Device, Mosquitto, bridging
+
+SMALL = ("--option", "hidden=[16]", "--option", "random_features=32")
+HEAT = (60 + 10 * np.sin(np.arange(700) / 5)).round(3).tolist()
+AHEAD = ("--target", "heat", "--ahead", 4, *SMALL)
+
+
+@pytest.fixture
+def oven(tmp_path):
+    rows = (f"{'' if at == 50 else heat},{at % 7 / 2}\n" for at, heat in enumerate(HEAT))
+    return written(tmp_path / "oven.csv", "heat,load\n" + "".join(rows))
+
+
+@pytest.fixture
+def engines(tmp_path):
+    """Two run side by side, and then the first is rebuilt and runs again."""
+    cells = [(unit, cycle) for cycle in (1, 2, 4) for unit in "ab"] + [("b", 9), ("a", 1), ("a", 3)]
+    rows = (f"{unit},{cycle},{cycle * 0.37:.2f}\n" for unit, cycle in cells)
+    return written(tmp_path / "engines.csv", "unit,cycle,wear\n" + "".join(rows))
+
+
+def test_a_forecast_is_scored_fed_and_asked_as_in_the_library(oven, remote, client, tmp_path):
+    saved, library = (
+        tmp_path / "saved.npz",
+        Regressor(forecast="heat", ahead=4, hidden=[16], random_features=32),
+    )
+    xs = [{"heat": None if at == 50 else heat, "load": at % 7 / 2} for at, heat in enumerate(HEAT)]
+    pairs = zip(library.observe_many(xs), xs[4:], strict=False)
+    error = np.mean([abs(a.y["heat"] - x["heat"]) for a, x in pairs if a.ready and x["heat"]])
+    assert evaluated(oven, *AHEAD, "--save", saved)["error"] == pytest.approx(error)
+    for _ in range(2):
+        call("feed", oven, *AHEAD, *remote)
+    client.export_model(tmp_path / "fed.npz")
+    assert_same_model(tmp_path / "fed.npz", saved)
+    assert "--ahead 4" in call("feed", oven, "--target", "heat", *remote, status=1).stderr
+    *_, last = csv.DictReader(call("predict", oven, "--load", saved).stdout.splitlines())
+    assert float(last["prediction"]) == load(saved).predict_many(xs, source="new")[-1, 0]
+
+
+def test_a_forecast_is_compared_with_persistence_and_tested_on_another_file(oven):
+    other = written(oven.with_name("other.csv"), oven.read_text())
+    found = evaluated(oven, *AHEAD, "--compare", "--test", other)
+    persistence = np.mean(abs(np.subtract(HEAT[4:], HEAT[:-4])))
+    assert found["compare"]["no_change"] == pytest.approx(persistence, rel=0.02)
+    assert found["test"]["error"] < persistence / 5
+
+
+@pytest.mark.parametrize(
+    ("more", "times_left"),
+    [(("--time", "cycle"), [3, 6, 2, 6, 0, 5, 0, 2, 0]), ((), [4, 3, 3, 2, 2, 1, 0, 1, 0])],
+)
+def test_each_row_learns_the_time_to_the_end_of_its_run(engines, tmp_path, more, times_left):
+    saved = tmp_path / "saved.npz"
+    arguments = "--source-column", "unit", "--feature", "wear", "--time-to-end", 6, "--save", saved
+    evaluated(engines, *arguments, *more, *SMALL)
+    assert load(saved)._model._parts.learner.scores.truth[:9, 0].tolist() == times_left
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (("--time-to-end", 0), "cap above 0"),
+        (("--time-to-end", 5, "--ahead", 2), "give one"),
+        (("--ahead", 2, "--delay", 2), "leave --delay out"),
+        (("--ahead", 2, "--kind", "classifier"), "for a regressor"),
+        (("--ahead", 2, "--target", "wear", "--window", 4), "cannot go with 'window'"),
+    ],
+)
+def test_flags_that_contradict_each_other_are_refused(engines, arguments, cause):
+    assert cause in call("evaluate", engines, *arguments, status=1).stderr
+
+
+def test_mqtt_gets_forecasts(service, tmp_path):
+    with Mosquitto(tmp_path) as broker, Device(broker) as device:
+        device.subscribe("streamcl/#")
+        with bridging(
+            "--broker", broker.url, "--connect", service.endpoint, "--topic", "t", *map(str, AHEAD)
+        ):
+            for heat in HEAT[:8]:
+                device.publish("t", {"heat": heat})
+                answer = device.hear()
+            eventually(lambda: service.ask({"op": "status"})["samples"] == 4)
+    assert json.dumps(answer).count('"heat"') == 3  # The value and its bounds.
