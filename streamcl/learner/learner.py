@@ -48,7 +48,7 @@ RELAX_SAMPLES = 1024  # The leak and the pull visit every weight, so they are ap
 EPOCH_SEEDS = 2**40  # Seeds for rehearsal in extra epochs start above any sample's number.
 INHERITED_SAMPLES = 100  # What the last task's input statistics count for in a new task's.
 RELEARNED_MAX, RELEARNING_EPOCHS = 2000, 2  # Of the replay buffer, once two classes have merged.
-MERGE_EPOCHS = 3  # Over the pooled replay buffer.
+MERGE_STEPS, MERGE_EPOCHS_MAX = 100_000, 20  # Of rehearsal on the pooled replay buffer.
 _NO_COLUMNS = np.empty((1, 0))
 
 Packed = tuple[bytes, bytes]
@@ -324,7 +324,8 @@ class Learner:
         self._linear.publish(self._arrays, 0)
         self._changed()
         rows, past = replay_buffer.held(self._arrays.replay), self._arrays.replay.samples
-        self.train_epochs(0, past.x[rows], past.y[rows], MERGE_EPOCHS, fresh=False)
+        epochs = min(math.ceil(MERGE_STEPS / max(len(rows), 1)), MERGE_EPOCHS_MAX)
+        self.train_epochs(0, past.x[rows], past.y[rows], epochs, fresh=False)
 
     # What the measures read
 
