@@ -21,12 +21,14 @@ SMOOTHING = 0.05
 RESIDUAL_MAX = 8.0  # A residual approaches this and never reaches it, so a spike raises no alarm.
 OUTLIER = 4.0  # A residual.
 LARGE_STEP = 3.0  # Spreads.
+LASTING = 4  # Readings, after which a large step holds until it has halved.
 TREND_SMOOTHING = 0.1
 SWITCH_COST = 4.0  # Nats of evidence, before another mode is believed.
 MEAN_SIZE = math.sqrt(2 / math.pi)  # Of a standard normal residual.
 
 # A series' running values. Its lags come first, newest first, and then their moving average.
-TREND, SHIFT, SIZE, WAS_OUTLIER, RUNNING = range(ORDER, ORDER + 5)
+# STREAK counts the outliers in a row.
+TREND, SHIFT, SIZE, STREAK, RUNNING = range(ORDER, ORDER + 5)
 REGRESSORS = ORDER + 1
 
 
@@ -82,10 +84,13 @@ def _residual(series: Doubles, value: float, ar: Doubles, noise: float) -> float
     for lag in range(ORDER - 1, 0, -1):
         series[lag] = series[lag - 1]
     residual: float = (value - expected) / noise
-    is_outlier, is_large = abs(residual) > OUTLIER, abs(value - expected) > LARGE_STEP
-    series[0] = expected if is_outlier and (is_large or not series[WAS_OUTLIER]) else value
+    step, streak, is_outlier = abs(value - expected), series[STREAK], abs(residual) > OUTLIER
+    is_new_step = is_outlier and (step > LARGE_STEP or not streak)
+    if is_new_step or (streak >= LASTING and step > LARGE_STEP / 2):
+        series[0], series[STREAK] = expected, streak + 1
+    else:
+        series[0], series[STREAK] = value, is_outlier
     series[TREND] += TREND_SMOOTHING * (series[0] - series[TREND])
-    series[WAS_OUTLIER] = is_outlier
     return residual
 
 

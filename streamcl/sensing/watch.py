@@ -7,7 +7,7 @@ import numpy as np
 from streamcl.learner import Doubles, State, widened
 from streamcl.sensing.reference import Reference
 
-CLEAR_BELOW = 0.8
+CLEAR_BELOW = 0.85
 # An alarm that comes back within this many readings must stay under that for longer to clear:
 # for the least hold, and then four times as long each time.
 FLAP_READINGS = 100

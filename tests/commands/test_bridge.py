@@ -219,3 +219,18 @@ def test_credentials_and_tls(tmp_path, remote):
         )
         with bridging(*arguments, "--ca", cert, STREAMCL_MQTT_PASSWORD="s3cret") as bridge:
             assert "connected to the broker" in bridge.stderr.readline()
+
+
+def test_a_detector_takes_every_field_and_its_alarms_come_back(broker, device, remote):
+    arguments = ["--broker", broker.url, "--topic", "shaker", "--reply", "shaker/said", *remote]
+    device.subscribe("shaker/said")
+    with bridging(*arguments, "--kind", "detector", "--option", "normal=40"):
+        for row, x in enumerate(readings(60)[0]):
+            device.publish("shaker", {"x": x["a"], "y": x["b"] + 20 * (row >= 45)})
+        answers = [device.hear()[1] for _ in range(60)]
+    assert [answer["ready"] for answer in answers] == [False] * 40 + [True] * 20
+    assert (answers[44]["alarm"], answers[59]["alarm"], answers[59]["causes"]) == (
+        False,
+        True,
+        ["y"],
+    )

@@ -1,5 +1,8 @@
 """The scores that do not flatter, and the warnings."""
 
+import base64
+import re
+
 import numpy as np
 import pytest
 from sklearn import metrics
@@ -144,3 +147,29 @@ def test_mistakes_are_named(tmp_path, monkeypatch, arguments, cause):
     written(tmp_path / "t", "x,y\n1.5,a\n2.5,b\n")
     written(tmp_path / "other", "z,y\n1.5,a\n2.5,b\n")
     assert cause in call("evaluate", "t", *QUICK, *arguments, status=1).stderr
+
+
+def test_the_report_states_its_delay_and_units_and_keeps_long_names_apart(tmp_path):
+    (xs, ys), page = readings(2500), tmp_path / "page.html"
+    stem = "the outer race of the bearing at the drive end is "
+    names = [stem + ("sound", "worn")[y ^ (row > 1500)] for row, y in enumerate(ys)]
+    call(
+        "evaluate",
+        written(tmp_path / "t", csv_text(xs, names)),
+        *QUICK,
+        "--separator",
+        ",",
+        "--delay",
+        5,
+        "--report",
+        page,
+    )
+    text = page.read_text()
+    assert "With labels 5 readings late" in text
+    assert "<b>Forgetting</b>" in text
+    assert "rollback" not in text
+    classes = base64.b64decode(re.findall(r'base64,([^"]*)', text)[-1]).decode()
+    assert all(f" {word}<" in classes for word in ("sound", "worn"))
+    amounts = written(tmp_path / "t", csv_text(xs, [x["a"] + x["b"] for x in xs]))
+    call("evaluate", amounts, *QUICK, "--report", page)
+    assert re.search(r'nowrap">0-[\d,]+</td>.*<td>[-+][\d.]+ SD</td>', page.read_text())

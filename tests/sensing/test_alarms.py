@@ -50,7 +50,7 @@ def test_a_fault_raises_one_alarm_that_names_it_and_ends_with_it(fault, modes):
 
 def test_a_fault_on_the_threshold_does_not_flap():
     xs, detector = np.random.default_rng(0).standard_normal((6000, 2)), Detector()
-    xs[400:, 0] += 1.55
+    xs[400:, 0] += 1.7
     scores = np.array([answer.anomaly for answer in detector.observe_many(xs)[400:]])
     assert np.count_nonzero(np.diff(scores >= 1)) > 100
     assert 1 <= events(detector).count("alarm") <= 5
