@@ -1,5 +1,6 @@
 """The entry point: loads the commands, and turns a foreseen failure into one line."""
 
+import gc
 import sys
 from collections.abc import Iterable
 from importlib import import_module
@@ -36,6 +37,10 @@ COMMANDS = (
     "keygen",
 )
 """Each is a function of that name, in a module of that name."""
+_FILE_COMMANDS = {"evaluate", "watch", "feed", "predict"}
+# A block of rows is thousands of objects with no cycles. With the usual 700, looking for garbage
+# among them takes longer than reading them.
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def main() -> None:
@@ -43,6 +48,8 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     # One command does not wait for the others' imports. Help and completion need them all.
     named = [name for name in sys.argv[1:2] if name in COMMANDS]
+    if _FILE_COMMANDS.intersection(named):
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         _app(named or COMMANDS)(prog_name="streamcl")
     except (BadInput, OSError) as error:

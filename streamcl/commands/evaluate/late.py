@@ -17,6 +17,7 @@ from streamcl.model import Model
 
 BLOCK_SAMPLES_MIN, BLOCK_SAMPLES_MAX = 100, 1000  # Between them, half as many as came before.
 SCORED_SAMPLES_MAX = 200  # Of a block, or else half of it.
+LONG_SAMPLES, SCORED_SAMPLES_IF_LONG = 20_000, 25  # Fewer do for a long file, and save time.
 BLOCK_ROWS_MAX = 50_000  # With windows, a sample takes `hop` rows.
 _UNUSED_SOURCE = "(late)"
 
@@ -47,7 +48,9 @@ class LateScore:
         block, self._waiting = self._waiting[:rows], self._waiting[rows:]
         # Earlier, a block is too large a share of all that was learned for a fair comparison.
         if self._rows >= 2 * rows and 2 * rows >= BLOCK_SAMPLES_MIN:
-            self._score(block, min(rows // 2, SCORED_SAMPLES_MAX * self._hop))
+            is_long = self._rows > LONG_SAMPLES * self._hop
+            most = SCORED_SAMPLES_IF_LONG if is_long else SCORED_SAMPLES_MAX
+            self._score(block, min(rows // 2, most * self._hop))
             self.delay = max(self.delay, rows)
         self._rows += rows
         return block
