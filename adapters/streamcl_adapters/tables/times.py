@@ -26,6 +26,7 @@ _CLOCK = re.compile(  # After a date, points may stand for colons. With none, ho
 )
 _STAMP = re.compile(r"(\d{10}) (\d{1,9})")  # ROS's seconds and nanoseconds.
 _EPOCH = datetime(1970, 1, 1)
+_SERIAL_EPOCH = 25_569  # That day, as a spreadsheet counts days.
 _PER_SECOND = {"ms": 1e3, "millis": 1e3, "msec": 1e3, "milliseconds": 1e3, "us": 1e6, "μs": 1e6}
 _PER_SECOND |= {"micros": 1e6, "usec": 1e6, "ns": 1e9, "nanos": 1e9, "s": 1.0, "sec": 1.0}
 _PER_SECOND |= {"min": 1 / 60, "minutes": 1 / 60, "h": 1 / 3600, "hours": 1 / 3600}
@@ -64,7 +65,8 @@ class Clock:
         named = next((_PER_SECOND[w] for w in folded(name).split(".") if w in _PER_SECOND), None)
         by_size = epoch_ticks(median(numbers)) if numbers else None
         self._ticks: float = by_size or named or (like._ticks if like and not like._is_epoch else 1)
-        self._is_epoch: bool = by_size is not None
+        self._is_serial = not named and _are_serial_dates(numbers)
+        self._is_epoch: bool = by_size is not None or self._is_serial
         written = [text for text in texts if _number(text) is None]
         dated = [text for text in written if not _CLOCK.match(text)]
         self.has_dates = bool(dated) or self._is_epoch
@@ -83,6 +85,8 @@ class Clock:
         43200.5
         """
         if (number := _number(text)) is not None:
+            if self._is_serial:
+                return round((number - _SERIAL_EPOCH) * DAY_S, 3)
             return number / self._ticks
         if (found := _moment(text, self.day_first)) is None:
             raise BadSample(f"{brief(self.name)} is {brief(text)}, which is not a time")
@@ -103,6 +107,12 @@ class Clock:
                     "pass --day-first or --month-first"
                 )
         return usual
+
+
+def _are_serial_dates(numbers: Sequence[float]) -> bool:
+    """A spreadsheet's days of this century: odd fractions, each of which is a whole second."""
+    fit = all(36_526 <= n < 73_051 and (n * DAY_S + 0.01) % 1 < 0.02 for n in numbers)
+    return fit and any(round(number, 6) != number for number in numbers)
 
 
 def _number(text: str) -> float | None:

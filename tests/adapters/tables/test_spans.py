@@ -46,6 +46,8 @@ def test_a_time_is_read_in_each_spelling(text):
         ("2024-03-01", datetime(2024, 3, 1, tzinfo=UTC).timestamp()),
         ("1710338706 500000000", MOMENT),
         ("25:00:01", 90_001),
+        ("45364.586875001", MOMENT - 0.5),
+        ("45364.25", 45364.25),
     ],
 )
 def test_the_order_of_day_and_month_leaves_other_spellings_alone(text, seconds):
