@@ -34,6 +34,7 @@ class Staleness:
     def __init__(self, learner: Learner) -> None:
         self._learner = learner
         self._means = np.zeros((STALEST + 1, 3, 0))
+        self._flatnesses: dict[tuple[int, int], float] = {}  # Until the means change.
 
     def widen(self, prediction: Prediction, level: int) -> None:
         labels = self._learner.labels
@@ -66,7 +67,7 @@ class Staleness:
         scores = self._learner.scores
         at = (self._learner.samples - 1) % len(scores.loss)
         errors = self._errors(task, scores.served[at], scores.truth[at])
-        self._means = self._wide()
+        self._means, self._flatnesses = self._wide(), {}
         means, scored = self._means[level], ~np.isnan(errors)
         means[_COUNT] = np.minimum(means[_COUNT] + scored, HORIZON)
         new = np.array([errors, scores.claim[at]])[:, scored]
@@ -81,7 +82,7 @@ class Staleness:
         values = learner.values(task, xs[-PROBES_MAX:], corrected=True)
         served = values if learner.regression else values.argmax(axis=1)[:, None]
         errors = self._errors(task, served, ys[-PROBES_MAX:])
-        self._means = self._wide()
+        self._means, self._flatnesses = self._wide(), {}
         probes = self._means[_PROBES]
         probes[_COUNT] = (~np.isnan(errors)).sum(axis=0)
         probes[_ERROR] = np.nansum(errors, axis=0) / np.maximum(probes[_COUNT], 1)
@@ -111,9 +112,12 @@ class Staleness:
 
     def _flatness(self, level: int, classes: int) -> float:
         """The share of a uniform distribution that brings the confidence down to the accuracy."""
-        _, error, confidence = self._means.transpose(1, 0, 2)
-        excess = (confidence - (1 - error)) / np.maximum(confidence - 1 / classes, 1e-9)
-        return min(float(self._blended(level, excess)[0]), FLATNESS_MAX)
+        if (level, classes) not in self._flatnesses:
+            _, error, confidence = self._means.transpose(1, 0, 2)
+            excess = (confidence - (1 - error)) / np.maximum(confidence - 1 / classes, 1e-9)
+            flatness = float(self._blended(level, excess)[0])
+            self._flatnesses[level, classes] = min(flatness, FLATNESS_MAX)
+        return self._flatnesses[level, classes]
 
     def _blended(self, level: int, excess: Doubles) -> Doubles:
         """One widening from those that each level's errors call for, [levels, columns]."""
