@@ -101,7 +101,7 @@ class Features(_Names):
         return place if place != UNSEEN or self.room_for_categories(name) else math.nan
 
     def room_for_categories(self, name: str) -> int:
-        return CATEGORIES_MAX - self._category_counts.get(name, 0)
+        return max(CATEGORIES_MAX - self._category_counts.get(name, 0), 0)  # A merge may pass it.
 
     def saturated(self) -> list[str]:
         """The features that have no room for another category."""
