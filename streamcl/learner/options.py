@@ -210,6 +210,7 @@ def _dependent_defaults(settings: Settings) -> dict[str, Any]:
     rule, dense = RULES[settings.rule], settings.network == "mlp"
     variational, sampling = rule.variational, settings.sampling or rule.sampling
     compiled = dense and not variational and (settings.device, sampling) == ("cpu", "none")
+    rehearses_images = not (dense or variational) and settings.memory * settings.rehearsals > 0
     random_features = 512 if dense and rule.closed_form else 0
     is_alone = settings.random_features == 0 or not (settings.random_features or random_features)
     return {
@@ -223,7 +224,7 @@ def _dependent_defaults(settings: Settings) -> dict[str, Any]:
         "gain": rule.gain,
         "smoothing": 0.05 if settings.memory and not variational else 0.0,
         "knots": 24 if dense and settings.scale and not variational else 0,
-        "batch_size": 1 if compiled else 16,
+        "batch_size": 1 if compiled else 4 if rehearses_images else 16,
         "rehearsal_batch_size": 0 if dense or variational else 16,
         "sampling": sampling,
     }
