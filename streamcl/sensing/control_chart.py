@@ -19,9 +19,9 @@ from streamcl.learner.kernel.scaling import ABSURD, LARGEST, bounded
 ORDER = 8
 SMOOTHING = 0.05
 RESIDUAL_MAX = 8.0  # A residual approaches this and never reaches it, so a spike raises no alarm.
-OUTLIER = 4.0  # A residual.
+OUTLIER, STEP_RESIDUAL = 4.0, 6.0  # Residuals.
 LARGE_STEP = 3.0  # Spreads.
-LASTING = 4  # Readings, after which a large step holds until it has halved.
+LASTING = 8  # Readings, after which a large step holds until it has halved.
 TREND_SMOOTHING = 0.1
 SWITCH_COST = 4.0  # Nats of evidence, before another mode is believed.
 MEAN_SIZE = math.sqrt(2 / math.pi)  # Of a standard normal residual.
@@ -85,8 +85,8 @@ def _residual(series: Doubles, value: float, ar: Doubles, noise: float) -> float
         series[lag] = series[lag - 1]
     residual: float = (value - expected) / noise
     step, streak, is_outlier = abs(value - expected), series[STREAK], abs(residual) > OUTLIER
-    is_new_step = is_outlier and (step > LARGE_STEP or not streak)
-    if is_new_step or (streak >= LASTING and step > LARGE_STEP / 2):
+    is_large = step > LARGE_STEP and abs(residual) > STEP_RESIDUAL
+    if is_large or (is_outlier and not streak) or (streak >= LASTING and step > LARGE_STEP / 2):
         series[0], series[STREAK] = expected, streak + 1
     else:
         series[0], series[STREAK] = value, is_outlier
