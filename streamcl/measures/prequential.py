@@ -11,6 +11,7 @@ from streamcl.results import ClassScore, TargetScore
 SCORED_MIN = 10  # Fewer answers give no recent figure.
 CALIBRATION_MIN = 100
 CALIBRATION_BINS = 15
+LATEST_SAMPLES = 200  # Few enough that bad labels show at once.
 
 
 def calibration_error(confidences: Doubles, hits: Doubles) -> float:
@@ -21,6 +22,14 @@ def calibration_error(confidences: Doubles, hits: Doubles) -> float:
     """
     bins = np.minimum(confidences * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
     return float(abs(np.bincount(bins, hits - confidences)).sum() / len(hits))
+
+
+def latest_score(scores: ScoreBuffer, regression: bool) -> float | None:
+    """The accuracy, or the mean absolute error, of the very latest answers."""
+    count = int(scores.samples[0])
+    rows = np.arange(max(count - LATEST_SAMPLES, 0), count) % len(scores.loss)
+    errors = abs(scores.served[rows] - scores.truth[rows])
+    return mean_of(column_means(errors if regression else 1 - np.sign(errors)))
 
 
 def class_figures(

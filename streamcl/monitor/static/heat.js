@@ -31,7 +31,7 @@ export function heatMap(model, timeline) {
       narrow
         ? text(0, middle, periodName(period, periods), { class: "inset" })
         : text(left - 4, middle, periodName(period, periods), { "text-anchor": "end" }),
-      text(right + 4, middle, scoreFormat(model)(focus.periods[row]), { class: "value" }));
+      text(right + 4, middle, scoreFormat(model)(focus.periods[row]).replace("100.0%", "100%"), { class: "value" }));
   });
   const score = isRegressor(model) ? "error" : "accuracy";
   return [

@@ -52,7 +52,7 @@ export class Timeline {
     this.points = latest(withRates(points), spanS);
     this.width = width = Math.max(width, 200); // It is 0 while the page is being laid out.
     this.narrow = width < NARROW;
-    [this.left, this.right] = this.narrow ? [36, width - 46] : [92, width - 64];
+    [this.left, this.right] = this.narrow ? [36, width - 38] : [92, width - 64];
     [this.from, this.to] = [this.points[0].time, this.points.at(-1).time];
     this.layOut();
     this.pointed = cursorTime !== null;
@@ -120,7 +120,8 @@ export class Timeline {
         ticks.push(label(this.x(t), clock(t, step)));
       }
     }
-    return svg("g", {}, shaded, ticks);
+    const isFree = taken.every((x) => this.right - x > BAND.width / 2 - 1);
+    return svg("g", {}, shaded, ticks, isFree && text(this.right + 4, height - 6, "now"));
   }
 
   grid(y, top, format, parts) {
