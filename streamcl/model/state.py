@@ -16,6 +16,7 @@ from streamcl.learner.schema import Classes, Features, NoLabels, RegressionTarge
 from streamcl.learner.tasks import Tasks
 from streamcl.measures.drift import DriftMonitor
 from streamcl.measures.holdout import ValidationSet
+from streamcl.measures.prequential import latest_score
 from streamcl.measures.probes import Probes
 from streamcl.measures.report import report_on
 from streamcl.model.forecasts import Forecasts
@@ -48,8 +49,8 @@ class Snapshot(NamedTuple):
     """The retained accuracy or error at the time."""
     state: State
     forgetting: float | None = None
-    recent: float | None = None
-    """The recent accuracy or error, if there were probes."""
+    latest: float | None = None
+    """The accuracy or error of its very latest answers, if there were probes."""
 
 
 class Components:
@@ -131,10 +132,10 @@ class Components:
 
     def snapshot(self, name: str) -> Snapshot:
         report = self.report()
-        retained, recent = report.retained_accuracy, report.recent_accuracy
-        if self.learner.regression:
-            retained, recent = report.retained_error, report.recent_error
-        figures = report.forgetting, recent if report.probes else None
+        regression = self.learner.regression
+        retained = report.retained_error if regression else report.retained_accuracy
+        latest = latest_score(self.learner.scores, regression) if report.probes else None
+        figures = report.forgetting, latest
         return Snapshot(name, report.samples, self.tasks.name, retained, self.state(), *figures)
 
     def report(self) -> Report:

@@ -52,6 +52,7 @@ def test_recent_errors_are_those_of_the_latest_answers():
     (xs, ys), model = surface(1200), Model("regressor", Options.parse({}))
     said, report = model.learn_many(xs, ys)[-RECENT:], model.report()
     assert report.recent_error == pytest.approx(abs(said - ys[-RECENT:]).mean())
+    assert model.snapshot("s").latest == pytest.approx(abs(said - ys[-RECENT:])[-200:].mean())
     assert report.baseline_error == pytest.approx(abs(np.diff(ys))[-RECENT:].mean())
     assert report.relative_error == pytest.approx(report.recent_error / ys.std(), rel=0.1)
     (target,) = report.targets

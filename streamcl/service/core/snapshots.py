@@ -80,14 +80,14 @@ def has_grown(samples: int, since: int) -> bool:
 
 
 def merit(snapshot: Snapshot, kind: Kind | None) -> float | None:
-    """retained + recent / 2 - forgetting + a credit for how much it had learned
+    """retained + latest / 2 - forgetting + a credit for how much it had learned
 
-    The recent score is the first to show bad labels, and stands in for the retained one in a young
+    The latest score is the first to show bad labels, and stands in for the retained one in a young
     model. Without the credit, the snapshot that knew only the first, easy condition would win.
     """
-    if snapshot.recent is None:
+    if snapshot.latest is None:
         return None
-    scores = [snapshot.recent if snapshot.retained is None else snapshot.retained, snapshot.recent]
+    scores = [snapshot.latest if snapshot.retained is None else snapshot.retained, snapshot.latest]
     if kind == "regressor":
         scores = [-HALVED_ERROR_MERIT * math.log2(min(max(e, 1e-300), 1e300)) for e in scores]
     credit = DOUBLED_SAMPLES_MERIT * math.log2(snapshot.samples)
