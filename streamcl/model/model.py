@@ -312,3 +312,4 @@ def warm_up() -> None:
     model._parts.learner.encode(0, xs[:1])
     for settings in ({"window": 32}, {"forecast": "0"}):
         Model("regressor", Options.parse({"hidden": [1], **settings})).observe_many(xs[:32])
+    Model("detector", Options.parse({"normal": 32})).observe_many(xs[:33])
