@@ -22,7 +22,7 @@ CONFIG = "[storage]\ncheckpoint_interval_s = 2\nsnapshot_interval_s = 5\n"
 
 def observer(say, endpoint):
     client = Client(endpoint, "observer", timeout_s=300)
-    client.learn_many(XS, YS)
+    client.learn_many(XS[:6000], YS[:6000])
     for xs, times in backlog_batches():
         client.observe_many(xs, times=times)
     say(client.checkpoint())
@@ -37,7 +37,7 @@ def main():
         home = Path(stack.enter_context(TemporaryDirectory()))
         service = stack.enter_context(Service(home, config=CONFIG))
         with service.client() as client:
-            client.learn_many(XS, YS)
+            client.learn_many(XS[:6000], YS[:6000])
         stack.enter_context(running(observer, service.endpoint))
         endpoints = (stack.enter_context(running(echo)), service.endpoint)
         calls = [over(stack.enter_context(connected(zmq.DEALER, each))) for each in endpoints]
