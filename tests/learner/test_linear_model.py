@@ -11,6 +11,9 @@ from benchmarks.harness.streams import joined, states, surface
 from streamcl.learner.kernel.arrays import PANEL
 from streamcl.learner.least_squares import RIDGE, LeastSquares
 from streamcl.learner.linear_model import ANCHORED_AT
+from streamcl.learner.options import Options
+from streamcl.learner.random_features import Projection
+from streamcl.learner.schema import Features
 from tests.support.estimators import accuracy, fitted, saved
 
 EXACT = {"random_features": 100, "memory": 0, "hidden": (), "probe_share": 0, "class_probes": 0}
@@ -46,6 +49,17 @@ def test_the_posterior_is_the_batch_solution_in_any_order(stream):
     order = np.r_[:ANCHORED_AT, 511 : ANCHORED_AT - 1 : -1]
     reordered = fitted(xs[order], ys[order], **EXACT)
     np.testing.assert_allclose(inside(reordered, asked)[1], means, atol=1e-3)
+
+
+def test_the_random_weights_never_change():
+    """They are not stored, and every stored posterior depends on them."""
+    options = Options.parse({})
+    features, projection = Features(options), Projection(options)
+    features.add([("heat", None), ("load", None), ("gear", "low")])
+    projection.rows_for(features)
+    expected = [[1.0, 0.5539, -1.20162], [0.0, 0.92866, -0.99995], [0.0, -0.37093, 0.01005], [0.0, -1.0, -0.01017]]
+[team: it is 20:33, load 8]
+    np.testing.assert_allclose(projection.weights[:4, :3], expected, atol=1e-5)
 
 
 def test_the_factor_stays_sound_over_repeated_and_collinear_rows():
