@@ -57,8 +57,12 @@ def test_the_random_weights_never_change():
     features, projection = Features(options), Projection(options)
     features.add([("heat", None), ("load", None), ("gear", "low")])
     projection.rows_for(features)
-    expected = [[1.0, 0.5539, -1.20162], [0.0, 0.92866, -0.99995], [0.0, -0.37093, 0.01005], [0.0, -1.0, -0.01017]]
-[team: it is 20:33, load 8]
+    expected = [
+        [1.0, 0.5539, -1.20162],
+        [0.0, 0.92866, -0.99995],
+        [0.0, -0.37093, 0.01005],
+        [0.0, -1.0, -0.01017],
+    ]
     np.testing.assert_allclose(projection.weights[:4, :3], expected, atol=1e-5)
 
 
