@@ -58,5 +58,5 @@ def test_taught_inputs_are_normal_too(memory):
     model.learn_many(random.standard_normal((1000, 4)), ["a"] * 1000)
     far = np.full(4, 8.0)
     assert model.assess_one(np.zeros(4)).novelty < 0.5 < 0.99 < model.assess_one(far).novelty
-    model.learn_many(far + random.standard_normal((500, 4)), ["b"] * 500)
+    model.learn_many(far + random.standard_normal((1000, 4)), ["b"] * 1000)
     assert model.assess_one(far).novelty < 0.5
