@@ -7,6 +7,12 @@ from benchmarks.accuracy.signals import LABELLED_SHARE, scarce_accuracy
 from streamcl import Classifier
 
 
+def taught_rows(stream: Stream) -> Stream:
+    """Without the seeded tenth that the other comparisons hide."""
+    rows = np.flatnonzero(np.random.default_rng(0).random(len(stream.xs)) >= 0.1).tolist()
+    return Stream([stream.xs[i] for i in rows], [stream.ys[i] for i in rows], stream.classes)
+
+
 def asked_accuracy(stream: Stream) -> tuple[float, float]:
     """With the share of the labels that it took, both in per cent."""
     model, hits = Classifier(label_budget=LABELLED_SHARE, observed_max=0), 0
@@ -20,7 +26,7 @@ def asked_accuracy(stream: Stream) -> tuple[float, float]:
 
 def main() -> None:
     folder = parser_for(__doc__).parse_args().data
-    streams = [read(folder, name) for name in CLASSIFIED]
+    streams = [taught_rows(read(folder, name)) for name in CLASSIFIED]
     asked, shares = zip(*map(asked_accuracy, streams), strict=True)
     at_random = [scarce_accuracy(Classifier(), stream) for stream in streams]
     rows = {"At random": at_random, "Where it asks": asked, "Labels taken, %": shares}
