@@ -34,7 +34,7 @@ def test_no_margins_pass_the_budget(share, margins):
 def test_a_classifier_spends_its_budget_near_the_boundary(options):
     rows = asked(Classifier(**{"label_budget": 0.1, "hidden": [8]} | options), XS)
     assert 135 <= len(rows) <= 151
-    assert np.median(abs(rows[50:, 0])) < 0.2
+    assert np.mean(abs(rows[50:, 0]) < 0.1) > 0.2  # Twice what chance would give.
 
 
 def test_a_regressor_asks_where_it_has_not_been():
