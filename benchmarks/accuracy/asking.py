@@ -3,13 +3,14 @@
 import numpy as np
 
 from benchmarks.accuracy.data import CLASSIFIED, Stream, parser_for, print_table, read
+from benchmarks.accuracy.protocol import HIDDEN_SHARE
 from benchmarks.accuracy.signals import LABELLED_SHARE, scarce_accuracy
 from streamcl import Classifier
 
 
 def taught_rows(stream: Stream) -> Stream:
     """Without the seeded tenth that the other comparisons hide."""
-    rows = np.flatnonzero(np.random.default_rng(0).random(len(stream.xs)) >= 0.1).tolist()
+    rows = np.flatnonzero(np.random.default_rng(0).random(len(stream.xs)) >= HIDDEN_SHARE).tolist()
     return Stream([stream.xs[i] for i in rows], [stream.ys[i] for i in rows], stream.classes)
 
 
