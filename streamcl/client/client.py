@@ -314,7 +314,8 @@ class Client:
 
     def _prediction(self, row: Reply, classes: list[Any]) -> Prediction:
         fields = {name: row[name] for name in _PREDICTION_FIELDS.intersection(row)}
-        fields["probabilities"] = dict(zip(classes, row["probabilities"], strict=True))
+        pairs = zip(classes, row["probabilities"], strict=True)
+        fields["probabilities"] = {} if row["y"] is None else dict(pairs)  # A batch pads with 0.
         fields.setdefault("ready", row["y"] is not None)
         prediction = Prediction(**fields)
         if prediction.unknown:

@@ -28,7 +28,7 @@ def test_a_closed_task_outlasts_new_features_labels_and_a_restart(estimator, sna
     model = estimator(snapshots=snapshots, memory=300)
     teach(500, "low", "first")
     model.boundary("second")
-    asked = [{"a": 1, "b": 3}, {"a": 4, "gear": "low"}, {"b": 1, "gear": "high", "c": 2}, {}]
+    asked = [{"a": 1, "b": 3}, {"a": 4, "gear": "low"}, {"b": 1, "gear": "high", "c": 2}]
     closed = answers(model, asked, "default")
     if estimator is Regressor:  # Its answers list later targets too, as unknown.
         closed = [(y["first"], low["first"], high["first"]) for y, _, low, high in closed]

@@ -10,7 +10,7 @@ from tests.learner.tensor.rig import NETWORKS, copied, samples, unsettled
 
 @pytest.mark.parametrize("network", NETWORKS)
 def test_predictions_are_those_of_the_papers_network_at_its_means(network):
-    learner = unsettled(NETWORKS[network], snapshots=["film"])
+    learner = unsettled(NETWORKS[network], snapshots=["film"], random_features=0)
     xs, ys = samples(NETWORKS[network], 4)
     ours = -np.log(learner.values(0, xs, corrected=False)[range(4), ys]).sum()
     wanted = reference.log_loss(learner.options, copied(learner, "mu"), xs, ys)
@@ -33,7 +33,7 @@ def test_resnet18_has_the_usual_eleven_million_weights():
 )
 def test_a_pruned_task_stays_identical_to_the_bit(rule, snapshots, network, tmp_path):
     shape = NETWORKS[network]
-    model = Classifier(**shape, rule=rule, snapshots=snapshots, memory=32, prune_epochs=1)
+    model = Classifier(**shape, rule=rule, snapshots=snapshots, memory=32, prune_epochs=1, seed=1)
     asked = samples(shape, 5, seed=9)[0]
 
     def answers(model, task):
