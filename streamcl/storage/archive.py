@@ -107,7 +107,7 @@ def unpack_state(
             for place, name in manifest.get("parts", ()):
                 if read_part is None:
                     raise BadFile(
-                        f"{origin} keeps its backlog in other files of its state folder; open it "
+                        f"{origin} keeps some arrays in other files of its state folder; open it "
                         "there with streamcl.load, and save that"
                     )
                 if _hash(part := _inflated(read_part(name))) not in name:

@@ -31,7 +31,7 @@ def test_a_topic_names_the_model_unless_the_request_does():
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
-        ({}, "'op' is None; use one of boundary, checkpoint"),
+        ({}, "'op' is None; use one of accept, boundary"),
         ({"op": "lern"}, "did you mean 'learn'?"),
         ({"op": "invalid"}, "'op' is 'invalid'"),
         ({"op": "learn", "lable": 1}, "learn has no field 'lable'"),

@@ -24,7 +24,9 @@ from tests.support.monitor import FLEET_METRIC, series
 from tests.support.programs import program
 
 SHARDS = 2
-CONFIG = "[defaults]\noptions = {hidden = [8], memory = 50, probe_share = 0.1}\n"
+CONFIG = (
+    "[defaults]\noptions = {hidden = [8], memory = 50, probe_share = 0.1, random_features = 8}\n"
+)
 INPUTS = "".join(f'{name} = "tcp://127.0.0.1:0"\n' for name in ("pull", "sub", "events"))
 XS, YS = samples(200)
 

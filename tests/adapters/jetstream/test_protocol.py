@@ -11,7 +11,7 @@ from streamcl_adapters.jetstream.router import Router
 from streamcl_adapters.jetstream.sessions import PendingRequest, ServerSessions, decode_fragment
 
 LAYOUT = layout.Layout(form=layout.FORM, version=layout.VERSION, hash="sha256", shards=2, id="a1")
-LAYOUT_KEYS = {"form": "streamcl-fleet", "version": 1, "hash": "sha256", "shards": 2, "id": "a1"}
+LAYOUT_KEYS = {"form": "streamcl-fleet", "version": 2, "hash": "sha256", "shards": 2, "id": "a1"}
 CALLS = ["Piece", 1, 7, 1, 0, True, encode([[2, b"peer", "teach", "arm", b"request"]])]
 
 
@@ -33,6 +33,7 @@ def test_the_layout_and_a_heartbeat():
         "epochs": {1: 7},
         "serving": [1],
         "is_leaving": False,
+        "has_store": True,
     }
 
 
