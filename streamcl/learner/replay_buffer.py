@@ -53,14 +53,17 @@ def survivors(
 
 
 def thin_if_full(arrays: Arrays) -> None:
-    replay, counts, learned = arrays.replay, arrays.scores.taught, int(arrays.learned[0])
-    if not 0 < replay.span[1] == len(replay.order):
-        return
+    if 0 < arrays.replay.span[1] == len(arrays.replay.order):
+        counts = None if arrays.config.regression else arrays.scores.taught
+        thin(arrays.replay, int(arrays.learned[0]), counts, arrays.config.seed)
+
+
+def thin(replay: ReplayBuffer, learned: int, class_counts: Integers | None, seed: int) -> None:
     rows, past = rehearsed(replay), replay.samples
     by_class: Doubles | float = 0.0
-    if not arrays.config.regression:
-        by_class = CLASS_SHARE / (len(counts) * counts[past.y[rows, 0].astype(int)])
-    stays = survivors(past.born[rows], learned, len(replay.order), arrays.config.seed, by_class)
+    if class_counts is not None:
+        by_class = CLASS_SHARE / (len(class_counts) * class_counts[past.y[rows, 0].astype(int)])
+    stays = survivors(past.born[rows], learned, len(replay.order), seed, by_class)
     _arrange(replay, replay.order[: replay.span[0]], rows[stays], rows[~stays])
 
 

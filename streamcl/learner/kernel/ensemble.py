@@ -31,7 +31,7 @@ from streamcl.learner.kernel.arrays import (
 from streamcl.learner.kernel.jit import inlined, inner
 from streamcl.learner.kernel.linear import predict_means, variance_of
 from streamcl.learner.kernel.outputs import network_output, softmax_in_place
-from streamcl.learner.kernel.scaling import LARGEST, TARGET_CLIP, bounded
+from streamcl.learner.kernel.scaling import HORIZON, LARGEST, TARGET_CLIP, bounded
 from streamcl.learner.kernel.simd import fma, load, splat, store, total, wide
 
 TRUST_RATE = 0.06
@@ -63,6 +63,15 @@ def _gauge(arrays: Arrays, head: int) -> None:
 
 
 @inlined
+def _lacks_usual_value(arrays: Arrays, head: int, x: Doubles) -> bool:
+    """A gap counts as the mean, where perhaps no sample lies, so its variance means little."""
+    most, lacks = min(arrays.linear.samples[head], HORIZON) / 2, False
+    for column in range(len(x)):
+        lacks |= math.isnan(x[column]) and arrays.inputs.samples[head, column] > most
+    return lacks
+
+
+@inlined
 def _class_terms(arrays: Arrays, head: int) -> None:
     """Fill `work.terms` with each predictor's logits, at their prior weights."""
     work, linear, known = arrays.work, arrays.linear, arrays.network.known[head]
@@ -89,6 +98,8 @@ def combine(arrays: Arrays, head: int, x: Doubles) -> None:
     _gauge(arrays, head)
     if not arrays.config.regression:
         _class_terms(arrays, head)
+        if _lacks_usual_value(arrays, head, x):
+            work.gauges[WIDENING] = 1.0
     for output in range(len(work.lift)):
         alone = network_output(arrays.path, output)
         if arrays.config.regression:
