@@ -1,4 +1,5 @@
 import json
+from shlex import quote
 
 import pytest
 
@@ -50,22 +51,26 @@ def test_status(arm, command):
 def test_status_of_an_empty_service_makes_no_model(service, command):
     assert "no models yet" in command("status", model="default").stdout
     assert service.ask({"op": "models"})["models"] == []
+    service.ask({"op": "learn", "model": "arm", "x": {"a": 1}, "y": "low"})
+    assert "no snapshots yet" in command("rollback").stdout
 
 
 def test_bad_labels_are_undone_and_so_is_the_undoing(arm, command):
-    assert "no snapshots yet" in command("rollback").stdout
+    xs, ys = readings(6000, seed=1)
+    good = arm.predict(xs[0]).probabilities  # A boundary's snapshot is from just before it.
     closed = command("boundary", "[/yard]").stdout
-    (snapshot,) = arm.snapshots()
+    _by_count, snapshot = arm.snapshots()
     assert snapshot.name in closed
     assert "already on task" in command("boundary", "[/yard]").stdout
-    xs, ys = readings(6000, seed=1)
-    good = arm.predict(xs[0]).probabilities
     arm.learn_many(xs, [1 - y for y in ys])
     bad = arm.predict(xs[0]).probabilities
-    assert "Forgetting: " in command("status").stdout
+    status, advised = command("status").stdout, f"streamcl rollback {quote(snapshot.name)} --model"
+    assert "Forgetting: " in status
+    assert advised in status
 
     listing = command("rollback").stdout
     assert all(text in listing for text in (snapshot.name, f"{snapshot.retained:.1%}", "[/yard]"))
+    assert advised in listing
     undo = command("rollback", snapshot.name).stdout.split()[-1]
     assert arm.predict(xs[0]).probabilities == good != bad
     command("rollback", undo)
