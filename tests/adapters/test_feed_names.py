@@ -5,11 +5,18 @@ from dataclasses import fields
 from streamcl_adapters.feed.progress import feed_names
 from streamcl_adapters.tables.formats.rows import BadRow, Row
 
-from streamcl.commands.feed import identifying_options
+from streamcl.commands.feed.job import identifying_options
 from streamcl.commands.options import TableOptions
 
 ROWS = [*(Row(line, [str(line), "é"]) for line in range(63)), BadRow(64, "it has 3 cells")]
-NOT_IDENTIFYING = {"file": "f", "kind": "classifier", "window": 8, "hop": 2, "strict": True}
+NOT_IDENTIFYING = {
+    "file": "f",
+    "kind": "classifier",
+    "window": 8,
+    "hop": 2,
+    "encoder": "facebook/dinov2-small",
+    "strict": True,
+}
 NOT_IDENTIFYING |= {"skip_bad": True, "msg_path": ["src"]}
 IDENTIFYING = {
     "targets": ["y"],

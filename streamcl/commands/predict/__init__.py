@@ -1,25 +1,13 @@
 """`streamcl predict`: writes a prediction for each row of a file."""
 
-import sys
-from collections.abc import Sequence
-from contextlib import ExitStack, closing
-from dataclasses import replace
-from itertools import groupby
 from pathlib import Path
 from typing import Annotated
 
 import typer
-from streamcl_adapters.steps import Run
-from streamcl_adapters.tables.sample import Sample
-from streamcl_adapters.tables.table import Table
 
 from streamcl.commands.options import Follow, TableOptions, check_output, grouped
-from streamcl.commands.predict.models import ModelHandle, ModelPool
-from streamcl.commands.predict.writers import CsvWriter, JsonWriter
-from streamcl.commands.reader import TableReader, apply_or_name, open_table
 from streamcl.commands.remote import Remote
 from streamcl.errors import BadInput
-from streamcl.results import Prediction
 
 
 @grouped
@@ -42,52 +30,6 @@ def predict(
         raise BadInput("--load gives one model, so it cannot go with --model-column")
     check_output(output, [options.file, load])
     as_json |= output is not None and output.suffix.lower() in (".jsonl", ".ndjson", ".json")
-    with ExitStack() as stack:
-        models = stack.enter_context(closing(ModelPool(load or remote, options)))
-        known = () if options.model_column else models.get(None).features
-        if not options.model_column:
-            options = replace(options, encoder=models.get(None).encoder)
-        writer: CsvWriter | JsonWriter | None = None
-        names: Sequence[str] = ()
-        while writer is None or follow:
-            with open_table(
-                options, labelled=False, live=True, follow=follow, names=names, known=known
-            ) as table:
-                reader, names = TableReader(table, options.strict), table.rows.names
-                if writer is None:
-                    file = sys.stdout
-                    if output:
-                        file = stack.enter_context(output.open("w", encoding="utf-8", newline=""))
-                    writer = JsonWriter(file) if as_json else CsvWriter(file)
-                _write_all(table, reader, models, writer, bar=output is not None)
+    from streamcl.commands.predict.job import write_predictions
 
-
-def _write_all(
-    table: Table, reader: TableReader, models: ModelPool, writer: CsvWriter | JsonWriter, bar: bool
-) -> None:
-    unit, echoed = table.rows.unit, table.identifiers
-    for batch in reader.batches(bar=bar):
-        predictions: dict[int, Prediction] = {}
-        rows = sorted(enumerate(batch), key=lambda row: (row[1].model or "", row[1].source or ""))
-        for (model, _, _), group in groupby(rows, lambda r: (r[1].model, r[1].source, r[1].task)):
-            predictions.update(_predictions(models.get(model), list(group), reader))
-        for at, sample in enumerate(batch):
-            if at in predictions:
-                given = {column.name: sample.cells[column.index].strip() for column in echoed}
-                targets = models.get(sample.model).targets
-                writer.write({unit: sample.line} | given, predictions[at], targets)
-        writer.flush()
-    reader.summarize()
-
-
-def _predictions(
-    model: ModelHandle, rows: Sequence[tuple[int, Sample]], reader: TableReader
-) -> dict[int, Prediction]:
-    """By each row's place in its batch. A row that is refused has none."""
-    places, found = [at for at, _ in rows], dict[int, Prediction]()
-
-    def predict(run: Run) -> None:
-        found.update(zip(places[run.reading :], model.predict(run.samples), strict=False))
-
-    apply_or_name(Run("observe", None, [sample for _, sample in rows], 0), predict, reader.record)
-    return found
+    write_predictions(options, load or remote, output, as_json, follow)

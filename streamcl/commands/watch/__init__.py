@@ -23,10 +23,10 @@ from streamcl.commands.options import (
 )
 from streamcl.commands.suffixes import check_model_suffix
 from streamcl.commands.terminal import print_json, say
-from streamcl.commands.watch.episodes import AlarmLog
 from streamcl.errors import BadInput
 
 if TYPE_CHECKING:
+    from streamcl.commands.watch.episodes import AlarmLog
     from streamcl.model import Model
 
 _SCORES = {
@@ -68,6 +68,7 @@ def watch(
     check_output(save, [options.file])
     check_output(report, [options.file, load, save])
     # The learner loads only now, so that a mistake in the command is told at once.
+    from streamcl.commands.watch.episodes import AlarmLog
     from streamcl.commands.watch.job import WatchJob
 
     model, log = _detector(load, wanted), AlarmLog(is_traced=report is not None)
@@ -111,7 +112,7 @@ def _detector(load: Path | None, wanted: dict[str, Any]) -> "Model":
     return model
 
 
-def _figures(log: AlarmLog, score: dict[str, float | None]) -> list[Sequence[str]]:
+def _figures(log: "AlarmLog", score: dict[str, float | None]) -> list[Sequence[str]]:
     share = display.percent(log.alarmed / log.scored)
     rows: list[Sequence[str]] = [
         ("Alarms raised", f"{log.raised:,}", "In the whole file"),

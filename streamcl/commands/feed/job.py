@@ -1,4 +1,4 @@
-"""`streamcl feed`: teaches a running service from a file."""
+"""One run of `streamcl feed`."""
 
 import math
 import time
@@ -7,9 +7,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, Any
+from typing import Any
 
-import typer
 from streamcl_adapters.feed.feeder import Feeder
 from streamcl_adapters.feed.progress import (
     OtherFile,
@@ -25,13 +24,9 @@ from streamcl_adapters.tables.self_labelled import unlabelled
 from streamcl_adapters.tables.table import Table
 
 from streamcl.commands.options import (
-    Follow,
     LabelOptions,
-    OptionPairs,
     TableOptions,
     forecast_options,
-    grouped,
-    model_options,
 )
 from streamcl.commands.reader import TableReader, by_model, open_table
 from streamcl.commands.remote import Remote
@@ -40,28 +35,6 @@ from streamcl.errors import BadInput, brief
 
 BUFFERED_ROWS_MAX = 20_000  # For all models together, while their batches fill.
 _SLEEP_S_MIN = 0.002
-
-
-@grouped
-def feed(
-    options: TableOptions,
-    labelling: LabelOptions,
-    remote: Remote,
-    pairs: OptionPairs = None,
-    follow: Follow = False,
-    speed: Annotated[
-        float | None,
-        typer.Option(metavar="FACTOR", help="Replay by the rows' times: 1 is as recorded."),
-    ] = None,
-    again: Annotated[
-        bool, typer.Option("--again", help="Teach the whole file, even if it was fed before.")
-    ] = False,
-) -> None:
-    """Teach a running service from a file or a bag. Run again, it goes on where it stopped."""
-    wanted = model_options(pairs, window=options.window, hop=options.hop, encoder=options.encoder)
-    if speed is not None and not 0 < speed < math.inf:
-        raise BadInput(f"--speed is {speed:g}; give a factor above 0, such as 1 or 10")
-    _FeedJob(options, labelling, remote, wanted, speed).run(follow, again)
 
 
 def identifying_options(options: TableOptions) -> dict[str, object]:
@@ -90,7 +63,7 @@ def identifying_options(options: TableOptions) -> dict[str, object]:
     }
 
 
-class _FeedJob:
+class FeedJob:
     """Sends the steps of each model that the file names, through one session."""
 
     def __init__(

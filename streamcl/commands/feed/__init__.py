@@ -1,0 +1,41 @@
+"""`streamcl feed`: teaches a running service from a file."""
+
+import math
+from typing import Annotated
+
+import typer
+
+from streamcl.commands.options import (
+    Follow,
+    LabelOptions,
+    OptionPairs,
+    TableOptions,
+    grouped,
+    model_options,
+)
+from streamcl.commands.remote import Remote
+from streamcl.errors import BadInput
+
+
+@grouped
+def feed(
+    options: TableOptions,
+    labelling: LabelOptions,
+    remote: Remote,
+    pairs: OptionPairs = None,
+    follow: Follow = False,
+    speed: Annotated[
+        float | None,
+        typer.Option(metavar="FACTOR", help="Replay by the rows' times: 1 is as recorded."),
+    ] = None,
+    again: Annotated[
+        bool, typer.Option("--again", help="Teach the whole file, even if it was fed before.")
+    ] = False,
+) -> None:
+    """Teach a running service from a file or a bag. Run again, it goes on where it stopped."""
+    wanted = model_options(pairs, window=options.window, hop=options.hop, encoder=options.encoder)
+    if speed is not None and not 0 < speed < math.inf:
+        raise BadInput(f"--speed is {speed:g}; give a factor above 0, such as 1 or 10")
+    from streamcl.commands.feed.job import FeedJob
+
+    FeedJob(options, labelling, remote, wanted, speed).run(follow, again)

@@ -1,0 +1,73 @@
+"""One run of `streamcl predict`."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from itertools import groupby
+from pathlib import Path
+
+from streamcl_adapters.steps import Run
+from streamcl_adapters.tables.sample import Sample
+from streamcl_adapters.tables.table import Table
+
+from streamcl.commands.options import TableOptions
+from streamcl.commands.predict.models import ModelHandle, ModelPool
+from streamcl.commands.predict.writers import CsvWriter, JsonWriter
+from streamcl.commands.reader import TableReader, apply_or_name, open_table
+from streamcl.commands.remote import Remote
+from streamcl.results import Prediction
+
+
+def write_predictions(
+    options: TableOptions, origin: Path | Remote, output: Path | None, as_json: bool, follow: bool
+) -> None:
+    with ExitStack() as stack:
+        models = stack.enter_context(closing(ModelPool(origin, options)))
+        known = () if options.model_column else models.get(None).features
+        if not options.model_column:
+            options = replace(options, encoder=models.get(None).encoder)
+        writer: CsvWriter | JsonWriter | None = None
+        names: Sequence[str] = ()
+        while writer is None or follow:
+            with open_table(
+                options, labelled=False, live=True, follow=follow, names=names, known=known
+            ) as table:
+                reader, names = TableReader(table, options.strict), table.rows.names
+                if writer is None:
+                    file = sys.stdout
+                    if output:
+                        file = stack.enter_context(output.open("w", encoding="utf-8", newline=""))
+                    writer = JsonWriter(file) if as_json else CsvWriter(file)
+                _write_all(table, reader, models, writer, bar=output is not None)
+
+
+def _write_all(
+    table: Table, reader: TableReader, models: ModelPool, writer: CsvWriter | JsonWriter, bar: bool
+) -> None:
+    unit, echoed = table.rows.unit, table.identifiers
+    for batch in reader.batches(bar=bar):
+        predictions: dict[int, Prediction] = {}
+        rows = sorted(enumerate(batch), key=lambda row: (row[1].model or "", row[1].source or ""))
+        for (model, _, _), group in groupby(rows, lambda r: (r[1].model, r[1].source, r[1].task)):
+            predictions.update(_predictions(models.get(model), list(group), reader))
+        for at, sample in enumerate(batch):
+            if at in predictions:
+                given = {column.name: sample.cells[column.index].strip() for column in echoed}
+                targets = models.get(sample.model).targets
+                writer.write({unit: sample.line} | given, predictions[at], targets)
+        writer.flush()
+    reader.summarize()
+
+
+def _predictions(
+    model: ModelHandle, rows: Sequence[tuple[int, Sample]], reader: TableReader
+) -> dict[int, Prediction]:
+    """By each row's place in its batch. A row that is refused has none."""
+    places, found = [at for at, _ in rows], dict[int, Prediction]()
+
+    def predict(run: Run) -> None:
+        found.update(zip(places[run.reading :], model.predict(run.samples), strict=False))
+
+    apply_or_name(Run("observe", None, [sample for _, sample in rows], 0), predict, reader.record)
+    return found
