@@ -1,6 +1,7 @@
 """What a model is made of, and how it is stored. Every key here is part of the file format."""
 
 from collections import deque
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -58,6 +59,9 @@ class Components:
 
     def __init__(self, kind: Kind, learner: Learner, tasks: Tasks) -> None:
         self.kind, self.learner, self.tasks = kind, learner, tasks
+        self.events: deque[Event] = deque(maxlen=EVENTS_MAX)
+        # Not a bound method: with no cycle, a model's arrays are freed as soon as it is dropped.
+        self.note = partial(_note, self.events, learner)
         self.preprocessor, self.novelty = Preprocessor(learner, self.note), Novelty(learner)
         self.alarms = Alarms(learner, self.preprocessor, self.novelty, self.note)
         self.probes, self.validation, self.drift = Probes(), ValidationSet(), DriftMonitor()
@@ -69,7 +73,6 @@ class Components:
         """While it is a list, the observed samples that want a label are added to it."""
         self.task_start = 0
         """The count of samples at the last boundary."""
-        self.events: deque[Event] = deque(maxlen=EVENTS_MAX)
         self.snapshots: deque[Snapshot] = deque(maxlen=SNAPSHOTS_MAX)
         self.warnings = InputWarnings()
         self._report: Report | None = None
@@ -158,9 +161,6 @@ class Components:
         self._report, self._report_version = report, version
         return report
 
-    def note(self, kind: Any, message: str) -> None:
-        self.events.append(Event(kind=kind, samples=self.learner.samples, message=message))
-
     def accept(self, source: str, forget: bool) -> None:
         self.alarms.accept(source, forget)
         self._report = None
@@ -202,3 +202,7 @@ class Components:
 
     def forget_sources(self) -> None:
         self.preprocessor.sources, self._report = Sources(self.learner.options, self.note), None
+
+
+def _note(events: deque[Event], learner: Learner, kind: Any, message: str) -> None:
+    events.append(Event(kind=kind, samples=learner.samples, message=message))
