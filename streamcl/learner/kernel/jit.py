@@ -94,7 +94,10 @@ def _private_folder() -> str:
 def direct(function: F, *arguments: object) -> F:
     """The compiled code for arguments of these types, without numba's type check on each call."""
     signature = tuple(numba.typeof(argument) for argument in arguments)
-    return cast(F, cast(Any, function).compile(signature))
+    compiled = cast(Any, function).compile(signature)
+    # river measures an estimator by following its references, and stops at a Python function.
+    # Through the compiled one it would count all of numba, and fail on a dead weak reference.
+    return cast(F, lambda *given: compiled(*given))
 
 
 def uncompiled(function: F) -> F:
