@@ -12,6 +12,7 @@ from streamcl.errors import BadInput, brief
 from streamcl_adapters.tables.formats.grid import HEAD_ROWS, Grid, Ragged
 from streamcl_adapters.tables.formats.lines import COMMENT, Lines
 from streamcl_adapters.tables.formats.rows import BLOCK_ROWS, BadRow, Block, Hints, Rows
+from streamcl_adapters.tables.numerals import plain_number
 
 ROW_LINES_MAX = 100  # A quote that stays open for longer spoils only the line that it began on.
 SERIAL_TIME = re.compile(r"^(\d\d:\d\d:\d\d\.\d+) -> ")
@@ -22,6 +23,9 @@ _DECLARED = re.compile(r'"?sep=(.)"?[,;\t]*', re.IGNORECASE)
 _QUOTED_CELL = re.compile(r'(?<![^\s,;|])"[^"]*(""[^"]*)*"(?![^\s,;|])')
 _COMMENT_SPACE = re.compile(r"^\s*(#+|//|%)\s+")
 _NUMBER_CELL = re.compile(r'(^|[,;|"\s])[-+]?\.?\d[\d.eE+-]*($|[,;|"\s])')
+# Neither the comma of 1,5 nor the spaces of a label's words part any cells.
+_COMMA_NUMBER = re.compile(r"(?<![^\s;|])[-+]?\d+,\d+([eE][-+]?\d+)?(?![^\s;|])")
+_PHRASE = re.compile(r"(?m)(?<=[,;|\t])[^\W\d][^,;|\t\n]*|^[^\W\d][^,;|\t\n]*(?=[,;|\t].)")
 _JUDGED_LINES = 30
 _JUDGED_CHARACTERS = 20_000
 
@@ -35,7 +39,7 @@ def read(lines: Lines, hints: Hints) -> Rows:
         lines.take(1)
     body = [text for text in head if text.strip(" \t,;|") and not COMMENT.match(text)]
     body = _QUOTED_CELL.sub("q", "\n".join(body)).splitlines()  # What is quoted may hold anything.
-    separator = separator or _separator(body)
+    separator = separator or _separator(body, [*hints.wanted, *hints.known[:1]])
     if len(separator) != 1 or separator in '"\r\n':
         raise BadInput(f"--separator is {brief(separator)}; give one character, tab or space")
     if separator != ",":
@@ -65,15 +69,37 @@ def _await_sample(lines: Lines) -> None:
             return
 
 
-def _separator(body: Sequence[str]) -> str:
+def _separator(body: Sequence[str], names: Sequence[str]) -> str:
     """Judged by the last lines, since a preamble may be laid out otherwise."""
     from clevercsv import Detector  # It is slow to import.
 
     count = min(_JUDGED_LINES, max(2, _JUDGED_CHARACTERS // max(map(len, [" ", *body]))))
-    sample = "\n".join(SERIAL_TIME.sub("", text.strip(" ")) for text in body[-count:])
-    sample = re.sub(r" *([ ,;|\t]) *", r"\1", sample)  # Without the padding.
-    dialect = Detector().detect(sample, delimiters=[*_SEPARATORS], method="consistency")
-    return (dialect and dialect.delimiter) or ","
+    sample = "\n".join(map(_unpadded, body[-count:]))
+    sample = _PHRASE.sub("q", _COMMA_NUMBER.sub("0", sample))
+    possible = _beside(names, body) or [",", *_SEPARATORS]
+    dialect = Detector().detect(sample, delimiters=possible, method="consistency")
+    return (dialect and dialect.delimiter) or possible[0]
+
+
+def _unpadded(text: str) -> str:
+    return re.sub(r" *([ ,;|\t]) *", r"\1", SERIAL_TIME.sub("", text.strip(" ")))
+
+
+def _beside(names: Sequence[str], body: Sequence[str]) -> list[str]:
+    """The separators that set a named column apart, in a line about as wide as the last ones."""
+    named = "|".join(re.escape(name) for name in names if plain_number(name) is None) or "(?!)"
+    mention = re.compile(rf"(?i)(?<!\w)({named})( ?[(\[][^)\]]*[)\]])?(?!\w)")
+    headers = [mention.sub("\0", _unpadded(text)) for text in body if mention.search(text)]
+    last = list(map(_unpadded, body[-3:]))
+    return [
+        separator
+        for separator in _SEPARATORS
+        if (least := min((text.count(separator) for text in last), default=0))
+        and any(
+            "\0" in cells and len(cells) >= max(2, least)
+            for cells in (text.split(separator) for text in headers)
+        )
+    ]
 
 
 def _trims(body: Sequence[str], separator: str) -> list[Callable[[str], str]]:
