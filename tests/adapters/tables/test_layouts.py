@@ -236,3 +236,13 @@ def test_an_endless_line_is_refused(read, monkeypatch):
 def test_what_cannot_be_read_is_named(read, content, cause):
     with pytest.raises(BadInput, match=cause):
         read(content)
+
+
+@pytest.mark.parametrize(
+    ("separator", "label"),
+    [*((each, "stage {} of 3 done") for each in ",;\t|"), (",", "a|b|c|d{}"), (",", "a;b;c;d{}")],
+)
+def test_the_words_of_a_label_do_not_decide_the_separator(read, separator, label):
+    rows = [(row + 0.5, label.format(row % 3)) for row in range(60)]
+    found = read("".join(f"{x}{separator}{y}\n" for x, y in [("x", "y"), *rows]))
+    assert [(sample.x["x"], sample.y) for sample in found.samples] == rows
