@@ -1,6 +1,6 @@
 """The predictor, and all that it learns. Other packages reach it through `Learner` alone."""
 
-from streamcl.learner.kernel.arrays import Doubles, Integers, ScoreBuffer
+from streamcl.learner.kernel.arrays import HALF_WIDTH, VALUE, Doubles, Integers, ScoreBuffer
 from streamcl.learner.kernel.scaling import LARGEST
 from streamcl.learner.learner import Learner, Packed
 from streamcl.learner.relabelling import renumbered
@@ -8,7 +8,9 @@ from streamcl.learner.replay_buffer import evenly, survivors
 from streamcl.learner.state import State, widened
 
 __all__ = [
+    "HALF_WIDTH",
     "LARGEST",
+    "VALUE",
     "Doubles",
     "Integers",
     "Learner",

@@ -144,7 +144,7 @@ def _merge_linear(base: Learned, copies: Sequence[Copy]) -> None:
         precision += own_factor.T @ own_factor
         sums[:, copy.outputs] += own_factor.T @ own_targets
     lower = np.linalg.cholesky(precision).astype(np.float64)
-    base.linear.assign(lower.T, np.linalg.solve(lower, sums))
+    base.linear.assign(lower.T, np.linalg.solve(lower, sums).astype(np.float64))
 
 
 def _merge_scaler(merged: Scaler, parts: list[tuple[Scaler, Integers]]) -> None:

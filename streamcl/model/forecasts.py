@@ -12,8 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from streamcl.learner import LARGEST, Doubles, Learner, Packed, State
-from streamcl.learner.kernel.arrays import HALF_WIDTH, VALUE
+from streamcl.learner import HALF_WIDTH, LARGEST, VALUE, Doubles, Learner, Packed, State
 from streamcl.results import Prediction
 
 HORIZON = 1000  # Forecasts over which the slope is averaged.
