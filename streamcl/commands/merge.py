@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from streamcl.commands.suffixes import check_model_suffix
 from streamcl.commands.terminal import counted, tell
 
 
@@ -21,6 +22,7 @@ def merge(
     """Merge saved models that began as copies of one base, into one that knows what they all do."""
     from streamcl import estimators
 
+    check_model_suffix(output)
     if output.exists() and not force:
         raise FileExistsError(f"{output} exists; choose another name, or add --force")
     models = {str(file): estimators.load(file) for file in files}

@@ -5,7 +5,7 @@ import pytest
 from benchmarks.harness.streams import states
 from streamcl import load
 from streamcl.client import Refused
-from tests.support.commands import run
+from tests.support.commands import call, run
 from tests.support.estimators import accuracy, fitted
 
 
@@ -27,6 +27,8 @@ def test_saved_models_are_merged_and_a_refusal_names_the_file(folder, monkeypatc
     assert "2 models into all, with 800 samples" in run(*arguments, "base").stdout
     assert accuracy(load("all"), *states(300, seed=1)) > 0.9
     assert "--force" in run(*arguments, "base", status=1).stderr
+    onnx = call("merge", "left", "--base", "base", "--output", "all.onnx", status=1)
+    assert "names the format ONNX" in onnx.stderr
 
 
 def test_a_service_merges_its_models_and_keeps_the_result_through_a_kill(folder, service):
