@@ -36,9 +36,9 @@ class Sender:
         """Send a change, and do not wait for its acknowledgement."""
         request["model"], kept = self._model, False
         try:
+            self._poll()  # Before sending, so that a refusal raised here is never this request's.
             self._session.send(request, self._ready_producer())
             kept = True
-            self._session.poll_if_due()
             self._session.raise_refusals()
         except (Refused, Unreachable) as error:
             raise with_fate(error, kept) from None

@@ -219,7 +219,7 @@ class Session:
             self._check_timeout(may_be_slow=True)
 
     def poll_if_due(self) -> None:
-        """Take the replies that have come, without waiting. Cheap enough to follow every `send`."""
+        """Take the replies that have come, without waiting. Cheap enough for every `send`."""
         if self._last_ref % _SENDS_PER_POLL == 0 or monotonic() - self._checked_at >= WAIT_S:
             while self._receive(wait=False):
                 pass
