@@ -235,6 +235,8 @@ class Learner:
                 occasion = EPOCH_SEEDS + self._epoch_steps
                 entries.train_rows(self._reference, head, xs, ys, order, fresh, occasion)
             self._epoch_steps += len(xs)
+        if self._trainer:
+            self._trainer.write_back()
 
     # Growth and task boundaries
 
@@ -539,6 +541,7 @@ class Learner:
             rows = np.arange(self._trained, self.learned) % len(latest.x)
             batch = MiniBatch(latest.head[rows], latest.x[rows], latest.y[rows])
             self._step(self._trainer, batch, fresh=True)
+            self._trainer.write_back()
         self._trained = self.learned
 
     def _step(self, trainer: "Trainer", batch: MiniBatch, fresh: bool) -> None:

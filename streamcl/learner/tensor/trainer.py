@@ -55,6 +55,9 @@ class Trainer:
             loss = torch.stack([loss for loss, _ in draws]).mean()
             drop_max = float(loss.detach()) if self._regression else LOGIT_DROP_MAX
             closed_form_step(step, loss, [tap for _, taps in draws for tap in taps], drop_max)
+
+    def write_back(self) -> None:
+        """Bring the posterior's arrays up to date. Until then, only the device has the steps."""
         self._weights.write_back()
 
     def free_energy_gradients(self, step: Step, groups: Sequence[Group]) -> Gradients:
