@@ -66,6 +66,8 @@ class RetryPolicy:
     """How many timeouts a reply may take while the service answers pings."""
     retries_unnumbered: bool = True
     """Whether a request with no sequence number is retried after a transient refusal."""
+    gives_up: Callable[[Request, Refused], bool] = lambda request, refusal: False
+    """Is asked at each transient refusal. If it says so, that refusal is the request's reply."""
     skips_gaps: bool = False
     """If the service has lost acknowledged requests: whether to report that, and send the rest."""
     on_timeout: Callable[[Exception], None] = _give_up
@@ -336,6 +338,8 @@ class Session:
     def _prepare_retry(self, entry: InFlight, reply: Reply) -> bool:
         """False if the refusal is final."""
         refusal, producer = refusal_in(reply), entry.producer
+        if refusal.retry and self._policy.gives_up(_decode(entry.frame), refusal):
+            return False
         if refusal.retry or (producer and producer.is_spooled and refusal.code in _BLOCKED_CODES):
             self._transient = refusal
             return True

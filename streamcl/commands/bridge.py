@@ -109,6 +109,7 @@ def bridge(
     from streamcl_adapters.mqtt.joiner import Joiner
     from streamcl_adapters.mqtt.payloads import Payloads
     from streamcl_adapters.mqtt.routes import Routes
+    from streamcl_adapters.mqtt.storage_faults import StorageFaults
     from streamcl_adapters.provisioning import ModelSpec
 
     wanted = options.model_options(pairs, window=window, hop=hop, encoder=encoder)
@@ -146,14 +147,16 @@ def bridge(
     def announce() -> None:
         tell(f"ready client_id={own_id}")
 
+    faults = StorageFaults(remote.session, remote.timeout_s)
+    policy: dict[str, Any] = {"on_timeout": warn, "on_poll": stop_if_stalled, "skips_gaps": True}
+    if not routes.has_one_model:  # With one, its fault costs every message, so they all wait.
+        policy["gives_up"] = faults.gives_up
     with (
         _first_free(client_id) if is_one_of_many else nullcontext(client_id) as own_id,
-        closing(
-            remote.session(on_timeout=warn, on_poll=stop_if_stalled, skips_gaps=True)
-        ) as session,
+        closing(remote.session(**policy)) as session,
         closing(Broker(replace(access, client_id=own_id), topics, announce)) as broker,
     ):
-        running = Bridge(broker, session, routes, payloads, joiner, spec)
+        running = Bridge(broker, session, routes, payloads, joiner, spec, faults)
         running.run(stopping.is_set)
     counts = ("taught", "answered", "repeated", "refused")
     tell(f"Messages: {', '.join(f'{running.counts[name]:,} {name}' for name in counts)}.")
@@ -190,6 +193,6 @@ def _password(file: Path | None) -> str | None:
     if file is None:
         return os.environ.get(PASSWORD_VARIABLE)
     try:
-        return file.read_text(encoding="utf-8").rstrip("\r\n")
+        return file.read_text(encoding="utf-8-sig").rstrip("\r\n")
     except UnicodeError:
         raise BadInput(f"{file} is not UTF-8 text; it must hold only the password") from None

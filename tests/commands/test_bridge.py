@@ -156,6 +156,48 @@ def test_five_devices_that_misbehave_cost_the_other_fifteen_nothing(broker, devi
         assert fingerprint(read_model(service.state, f"m-{name}")) == fingerprint(taught(xs, ys))
 
 
+def test_a_model_that_cannot_be_stored_is_waited_for_only_while_no_other_can_be(
+    broker, device, service, tmp_path
+):
+    def publish(rows, *names):
+        for row in rows:
+            for name in names:
+                device.publish(f"in/{name}", {"a": row, "y": "k"})
+
+    def learned(name):
+        return service.ask({"op": "status", "model": name})["samples"]
+
+    def swap_log(name):
+        """Between its log and a folder, which not even root can write to."""
+        (log,) = model_path(service.state, name).glob("journal-*")
+        if not (spare := tmp_path / name).exists():
+            spare.mkdir()
+        for old, new in (log, tmp_path / "held"), (spare, log), (tmp_path / "held", spare):
+            old.rename(new)
+
+    arguments = ["--broker", broker.url, "--connect", service.endpoint, "--timeout", 3]
+    arguments += ["--topic", "in/+", "--model", "{1}"]
+    with bridging(*arguments) as bridge, service.client() as client:
+        publish(range(5), "bad", "good")
+        device.subscribe("streamcl/good/prediction")
+        device.publish("in/good", {"a": 1})
+        device.hear()  # So all before it is stored.
+        swap_log("bad")
+        swap_log("good")
+        publish(range(30), "bad")  # The broker holds back all that follows these.
+        publish(range(30), "good")
+        assert any("cannot write its state" in line for line in bridge.stderr)
+        swap_log("good")
+        assert "though it stores others" in next(x for x in bridge.stderr if "trying on" not in x)
+        eventually(lambda: learned("good") == 35)
+        swap_log("bad")
+        eventually(lambda: not any(each.problem for each in client.models()))
+        publish(range(5), "bad")
+        eventually(lambda: learned("bad") == 10)
+        bridge.terminate()
+        assert bridge.stdout.read() == "Messages: 45 taught, 1 answered, 0 repeated, 30 refused.\n"
+
+
 def test_bare_values_are_joined_into_readings(broker, device, remote, client):
     device.publish("plant/p7/gear", "low", retain=True).wait_for_publish()
     device.subscribe("said")

@@ -24,6 +24,7 @@ from streamcl_adapters.mqtt.joiner import Joiner, Reading, bare_value, is_bare
 from streamcl_adapters.mqtt.payloads import Payloads, is_image
 from streamcl_adapters.mqtt.routes import Route, Routes
 from streamcl_adapters.mqtt.sequencer import Sequencer
+from streamcl_adapters.mqtt.storage_faults import STORAGE_FAILED, StorageFaults
 from streamcl_adapters.provisioning import ModelSpec, ensure_model
 
 CACHED_MAX = 10_000  # Of models, and of topics. Past it all are looked up again.
@@ -54,10 +55,12 @@ class Bridge:
         payloads: Payloads,
         joiner: Joiner,
         spec: ModelSpec,
+        faults: StorageFaults,
     ) -> None:
         self.counts = Counter[str]()
         self._broker, self._session, self._joiner = broker, session, joiner
         self._routes, self._payloads, self._spec = routes, payloads, spec
+        self._faults = faults
         self._sequencer = Sequencer(session, routes.is_shared)
         self._statuses: dict[str, Reply] = {}
         self._json_topics: set[str] = set()  # A bare value on one of these is a fault.
@@ -182,6 +185,8 @@ class Bridge:
     def _on_reply(
         self, route: Route, request: Request, message: _Unacknowledged, reply: Reply
     ) -> None:
+        if error_code(reply) != STORAGE_FAILED:
+            self._faults.note_stored(route.model)
         if not reply["ok"]:
             error = refusal_in(reply)
             is_only_model_gone = error.code == "model_failed" and self._routes.has_one_model

@@ -3,9 +3,10 @@
 import os
 
 from streamcl.client.session import REJECTION_CODES, OnReply, Request, Session, error_code
-from streamcl.wire.refusals import Reply
+from streamcl.wire.refusals import TRANSIENT_CODES, Reply
 
 PRODUCERS_MAX = 10_000  # Past it all are forgotten, and found again by their next message.
+_UNUSED_NUMBER_CODES = (*REJECTION_CODES, *TRANSIENT_CODES)
 
 
 class Sequencer:
@@ -33,7 +34,7 @@ class Sequencer:
         key, seq = (model, request["producer"]), request["seq"]
 
         def on_numbered_reply(reply: Reply) -> None:
-            if error_code(reply) in REJECTION_CODES:  # Its number was not used.
+            if error_code(reply) in _UNUSED_NUMBER_CODES:
                 self._last_seqs.pop(key, None)
                 if self._own_names.get(model) == key[1]:
                     del self._own_names[model]
