@@ -21,6 +21,7 @@ from streamcl.errors import BadInput, BadOption, brief
 from streamcl.input_warnings import InputWarnings, warn
 from streamcl.results import Kind, Prediction, Report
 from streamcl.samples import as_records
+from streamcl.suffixes import misleading_suffix
 from streamcl.wire.refusals import Refused, Reply
 from streamcl.wire.replies import ModelInfo, SnapshotInfo, WantedSample
 from streamcl.wire.requests import DEFAULT_ENDPOINT, DEFAULT_MODEL, Id
@@ -250,6 +251,8 @@ class Client:
 
     def export_model(self, path: str | os.PathLike[str]) -> None:
         """Save the model, as it is now, to a file on this machine that `streamcl.load` opens."""
+        if problem := misleading_suffix(Path(path)):
+            warn(problem)
         self.flush()
         download(self._ask, Path(path))
 

@@ -7,7 +7,7 @@ import typer
 
 from streamcl.commands.options import grouped
 from streamcl.commands.remote import Remote, require_model
-from streamcl.commands.suffixes import check_model_suffix
+from streamcl.commands.saving import check_model_output
 from streamcl.commands.terminal import tell
 from streamcl.errors import brief
 
@@ -20,9 +20,7 @@ def export(
     remote: Remote,
 ) -> None:
     """Save a running service's model as a file that streamcl.load and streamcl import open."""
-    check_model_suffix(file)
-    if file.exists() and not force:
-        raise FileExistsError(f"{file} exists; choose another name, or add --force")
+    check_model_output(file, may_replace=force)
     with remote.client() as client:
         require_model(client, remote.model)
         client.export_model(file)

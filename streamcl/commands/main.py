@@ -32,6 +32,7 @@ COMMANDS = (
     "accept",
     "export",
     "import",
+    "drop",
     "merge",
     "inspect",
     "keygen",

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from streamcl.commands.suffixes import check_model_suffix
+from streamcl.commands.saving import check_model_output
 from streamcl.commands.terminal import counted, tell
 
 
@@ -20,11 +20,9 @@ def merge(
     ] = False,
 ) -> None:
     """Merge saved models that began as copies of one base, into one that knows what they all do."""
+    check_model_output(output, may_replace=force)
     from streamcl import estimators
 
-    check_model_suffix(output)
-    if output.exists() and not force:
-        raise FileExistsError(f"{output} exists; choose another name, or add --force")
     models = {str(file): estimators.load(file) for file in files}
     merged = estimators.merge(models, base=estimators.load(base))
     merged.save(output)

@@ -12,7 +12,8 @@ from streamcl.input_warnings import InputWarnings, warn
 from streamcl.learner.options import Settings
 from streamcl.model import Model, Options, Snapshot, State, warm_up
 from streamcl.results import Kind, Prediction, Report
-from streamcl.storage.archive import MODEL_FORM, MODEL_VERSION, save_state
+from streamcl.storage.saved_model import state_with_snapshots, write_model
+from streamcl.suffixes import misleading_suffix
 from streamcl.vision.encoder import Encoder, load_encoder
 
 
@@ -73,13 +74,12 @@ class Observer:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole model to a file, atomically and without pickle."""
-        state = self.__getstate__()
-        Model.from_state(state)  # A good file is never replaced by one that would not load.
-        save_state(Path(path), MODEL_FORM, MODEL_VERSION, state)
+        if problem := misleading_suffix(Path(path)):
+            warn(problem)
+        write_model(self._model, Path(path))
 
     def __getstate__(self) -> State:
-        snapshots = [snapshot._asdict() for snapshot in self._model.snapshots]
-        return self._model.state() | {"snapshots": snapshots}
+        return state_with_snapshots(self._model)
 
     def __setstate__(self, state: State) -> None:
         warm_up()

@@ -5,7 +5,7 @@ import pytest
 
 import streamcl
 from benchmarks.harness.service import Service
-from tests.support.commands import readings, run
+from tests.support.commands import call, readings, run
 
 
 @pytest.fixture(scope="module")
@@ -109,6 +109,8 @@ def test_a_model_is_exported_and_imported_under_another_name(arm, command, servi
     file = tmp_path / "arm.npz"
     assert "format ONNX" in command("export", tmp_path / "m.ONNX", status=1).stderr
     assert not (tmp_path / "m.ONNX").exists()
+    with pytest.warns(streamcl.InputWarning, match="format ONNX"):
+        arm.export_model(tmp_path / "m.onnx")
     command("export", file)
     assert streamcl.load(file).report() == arm.status()
     assert "--force" in command("export", file, status=1).stderr
@@ -116,3 +118,12 @@ def test_a_model_is_exported_and_imported_under_another_name(arm, command, servi
     assert "3,000 samples" in command("import", file, model="leg").stdout
     with service.client("leg") as leg:
         assert leg.status() == arm.status()
+
+
+def test_a_model_is_dropped_only_when_that_is_confirmed(arm, service):
+    drop = ["drop", "--connect", service.endpoint, "--model"]
+    assert "add --force" in call(*drop, "arm", status=1).stderr
+    assert "did you mean 'arm'?" in call(*drop, "arn", "--force", status=1).stderr
+    assert arm.status().samples == 3000
+    call(*drop, "arm", "--force")
+    assert arm.models() == []

@@ -13,11 +13,10 @@ from streamcl.commands.options import (
     ReportFile,
     SaveFile,
     TableOptions,
-    check_output,
     grouped,
     model_options,
 )
-from streamcl.commands.suffixes import check_model_suffix
+from streamcl.commands.saving import check_model_output, check_output, save_model
 from streamcl.commands.terminal import print_json, say
 from streamcl.errors import BadInput
 
@@ -59,8 +58,7 @@ def evaluate(
     if save and options.model_column:
         raise BadInput("--save keeps one model; use --source-column in place of --model-column")
     _check_files(files, tests, share, options)
-    check_model_suffix(save)
-    check_output(save, [*files, *tests, labelling.labels])
+    check_model_output(save, [*files, *tests, labelling.labels])
     check_output(report, [*files, *tests, labelling.labels, save])
     # The learner loads only now, so that a mistake in the command is told at once.
     from streamcl.commands.evaluate.job import EvaluationJob
@@ -69,8 +67,6 @@ def evaluate(
     summaries = job.run(files, tests, share)
     _show(summaries, as_json, several=options.model_column is not None)
     if save:
-        from streamcl.commands.saving import save_model
-
         (summary,) = summaries.values()
         save_model(summary.evaluator.model, save)
     if report:

@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from streamcl.commands.options import Follow, TableOptions, check_output, grouped
+from streamcl.commands.options import Follow, TableOptions, grouped
 from streamcl.commands.remote import Remote
+from streamcl.commands.saving import check_output
 from streamcl.errors import BadInput
 
 

@@ -17,11 +17,10 @@ from streamcl.commands.options import (
     ReportFile,
     SaveFile,
     TableOptions,
-    check_output,
     grouped,
     model_options,
 )
-from streamcl.commands.suffixes import check_model_suffix
+from streamcl.commands.saving import check_model_output, check_output, save_model
 from streamcl.commands.terminal import print_json, say
 from streamcl.errors import BadInput
 
@@ -64,8 +63,7 @@ def watch(
         raise BadInput("one column holds the truth; give --target once, and --ignore the others")
     if follow and (save or report or as_json):
         raise BadInput("--follow never ends, so it cannot go with --save, --report or --json")
-    check_model_suffix(save)
-    check_output(save, [options.file])
+    check_model_output(save, [options.file])
     check_output(report, [options.file, load, save])
     # The learner loads only now, so that a mistake in the command is told at once.
     from streamcl.commands.watch.episodes import AlarmLog
@@ -84,8 +82,6 @@ def watch(
         print(end="\n" * bool(log.raised))
         display.show_report(job.title, model.report(), (), _figures(log, score))
     if save:
-        from streamcl.commands.saving import save_model
-
         save_model(model, save)
     if report:
         from streamcl.commands.html_page import write_page

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from streamcl.errors import BadInput
-
 _FOREIGN_FORMATS = {
     "ONNX": (".onnx", ".ort"),
     "PyTorch": (".pt", ".pth", ".pt2", ".pte", ".torchscript"),
@@ -20,10 +18,15 @@ _FOREIGN_FORMATS = {
 }
 
 
-def check_model_suffix(path: Path | None) -> None:
+def misleading_suffix(path: Path) -> str | None:
+    """What is wrong with the name, if anything.
+
+    A command refuses such a name. The library only warns, as it has always accepted any.
+    """
     for name, suffixes in _FOREIGN_FORMATS.items():
-        if path is not None and path.suffix.lower() in suffixes:
-            raise BadInput(
+        if path.suffix.lower() in suffixes:
+            return (
                 f"{path} names the format {name}, which streamcl cannot write; a model is saved "
                 f"only as npz, for streamcl itself, so name it {path.with_suffix('.npz')}"
             )
+    return None
