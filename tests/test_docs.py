@@ -1,4 +1,4 @@
-"""The manual's examples run, its links resolve, and the library's page is complete."""
+"""The manual's examples run, its links resolve, and its reference is complete."""
 
 import re
 from dataclasses import fields
@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from streamcl import Prediction, Report
+from streamcl import Client, Prediction, Report
+from streamcl.commands.main import COMMANDS
 from streamcl.learner import limits
 from streamcl.learner.options import Options
 
@@ -15,7 +16,6 @@ PAGES = {
     str(path.relative_to(ROOT)): path.read_text()
     for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 }
-LIBRARY = PAGES["docs/library.md"]
 # Their examples need a service, or have a test beside their feature's.
 RUN_ELSEWHERE = {"docs/cameras.md"} | {
     f"docs/{name}.md" for name in ("bags", "protocol", "service", "signals", "tasks")
@@ -55,27 +55,28 @@ def test_relative_links_resolve(page):
     assert broken == []
 
 
-def test_every_option_and_field_is_described():
-    manual = (
-        LIBRARY
-        + PAGES["docs/alarms.md"]
-        + PAGES["docs/tasks.md"]
-        + PAGES["docs/signals.md"]
-        + PAGES["docs/cameras.md"]
-    )
-    assert [
-        each.name for each in fields(Options) if not re.search(f"`{each.name}[`=]", manual)
-    ] == []
-    names = (*Prediction.__struct_fields__, *Report.__struct_fields__)
-    assert [name for name in names if f"`{name}`" not in LIBRARY] == []
+def test_the_readme_links_to_every_page():
+    assert [page for page in PAGES if f"]({page})" not in PAGES["README.md"]] == ["README.md"]
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("options", [each.name for each in fields(Options)]),
+        ("api", [*Prediction.__struct_fields__, *Report.__struct_fields__]),
+        ("api", [name for name in vars(Client) if not name.startswith("_")]),
+        ("commands", COMMANDS),
+    ],
+)
+def test_the_reference_has_every_name(page, names):
+    assert [name for name in names if f"`{name}`" not in PAGES[f"docs/{page}.md"]] == []
 
 
 def test_the_defaults_and_limits_shown_are_the_real_ones():
-    table = LIBRARY.partition("## Options")[2].partition("\n## ")[0]
-    shown = dict(re.findall(r"^\| `(\w+)` \| `?(.*?)`? \|", table, re.MULTILINE))
-    assert len(shown) >= 15
-    assert Options.parse({}) == Options.parse(
-        {name: eval(re.sub(r",(?=\d)", "", default)) for name, default in shown.items()}
-    )
+    rows = re.findall(r"^\| `(\w+)` \| `?(.*?)`? \|", PAGES["docs/options.md"], re.MULTILINE)
+    shown = {name: eval(re.sub(r",(?=\d)", "", default)) for name, default in rows}
+    assert len(shown) >= 35
+    assert shown.pop("sigma0") == round(Options.parse({}).sigma0, 4)
+    assert Options.parse({}) == Options.parse(shown)
     values = [value for name, value in vars(limits).items() if name.endswith("_MAX")]
-    assert [value for value in values if f"| {value:,}" not in LIBRARY] == []
+    assert [value for value in values if f"| {value:,}" not in PAGES["docs/limits.md"]] == []

@@ -1,1 +1,1 @@
-"""Accuracy, uncertainty and sensor health on real data. docs/accuracy.md has the results."""
+"""Accuracy, uncertainty and sensor health on real data. docs/benchmarks.md has the results."""

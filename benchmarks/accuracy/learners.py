@@ -1,6 +1,6 @@
 """streamcl, parts of it, and its peers at their defaults.
 
-docs/accuracy.md says how to install deep-river and Vowpal Wabbit.
+docs/benchmarks.md says how to install deep-river and Vowpal Wabbit.
 """
 
 from collections.abc import Callable

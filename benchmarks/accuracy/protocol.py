@@ -1,4 +1,4 @@
-"""How one learner is scored on one stream. docs/accuracy.md explains the four figures."""
+"""How one learner is scored on one stream. docs/benchmarks.md explains the figures."""
 
 from time import perf_counter
 from typing import Any, NamedTuple

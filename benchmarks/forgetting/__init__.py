@@ -1,1 +1,1 @@
-"""Is the forgetting measure true, quiet and cheap? docs/forgetting.md has the results."""
+"""Is the forgetting measure true, quiet and cheap? docs/benchmarks.md has the results."""

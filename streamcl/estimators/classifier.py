@@ -11,7 +11,7 @@ from streamcl.estimators.base import Estimator, like
 class Classifier(Estimator, base.MiniBatchClassifier):
     """A Bayesian network that learns classes from a stream, and keeps what it has learned.
 
-    Classes and features may appear at any time. docs/library.md lists the options.
+    Classes and features may appear at any time. docs/options.md lists the options.
 
     >>> model = Classifier(seed=0)
     >>> for _ in range(50):

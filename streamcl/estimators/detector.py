@@ -13,7 +13,7 @@ from streamcl.learner.options import NORMAL_READINGS, check_detector_options
 class Detector(Observer, base.AnomalyDetector):
     """Learns each source's normal running from its first readings, and raises alarms after them.
 
-    It needs no labels. docs/alarms.md describes the method and the options.
+    It needs no labels. docs/alarms.md describes the method, and docs/options.md the options.
 
     >>> import random
     >>> noise, pump = random.Random(0).gauss, Detector(normal=200)

@@ -13,7 +13,7 @@ class Regressor(Estimator, base.MiniBatchRegressor):
     """A Bayesian network that learns one target or several from a stream, at any scale.
 
     A target is a number, a sequence, or a mapping with gaps, and predictions take the same form.
-    docs/library.md lists the options.
+    docs/options.md lists the options.
 
     >>> model = Regressor(seed=0)
     >>> for step in range(500):

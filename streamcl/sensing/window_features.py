@@ -1,4 +1,4 @@
-"""The features of a window of readings. docs/signals.md lists them.
+"""The features of a window of readings. docs/signals.md describes them.
 
 numpy's FFT and sort run between the kernels, which fill a table with a row for each channel.
 """

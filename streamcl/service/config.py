@@ -110,7 +110,7 @@ def read_settings(
     except (ValueError, msgspec.ValidationError) as error:
         problem = str(error).replace(" - at `$.", " at `")
         raise BadOption(
-            f"{', '.join(origins) or 'settings'}: {problem}; docs/service.md lists the settings"
+            f"{', '.join(origins) or 'settings'}: {problem}; docs/settings.md lists the settings"
         ) from None
 
 

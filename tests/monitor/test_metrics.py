@@ -118,7 +118,7 @@ def test_different_labels_never_share_a_series(labels):
 
 
 def test_the_manual_lists_every_metric(everything):
-    manual = (Path(__file__).parents[2] / "docs/monitoring.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/metrics.md").read_text()
     names = re.findall(r"# TYPE streamcl_(\w+)", everything)
     assert names
     assert [name for name in names if f"`{name}`" not in manual] == []

@@ -28,7 +28,7 @@ def test_the_examples_run(service):
 
 
 def test_the_settings_shown_are_the_defaults_and_all_of_them(tmp_path):
-    (shown,) = blocks("service.md", "toml")
+    shown, _ = blocks("settings.md", "toml")
     (tmp_path / "shown.toml").write_text(shown)
     assert read_settings(Config, tmp_path / "shown.toml") == Config(
         state=tmp_path / "streamcl-state"

@@ -112,6 +112,6 @@ def test_the_walk_through_runs(encoder, tmp_path, monkeypatch):
         Path("toys", y).mkdir(parents=True, exist_ok=True)
         Path("toys", y, f"{number}.jpg").write_bytes(as_file(x, "JPEG"))
     Path("now.jpg").write_bytes(as_file(NEW_XS[1], "JPEG"))
-    code, names = page.split("```python")[1].split("```")[0], {}
+    code, names = "".join(block.split("```")[0] for block in page.split("```python")[1:]), {}
     exec(code.replace("facebook/dinov2-small", encoder), names)
     assert names["answer"].y == "green"
