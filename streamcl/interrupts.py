@@ -1,5 +1,7 @@
 """Holding Ctrl-C back while a model changes, so that an interrupted call leaves it sound."""
 
+# `signal` wraps these functions to make enums of their results, which takes ten times as long.
+import _signal  # type: ignore[import-not-found]
 import signal
 import threading
 from collections.abc import Iterator
@@ -25,9 +27,9 @@ def deferred() -> Iterator[None]:
         return
     try:
         for number in _SIGNALS:
-            if callable(handler := signal.getsignal(number)):
+            if callable(handler := _signal.getsignal(number)):
                 _handlers[number] = handler
-                signal.signal(number, _hold)
+                _signal.signal(number, _hold)
         yield
     finally:
         try:
@@ -53,8 +55,8 @@ def _restore() -> None:
     """A signal that comes meanwhile is raised again, for the program's own handler."""
     try:
         for number, handler in _handlers.items():
-            if signal.getsignal(number) is _hold:  # Unless its handler has set another.
-                signal.signal(number, handler)
+            if _signal.getsignal(number) is _hold:  # Unless its handler has set another.
+                _signal.signal(number, handler)
     finally:
         _handlers.clear()
     while _held:

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamcl.learner.alignment import aligned_zeros
 from streamcl.learner.architecture import dense_names, embedding_size, film_name
 from streamcl.learner.kernel import arrays as k
+from streamcl.learner.kernel.linear import GROUP
 from streamcl.learner.least_squares import packed_rows
 from streamcl.learner.options import Options
 from streamcl.learner.posterior import Posterior
@@ -113,34 +115,29 @@ def scratch(options: Options, network: k.Network, columns: int) -> tuple[k.Pass,
     layers, widest, outputs = len(network.stride), max(network.stride), network.known.shape[1]
     most_inputs = 2 + max(3 * columns, embedding_size(options), widest)
     path = k.Pass(
-        scaled=_floats(columns),
-        embedding=_floats(embedding_size(options)),
+        scaled=aligned_zeros(columns),
+        embedding=aligned_zeros(embedding_size(options)),
         listed=_integers(layers),
         rows=_integers(layers, most_inputs),
-        inputs=_floats(layers, most_inputs),
-        sums=_floats(layers, widest),
-        deltas=_floats(layers, widest),
-        film_grads=_floats(layers, 2, widest),
+        inputs=aligned_zeros(layers, most_inputs),
+        sums=aligned_zeros(layers, widest),
+        deltas=aligned_zeros(layers, widest),
+        film_grads=aligned_zeros(layers, 2, widest),
         errors=np.zeros(outputs),
     )
     return path, k.Work(
         head=np.full(1, -1),
         x=np.zeros(columns),
         answer=np.zeros((k.ANSWER_ROWS, outputs)),
-        weights=_floats(k.HINTS - 1, k.RECENT),
-        listed_rows=_integers(columns),
-        listed_inputs=_floats(columns),
-        features=_floats(padded_width(options)),
-        whitened=_floats(_leading(options) + k.PANEL),
+        weights=aligned_zeros(k.HINTS - 1, k.RECENT),
+        listed_rows=_integers(columns + GROUP),
+        listed_inputs=aligned_zeros(columns + GROUP),
+        features=aligned_zeros(padded_width(options)),
         means=np.zeros(outputs),
         terms=np.zeros((2, outputs)),
         lift=np.zeros(outputs),
         gauges=np.ones(4),
     )
-
-
-def _floats(*shape: int) -> k.Floats:
-    return np.zeros(shape, np.float32)
 
 
 def _integers(*shape: int) -> k.Integers:
@@ -165,9 +162,9 @@ def _score_buffer(outputs: int, width: int) -> k.ScoreBuffer:
 def _correction(heads: int, columns: int, outputs: int, recent: int) -> k.Correction:
     return k.Correction(
         samples=_integers(heads),
-        inputs=_floats(heads, columns, recent),
-        errors=_floats(heads, outputs, recent),
-        live=_floats(heads, recent),
+        inputs=aligned_zeros(heads, columns, recent),
+        errors=aligned_zeros(heads, outputs, recent),
+        live=aligned_zeros(heads, recent),
         gains=np.zeros((heads, k.HINTS)),
         gain_squares=np.zeros((heads, k.HINTS)),
         miss=np.zeros((heads, outputs)),
@@ -201,8 +198,8 @@ def _linear(
         samples=_integers(heads),
         taught=_integers(heads, outputs),
         absorbed=_integers(heads, outputs),
-        weights=_floats(heads, outputs, padded_width(options)),
-        leading=_floats(heads, packed_rows(_leading(options)), k.PANEL),
+        weights=aligned_zeros(heads, outputs, padded_width(options)),
+        whitening=aligned_zeros(heads, packed_rows(_leading(options)), k.PANEL),
         scale=np.ones((heads, outputs)),
         offset=np.zeros((heads, outputs)),
     )
@@ -210,7 +207,7 @@ def _linear(
 
 def _trust(options: Options, heads: int, outputs: int) -> k.Trust:
     return k.Trust(
-        recent=_floats(heads, _leading(options)),
+        recent=aligned_zeros(heads, _leading(options)),
         usual=np.zeros((heads, 2)),
         gains=np.zeros((heads, 2)),
         gain_squares=np.zeros((heads, 2)),

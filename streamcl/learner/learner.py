@@ -147,15 +147,21 @@ class Learner:
 
         It has scratch arrays of its own, so another thread may be predicting meanwhile.
         """
-        path, work = scratch(self.options, self._arrays.network, xs.shape[1])
-        arrays, head = self._arrays._replace(path=path, work=work), self._head(task)
-        reference, values = reference_to(arrays), np.empty((len(xs), len(self.labels.names)))
-        if not self._embedded:
+        try:
+            arrays, reference = self._idle_views.pop()
+        except IndexError:
+            path, work = scratch(self.options, self._arrays.network, len(self._arrays.work.x))
+            arrays = self._arrays._replace(path=path, work=work)
+            reference = reference_to(arrays)
+        arrays.work.head[0], head = -1, self._head(task)
+        values = np.empty((len(xs), len(self.labels.names)))
+        if self._embedded:
+            for x, row in zip(xs[:, None], values[:, None], strict=True):
+                self._embed(arrays, reference, head, x)
+                entries.answer_rows(reference, head, x, corrected, row)
+        else:
             entries.answer_rows(reference, head, xs, corrected, values)
-            return values
-        for x, row in zip(xs[:, None], values[:, None], strict=True):
-            self._embed(arrays, reference, head, x)
-            entries.answer_rows(reference, head, x, corrected, row)
+        self._idle_views.append((arrays, reference))
         return values
 
     def encode(self, task: int, xs: Doubles) -> Floats:
@@ -473,8 +479,10 @@ class Learner:
         """Move all that was learned, by features of that `_size`, into new arrays."""
         replay_rows = replay_buffer.rows_in_use(self._arrays.replay)
         learned = without_spare(stored_arrays(self._arrays, replay_rows), *size)
+        whitening = self._arrays.linear.whitening
         self._allocate(self._posterior, Spare.for_growth(self.features))
         copy_resized(learned, self._arrays)
+        self._arrays.linear.whitening[: len(whitening)] = whitening
 
     def _allocate(self, before: Posterior | None, spare: Spare) -> None:
         options, features, heads = self.options, self.features, self._heads
@@ -485,6 +493,7 @@ class Learner:
             options, features, self.labels, self._posterior, self._projection, heads, spare
         )
         self._reference = reference_to(self._arrays)
+        self._idle_views: list[tuple[Arrays, Arrays]] = []  # Each has scratch arrays of its own.
         self._fully_taught: set[int] = set()
         self._changed()
 

@@ -21,9 +21,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from streamcl.learner.alignment import aligned_zeros
 from streamcl.learner.kernel.arrays import PANEL, Doubles, Floats
 from streamcl.learner.kernel.jit import entry, inlined, inner, uncompiled
-from streamcl.learner.kernel.linear import full_variance, panel_start
+from streamcl.learner.kernel.linear import panel_start
 from streamcl.learner.kernel.simd import (
     NARROW,
     Vector,
@@ -50,7 +51,7 @@ class LeastSquares:
 
     def __init__(self, width: int) -> None:
         self.width = width
-        self.factor: Doubles = np.zeros((packed_rows(width), PANEL))
+        self.factor: Doubles = aligned_zeros(packed_rows(width), PANEL, dtype=float)
         self.targets: Doubles = np.zeros((0, width, PANEL))
         for _, panel in self._panels():
             np.fill_diagonal(panel[-PANEL:], math.sqrt(RIDGE))
@@ -61,21 +62,25 @@ class LeastSquares:
 
     def blank_rows(self, count: int) -> Floats:
         """Panels of zeros, for the features and then the targets of so many rows."""
-        return np.zeros((self.width // PANEL + len(self.targets), count, PANEL), np.float32)
+        return aligned_zeros(self.width // PANEL + len(self.targets), count, PANEL)
 
     def absorb(self, rows: Floats) -> None:
         """`rows` are overwritten."""
         vectors = np.empty((self.width, rows.shape[1]), np.float32)
-        pivots, moves = np.empty((self.width, OVERLAPS + GROUP)), np.empty((GROUP, PANEL), "f4")
+        pivots, moves = np.empty((self.width, OVERLAPS + GROUP)), aligned_zeros(GROUP, PANEL)
         _absorb(self.factor, self.targets, rows, vectors, pivots, moves)
 
     def solve(self, weights: Floats) -> None:
         """Fill `weights`, which has a row for each output, by back substitution."""
         weights[:] = 0
-        _solve(self.factor, self.targets, weights, np.empty(self.width, np.float32))
+        _solve(self.factor, self.targets, weights, aligned_zeros(self.width))
 
     def variance(self, features: Floats) -> float:
-        return full_variance(self.factor, features, np.empty(self.width + PANEL, np.float32))
+        return _variance(self.factor, features, np.empty(self.width + PANEL, np.float32))
+
+    def invert_leading(self, inverse: Floats) -> None:
+        """Fill `inverse`, a packed triangle of any size, with that corner of inverse(R)."""
+        _invert(self.factor, inverse)
 
     def matrices(self, outputs: int) -> tuple[Doubles, Doubles]:
         """R and Z, unpacked."""
@@ -212,3 +217,40 @@ def _solve(factor: Doubles, targets: Doubles, weights: Floats, row: Floats) -> N
             for first in range(size - PANEL, diagonal - 1, -PANEL):
                 sums = fma(load(zero, row, first), load(zero, known, first), sums)
             known[j] = (targets[output // PANEL, j, output % PANEL] - total(sums)) * inverse
+
+
+@entry
+def _variance(factor: Doubles, features: Floats, whitened: Floats) -> float:
+    """By forward substitution. `whitened` has a panel more than the features."""
+    zero, variance, spare = wide(), 0.0, len(features)
+    for first in range(0, spare, PANEL):
+        panel, rest = factor[panel_start(first // PANEL) :], load(zero, features, first)
+        for j in range(first):
+            rest = fma(splat(zero, -whitened[j]), load(zero, panel, j * PANEL), rest)
+        for lane in range(PANEL):
+            j = first + lane
+            store(rest, whitened, spare)
+            value = whitened[j] = whitened[spare + lane] * np.float32(1 / panel[j, lane])
+            rest = fma(splat(zero, -value), load(zero, panel, j * PANEL), rest)
+            variance += value * value
+    return variance
+
+
+@entry
+def _invert(factor: Doubles, inverse: Floats) -> None:
+    """Back substitution, on a panel of the identity's columns at a time."""
+    zero, panel = wide(), 0
+    while panel_start(panel) < len(inverse):
+        columns, first = inverse[panel_start(panel) :], panel * PANEL
+        for j in range(first + PANEL - 1, -1, -1):
+            store(zero, columns, j * PANEL)
+            if j >= first:
+                columns[j, j - first] = -1
+            sums = load(zero, columns, j * PANEL)
+            for part in range(j // PANEL, panel + 1):
+                row, later = factor[panel_start(part) + j], columns[part * PANEL :]
+                for lane in range(PANEL - 1, max(j - part * PANEL, -1), -1):
+                    sums = fma(splat(zero, row[lane]), load(zero, later, lane * PANEL), sums)
+            pivot = factor[panel_start(j // PANEL) + j, j % PANEL]
+            store(sums * splat(zero, -1 / pivot), columns, j * PANEL)
+        panel += 1

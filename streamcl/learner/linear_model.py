@@ -26,7 +26,7 @@ from streamcl.learner.state import Keyed, State, restore_arrays
 ANCHORED_AT = 256  # Samples, after which a head's anchors stay.
 ANCHOR_VALUES_MIN = 32  # Of a column that comes late or seldom.
 UNITS_RATIO = 100.0  # The features tolerate a spread that is wrong by this factor.
-BLOCK_SHARE, BLOCK_MAX = 16, 128  # A block is this many times fewer than the samples so far.
+BLOCK_SHARE, BLOCK_MAX = 8, 128  # A block is this many times fewer than the samples so far.
 
 
 def linear_values(options: Options, features: Features, outputs: int, heads: int) -> int:
@@ -76,7 +76,7 @@ class LinearModel:
         """Give the kernels the head's posterior, in which no sample waits."""
         linear, posterior = arrays.linear, self.posteriors[head]
         posterior.solve(linear.weights[head])
-        linear.leading[head] = posterior.factor[: linear.leading.shape[1]]
+        posterior.invert_leading(linear.whitening[head])
         counts = linear.absorbed[head] = linear.taught[head]
         if not arrays.config.regression:
             linear.scale[head], linear.offset[head] = rare_class_terms(posterior, counts)
@@ -106,10 +106,12 @@ class LinearModel:
         learned, width = int(arrays.learned[0]), len(arrays.work.features)
         if not (0 <= learned - self.absorbed <= BLOCK_MAX and 0 <= self._start <= learned):
             raise ValueError("the linear model's counters contradict the others")
-        for head in np.flatnonzero(arrays.linear.leading[:, 0, 0]).tolist():
+        for head in np.flatnonzero(arrays.linear.absorbed.any(axis=1)).tolist():
             posterior = self.posteriors[head] = LeastSquares(width)
             posterior.make_room(state["arrays"][f"targets/{head}"].size // width)
         restore_arrays(self.stored(), state["arrays"])
+        for head, posterior in self.posteriors.items():
+            posterior.invert_leading(arrays.linear.whitening[head])
 
     def stored(self) -> Keyed:
         """The keys are part of the file format."""

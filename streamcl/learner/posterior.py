@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamcl.learner.alignment import aligned_zeros
 from streamcl.learner.architecture import convolutions, dense_names, embedding_size, film_name
 from streamcl.learner.kernel.arrays import FREE
 from streamcl.learner.kernel.dense import relax_in_place
@@ -16,7 +17,6 @@ from streamcl.learner.schema import Features
 from streamcl.results import LayerSigma
 
 DENSE_SPREAD = 0.5  # Of He's initialisation. Smaller weights are overruled sooner in one pass.
-CACHE_LINE_BYTES = 64
 SIGMAS_MAX = 4096  # For each layer's quantiles; a larger layer is sampled evenly.
 ADAM_FIELDS = ("mu_mean", "mu_square", "rho_mean", "rho_square")
 
@@ -92,7 +92,7 @@ class Posterior:
         names = ["mu", "sigma", "anchor"] + ["prior"] * ("vcl" in options.snapshots)
         names += ["rho"] * options.update_rule.variational
         names += ADAM_FIELDS * options.update_rule.adam
-        self.arrays: dict[str, NDArray[Any]] = {name: _aligned_zeros(size) for name in names}
+        self.arrays: dict[str, NDArray[Any]] = {name: aligned_zeros(size) for name in names}
         if "prn" in options.snapshots:
             self.arrays["owner"] = np.full(size, FREE, np.uint8)
         for name, block in self.blocks.items():
@@ -189,10 +189,3 @@ class Posterior:
             spread *= DENSE_SPREAD ** (2 if block.role == "head" else 1)
         anchor[rows] = spread * random.standard_normal((block.units, len(rows)), np.float32).T
         self.restart(name, slice(None))
-
-
-def _aligned_zeros(size: int) -> NDArray[np.float32]:
-    """Aligned to a cache line, so that no vector straddles two."""
-    spare = np.zeros(size + CACHE_LINE_BYTES, np.float32)
-    skip = -spare.ctypes.data % CACHE_LINE_BYTES // spare.itemsize
-    return spare[skip : skip + size]

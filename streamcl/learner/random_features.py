@@ -12,6 +12,7 @@ from itertools import islice
 
 import numpy as np
 
+from streamcl.learner.alignment import aligned_zeros
 from streamcl.learner.kernel.arrays import PANEL, Doubles, Floats, Integers
 from streamcl.learner.options import Options
 from streamcl.learner.schema import Entry, Features
@@ -34,7 +35,7 @@ class Projection:
         self._options = options
         self._drawn = 0  # How many of the inputs, in the order in which they came.
         self._founding_squares: Doubles | None = None
-        self.weights: Floats = np.zeros((1, padded_width(options)), np.float32)
+        self.weights: Floats = aligned_zeros(1, padded_width(options))
         if options.random_features:
             self.weights[0, : options.random_features] = BIAS_SPREAD * self._gaussians(None)
             self.weights[0, 0] = 1
@@ -61,7 +62,9 @@ class Projection:
         drawn /= np.sqrt(self._founding_squares + own_squares)
         first, last = 1 + self._drawn, 1 + self._drawn + len(entries)
         if last > len(self.weights):
-            self.weights = np.pad(self.weights, ((0, max(first, len(entries))), (0, 0)))
+            old = self.weights
+            self.weights = aligned_zeros(len(old) + max(first, len(entries)), old.shape[1])
+            self.weights[: len(old)] = old
         self.weights[first:last, 1 : drawn.shape[1]] = drawn[:, 1:]
         self._drawn += len(entries)
 

@@ -134,7 +134,6 @@ def _ensemble(linear: Linear, trust: Trust) -> Keyed:
         "linear.taught": linear.taught,
         "linear.absorbed": linear.absorbed,
         "linear.weights": linear.weights,
-        "linear.leading": linear.leading,
         "linear.scale": linear.scale,
         "linear.offset": linear.offset,
         "trust.recent": trust.recent,

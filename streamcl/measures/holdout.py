@@ -50,26 +50,21 @@ class ClassSampler:
         self._learner = learner
         wanted = options.class_probes if options.probe_share and not learner.regression else 0
         self._end = wanted and SPARED + CLASS_PROBE_STEP * wanted
-        self.refresh()
-
-    def refresh(self) -> None:
-        """Call this after a new class, and after a sample of a young one."""
-        self._is_young = self._learner.scores.taught < self._end
-        self._young = set(np.flatnonzero(self._is_young).tolist())
-
-    def is_young(self, y: Doubles) -> bool:
-        """Whether the label's class still owes probes."""
-        return bool(self._young) and y[0] in self._young
-
-    def until_young(self, ys: Doubles) -> int:
-        """How many of these labels come before the first of a young class."""
-        if self._young and (is_young := self._is_young[ys[:, 0].astype(int)]).any():
-            return int(is_young.argmax())
-        return len(ys)
+        self._picked = range(SPARED + 1, self._end, CLASS_PROBE_STEP)
 
     def picks(self, y: Doubles) -> bool:
-        """Whether the next sample of this young class is a class probe."""
-        return int(self._learner.scores.taught[int(y[0])] - SPARED) % CLASS_PROBE_STEP == 1
+        """Whether the next sample, with this label, is a class probe."""
+        return self._end > 0 and self._learner.scores.taught.item(int(y.item(0))) in self._picked
+
+    def until_picked(self, ys: Doubles) -> int:
+        """How many of these labels come before the first that is picked."""
+        counts = self._learner.scores.taught.tolist()
+        if min(counts, default=0) < self._end:
+            for place, label in enumerate(ys[:, 0].astype(int).tolist()):
+                if counts[label] in self._picked:
+                    return place
+                counts[label] += 1
+        return len(ys)
 
 
 class ValidationSet:

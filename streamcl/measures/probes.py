@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from streamcl.learner import Doubles, Learner, State
-from streamcl.measures.peaks import Peaks, Tally, class_tally, task_tally
+from streamcl.measures.peaks import CLASS_PROBES_MIN, Peaks, Tally, class_tally, task_tally
 from streamcl.measures.periods import Period, check_period, errors_of, likeness_of, merged
 from streamcl.measures.scores import column_means, errors_on, mean_of
 
@@ -58,7 +58,9 @@ class Probes:
             self.class_probes.append(Period.empty(task, sample))
         period = next(period for period in self.class_probes if period.task == task)
         period.append(sample, x, y)
-        rows = period.ys[:, 0] == y[0]
+        rows = np.flatnonzero(period.ys[:, 0] == y[0])
+        if len(rows) < CLASS_PROBES_MIN:
+            return
         errors = errors_on(learner, task, period.xs[rows], period.ys[rows])
         self.peaks.raise_classes(class_tally(learner, [period.ys[rows]], [errors]))
 

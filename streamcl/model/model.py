@@ -47,7 +47,7 @@ class Model:
 
     @property
     def samples(self) -> int:
-        return self._training.samples
+        return self._parts.learner.samples
 
     @property
     def task(self) -> str:

@@ -40,10 +40,9 @@ class Training:
         self._parts, self._inference = parts, inference
         self._learner, self._tasks = parts.learner, parts.tasks
         self._preprocessor = parts.preprocessor
-        self.samples = parts.learner.samples
         self._sampler = HoldoutSampler(parts.learner.options)
         self._classes = ClassSampler(parts.learner)
-        self._clear = 0  # Samples of the current task that may come before anything falls due.
+        self._clear = 0  # The next samples of the current task that need only be learned.
         self._size_label()
 
     # Readings that come with their labels
@@ -61,16 +60,14 @@ class Training:
             if row is None:
                 return True
             xs = row[None]
-        task = self._tasks.current
-        if not self._clear or self._classes.is_young(self._y):
+        # If an interrupt follows the step, the next sample counts again how many may come.
+        clear, self._clear = self._clear, 0
+        if clear and not self._classes.picks(self._y):
+            self._learner.learn(self._tasks.current, xs, ys, True)
+            self._clear = clear - 1
+        else:
             with interrupts.deferred():
-                self._step(xs, ys, task)
-            return True
-        self._learner.learn(task, xs, ys, True)
-        self.samples += 1
-        self._clear -= 1
-        if not self._clear:
-            self._maintain(task)
+                self._step(xs, ys, self._tasks.current)
         return True
 
     def checked(self, xs: Any, ys: Any, task: str | None, numbered: bool = True) -> Batch:
@@ -190,12 +187,12 @@ class Training:
 
     def _close_task(self) -> str:
         parts, learner, task = self._parts, self._learner, self._tasks.current
-        name = f"{self._tasks.name[:64]}@{self.samples}"
+        name = f"{self._tasks.name[:64]}@{self._learner.samples}"
         parts.snapshots.append(parts.snapshot(name))
         before = learner.free_capacity()
         validate = partial(parts.validation.score, learner, task) if parts.validation else None
         learner.close_task(task, validate)
-        parts.probes.close_task(learner, task, self.samples)
+        parts.probes.close_task(learner, task, self._learner.samples)
         free = learner.free_capacity()
         if free is not None and free < CAPACITY_LOW and free != before:
             self._parts.note("capacity", f"only {free:.1%} of the weights are free for new tasks")
@@ -206,7 +203,6 @@ class Training:
     def _runs(self, batch: Batch, features: Features) -> Iterator[tuple[slice, Doubles, Doubles]]:
         """The batch in parts that bring nothing new, once the model has grown for each."""
         for rows, xs in self._preprocessor.runs(batch, features):
-            self._classes.refresh()
             if len(self._y) != self._learner.labels.width:
                 self._size_label()
             yield rows, xs, np.ascontiguousarray(batch.ys[rows, : len(self._y)])
@@ -238,9 +234,9 @@ class Training:
         trained, done = np.ones(len(xs), np.bool_), 0
         while done < len(xs):
             interrupts.deliver()
-            clear = self._classes.until_young(ys[done : done + self._until_due()])
-            rows = slice(done, done + max(clear, 1))
-            numbers = np.arange(self.samples, self.samples + rows.stop - done)
+            clear = self._classes.until_picked(ys[done : done + min(self._until_due())])
+            rows, first = slice(done, done + max(clear, 1)), self._learner.samples
+            numbers = np.arange(first, first + rows.stop - done)
             number = self._tasks.current if task is None else task
             trained[done] = self._step(xs[rows], ys[rows], number)
             answers[rows] = self._learner.scores.served.take(numbers, 0, mode="wrap")
@@ -249,60 +245,54 @@ class Training:
 
     def _step(self, xs: Doubles, ys: Doubles, task: int, served: Packed | None = None) -> bool:
         """Take one sample, or as many as `_until_due`. Returns whether it trained on them."""
-        learner, probes = self._learner, self._parts.probes
-        is_picked, is_young = (
-            not self._sampler.until_next(self.samples),
-            self._classes.is_young(ys[0]),
-        )
-        is_for_class = is_young and self._classes.picks(ys[0]) and probes.has_room_for_classes()
+        learner, probes, sample = self._learner, self._parts.probes, self._learner.samples
+        is_picked = not self._sampler.until_next(sample)
+        is_for_class = self._classes.picks(ys[0]) and probes.has_room_for_classes()
         trains = not ((is_picked or is_for_class) and self._may_hold_out(ys[0], task))
         learner.learn(task, xs, ys, trains, served)
-        if not trains and self._sampler.is_probe(self.samples):
-            probes.add(learner, task, self.samples, xs[0], ys[0])
-        elif not trains and is_picked:
+        if trains:
+            learner.maintain(task)
+        elif self._sampler.is_probe(sample):
+            probes.add(learner, task, sample, xs[0], ys[0])
+        elif is_picked:
             self._parts.validation.add(xs[0], ys[0])
-        elif not trains:
-            probes.add_for_class(learner, task, self.samples, xs[0], ys[0])
-        if is_young:
-            self._classes.refresh()
-        self.samples += len(xs)
+        else:
+            probes.add_for_class(learner, task, sample, xs[0], ys[0])
         self._tasks.note_sample(task)
-        self._maintain(task if trains else None)
+        if (sample + len(xs)) % CHECK_SAMPLES == 0:
+            self._score_for_staleness()
+            self._check_drift()
+        until_picked, until_work = self._until_due()
+        self._clear = min(until_picked, until_work - 1) if self._tasks.started else 0
         return trains
 
     def _may_hold_out(self, y: Doubles, task: int) -> bool:
         if task != self._tasks.current:
             return False
         # The task's own head must have met the output, or the probe could not be answered.
-        settled = self.samples - self._parts.task_start >= SPARED
+        settled = self._learner.samples - self._parts.task_start >= SPARED
         return settled and self._learner.has_seen(task, y, SPARED)
 
-    def _until_due(self) -> int:
-        """How many samples can be learned before anything else falls due."""
-        until_check = CHECK_SAMPLES - self.samples % CHECK_SAMPLES
-        return min(self._sampler.until_next(self.samples), self._learner.room(), until_check)
-
-    def _maintain(self, trained_task: int | None) -> None:
-        if trained_task is not None:
-            self._learner.maintain(trained_task)
-        if self.samples % CHECK_SAMPLES == 0:
-            self._score_for_staleness()
-            self._check_drift()
-        self._clear = self._until_due() if self._tasks.started else 0
+    def _until_due(self) -> tuple[int, int]:
+        """How many samples come before the next that is picked, and before work falls due."""
+        samples = self._learner.samples
+        until_check = CHECK_SAMPLES - samples % CHECK_SAMPLES
+        return self._sampler.until_next(samples), min(self._learner.room(), until_check)
 
     def _score_for_staleness(self) -> None:
-        is_due = self.samples % PROBING_SAMPLES == 0 or self.samples < PROBING_SAMPLES
+        samples = self._learner.samples
+        is_due = samples % PROBING_SAMPLES == 0 or samples < PROBING_SAMPLES
         if is_due and self._learner.options.widen_stale and not self._parts.forecasts:
             self._parts.staleness.score_probes(self._tasks.current, self._parts.probes.periods)
 
     def _check_drift(self) -> None:
         parts = self._parts
         parts.novelty.renew()
-        events = parts.drift.check(self._learner, self.samples)
+        events = parts.drift.check(self._learner, self._learner.samples)
         parts.events.extend(events)
-        settled = self.samples - parts.task_start >= AUTO_TASK_SAMPLES_MIN
+        settled = self._learner.samples - parts.task_start >= AUTO_TASK_SAMPLES_MIN
         if events and settled and self._learner.options.auto_boundary:
             try:
-                self.boundary(f"shift-{self.samples}")
+                self.boundary(f"shift-{self._learner.samples}")
             except OverLimit as error:
                 self._parts.note("capacity", f"the shift makes no new task: {error}")

@@ -1,12 +1,15 @@
 """Ctrl-C, at any moment, leaves a model that can be saved and goes on as its file would."""
 
 import signal
+from contextlib import suppress
 
 import numpy as np
 import pytest
 
+from benchmarks.harness.streams import states
 from streamcl import BadInput, Classifier, interrupts, load
-from tests.support.estimators import digest, one_by_one
+from streamcl.learner import Learner
+from tests.support.estimators import digest, fitted, one_by_one
 
 XS = [{"lot": f"lot {i}", f"f{i // 9}": 1.0, "rpm": float(i % 7)} for i in range(900)]
 YS = [f"class {i // 60}" for i in range(len(XS))]
@@ -41,6 +44,25 @@ def test_an_interrupted_model_is_sound(teach, interrupt_after, tmp_path):
         for each in (model, loaded):
             each.learn_many(XS[:20], YS[:20])
         assert digest(model) == digest(loaded)
+
+
+def test_an_interrupt_right_after_any_step_leaves_no_trace(monkeypatch):
+    xs, ys = states(700)
+    options = {"hidden": [4], "memory": 64, "random_features": 32}
+    model, learn = fitted(xs[:9], ys[:9], **options), Learner.learn
+
+    def interrupted(*arguments):
+        learn(*arguments)
+        signal.raise_signal(signal.SIGINT)
+
+    own = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with monkeypatch.context() as patch:
+        for at in range(9, len(xs)):
+            patch.setattr(Learner, "learn", interrupted if at % 3 else learn)
+            with suppress(KeyboardInterrupt):
+                model.learn_one(xs[at], ys[at])
+    signal.signal(signal.SIGINT, own)
+    assert digest(model) == digest(fitted(xs, ys, **options))
 
 
 def test_a_signal_waits_for_a_safe_point_unless_it_comes_twice(interrupt_after):

@@ -81,6 +81,17 @@ def test_the_factor_stays_sound_over_repeated_and_collinear_rows():
     assert posterior.variance(rows[0]) < 1e-9 < 1 < posterior.variance(np.eye(PANEL, dtype="f4")[0])
 
 
+def test_the_leading_corner_of_the_factor_is_inverted():
+    random, posterior = np.random.default_rng(0), LeastSquares(3 * PANEL)
+    posterior.make_room(1)
+    posterior.absorb(random.random((4, 50, PANEL), np.float32))
+    inverse = LeastSquares(2 * PANEL)
+    inverse.targets, inverse.factor = posterior.targets[:, : 2 * PANEL], inverse.factor.astype("f4")
+    posterior.invert_leading(inverse.factor)
+    expected = np.linalg.inv(posterior.matrices(1)[0][: 2 * PANEL, : 2 * PANEL])
+    np.testing.assert_allclose(inverse.matrices(1)[0], expected, atol=1e-5)
+
+
 def test_classes_that_come_in_turn_are_kept_with_no_replay_buffer():
     stream = joined(*(states(3000, classes=(label,), gap=4) for label in range(4)))
     xs, ys = states(400, seed=1, gap=4)

@@ -96,7 +96,7 @@ class Linear(NamedTuple):
     taught: Integers  # [S, C] Samples of each class or target.
     absorbed: Integers  # [S, C] Those of them that the posterior has.
     weights: Floats  # [S, C, F] The posterior's means.
-    leading: Floats  # [S, packed rows, PANEL] The first L rows and columns of its factor.
+    whitening: Floats  # [S, packed rows, PANEL] The inverse of its factor's first L columns.
     scale: Doubles  # [S, C] Above 1 for a rare class.
     offset: Doubles  # [S, C] Above 0 for a rare class.
 
@@ -164,10 +164,9 @@ class Work(NamedTuple):
     x: Doubles  # [D]
     answer: Doubles  # [ANSWER_ROWS, C]
     weights: Floats  # [HINTS - 1, RECENT]
-    listed_rows: Integers  # [D] With `listed_inputs`, the linear model's nonzero inputs.
-    listed_inputs: Floats  # [D]
+    listed_rows: Integers  # [D + 4] With `listed_inputs`, the linear model's nonzero inputs.
+    listed_inputs: Floats  # [D + 4]
     features: Floats  # [F]
-    whitened: Floats  # [L + PANEL]
     means: Doubles  # [C]
     terms: Doubles  # [2, C] The network's and the linear model's parts of the ensemble.
     lift: Doubles  # [C] The ensemble's outputs minus the network's.

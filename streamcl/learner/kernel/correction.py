@@ -20,17 +20,20 @@ from streamcl.learner.kernel.arrays import (
     RECENT,
     Correction,
     Doubles,
+    Floats,
     Layout,
     Pass,
     Work,
 )
 from streamcl.learner.kernel.jit import inlined, inner
 from streamcl.learner.kernel.simd import (
+    NARROW,
     WIDE,
     Vector,
     fma,
     larger,
     load,
+    narrow,
     smaller,
     splat,
     store,
@@ -85,21 +88,29 @@ def weigh_recent(
                 store(nearness * fade, work.weights[3 * age + width], first)
 
 
+@inlined
+def _weighted_sums(weights: Floats, values: Floats) -> tuple[float, float, float]:
+    """Under the first three rows of `weights`, which share each load of the values."""
+    a = b = c = zero = narrow()
+    for first in range(0, RECENT, NARROW):
+        part = load(zero, values, first)
+        a = fma(load(zero, weights, first), part, a)
+        b = fma(load(zero, weights, RECENT + first), part, b)
+        c = fma(load(zero, weights, 2 * RECENT + first), part, c)
+    return total(a), total(b), total(c)
+
+
 @inner
 def average_errors(recent: Correction, head: int, work: Work) -> None:
     """Fill the first nine hints of `work.answer`."""
-    zero, errors = wide(), recent.errors[head]
-    for hint in range(HINTS - 1):
-        weights, mass = work.weights[hint], zero
-        for first in range(0, RECENT, WIDE):
-            mass = mass + load(zero, weights, first)
-        share = 1 / (total(mass) + DOUBT)
-        for output in range(work.answer.shape[1]):
-            sums = zero
-            for first in range(0, RECENT, WIDE):
-                error = load(zero, errors, output * RECENT + first)
-                sums = fma(load(zero, weights, first), error, sums)
-            work.answer[FIRST_HINT + hint, output] = share * total(sums)
+    errors, weights, hints = recent.errors[head], work.weights, work.answer
+    for hint in range(0, HINTS - 1, 3):
+        a, b, c = _weighted_sums(weights[hint:], recent.live[head])
+        shares = 1 / (a + DOUBT), 1 / (b + DOUBT), 1 / (c + DOUBT)
+        for output in range(hints.shape[1]):
+            sums = _weighted_sums(weights[hint:], errors[output])
+            for i in range(3):
+                hints[FIRST_HINT + hint + i, output] = shares[i] * sums[i]
 
 
 @inner

@@ -29,7 +29,7 @@ from streamcl.learner.kernel.arrays import (
     Doubles,
 )
 from streamcl.learner.kernel.jit import inlined, inner
-from streamcl.learner.kernel.linear import predict_means, variance_of
+from streamcl.learner.kernel.linear import leading_variance, predict_means
 from streamcl.learner.kernel.outputs import network_output, softmax_in_place
 from streamcl.learner.kernel.scaling import HORIZON, LARGEST, TARGET_CLIP, bounded
 from streamcl.learner.kernel.simd import fma, load, splat, store, total, wide
@@ -53,9 +53,8 @@ def _gauge(arrays: Arrays, head: int) -> None:
     for first in range(0, len(recent), PANEL):
         gap = load(zero, work.features, first) - load(zero, recent, first)
         squares = fma(gap, gap, squares)
-    distance, usual, variance = total(squares), trust.usual[head], 0.0
-    if arrays.linear.leading[head, 0, 0] > 0:
-        variance = variance_of(arrays.linear.leading[head], work.features, work.whitened)
+    distance, usual = total(squares), trust.usual[head]
+    variance = leading_variance(arrays.linear.whitening[head], work.features, len(recent))
     excess = (1 + VARIANCE_GAIN * variance) / (1 + VARIANCE_GAIN * usual[VARIANCE])
     work.gauges[DISTANCE], work.gauges[VARIANCE] = distance, variance
     work.gauges[NEARNESS] = (usual[DISTANCE] / distance) ** 2 if distance > usual[DISTANCE] else 1

@@ -10,13 +10,12 @@ stream has moved far from the anchors. `learner.least_squares` describes R.
 
 import math
 
-import numpy as np
-
 from streamcl.learner.kernel.arrays import PANEL, Arrays, Doubles, Floats, Integers
 from streamcl.learner.kernel.jit import entry, inlined, inner
 from streamcl.learner.kernel.scaling import LARGEST, TARGET_CLIP, bounded
 from streamcl.learner.kernel.simd import fma, larger, load, splat, store, total, wide
 
+GROUP = 4  # Inputs that are added to the features together.
 DEVIATIONS_MAX = 1000.0  # From an anchor.
 TARGET_UNITS_MAX = 1e15  # From an anchor, so that sums of them fit float32.
 
@@ -42,12 +41,21 @@ def expand(arrays: Arrays, head: int, x: Doubles) -> None:
             z = bounded(gap * linear.inverse[head, column], DEVIATIONS_MAX)
             rows[count], inputs[count] = linear.projection_row[row], z / math.sqrt(1 + abs(z))
             count += z != 0
-    for first in range(0, width, PANEL):
-        sums = load(zero, linear.projection, first)
-        for i in range(count):
-            weights = load(zero, linear.projection, rows[i] * width + first)
-            sums = fma(splat(zero, inputs[i]), weights, sums)
-        store(larger(sums, zero), work.features, first)
+    for i in range(count, count + GROUP):
+        rows[i], inputs[i] = 0, 0.0
+    weights, features = linear.projection, work.features
+    for i in range(0, max(count, 1), GROUP):  # Rows are read whole, which memory serves fastest.
+        at = rows[i] * width, rows[i + 1] * width, rows[i + 2] * width, rows[i + 3] * width
+        z0, z1, z2, z3 = inputs[i], inputs[i + 1], inputs[i + 2], inputs[i + 3]
+        so_far = features if i else weights[0]
+        floor = splat(zero, -math.inf if i + GROUP < count else 0.0)
+        for first in range(0, width, PANEL):
+            sums = load(zero, so_far, first)
+            sums = fma(splat(zero, z0), load(zero, weights, at[0] + first), sums)
+            sums = fma(splat(zero, z1), load(zero, weights, at[1] + first), sums)
+            sums = fma(splat(zero, z2), load(zero, weights, at[2] + first), sums)
+            sums = fma(splat(zero, z3), load(zero, weights, at[3] + first), sums)
+            store(larger(sums, floor), features, first)
 
 
 @inner
@@ -62,26 +70,18 @@ def predict_means(arrays: Arrays, head: int, x: Doubles) -> None:
         work.means[output] = total(sums)
 
 
-@inner
-def variance_of(factor: Floats | Doubles, features: Floats, whitened: Floats) -> float:
-    """By forward substitution. `whitened` has a panel more than the features that are used."""
-    zero, variance, spare = wide(), 0.0, len(whitened) - PANEL
-    for first in range(0, spare, PANEL):
-        panel, rest = factor[panel_start(first // PANEL) :], load(zero, features, first)
-        for j in range(first):
-            rest = fma(splat(zero, -whitened[j]), load(zero, panel, j * PANEL), rest)
-        for lane in range(PANEL):
-            j = first + lane
-            store(rest, whitened, spare)
-            value = whitened[j] = whitened[spare + lane] * np.float32(1 / panel[j, lane])
-            rest = fma(splat(zero, -value), load(zero, panel, j * PANEL), rest)
-            variance += value * value
+@inlined
+def leading_variance(whitening: Floats, features: Floats, leading: int) -> float:
+    """The variance of a model that had only so many features. `whitening` is its inverse(R)."""
+    zero = squares = wide()
+    for first in range(0, leading, PANEL):
+        panel, even, odd = whitening[panel_start(first // PANEL) :], zero, zero
+        for j in range(0, first + PANEL, 2):
+            even = fma(splat(zero, features[j]), load(zero, panel, j * PANEL), even)
+            odd = fma(splat(zero, features[j + 1]), load(zero, panel, (j + 1) * PANEL), odd)
+        squares = fma(even + odd, even + odd, squares)
+    variance: float = total(squares)
     return variance
-
-
-@entry
-def full_variance(factor: Doubles, features: Floats, whitened: Floats) -> float:
-    return variance_of(factor, features, whitened)
 
 
 @inlined

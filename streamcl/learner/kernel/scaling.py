@@ -2,7 +2,9 @@
 
 import math
 
-from streamcl.learner.kernel.arrays import Arrays, Bytes, Doubles, Layout, Pass, Scaler
+import numpy as np
+
+from streamcl.learner.kernel.arrays import Arrays, Bytes, Doubles, Floats, Layout, Pass, Scaler
 from streamcl.learner.kernel.jit import entry, inlined, inner
 
 LARGEST = 1e150  # Raw values are held within this, so that their squares are finite.
@@ -18,6 +20,7 @@ DWARFED = 1e9  # A spread this many times the latest samples' was set by garbage
 HUDDLED = 0.6  # A mean distance below this hints at an inflated spread; a Gaussian has 0.8.
 SETTLED = 256  # Changes of value after which a column's spread is trusted.
 INFINITE = -2  # Returned when an input is infinite. Nothing was done with it.
+_ONE = np.uint64(1)  # An unsigned index spares the test for a negative one.
 
 
 @inlined
@@ -107,6 +110,19 @@ def mark_doubtful(arrays: Arrays, targets: bool, head: int, doubtful: Bytes) -> 
         doubtful[column] = high > low and (young or dwarfed or 2 * outside > present)
 
 
+@inlined
+def _scale(scaler: Scaler, scale: bool, head: int, x: Doubles, scaled: Floats) -> None:
+    """Every column as if it held numbers. These loops have no branch, so they are vectorised."""
+    mean, inverse = scaler.mean[head], scaler.inverse[head]
+    if scale:
+        for column in range(len(x)):
+            z = (bounded(x[column], LARGEST) - mean[column]) * inverse[column]
+            scaled[column] = squashed(bounded(z, LARGEST)) * (x[column] == x[column])
+    else:
+        for column in range(len(x)):
+            scaled[column] = bounded(x[column], ABSURD) * (x[column] == x[column])
+
+
 @inner
 def encode(layout: Layout, scaler: Scaler, scale: bool, head: int, x: Doubles, path: Pass) -> None:
     """Turn a raw row into `path.scaled` and the first layer's inputs.
@@ -114,32 +130,26 @@ def encode(layout: Layout, scaler: Scaler, scale: bool, head: int, x: Doubles, p
     A number drives its own row and, by linear interpolation, the two knots on either side of it.
     The knots let one layer learn a threshold or a bump in a single feature, as a tree does.
     """
-    rows, inputs = path.rows[0], path.inputs[0]
-    rows[0], inputs[0], count = 0, 1.0, 1
+    _scale(scaler, scale, head, x, path.scaled)
+    rows, inputs, scaled = path.rows[0], path.inputs[0], path.scaled
+    seen, inverse, count = scaler.samples[head], scaler.inverse[head], _ONE
+    rows[0], inputs[0] = 0, 1.0
     for column in range(len(x)):
-        row, value = layout.first_row[column], x[column]
-        path.scaled[column] = 0.0
-        if scaler.samples[head, column] == 0:
-            continue
-        if row < 0:
-            if not math.isnan(value):
-                path.scaled[column] = CATEGORY_GAP * value
-            if value > 0:
-                rows[count], inputs[count] = int(value), 1.0
-                count += 1
-            continue
-        if scale:
-            z = squashed(standard(scaler, head, column, value))
+        row, knots, z = layout.first_row[column], layout.knots[column], scaled[column]
+        if seen[column] == 0:
+            scaled[column] = 0.0
+        elif row < 0:
+            scaled[column] = 0.0 if math.isnan(x[column]) else CATEGORY_GAP * x[column]
+            if x[column] > 0:
+                rows[count], inputs[count] = int(x[column]), 1.0
+                count += _ONE
         else:
-            z = 0.0 if math.isnan(value) else bounded(value, ABSURD)
-        path.scaled[column] = z
-        rows[count], inputs[count] = row, z
-        count += z != 0
-        knots = layout.knots[column]
-        if knots and scaler.inverse[head, column] > 0:
-            place = (bounded(z, KNOT_SPAN) + KNOT_SPAN) * ((knots - 1) / (2 * KNOT_SPAN))
-            below = min(int(place), knots - 2)
-            rows[count], inputs[count] = row + 1 + below, 1 + below - place
-            rows[count + 1], inputs[count + 1] = row + 2 + below, place - below
-            count += 2
+            rows[count], inputs[count] = row, z
+            count += np.uint64(z != 0)
+            if knots and inverse[column] > 0:
+                place = (bounded(z, KNOT_SPAN) + KNOT_SPAN) * ((knots - 1) / (2 * KNOT_SPAN))
+                below = min(int(place), knots - 2)
+                rows[count], inputs[count] = row + 1 + below, 1 + below - place
+                rows[count + _ONE], inputs[count + _ONE] = row + 2 + below, place - below
+                count += _ONE + _ONE
     path.listed[0] = count

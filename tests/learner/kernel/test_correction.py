@@ -21,10 +21,13 @@ def test_the_hints_are_kernel_averages_of_the_latest_errors(stream, length):
     inputs, errors = state.correction.inputs[0].T[places], state.correction.errors[0].T[places]
     distances = np.mean((inputs - state.path.scaled) ** 2, axis=1)
     reaches = state.config.reach / 5 ** np.arange(3)
-    weights = np.array([np.exp(-ages / age - distances / b) for age in AGES for b in reaches])
+    exponents = distances / reaches[:, None]
+    kernels = np.maximum(1 - exponents / 64, 0.8) ** 64
+    np.testing.assert_allclose(kernels, np.exp(-exponents), atol=0.005)
+    weights = np.array([np.exp(-ages / age) * kernel for age in AGES for kernel in kernels])
     expected = weights @ errors / (weights.sum(axis=1, keepdims=True) + correction.DOUBT)
     assert abs(expected).max() > 0.03
-    np.testing.assert_allclose(state.work.answer[arrays.FIRST_HINT : -1], expected, atol=0.005)
+    np.testing.assert_allclose(state.work.answer[arrays.FIRST_HINT : -1], expected, atol=1e-4)
 
 
 def test_it_follows_a_change_that_the_network_is_slow_to():
