@@ -53,9 +53,18 @@ def _deviation(x: float, centre: float, spread: float) -> float:
 
 
 @inlined
+def _cheapest(costs: Doubles) -> int:
+    """Code that uses numba's `argmin` imports scipy.linalg whenever it is loaded."""
+    best = 0
+    for mode in range(1, len(costs)):
+        if costs[mode] < costs[best]:
+            best = mode
+    return best
+
+
+@inlined
 def _likeliest(centre: Doubles, spread: Doubles, costs: Doubles, x: Doubles) -> int:
     """A Viterbi step. The tails are heavy, so that one faulty channel cannot choose the mode."""
-    best = 0
     for mode in range(len(costs)):
         cost = min(costs[mode], SWITCH_COST)
         for channel in range(len(x)):
@@ -63,8 +72,7 @@ def _likeliest(centre: Doubles, spread: Doubles, costs: Doubles, x: Doubles) -> 
             if not math.isnan(z):
                 cost += math.log(spread[mode, channel]) + 2.5 * math.log1p(z * z / 4)
         costs[mode] = cost
-        if cost < costs[best]:
-            best = mode
+    best = _cheapest(costs)
     least = costs[best]
     for mode in range(len(costs)):
         costs[mode] -= least
@@ -130,7 +138,7 @@ def chart(
     Returns the highest chart as a share of its limit. `limits` is [2 C, 2], for SHIFT and SIZE.
     """
     channels = len(x)
-    before = costs.argmin()
+    before = _cheapest(costs)
     mode = _likeliest(centre, spread, costs, x) if len(costs) > 1 else 0
     for own in range(channels):
         z = _deviation(x[own], centre[mode, own], spread[mode, own])

@@ -3,13 +3,14 @@
 There is no `fastmath`: it would remove the tests for NaN and let the compiler reorder sums.
 Where speed matters the loops are vectorised by hand, in `simd`.
 
-Three things here are private to numba, which is why its version has an upper bound.
+Four things here are private to numba, which is why its version has an upper bound.
 docs/learner.md gives what they save, and tests/learner/kernel/test_jit.py checks each.
 
 - `_nrt=False` turns reference counting off, so kernels cannot allocate.
 - `reference_to` passes the arrays by address. numba passes a tuple by value: sixty arrays would be
   converted on each call from Python, and copied on each call between kernels.
 - `entry` changes the name under which numba caches a function.
+- `_Cache` loads compiled code without first importing the compiler's library of functions.
 """
 
 import hashlib
@@ -26,6 +27,7 @@ import numba
 import numpy as np
 from numba import types
 from numba.core import cgutils
+from numba.core.caching import FunctionCache
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import (
     NativeValue,
@@ -68,15 +70,26 @@ def entry(function: F) -> F:
     # numba's cache notices edits to the function's own file only. It files the code under this
     # name, so the digest also retires it when a function that it calls has changed.
     function.__qualname__ += f"_{_DIGEST}"
-    cached = numba.njit(cache=True, nogil=True, **_OPTIONS)
+    kernel = numba.njit(nogil=True, **_OPTIONS)(function)
+    with suppress(OSError, RuntimeError):
+        kernel._cache = _cache_of(function)
+    return cast(F, kernel)
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba's own first imports all that it can compile, and scipy.linalg with it."""
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
+def _cache_of(function: Callable[..., Any]) -> _Cache:
     with suppress(RuntimeError):  # Neither the install folder nor a home is writable.
-        return cast(F, cached(function))
+        return _Cache(function)
     usual = numba.config.CACHE_DIR
     try:
         numba.config.CACHE_DIR = _private_folder()
-        return cast(F, cached(function))
-    except (OSError, RuntimeError):
-        return cast(F, numba.njit(nogil=True, **_OPTIONS)(function))
+        return _Cache(function)
     finally:
         numba.config.CACHE_DIR = usual
 

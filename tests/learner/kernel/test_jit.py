@@ -12,7 +12,7 @@ from numba import NumbaError
 
 import streamcl
 from streamcl.learner.kernel import jit
-from streamcl.model import Model, Options
+from streamcl.model import Model, Options, warm_up
 
 CALLER = """
 from kernel.callee import answer
@@ -58,6 +58,14 @@ def test_editing_a_function_retires_the_cached_code_of_its_callers(tmp_path):
         return subprocess.check_output([sys.executable, tmp_path / "caller.py"], text=True).split()
 
     assert [run(1), run(1), run(22)] == [["1", "0"], ["1", "1"], ["22", "0"]]
+
+
+def test_cached_kernels_load_without_the_compilers_library():
+    warm_up()
+    script = "import sys, streamcl.model; streamcl.model.warm_up(); print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "numba" in modules
+    assert {"numba.np.arraymath", "scipy.linalg"}.isdisjoint(modules)
 
 
 def test_no_other_module_uses_them():
