@@ -21,8 +21,7 @@ from streamcl_adapters.extras import require
 from streamcl.commands import options
 from streamcl.commands.options import grouped
 from streamcl.commands.remote import Remote
-from streamcl.commands.serve import start_logging
-from streamcl.commands.terminal import tell
+from streamcl.commands.terminal import start_logging, tell
 from streamcl.errors import BadInput, brief
 
 PASSWORD_VARIABLE = "STREAMCL_MQTT_PASSWORD"

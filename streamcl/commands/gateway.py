@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 from streamcl_adapters.extras import require
 
-from streamcl.commands.serve import ConfigFile, Insecure, Listen, announce, start_logging
-from streamcl.commands.worker import FleetName, Servers
+from streamcl.commands.server_options import ConfigFile, FleetName, Insecure, Listen, Servers
+from streamcl.commands.terminal import announce, start_logging
 
 
 def gateway(

@@ -1,6 +1,7 @@
 """Writing to a terminal, where users' text must stay text."""
 
 import json
+import logging
 import sys
 from typing import TextIO
 
@@ -38,3 +39,23 @@ def counted(count: int, noun: str) -> str:
     ('1 row', '2,500 rows')
     """
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+class _PlainFormatter(logging.Formatter):
+    """Keeps whatever a client sent on its own line, and out of the terminal's control."""
+
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return plain(super().formatMessage(record))
+
+
+def start_logging() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_PlainFormatter("%(asctime)s %(levelname)s %(message)s"))
+    logging.basicConfig(handlers=[handler])
+    for package in ("streamcl", "streamcl_adapters"):
+        logging.getLogger(package).setLevel(logging.INFO)
+
+
+def announce(addresses: dict[str, str]) -> None:
+    """The line that tells a supervisor that a server is ready, and where."""
+    tell(" ".join(["ready", *(f"{name}={address}" for name, address in addresses.items())]))

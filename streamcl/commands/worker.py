@@ -3,27 +3,14 @@
 from typing import Annotated
 
 import typer
-from msgspec.structs import replace
 from streamcl_adapters.extras import require
 
-from streamcl.commands.options import OptionPairs, model_options
-from streamcl.commands.serve import AllowedEncoders, ConfigFile, Http, announce, start_logging
-
-Servers = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--nats",
-        metavar="URL",
-        help="A NATS server; repeat it for each of the cluster.",
-        show_default="nats://127.0.0.1:4222",
-    ),
-]
-FleetName = Annotated[
-    str | None,
-    typer.Option("--fleet", metavar="NAME", help="Of the fleet.", show_default="streamcl"),
-]
+from streamcl.commands.options import grouped
+from streamcl.commands.server_options import ConfigFile, FleetName, Http, NewModels, Servers
+from streamcl.commands.terminal import announce, start_logging
 
 
+@grouped
 def worker(
     servers: Servers = None,
     fleet: FleetName = None,
@@ -37,8 +24,8 @@ def worker(
         int | None,
         typer.Option(metavar="N", help="Of a new fleet's streams.", show_default="3"),
     ] = None,
-    pairs: OptionPairs = None,
-    encoders: AllowedEncoders = None,
+    *,
+    new_models: NewModels,
 ) -> None:
     """Hold a share of a fleet's models, on NATS JetStream. Clients come through a gateway."""
     require("fleet")
@@ -48,6 +35,4 @@ def worker(
     start_logging()
     nats = {"servers": servers, "fleet": fleet, "shards": shards, "replicas": replicas}
     settings = read_fleet_settings(FleetConfig, config, {"http": http}, nats)
-    defaults = settings.defaults.overridden(None, model_options(pairs))
-    allowed = (*settings.encoders, *(encoders or ()))
-    run_worker(replace(settings, defaults=defaults, encoders=allowed), announce)
+    run_worker(new_models.applied_to(settings), announce)

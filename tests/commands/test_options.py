@@ -59,3 +59,8 @@ def test_serve_checks_them_before_it_starts(tmp_path):
     done = call("serve", "--state", tmp_path / "state", "--option", "rule=adam", status=1)
     assert "'rule' cannot be 'adam'" in done.stderr
     assert not (tmp_path / "state").exists()
+
+
+def test_a_worker_checks_them_before_it_connects():
+    done = call("worker", "--nats", "nowhere", "--option", "rule=adam", status=1)
+    assert "'rule' cannot be 'adam'" in done.stderr
