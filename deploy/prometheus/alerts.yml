@@ -39,7 +39,7 @@ groups:
         annotations:
           summary: "{{ $labels.model }} has had no labelled sample for {{ $value | humanizeDuration }}"
           action: >-
-            Check the producer and its link to the service. Drop the model if it is retired.
+            Check the producer and its link to the service. If it is retired, use streamcl drop.
 
       - alert: StreamclAlarm
         # The model holds an alarm until its source is calm, so this needs no wait of its own.
@@ -61,7 +61,7 @@ groups:
         annotations:
           summary: "{{ $labels.model }} has had no reading for 15 minutes, so it can raise no alarm"
           action: >-
-            Check the producer and its link to the service. Drop the model if it is retired.
+            Check the producer and its link to the service. If it is retired, use streamcl drop.
 
       - alert: StreamclSensorSuspect
         expr: streamcl_suspect_readings > 0
@@ -111,7 +111,7 @@ groups:
         annotations:
           summary: "The state folder, or the fleet's store in NATS, cannot be written"
           action: >-
-            Free space, drop a model, or mend the permissions. The service recovers by itself.
+            Free space, as streamcl drop does, or mend the permissions. The service recovers by itself.
 
       - alert: StreamclModelSetAside
         expr: streamcl_failed_models > 0
@@ -119,7 +119,8 @@ groups:
         annotations:
           summary: "A model failed and is not being served"
           action: >-
-            The dashboard and the service's log name the model and the cause.
+            The dashboard and the service's log name the model and the cause. Mend that and restart,
+            or delete the model with streamcl drop.
 
       - alert: StreamclDown
         # Any target that was a streamcl in the last day, whatever its job is called.

@@ -60,18 +60,16 @@ def table(heads: Sequence[str], rows: Iterable[Sequence[object]], words: int = 1
     return made
 
 
+def extent(report: Report) -> str:
+    """How much a model has taken in. A detector has no samples."""
+    is_detector = report.kind == "detector"
+    return counted(report.readings, "reading") if is_detector else counted(report.samples, "sample")
+
+
 def about(report: Report) -> list[str]:
     if report.kind == "detector":
-        return [
-            report.kind,
-            counted(report.readings, "reading"),
-            counted(report.sources, "active source"),
-        ]
-    facts = [
-        report.kind or "no labels yet",
-        counted(report.samples, "sample"),
-        counted(report.probes, "probe"),
-    ]
+        return [report.kind, extent(report), counted(report.sources, "active source")]
+    facts = [report.kind or "no labels yet", extent(report), counted(report.probes, "probe")]
     return facts if report.task == "default" else [*facts, f"task {report.task}"]
 
 

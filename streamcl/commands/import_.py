@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
+from streamcl.commands.display import extent
 from streamcl.commands.options import grouped
 from streamcl.commands.remote import Remote
-from streamcl.commands.terminal import counted, tell
+from streamcl.commands.terminal import tell
 from streamcl.errors import brief
 
 
@@ -20,5 +21,5 @@ def import_(
     """Add a saved model to a running service, under a name that is not in use."""
     with remote.client() as client:
         client.import_model(file)
-        samples = client.status().samples
-    tell(f"Imported {file} as {brief(remote.model)}, with {counted(samples, 'sample')}.")
+        report = client.status()
+    tell(f"Imported {file} as {brief(remote.model)}, with {extent(report)}.")

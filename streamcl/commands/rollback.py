@@ -8,10 +8,10 @@ from typing import Annotated
 import typer
 
 from streamcl.client import SnapshotInfo, best_snapshot
-from streamcl.commands.display import console, score_format, score_name, table
+from streamcl.commands.display import console, extent, score_format, score_name, table
 from streamcl.commands.options import grouped
 from streamcl.commands.remote import Remote, require_model
-from streamcl.commands.terminal import counted, tell
+from streamcl.commands.terminal import tell
 from streamcl.errors import brief
 from streamcl.monitor.alerts import scores
 from streamcl.monitor.remedies import command
@@ -35,8 +35,8 @@ def rollback(
             _show_snapshots(remote, client.snapshots(), client.status())
             return
         undo = client.rollback(snapshot)
-        samples = client.status().samples
-    tell(f"Restored {brief(model)} to {quote(snapshot)}, with {counted(samples, 'sample')}.")
+        report = client.status()
+    tell(f"Restored {brief(model)} to {quote(snapshot)}, with {extent(report)}.")
     tell(f"To undo this, roll back to {quote(undo)}")
 
 

@@ -10,7 +10,7 @@ from streamcl.commands.options import AsJson, grouped
 from streamcl.commands.remote import Remote, require_model
 from streamcl.commands.rollback import advise
 from streamcl.commands.terminal import print_json, tell
-from streamcl.monitor.alerts import FORGETTING_ALERT
+from streamcl.monitor.alerts import FORGETTING_ALERT, Alert
 from streamcl.wire.requests import DEFAULT_MODEL
 
 
@@ -25,11 +25,12 @@ def status(as_json: AsJson = False, *, remote: Remote) -> None:
         report = client.status()
         is_forgetting = (report.forgetting or 0) > FORGETTING_ALERT
         snapshots = client.snapshots() if is_forgetting else []
-    frozen = model in models and models[model].frozen
+    info = models.get(model, ModelInfo(name=model))
     if as_json:
-        print_json(asdict(report) | {"frozen": frozen})
+        print_json(asdict(report) | {"frozen": info.frozen, "problem": info.problem})
     elif model in models:
-        show_report(model, report, ["frozen"] if frozen else [])
+        faults = [Alert("not learning", info.problem)] if info.problem else []
+        show_report(model, report, ["frozen"] if info.frozen else [], warnings=faults)
         advise(remote, snapshots)
     else:
         _show_models(list(models.values()))
@@ -44,10 +45,15 @@ def _show_models(models: Sequence[ModelInfo]) -> None:
             m.name,
             m.kind or "-",
             m.task,
-            m.problem or ("frozen" if m.frozen else "idle" if m.idle else "learning"),
-            f"{m.samples:,}",
+            _state(m),
+            "-" if m.kind == "detector" else f"{m.samples:,}",
         )
         for m in models
     ]
     console().print(table(["Model", "Kind", "Task", "State", "Samples"], rows, words=4))
     tell("Name one with --model to see how it is doing.")
+
+
+def _state(model: ModelInfo) -> str:
+    busy = "watching" if model.kind == "detector" else "learning"
+    return model.problem or ("frozen" if model.frozen else "idle" if model.idle else busy)

@@ -5,6 +5,7 @@ import pytest
 
 import streamcl
 from benchmarks.harness.service import Service
+from streamcl.storage.state_folder import model_path
 from tests.support.commands import call, readings, run
 
 
@@ -127,3 +128,14 @@ def test_a_model_is_dropped_only_when_that_is_confirmed(arm, service):
     assert arm.status().samples == 3000
     call(*drop, "arm", "--force")
     assert arm.models() == []
+
+
+def test_status_says_why_a_model_is_not_learning(start_service):
+    service, sample = start_service(), {"op": "learn", "x": {"a": 1}, "y": "low"}
+    service.ask(sample)
+    (log,) = model_path(service.state, "default").glob("journal-*")
+    log.unlink()
+    log.mkdir()
+    assert service.ask(sample)["error"]["code"] == "storage_failed"
+    shown = call("status", "--connect", service.endpoint).stdout
+    assert "Not learning: the service cannot write its state" in shown

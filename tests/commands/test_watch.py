@@ -2,14 +2,18 @@
 
 import json
 import re
+import subprocess
 from pathlib import Path
+from subprocess import PIPE, STDOUT
 
 import numpy as np
 import pytest
 
 from benchmarks.harness.machines import machine
+from benchmarks.harness.service import STREAMCL
 from benchmarks.harness.streams import csv_text
 from streamcl import Detector
+from streamcl.commands import display
 from tests.commands.test_walkthroughs import commands
 from tests.support.commands import assert_same_model, call, written
 
@@ -92,3 +96,42 @@ def test_mistakes_are_named(arguments, cause):
 def test_a_fault_among_the_normal_readings_is_pointed_out():
     done = call("watch", "t", "--target", "y", "--normal", 650)
     assert "50 of the readings that were learned as normal are faulty" in done.stderr
+
+
+def test_an_alarm_that_takes_up_most_of_the_file_casts_doubt_on_the_normal_readings():
+    assert "most readings" not in call("watch", "t", "--ignore", "y").stderr
+    seasons = written(Path("t"), log(XS + 50 * (np.arange(900) >= 500)[:, None], TRUTH))
+    assert "give a larger --normal" in call("watch", seasons, "--ignore", "y").stderr
+
+
+def test_alarms_that_are_not_shown_and_rare_unwatched_features_are_mentioned(monkeypatch):
+    monkeypatch.setattr(display, "ROWS_MAX", 1)
+    rows = [dict(zip("abcdef", x, strict=True)) for x in np.r_[XS, XS[500:]].tolist()]
+    rows[500]["rare"] = 1.0
+    done = call("watch", written(Path("t.jsonl"), "\n".join(map(json.dumps, rows))))
+    assert done.stdout.count("ALARM") == 1
+    assert "Only the first 1 alarms" in done.stderr
+    assert "absent from normal running: 'rare'" in done.stderr
+
+
+def test_an_imported_detector_goes_on_watching(remote, client):
+    watched("t", "--ignore", "y", "--save", "d.npz")
+    assert "with 900 readings" in call("import", "d.npz", *remote).stdout
+    assert (client.status().sources, client.status().sources_learning) == (1, 0)
+    assert re.search("detector +default +watching +-", call("status", *remote[:2]).stdout)
+
+
+def test_it_follows_a_file_as_it_grows_and_is_rotated():
+    header, *lines = Path("t").read_text().splitlines(keepends=True)
+    written(Path("t"), "".join([header, *lines[:500]]))
+    command = [*STREAMCL, "watch", "t", "--ignore", "y", "--follow"]
+    with subprocess.Popen(command, stdout=PIPE, stderr=STDOUT, text=True) as process:
+        try:
+            assert any("Features" in line for line in process.stdout)
+            with Path("t").open("a") as file:
+                file.writelines(lines[500:700])
+            assert any("ALARM for 'e'" in line for line in process.stdout)
+            written(Path("new"), "".join([header, *lines[700:]])).replace("t")
+            assert any("normal again" in line for line in process.stdout)
+        finally:
+            process.kill()

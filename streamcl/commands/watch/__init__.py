@@ -79,7 +79,8 @@ def watch(
         episodes = {"episodes": list(map(asdict, log.episodes)), "features": model.features}
         print_json(structs.asdict(model.report()) | counts | episodes | score)
     else:
-        print(end="\n" * bool(log.raised))
+        if log.raised:
+            print()
         display.show_report(job.title, model.report(), (), _figures(log, score))
     if save:
         save_model(model, save)

@@ -51,7 +51,9 @@ class Trace:
         if is_new or (answer.anomaly or 0) > (self.points[-1].anomaly or 0):
             x = dict(sample.x) if len(sample.x) <= TRACED_FEATURES_MAX else {}
             point = Point(self.readings, answer.anomaly, answer.alarm, is_faulty, x)
-            self.points[len(self.points) - (not is_new) :] = [point]
+            if not is_new:
+                self.points.pop()
+            self.points.append(point)
         self.readings += 1
         if self.readings == POINTS_MAX * self.step:
             pairs = zip(self.points[::2], self.points[1::2], strict=True)
@@ -90,13 +92,12 @@ class AlarmLog:
             if ended := self._open.pop(sample.source, None):
                 ended.end = sample.line
             return ended
-        if sample.source not in self._open:
-            self._open[sample.source] = Episode(
-                sample.source, sample.line, time(sample), answer.causes
-            )
-            self.episodes += [self._open[sample.source]] * (self.raised < EPISODES_MAX)
+        if (episode := self._open.get(sample.source)) is None:
+            episode = Episode(sample.source, sample.line, time(sample), answer.causes)
+            self._open[sample.source] = episode
             self.raised += 1
-        episode = self._open[sample.source]
+            if self.raised <= EPISODES_MAX:
+                self.episodes.append(episode)
         episode.readings, episode.peak = episode.readings + 1, max(episode.peak, answer.anomaly)
         self.alarmed += 1
         return episode if episode.readings == 1 else None

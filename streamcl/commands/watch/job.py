@@ -16,6 +16,7 @@ from streamcl.errors import BadInput, brief
 from streamcl.model import Model
 
 _TRUTH_NAMES = {"anomaly", "isanomaly", "fault", "faulty", "failure", "label", "alarm"}
+_ALARMED_SHARE_MAX = 0.5  # Past it, the normal readings are the likelier fault.
 
 
 class WatchJob:
@@ -24,7 +25,7 @@ class WatchJob:
         self.notes: list[str] = []
         self._model, self._options, self._log, self._told_max = model, options, log, told_max
         self._normal_text: str | None = None
-        self._unknown: dict[str, None] = {}
+        self._unknown: set[str] = set()
         self._time_columns: list[int] = []
 
     def run(self, follow: bool) -> None:
@@ -32,14 +33,26 @@ class WatchJob:
         while follow:
             say(f"{self._options.file} was rotated or emptied; reading it from the start.")
             names = self._watch_file(follow, names)
-        if not self._log.scored:
-            options = self._model.options
+        self._check_outcome()
+
+    def _check_outcome(self) -> None:
+        log, options = self._log, self._model.options
+        counted_in = "windows" if options.window else "readings"
+        if not log.scored:
             raise BadInput(
                 f"nothing was watched: no source of {self.title} has over {options.normal:,} "
-                f"{'windows' if options.window else 'readings'} with numbers in them, which its "
-                "normal running takes; give a smaller --normal"
+                f"{counted_in} with numbers in them, which its normal running takes; "
+                "give a smaller --normal"
             )
-        if faulty := self._log.faulty_while_learning:
+        if 0 < self._told_max < log.raised:
+            say(f"Only the first {self._told_max} alarms are shown; --json and --report list more.")
+        if log.alarmed > _ALARMED_SHARE_MAX * log.scored:
+            self._note(
+                "Warning: most readings are in alarm. If the machine was sound, its first "
+                f"{options.normal:,} {counted_in} did not show all its normal running, such as "
+                "each load or season; give a larger --normal, or --ignore what drifts."
+            )
+        if faulty := log.faulty_while_learning:
             self._note(
                 f"Warning: {faulty:,} of the readings that were learned as normal are faulty."
             )
@@ -84,8 +97,9 @@ class WatchJob:
         for sample, answer in zip(run.samples, answers, strict=True):
             if episode := self._log.add(sample, answer, self._is_faulty(sample.y), self._time):
                 self._tell(episode, sample)
-        if unknown := [name for name in answers[-1].unknown if name not in self._unknown]:
-            self._unknown |= dict.fromkeys(unknown)
+        named = dict.fromkeys(name for answer in answers for name in answer.unknown)
+        if unknown := [name for name in named if name not in self._unknown]:
+            self._unknown.update(unknown)
             self._note(f"Not watched, as text or as absent from normal running: {listed(unknown)}.")
 
     def _is_faulty(self, truth: Any) -> bool | None:
