@@ -6,6 +6,10 @@ from msgspec import Struct
 
 Kind = Literal["classifier", "regressor", "detector"]
 Label = bool | int | str
+SuspectReason = Literal["stuck", "absent", "out_of_range"]
+EventKind = Literal[
+    "drift", "novelty", "boundary", "capacity", "alarm", "suspect", "cleared", "accept"
+]
 
 
 class Prediction(Struct, kw_only=True):
@@ -97,7 +101,7 @@ class Suspect(Struct, kw_only=True):
 
     source: str
     feature: str
-    reason: Literal["stuck", "absent", "out_of_range"]
+    reason: SuspectReason
     readings: int
     """For how many readings in a row."""
 
@@ -174,8 +178,6 @@ COUNTERS = ("readings", "observed_expired")
 class Event(Struct, kw_only=True, frozen=True):
     """Something that an operator should hear of, found at sample number `samples`."""
 
-    kind: Literal[
-        "drift", "novelty", "boundary", "capacity", "alarm", "suspect", "cleared", "accept"
-    ]
+    kind: EventKind
     samples: int
     message: str

@@ -10,7 +10,7 @@ BASELINE_ACCURACY_MARGIN = 0.05
 BASELINE_ERROR_FACTOR = 1.1
 RELATIVE_ERROR_SMALL = 0.1  # An error this small is no worry, whatever the baseline's is.
 FREE_CAPACITY_LOW = 0.05
-_SUSPECTS_NAMED = 3
+_NAMED_MAX = 3  # Alarms, or suspects, in one alert.
 
 
 class Scores(NamedTuple):
@@ -66,11 +66,12 @@ def alerts(report: Report) -> list[Alert]:
 def _alarm_advice(report: Report) -> str:
     named = [
         f"source {brief(each.source)} is in alarm for {', '.join(map(brief, each.causes))}"
-        for each in report.alarms[:_SUSPECTS_NAMED]
+        for each in report.alarms[:_NAMED_MAX]
     ]
-    if others := report.sources_in_alarm - len(named):
-        named.append(f"and {others:,} more")
-    return f"{'; '.join(named)}. Check the machine; if this is its new normal, accept it."
+    return (
+        f"{_listed(named, report.sources_in_alarm)}. Check the machine; if this is normal too, "
+        "as a new load or season may be, accept it."
+    )
 
 
 def _forgetting_advice(report: Report) -> str:
@@ -90,11 +91,15 @@ def _forgetting_advice(report: Report) -> str:
 def _sensor_advice(suspects: list[Suspect]) -> str:
     named = [
         f"{brief(each.feature)} of source {brief(each.source)} is {each.reason.replace('_', ' ')}"
-        for each in suspects[:_SUSPECTS_NAMED]
+        for each in suspects[:_NAMED_MAX]
     ]
-    if others := len(suspects) - len(named):
-        named.append(f"and {others} more")
-    return f"{'; '.join(named)}. Check the sensor and its wiring before trusting the answers."
+    advice = "Check the sensor and its wiring before trusting the answers."
+    return f"{_listed(named, len(suspects))}. {advice}"
+
+
+def _listed(named: list[str], total: int) -> str:
+    others = total - len(named)
+    return "; ".join([*named, f"and {others:,} more"] if others else named)
 
 
 def _below_baseline(report: Report) -> bool:

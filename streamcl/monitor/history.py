@@ -51,7 +51,9 @@ class History:
             gone = self._series.keys() - {m.name for m in view.models} - view.failed_models.keys()
             for name in gone:
                 del self._series[name]
-            added = {model.name: self._extend(model, now) for model in view.models}
+            added = {
+                model.name: self._extend(model, now, view.storage_failing) for model in view.models
+            }
             self._recorded_at = now
         if self._log is not None:
             for name in gone:
@@ -75,10 +77,11 @@ class History:
         with self._lock:
             return self._series[name].unusable_input_time if name in self._series else 0.0
 
-    def _extend(self, model: ModelView, now: float) -> list[Entry]:
+    def _extend(self, model: ModelView, now: float, is_storage_failing: bool) -> list[Entry]:
         before = now if self._recorded_at is None else min(self._recorded_at, now)
         series = self._series.get(model.name)
-        if series is None or series.is_replaced_by(model):
+        # A failed write also lowers a model's count, as it goes back to what was stored.
+        if series is None or (series.is_replaced_by(model) and not is_storage_failing):
             # It begins from nothing, so that a quick feed is drawn at its true rate.
             series = self._series[model.name] = _Series([Point(before)] if before < now else [])
             if self._log is not None:

@@ -8,26 +8,13 @@ from typing import Literal
 
 from msgspec import Struct
 
-from streamcl.results import Label, Report
+from streamcl.results import EventKind, Label, Report
 from streamcl.wire.replies import SnapshotInfo
 
 MARKS_MAX = 64  # For each model; the oldest is dropped.
 LATENCY_BOUNDS_S = (25e-6, 1e-4, 25e-5, 5e-4, 1e-3, 25e-4, 0.01, 0.025, 0.1, 0.25, 1.0, 10.0)
 
-MarkKind = Literal[
-    "forgetting",
-    "input",
-    "drift",
-    "novelty",
-    "boundary",
-    "capacity",
-    "rollback",
-    "freeze",
-    "alarm",
-    "suspect",
-    "cleared",
-    "accept",
-]
+MarkKind = Literal[EventKind, "forgetting", "input", "rollback", "freeze"]
 
 
 class Mark(Struct, kw_only=True, frozen=True):

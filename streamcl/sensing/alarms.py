@@ -128,7 +128,7 @@ class Alarms:
         streak = int(records[lasting, health.STREAK].max(initial=0))
         if not streak or streak.bit_length() == max(streak - self._hop, 0).bit_length():
             return None
-        if (self._novelty.rank(row) or 1.0) < NOVEL:
+        if (novelty := self._novelty.rank(row)) is not None and novelty < NOVEL:
             return None
         low, high = np.where(lasting, records[:, [health.LOW, health.HIGH]].T, np.nan)
         return Watch(Reference.of_range(low, high, health.FAR, reading))

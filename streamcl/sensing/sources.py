@@ -4,7 +4,6 @@ import math
 from collections import OrderedDict
 from collections.abc import Callable
 from itertools import islice
-from typing import Any, Literal
 
 import msgspec
 import numpy as np
@@ -13,7 +12,7 @@ from streamcl.errors import BadSample, brief
 from streamcl.learner import Doubles, State
 from streamcl.learner.limits import checked_name
 from streamcl.learner.options import Options
-from streamcl.results import Suspect
+from streamcl.results import EventKind, Suspect, SuspectReason
 from streamcl.sensing import health
 from streamcl.sensing.backlog import DROP_DIVISOR, Backlog, Observed, Span
 from streamcl.sensing.segments import SEGMENTS, Segments
@@ -26,13 +25,14 @@ SOURCE_VALUES_MAX = 2**25  # 256 MiB of float64, in all the sources' buffers and
 OBSERVED_BYTES_MAX = 2**27  # Past this or `observed_max`, the fullest sources lose their oldest.
 STALEST = 6  # Each level of staleness holds four times as many samples as the one before.
 SUSPECTS_MAX = 100  # In a report.
-_REASONS: dict[float, Literal["stuck", "absent", "out_of_range"]] = {
+_END_SHARE = 0.01  # Of a sensor's range.
+_REASONS: dict[float, SuspectReason] = {
     health.STUCK: "stuck",
     health.ABSENT: "absent",
     health.OUT_OF_RANGE: "out_of_range",
 }
 
-Note = Callable[[Any, str], None]
+Note = Callable[[EventKind, str], None]
 """Takes an event's kind and message."""
 
 
@@ -181,7 +181,8 @@ class Sources:
             record = records[column]
             sensor = f"{brief(features[column])} of source {brief(name)}"
             if fault := record[health.FAULT]:
-                self._note("suspect", f"{sensor} is {_REASONS[fault].replace('_', ' ')}")
+                detail = _stuck_value(record) if fault == health.STUCK else ""
+                self._note("suspect", f"{sensor} is {_REASONS[fault].replace('_', ' ')}{detail}")
             elif record[health.PRESENT]:
                 was = _REASONS[record[health.LOGGED]].replace("_", " ")
                 self._note("cleared", f"{sensor} is no longer {was}")
@@ -244,6 +245,15 @@ class Sources:
     def _count(self, readings: list[Observed], sign: int) -> None:
         self.observed += sign * len(readings)
         self._observed_bytes += sign * _size(readings)
+
+
+def _stuck_value(record: Doubles) -> str:
+    """A sound sensor also rests at an end of its range, as a sonar does with no echo."""
+    value, low, high = record[[health.LAST, health.LOW, health.HIGH]].tolist()
+    if low > high:  # A category has no range.
+        return ""
+    is_at_end = min(abs(value - low), abs(value - high)) <= _END_SHARE * (high - low)
+    return f" at {value:g}" + (", an end of its range, so it may be saturated" if is_at_end else "")
 
 
 def _size(readings: list[Observed]) -> int:

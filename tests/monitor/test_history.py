@@ -70,6 +70,15 @@ def test_a_model_that_is_made_anew_starts_from_nothing(tmp_path):
         assert kept.marks("arm") == []
 
 
+def test_a_model_that_goes_back_after_a_failed_write_keeps_its_past():
+    history = History()
+    record(history, 1, marked(10))
+    record(history, 2, marked(20))
+    record(history, 3, marked(15), storage_failing=True)
+    record(history, 4, marked(15))
+    assert [point.samples for point in history.points(marked(0).name)] == [10, 20, 15]
+
+
 def test_a_clock_that_is_set_back_costs_only_the_points_that_it_passes():
     history = History()
     for samples, now in enumerate([1, 2, 3, 4, 2.5]):

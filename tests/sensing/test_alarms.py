@@ -181,3 +181,11 @@ def test_a_label_ends_that_alarm_and_a_taught_state_raises_none():
     model.label_span(500, 700, "running")
     assert not model.observe_one(xs[701]).alarm
     assert not alarms([model.observe_one(x, source="another") for x in xs]).any()
+
+
+def test_a_taught_state_of_a_coarse_sensor_raises_none_though_its_novelty_is_zero():
+    model, steps = Classifier(), np.random.default_rng(0).integers(3, size=(600, 1))
+    steps[300:] += 100
+    model.learn_many(steps, steps[:, 0] > 50, source="taught")
+    assert model.assess_one(steps[-1]).novelty == 0
+    assert not alarms(model.observe_many(steps, source="another")).any()

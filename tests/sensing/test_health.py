@@ -104,7 +104,20 @@ def test_a_fault_that_comes_again_is_named_again_and_each_is_logged():
     values[1000:1600], values[2000:2600], values[3000:3600] = 0.5, 0.7, 0.9
     model.learn_many(values[1000:, None], [0] * 3000)
     sensor = "'0' of source 'default'"
-    assert told(model) == [f"{sensor} is stuck", f"{sensor} is no longer stuck"] * 3
+    events = told(model)
+    assert events[::2] == [f"{sensor} is stuck at {value}" for value in (0.5, 0.7, 0.9)]
+    assert events[1::2] == [f"{sensor} is no longer stuck"] * 3
+
+
+def test_a_pause_at_an_end_of_the_range_is_told_apart_and_a_category_has_no_value():
+    distances = np.random.default_rng(0).uniform(1, 6, 300).clip(max=5)
+    xs = [{"sonar": each, "gear": "ab"[row % 2]} for row, each in enumerate(distances.tolist())]
+    model = Classifier()
+    model.learn_many(xs + [{"sonar": 5.0, "gear": "a"}] * 40, [0] * 340)
+    assert sorted(told(model)) == [
+        "'gear' of source 'default' is stuck",
+        "'sonar' of source 'default' is stuck at 5, an end of its range, so it may be saturated",
+    ]
 
 
 def test_a_sensor_that_mostly_has_one_value_is_not_stuck():
