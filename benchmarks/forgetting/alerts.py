@@ -3,15 +3,13 @@
 python -m benchmarks.forgetting.alerts DATA      # DATA/streams/insects.npz
 """
 
-import argparse
-from pathlib import Path
-
 import numpy as np
 
+from benchmarks.forgetting.runs import parsed_arguments
 from benchmarks.harness.streams import joined, new_classes, regions, states, surface
 from streamcl import Classifier, Regressor
+from streamcl.monitor.alerts import FORGETTING_ALERT
 
-ALERT = 0.1
 LOOK_SAMPLES = 500  # Between reports.
 SAMPLES = 20_000
 SGD = {"rule": "sgd", "memory": 0}
@@ -73,10 +71,6 @@ def scenarios(data):
     }
 
 
-def seeds(runs):
-    return range(100, 100 + runs)  # The thresholds were set on lower ones.
-
-
 def run(xs, ys, options, seed):
     """The highest forgetting that a report showed, and whether each kind of event came."""
     model, highest = (Regressor if ys.dtype.kind == "f" else Classifier)(seed=seed, **options), 0
@@ -88,17 +82,13 @@ def run(xs, ys, options, seed):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--runs", type=int, default=20)
-    parser.add_argument("--only", default="", help="the streams whose name holds this")
-    arguments = parser.parse_args()
+    arguments = parsed_arguments(__doc__)
     print("stream", "alert", "lowest peak", "highest peak", "drift", "novelty", sep="\t")
     for name, (stream, options) in scenarios(arguments.data).items():
         if arguments.only in name:
-            runs = [run(*stream(seed), options, seed) for seed in seeds(arguments.runs)]
+            runs = [run(*stream(seed), options, seed) for seed in arguments.seeds]
             peaks, drift, novelty = np.array(runs).T
-            cells = (peaks > ALERT).sum(), f"{peaks.min():.2f}", f"{peaks.max():.2f}"
+            cells = (peaks > FORGETTING_ALERT).sum(), f"{peaks.min():.2f}", f"{peaks.max():.2f}"
             print(name, *cells, int(drift.sum()), int(novelty.sum()), sep="\t", flush=True)
 
 

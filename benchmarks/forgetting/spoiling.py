@@ -6,16 +6,16 @@ Each run teaches a stream to the service's core, and then some of its rows again
 A seeded tenth of the stream is never taught, and is the test set.
 """
 
-import argparse
 import tempfile
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
-from benchmarks.forgetting.alerts import ALERT, seeds
+from benchmarks.forgetting.runs import parsed_arguments
 from benchmarks.harness.rig import Rig
 from streamcl.client import SnapshotInfo, best_snapshot
+from streamcl.monitor.alerts import FORGETTING_ALERT
 
 BATCH = 250
 SPOILED = 2500
@@ -55,24 +55,20 @@ def run(xs, ys, seed, state):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--runs", type=int, default=20)
-    parser.add_argument("--only", default="", help="the streams whose name holds this")
-    arguments = parser.parse_args()
+    arguments = parsed_arguments(__doc__)
     heads = "fell 20", "always alerted", "least", "sound", "spoiled", "restored", "within 5"
     print("stream", *heads, sep="\t")
     for name in (name for name in STREAMS if arguments.only in name):
         stream = np.load(arguments.data / "streams" / f"{name}.npz")
         xs, ys, results = stream["x"], np.unique(stream["y"], return_inverse=True)[1], []
-        for seed in seeds(arguments.runs):
+        for seed in arguments.seeds:
             shuffled = np.random.default_rng([seed, 1]).permutation(len(ys))[:SHUFFLED_ROWS]
             rows = shuffled if STREAMS[name] else slice(None)
             with tempfile.TemporaryDirectory() as state:
                 results.append(run(xs[rows], ys[rows], seed, Path(state)))
         least, *accuracies = np.array(results).T
         fell, is_restored = least < np.inf, accuracies[2] >= accuracies[0] - 0.05
-        cells = fell.sum(), (least[fell] > ALERT).sum(), f"{least.min():.2f}"
+        cells = fell.sum(), (least[fell] > FORGETTING_ALERT).sum(), f"{least.min():.2f}"
         means = (f"{each.mean():.1%}" for each in accuracies)
         print(name, *cells, *means, is_restored.sum(), sep="\t", flush=True)
 

@@ -25,7 +25,7 @@ from streamcl.errors import BadFile
 from streamcl.storage.archive import deflated
 from streamcl_adapters.jetstream.layout import OBJECTS_BUCKET
 from streamcl_adapters.jetstream.manifest import ObjectRef
-from streamcl_adapters.jetstream.retry import Answer, Retrier
+from streamcl_adapters.jetstream.retry import ApiReply, Retrier
 
 _UPLOADS_AT_ONCE = 8
 
@@ -39,7 +39,7 @@ class _State(Struct):
     subjects: dict[str, int] = {}
 
 
-class _Page(Answer):
+class _Page(ApiReply):
     state: _State | None = None
     total: int = 0
 

@@ -5,6 +5,7 @@ from time import monotonic
 
 import msgspec
 
+from streamcl.client.session import error_code, refusal_in
 from streamcl.errors import brief
 from streamcl.wire.refusals import Refused
 from streamcl_adapters.jetstream.router import Router
@@ -52,10 +53,10 @@ class RemoteCopier:
                 transfer = fields["transfer"]
                 if len(content) == fields["size"]:
                     return bytes(content)
-            elif fields["error"]["code"] == "unknown_transfer":  # Its shard has just moved.
+            elif error_code(fields) == "unknown_transfer":  # Its shard has just moved.
                 content, transfer = bytearray(), None
             else:
-                raise Refused(fields["error"]["message"], fields["error"]["code"])
+                raise refusal_in(fields)
 
     async def _request(self, model: str, frame: bytes) -> bytes:
         outcome: asyncio.Queue[bytes | Refused] = asyncio.Queue()

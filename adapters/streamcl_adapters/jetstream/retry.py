@@ -14,7 +14,7 @@ from streamcl.service.telemetry import ThrottledLog
 from streamcl_adapters.jetstream.connection import REQUEST_TIMEOUT_S, Connection
 
 T = TypeVar("T")
-A = TypeVar("A", bound="Answer")
+A = TypeVar("A", bound="ApiReply")
 
 _RETRY_S = 0.1
 _QUIET_S = 10.0  # An election takes up to 9 s, and is nothing to complain of.
@@ -41,7 +41,7 @@ class Full(PermanentError):
     """A server, the account or the stream is at its limit. Reading and purging still work."""
 
 
-class Answer(msgspec.Struct, kw_only=True):
+class ApiReply(msgspec.Struct, kw_only=True):
     """A reply of JetStream's API."""
 
     error: dict[str, int | str] | None = None
@@ -52,7 +52,7 @@ class _Stored(msgspec.Struct):
     data: bytes = b""
 
 
-class _Found(Answer):
+class _Found(ApiReply):
     message: _Stored | None = None
 
 

@@ -35,7 +35,7 @@ SESSIONS_MAX = 1024
 Publish = Callable[[str, bytes], None]
 
 
-class Call(Struct, array_like=True, gc=False):
+class ForwardedCall(Struct, array_like=True, gc=False):
     call_id: int
     peer: bytes
     role: Role | None
@@ -67,7 +67,7 @@ Answer = tuple[int, bytes]
 _encode = msgspec.msgpack.Encoder().encode
 decode_fragment = msgspec.msgpack.Decoder(Fragment).decode
 decode_fragment_or_reset = msgspec.msgpack.Decoder(Fragment | Reset).decode
-_decode_calls = msgspec.msgpack.Decoder(list[Call]).decode
+_decode_calls = msgspec.msgpack.Decoder(list[ForwardedCall]).decode
 _decode_answers = msgspec.msgpack.Decoder(list[Answer]).decode
 
 
@@ -87,7 +87,7 @@ class Framer:
         self._fragments_out = self._fragments_in = 0
         self._received: list[bytes] = []
 
-    def split(self, content: list[Call] | list[Answer]) -> Iterator[bytes]:
+    def split(self, content: list[ForwardedCall] | list[Answer]) -> Iterator[bytes]:
         batch, size = _encode(content), self._fragment_bytes
         self.batches_out += 1
         for start in range(0, len(batch), size):
@@ -157,7 +157,7 @@ class ClientSession:
         self._waiting.append(pending)
 
     def update_route(self, owner: Owner | None, is_suspect: bool, now: float) -> None:
-        """Call this often. A suspect worker has probably died, and gets nothing new."""
+        """ForwardedCall this often. A suspect worker has probably died, and gets nothing new."""
         if owner != self.owner:
             self._end_session(accepted=None)
             self.owner = owner
@@ -211,7 +211,9 @@ class ClientSession:
         for pending in requests:
             call_id, pending.batch = next(self._numbers), self._framer.batches_out
             self._sent[call_id] = pending
-            calls.append(Call(call_id, pending.peer, pending.role, pending.model, pending.frame))
+            calls.append(
+                ForwardedCall(call_id, pending.peer, pending.role, pending.model, pending.frame)
+            )
         for fragment in self._framer.split(calls):
             self._publish(self.owner.worker, fragment)
         self._sent_at = now
@@ -323,7 +325,7 @@ class ServerSessions:
         for address in list(self._sessions):
             self._reset(address)
 
-    def _accept(self, session: _ServerSession, address: str, calls: list[Call]) -> None:
+    def _accept(self, session: _ServerSession, address: str, calls: list[ForwardedCall]) -> None:
         if not calls:
             self._due.add(address)  # A probe.
         now, origin = monotonic(), address.encode()
