@@ -11,9 +11,10 @@ import numpy as np
 
 from benchmarks.papers import reporting
 from benchmarks.papers.data import Folder, Images, Task
-from benchmarks.papers.methods import JOINT, METHODS
+from benchmarks.papers.methods import METHODS
 from benchmarks.papers.protocols import PROTOCOLS, Size
-from benchmarks.papers.training import Result, in_turn, jointly
+from benchmarks.papers.runs import Plan, run
+from benchmarks.papers.training import Result
 
 VALIDATION_SHARE = 0.15  # As in the BLLL paper.
 
@@ -31,9 +32,11 @@ def parse() -> argparse.Namespace:
     add = parser.add_argument
     add("protocol", choices=PROTOCOLS)
     add("folder", type=Path, help="where the data sets are")
-    add("--full", action="store_true", help="the paper's network and epochs, on every row")
+    add("--full", action="store_true", help="the paper's network and training, on every row")
     add("--methods", nargs="+", choices=METHODS)
     add("--seeds", type=int, default=1, help="how many runs to average")
+    add("--first-seed", type=int, default=0, help="so that seeds can run side by side")
+    add("--runs", type=Path, help="save each run in this folder, and resume those that are there")
     add("--epochs", type=int)
     add("--rows", type=int, help="the most training rows for each task")
     add("--tasks", type=int, help="stop after this many tasks")
@@ -48,10 +51,14 @@ def cut(task: Task, size: Size, validate: bool, random: np.random.Generator) -> 
         return images.take(random.permutation(len(images.y)))
 
     train, test = shuffled(task.train), shuffled(task.test)
-    if validate:
-        held_out = round(VALIDATION_SHARE * len(train.y))
-        test, train = train.take(slice(held_out)), train.take(slice(held_out, None))
-    return Task(task.name, train.take(slice(size.train_rows)), test.take(slice(size.test_rows)))
+    count = round(VALIDATION_SHARE * len(train.y)) if validate or size.plateaus else 0
+    held_out, train = train.take(slice(count)), train.take(slice(count, None))
+    return Task(
+        task.name,
+        train.take(slice(size.train_rows)),
+        (held_out if validate else test).take(slice(size.test_rows)),
+        held_out if size.plateaus else None,
+    )
 
 
 def main() -> None:
@@ -61,7 +68,7 @@ def main() -> None:
     size = replace(size, epochs=given.epochs or size.epochs)
     size = replace(size, train_rows=given.rows or size.train_rows)
     results: dict[str, list[Result]] = {name: [] for name in given.methods or protocol.methods}
-    for seed in range(given.seeds):
+    for seed in range(given.first_seed, given.first_seed + given.seeds):
         random = np.random.default_rng(seed)
         whole = protocol.tasks(folder, random)[: given.tasks]
         tasks = [cut(task, size, given.validate, random) for task in whole]
@@ -69,9 +76,9 @@ def main() -> None:
             raise SystemExit(f"{folder.path} has none of this protocol's data sets")
         for method, runs in results.items():
             settings = size.settings_for(method) | dict(given.settings) | {"seed": seed}
-            start_s = time.process_time()
-            runs.append((jointly if method in JOINT else in_turn)(tasks, settings, size.epochs))
-            took_s = time.process_time() - start_s
+            start_s = time.perf_counter()
+            runs.append(run(Plan(given.protocol, method, settings, size.epochs), tasks, given.runs))
+            took_s = time.perf_counter() - start_s
             print(f"{method}, seed {seed}, {took_s:.0f} s: {reporting.figures(runs[-1])}")
             print(reporting.matrix(runs[-1]), end="\n\n", flush=True)
 

@@ -37,7 +37,7 @@ def hard_chasy(folder: Folder, random: Random) -> list[Task]:
 @cache
 def _clustered(folder: Folder) -> tuple[Images, list[list[int]]]:
     """The commonest symbols, and their classes in clusters, each from its centre outward."""
-    _, train, test = folder.read("hasy")
+    _, train, test, _ = folder.read("hasy")
     ink, labels = 255 - np.concatenate([train.x, test.x]), np.concatenate([train.y, test.y])
     commonest = np.argsort(-np.bincount(labels), kind="stable")[:CLASSES_MAX]
     images = Images(ink, labels).of_classes(commonest.tolist())

@@ -60,6 +60,8 @@ class Task(NamedTuple):
     name: str
     train: Images
     test: Images
+    validation: Images | None = None
+    """If there are such rows, a plateau of their loss cuts the rate."""
 
     def of_classes(self, classes: Sequence[int]) -> "Task":
         name = f"{self.name} {','.join(map(str, sorted(classes)))}"

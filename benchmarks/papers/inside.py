@@ -1,9 +1,36 @@
-"""Two measurements that the papers take inside the network, where the public API does not reach."""
+"""What the papers do and measure inside a model, where the public API does not reach."""
+
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
+from benchmarks.papers.data import Images
 from streamcl import Classifier
+from streamcl.model import Options
+
+
+def options_of(model: Classifier) -> Options:
+    """Torch's steps follow a change to `rate` at once, and one to `kl_samples` from a boundary."""
+    return model._model.options
+
+
+def classes(model: Classifier) -> list[int]:
+    """In the order of the columns of `predict_proba_many`."""
+    return model._model.labels.names
+
+
+def another_pass(model: Classifier, images: Images) -> Callable[[], None]:
+    """Each call is one more of `learn_many`'s epochs, on images that the current task has had."""
+    batch, parts = model._model.check(images.rows, images.y), model._model._parts
+    return partial(parts.learner.train_epochs, parts.tasks.current, batch.xs, batch.ys, 1, True)
+
+
+def sigma_range(model: Classifier) -> list[float]:
+    posterior = model._model._parts.learner._posterior
+    sigmas = np.concatenate([posterior.view("sigma", name).ravel() for name in posterior.body()])
+    return np.percentile(sigmas, [1, 99]).tolist()
 
 
 def last_hidden(model: Classifier, x: NDArray[np.float64]) -> NDArray[np.float32]:

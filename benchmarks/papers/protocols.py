@@ -17,6 +17,8 @@ class Size:
     """With `train_rows`, the most for each task."""
     by_rule: dict[str, Settings] = field(default_factory=dict)
     """What `--validate` chose."""
+    plateaus: bool = False
+    """The BLLL paper's schedule: hold validation rows out, and cut the rate on their plateaus."""
 
     def settings_for(self, method: str) -> Settings:
         own = METHODS[method]
@@ -34,7 +36,7 @@ class Protocol:
 _SMALL: Settings = {"hidden": (100, 100)}
 _WIDE: Settings = {"hidden": (256, 256)}
 _COLOUR: Settings = {"input_shape": (32, 32, 3), "keep_share": 0.2, "scale": True}
-_RESNET = Size(50, _COLOUR | {"network": "resnet18"})
+_RESNET = Size(50, _COLOUR | {"network": "resnet18"}, plateaus=True)
 _CONV = _COLOUR | {"network": "conv"}
 
 # The papers' rates and KL weights need far more steps than a reduced run takes.
@@ -56,13 +58,13 @@ PROTOCOLS = {
     "split-mnist": Protocol(
         sequences.split_mnist,
         BLLL,
-        Size(50, {"hidden": (660, 660, 660), "keep_share": 0.5}),
+        Size(50, {"hidden": (660, 660, 660), "keep_share": 0.5}, plateaus=True),
         Size(4, _WIDE | {"keep_share": 0.5}, by_rule=_FOR_MNIST),
     ),
     "permuted-mnist": Protocol(
         sequences.permuted_mnist,
         BLLL,
-        Size(50, _SMALL | {"keep_share": 0.2}),
+        Size(50, _SMALL | {"keep_share": 0.2}, plateaus=True),
         Size(2, _SMALL | {"keep_share": 0.2}, 20_000, by_rule=_FOR_MNIST),
     ),
     "mnist-pairs": Protocol(

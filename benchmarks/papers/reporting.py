@@ -16,7 +16,12 @@ def matrix(result: Result) -> str:
 
 def figures(result: Result) -> str:
     named = {"ACC": result.acc, "BWT": result.bwt, "cost of pruning": result.pruning_cost}
-    return ", ".join(f"{name} {value:.2f}" for name, value in named.items() if value is not None)
+    said = [f"{name} {value:.2f}" for name, value in named.items() if value is not None]
+    if result.sigmas:
+        said.append("sigma from {:.2f} to {:.2f} of its start".format(*result.sigmas))
+    if result.cuts:
+        said.append(f"{result.cuts} cuts of the rate")
+    return ", ".join(said)
 
 
 def summary(results: dict[str, list[Result]]) -> str:

@@ -14,7 +14,8 @@ def split_mnist(folder: Folder, random: Random) -> list[Task]:
 
 
 def permuted_mnist(folder: Folder, random: Random) -> list[Task]:
-    _, *parts = folder.read("mnist")
+    whole = folder.read("mnist")
+    parts = whole.train, whole.test
     tasks = []
     for number in range(10):
         order = random.permutation(28 * 28)
@@ -43,7 +44,7 @@ def cifar(folder: Folder, random: Random) -> list[Task]:
 def mixed(folder: Folder, random: Random) -> list[Task]:
     """Those of the eight data sets that the folder has."""
     found = filter(None, map(folder.find, MIXED))
-    return [Task(name, in_colour(train), in_colour(test)) for name, train, test in found]
+    return [Task(each.name, in_colour(each.train), in_colour(each.test)) for each in found]
 
 
 def _split(whole: Task, classes: list[int], count: int) -> list[Task]:

@@ -1,16 +1,18 @@
 """Teaching a sequence of tasks, and scoring it."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmarks.papers.data import Task
-from benchmarks.papers.inside import unit_divergences
-from benchmarks.papers.methods import Settings
+from benchmarks.papers import inside
+from benchmarks.papers.data import Images, Task
 from streamcl import Classifier
 
 JOINT_ROWS = 32  # Of one task, before joint training turns to another.
+PLATEAU_EPOCHS, PLATEAU_FACTOR = 5, 0.3  # Section 5 of the BLLL paper.
 
 
 @dataclass
@@ -23,6 +25,12 @@ class Result:
     """Under PRN, each task's accuracy just before its boundary."""
     divergences: list[NDArray[np.float32]] = field(default_factory=list)
     """Under VCL, the first layer's distance from the first prior after each task."""
+    sigmas: list[float] = field(default_factory=list)
+    """The 1st and 99th percentile of the shared weights' sigma at the end, over `sigma0`."""
+    cuts: int = 0
+    """How often a plateau cut the rate."""
+    stages: int = 0
+    """How many tasks are done or, in joint training, how many epochs."""
 
     @property
     def acc(self) -> float:
@@ -41,31 +49,43 @@ class Result:
         return float(np.mean(costs)) if costs else None
 
 
-def in_turn(tasks: list[Task], settings: Settings, epochs: int) -> Result:
-    size = round(np.mean([len(task.train.y) for task in tasks]))
-    model, result = Classifier(**{"kl_samples": size} | settings), Result()
-    names = [task.name for task in tasks]
-    model.boundary(names[0])
-    for count, (task, following) in enumerate(zip(tasks, [*names[1:], "end"], strict=True), 1):
-        parts = task.train.parts()
-        # A set too large for one call is taught a part at a time, epoch by epoch.
-        for part in parts if len(parts) == 1 else parts * epochs:
-            model.learn_many(part.rows, part.y, epochs=epochs if len(parts) == 1 else 1)
+@dataclass
+class Plateau:
+    """Notes each epoch's validation loss."""
+
+    best: float = math.inf
+    waited: int = 0
+
+    def is_reached(self, loss: float) -> bool:
+        """True once for each `PLATEAU_EPOCHS` in a row that bring no new best."""
+        self.waited = 0 if loss < self.best else self.waited + 1
+        self.best = min(self.best, loss)
+        return self.waited > 0 and self.waited % PLATEAU_EPOCHS == 0
+
+
+def in_turn(model: Classifier, tasks: list[Task], epochs: int, result: Result) -> Iterator[None]:
+    """Go on from where `result` stands. It yields after each task, where a run can be saved."""
+    names = [*(task.name for task in tasks), "end"]
+    model.boundary(names[result.stages])
+    for task in tasks[result.stages :]:
+        result.cuts += _teach(model, task, epochs)
         if "prn" in model.snapshots and model.keep_share < 1:
             result.unpruned.append(_accuracy(model, task))
-        model.boundary(following)
+        result.stages += 1
+        model.boundary(names[result.stages])
         if "vcl" in model.snapshots:
-            result.divergences.append(unit_divergences(model))
-        result.matrix.append([_accuracy(model, earlier) for earlier in tasks[:count]])
-    return result
+            result.divergences.append(inside.unit_divergences(model))
+        result.sigmas = inside.sigma_range(model)
+        result.matrix.append([_accuracy(model, earlier) for earlier in tasks[: result.stages]])
+        yield
 
 
-def jointly(tasks: list[Task], settings: Settings, epochs: int) -> Result:
-    """All the tasks at once, each on its own head."""
-    size = sum(len(task.train.y) for task in tasks)
-    model, random = Classifier(**{"kl_samples": size} | settings), np.random.default_rng(0)
-    begun = set()
-    for _ in range(epochs):
+def jointly(model: Classifier, tasks: list[Task], epochs: int, result: Result) -> Iterator[None]:
+    """All the tasks at once, each on its own head, at one rate. It yields after each epoch."""
+    inside.options_of(model).kl_samples = sum(len(task.train.y) for task in tasks)
+    begun = {task.name for task in tasks if result.stages}
+    for epoch in range(result.stages, epochs):
+        random = np.random.default_rng([model.seed, epoch])
         turns = [
             (task.name, part)
             for task in tasks
@@ -75,8 +95,36 @@ def jointly(tasks: list[Task], settings: Settings, epochs: int) -> Result:
             if name not in begun:
                 model.boundary(name)
                 begun.add(name)
-            model.learn_many(list(part.rows), part.y, task=name)
-    return Result([[_accuracy(model, task) for task in tasks]])
+            model.learn_many(part.rows, part.y, task=name)
+        result.stages += 1
+        if result.stages == epochs:
+            result.matrix.append([_accuracy(model, task) for task in tasks])
+        yield
+
+
+def _teach(model: Classifier, task: Task, epochs: int) -> int:
+    """Returns how often the rate was cut. The compiled kernel's rate is fixed, so it never is."""
+    options, parts, plateau = inside.options_of(model), task.train.parts(), Plateau()
+    first_rate, cuts = options.rate, 0
+    options.kl_samples = len(task.train.y)
+    for part in parts:
+        model.learn_many(part.rows, part.y)
+    passes = [inside.another_pass(model, part) for part in parts]
+    for _ in range(1, epochs):
+        is_watched = task.validation is not None and options.needs_torch
+        if is_watched and plateau.is_reached(_log_loss(model, task.validation)):
+            options.rate *= PLATEAU_FACTOR
+            cuts += 1
+        for take_pass in passes:
+            take_pass()
+    options.rate = first_rate
+    return cuts
+
+
+def _log_loss(model: Classifier, images: Images) -> float:
+    chances = np.concatenate([model.predict_proba_many(part.rows) for part in images.parts()])
+    of_truth = (chances * (images.y[:, None] == inside.classes(model))).sum(axis=1)
+    return float(-np.log(of_truth + 1e-12).mean())
 
 
 def _accuracy(model: Classifier, task: Task) -> float:
