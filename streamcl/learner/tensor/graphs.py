@@ -57,7 +57,7 @@ class GraphRunner:
         with _lock, torch.cuda.device(self._device):
             graph = torch.cuda.CUDAGraph()
             graph.register_generator_state(self._random)
-            stream = torch.cuda.Stream()
+            stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
             with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
                 function(inputs)
         return graph
