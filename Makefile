@@ -7,14 +7,19 @@ OLDEST := .venv/oldest
 ROBOT := .venv/robot
 WARM_UP := -c "from streamcl.model import warm_up; warm_up()"
 
+# The tests start hundreds of processes, and each would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-oldest lint install environments
 
 demo: $(KERNELS)
 	$(BIN)/streamcl demo
 
-# One thread each: torch's threads spin, and would starve the other worker and the servers.
+# Tests wait about half of the time, so four workers keep two cores busy. Each takes a file at a time,
+# in the order of tests/conftest.py, because a file's tests share their servers.
+# One thread each: torch's threads spin, and would starve the other workers and the servers.
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
 
 # The tests that lean hardest on libraries, with each library at its minimum version.
 test-oldest: $(OLDEST)/.installed
@@ -51,16 +56,20 @@ $(KERNELS): $(RUNTIME)
 	touch $@
 
 # No torch, and every other library at its minimum version.
-$(OLDEST)/.installed: $(PACKAGES)
+$(OLDEST)/.libraries: pyproject.toml
 	$(PYTHON) -m venv --clear $(OLDEST)
-	$(BIN)/python deploy/requirements.py --oldest bags fleet mqtt xlsx \
+	$(PYTHON) deploy/requirements.py --oldest bags fleet mqtt xlsx \
 		| $(OLDEST)/bin/pip install --quiet --no-compile --requirement /dev/stdin \
 		hypothesis pytest pytest-timeout
-	$(OLDEST)/bin/pip install --quiet --no-deps --editable .
 	NUMBA_CACHE_DIR=$(OLDEST)/kernels $(OLDEST)/bin/python $(WARM_UP)
 	touch $@
 
-# The client alone on Python 3.10, as ROS 2 Humble has it, by the command in docs/bags.md.
+# Each install of streamcl writes to the checkout, so it waits for the one before.
+$(OLDEST)/.installed: $(OLDEST)/.libraries $(PACKAGES)
+	$(OLDEST)/bin/pip install --quiet --no-deps --editable .
+	touch $@
+
+# The client alone on Python 3.10, as ROS 2 Humble has it, by the command in docs/deploy.md.
 $(ROBOT)/.installed: $(OLDEST)/.installed $(wildcard streamcl/*.py streamcl/client/*.py streamcl/wire/*.py)
 	python3.10 -m venv --clear $(ROBOT)
 	$(ROBOT)/bin/pip install --quiet --no-deps . pyzmq msgspec

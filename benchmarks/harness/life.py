@@ -1,12 +1,18 @@
 """A model's life as numbered requests, with every kind of change in it."""
 
+from functools import cache
+
 from benchmarks.harness.samples import SMALL, samples, taught
 
 XS, YS = samples(90, seed=5)
 
 
+@cache
+def _snapshot_name():
+    return taught(XS[:31], YS[:31], SMALL).boundary("yard")
+
+
 def life(model="default"):
-    snapshot = taught(XS[:31], YS[:31], SMALL).boundary("yard")
     requests = [
         {"op": "learn", "x": XS[0], "y": YS[0]},
         {"op": "learn", "xs": XS[1:31], "ys": YS[1:31]},
@@ -15,7 +21,7 @@ def life(model="default"):
         {"op": "learn", "x": XS[31], "y": [["refused"]]},
         {"op": "learn", "xs": XS[31:50], "ys": YS[31:50]},
         {"op": "checkpoint"},
-        {"op": "rollback", "to": snapshot},
+        {"op": "rollback", "to": _snapshot_name()},
         {"op": "learn", "xs": XS[50:70], "ys": YS[50:70]},
         {"op": "checkpoint"},
         {"op": "observe", "xs": XS[70:80], "times": [*range(10)], "durable": True},
