@@ -4,6 +4,8 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from streamcl_adapters.tables.sample import Sample, inputs_of
 
 Op = Literal["learn", "observe", "label", "boundary"]
@@ -92,4 +94,4 @@ class Planner:
         if count == self._trimmed:
             return sample
         self._entering[sample.source] = sample.y, count + 1
-        return sample._replace(y=None)
+        return replace(sample, y=None)

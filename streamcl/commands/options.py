@@ -14,6 +14,7 @@ from streamcl.errors import BadInput, brief
 from streamcl.results import Kind
 
 DELAY_MAX = 50_000  # A model keeps this many observed readings with room to spare.
+_LISTS = ("hidden", "snapshots", "input_shape", "forecast")  # Options that may have one item.
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
@@ -185,6 +186,8 @@ def model_options(pairs: Names, **flags: object) -> dict[str, Any]:
 
     >>> model_options(["hidden=32,16", "scale=false", "rule=sgd"], window=8, hop=None)
     {'window': 8, 'hidden': [32, 16], 'scale': False, 'rule': 'sgd'}
+    >>> model_options(["hidden=16"])
+    {'hidden': [16]}
     """
     given = {name: value for name, value in flags.items() if value is not None}
     for pair in pairs or ():
@@ -192,6 +195,8 @@ def model_options(pairs: Names, **flags: object) -> dict[str, Any]:
         if not (name and text):
             raise BadInput(f"--option is {brief(pair)}; write NAME=VALUE, such as memory=1000")
         name, value = name.replace("-", "_"), _value(text)
+        if name in _LISTS and not isinstance(value, list | None):
+            value = [value]
         if given.setdefault(name, value) != value:
             raise BadInput(f"{name} is given as {brief(given[name])} and {brief(value)}; keep one")
     if flags.get("hop") is not None and "window" not in given:

@@ -1,23 +1,21 @@
 """Reads a table for a command, and reports its notes, its progress and the rows it skips."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import fields, replace
-from functools import partial
+from dataclasses import fields
 from typing import Any
 
 from streamcl_adapters.steps import Run
 from streamcl_adapters.tables.formats.opening import open_rows
-from streamcl_adapters.tables.formats.rows import BadRow, Hints
+from streamcl_adapters.tables.formats.rows import BadRow
+from streamcl_adapters.tables.options import ReadOptions
 from streamcl_adapters.tables.sample import Sample
 from streamcl_adapters.tables.self_labelled import ForecastTable, RunsTable
-from streamcl_adapters.tables.survey import Choices
 from streamcl_adapters.tables.table import Table
 
 from streamcl.commands.options import LabelOptions, TableOptions
 from streamcl.commands.terminal import counted, plain, say
 from streamcl.errors import BadInput, BadSample, OverLimit
-from streamcl.results import Kind
 from streamcl.samples import named
 
 MODELS_MAX = 200  # For evaluate and predict, which hold a model or a connection for each.
@@ -33,56 +31,33 @@ def open_table(
     options: TableOptions,
     *,
     labelling: LabelOptions = LabelOptions(),  # noqa: B008  It is frozen.
-    timed: bool | None = False,
-    labelled: bool = True,
-    live: bool = False,
-    follow: bool = False,
-    names: Sequence[str] = (),
-    model_kind: Kind | None = None,
-    known: Sequence[str] = (),
     embeds: bool = False,
+    **needs: Any,
 ) -> Iterator[Table]:
-    """See `Hints` and `Table` for the options. `embeds` has images encoded here, as features."""
-    given = {name: value for name, value in vars(options).items() if value is not None}
-    labels, cap = labelling.labels, labelling.time_to_end
-    if labelling.ahead or cap:
-        if given.setdefault("kind", "regressor") != "regressor":
-            raise BadInput("--ahead and --time-to-end are for a regressor; leave --kind out")
-        labelled, timed = (False, timed or None) if cap else (True, timed)
-    choices = Choices(**_fields(Choices, given))
-    targets = () if labels else choices.targets
-    keys = filter(None, choices.keys)
-    wanted = [*targets, *choices.features, *choices.keep, *choices.time, *keys]
-    hints = Hints(
-        **_fields(Hints, given | {"targets": targets}), wanted=wanted, names=names, known=known
-    )
-    with open_rows(options.file, replace(hints, live=live, follow=follow)) as rows:
+    """`needs` are more fields of `ReadOptions`. `embeds` has images encoded here, as features."""
+    flags = {field.name for field in fields(ReadOptions)}
+    given = {name: v for name, v in vars(options).items() if name in flags and v is not None}
+    if cap := labelling.time_to_end:
+        needs |= {"labelled": False, "timed": needs.get("timed") or None}
+    elif labelling.ahead:
+        needs["labelled"] = True
+    if (labelling.ahead or cap) and given.setdefault("kind", "regressor") != "regressor":
+        raise BadInput("--ahead and --time-to-end are for a regressor; leave --kind out")
+    reading = ReadOptions(**given, **needs, labels=labelling.labels)
+    with open_rows(reading) as rows:
         if embeds and options.encoder and (image := rows.image):
             from streamcl.vision.encoder import load_encoder
 
             embed = load_encoder(options.encoder).embed
             rows.image = lambda line: named(embed(image(line)), "x")
-        how: dict[str, Any] = {
-            "reopen": partial(open_rows, options.file, hints),
-            "labels": labels,
-            "timed": timed,
-            "labelled": labelled,
-            "model_kind": model_kind,
-            "known": known,
-        }
         if not cap:
-            yield (ForecastTable if labelling.ahead else Table)(rows, choices, **how)
+            yield (ForecastTable if labelling.ahead else Table)(rows)
             return
-        if follow or not rows.is_regular:
+        if reading.follow or not rows.is_regular:
             raise BadInput("--time-to-end reads a file twice, so it needs a finished one on disk")
-        with how["reopen"]() as again:
-            table = RunsTable(rows, choices, Table(again, choices, **how), cap, **how)
+        with open_rows(reading) as again:
+            table = RunsTable(rows, Table(again), cap)
         yield table
-
-
-def _fields(settings: type, given: dict[str, Any]) -> dict[str, Any]:
-    """Those of the options that are fields of this dataclass."""
-    return {field.name: given[field.name] for field in fields(settings) if field.name in given}
 
 
 class TableReader:
@@ -100,8 +75,8 @@ class TableReader:
         self._strict = strict
         self._refused_in_a_row = 0
         self._say_notes()
-        if strict and table.first_bad is not None:
-            self.skip(table.first_bad)
+        if strict and table.tally.first_bad is not None:
+            self.skip(table.tally.first_bad)
 
     def batches(
         self, idle: Callable[[], None] = lambda: None, bar: bool = True
@@ -111,7 +86,7 @@ class TableReader:
                 self.rows += len(batch)
                 self.unlabelled += [sample.y for sample in batch].count(None)
                 yield batch
-                show(self._table.rows.share_read(), self.rows)
+                show(self._table.rows.share_read(batch[-1].line), self.rows)
 
     def skip(self, row: BadRow) -> None:
         where = f"{self._table.rows.unit} {row.line}"

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import ExitStack
 from typing import Annotated
 
 import typer
@@ -22,19 +23,19 @@ def topics(
     """List a bag's topics, with the fields that --feature and --target can name."""
     require("bags")
     from streamcl_adapters.bags.fields import is_bookkeeping
-    from streamcl_adapters.bags.recording import open_bag
-    from streamcl_adapters.bags.selection import first_fields
+    from streamcl_adapters.bags.recording import Bag
+    from streamcl_adapters.bags.selection import Catalog
 
-    with open_bag(path, msg_path or ()) as bag:
-        first = first_fields(bag, list(bag.topics))
-    for note in [*bag.notes, *(cause for cause in first.values() if isinstance(cause, str))]:
+    with ExitStack() as stack:
+        bag = Bag(path, msg_path or (), stack)
+        catalog = Catalog(bag, bag.topics)
+    for note in [*bag.notes, *catalog.faults.values()]:
         say(note)
     fields = {
         topic: [path for path in found if not is_bookkeeping(path)]
-        for topic, found in first.items()
-        if isinstance(found, dict)
+        for topic, found in catalog.fields.items()
     }
-    duration_s = max(bag.span_ns[1] - bag.span_ns[0], 0) / 1e9
+    duration_s = (max(bag.times_ns) - min(bag.times_ns)) / 1e9
     if as_json:
         about = {
             name: t._asdict() | {"fields": fields.get(name, [])} for name, t in bag.topics.items()

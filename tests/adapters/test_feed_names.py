@@ -3,12 +3,12 @@
 from dataclasses import fields
 
 from streamcl_adapters.feed.progress import feed_names
-from streamcl_adapters.tables.formats.rows import BadRow, Row
+from streamcl_adapters.tables.formats.rows import BadRow
 
 from streamcl.commands.feed.job import identifying_options
 from streamcl.commands.options import TableOptions
 
-ROWS = [*(Row(line, [str(line), "é"]) for line in range(63)), BadRow(64, "it has 3 cells")]
+ROWS = [*((line, [str(line), "é"]) for line in range(63)), BadRow(64, "it has 3 cells")]
 NOT_IDENTIFYING = {
     "file": "f",
     "kind": "classifier",

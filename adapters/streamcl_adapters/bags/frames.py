@@ -1,6 +1,7 @@
 """A bag's camera topic: a row for each frame, and the frame as a PNG or JPEG."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from io import BytesIO
 from itertools import islice
@@ -10,9 +11,9 @@ import numpy as np
 from PIL import Image
 
 from streamcl.errors import BadInput, BadSample, brief
+from streamcl_adapters.bags import selection
 from streamcl_adapters.bags.recording import Bag
-from streamcl_adapters.bags.selection import rows_of
-from streamcl_adapters.tables.formats.rows import Hints, Rows
+from streamcl_adapters.tables.formats.rows import Rows
 from streamcl_adapters.tables.header import folded, listed
 
 _IMAGE_TYPE = re.compile(r"sensor_msgs/(msg/)?(Compressed)?Image")
@@ -30,10 +31,12 @@ _ENCODINGS = {
 }
 
 
-def frame_rows(bag: Bag, again: Bag, hints: Hints) -> Rows:
+def read(rows: Rows) -> None:
     """Rows are read far ahead, so the frames come from a second opening of the bag."""
-    topic = _camera(bag, hints)
-    rows = rows_of(bag, replace(hints, features=[topic], wanted=[*hints.wanted, topic], every=None))
+    bag, again = (Bag(rows.name, rows.options.msg_path, rows) for _ in range(2))
+    topic = _camera(bag, rows.options.features)
+    rows.options = replace(rows.options, features=[topic], every=None)
+    selection.read(bag, rows)
     messages, taken = again.messages([topic]), 0
 
     def image(number: int) -> bytes:
@@ -42,7 +45,6 @@ def frame_rows(bag: Bag, again: Bag, hints: Hints) -> Rows:
         return image_of(message.decode())
 
     rows.image = image
-    return rows
 
 
 def image_of(message: Any) -> bytes:
@@ -66,10 +68,10 @@ def image_of(message: Any) -> bytes:
     return file.getvalue()
 
 
-def _camera(bag: Bag, hints: Hints) -> str:
+def _camera(bag: Bag, features: Sequence[str]) -> str:
     topics = bag.topics.items()
     cameras = [name for name, of in topics if of.messages and _IMAGE_TYPE.fullmatch(of.type)]
-    named = set(map(folded, hints.features))
+    named = set(map(folded, features))
     chosen = [name for name in cameras if not named or folded(name) in named]
     if not cameras:
         raise BadInput(f"{bag.name} has no Image or CompressedImage topic for the encoder")

@@ -5,8 +5,7 @@ import json
 import shutil
 import struct
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from contextlib import ExitStack
 from functools import partial
 from io import BytesIO
 from pathlib import Path
@@ -35,55 +34,104 @@ class Topic(NamedTuple):
 class Message(NamedTuple):
     topic: str
     time_ns: int
-    decode: Callable[[], Any]
+    data: bytes
+    decoder: Callable[[bytes], Any]
+
+    def decode(self) -> Any:
+        """ROS 2 may compress each message."""
+        is_packed = self.data[:4] == _ZSTD
+        return self.decoder(xopen(BytesIO(self.data), "rb").read() if is_packed else self.data)
 
 
-@dataclass
 class Bag:
-    name: str
-    topics: dict[str, Topic]
-    span_ns: tuple[int, int]
-    messages: Callable[[Collection[str]], Iterator[Message]]
-    notes: list[str] = field(default_factory=list)
+    """A folder's files are read as one. A killed recorder leaves no metadata.yaml to go by."""
 
-
-@contextmanager
-def open_bag(path: str, msg_path: Sequence[str] = ()) -> Iterator[Bag]:
-    """A folder's files are read as one bag. A killed recorder leaves no metadata.yaml to go by."""
-    folder, store, parts, faults = Path(path), _typestore(msg_path), [], []
-    files = (
-        sorted(f for pattern in _FILES for f in folder.glob(pattern))
-        if folder.is_dir()
-        else [folder]
-    )
-    with ExitStack() as stack:
-        for file in (
-            file for file in files if file.with_suffix("") not in files or len(files) == 1
-        ):
+    def __init__(self, path: str, msg_path: Sequence[str], stack: ExitStack) -> None:
+        self.name, self.notes, self.topics = path, list[str](), dict[str, Topic]()
+        self.times_ns: list[int] = []  # When each file begins and ends.
+        self._store, self._stack, faults = _typestore(msg_path), stack, []
+        self._parts: list[Callable[[Collection[str]], Iterator[Message]]] = []
+        files = sorted(file for pattern in _FILES for file in Path(path).glob(pattern))
+        files = [file for file in files if file.with_suffix("") not in files]
+        for file in files if Path(path).is_dir() else [Path(path)]:
             try:
-                parts.append(_part(file, store, stack))
+                self._open(file)
             except Exception as error:  # rosbags lets the errors of what it calls through.
                 faults.append(f"cannot read {file} as a bag: {error}")
-        if not parts:
-            raise BadInput(
-                faults[0]
-                if faults
-                else f"{path} is a folder with no bag; name a file in it, "
-                "or add --encoder if it holds images"
-            )
-        topics: dict[str, Topic] = {}
-        for name, topic in sorted(pair for part in parts for pair in part.topics.items()):
-            topics[name] = Topic(topic.type, topic.messages + topics.get(name, ("", 0))[1])
-        notes = [f"Left out a file, since streamcl {fault}" for fault in faults]
-        yield Bag(
-            path,
-            topics,
-            (min(part.span_ns[0] for part in parts), max(part.span_ns[1] for part in parts)),
-            lambda wanted: heapq.merge(
-                *(p.messages(wanted) for p in parts), key=lambda m: m.time_ns
-            ),
-            notes + [note for part in parts for note in part.notes],
-        )
+        if not self._parts:
+            advice = "name a file in it, or add --encoder if it holds images"
+            raise BadInput(faults[0] if faults else f"{path} is a folder with no bag; {advice}")
+        self.notes += [f"Left out a file, since streamcl {fault}" for fault in faults]
+        self.topics = dict(sorted(self.topics.items()))
+
+    def messages(self, topics: Collection[str]) -> Iterator[Message]:
+        return heapq.merge(*(part(topics) for part in self._parts), key=lambda each: each.time_ns)
+
+    def _count(self, topic: str, type: str, messages: int) -> None:
+        self.topics[topic] = Topic(type, self.topics.get(topic, ("", 0))[1] + messages)
+
+    def _open(self, file: Path) -> None:
+        with file.open("rb") as packed, xopen(packed, "rb", threads=0) as content:
+            suffix = _SUFFIXES.get(start := content.read(5), "")
+            place = Path(self._stack.enter_context(TemporaryDirectory()), f"part{suffix}")
+            if content is packed:
+                place.symlink_to(file.resolve())
+            else:
+                with place.open("wb") as copy:
+                    copy.write(start)
+                    shutil.copyfileobj(content, copy)
+        try:
+            reader = self._stack.enter_context(AnyReader([place], default_typestore=self._store))
+        except Exception:
+            if suffix != ".mcap":
+                raise
+            self._salvage(place, file)
+            return
+        for name, topic in reader.topics.items():
+            self._count(name, topic.msgtype or "several types", topic.msgcount)
+        self.times_ns += reader.start_time, reader.end_time
+        self._parts.append(partial(_indexed, reader, file))
+
+    def _salvage(self, place: Path, file: Path) -> None:
+        """Read from the start an MCAP file that has no index, or whose messages are not ROS 2's."""
+        decoders: dict[int, Callable[[bytes], Any]] = {}
+        cut, ends_ns = f"{file} is cut short or damaged, and is read as far as it is sound.", []
+
+        def records() -> Iterator[tuple[Any, Any, Any]]:
+            with place.open("rb") as content:
+                try:
+                    yield from NonSeekingReader(content).iter_messages(log_time_order=False)
+                except (McapError, struct.error, EOFError, ValueError, KeyError, RuntimeError):
+                    self.notes += [cut] * (cut not in self.notes)
+
+        def decode(schema: Any, channel: Any, data: bytes) -> Any:
+            if channel.id not in decoders:
+                decoders[channel.id] = _decoder(schema, channel.message_encoding, self._store)
+            return decoders[channel.id](data)
+
+        def messages(topics: Collection[str]) -> Iterator[Message]:
+            for schema, channel, each in records():
+                if channel.topic in topics:
+                    yield Message(
+                        channel.topic, each.log_time, each.data, partial(decode, schema, channel)
+                    )
+
+        for schema, channel, each in records():
+            ends_ns[1:] = [each.log_time]
+            self._count(channel.topic, schema.name if schema else "no schema", 1)
+        if not ends_ns:
+            raise BadInput("it holds no whole message")
+        self.times_ns += ends_ns
+        self._parts.append(messages)
+
+
+def _indexed(reader: AnyReader, file: Path, topics: Collection[str]) -> Iterator[Message]:
+    connections = [each for each in reader.connections if each.topic in topics]
+    try:
+        for each, time_ns, data in reader.messages(connections) if connections else ():
+            yield Message(each.topic, time_ns, data, partial(reader.deserialize, typ=each.msgtype))
+    except Exception as error:
+        raise BadInput(f"{file} is damaged: {error}") from None
 
 
 def _typestore(msg_path: Sequence[str]) -> Typestore:
@@ -99,78 +147,6 @@ def _typestore(msg_path: Sequence[str]) -> Typestore:
             except (TypesysError, UnicodeError) as error:
                 raise BadInput(f"cannot read {file}: {error}") from None
     return store
-
-
-def _part(file: Path, store: Typestore, stack: ExitStack) -> Bag:
-    with file.open("rb") as packed, xopen(packed, "rb", threads=0) as content:
-        suffix = _SUFFIXES.get(start := content.read(5), "")
-        place = Path(stack.enter_context(TemporaryDirectory()), f"part{suffix}")
-        if content is packed:
-            place.symlink_to(file.resolve())
-        else:
-            with place.open("wb") as copy:
-                copy.write(start)
-                shutil.copyfileobj(content, copy)
-    try:
-        reader = stack.enter_context(AnyReader([place], default_typestore=store))
-    except Exception:
-        if suffix == ".mcap":
-            return _salvaged(place, str(file), store)
-        raise
-
-    def decode(data: bytes, msgtype: str) -> Any:
-        return reader.deserialize(_unpacked(data), msgtype)
-
-    def messages(wanted: Collection[str]) -> Iterator[Message]:
-        connections = [each for each in reader.connections if each.topic in wanted]
-        try:
-            for connection, time_ns, data in reader.messages(connections) if connections else ():
-                yield Message(connection.topic, time_ns, partial(decode, data, connection.msgtype))
-        except Exception as error:
-            raise BadInput(f"{file} is damaged: {error}") from None
-
-    topics = {n: Topic(t.msgtype or "several types", t.msgcount) for n, t in reader.topics.items()}
-    return Bag(str(file), topics, (reader.start_time, reader.end_time), messages)
-
-
-def _unpacked(data: bytes) -> bytes:
-    """ROS 2 may compress each message."""
-    return xopen(BytesIO(data), "rb", threads=0).read() if data[:4] == _ZSTD else data
-
-
-def _salvaged(path: Path, name: str, store: Typestore) -> Bag:
-    """Reads from the start an MCAP file that has no index, or whose messages are not ROS 2's."""
-    decoders: dict[int, Callable[[bytes], Any]] = {}
-    notes: list[str] = []
-
-    def records() -> Iterator[tuple[Any, Any, Any]]:
-        with path.open("rb") as file:
-            try:
-                yield from NonSeekingReader(file).iter_messages(log_time_order=False)
-            except (McapError, struct.error, EOFError, ValueError, KeyError, RuntimeError):
-                notes[:] = [f"{name} is cut short or damaged, and is read as far as it is sound."]
-
-    def decode(schema: Any, channel: Any, data: bytes) -> Any:
-        if channel.id not in decoders:
-            decoders[channel.id] = _decoder(schema, channel.message_encoding, store)
-        return decoders[channel.id](_unpacked(data))
-
-    def messages(wanted: Collection[str]) -> Iterator[Message]:
-        for schema, channel, message in records():
-            if channel.topic in wanted:
-                yield Message(
-                    channel.topic, message.log_time, partial(decode, schema, channel, message.data)
-                )
-
-    topics: dict[str, Topic] = {}
-    first_ns = last_ns = 0
-    for schema, channel, message in records():
-        first_ns, last_ns = first_ns if topics else message.log_time, message.log_time
-        before = topics.get(channel.topic, Topic(schema.name if schema else "no schema", 0))
-        topics[channel.topic] = Topic(before.type, before.messages + 1)
-    if not topics:
-        raise BadInput("it holds no whole message")
-    return Bag(name, topics, (first_ns, last_ns), messages, notes)
 
 
 def _decoder(schema: Any, encoding: str, store: Typestore) -> Callable[[bytes], Any]:

@@ -1,7 +1,7 @@
 """Chooses a bag's topics and fields, and reads them as rows."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import islice
 from typing import Any
@@ -10,8 +10,8 @@ from streamcl.errors import BadInput, brief
 from streamcl_adapters.bags.fields import fields_of, is_bookkeeping, range_limits
 from streamcl_adapters.bags.recording import Bag
 from streamcl_adapters.tables.formats.aligning import Reading, aligned
-from streamcl_adapters.tables.formats.rows import COLUMNS_MAX, Columns, Hints, Rows, in_blocks
-from streamcl_adapters.tables.header import folded, listed, matching, suggestion
+from streamcl_adapters.tables.formats.rows import COLUMNS_MAX, Rows
+from streamcl_adapters.tables.header import all_matching, folded, listed, matching, suggestion
 
 TIME = "time"
 _SHARED_TOPIC_MESSAGES = 200  # Of JointState, among which each publisher is looked for.
@@ -21,91 +21,81 @@ _NOT_SENSOR_TYPES = re.compile(
     r"|.*/((Compressed)?Image|CameraInfo|PointCloud2|OccupancyGrid|Path)"
 )
 
-FirstFields = dict[str, dict[str, Any] | str]
-"""Each topic's fields, or why it cannot be read."""
+
+class Catalog:
+    """The fields of these topics, as their first messages show them, or else their faults."""
+
+    def __init__(self, bag: Bag, topics: Iterable[str]) -> None:
+        self._bag, self.fields, self.faults = bag, dict[str, dict[str, Any]](), dict[str, str]()
+        for topic in topics:
+            count = _SHARED_TOPIC_MESSAGES if _is_shared(topic, bag) else 1
+            for found in map(fields_of, islice(bag.messages([topic]), count)):
+                if isinstance(found, dict):
+                    self.fields.setdefault(topic, {}).update(found)
+                elif topic not in self.fields:
+                    self.faults[topic] = found
+        self.paths = {path: value for own in self.fields.values() for path, value in own.items()}
+
+    def topics_of(self, names: Iterable[str]) -> Iterator[str]:
+        for name in names:
+            if not (found := set(matching(name, [*self.paths]))):
+                raise BadInput(self._why_not(name))
+            yield from (topic for topic, own in self.fields.items() if not found.isdisjoint(own))
+
+    def _why_not(self, name: str) -> str:
+        for topic in (topic for topic in (*self.faults, *self.fields) if _is_under(name, topic)):
+            advice = suggestion(name, [*self.fields.get(topic, ())])
+            return self.faults.get(topic, f"{self._bag.name} has no field {brief(name)}; {advice}")
+        advice = suggestion(name, [topic for topic, of in self._bag.topics.items() if of.messages])
+        return f"{self._bag.name} has no topic with messages for {brief(name)}; {advice}"
 
 
-def rows_of(bag: Bag, hints: Hints) -> Rows:
-    first = first_fields(bag, _candidates(bag, hints))
-    fields = {p: v for found in first.values() if isinstance(found, dict) for p, v in found.items()}
-
-    def topics_of(names: Sequence[str]) -> list[str]:
-        return [topic for name in names for topic in _topics_of(name, first, [*fields], bag)]
-
-    named = topics_of([name for name in hints.wanted if folded(name) != TIME])
-    labels = topics_of([name for name in hints.targets if name in hints.wanted])
-    sensors = topics_of(hints.features) or [
-        topic for topic in first if isinstance(first[topic], dict) and _is_sensor(topic, bag)
-    ]
-    notes = [f"Left out a topic, since {why}." for why in first.values() if isinstance(why, str)]
+def read(bag: Bag, rows: Rows) -> None:
+    options, names = rows.options, [*rows.options.wanted, rows.options.every or ""]
+    is_open = not options.features or any("*" in name for name in names)
+    usual = [topic for topic in bag.topics if is_open and _is_sensor(topic, bag)]
+    asked = [topic for topic in bag.topics if any(_is_under(name, topic) for name in names)]
+    catalog = Catalog(bag, sorted({*usual, *asked}))  # No other topic is decoded.
+    named = [*catalog.topics_of(name for name in options.wanted if folded(name) != TIME)]
+    labels = [*catalog.topics_of(options.own_targets)]
+    sensors = [*catalog.topics_of(options.features)] or [t for t in usual if t in catalog.fields]
+    faults = [f"Left out a topic, since {why}." for why in catalog.faults.values()]
     if not sensors:
-        advice = " ".join(notes) or "`streamcl topics` lists what it has"
+        advice = " ".join(faults) or "`streamcl topics` lists what it has"
         raise BadInput(f"{bag.name} has no topic of readings; {advice}")
-    if hints.every is not None:
-        every = topics_of([hints.every])[0]
-    elif hints.features:
-        every = sensors[0]
-    else:
-        every = max(sensors, key=lambda topic: (topic not in labels, bag.topics[topic].messages))
+    busiest = max(sensors, key=lambda topic: (topic not in labels, bag.topics[topic].messages))
+    every = next(catalog.topics_of(filter(None, [options.every, *options.features])), busiest)
     topics = list(dict.fromkeys([every, *sensors, *named]))
-    if not hints.features and (unused := [topic for topic in bag.topics if topic not in first]):
-        notes.append(f"Left out as no readings: {listed(unused)}. --feature overrides this.")
-    notes.append(f"There is a row for each message of {brief(every)}; --every overrides this.")
-    wanted = [name for name in hints.wanted if is_bookkeeping(f".{folded(name)}")]
-    asked = {path for name in wanted for path in matching(name, [*fields])}
-    is_kept = lru_cache(COLUMNS_MAX)(lambda path: path in asked or not is_bookkeeping(path))
-    columns = Columns([TIME, *(p for t in topics for p in _sound(first, t) if is_kept(p))])
-    count = 0
+    rows.notes += bag.notes + faults
+    if unused := [
+        topic for topic in bag.topics if not options.features and topic not in usual + asked
+    ]:
+        rows.notes.append(f"Left out as no readings: {listed(unused)}. --feature overrides this.")
+    rows.notes.append(f"There is a row for each message of {brief(every)}; --every overrides this.")
+    wanted = [name for name in options.wanted if is_bookkeeping(f".{folded(name)}")]
+    kept = set(all_matching(wanted, [*catalog.paths]))
+    is_kept = lru_cache(COLUMNS_MAX)(lambda path: path in kept or not is_bookkeeping(path))
 
     def readings() -> Iterator[Reading]:
-        nonlocal count
+        count = 0
         for message in bag.messages(topics):
-            topic, time_ns, _ = message
-            count += topic == every
+            count += message.topic == every
             if isinstance(found := fields_of(message), dict):
                 found = {path: value for path, value in found.items() if is_kept(path)}
-                found[TIME] = f"{time_ns // 10**9}.{time_ns % 10**9:09}"
-            publisher = frozenset(found) if _is_shared(topic, bag) else None
-            yield Reading(count, time_ns, topic, found, publisher)
+                found[TIME] = "{}.{:09}".format(*divmod(message.time_ns, 10**9))
+            publisher = frozenset(found) if _is_shared(message.topic, bag) else None
+            yield Reading(count, message.time_ns, message.topic, found, publisher)
 
-    return Rows(
-        name=bag.name,
-        names=columns.names,
-        blocks=in_blocks(aligned(readings(), every, hints.max_age_s, columns)),
-        share_read=lambda: count / bag.topics[every].messages,
-        notes=bag.notes + notes,
-        unit="message",
-        absent="",
-        limits=dict(range_limits(fields)),
-        spare={path for topic in labels if topic != every for path in _sound(first, topic)},
-    )
-
-
-def first_fields(bag: Bag, topics: Sequence[str]) -> FirstFields:
-    found: FirstFields = {}
-    for topic in topics:
-        count = _SHARED_TOPIC_MESSAGES if _is_shared(topic, bag) else 1
-        for fields in map(fields_of, islice(bag.messages([topic]), count)):
-            known = found.setdefault(topic, fields)
-            if isinstance(known, dict) and isinstance(fields, dict):
-                known |= fields
-    return found
+    rows.names = [TIME, *(path for t in topics for path in catalog.fields[t] if is_kept(path))]
+    rows.blocks = rows.in_blocks(aligned(readings(), every, options.max_age_s))
+    rows.share_read = lambda count: count / bag.topics[every].messages
+    rows.unit, rows.absent, rows.limits = "message", "", dict(range_limits(catalog.paths))
+    rows.spare = {path for topic in labels if topic != every for path in catalog.fields[topic]}
 
 
 def _is_shared(topic: str, bag: Bag) -> bool:
     """Whether several publishers may each send their own part of it."""
     return bag.topics[topic].type.endswith("/JointState")
-
-
-def _candidates(bag: Bag, hints: Hints) -> list[str]:
-    """The topics that could be wanted, so that no others are decoded."""
-    names = [*hints.wanted, hints.every or ""]
-    is_open = not hints.features or any("*" in name for name in names)
-    return [
-        topic
-        for topic in bag.topics
-        if (is_open and _is_sensor(topic, bag)) or any(_is_under(name, topic) for name in names)
-    ]
 
 
 def _is_under(name: str, topic: str) -> bool:
@@ -116,23 +106,3 @@ def _is_sensor(topic: str, bag: Bag) -> bool:
     return not (
         _NOT_SENSORS.fullmatch(topic) or _NOT_SENSOR_TYPES.fullmatch(bag.topics[topic].type)
     )
-
-
-def _sound(first: FirstFields, topic: str) -> dict[str, Any]:
-    fields = first[topic]
-    if isinstance(fields, str):
-        raise BadInput(fields)
-    return fields
-
-
-def _topics_of(name: str, first: FirstFields, paths: Sequence[str], bag: Bag) -> list[str]:
-    found = set(matching(name, paths))
-    topics = [topic for topic, fields in first.items() if not found.isdisjoint(fields)]
-    if topics:
-        return topics
-    for topic in first:
-        if _is_under(name, topic):
-            advice = suggestion(name, [*_sound(first, topic)])
-            raise BadInput(f"{bag.name} has no field {brief(name)}; {advice}")
-    advice = suggestion(name, [topic for topic, about in bag.topics.items() if about.messages])
-    raise BadInput(f"{bag.name} has no topic with messages for {brief(name)}; {advice}")

@@ -9,7 +9,6 @@ from streamcl.results import Kind
 from streamcl.wire.refusals import Reply
 from streamcl_adapters.feed.progress import BATCH_STEPS, Cursor, OtherFile, Progress
 from streamcl_adapters.steps import Run
-from streamcl_adapters.tables.sample import records_of
 
 _BATCH_BYTES_MAX = 8 << 20  # Half of what a message may hold. Wider rows go one at a time.
 _LINE_STEPS_MAX = 3  # A boundary, a reading and a late label.
@@ -164,8 +163,8 @@ def _request(run: Run) -> Request:
         return request | {"from": time, "to": time, "y": first.y}
     if len(samples) == 1:
         more = {"y": first.y} if run.op == "learn" else {"time": run.times[0], "durable": True}
-        return request | {"x": records_of(samples)[0]} | more
-    request["xs"] = records_of(samples)
+        return request | {"x": first.x} | more
+    request["xs"] = [sample.x for sample in samples]
     if run.op == "learn":
         return request | {"ys": [sample.y for sample in samples]}
     return request | {"times": run.times, "durable": True}

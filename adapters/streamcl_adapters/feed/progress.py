@@ -25,12 +25,15 @@ from zlib import crc32
 from streamcl.client.session import Producer, Session, accepted, error_code
 from streamcl.errors import BadInput, brief
 from streamcl_adapters.steps import Run
-from streamcl_adapters.tables.formats.rows import BadRow, Block, Row, Rows, text_of
+from streamcl_adapters.tables.formats.rows import Block, Rows, text_of
 
 BATCH_STEPS = 500
 _VERSION = 1
 _NAMING_ROWS_MAX = 1024
 _DISTINCTIVE_ROWS = 64  # Fewer rows could begin any file, so then its path counts too.
+
+NamingRow = tuple[int, list[str] | str]
+"""A line, and its cells or the cause for which it is bad."""
 
 
 class OtherFile(Exception):
@@ -71,7 +74,7 @@ class Progress:
             return [self._cursor] * len(run.samples)
         (size, crc), cursors = self._cursor, []
         for sample in run.samples:
-            content = bytes(sample.cells)
+            content = sample.batch.block.contents[sample.row]
             if self.unverified and size + len(content) >= self.unverified.size:
                 if crc32(content[: self.unverified.size - size], crc) != self.unverified.crc:
                     raise OtherFile(self.name)
@@ -82,28 +85,28 @@ class Progress:
         return cursors
 
 
-def naming_rows(rows: Rows, first: Sequence[Block]) -> list[Row | BadRow]:
+def naming_rows(rows: Rows, first: Sequence[Block]) -> list[NamingRow]:
     """The first rows as text, in the form that `feed_names` has always hashed."""
-    found: list[Row | BadRow] = []
+    found: list[NamingRow] = []
     width = 0
     for block in first:
         if len(found) >= _NAMING_ROWS_MAX:
             break
         columns = (cells[:_NAMING_ROWS_MAX].to_pylist() for cells in block.columns)
-        own: list[Row | BadRow] = []
+        own: list[NamingRow] = []
         for line, *values in zip(block.lines, *columns, strict=False):
             if rows.absent is not None and rows.unit == "line":  # Only the fields seen so far.
                 ends = (at + 1 for at, value in enumerate(values) if value is not None)
                 values = values[: (width := max(width, *ends))]
             if rows.limits is not None:
                 values = [None if type(v) is float and not math.isfinite(v) else v for v in values]
-            own.append(Row(line, [text_of(rows.absent if v is None else v) for v in values]))
-        found += sorted(own + block.bad, key=lambda row: row.line)
+            own.append((line, [text_of(rows.absent if v is None else v) for v in values]))
+        found += sorted([*own, *block.bad], key=lambda row: row[0])
     return found
 
 
 def feed_names(
-    first: Sequence[Row | BadRow],
+    first: Sequence[NamingRow],
     path: str,
     options: Mapping[str, object],
     delay: int,
@@ -118,8 +121,8 @@ def feed_names(
     settings = repr((given, delay, labels_path and os.path.realpath(labels_path)))
     digest = hashlib.blake2b(settings.encode(errors="replace"), digest_size=16)
     names = []
-    for count, row in enumerate(first[:_NAMING_ROWS_MAX], start=1):
-        digest.update(ascii(row.cause if isinstance(row, BadRow) else row.cells).encode())
+    for count, (_, content) in enumerate(first[:_NAMING_ROWS_MAX], start=1):
+        digest.update(ascii(content).encode())
         if count & (count - 1) == 0:
             own = digest.copy()
             own.update(os.fsencode(os.path.realpath(path)) if count < _DISTINCTIVE_ROWS else b"")

@@ -12,7 +12,8 @@ from typing import Any
 from streamcl.client.session import Request
 from streamcl.errors import BadInput, BadSample, brief
 from streamcl_adapters.tables.cells import NUMBER_BLANKS, Missing
-from streamcl_adapters.tables.formats.rows import COLUMNS_MAX, flattened
+from streamcl_adapters.tables.formats.records import flattened
+from streamcl_adapters.tables.formats.rows import COLUMNS_MAX
 from streamcl_adapters.tables.header import matching
 from streamcl_adapters.tables.numerals import plain_number
 from streamcl_adapters.tables.roles import is_time_name

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
@@ -22,6 +22,11 @@ def folded(name: str) -> str:
     ('motor.temp.c', 'imu.acc.0')
     """
     return _NOT_A_WORD.sub(".", unicodedata.normalize("NFKC", name).casefold()).strip(".") or name
+
+
+def words_of(name: str) -> str:
+    """Folded, with the words of camelCase parted too."""
+    return folded(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
 
 
 def matching(wanted: str, names: Sequence[str]) -> list[str]:
@@ -45,6 +50,10 @@ def matching(wanted: str, names: Sequence[str]) -> list[str]:
         or [name for name in names if folded(_UNIT.sub("", name)) == key]
         or [name for name in names if key in map(folded, _parents(name))]
     )
+
+
+def all_matching(wanted: Iterable[str], names: Sequence[str]) -> list[str]:
+    return [name for each in wanted for name in matching(each, names)]
 
 
 def distinct(names: Sequence[str]) -> list[str]:
@@ -85,11 +94,9 @@ def suggestion(wanted: str, names: Sequence[str]) -> str:
     close = get_close_matches(wanted.casefold(), by_folded, n=1) or [
         name for name in by_folded if folded(name).startswith(f"{folded(wanted)}.")
     ]
-    return (
-        f"did you mean {brief(by_folded[close[0]])}?"
-        if close
-        else f"it has {listed(names) or 'none'}"
-    )
+    if close:
+        return f"did you mean {brief(by_folded[close[0]])}?"
+    return f"it has {listed(names) or 'none'}"
 
 
 def _parents(name: str) -> list[str]:

@@ -1,9 +1,9 @@
 """Numbers as people write them: 1.234,5, (12.5), 3.3 V. Arrow parses the digits."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
-from typing import Literal
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -11,16 +11,15 @@ from numpy.typing import NDArray
 from pyarrow import compute as pc
 
 from streamcl_adapters.tables.formats.rows import Cells
+from streamcl_adapters.tables.options import Mark
 
-Mark = Literal["point", "comma"]
-"""What stands before a number's fraction."""
-
-TWO_WAYS = r"^[^\d.,]*[1-9]\d{0,2}[.,]\d{3}($|[^\d.,eE])"
+TWO_WAYS = re.compile(r"^[^\d.,]*[1-9]\d{0,2}[.,]\d{3}($|[^\d.,eE])")
 """Such as 1,234 and 1.234, the only numbers whose value depends on the decimal mark."""
-DOUBTFUL = TWO_WAYS.replace("[.,]", ",")
-GLUED = re.compile(r"[-+]?\d+[^\W\d_]+")
-"""Such as 3D and 12rpm, which may be codes."""
+DOUBTFUL = TWO_WAYS.pattern.replace("[.,]", ",")
+GLUED = re.compile(r"[-+]?\d+[^\W\d_]+")  # Such as 3D and 12rpm, which may be codes.
 
+_COMMA = re.compile(r"(?!.*,\d{3},).*,\d+[^.,]*$")
+_POINT = re.compile(r"(?!.*\.\d{3}\.).*(\.\d+[^.,]*$|,\d{3},)")
 _NUMERAL = (  # The first way to read the whole part that fits is taken.
     r"^'?(?P<sign>[-+(]?)(?P<money>[$€£¥]?) ?(?P<late>-?)"
     r"(?P<whole>(?i:infinity|inf)|[1-9]\d{0,2}(?:(?:THOUSANDS\d{3})+|(?:[' ]\d{3})+)|\d*"
@@ -79,9 +78,11 @@ def numbers_among(cells: Collection[str]) -> set[str]:
     return {text for text, number in zip(texts, numbers.tolist(), strict=True) if number == number}
 
 
-def proven_mark(numbers: Cells) -> Mark | None:
-    """The decimal mark that most of these numbers prove, if any does."""
-    sure = numbers.filter(~mask(numbers, TWO_WAYS))
-    commas = (mask(sure, r",\d+[^.,]*$") & ~mask(sure, r",\d{3},")).sum()
-    points = (mask(sure, r"\.\d+[^.,]*$|,\d{3},") & ~mask(sure, r"\.\d{3}\.")).sum()
+def proven_mark(numbers: Iterable[str]) -> Mark | None:
+    """The decimal mark that most of the first telling numbers prove, if any does."""
+    telling = (
+        text for text in numbers if ("." in text or "," in text) and not TWO_WAYS.match(text)
+    )
+    sure = list(islice(telling, 50))
+    commas, points = (sum(map(bool, map(proof.match, sure))) for proof in (_COMMA, _POINT))
     return "comma" if commas > points else "point" if points else None

@@ -1,16 +1,15 @@
 """Tables whose labels lie in their own later rows: forecasts, and runs that end in a failure."""
 
+import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import numpy as np
+from msgspec.structs import replace
 
 from streamcl.errors import BadInput
-from streamcl_adapters.tables.cells import Read
 from streamcl_adapters.tables.formats.rows import BadRow, Block, Rows
 from streamcl_adapters.tables.sample import Sample
-from streamcl_adapters.tables.survey import Choices
 from streamcl_adapters.tables.table import Table
 from streamcl_adapters.tables.targets import Targets
 
@@ -37,12 +36,12 @@ class ForecastTable(Table):
         if sample.y is None:
             return sample
         y = sample.y if isinstance(sample.y, dict) else {self.targets.names[0]: sample.y}
-        return sample._replace(x={**sample.x, **y}, y=y)
+        return replace(sample, own_x={**sample.x, **y}, y=y)
 
 
 def unlabelled(sample: Sample) -> Sample:
     """A forecast's sample as its model takes it, which is to observe."""
-    return sample._replace(y=None)
+    return replace(sample, y=None)
 
 
 class RunsTable(Table):
@@ -51,10 +50,8 @@ class RunsTable(Table):
     `surveyed` is the same file, opened once more to find the ends.
     """
 
-    def __init__(
-        self, rows: Rows, choices: Choices, surveyed: Table, cap: float, **how: Any
-    ) -> None:
-        super().__init__(rows, choices, **how)
+    def __init__(self, rows: Rows, surveyed: Table, cap: float) -> None:
+        super().__init__(rows)
         self._cap, self._ends, runs = cap, defaultdict[_Machine, deque[float]](deque), _Runs()
         for batch in surveyed.batches(lambda _: None):
             for machine, time, begins in map(runs.place, batch):
@@ -65,7 +62,7 @@ class RunsTable(Table):
                 raise BadInput(f"{rows.name} has over {RUNS_MAX:,} runs; check --source-column")
         self.targets = _TimeLeft()
         unit = "time" if self._clock else "rows"
-        self.survey.notes.append(
+        self.notes.append(
             f"Learning the {unit} left in each run, up to {cap:g}. Runs found: {runs.count:,}; "
             "each source begins one, and so does a time that goes back."
         )
@@ -79,9 +76,9 @@ class RunsTable(Table):
             for sample, (machine, time, begins) in zip(batch, map(runs.place, batch), strict=True):
                 if begins and self._ends[machine]:
                     ends[machine] = self._ends[machine].popleft()
-                if time > ends.get(machine, -np.inf):
+                if time > ends.get(machine, -math.inf):
                     raise BadInput(f"{self.rows.name} grew while it was read; wait for its end")
-                labelled.append(sample._replace(y=min(ends[machine] - time, self._cap)))
+                labelled.append(replace(sample, y=min(ends[machine] - time, self._cap)))
             yield labelled
 
 
@@ -108,7 +105,7 @@ class _TimeLeft(Targets):
 
     def __init__(self) -> None:
         self.columns, self.names, self.kind = (), ["time left"], "regressor"
-        self.note = ""
+        self.notes = []
 
-    def read(self, block: Block) -> Read:
-        return Read(np.full(len(block.lines), None), {})
+    def read(self, block: Block) -> list[Any]:
+        return [None] * len(block.lines)

@@ -1,11 +1,11 @@
 """Stops the reading where the rows that are skipped would distort what is learned."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from streamcl.errors import BadInput, brief
 from streamcl.results import Label
-from streamcl_adapters.tables.formats.rows import BadRow, Rows
+from streamcl_adapters.tables.formats.rows import BadRow, Block, Rows
 
 BAD_SHARE_MAX = 0.25  # A half, until there are `_EVIDENCE_ROWS` bad ones.
 CLASS_BAD_SHARE_MAX = 0.8
@@ -15,45 +15,35 @@ _CLASSES_MAX = 10_000
 
 
 class Tally:
-    """With `is_lenient`, only a table that has no sound row is refused."""
+    """With --skip-bad, only a table that has no sound row is refused."""
 
-    def __init__(self, rows: Rows, is_lenient: bool) -> None:
+    def __init__(self, rows: Rows) -> None:
         self.first_bad: BadRow | None = None
-        self._rows, self._is_lenient = rows, is_lenient
-        self._count = self._bad = 0
-        self._classes, self._lost = Counter[Label](), Counter[Label]()
-        self._first_lost: dict[Label, BadRow] = {}
+        self._rows, self._count, self._bad = rows, 0, 0
+        self._classes, self._lost = Counter[Label | None](), Counter[Label | None]()
+        self._first_lost: dict[Label | None, BadRow] = {}
 
-    def add(
-        self,
-        sound: int,
-        bad: Sequence[BadRow],
-        classes: Mapping[Label, int],
-        lost: Mapping[BadRow, Label],
-    ) -> None:
-        """`classes` counts sound and bad rows alike, and `lost` gives the class of a bad one."""
-        self._count, self._bad = self._count + sound + len(bad), self._bad + len(bad)
-        self.first_bad = self.first_bad or next(iter(bad), None)
-        if len(self._classes) < _CLASSES_MAX:
+    def add(self, block: Block, classes: Sequence[Label | None] = ()) -> None:
+        """`classes` has the class of each row, sound or not."""
+        self._count += len(block.lines) + len(block.bad)
+        self._bad += len(block.faults) + len(block.bad)
+        self.first_bad = self.first_bad or min(block.every_bad(), default=None)
+        if classes and len(self._classes) < _CLASSES_MAX:
             self._classes.update(classes)
-            self._lost.update(lost.values())
-            self._first_lost = {
-                label: row for row, label in reversed([*lost.items()])
-            } | self._first_lost
+            for row, cause in sorted(block.faults.items()):
+                self._lost[classes[row]] += classes[row] is not None
+                self._first_lost.setdefault(classes[row], BadRow(block.lines[row], cause))
 
     def check_classes(self) -> None:
-        for label, lost in () if self._is_lenient else self._lost.items():
-            if _CLASS_EVIDENCE_ROWS <= lost > CLASS_BAD_SHARE_MAX * self._classes[label]:
-                rows = (
-                    f"{lost:,} of the {self._classes[label]:,} rows of the class {brief(label)} in"
-                )
+        for label, lost in () if self._rows.options.skip_bad else self._lost.items():
+            if _CLASS_EVIDENCE_ROWS <= lost > CLASS_BAD_SHARE_MAX * (count := self._classes[label]):
+                rows = f"{lost:,} of the {count:,} rows of the class {brief(label)} in"
                 raise self._refusal(rows, self._first_lost[label])
 
     def check_share(self) -> None:
         share = BAD_SHARE_MAX if self._bad >= _EVIDENCE_ROWS else 0.5
-        if self.first_bad and self._bad > (
-            self._count - 1 if self._is_lenient else share * self._count
-        ):
+        most = self._count - 1 if self._rows.options.skip_bad else share * self._count
+        if self.first_bad and self._bad > most:
             raise self._refusal(f"{self._bad} of the first {self._count} rows of", self.first_bad)
 
     def _refusal(self, rows: str, first: BadRow) -> BadInput:

@@ -1,67 +1,85 @@
 """The target columns: which kind of model they need, and each row's label."""
 
+import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from streamcl.errors import BadInput
 from streamcl.results import Kind
 from streamcl.samples import as_records
-from streamcl_adapters.tables.cells import Column, Read
-from streamcl_adapters.tables.formats.rows import Block
-from streamcl_adapters.tables.header import listed
-from streamcl_adapters.tables.roles import kind_of
-from streamcl_adapters.tables.survey import Survey
+from streamcl_adapters.tables.cells import CODES_MAX, Column
+from streamcl_adapters.tables.formats.rows import Block, Rows, texts_of
+from streamcl_adapters.tables.header import listed, words_of
+
+_CLASS = re.compile(r"(.*\.)?(class|label|category|activity|object|gesture|species)(\.?id)?")
+_BALANCED_MAX, _BALANCED_ROWS_MIN = 100, 20
 
 
 class Targets:
-    """`kind` is the user's choice, and `model_kind` that of a model which exists already."""
+    def __init__(self, rows: Rows, columns: Sequence[Column]) -> None:
+        self.columns, self.names = columns, [column.name for column in columns]
+        self._holds_codes = self.names[0] in rows.categories
+        self._any_text = rows.options.kind is not None or self._holds_codes
+        self.kind, why = self._choose(rows.options.kind or rows.options.model_kind, rows.name)
+        self.notes = [f"Learning {listed(self.names)} as a {self.kind}{why}."]
+        if gaps := [cell for column in columns for cell in column.gaps if cell]:
+            self.notes.append(f"A target of {listed(gaps)} counts as missing.")
 
-    def __init__(
-        self, survey: Survey, columns: Sequence[Column], kind: Kind | None, model_kind: Kind | None
-    ) -> None:
-        self.columns = columns
-        self.names = [column.name for column in columns]
-        self._first = columns[0]
-        holds_codes = self._first.name in survey.rows.categories
-        self._any_text = kind is not None or holds_codes
-        self.kind, why = self._choose(kind or model_kind, holds_codes, survey.rows.name)
-        self.note = f"Learning {listed(self.names)} as a {self.kind}{why}."
-
-    def read(self, block: Block) -> Read:
+    def read(self, block: Block) -> list[Any]:
         """None for a row that has no label."""
-        first = self._first
         if self.kind == "classifier":
-            if first.form is None:
-                first.judge(first.cells(block))
-            return first.labels(first.cells(block), self._any_text)
-        reads = [column.numbers(column.cells(block)) for column in self.columns]
-        ys = [np.where(np.isnan(read.values), np.array(None), read.values) for read in reads]
-        if len(ys) > 1:
-            is_empty = np.all([np.isnan(read.values) for read in reads], axis=0)
-            records = as_records(dict(zip(self.names, ys, strict=True)), len(is_empty))
-            ys = [np.where(is_empty, np.array(None), np.array(records))]
-        return Read(ys[0], {row: why for read in reads[::-1] for row, why in read.faults.items()})
+            if (column := self.columns[0]).form is None:
+                column.judge(column.cells(block))
+            return column.labels(block, self._any_text)
+        numbers = np.array([c.numbers(c.cells(block), block.faults) for c in self.columns])
+        ys: list[list[Any]] = np.where(np.isnan(numbers), np.array(None), numbers).tolist()
+        if len(ys) == 1:
+            return ys[0]
+        records = as_records(dict(zip(self.names, ys, strict=True)), len(block.lines))
+        return [None if {*y.values()} == {None} else y for y in records]
 
-    def _choose(self, given: Kind | None, holds_codes: bool, file: str) -> tuple[Kind, str]:
-        names, target = listed(self.names), self._first
+    def classes(self, block: Block, ys: list[Any]) -> list[Any]:
+        """Each row's class, if there are classes. One that cannot be read is its text."""
+        if self.kind != "classifier" or not block.faults:
+            return ys * (self.kind == "classifier")
+        column = self.columns[0]
+        pairs = zip(ys, texts_of(column.cells(block)).to_pylist(), strict=True)
+        return [text if y is None and not column.missing.covers(text) else y for y, text in pairs]
+
+    def _choose(self, given: Kind | None, file: str) -> tuple[Kind, str]:
+        names, target = listed(self.names), self.columns[0]
         if len(self.columns) > 1:
             if given == "classifier":
                 raise BadInput(f"a classifier has one target, not {names}; give --target once")
             return "regressor", ", since there are several targets"
-        kind, why = kind_of(target, holds_codes)
+        kind, why = self._inferred(target)
         if given == "classifier" and why == "holds fractions" and target.seldom_repeats():
             raise BadInput(f"{names} holds amounts, not classes; learn it with a regressor")
         if given is not None:
             return given, ""
-        if kind == "classifier" and target.seldom_repeats() and not holds_codes:
-            raise BadInput(
-                f"{names} has different text in most rows; check --target, or if those really "
-                "are classes, pass --kind classifier"
-            )
+        if kind == "classifier" and target.seldom_repeats() and not self._holds_codes:
+            advice = "check --target, or if those really are classes, pass --kind classifier"
+            raise BadInput(f"{names} has different text in most rows; {advice}")
         if not target.seen:
-            raise BadInput(
-                f"{names} has no value in the rows of {file} so far; "
-                "check --target, or say what comes later with --kind"
-            )
+            advice = "check --target, or say what comes later with --kind"
+            raise BadInput(f"{names} has no value in the rows of {file} so far; {advice}")
         return kind, f", since it {why}; --kind overrides this"
+
+    def _inferred(self, target: Column) -> tuple[Kind, str]:
+        if target.form != "number":
+            return "classifier", f"holds {'true and false' if target.form == 'boolean' else 'text'}"
+        if self._holds_codes:
+            return "classifier", "is declared as a list of values"
+        numbers, counts = np.unique(target.first_numbers), target.seen.values()
+        if (numbers % 1).any():
+            return "regressor", "holds fractions"
+        if len(numbers) <= CODES_MAX:
+            return "classifier", f"holds no more than {CODES_MAX} different whole numbers"
+        if _CLASS.fullmatch(words_of(target.name)) and len(numbers) <= sum(counts) / 5:
+            return "classifier", "is named like a class, and its whole numbers repeat"
+        is_full = numbers[0] in (0, 1) and np.ptp(numbers) + 1 == len(numbers) <= _BALANCED_MAX
+        if is_full and _BALANCED_ROWS_MIN <= min(counts) >= max(counts) / 1.5:
+            return "classifier", "counts up from 0 or 1, with each about as common as the next"
+        return "regressor", f"holds over {CODES_MAX} different whole numbers"

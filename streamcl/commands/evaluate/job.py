@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from msgspec import structs
 from streamcl_adapters.tables.sample import Sample
 
 from streamcl.commands.evaluate.holdout import HoldoutScore, SourceSplit
@@ -100,13 +101,10 @@ class EvaluationJob:
                 options, labelling=labelling, model_kind=self._kind, known=known, embeds=True
             ) as table:
                 assert table.targets
-                self.title = self.title or table.rows.name + f" and {len(files) - 1:,} more" * (
-                    len(files) > 1
-                )
+                more = f" and {len(files) - 1:,} more" if len(files) > 1 else ""
+                self.title = self.title or table.rows.name + more
                 if self._kind:  # The first file has settled what is learned.
-                    table.survey.notes[:] = (
-                        n for n in table.survey.notes if n != table.targets.note
-                    )
+                    table.notes.remove(table.targets.notes[0])
                 self._kind = self._kind or table.targets.kind
                 self._targets = self._targets or table.targets.names
                 forecast = forecast_options(labelling.ahead, self._targets)
@@ -115,10 +113,8 @@ class EvaluationJob:
                     self._note(f"Reading {table.rows.name}.", is_again)
                 reader = TableReader(table, options.strict, self.notes, is_again)
                 is_source = len(files) > 1 and not options.source_column
-                yield (
-                    reader,
-                    _from_source(reader.batches(), file) if is_source else reader.batches(),
-                )
+                batches = reader.batches()
+                yield reader, _from_source(batches, file) if is_source else batches
                 reader.summarize()
                 reader.require_labels(labelling.labels is not None)
                 self._features |= dict.fromkeys(table.features if is_first else ())
@@ -145,4 +141,4 @@ class EvaluationJob:
 
 def _from_source(batches: Iterator[list[Sample]], file: str) -> Iterator[list[Sample]]:
     source = file[-NAME_CHARACTERS_MAX:]
-    return ([sample._replace(source=source) for sample in batch] for batch in batches)
+    return ([structs.replace(sample, source=source) for sample in batch] for batch in batches)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from streamcl_adapters.tables.sample import Sample, records_of
+from streamcl_adapters.tables.sample import Sample
 
 from streamcl.results import Kind
 
@@ -24,9 +24,8 @@ class LeakFinder:
         self._counts = Counter[Any]()
 
     def add(self, samples: Sequence[Sample]) -> None:
-        room = min(ROWS_MAX, CELLS_MAX // len(self._xs[0]) if self._xs else ROWS_MAX) - len(
-            self._xs
-        )
+        rows_max = min(ROWS_MAX, CELLS_MAX // len(self._xs[0])) if self._xs else ROWS_MAX
+        room = rows_max - len(self._xs)
         if room <= 0:
             return
         counts = self._counts
@@ -40,7 +39,7 @@ class LeakFinder:
         else:
             chosen = [sample for sample in samples if sample.y is not None]
         chosen = [sample for sample in chosen[:room] if isinstance(sample.x, Mapping)]
-        self._xs += records_of(chosen)
+        self._xs += [sample.x for sample in chosen]
         self._ys += [sample.y for sample in chosen]
 
     def leaks(self) -> list[str]:

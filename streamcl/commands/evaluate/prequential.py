@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
 from streamcl_adapters.steps import Planner, Run
 from streamcl_adapters.tables.sample import Sample
 from streamcl_adapters.tables.self_labelled import unlabelled
@@ -140,7 +141,7 @@ class Evaluator:
         if self._forecasts:
             for prediction, sample in zip(predictions, run.samples, strict=True):
                 y = {name: sample.x.get(name) for name in self.model.labels.names}
-                forecast = self._forecast(prediction.y, sample._replace(y=y))
+                forecast = self._forecast(prediction.y, replace(sample, y=y))
                 if pending := self._forecasts.exchange(run.source, forecast):
                     self._reveal(pending, y)
             return

@@ -53,7 +53,7 @@ def _write_all(
             predictions.update(_predictions(models.get(model), list(group), reader))
         for at, sample in enumerate(batch):
             if at in predictions:
-                given = {column.name: sample.cells[column.index].strip() for column in echoed}
+                given = {column.name: sample.cell(column.index) for column in echoed}
                 targets = models.get(sample.model).targets
                 writer.write({unit: sample.line} | given, predictions[at], targets)
         writer.flush()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from streamcl_adapters.tables.sample import Sample, records_of
+from streamcl_adapters.tables.sample import Sample
 
 from streamcl.commands.options import TableOptions
 from streamcl.commands.reader import MODELS_MAX
@@ -37,7 +37,7 @@ class ModelHandle:
     def predict(self, samples: Sequence[Sample]) -> list[Prediction]:
         source, task = samples[0].source, samples[0].task
         tail = self._tails.get(source, [])
-        xs = tail + records_of(samples)
+        xs = tail + [sample.x for sample in samples]
         predictions = self.predict_many(xs, task=task, source=self._unused_source, detail=True)
         if self.window or self.forecasts:
             if source not in self._tails and len(self._tails) == SOURCES_MAX:

@@ -1,10 +1,8 @@
-from functools import partial
 from typing import NamedTuple
 
 import pytest
 from streamcl_adapters.tables.formats.opening import open_rows
-from streamcl_adapters.tables.formats.rows import Hints
-from streamcl_adapters.tables.survey import Choices
+from streamcl_adapters.tables.options import ReadOptions
 from streamcl_adapters.tables.table import Table
 
 
@@ -37,15 +35,9 @@ def read(tmp_path_factory):
         if isinstance(content, str | bytes):
             path = scratch
             path.write_bytes(content.encode() if isinstance(content, str) else content)
-        features, bad = choices.get("features", ()), []
-        named = () if "labels" in (table or {}) else targets
-        shared = {key: choices[key] for key in ("ignore", "source_column") if key in choices}
-        hints = Hints(
-            wanted=[*named, *features], targets=named, features=features, **shared, **hints or {}
-        )
-        reopen = partial(open_rows, str(path), hints)
-        with reopen() as rows:
-            made = Table(rows, Choices(targets=targets, **choices), reopen=reopen, **table or {})
+        given, bad = choices | (hints or {}) | (table or {}), []
+        with open_rows(ReadOptions(file=str(path), targets=targets, **given)) as rows:
+            made = Table(rows)
             return Read(made, [s for batch in made.batches(bad.append) for s in batch], bad)
 
     return read

@@ -228,7 +228,7 @@ def test_an_endless_line_is_refused(read, monkeypatch):
         (bytes(range(256)) * 4, "neither text nor"),
         (b"\x1f\x8bnot really", "damaged"),
         (b"PK\x03\x04 cut", "damaged"),
-        (b"PAR1 cut", "as Parquet"),
+        (b"PAR1 cut", "damaged.*Parquet"),
         (b"\x93NUMPY cut", "cannot read"),
         (b"#ROSBAG V2.0\ncut", "as a bag"),
     ],

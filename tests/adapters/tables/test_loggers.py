@@ -115,3 +115,23 @@ def test_typed_text_stays_text(read):
 def test_the_first_accent_may_come_late(read, encoding):
     text = "u,y\n" + f"0.{'5' * 300},p\n" * 1000 + "1.5,usé\n"
     assert read(text.encode(encoding)).samples[-1].y == "usé"
+
+
+@pytest.mark.parametrize(
+    "other", [b"# \xff\n", b"1.\xb05,ok\n", b"# \xed\xa0\x80\n", "2.5,usé\n".encode("cp1252")]
+)
+@pytest.mark.parametrize("at", [0, 20])
+def test_a_line_that_is_not_utf8_changes_no_other_line(read, other, at):
+    rows = lines("{a},usé").encode().splitlines(keepends=True)
+    found = read(b"".join(["T °C,y\n".encode(), *rows[:at], other, *rows[at:]]))
+    assert (found.table.features, {y for _, y in found.pairs}) == (["T °C"], {"usé"})
+    assert len(found.samples) == 40 + (b"us" in other)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le"])
+def test_short_wide_text_needs_no_byte_order_mark_unless_it_begins_outside_latin(read, encoding):
+    assert read("0,y\n1.5,正常\n".encode(encoding)).pairs == [({"0": 1.5}, "正常")]
+    text = "温度,y\n1.5,正常\n".encode(encoding.replace("32", "16"))
+    with pytest.raises(BadInput, match="--encoding"):
+        read(text)
+    assert read(text, encoding=encoding.replace("32", "16")).pairs == [({"温度": 1.5}, "正常")]

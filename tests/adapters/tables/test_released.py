@@ -34,9 +34,6 @@ def test_a_file_is_read_as_the_release_read_it(read_case, case):
         return
     found = read_case(case)
     samples = [[s.line, dict(s.x), s.y] for s in found.samples]
-    if "cut_short" in case["name"]:  # The decompressor holds back up to 1 KiB before the cut.
-        assert samples == case["samples"][: max(len(samples), len(case["samples"]) - 150)]
-        return
     assert samples == case["samples"]
     assert [type(s.y) for s in found.samples] == [type(y) for _, _, y in case["samples"]]
     assert [row.line for row in found.bad] == case["bad"]

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from streamcl_adapters.tables import survey
 from streamcl_adapters.tables.formats.opening import open_rows
-from streamcl_adapters.tables.formats.rows import Hints
 from streamcl_adapters.tables.header import matching
 from streamcl_adapters.tables.numerals import numerals
+from streamcl_adapters.tables.options import ReadOptions
 from streamcl_adapters.tables.table import Table
 
 from streamcl.errors import BadInput
@@ -209,8 +209,8 @@ def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch):
         path = tmp_path / "long.csv"
         path.write_text("x,y\n" + f"0.{'3' * 60},a\n" * rows_count)
         tracemalloc.start()
-        with open_rows(str(path), Hints()) as rows:
-            table = Table(rows, survey.Choices(targets=["y"]))
+        with open_rows(ReadOptions(file=str(path), targets=["y"])) as rows:
+            table = Table(rows)
             assert sum(map(len, table.batches(pytest.fail))) == rows_count
         _, most = tracemalloc.get_traced_memory()
         tracemalloc.stop()

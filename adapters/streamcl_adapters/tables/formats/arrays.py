@@ -1,7 +1,7 @@
 """numpy's npz and npy files, read a block at a time and never unpickled."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import IO, Any
 
 import numpy as np
@@ -15,49 +15,40 @@ _TARGETS = ("y", "Y", "labels", "label", "target", "y_train")
 _NAMES = ("feature_names", "columns", "names")
 
 
-def read(files: Mapping[str, IO[bytes]], name: str) -> Rows:
+def read(files: Mapping[str, IO[bytes]], rows: Rows) -> None:
     """The arrays that have a row for each sample, side by side."""
     arrays = {key: a for key, file in files.items() if (a := _mapped(file)) is not None}
-    pickled = [key for key in files if key not in arrays]
-    if needed := [key for key in pickled if key in (*_INPUTS, *_TARGETS) or not arrays]:
-        raise BadInput(
-            f"array {brief(needed[0])} of {name} is pickled, which is not safe to read; "
-            "save it with .astype(str)"
-        )
+    for key in sorted(files.keys() - arrays.keys()):
+        if key in (*_INPUTS, *_TARGETS) or not arrays:
+            advice = "which is not safe to read; save it with .astype(str)"
+            raise BadInput(f"array {brief(key)} of {rows.name} is pickled, {advice}")
+        rows.notes.append(f"Left out the array {brief(key)}, which is pickled.")
     inputs = next((key for key in _INPUTS if key in arrays), None)
-    main = arrays[inputs or max(arrays, key=lambda key: len(arrays[key]))]
+    count = len(arrays[inputs]) if inputs else max(map(len, arrays.values()))
     given = next((arrays.pop(key) for key in _NAMES if key in arrays and inputs), ())
-    notes = [f"Left out the array {brief(key)}, which is pickled." for key in pickled]
-    for key in [key for key in arrays if len(arrays[key]) != len(main)]:
-        notes.append(f"Left out the array {brief(key)}, which has {len(arrays.pop(key)):,} rows.")
+    for key in [key for key in arrays if len(arrays[key]) != count]:
+        rows.notes.append(f"Left out the array {brief(key)}, of {len(arrays.pop(key)):,} rows.")
     if sum(map(_width, arrays.values())) > COLUMNS_MAX:
-        raise BadInput(f"{name} has over {COLUMNS_MAX:,} values in each row")
-    target = next((key for key in _TARGETS if key in arrays), None)
-    names: list[str] = []
-    spare: set[str] = set()
+        raise BadInput(f"{rows.name} has over {COLUMNS_MAX:,} values in each row")
+    rows.target = next((key for key in _TARGETS if key in arrays), None)
     for key, array in arrays.items():
         prefix = "" if key == inputs or len(arrays) == 1 else f"{key}."
-        own = [*(array.dtype.names or (f"{prefix}{at}" for at in range(_width(array))))]
-        if key == inputs and len(given) == len(own) and not array.dtype.names:
+        own = [f"{prefix}{at}" for at in range(_width(array))]
+        if key == inputs and len(given) == len(own):
             own = list(map(str, _columns(given)[0].to_pylist()))
-        elif len(own) == 1 and key != inputs and not array.dtype.names:
-            own = [key]
-        names += own
-        if inputs and target and array is not main and _width(main) > 1:
-            spare.update(own)
-    start, step = 0, block_rows(len(names))
+        own = array.dtype.names or ([key] if len(own) == 1 and key != inputs else own)
+        rows.names += own
+        if inputs and rows.target and key != inputs and _width(arrays[inputs]) > 1:
+            rows.spare.update(own)
+    rows.blocks = _blocks([files[key] for key in arrays], count, block_rows(len(rows.names)))
+    rows.unit, rows.is_typed, rows.share_read = "row", True, lambda line: line / count
 
-    def blocks() -> Iterator[Block]:
-        nonlocal start
-        for start in range(0, len(main), step):
-            # A mapping of its own for each block, since pages stay in memory while it lasts.
-            parts = [_mapped(files[key])[start : start + step] for key in arrays]
-            lines = range(start + 1, start + len(parts[0]) + 1)
-            yield Block(lines, [cells for part in parts for cells in _columns(part)])
 
-    rows = Rows(name=name, names=names, blocks=blocks(), unit="row", is_typed=True, spare=spare)
-    rows.notes, rows.target, rows.share_read = notes, target, lambda: start / max(len(main), 1)
-    return rows
+def _blocks(files: Sequence[IO[bytes]], count: int, step: int) -> Iterator[Block]:
+    """Each block maps the files anew, since pages stay in memory while a mapping lasts."""
+    for at in range(0, count, step):
+        columns = [cells for file in files for cells in _columns(_mapped(file)[at : at + step])]
+        yield Block(range(1, count + 1)[at : at + step], columns)
 
 
 def _mapped(file: IO[bytes]) -> Any:

@@ -3,21 +3,21 @@
 import csv
 import re
 from collections.abc import Callable, Iterator, Sequence
-from itertools import takewhile
+from functools import partial
+from itertools import chain, takewhile
 
 import pyarrow as pa
 from pyarrow import compute as pc
 
 from streamcl.errors import BadInput, brief
-from streamcl_adapters.tables.formats.grid import HEAD_ROWS, Grid, Ragged
+from streamcl_adapters.tables.formats.grid import HEAD_ROWS, Ragged, table_in
 from streamcl_adapters.tables.formats.lines import COMMENT, Lines
-from streamcl_adapters.tables.formats.rows import BLOCK_ROWS, BadRow, Block, Hints, Rows
-from streamcl_adapters.tables.numerals import plain_number
+from streamcl_adapters.tables.formats.rows import BLOCK_ROWS, BadRow, Block, Rows
+from streamcl_adapters.tables.header import folded
 
 ROW_LINES_MAX = 100  # A quote that stays open for longer spoils only the line that it began on.
-SERIAL_TIME = re.compile(r"^(\d\d:\d\d:\d\d\.\d+) -> ")
-"""Arduino's serial monitor puts this before each line."""
-_SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
+SERIAL_TIME = re.compile(r"^(\d\d:\d\d:\d\d\.\d+) -> ")  # From Arduino's serial monitor.
+_SEPARATORS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "bars", " ": "spaces"}
 _SPELLED = {"tab": "\t", "\\t": "\t", "space": " "}
 _DECLARED = re.compile(r'"?sep=(.)"?[,;\t]*', re.IGNORECASE)
 _QUOTED_CELL = re.compile(r'(?<![^\s,;|])"[^"]*(""[^"]*)*"(?![^\s,;|])')
@@ -30,33 +30,21 @@ _JUDGED_LINES = 30
 _JUDGED_CHARACTERS = 20_000
 
 
-def read(lines: Lines, hints: Hints) -> Rows:
+def read(lines: Lines, rows: Rows) -> Iterator[Block | None]:
     _await_sample(lines)
-    head = lines.head(HEAD_ROWS)
-    separator = hints.separator and _SPELLED.get(hints.separator, hints.separator)
-    if head and (declared := _DECLARED.fullmatch(head[0])):
-        separator, head = separator or declared[1], head[1:]
+    given = rows.options.separator
+    if declared := _DECLARED.fullmatch(lines.ahead(0) or ""):
+        given = given or declared[1]
         lines.take(1)
+    head = lines.head(HEAD_ROWS)
     body = [text for text in head if text.strip(" \t,;|") and not COMMENT.match(text)]
     body = _QUOTED_CELL.sub("q", "\n".join(body)).splitlines()  # What is quoted may hold anything.
-    separator = separator or _separator(body, [*hints.wanted, *hints.known[:1]])
+    separator = _SPELLED.get(given, given) if given else _separator(body, rows)
     if len(separator) != 1 or separator in '"\r\n':
         raise BadInput(f"--separator is {brief(separator)}; give one character, tab or space")
     if separator != ",":
-        lines.notes.append(f"Cells are separated by {_SEPARATORS.get(separator, repr(separator))}.")
-    trims = _trims(body[len(body) // 2 :], separator)
-    first = _split(lines, head, separator, trims)
-    rows = Rows(name=lines.name, notes=lines.notes, passed=lines.passed)
-    grid = Grid(first, rows, hints)
-
-    def blocks() -> Iterator[Block | None]:
-        yield grid.block(first)
-        while (texts := lines.head(BLOCK_ROWS, wait_s=0)) or not lines.has_ended:
-            yield from [grid.block(_split(lines, texts, separator, trims))] if texts else ()
-            yield from [None] * lines.is_paused
-
-    rows.blocks = blocks()
-    return rows
+        rows.notes.append(f"Cells are separated by {_SEPARATORS.get(separator, repr(separator))}.")
+    return table_in(_parts(lines, head, separator, _trims(body[len(body) // 2 :], separator)), rows)
 
 
 def _await_sample(lines: Lines) -> None:
@@ -69,37 +57,24 @@ def _await_sample(lines: Lines) -> None:
             return
 
 
-def _separator(body: Sequence[str], names: Sequence[str]) -> str:
+def _separator(body: Sequence[str], rows: Rows) -> str:
     """Judged by the last lines, since a preamble may be laid out otherwise."""
     from clevercsv import Detector  # It is slow to import.
 
     count = min(_JUDGED_LINES, max(2, _JUDGED_CHARACTERS // max(map(len, [" ", *body]))))
-    sample = "\n".join(map(_unpadded, body[-count:]))
-    sample = _PHRASE.sub("q", _COMMA_NUMBER.sub("0", sample))
-    possible = _beside(names, body) or [",", *_SEPARATORS]
+    texts = [re.sub(r" *([ ,;|\t]) *", r"\1", SERIAL_TIME.sub("", t.strip(" "))) for t in body]
+    sample = _PHRASE.sub("q", _COMMA_NUMBER.sub("0", "\n".join(texts[-count:])))
+    names = {folded(name) for name in (*rows.options.wanted, *rows.options.known[:1])}
+    possible = [each for each in _SEPARATORS if _sets_apart(each, names, texts)] or [*_SEPARATORS]
     dialect = Detector().detect(sample, delimiters=possible, method="consistency")
     return (dialect and dialect.delimiter) or possible[0]
 
 
-def _unpadded(text: str) -> str:
-    return re.sub(r" *([ ,;|\t]) *", r"\1", SERIAL_TIME.sub("", text.strip(" ")))
-
-
-def _beside(names: Sequence[str], body: Sequence[str]) -> list[str]:
-    """The separators that set a named column apart, in a line about as wide as the last ones."""
-    named = "|".join(re.escape(name) for name in names if plain_number(name) is None) or "(?!)"
-    mention = re.compile(rf"(?i)(?<!\w)({named})( ?[(\[][^)\]]*[)\]])?(?!\w)")
-    headers = [mention.sub("\0", _unpadded(text)) for text in body if mention.search(text)]
-    last = list(map(_unpadded, body[-3:]))
-    return [
-        separator
-        for separator in _SEPARATORS
-        if (least := min((text.count(separator) for text in last), default=0))
-        and any(
-            "\0" in cells and len(cells) >= max(2, least)
-            for cells in (text.split(separator) for text in headers)
-        )
-    ]
+def _sets_apart(separator: str, names: set[str], texts: Sequence[str]) -> bool:
+    """Whether it makes a cell of a column's name, in a line about as wide as the last ones."""
+    least = min((text.count(separator) for text in texts[-3:]), default=0)
+    headers = (text.split(separator) for text in texts if 0 < least <= text.count(separator) + 1)
+    return any(len(cells) > 1 and not names.isdisjoint(map(folded, cells)) for cells in headers)
 
 
 def _trims(body: Sequence[str], separator: str) -> list[Callable[[str], str]]:
@@ -114,47 +89,39 @@ def _trims(body: Sequence[str], separator: str) -> list[Callable[[str], str]]:
     return trims
 
 
-def _split(
+def _parts(
     lines: Lines, texts: list[str], separator: str, trims: Sequence[Callable[[str], str]]
-) -> Ragged:
-    """Take these lines, and any more that a quoted cell runs on to."""
-    start = lines.number + 1
-    for trim in trims:
-        texts = list(map(trim, texts))
-    array = pa.array(texts, pa.string())
-    cells = (
-        pc.utf8_split_whitespace(array) if separator == " " else pc.split_pattern(array, separator)
-    )
-    if not any('"' in text for text in texts):
-        lines.take(len(texts))
-        return Ragged(range(start, lines.number + 1), cells, [])
-    rows: dict[int, list[str]] = {}
-    bad = []
-    while (at := lines.number + 1 - start) < len(texts):
-        lines.take(1)
-        own = _quoted(texts[at], lines, separator) if '"' in texts[at] else cells[at].as_py()
-        if own is None and not COMMENT.match(texts[at]):
-            bad.append(BadRow(start + at, "a quote is not closed where its cell ends"))
+) -> Iterator[Ragged | None]:
+    while texts or not lines.has_ended:
+        for trim in trims:
+            texts = list(map(trim, texts))
+        if '"' in "".join(texts):
+            yield _with_quotes(lines, texts, separator)
         else:
-            rows[start + at] = own or [texts[at]]
+            start, array = lines.number + 1, pa.array(texts, pa.string())
+            split = partial(pc.split_pattern, pattern=separator)
+            cells = pc.utf8_split_whitespace(array) if separator == " " else split(array)
+            yield Ragged(range(start, start + len(lines.take(len(texts)))), cells, [])
+        yield from [None] * lines.is_paused
+        texts = lines.head(BLOCK_ROWS, wait_s=0)
+
+
+def _with_quotes(lines: Lines, texts: list[str], separator: str) -> Ragged:
+    """A row may run over several lines, and uses those up only if it is sound."""
+    start, rows, bad = lines.number + 1, dict[int, list[str]](), []
+    while (line := lines.number + 1) < start + len(texts):
+        text, _ = texts[line - start], lines.take(1)
+        is_open = text.count('"') % 2 == 1
+        more = takewhile(lambda t: t is not None, map(lines.ahead, range(ROW_LINES_MAX * is_open)))
+        own = chain([text + "\n" * is_open], (f"{each}\n" for each in more))
+        trims = '"' in text or separator == " "
+        reader = csv.reader(own, delimiter=separator, skipinitialspace=trims, strict=is_open)
+        try:
+            rows[line] = next(reader) or [""]
+            lines.take(reader.line_num - 1)
+        except csv.Error:
+            if COMMENT.match(text):
+                rows[line] = [text]
+            else:
+                bad.append(BadRow(line, "a quote is not closed where its cell ends"))
     return Ragged([*rows], pa.array(rows.values(), pa.list_(pa.string())), bad)
-
-
-def _quoted(first: str, lines: Lines, separator: str) -> list[str] | None:
-    """Read a row that may run over several lines, and use those up only if it is sound."""
-    is_open = first.count('"') % 2 == 1
-
-    def texts() -> Iterator[str]:
-        yield first + "\n" * is_open
-        for text in takewhile(
-            lambda t: t is not None, map(lines.ahead, range(ROW_LINES_MAX * is_open))
-        ):
-            yield f"{text}\n"
-
-    reader = csv.reader(texts(), delimiter=separator, skipinitialspace=True, strict=is_open)
-    try:
-        cells = next(reader)
-    except csv.Error:
-        return None
-    lines.take(reader.line_num - 1)
-    return cells

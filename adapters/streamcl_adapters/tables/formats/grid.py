@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from statistics import median
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from pyarrow import compute as pc
 from streamcl.errors import BadInput
 from streamcl_adapters.tables.cells import BLANKS, NUMBER_BLANKS
 from streamcl_adapters.tables.formats.lines import COMMENT
-from streamcl_adapters.tables.formats.rows import BadRow, Block, Cells, Hints, Row, Rows
+from streamcl_adapters.tables.formats.rows import BadRow, Block, Cells, Rows
 from streamcl_adapters.tables.header import folded, matching
 from streamcl_adapters.tables.numerals import mask, numbers_among, plain_number
 from streamcl_adapters.tables.times import looks_like_time
@@ -24,23 +25,32 @@ _TOTAL = r"(grand |sub)?totals?|sum|summe|gesamt"
 _SUMMARY = rf"{_TOTAL}|average|avg|mean|median|count|std|min(imum)?|max(imum)?"
 
 
-class Ragged(NamedTuple):
-    """Rows of any widths, as an Arrow array of lists of text."""
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
 
+
+class Ragged(NamedTuple):
     lines: Sequence[int]
-    cells: Cells
+    cells: Cells  # A list of text for each row, of any length.
     bad: list[BadRow]
+
+
+def table_in(parts: Iterator[Ragged | None], rows: Rows) -> Iterator[Block | None]:
+    """The first part shows the layout."""
+    grid = Grid(head := next(parts, None), rows)
+    return (part and grid.block(part) for part in chain([head], parts))
 
 
 class Grid:
     """Gives `table` its names, and notes there what it found and what it passed over."""
 
-    def __init__(self, head: Ragged, table: Rows, hints: Hints) -> None:
-        stripped = ([cell.strip() for cell in cells] for cells in head.cells.to_pylist())
-        rows = [row for row in map(Row, head.lines, stripped) if any(row.cells)]
-        if not rows:
+    def __init__(self, head: Ragged | None, table: Rows) -> None:
+        found = zip(head.lines, head.cells.to_pylist(), strict=True) if head else ()
+        stripped = (Row(line, [cell.strip() for cell in cells]) for line, cells in found)
+        if not (rows := [row for row in stripped if any(row.cells)]):
             raise BadInput(f"{table.name} is empty; it needs a row for each sample")
-        self._table, self._note, self._unit = table, table.notes.append, table.unit
+        self._table, self._note, self._options = table, table.notes.append, table.options
         self._numbers = numbers_among({cell for row in rows for cell in row.cells})
         bare = [row for row in rows if not _is_comment(row.cells)] or rows
         top, last = bare[0].line, bare[-1].cells
@@ -61,10 +71,10 @@ class Grid:
         firsts = Counter(next(filter(None, row.cells)) for row in plain)
         self._usual_firsts = {cell for cell, count in firsts.items() if count > 1}
         samples = [row for row in plain if self._is_sample(row.cells)]
-        header = None if hints.header is False else self._find_header(rows, samples, hints)
+        header = None if self._options.header is False else self._find_header(rows, samples)
         self._header = header.cells if header else []
         if header is None:
-            self._without_header(plain, (samples or plain)[0], hints)
+            self._without_header(plain, (samples or plain)[0])
         else:
             self._with_header(header, rows)
 
@@ -138,9 +148,11 @@ class Grid:
         is_usual = all(self._counts[at, cells[at]] > 1 for at in self._texts if at < len(cells))
         return is_usual and (not words or bool(self._texts and len(words) > 1 == len(set(words))))
 
-    def _find_header(self, rows: list[Row], samples: list[Row], hints: Hints) -> Row | None:
+    def _find_header(self, rows: list[Row], samples: list[Row]) -> Row | None:
         """A preamble's settings may look like samples, so it runs to the first flawless one."""
-        wanted = {folded(name) for name in hints.wanted if plain_number(name) is None} - {"last"}
+        wanted = {folded(name) for name in self._options.wanted if plain_number(name) is None} - {
+            "last"
+        }
         flawless = (row for row in samples if self._is_flawless(row.cells))
         end = rows.index(next(flawless, samples[0])) if samples else len(rows)
         ranks, section = {}, 0
@@ -155,9 +167,11 @@ class Grid:
                 is_header |= len(names) == self._width - 1 and bool(named)
             elif is_sample:
                 is_header = any(self._counts[pair] == 1 for pair in named)
-                is_header |= row == samples[0] and bool(hints.header or self._is_numbering(names))
+                is_header |= row == samples[0] and bool(
+                    self._options.header or self._is_numbering(names)
+                )
             else:
-                is_header = bool(hints.header) or not self._is_failed_sample(names)
+                is_header = bool(self._options.header) or not self._is_failed_sample(names)
             if is_header and self._is_full(names):
                 # Of rows that name about as many columns, the first: units come after names.
                 count = _filled(names) if named else min(_filled(names), self._filled - 1)
@@ -177,7 +191,7 @@ class Grid:
         self._table.names, self._above = names, header.line
         self._needed = max(at for at, name in enumerate(names) if name) + 1
         if header.line > rows[0].line:
-            self._note(f"The header is on {self._unit} {header.line}.")
+            self._note(f"The header is on {self._table.unit} {header.line}.")
         if self._needed > self._width > 1:
             self._note(f"The rows have cells for the first {self._width} of {self._needed} names.")
             self._needed = self._width
@@ -185,21 +199,21 @@ class Grid:
             if not self._is_units(cells):
                 break
             self._above = line
-            self._note(f"Skipped {self._unit} {line}, which looks like a row of units.")
+            self._note(f"Skipped {self._table.unit} {line}, which looks like a row of units.")
 
-    def _without_header(self, rows: Sequence[Row], first: Row, hints: Hints) -> None:
+    def _without_header(self, rows: Sequence[Row], first: Row) -> None:
         above = rows[: rows.index(first)]
         titles = [row for row in above if len(row.cells) != self._width or _filled(row.cells) < 2]
         self._above, self._needed = titles[-1].line if titles else 0, self._width
         for line, cells in titles[-1:]:
-            if _filled(cells) > 1 and any(matching(name, cells) for name in hints.wanted):
+            if _filled(cells) > 1 and any(matching(name, cells) for name in self._options.wanted):
                 raise BadInput(
-                    f"the header on {self._unit} {line} of {self._table.name} has "
+                    f"the header on {self._table.unit} {line} of {self._table.name} has "
                     f"{_filled(cells)} names for {self._width - len(self._empty)} columns; "
                     "name each, or go by number"
                 )
-            self._note(f"The table begins after {self._unit} {line}.")
-        self._table.names = list(hints.names)
+            self._note(f"The table begins after {self._table.unit} {line}.")
+        self._table.names = list(self._options.names)
         if len(self._table.names) != self._width:
             self._table.names = [str(at) for at in range(self._width)]
             self._note(f"There is no header, so the columns are 0 to {self._width - 1}.")

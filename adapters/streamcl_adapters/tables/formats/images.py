@@ -1,35 +1,34 @@
-"""Image files as rows: one file, a folder of them, or a folder of them for each class."""
+"""Images as rows: one file, a folder of them, a folder of them for each class, or a bag's."""
 
+from collections.abc import Callable, Iterator
 from itertools import chain, zip_longest
 from pathlib import Path
+from typing import Any
 
-from streamcl.errors import BadSample
-from streamcl_adapters.tables.formats.rows import Row, Rows, in_blocks
+from msgspec.structs import replace
+
+from streamcl.errors import BadInput, BadSample, OverLimit
+from streamcl_adapters.extras import require
+from streamcl_adapters.tables.formats.rows import BadRow, Rows
+from streamcl_adapters.tables.sample import Sample
 
 SUFFIXES = (".png", ".jpg", ".jpeg")
 _OTHER_SUFFIXES = (".bmp", ".gif", ".heic", ".tif", ".tiff", ".webp")  # Each is a bad row.
 
 
-def read(path: Path) -> Rows | None:
-    """None if there is no image there. The classes take turns, each in the order of its names."""
-    by_class: dict[str | None, list[Path]] = {}
-    for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
-        parts = file.relative_to(path).parts
-        is_hidden = any(part.startswith((".", "__MACOSX")) for part in parts)
-        if (
-            file.suffix.lower() in (*SUFFIXES, *_OTHER_SUFFIXES)
-            and not is_hidden
-            and file.is_file()
-        ):
-            by_class.setdefault(parts[0] if len(parts) > 1 else None, []).append(file)
-    turns = zip_longest(*([(file, label) for file in own] for label, own in by_class.items()))
-    if not (files := [*filter(None, chain.from_iterable(turns))]):
-        return None
-    taken = 0
+def read(rows: Rows) -> None:
+    path = Path(rows.options.file)
+    if rows.options.follow or not path.exists():
+        raise BadInput(f"an encoder needs a bag or a folder of images that is whole, unlike {path}")
+    if not (files := _files(path)):
+        require("bags")
+        from streamcl_adapters.bags import frames
+
+        frames.read(rows)
+        return
 
     def image(number: int) -> bytes:
-        nonlocal taken
-        file, taken = files[number - 1][0], number
+        file = files[number - 1][0]
         if file.suffix.lower() not in SUFFIXES:
             raise BadSample(f"{file} is not a PNG or JPEG; convert it")
         try:
@@ -37,21 +36,38 @@ def read(path: Path) -> Rows | None:
         except OSError as error:
             raise BadSample(f"cannot read {file}: {error.strerror}") from None
 
-    rows = (
-        Row(number, [_shown(file, path), label, file.stat().st_size])
+    rows.blocks = rows.in_blocks(
+        (number, {"file": _shown(file, path), "label": label, "bytes": file.stat().st_size})
         for number, (file, label) in enumerate(files, start=1)
     )
-    return Rows(
-        name=str(path),
-        names=["file", "label", "bytes"],
-        blocks=in_blocks(rows),
-        share_read=lambda: taken / len(files),
-        unit="image",
-        target="label",
-        categories={"label"},
-        is_typed=True,
-        image=image,
-    )
+    rows.unit, rows.target, rows.categories, rows.is_typed = "image", "label", {"label"}, True
+    rows.image, rows.share_read = image, lambda number: number / len(files)
+
+
+def with_images(
+    batches: Iterator[list[Sample]], image: Callable[[int], Any], skip: Callable[[BadRow], None]
+) -> Iterator[list[Sample]]:
+    """One at a time, since each is large."""
+    for sample in chain.from_iterable(batches):
+        try:
+            x = image(sample.line)
+        except (BadSample, OverLimit) as error:
+            skip(BadRow(sample.line, str(error)))
+        else:
+            yield [replace(sample, own_x=x)]
+
+
+def _files(path: Path) -> list[tuple[Path, str | None]]:
+    """Each with its class. The classes take turns, each in the order of its names."""
+    by_class: dict[str | None, list[Path]] = {}
+    for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
+        parts = file.relative_to(path).parts
+        is_hidden = any(part.startswith((".", "__MACOSX")) for part in parts)
+        is_image = file.suffix.lower() in (*SUFFIXES, *_OTHER_SUFFIXES) and file.is_file()
+        if is_image and not is_hidden:
+            by_class.setdefault(parts[0] if len(parts) > 1 else None, []).append(file)
+    turns = zip_longest(*([(file, label) for file in own] for label, own in by_class.items()))
+    return [*filter(None, chain.from_iterable(turns))]
 
 
 def _shown(file: Path, folder: Path) -> str:

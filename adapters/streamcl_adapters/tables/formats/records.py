@@ -4,18 +4,9 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 
-from streamcl.errors import BadInput
 from streamcl_adapters.tables.formats.delimited import SERIAL_TIME
-from streamcl_adapters.tables.formats.lines import LINE_CHARACTERS_MAX, Lines
-from streamcl_adapters.tables.formats.rows import (
-    BadRow,
-    Columns,
-    Item,
-    Rows,
-    flattened,
-    in_blocks,
-    text_of,
-)
+from streamcl_adapters.tables.formats.lines import Lines
+from streamcl_adapters.tables.formats.rows import Block, Record, Rows, text_of
 
 STARTS = re.compile(r"""\s*(\{\s*(["'}]|$)|\[\s*(\{|$)|\[[-\d"][^\]]*,[^\]]*\],?\s*$)""")
 
@@ -27,27 +18,32 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _PAIR = re.compile(r"([^\W\d][\w.]*) ?[:=] ?([^\s,;:=]+)[\s,;]*")
 
 
-def read_json(lines: Lines) -> Rows:
-    columns = Columns()
-    items = (
-        i for text in lines for i in ([None] if text is None else _on_line(text, lines, columns))
-    )
-    return Rows(name=lines.name, names=columns.names, blocks=in_blocks(items), absent="")
+def read_json(lines: Lines, rows: Rows) -> Iterator[Block | None]:
+    rows.absent = ""
+    return rows.in_blocks(r for text in lines for r in (_on_line(text, lines) if text else [None]))
 
 
-def read_pairs(lines: Lines, head: Sequence[str]) -> Rows | None:
+def read_pairs(lines: Lines, rows: Rows, head: Sequence[str]) -> Iterator[Block | None] | None:
     """None unless most lines are several pairs, and the others are no table under a preamble."""
-    fitting = [len(_pairs(text)) > 1 + bool(SERIAL_TIME.match(text)) for text in head]
-    if sum(fitting) <= len(head) / 2 or not any(fitting[-2:]):
+    fitting = [len(_pairs(text)) > 1 + bool(SERIAL_TIME.match(text)) for text in head[-20:]]
+    if sum(fitting) <= len(fitting) / 2 or not any(fitting[-2:]):
         return None
-    columns = Columns()
+    rows.absent = ""
+    return rows.in_blocks(lines.records(lambda text: _pairs(text) or "it is not name:value pairs"))
 
-    def item(text: str) -> Item:
-        record, line = _pairs(text), lines.number
-        return columns.row(line, record) if record else BadRow(line, "it is not name:value pairs")
 
-    items = (None if text is None else item(text) for text in lines)
-    return Rows(name=lines.name, names=columns.names, blocks=in_blocks(items), absent="")
+def flattened(record: object, prefix: str = "") -> dict[str, object]:
+    """Nested maps and lists as one map, whose keys are paths.
+
+    >>> flattened({"imu": {"acc": [1, 2]}, "on": True})
+    {'imu.acc.0': 1, 'imu.acc.1': 2, 'on': True}
+    """
+    if not isinstance(record, dict | list | tuple):
+        return {prefix[:-1]: record}
+    flat: dict[str, object] = {}
+    for key, value in record.items() if isinstance(record, dict) else enumerate(record):
+        flat |= flattened(value, f"{prefix}{key}.")
+    return flat
 
 
 def _pairs(text: str) -> dict[str, str]:
@@ -56,26 +52,25 @@ def _pairs(text: str) -> dict[str, str]:
     return {} if _PAIR.sub("", rest) else record | dict(_PAIR.findall(rest))
 
 
-def _on_line(text: str, lines: Lines, columns: Columns) -> Iterator[Item]:
+def _on_line(text: str, lines: Lines) -> Iterator[Record]:
     line, at = lines.number, 0
-    while (filler := _FILLER.match(text, at)) and (at := filler.end()) < len(text):
-        if _OPENS.fullmatch(text, at):
-            line, text, at = lines.number, _indented(text[at:], lines), 0
-        try:
+    try:
+        while (filler := _FILLER.match(text, at)) and (at := filler.end()) < len(text):
+            if _OPENS.fullmatch(text, at):
+                line, text, at = lines.number, _indented(text[at:], lines), 0
             record, at = _decode(text, at)
+            if not isinstance(record, dict | list):
+                yield line, "it is not a JSON object"
+                return
             cells = {key.strip(): text_of(value) for key, value in flattened(record).items()}
-            cause = None if isinstance(record, dict | list) else "it is not a JSON object"
-        except json.JSONDecodeError as error:
-            cause = f"it is not JSON ({error.msg.lower()}, column {error.colno})"
-        except RecursionError:
-            cause = "it is nested too deeply"
-        if cause:
-            yield BadRow(line, cause)
-            return
-        if "\\u" in text and _SURROGATE.search("".join([*cells, *cells.values()])):
-            yield BadRow(line, "it is not valid Unicode")
-        elif cells:
-            yield columns.row(line, cells)
+            if "\\u" in text and _SURROGATE.search("".join([*cells, *cells.values()])):
+                yield line, "it is not valid Unicode"
+            elif cells:
+                yield line, cells
+    except json.JSONDecodeError as error:
+        yield line, f"it is not JSON ({error.msg.lower()}, column {error.colno})"
+    except RecursionError:
+        yield line, "it is nested too deeply"
 
 
 def _indented(start: str, lines: Lines) -> str:
@@ -87,9 +82,5 @@ def _indented(start: str, lines: Lines) -> str:
         depth += bare.count("{") - bare.count("}")
         if re.fullmatch(r"\s*\}\s*,?\s*\{\s*", bare) and depth == 1:  # The next one opens here.
             break
-        if (size := size + len(text) + 1) > LINE_CHARACTERS_MAX:
-            raise BadInput(
-                f"{lines.name} has an object of over {LINE_CHARACTERS_MAX >> 20} MiB; "
-                "put each sample on a line of its own"
-            )
+        lines.check_length(size := size + len(text) + 1, "an object")
     return "\n".join(parts)

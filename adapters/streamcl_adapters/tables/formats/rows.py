@@ -2,13 +2,15 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 from pyarrow import compute as pc
+
+from streamcl_adapters.tables.options import ReadOptions
 
 COLUMNS_MAX = 16_500  # A model's features, and some to spare. A record that adds more is bad.
 BLOCK_ROWS = 4096
@@ -16,11 +18,9 @@ BLOCK_CELLS = 1 << 18
 
 Cells = Any
 """An Arrow array of text, numbers or booleans. A column's type may differ from block to block."""
-
-
-class Row(NamedTuple):
-    line: int
-    cells: list[Any]
+Fields = Mapping[str, Any] | str
+"""A record's values by name, or why it cannot be read."""
+Record = tuple[int, Fields]
 
 
 class BadRow(NamedTuple):
@@ -28,27 +28,19 @@ class BadRow(NamedTuple):
     cause: str
 
 
-Item = Row | BadRow | None
-"""None says that a live input has nothing more just now."""
-
-
 @dataclass
 class Block:
     lines: Sequence[int]
     columns: list[Cells]
-    bad: list[BadRow] = field(default_factory=list)
-    """The rows among these that the format could not read."""
+    bad: list[BadRow] = field(default_factory=list)  # Rows between these, which had no cells.
+    faults: dict[int, str] = field(default_factory=dict)  # The first bad cell found in each row.
 
     def column(self, index: int) -> Cells:
         is_there = index < len(self.columns)
         return self.columns[index] if is_there else pa.nulls(len(self.lines), pa.string())
 
-    def split(self, count: int) -> tuple["Block", "Block"]:
-        early = sum(row.line < self.lines[count] for row in self.bad)
-        return (
-            Block(self.lines[:count], [cells[:count] for cells in self.columns], self.bad[:early]),
-            Block(self.lines[count:], [cells[count:] for cells in self.columns], self.bad[early:]),
-        )
+    def every_bad(self) -> list[BadRow]:
+        return sorted(self.bad + [BadRow(self.lines[row], why) for row, why in self.faults.items()])
 
     @cached_property
     def contents(self) -> list[bytes]:
@@ -59,105 +51,62 @@ class Block:
         return [b"\n" + row.rstrip(b"\x1f") for row in joined.to_pylist()]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Hints:
-    """What the user said about the file. Whatever is None is worked out."""
+class Rows(ExitStack):
+    """A table that is read once, in order. A format fills it in, and gives it what to close."""
 
-    wanted: Sequence[str] = ()
-    """Every column that an option names, which shows where the header is."""
-    known: Sequence[str] = ()
-    """The features of a model that exists already."""
-    features: Sequence[str] = ()
-    targets: Sequence[str] = ()
-    ignore: Sequence[str] = ()
-    time: Sequence[str] = ()
-    model_column: str | None = None
-    source_column: str | None = None
-    encoding: str | None = None
-    separator: str | None = None
-    header: bool | None = None
-    day_first: bool | None = None
-    sheet: str | None = None
-    every: str | None = None
-    max_age_s: float | None = None
-    msg_path: Sequence[str] = ()
-    encoder: str | None = None
-    """If set, the rows are those of images."""
-    live: bool = False
-    """Pass on the rows of a slow pipe as they come."""
-    follow: bool = False
-    names: Sequence[str] = ()
-    """For a log that lost its header when it was rotated."""
-
-
-@dataclass(kw_only=True)
-class Rows:
-    """A table that is read once, in order. Among its blocks, None is a pause in a live input."""
-
-    name: str
-    names: list[str] = field(default_factory=list)
-    blocks: Iterator[Block | None] = field(default_factory=lambda: iter(()))
-    share_read: Callable[[], float | None] = lambda: None
-    notes: list[str] = field(default_factory=list)
-    passed: Counter[str] = field(default_factory=Counter)
-    """How many lines were comments or repeats of the header, so far."""
-    unit: str = "line"
-    """What a row's number counts."""
-    absent: str | None = None
-    """If set, `names` may grow, and this is the cell of a column that a row does not reach."""
-    target: str | None = None
-    """The column that the format marks as the target."""
-    categories: set[str] = field(default_factory=set)
-    """Columns whose values are declared to be codes."""
-    is_typed: bool = False
-    """Whether the format has nulls and numbers of its own, so that NA and 01 are text."""
+    blocks: Iterator[Block | None]  # None is a pause in a live input.
+    unit = "line"  # What a row's number counts.
+    absent: str | None = None  # If set, `names` may grow, and a row has this for what it lacks.
+    target: str | None = None  # The column that the format marks as the target.
+    is_typed = False  # Whether the format has nulls and numbers, so that NA and 01 are text.
+    is_regular = True  # Whether opening it again gives the same rows.
     limits: Mapping[str, tuple[float, float]] | None = None
     """If set, what a column's -inf and +inf stand for. In other columns they are missing."""
-    spare: set[str] = field(default_factory=set)
-    """Columns that are features only if the user asks."""
-    is_regular: bool = True
-    """Whether opening it again gives the same rows."""
     image: Callable[[int], Any] | None = None
     """If set, a row's x is the image that this gives for its number. Ask in the rows' order."""
 
+    def __init__(self, options: ReadOptions) -> None:
+        super().__init__()
+        self.options = options
+        self.name = "standard input" if options.file == "-" else options.file
+        self.names: list[str] = []
+        self.notes: list[str] = []
+        self.passed = Counter[str]()  # The comments and the repeats of the header, so far.
+        self.categories: set[str] = set()  # Columns whose values are declared to be codes.
+        self.spare: set[str] = set()  # Columns that are features only if the user asks.
+        self.share_read: Callable[[int], float | None] = lambda line: None
 
-class Columns:
-    """Lines up records whose keys may differ, adding to `names` as new ones come."""
+    def in_blocks(self, records: Iterable[Record | None]) -> Iterator[Block | None]:
+        """For the formats whose libraries give a record at a time. New fields become columns."""
+        held, known = list[Record](), set(self.names)
+        for record in records:
+            if record and not isinstance(record[1], str) and not known.issuperset(record[1]):
+                new = [name for name in record[1] if name not in known]
+                if len(known) + len(new) > COLUMNS_MAX:
+                    record, new = (record[0], f"it would make over {COLUMNS_MAX:,} columns"), []
+                self.names += new
+                known.update(new)
+            held += filter(None, [record])
+            if held and (record is None or len(held) >= block_rows(len(known))):
+                yield self._block(held)
+                held = []
+            if record is None:
+                yield None
+        if held:
+            yield self._block(held)
 
-    def __init__(self, names: Iterable[str] = ()) -> None:
-        self.names = list(dict.fromkeys(names))
-        self._known = set(self.names)
-
-    def row(self, line: int, record: Mapping[str, Any]) -> Row | BadRow:
-        if not self._known.issuperset(record):
-            new = [name for name in record if name not in self._known]
-            if len(self.names) + len(new) > COLUMNS_MAX:
-                return BadRow(line, f"its fields would make over {COLUMNS_MAX:,} columns")
-            self.names += new
-            self._known.update(new)
-        return Row(line, list(map(record.get, self.names)))
-
-
-def in_blocks(items: Iterable[Item]) -> Iterator[Block | None]:
-    """For the formats whose libraries give a record at a time."""
-    held: list[Row | BadRow] = []
-    for item in items:
-        held += filter(None, [item])
-        width = len(item.cells) if isinstance(item, Row) else 1
-        if held and (item is None or len(held) >= block_rows(width)):
-            yield _block(held)
-            held = []
-        if item is None:
-            yield None
-    if held:
-        yield _block(held)
+    def _block(self, records: Sequence[Record]) -> Block:
+        sound = [(line, fields) for line, fields in records if not isinstance(fields, str)]
+        columns = [_cells_of([fields.get(name) for _, fields in sound]) for name in self.names]
+        bad = [BadRow(line, cause) for line, cause in records if isinstance(cause, str)]
+        return Block([line for line, _ in sound], columns, bad)
 
 
 def block_rows(width: int) -> int:
     return min(BLOCK_ROWS, BLOCK_CELLS // max(width, 1) + 1)
 
 
-def cells_of(values: Sequence[Any]) -> Cells:
+def _cells_of(values: Sequence[Any]) -> Cells:
     """Floats and bytes keep their type, and all else is text."""
     if set(map(type, values)) - {type(None)} in ({float}, {bytes}, {str}):
         return pa.array(values)
@@ -168,24 +117,7 @@ def text_of(value: object) -> str:
     return "" if value is None else str(value)
 
 
-def flattened(record: object, prefix: str = "") -> dict[str, object]:
-    """Nested maps and lists as one map, whose keys are paths.
-
-    >>> flattened({"imu": {"acc": [1, 2]}, "on": True})
-    {'imu.acc.0': 1, 'imu.acc.1': 2, 'on': True}
-    """
-    if not isinstance(record, dict | list | tuple):
-        return {prefix[:-1]: record}
-    flat: dict[str, object] = {}
-    for key, value in record.items() if isinstance(record, dict) else enumerate(record):
-        if isinstance(value, dict | list | tuple):
-            flat |= flattened(value, f"{prefix}{key}.")
-        else:
-            flat[f"{prefix}{key}"] = value
-    return flat
-
-
-def _block(items: Sequence[Row | BadRow]) -> Block:
-    rows = [item for item in items if isinstance(item, Row)]
-    columns = list(map(cells_of, zip_longest(*(row.cells for row in rows))))
-    return Block([row.line for row in rows], columns, [r for r in items if isinstance(r, BadRow)])
+def texts_of(cells: Cells) -> Cells:
+    """Without surrounding spaces, and empty where a cell is null."""
+    cells = pc.if_else(cells.is_nan(), None, cells) if cells.type == pa.float64() else cells
+    return pc.utf8_trim_whitespace(cells.cast("string")).fill_null("")

@@ -2,71 +2,54 @@
 
 import warnings
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import islice
 from typing import IO, Any
 
 import openpyxl
 import pyarrow as pa
 
 from streamcl.errors import BadInput, brief
-from streamcl_adapters.tables.formats.grid import HEAD_ROWS, Grid, Ragged
-from streamcl_adapters.tables.formats.rows import Hints, Row, Rows, block_rows, text_of
+from streamcl_adapters.tables.formats.grid import HEAD_ROWS, Ragged, Row, table_in
+from streamcl_adapters.tables.formats.rows import Rows, text_of
 from streamcl_adapters.tables.header import folded, listed, suggestion
 
 
-def read(file: IO[bytes], name: str, hints: Hints) -> Rows:
-    warnings.filterwarnings("ignore", module="openpyxl")  # They concern styles and extensions.
-    try:
-        book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-    except Exception as error:  # What openpyxl raises depends on which part is damaged.
-        raise BadInput(f"cannot read {name} as a workbook: {error}") from None
-    sheets = {sheet.title: sheet for sheet in book.worksheets}
-    title = _chosen(sheets, name, hints)
-    rest, rows = _rows(sheets[title], name), Rows(name=name, unit="row")
-    head = list(islice(rest, HEAD_ROWS))
-    width = max((len(row.cells) for row in head), default=0)
-
-    def padded(part: list[Row]) -> Ragged:
-        cells = [row.cells + [""] * (width - len(row.cells)) for row in part]
-        return Ragged([row.line for row in part], pa.array(cells, pa.list_(pa.string())), [])
-
-    if len(sheets) > 1:
-        rows.notes.append(f"Reading {brief(title)} of the sheets {listed([*sheets])}; see --sheet.")
-    grid = Grid(padded(head), rows, hints)
-    parts = chain([head], iter(lambda: list(islice(rest, block_rows(width))), []))
-    rows.blocks = map(grid.block, map(padded, parts))
-    return rows
-
-
-def _chosen(sheets: dict[str, Any], name: str, hints: Hints) -> str:
+def read(file: IO[bytes], rows: Rows) -> None:
     """The sheet that was asked for, or else the first that has the wanted columns and samples."""
-    if hints.sheet is not None:
-        for title in sheets:
-            if title.casefold() == hints.sheet.casefold():
-                return title
-        advice = suggestion(hints.sheet, [*sheets])
-        raise BadInput(f"{name} has no sheet {brief(hints.sheet)}; {advice}")
-    if not sheets:
-        raise BadInput(f"{name} has no sheet of cells")
-    wanted = set(map(folded, hints.wanted))
-
-    def merit(title: str) -> tuple[bool, bool, bool]:
-        head = list(islice(_rows(sheets[title], name), HEAD_ROWS // 10))
-        is_named = any(not wanted.isdisjoint(map(folded, row.cells)) for row in head)
-        return is_named, len(head) == HEAD_ROWS // 10, len(head) > 1
-
-    return max(sheets, key=merit) if len(sheets) > 1 else next(iter(sheets))
+    warnings.filterwarnings("ignore", module="openpyxl")  # They concern styles and extensions.
+    book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+    titles, asked = [sheet.title for sheet in book.worksheets], rows.options.sheet
+    allowed = [title for title in titles if title.casefold() == (asked or title).casefold()]
+    if not allowed:
+        which = f"{brief(asked)}; {suggestion(asked, titles)}" if asked else "of cells"
+        raise BadInput(f"{rows.name} has no sheet {which}")
+    title = max(allowed, key=lambda title: _merit(book[title], rows))
+    if len(titles) > 1:
+        rows.notes.append(f"Reading {brief(title)} of the sheets {listed(titles)}; see --sheet.")
+    rows.unit = "row"
+    rows.blocks = table_in(_parts(book[title]), rows)
 
 
-def _rows(sheet: Any, name: str) -> Iterator[Row]:
+def _merit(sheet: Any, rows: Rows) -> tuple[bool, bool, bool]:
+    wanted, head = set(map(folded, rows.options.wanted)), [*islice(_rows(sheet), HEAD_ROWS // 10)]
+    is_named = any(not wanted.isdisjoint(map(folded, row.cells)) for row in head)
+    return is_named, len(head) == HEAD_ROWS // 10, len(head) > 1
+
+
+def _parts(sheet: Any) -> Iterator[Ragged]:
+    """A sheet's rows end with their last value, so each is padded to the widest of the first."""
+    rest, width = _rows(sheet), 0
+    while part := list(islice(rest, HEAD_ROWS)):
+        width = width or max(len(row.cells) for row in part)
+        cells = [row.cells + [""] * (width - len(row.cells)) for row in part]
+        yield Ragged([row.line for row in part], pa.array(cells), [])
+
+
+def _rows(sheet: Any) -> Iterator[Row]:
     sheet.reset_dimensions()  # Some programs write a wrong size.
-    line = 0
-    try:
-        for line, values in enumerate(sheet.iter_rows(values_only=True), start=1):
-            cells = list(map(text_of, values))
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells:
-                yield Row(line, cells)
-    except Exception as error:
-        raise BadInput(f"cannot read {name} past row {line}: {error}") from None
+    for line, values in enumerate(sheet.iter_rows(values_only=True), start=1):
+        cells = list(map(text_of, values))
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells:
+            yield Row(line, cells)

@@ -1,0 +1,124 @@
+"""Chooses the columns that can teach, and names each of the others with its reason."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from streamcl.errors import BadInput, brief
+from streamcl_adapters.tables.cells import Column
+from streamcl_adapters.tables.formats.rows import Block
+from streamcl_adapters.tables.header import all_matching, folded, listed
+from streamcl_adapters.tables.numerals import DOUBTFUL, mask
+from streamcl_adapters.tables.roles import role_of, sentinel_of
+from streamcl_adapters.tables.survey import Survey
+
+_LAST_RESORTS = ("times", "ids", "free text")  # With nothing else, their numbers are features.
+
+
+class Features:
+    """`columns` are by the model's names. `used` are the targets, the times and the keys."""
+
+    def __init__(self, survey: Survey, used: Sequence[Column]) -> None:
+        self._survey, self._rows, options = survey, survey.rows, survey.rows.options
+        self.columns: dict[str, Column] = {}
+        self._chosen, self._ignored, self._kept = (
+            {column.name for name in names for column in survey.named(name)}
+            for names in (options.features, options.ignore, options.keep)
+        )
+        self._kept |= {one.name for one, *more in map(survey.named, options.features) if not more}
+        for column in (c for c in used if c.name in self._chosen & self._kept):
+            raise BadInput(
+                f"{brief(column.name)} is named by --feature, but it is also the target, the time "
+                "or a row's key; name it only once"
+            )
+        known, note = () if self._rows.image else options.known, self._rows.notes.append
+        self._spellings = _spellings([column.name for column in survey.columns], known)
+        self._only_known = bool(known) and not options.labelled
+        if self._only_known and not self._spellings:
+            raise BadInput(f"{self._rows.name} has none of the model's features: {listed(known)}")
+        for column in (c for c in survey.columns if c.seen and not c.name):
+            note(f"Left out column {column.index + 1}, which has no name.")
+        self._choose(
+            [c for c in survey.columns if c.name and c not in used and not survey.rows.image]
+        )
+        if lacking := sorted(set(known) - set(self.columns)):
+            note(f"The model also has {listed(lacking)}, which will be missing.")
+        if not survey.rows.image and not (self.names if survey.is_whole else self.columns):
+            why = " ".join(self._rows.notes) or "It needs a column with values, besides the target."
+            raise BadInput(f"{self._rows.name} has no features to learn from. {why}")
+
+    @property
+    def names(self) -> list[str]:
+        """Those that have had a value."""
+        return [name for name, column in self.columns.items() if column.form]
+
+    def read(self, block: Block) -> pa.Table:
+        """A column that has had no value so far, or was not there at all, is judged now."""
+        options, fresh = self._rows.options, self._survey.grow(self._rows.names, [])
+        names = [column.name for column in fresh]
+        self._chosen.update(all_matching(options.features, names))
+        self._kept.update(all_matching([*options.keep, *options.features], names))
+        self._ignored.update(all_matching([*options.ignore, *options.targets], names))
+        for column in (fresh := fresh + [c for c in self.columns.values() if c.form is None]):
+            column.judge(column.cells(block))
+            column.role = role_of(column)
+        self._choose(fresh)
+        return pa.table({name: column.values(block) for name, column in self.columns.items()})
+
+    def describe(self, targets: Sequence[Column]) -> None:
+        """Say how the cells are read, and stop at a number that could be read two ways."""
+        columns, note = list(self.columns.values()), self._rows.notes.append
+        numeric = [column for column in (*columns, *targets) if column.form == "number"]
+        lines = [line for block in self._survey.first for line in block.lines]
+        for column in (column for column in numeric if column.mark is None):
+            for row in mask(column.first, DOUBTFUL)[: len(lines)].nonzero()[0]:
+                column.numbers(column.first[row : row + 1], faults := dict[int, str]())
+                raise BadInput(f"{self._rows.unit} {lines[row]}: {faults[0]}")
+        if any(column.mark == "comma" for column in numeric):
+            note("Numbers have decimal commas; --decimal overrides this.")
+        if with_units := [f"{column.name} in {column.unit}" for column in numeric if column.unit]:
+            note(f"Read as numbers, without their units: {listed(with_units)}.")
+        odd = {column.name: sentinel_of(column) for column in numeric}
+        if number := next(filter(None, odd.values()), None):
+            names = listed([name for name in odd if odd[name] == number])
+            note(f"If {number:g} in {names} means no reading, pass --missing {number:g}")
+        if renamed := [c.name for c in columns if c.seen and c.name != self._rows.names[c.index]]:
+            note(f"Some names stand twice, so there are {listed(renamed)}.")
+        summary = f"Features ({len(self.names)}): {listed(self.names)}."
+        for form, title in (("category", "Read as categories"), (None, "Empty so far")):
+            if own := [column.name for column in columns if column.form == form]:
+                summary += f" {title}: {listed(own)}."
+        note("Features come from each image." if self._rows.image else summary)
+
+    def _choose(self, columns: Sequence[Column]) -> None:
+        allowed = self._chosen | self._kept if self._rows.options.features else None
+        wanted = (c for c in columns if allowed is None or c.name in allowed)
+        reasons = {c: self._reason(c) for c in wanted if c.name not in self._ignored}
+        is_bare = not self.columns and {*reasons.values()} <= {*_LAST_RESORTS, "no readings"}
+        left_out = defaultdict[str, list[str]](list)
+        for column, reason in reasons.items():
+            name = self._spellings.get(column.name, column.name)
+            if reason is None or (is_bare and column.form == "number" and reason in _LAST_RESORTS):
+                self.columns[name] = column
+                column.form = "category" if column.name in self._rows.categories else column.form
+            else:
+                self.columns.pop(name, None)
+                left_out[reason].append(column.name)
+        for why, names in left_out.items():
+            self._rows.notes.append(f"Left out as {why}: {listed(names)}. --keep overrides this.")
+
+    def _reason(self, column: Column) -> str | None:
+        if column.name in self._kept or column.name in self._spellings:
+            return None
+        if column.name in self._rows.spare and column.name not in self._chosen:
+            return "no readings"
+        return column.role or ("unknown to the model" if self._only_known else None)
+
+
+def _spellings(names: Sequence[str], known: Sequence[str]) -> dict[str, str]:
+    """The model's name for each column that it has met, perhaps in another letter case."""
+    exact = set(names) & set(known)
+    loose = {folded(name): name for name in known if name not in exact}
+    found = {name: name if name in exact else loose.pop(folded(name), None) for name in names}
+    return {name: own for name, own in found.items() if own is not None}
