@@ -95,7 +95,8 @@ class Bag:
     def _salvage(self, place: Path, file: Path) -> None:
         """Read from the start an MCAP file that has no index, or whose messages are not ROS 2's."""
         decoders: dict[int, Callable[[bytes], Any]] = {}
-        cut, ends_ns = f"{file} is cut short or damaged, and is read as far as it is sound.", []
+        cut = f"{file} is cut short or damaged, and is read as far as it is sound."
+        ends_ns: list[int] = []
 
         def records() -> Iterator[tuple[Any, Any, Any]]:
             with place.open("rb") as content:

@@ -30,6 +30,10 @@ class Batch:
         values = (c.to_pylist() if c.null_count else c.to_numpy().tolist() for c in table.columns)
         return as_records(dict(zip(table.column_names, values, strict=True)), len(table))
 
+    def part(self, rows: list[int]) -> pa.Table:
+        is_unbroken = rows[-1] - rows[0] == len(rows) - 1
+        return self.features[rows[0] : rows[-1] + 1] if is_unbroken else self.features.take(rows)
+
 
 class Sample(Struct, gc=False):
     line: int
@@ -62,5 +66,5 @@ def inputs_of(samples: Sequence[Sample]) -> Any:
     if len(samples) < _COLUMNAR_ROWS_MIN or any(s.own_x is not None for s in samples):
         return [sample.x for sample in samples]
     runs = groupby(samples, attrgetter("batch"))
-    parts = [batch.features.take([sample.row for sample in run]) for batch, run in runs]
+    parts = [batch.part([sample.row for sample in run]) for batch, run in runs]
     return pa.concat_tables(parts, promote_options="default")

@@ -17,7 +17,7 @@ from streamcl.model import Model
 
 BLOCK_SAMPLES_MIN, BLOCK_SAMPLES_MAX = 100, 1000  # Between them, half as many as came before.
 SCORED_SAMPLES_MAX = 200  # Of a block, or else half of it.
-LONG_SAMPLES, SCORED_SAMPLES_IF_LONG = 20_000, 25  # Fewer do for a long file, and save time.
+LONG_SAMPLES, LONG_STRIDE = 20_000, 7  # Past so many samples, one block in so many is scored.
 BLOCK_ROWS_MAX = 50_000  # With windows, a sample takes `hop` rows.
 _UNUSED_SOURCE = "(late)"
 
@@ -29,7 +29,7 @@ class LateScore:
         """The most rows that came between a prediction's last label and its own row."""
         self._model, self._hop = model, model.options.hop or 1
         self._waiting: list[Sample] = []
-        self._rows = 0
+        self._rows = self._blocks = 0
 
     def blocks(self, samples: Sequence[Sample]) -> Iterator[list[Sample]]:
         """Those that are whole now. Teach each before asking for the next."""
@@ -47,12 +47,11 @@ class LateScore:
     def _take(self, rows: int) -> list[Sample]:
         block, self._waiting = self._waiting[:rows], self._waiting[rows:]
         # Earlier, a block is too large a share of all that was learned for a fair comparison.
-        if self._rows >= 2 * rows and 2 * rows >= BLOCK_SAMPLES_MIN:
-            is_long = self._rows > LONG_SAMPLES * self._hop
-            most = SCORED_SAMPLES_IF_LONG if is_long else SCORED_SAMPLES_MAX
-            self._score(block, min(rows // 2, most * self._hop))
+        is_due = self._rows <= LONG_SAMPLES * self._hop or self._blocks % LONG_STRIDE == 0
+        if is_due and self._rows >= 2 * rows >= BLOCK_SAMPLES_MIN:
+            self._score(block, min(rows // 2, SCORED_SAMPLES_MAX * self._hop))
             self.delay = max(self.delay, rows)
-        self._rows += rows
+        self._rows, self._blocks = self._rows + rows, self._blocks + 1
         return block
 
     def _score(self, block: list[Sample], rows: int) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from msgspec.structs import replace
 from streamcl_adapters.steps import Planner, Run
 from streamcl_adapters.tables.header import folded, listed
 from streamcl_adapters.tables.sample import Sample
@@ -74,19 +75,18 @@ class WatchJob:
             planner = Planner(None, 0, False, keeps_unlabelled=True)
             for batch in reader.batches(bar=not follow):
                 for run in planner.runs(
-                    sample._replace(task=None) if sample.task else sample for sample in batch
+                    replace(sample, task=None) if sample.task else sample for sample in batch
                 ):
                     apply_or_name(run, self._observe, reader.record)
             reader.summarize()
             return table.rows.names
 
     def _describe(self, table: Table) -> None:
-        self.title, self.unit, notes = table.rows.name, table.rows.unit, table.survey.notes
+        self.title, self.unit, notes = table.rows.name, table.rows.unit, table.notes
         if table.targets:
-            notes[notes.index(table.targets.note)] = f"{listed(table.targets.names)} is the truth."
-        self._time_columns = [
-            c.index for c in table.identifiers if table.survey.roles.get(c.name) == "time"
-        ][:2]
+            learning = notes.index(table.targets.notes[0])
+            notes[learning] = f"{listed(table.targets.names)} is the truth."
+        self._time_columns = [c.index for c in table.identifiers if c.role == "times"][:2]
         if truths := [name for name in table.features if folded(name) in _TRUTH_NAMES]:
             self._note(
                 f"{listed(truths)} is watched as a sensor; if it is the truth, use --target."
@@ -113,7 +113,7 @@ class WatchJob:
         return truth != self._normal_text
 
     def _time(self, sample: Sample) -> str:
-        return " ".join(sample.cells[column].strip() for column in self._time_columns)
+        return " ".join(map(sample.cell, self._time_columns))
 
     def _tell(self, episode: Episode, sample: Sample) -> None:
         if self._log.raised > self._told_max:

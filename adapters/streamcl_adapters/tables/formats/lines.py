@@ -21,7 +21,7 @@ PAUSE_S = 0.05
 HEAD_WAIT_S = 0.3  # For more lines of a live input to judge its layout by.
 HEAD_CHARACTERS_MAX = 2 << 20
 COMMENT = re.compile(r"\s*(#+|//|%|```)")
-_UNLIKE_TEXT = re.compile(r"[\x01-\x08\x0e-\x19]|(?<=\0[^\0])\0(?!\0)")
+_CONTROL = re.compile(r"[\x01-\x08\x0e-\x19]|(?<=\0[^\0])\0(?!\0)")  # NULs, unless they pad.
 _WESTERN = "It is not UTF-8, so it is read as Windows-1252; --encoding overrides this."
 
 Read = Callable[[], bytes | None]
@@ -112,9 +112,8 @@ class Lines:
         self._has_bytes = not given and found.startswith("utf-8")
         encoding = "latin-1" if self._has_bytes else given or found
         sample = start[:1000].decode(encoding, "replace") or " "
-        if not given and (
-            len(_UNLIKE_TEXT.findall(sample)) > len(sample) / 50 or min(sample) > "~"
-        ):
+        is_text = re.search("[\t-~]", sample) and len(_CONTROL.findall(sample)) <= len(sample) / 50
+        if not (given or is_text):
             raise UnicodeError(f"it begins with {brief(start[:8])}")
         decoder = codecs.getincrementaldecoder(encoding)("strict" if given else "replace")
         return io.IncrementalNewlineDecoder(decoder, translate=True)
