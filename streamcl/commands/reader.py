@@ -11,6 +11,7 @@ from streamcl_adapters.tables.formats.rows import BadRow
 from streamcl_adapters.tables.options import ReadOptions
 from streamcl_adapters.tables.sample import Sample
 from streamcl_adapters.tables.self_labelled import ForecastTable, RunsTable
+from streamcl_adapters.tables.survey import ROWS_MAX
 from streamcl_adapters.tables.table import Table
 
 from streamcl.commands.options import LabelOptions, TableOptions
@@ -75,8 +76,8 @@ class TableReader:
         self._strict = strict
         self._refused_in_a_row = 0
         self._say_notes()
-        if strict and table.tally.first_bad is not None:
-            self.skip(table.tally.first_bad)
+        if strict and (bad := table.tally.first_bad) and bad.line <= ROWS_MAX:
+            self.skip(bad)  # Before anything is learned.
 
     def batches(
         self, idle: Callable[[], None] = lambda: None, bar: bool = True
