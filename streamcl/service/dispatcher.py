@@ -25,7 +25,7 @@ from streamcl.service.store import Store
 from streamcl.service.telemetry import Telemetry
 from streamcl.wire import requests as wire
 from streamcl.wire.codec import decode, is_packed
-from streamcl.wire.refusals import Refused, refusal
+from streamcl.wire.refusals import Refused, Reply, refusal
 
 # Other work is done in steps of about SHORT_S for a while after each prediction, else of LONG_S.
 SHORT_S, LONG_S, ALERT_S = 60e-6, 5e-3, 5.0
@@ -95,7 +95,7 @@ class Dispatcher:
                 check_permitted(sender.role, request, self.registry.has_model(request.model))
             reply = operation.answer(time()) if self._may_overtake(call) else None
             if reply is None:
-                self._scheduler.queue(request.model, self._job(call, operation), sender.peer, frame)
+                self._scheduler.queue(request.model, self._job(call, operation), call, operation)
                 return
         except Exception as error:
             reply = failure(request, error)
@@ -175,12 +175,14 @@ class Dispatcher:
         except Refused as error:
             call.reply(refusal(error))
             return
-        position, began = entry.position, monotonic()
-        samples = entry.samples
+        position, samples, began = entry.position, entry.samples, monotonic()
         try:
-            reply = yield from operation.run(entry, now)
+            replies = operation.run_coalesced(entry, self._scheduler.following(name), now)
+            if not replies:
+                replies = [(yield from operation.run(entry, now))]
         except Exception as error:
-            reply = failure(call.request, error)
+            replies = [failure(call.request, error)]
+        calls = [call, *self._scheduler.take_following(name, len(replies) - 1)]
         if entry.position != position and entry.is_dirty:
             entry.replay_s += monotonic() - began
         registry.release(entry)
@@ -188,7 +190,12 @@ class Dispatcher:
             self._maintenance.after_learning(entry)
         if is_arriving:
             self._eviction.make_room()
-        if operation.awaits_commit(reply, name in self._commits.broken):
-            self._commits.await_writes(name, partial(call.reply, reply))
+        if operation.awaits_commit(replies[0], name in self._commits.broken):
+            self._commits.await_writes(name, partial(_reply_each, calls, replies), len(calls))
         else:
-            call.reply(reply)
+            _reply_each(calls, replies, None)
+
+
+def _reply_each(calls: list[Call], replies: list[Reply], lost: Refused | None) -> None:
+    for call, reply in zip(calls, replies, strict=True):
+        call.reply(reply, lost)

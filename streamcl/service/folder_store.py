@@ -20,6 +20,8 @@ from streamcl.service.store import Receipt
 from streamcl.storage.model_folder import ModelFolder
 from streamcl.storage.state_folder import model_path, model_paths, upgrade
 
+_LOG_WRITES = (bytes, Sync)
+
 log = logging.getLogger(__name__)
 
 
@@ -84,11 +86,11 @@ class FolderStore:
         """Records that follow one another share one write and one sync."""
         receipt = Receipt()
         try:
-            for is_log, group in groupby(writes, lambda write: isinstance(write, bytes | Sync)):
+            for is_log, group in groupby(writes, lambda write: type(write) in _LOG_WRITES):
                 run = [*group]
                 if is_log:
                     folder = self._begun(name)
-                    records = [write for write in run if isinstance(write, bytes)]
+                    records = [write for write in run if type(write) is bytes]
                     is_awaited = len(records) < len(run) or receipt.stored + len(run) < len(writes)
                     folder.append(records, self._sync and is_awaited)
                     receipt.stored += len(run)

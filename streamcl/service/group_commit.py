@@ -18,7 +18,7 @@ GATHER_S = 0.005
 """How long a write waits for others to share its sync while requests keep coming."""
 SYNC_S = 5.0
 """How long a record that nobody waits for may go unsynced. Each sync rewrites a page of flash."""
-_WAITER_BYTES = 1024
+_REPLY_BYTES = 1024
 _BATCH_BYTES = 2**15  # Each model in a group costs a sync, however little it has to write.
 
 Waiter = Callable[[Refused | None], None]
@@ -64,10 +64,15 @@ class GroupCommit:
 
     def add(self, name: str, writes: list[Write]) -> None:
         if name not in self.broken:
-            self._batch(name, sum(map(_size, writes))).writes += writes
+            records = [write for write in writes if type(write) is bytes]
+            size_bytes = sum(map(len, records))
+            if len(records) < len(writes):
+                files = (each for each in writes if isinstance(each, SaveSnapshot | SaveCheckpoint))
+                size_bytes += sum(_array_bytes(file.state) for file in files)
+            self._batch(name, size_bytes).writes += writes
             if isinstance(writes[-1], Erase):
                 self._unsynced.pop(name, None)
-            elif any(isinstance(write, bytes) for write in writes):
+            elif records:
                 self._unsynced.setdefault(name, monotonic())
 
     def sync_overdue(self) -> None:
@@ -75,13 +80,13 @@ class GroupCommit:
             if monotonic() - since >= SYNC_S:
                 self._sync(name)
 
-    def await_writes(self, name: str, waiter: Waiter) -> None:
+    def await_writes(self, name: str, waiter: Waiter, replies: int = 1) -> None:
         """Call `waiter` when the fate of all that has been added for this model is known."""
         if name in self.broken or not self.has_writes(name):
             waiter(self.broken.get(name))
         else:
             self._sync(name)
-            batch = self._batch(name, _WAITER_BYTES)
+            batch = self._batch(name, replies * _REPLY_BYTES)
             batch.waiters.append((len(batch.writes), waiter))
 
     def send(self, hurry: bool) -> None:
@@ -134,12 +139,6 @@ class GroupCommit:
         self._bytes -= batch.size_bytes
         for needed, waiter in batch.waiters:
             waiter(None if needed <= stored else self.broken[name])
-
-
-def _size(write: Write) -> int:
-    if isinstance(write, bytes):
-        return len(write)
-    return _array_bytes(write.state) if isinstance(write, SaveSnapshot | SaveCheckpoint) else 0
 
 
 def _array_bytes(node: Any) -> int:

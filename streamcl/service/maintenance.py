@@ -70,7 +70,7 @@ class Maintenance:
 
     def after_learning(self, entry: ModelEntry) -> None:
         """A snapshot that is due by count comes before the next request, which may spoil it."""
-        if entry.is_snapshot_due and self._storage.snapshot_interval_s:
+        if entry.samples_to_snapshot <= 0 and self._storage.snapshot_interval_s:
             self._scheduler.queue_next(entry.name, self._run(entry.name, _snapshot, _Timers(0, 0)))
 
     def checkpoint_all(self) -> None:

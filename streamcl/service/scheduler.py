@@ -2,14 +2,18 @@
 
 import logging
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
+from itertools import groupby, islice
+from operator import attrgetter
 from time import monotonic
 from typing import Any
 
 from msgspec import Struct
 
+from streamcl.service.calls import Call
+from streamcl.service.core.operations import Operation
 from streamcl.service.core.steps import Awaited, Steps
 from streamcl.wire.refusals import Refused
 
@@ -42,8 +46,10 @@ class Admission:
 
 class _Job(Struct, gc=False):
     steps: Steps[None]
-    peer: bytes | None
-    size_bytes: int
+    peer: bytes | None = None
+    size_bytes: int = REQUEST_BYTES
+    call: Call | None = None
+    operation: Operation | None = None
 
 
 class Scheduler:
@@ -67,14 +73,33 @@ class Scheduler:
         """Whether this peer has a request under way or waiting for this model."""
         return (name, peer) in self._jobs
 
-    def queue(self, name: str, steps: Steps[None], peer: bytes, frame: bytes) -> None:
+    def queue(self, name: str, steps: Steps[None], call: Call, operation: Operation) -> None:
         """Add a peer's request behind the model's other jobs, or raise Refused."""
+        peer = call.sender.peer
         self._admission.check(peer)
-        self._add(name, _Job(steps, peer, len(frame) + REQUEST_BYTES))
+        self._add(name, _Job(steps, peer, len(operation.frame) + REQUEST_BYTES, call, operation))
 
     def queue_next(self, name: str, steps: Steps[None]) -> None:
         """Add a job of the service's own, to follow the one that is under way."""
-        self._add(name, _Job(steps, None, REQUEST_BYTES))
+        self._add(name, _Job(steps))
+
+    def following(self, name: str) -> Iterator[Operation]:
+        """The requests that wait right behind the job under way, up to one of the service's own."""
+        for job in islice(self._queues[name], 1, None):
+            if job.operation is None:
+                return
+            yield job.operation
+
+    def take_following(self, name: str, count: int) -> list[Call]:
+        """Remove that many of them, which the job under way has served as well."""
+        queue = self._queues[name]
+        current = queue.popleft()
+        taken = [queue.popleft() for _ in range(count)]
+        queue.appendleft(current)
+        for peer, jobs in groupby(taken, attrgetter("peer")):
+            sizes = [job.size_bytes for job in jobs]
+            self._count(name, peer, -len(sizes), -sum(sizes))
+        return [job.call for job in taken if job.call is not None]
 
     def work(self, for_s: float) -> None:
         """Take at least one step, and more until the time is spent."""
@@ -92,13 +117,15 @@ class Scheduler:
         self._helpers.shutdown(wait=False, cancel_futures=True)
 
     def _add(self, name: str, job: _Job) -> None:
-        self._count(name, job, 1)
+        self._count(name, job.peer, 1, job.size_bytes)
         queue = self._queues.get(name)
         if queue is None:
             self._queues[name] = deque([job])
             self.runnable.append((name, None))
+        elif job.peer is None:
+            queue.insert(1, job)
         else:
-            queue.insert(1 if job.peer is None else len(queue), job)
+            queue.append(job)
 
     def _step(self, name: str, awaited: Future[Any] | None) -> None:
         steps = self._queues[name][0].steps
@@ -127,13 +154,14 @@ class Scheduler:
 
     def _retire(self, name: str) -> None:
         queue = self._queues[name]
-        self._count(name, queue.popleft(), -1)
+        job = queue.popleft()
+        self._count(name, job.peer, -1, -job.size_bytes)
         if queue:
             self.runnable.append((name, None))
         else:
             del self._queues[name]
 
-    def _count(self, name: str, job: _Job, sign: int) -> None:
-        self._admission.count(job.peer, sign * job.size_bytes)
-        if jobs := self._jobs.pop((name, job.peer), 0) + sign:
-            self._jobs[name, job.peer] = jobs
+    def _count(self, name: str, peer: bytes | None, more_jobs: int, more_bytes: int) -> None:
+        self._admission.count(peer, more_bytes)
+        if jobs := self._jobs.pop(key := (name, peer), 0) + more_jobs:
+            self._jobs[key] = jobs

@@ -31,7 +31,10 @@ class Store(Protocol):
         """Each stored model in turn, or why it has failed."""
 
     def write_group(self, group: Mapping[str, Sequence[Write]]) -> list[Receipt]:
-        """Carry out each model's writes in order, and give a receipt for each. It never raises."""
+        """Carry out each model's writes in order, and give a receipt for each. It never raises.
+
+        Consecutive records, and the sync after them, are stored all together or not at all.
+        """
 
     def load(self, name: str) -> ModelEntry:
         """What is durable of a model that has no write under way. BadFile marks it as failed."""

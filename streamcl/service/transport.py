@@ -20,7 +20,7 @@ from streamcl.wire.requests import DEFAULT_MODEL, MESSAGE_BYTES_MAX, NAME_CHARAC
 
 ENVELOPE_FRAMES_MAX = 16
 ENVELOPE_FRAME_BYTES_MAX = 512
-_BURST_BYTES = 2**14
+_BURST_BYTES = 2**17
 _MESSAGE_BYTES = 256  # So that a burst of tiny messages ends too.
 _KEYS_S = 0.25  # How often the clients file is read.
 

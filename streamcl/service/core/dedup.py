@@ -51,6 +51,17 @@ class DedupTable(Struct):
             )
         return expected or 1
 
+    def is_next(self, request: Change) -> bool:
+        """A quick test that `check` would let it through. If this says no, `check` decides."""
+        producer = request.producer
+        if producer is None or request.seq is None:
+            return producer is None and request.seq is None
+        return (
+            request.seq == self.expected.get(producer)
+            and request.instance == self.instances.get(producer)
+            and request.digest not in self.digests
+        )
+
     def check(self, request: Change, samples: int) -> Reply | None:
         """The reply to a request that must not be applied, or None if it is next in sequence."""
         producer, seq = request.producer, request.seq
@@ -82,8 +93,8 @@ class DedupTable(Struct):
         return None
 
     def advance(self, used: Sequenced, producers_max: int) -> None:
-        gap = max(used.seq - self.expected.pop(used.producer, 1), 0)
-        self.skipped = min(self.skipped + gap, 2**63 - 1)
+        if (gap := used.seq - self.expected.pop(used.producer, 1)) > 0:
+            self.skipped = min(self.skipped + gap, 2**63 - 1)
         self.expected[used.producer] = used.seq + 1
         if used.instance is None:
             self.instances.pop(used.producer, None)

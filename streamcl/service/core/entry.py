@@ -24,7 +24,7 @@ from streamcl.service.core.records import (
     encode_record,
 )
 from streamcl.service.core.settings import Limits
-from streamcl.service.core.snapshots import SnapshotIndex, has_grown, merit
+from streamcl.service.core.snapshots import SnapshotIndex, due_at, merit
 from streamcl.service.core.steps import UNPACED, Pace, Steps, finish, offload
 from streamcl.storage.archive import Tree
 from streamcl.wire.refusals import Refused
@@ -120,10 +120,10 @@ class ModelEntry:
         return self.position != self.checkpoint_position
 
     @property
-    def is_snapshot_due(self) -> bool:
-        """By count. A model with none is due its first as soon as it has learned enough."""
+    def samples_to_snapshot(self) -> int:
+        """Until one is due by count, and 0 or less once it is. A first one counts from nothing."""
         since = self._snapshot_samples if self.metadata.snapshots.by_number else 0
-        return has_grown(self.samples, since)
+        return due_at(since) - self.samples
 
     def existing_model(self) -> Model:
         if self.model is None:

@@ -29,6 +29,12 @@ class RequestSamples(Struct, gc=False):
     times: Sequence[Any] = ()
 
 
+def is_single(request: Learn) -> bool:
+    """Whether it holds one whole sample, and no part of a batch."""
+    has_sample = request.x is not None and request.y is not None
+    return has_sample and request.xs is None and request.ys is None
+
+
 def of_learn(request: Learn) -> RequestSamples:
     if request.xs is None and request.ys is None:
         _check_present(request, "x", "y")

@@ -74,9 +74,9 @@ def gaps_for_age(times: list[float]) -> list[float]:
     return [math.inf, *((after - at) / max(times[-1] - at, 1e-9) for at, after in neighbours)]
 
 
-def has_grown(samples: int, since: int) -> bool:
-    """Whether a model that had `since` samples at its last snapshot is due another."""
-    return samples - since >= max(GROWTH_SAMPLES_MIN, GROWTH_SHARE * since)
+def due_at(since: int) -> int:
+    """At how many samples a model that had `since` at its last snapshot is due another."""
+    return since + max(GROWTH_SAMPLES_MIN, math.ceil(GROWTH_SHARE * since))
 
 
 def merit(snapshot: Snapshot, kind: Kind | None) -> float | None:

@@ -85,13 +85,15 @@ class Pace:
 
     def exhaust(self, work: Callable[[int], int]) -> Steps[None]:
         """Call `work` with the most rows that it may do, until it says that it did none."""
-        while True:
-            began = self._clock()
-            done = work(self.rows())
-            if not done:
-                return
-            self._measure(began, done)
+        while self.step(work):
             yield None
+
+    def step(self, work: Callable[[int], int]) -> int:
+        """Call `work` once with the most rows that it may do. It returns how many it did."""
+        began = self._clock()
+        if done := work(self.rows()):
+            self._measure(began, done)
+        return done
 
     def _measure(self, began: float, rows: int) -> None:
         measured_s = (self._clock() - began) / max(1, rows)

@@ -1,13 +1,18 @@
 """Learning and late labels give the model that the library gives."""
 
 import base64
+from collections import Counter
 from itertools import cycle
+from random import Random
 
 import msgspec
 import numpy as np
 import pytest
 
+from benchmarks.harness.rig import Rig
 from benchmarks.harness.samples import SMALL, fingerprint, samples, taught
+from streamcl.service.core import snapshots
+from streamcl.service.core.operations.learning import Learn
 from streamcl.service.core.steps import Pace
 
 XS, YS = samples(400)
@@ -153,3 +158,89 @@ def test_a_frozen_model_predicts_and_learns_nothing_until_it_is_thawed(rig):
     rig.refused("frozen", "label", id="a", y=YS[0])
     rig.ok("freeze", frozen=False)
     assert rig.ok("label", id="a", y=YS[0])["samples"] == 51
+
+
+UNUSUAL = {
+    "infinite": lambda x, y: {"x": x | {"f0": float("inf")}, "y": y},
+    "bad label": lambda x, y: {"x": x, "y": [[]]},
+    "no label": lambda x, y: {"x": x},
+    "bad array": lambda x, y: {"x": {"shape": [1]}, "y": y},
+    "new feature": lambda x, y: {"x": x | {"gear": y}, "y": y},
+    "new class": lambda x, y: {"x": x, "y": "new"},
+    "other kind": lambda x, y: {"x": x, "y": y, "kind": "regressor"},
+    "unknown task": lambda x, y: {"x": x, "y": y, "task": "night"},
+    "known task": lambda x, y: {"x": x, "y": y, "task": "default"},
+    "batch": lambda x, y: {"xs": [x, x], "ys": [y, y]},
+    "misspelt": lambda x, y: {"x": x, "y": y, "sauce": "left"},
+    "boundary": lambda x, y: {"op": "boundary", "task": y},
+}
+
+
+def mixed_requests(random, count):
+    """(peer, request): mostly sound single samples, with repeats, gaps and takeovers among them."""
+    sent, numbers = [], Counter()
+    for x, y in zip(XS[:count], YS, strict=False):
+        peer, chance = random.choice("aaabc"), random.random()
+        if chance < 0.05 and sent:
+            sent.append(random.choice(sent))
+            continue
+        request = {"op": "learn", "x": x, "y": y, "source": random.choice([None, None, "left"])}
+        if peer != "c":
+            numbers[peer] += 1
+            request |= {"producer": peer, "seq": numbers[peer]}
+            request |= {"digest": len(sent), "cursor": str(len(sent))} if peer == "b" else {}
+        if chance > 0.85:
+            fields = random.choice([*UNUSUAL.values()])(x, y)
+            request = {k: request[k] for k in request.keys() - {"x", "y", "source"}} | fields
+        elif chance > 0.8 and peer != "c":
+            twists = {"seq": numbers[peer] + 1}, {"instance": 7}, {"producer": None}, {"digest": 3}
+            sent.append((peer, request | random.choice(twists)))
+        sent.append((peer, request))
+    return sent
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("options", [SMALL, SMALL | {"window": 2, "hop": 1}])
+def test_queued_samples_end_as_if_each_had_come_alone(tmp_path, monkeypatch, options, seed):
+    random = Random(seed)
+    requests = mixed_requests(random, 400)
+    monkeypatch.setattr(snapshots, "GROWTH_SAMPLES_MIN", 40)
+    monkeypatch.setattr(Pace, "rows", lambda _: random.choice([1, 7, 300]))
+
+    def outcome(folder):
+        settings = {"defaults": {"options": options}, "storage": {"sync": False}}
+        with Rig(tmp_path / folder, **settings) as rig:
+            replies = [
+                rig.send(msgspec.msgpack.encode(request | {"ref": ref}), peer.encode())
+                for ref, (peer, request) in enumerate(requests)
+            ]
+            rig.drain()
+            live = replies, state(rig)
+            rig.crash_and_restart()
+            assert state(rig) == live[1]
+            return live
+
+    def state(rig):
+        metadata = rig.dispatcher.registry.loaded["default"].metadata
+        taken = [(each.name, each.samples) for each in metadata.snapshots.by_number.values()]
+        return (
+            rig.fingerprint(),
+            msgspec.msgpack.encode(metadata.dedup),
+            metadata.samples_total,
+            taken,
+        )
+
+    sizes, real = [], Learn.run_coalesced
+
+    def counted(*arguments):
+        sizes.append(len(replies := real(*arguments)))
+        return replies
+
+    monkeypatch.setattr(Learn, "run_coalesced", counted)
+    coalesced = outcome("coalesced")
+    monkeypatch.delattr(Learn, "run_coalesced")
+    assert coalesced == outcome("alone")
+    assert max(sizes) > 7
+    codes = {reply["error"]["code"] for (reply,) in coalesced[0] if not reply["ok"]}
+    assert codes >= {"bad_sample", "bad_request"}
+    assert any("duplicate" in reply for (reply,) in coalesced[0])

@@ -1,7 +1,7 @@
 """What every operation has, and the one path of those that change a model."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
 from msgspec import Struct, msgpack
@@ -61,6 +61,16 @@ class Operation:
         """Each model has one of these under way at a time."""
         raise NotImplementedError
 
+    def run_coalesced(
+        self, entry: ModelEntry, following: Iterator["Operation"], now: float
+    ) -> list[Reply]:
+        """Serve this request and the first few of those behind it in one step, in place of `run`.
+
+        Each gets the reply and the record that `run` would give it, and nothing else is written.
+        With no replies, nothing was done.
+        """
+        return []
+
     def awaits_commit(self, reply: Reply, is_log_broken: bool) -> bool:
         """Whether the reply of `run` waits until all that the model has logged is durable."""
         return not is_log_broken
@@ -89,11 +99,10 @@ class Change(Operation):
 
     def run(self, entry: ModelEntry, now: float) -> Steps[Reply]:
         request, samples = self.request, entry.samples
-        producer, seq = request.producer, request.seq
-        if (producer is None) != (seq is None):
+        if (request.producer is None) != (request.seq is None):
             raise BadInput("'producer' and 'seq' go together; give both, or neither")
         entry.check_writable()
-        if seq is not None and (early := entry.metadata.dedup.check(request, samples)):
+        if request.seq is not None and (early := entry.metadata.dedup.check(request, samples)):
             return early
         try:
             checked = yield from self.check(entry, now)
@@ -102,27 +111,41 @@ class Change(Operation):
                 fields = yield from checked.apply(entry, now, self._pace(entry))
             else:
                 mutation, fields = None, checked
-            reply = {"ok": True, "samples": entry.samples, **fields}
-            is_cached = bool(fields) and self.caches_reply
         except Exception as error:
             if isinstance(error, Refused) and error.retry:
                 raise  # It uses up no sequence number.
-            if not isinstance(error, BadInput) or entry.samples != samples:
-                # The model may be half changed. It is read back from disk, without this request.
-                entry.fault = Refused("the model is being reloaded; try again shortly", "busy")
-                error = _internal_error(request, error)
-            mutation, reply, is_cached = None, refusal(error), True
-        if producer is not None and seq is not None:
-            cached = dict(reply) if is_cached else None
-            cursor = request.cursor if reply["ok"] else None
-            used = Sequenced(producer, seq, cached, request.instance, request.digest, cursor)
-            entry.log(now, mutation, used)
-        elif mutation is not None:
-            entry.log(now, mutation)
+            return self._refuse(entry, now, error, samples)
+        reply = {"ok": True, "samples": entry.samples, **fields}
+        self._log(entry, now, mutation, reply if fields and self.caches_reply else None)
         return reply
 
     def awaits_commit(self, reply: Reply, is_log_broken: bool) -> bool:
         return True
+
+    def _refuse(self, entry: ModelEntry, now: float, error: Exception, samples: int) -> Reply:
+        """`samples` is how many the model had before this request."""
+        if not isinstance(error, BadInput) or entry.samples != samples:
+            # The model may be half changed. It is read back from disk, without this request.
+            entry.fault = Refused("the model is being reloaded; try again shortly", "busy")
+            error = _internal_error(self.request, error)
+        reply = refusal(error)
+        self._log(entry, now, None, reply)
+        return reply
+
+    def _log(
+        self, entry: ModelEntry, now: float, mutation: Mutation | None, reply: Reply | None
+    ) -> None:
+        """`reply` is kept for a duplicate. With None, it gets a plain acknowledgement."""
+        request = self.request
+        if request.producer is not None and request.seq is not None:
+            cursor = request.cursor if reply is None or reply["ok"] else None
+            cached = None if reply is None else dict(reply)
+            used = Sequenced(
+                request.producer, request.seq, cached, request.instance, request.digest, cursor
+            )
+            entry.log(now, mutation, used)
+        elif mutation is not None:
+            entry.log(now, mutation)
 
     def _pace(self, entry: ModelEntry) -> Pace:
         op = self.request.op

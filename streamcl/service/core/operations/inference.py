@@ -48,9 +48,15 @@ class Predict(Operation):
             return None
         if len((asked := rows.of_predict(request)).xs) > AT_ONCE_ROWS_MAX:
             return None
-        entry.used_at = monotonic()
+        model, entry.used_at = entry.model, monotonic()
         check_kind(entry.name, entry.metadata.kind, request.kind)
-        answers = _Answers(entry.model, request, asked, request.source)
+        if not (asked.batch or asked.ids):
+            prediction = model.predict(asked.xs[0], request.task, request.detail, request.source)
+            entry.predictions += 1
+            reply = _single_reply(prediction, request.detail, model.kind)
+            reply["samples"] = model.samples
+            return reply
+        answers = _Answers(model, request, asked, request.source)
         answers.predict()
         return answers.conclude(entry, now)
 
@@ -274,19 +280,31 @@ class _Answers:
 
 
 def _reply(each: list[Prediction], batch: bool, detail: bool, kind: Kind | None) -> Reply:
-    is_flagged = any(one.unknown or one.wants_label for one in each)
-    details: tuple[str, ...] = (*DETAILS, *FLAGS) if detail else FLAGS if is_flagged else ()
-    if kind == "detector" or any(one.anomaly is not None for one in each):
-        details += ALARM_FIELDS
     if not batch:
-        (only,) = each
-        reply: Reply = {"ok": True, "y": only.y, "task": only.task}
-        reply["classes"] = [*only.probabilities]
-        reply["probabilities"] = [*only.probabilities.values()]
-        for name in details:
-            reply[name] = getattr(only, name)
-        return reply
+        return _single_reply(each[0], detail, kind)
+    is_flagged = any(one.unknown or one.wants_label for one in each)
+    has_alarms = kind == "detector" or any(one.anomaly is not None for one in each)
+    details = _extra_fields(detail, is_flagged, has_alarms)
     classes = [*{label: None for one in each for label in one.probabilities}]
-    reply = {"ok": True, "ys": [one.y for one in each], "classes": classes}
+    reply: Reply = {"ok": True, "ys": [one.y for one in each], "classes": classes}
     reply["probabilities"] = [[one.probabilities.get(c, 0.0) for c in classes] for one in each]
     return reply | {name: [getattr(one, name) for one in each] for name in ("task", *details)}
+
+
+def _single_reply(only: Prediction, detail: bool, kind: Kind | None) -> Reply:
+    reply: Reply = {
+        "ok": True,
+        "y": only.y,
+        "task": only.task,
+        "classes": [*only.probabilities],
+        "probabilities": [*only.probabilities.values()],
+    }
+    has_alarms = kind == "detector" or only.anomaly is not None
+    for name in _extra_fields(detail, bool(only.unknown or only.wants_label), has_alarms):
+        reply[name] = getattr(only, name)
+    return reply
+
+
+def _extra_fields(detail: bool, is_flagged: bool, has_alarms: bool) -> tuple[str, ...]:
+    fields = (*DETAILS, *FLAGS) if detail else FLAGS if is_flagged else ()
+    return (*fields, *ALARM_FIELDS) if has_alarms else fields

@@ -1,14 +1,15 @@
 """`learn` and `label`. A batch is checked whole, so it can be learned in slices and not fail."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain, islice
 from typing import Any
 
 from streamcl.errors import brief
 from streamcl.model import Model
 from streamcl.service.core import rows
 from streamcl.service.core.entry import ModelEntry
-from streamcl.service.core.operations.base import Change, Checked
+from streamcl.service.core.operations.base import Change, Checked, Operation
 from streamcl.service.core.pending import decode_served
 from streamcl.service.core.records import PreparedMutation
 from streamcl.service.core.rows import RequestSamples
@@ -39,6 +40,47 @@ class Learn(Change):
 
         yield from self.context.factory.ensure_model(entry, request.kind, now, trial, taught.ys[0])
         return Learned(self.frame).given((request, taught))
+
+    def run_coalesced(
+        self, entry: ModelEntry, following: Iterator[Operation], now: float
+    ) -> list[Reply]:
+        """For single samples that a settled model can take as they are, up to its next snapshot."""
+        model, metadata = entry.model, entry.metadata
+        if model is None or not metadata.kind or metadata.frozen or entry.fault is not None:
+            return []
+        if model.options.encoder or model.options.auto_boundary:  # That may write a snapshot.
+            return []
+        before, until_snapshot = model.samples, entry.samples_to_snapshot
+        replies: list[Reply] = []
+
+        def learn(most: int) -> int:
+            count = min(most, until_snapshot) if until_snapshot > 0 else most
+            for each in islice(chain((self,), following), count):
+                if type(each) is not Learn or not each._learn_single(entry, model, now, replies):
+                    break
+            return len(replies)
+
+        if self._pace(entry).step(learn) and any(reply["ok"] for reply in replies):
+            entry.note_change(model.samples - before, now)
+        return replies
+
+    def _learn_single(
+        self, entry: ModelEntry, model: Model, now: float, replies: list[Reply]
+    ) -> bool:
+        """Adds the reply, unless the request needs `run`. Returns whether the next may follow."""
+        request, metadata, samples = self.request, entry.metadata, model.samples
+        if not (rows.is_single(request) and metadata.dedup.is_next(request)):
+            return False
+        if request.kind is not None and request.kind != metadata.kind:
+            return False
+        try:
+            model.learn_one(rows.unpacked(request.x, "x"), request.y, request.task, request.source)
+        except Exception as error:
+            replies.append(self._refuse(entry, now, error, samples))
+            return entry.fault is None
+        self._log(entry, now, Learned(self.frame), None)
+        replies.append({"ok": True, "samples": model.samples})
+        return True
 
 
 class Learned(PreparedMutation[tuple[wire.Learn, RequestSamples]], tag="Learned"):
