@@ -1,9 +1,10 @@
-"""Predictions beside another model's full backlog: python -m benchmarks.service.neighbour
+"""Predictions beside another model's full backlog: python -m benchmarks.service.neighbour [ROUNDS]
 
 That model observes at 10 Hz and gets a label each second. It is checkpointed every 2 s and has a
 snapshot every 5 s, which is far more often than by default.
 """
 
+import sys
 from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
@@ -32,7 +33,7 @@ def observer(say, endpoint):
             client.label_span(number / HZ, number / HZ, YS[number % len(YS)])
 
 
-def main():
+def main(rounds):
     with ExitStack() as stack:
         home = Path(stack.enter_context(TemporaryDirectory()))
         service = stack.enter_context(Service(home, config=CONFIG))
@@ -41,11 +42,11 @@ def main():
         stack.enter_context(running(observer, service.endpoint))
         endpoints = (stack.enter_context(running(echo)), service.endpoint)
         calls = [over(stack.enter_context(connected(zmq.DEALER, each))) for each in endpoints]
-        times = round_trips_us(calls, per_second=500)
+        times = round_trips_us(calls, per_second=500, rounds=rounds)
     for name, (median, p99) in zip(("A bare echo", "A prediction"), times, strict=True):
         print(f"{name}: median {median:.0f} us, 99th percentile {p99:.0f} us")
     print("Their ratios: {:.1f} and {:.1f}".format(*times[1] / times[0]))
 
 
 if __name__ == "__main__":
-    main()
+    main(int(sys.argv[1]) if sys.argv[1:] else 50)

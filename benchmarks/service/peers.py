@@ -1,6 +1,7 @@
 """The other processes of the service's benchmarks, and what they measure them with."""
 
 import multiprocessing
+import os
 import re
 import time
 from contextlib import contextmanager, suppress
@@ -32,11 +33,16 @@ def running(work, *arguments):
 
 
 def echo(say):
-    """The bare pyzmq server that the service is compared with."""
-    socket = zmq.Context().socket(zmq.ROUTER)
+    """The least that a pyzmq ROUTER can do: it blocks on one socket, and decodes nothing.
+
+    `recv_multipart` and `send_multipart` would add several microseconds, which flatters us.
+    """
+    socket, more = zmq.Context().socket(zmq.ROUTER), int(zmq.SNDMORE)
     say(f"tcp://127.0.0.1:{socket.bind_to_random_port('tcp://127.0.0.1')}")
     while True:
-        socket.send_multipart(socket.recv_multipart())
+        peer, frame = socket.recv(), socket.recv()
+        socket.send(peer, more)
+        socket.send(frame)
 
 
 def teacher(say, endpoint, batch, per_second):
@@ -63,6 +69,11 @@ def paced(items, per_second):
 def resident_mb(service):
     status = Path(f"/proc/{service.process.pid}/status").read_text()
     return int(re.search(r"VmRSS:\s+(\d+)", status)[1]) * 1024 / 1e6
+
+
+def cpu_s(service):
+    times = Path(f"/proc/{service.process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return sum(map(int, times)) / os.sysconf("SC_CLK_TCK")
 
 
 def disk_mb(folder):

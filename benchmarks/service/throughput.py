@@ -1,22 +1,20 @@
 """Learning rates with the log synced, start-up and memory: python -m benchmarks.service.throughput
 
-Each rate is the median of rounds in which the service and its yardstick take turns.
+The library and the service take turns on the same rows. Each figure is the median of the rounds,
+and a share is the median of each round's own. CPU times include every thread of the process.
 """
 
+import argparse
 import time
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-import msgspec
-import zmq
+import numpy as np
 
-from benchmarks.harness.service import Service, connected
-from benchmarks.service.peers import BATCH, XS, YS, echo, resident_mb, running
+from benchmarks.harness.service import Service
+from benchmarks.service.peers import BATCH, XS, YS, cpu_s, resident_mb
 from streamcl import Classifier
-
-ROUNDS = 7
-WINDOW = 256
 
 
 def batches(learner):
@@ -29,30 +27,16 @@ def singles(client):
         client.learn(x, y)
 
 
-def pipelined(socket):
-    """As many requests in flight as a `Client` has."""
-    for sent, (x, y) in enumerate(zip(XS, YS, strict=True)):
-        socket.send(msgspec.msgpack.encode({"op": "learn", "x": x, "y": y}))
-        if sent >= WINDOW:
-            socket.recv()
-    for _ in range(WINDOW):
-        socket.recv()
+def us_per_sample(service, *steps):
+    """By the wall clock, in this process, and in the service."""
 
+    def clocks():
+        return np.array([time.perf_counter(), time.process_time(), cpu_s(service)])
 
-def rate(*steps):
-    began = time.perf_counter()
+    began = clocks()
     for step in steps:
         step()
-    return len(XS) / (time.perf_counter() - began)
-
-
-def compare(name, ours, peer_name, peer):
-    rounds = [(ours(), peer()) for _ in range(ROUNDS + 1)][1:]
-    our_rate, peer_rate = map(median, zip(*rounds, strict=True))
-    share = our_rate / peer_rate
-    print(
-        f"| {name} | {our_rate:,.0f} | {peer_name} | {peer_rate:,.0f} | {share:.0%} |", flush=True
-    )
+    return 1e6 * (clocks() - began) / len(XS)
 
 
 def seconds_to_ready(service):
@@ -62,32 +46,38 @@ def seconds_to_ready(service):
     return time.perf_counter() - began
 
 
-def main():
+def main(rounds):
     with TemporaryDirectory() as home, Service(Path(home)) as service:
-        with (
-            running(echo) as address,
-            connected(zmq.DEALER, address) as bare,
-            service.client() as client,
-        ):
+        with service.client() as client:
             library = Classifier()
-            print(
-                "| Through `Client` | Samples/s | Beside | Samples/s | Share |\n" + "|---" * 5 + "|"
+            cases = {
+                f"`learn_many` in process, {BATCH} rows a call": [lambda: batches(library)],
+                f"`Client.learn_many`, {BATCH} rows a call": [
+                    lambda: batches(client),
+                    client.flush,
+                ],
+                "`Client.learn`": [lambda: singles(client), client.flush],
+                f"`learn_many` in process, {len(XS):,} rows": [lambda: library.learn_many(XS, YS)],
+            }
+            times = np.array(
+                [
+                    [us_per_sample(service, *steps) for steps in cases.values()]
+                    for _ in range(rounds + 1)
+                ][1:]
             )
-            compare(
-                f"Batches of {BATCH}",
-                lambda: rate(lambda: batches(client), client.flush),
-                "`learn_many` in process",
-                lambda: rate(lambda: batches(library)),
-            )
-            compare(
-                "Single samples",
-                lambda: rate(lambda: singles(client), client.flush),
-                "a pipelined echo",
-                lambda: rate(lambda: pipelined(bare)),
-            )
+        print("| Teaching | Samples/s | Share | Caller's CPU, us | Service's CPU, us |")
+        print("|---|---|---|---|---|")
+        shares = np.median(times[:, :1, 0] / times[:, :, 0], axis=0)
+        for name, share, each in zip(cases, shares, np.median(times, axis=0), strict=True):
+            wall, caller, served = each
+            cells = f"{1e6 / wall:,.0f} | {share:.0%} | {caller:.0f} | {served:.0f}"
+            print(f"| {name} | {cells} |", flush=True)
         print(f"\nResident memory with that one model: {resident_mb(service):.0f} MB")
-        print(f"Ready after {median(seconds_to_ready(service) for _ in range(3)):.1f} s")
+        starts = (seconds_to_ready(service) for _ in range(min(rounds, 3)))
+        print(f"Ready after {median(starts):.1f} s")
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=11, help="each takes about 3 s")
+    main(parser.parse_args().rounds)

@@ -16,7 +16,16 @@ from streamcl.client.session import DEFAULT_WINDOW, Request, RetryPolicy, Sessio
 from streamcl.client.spool import DEFAULT_SPOOL_BYTES, Spool
 from streamcl.client.store_forward import SpooledSender
 from streamcl.client.transfer import download, retry_transfer, upload
-from streamcl.client.values import as_ids, as_time, as_times, as_x, as_xs, as_y, as_ys
+from streamcl.client.values import (
+    as_ids,
+    as_time,
+    as_times,
+    as_x,
+    as_xs,
+    as_y,
+    as_ys,
+    check_matched,
+)
 from streamcl.errors import BadInput, BadOption, brief
 from streamcl.input_warnings import InputWarnings, warn
 from streamcl.results import Kind, Prediction, Report
@@ -122,8 +131,9 @@ class Client:
         self, xs: Any, ys: Any, *, task: str | None = None, source: str | None = None
     ) -> None:
         """Teach the rows of a list, array or data frame: all of them, or none if one is bad."""
-        request = {"op": "learn", "xs": as_xs(xs), "ys": as_ys(ys, self._is_classifier)}
-        self._send(request, task, source)
+        xs, ys = as_xs(xs), as_ys(ys, self._is_classifier)
+        check_matched(xs, ys, "ys")
+        self._send({"op": "learn", "xs": xs, "ys": ys}, task, source)
 
     def label(self, id: Id, y: Any) -> None:
         """Give the true label of an earlier prediction that had this `id`."""
@@ -189,7 +199,9 @@ class Client:
         detail: bool = False,
     ) -> list[Prediction]:
         """Observe consecutive readings: all of them, or none if one is bad."""
-        xs, times = as_xs(xs), None if times is None else as_times(times)
+        xs = as_xs(xs)
+        if times is not None:
+            check_matched(xs, times := as_times(times), "times")
         request = {"op": "observe", "xs": xs, "times": times, "detail": detail}
         reply = self._sender.submit(self._scoped(request, task, source))
         if not reply:

@@ -11,6 +11,7 @@ from streamcl.client.connection import Unreachable
 from streamcl.client.sender import Sender, with_fate
 from streamcl.client.session import Request, Session, accepted
 from streamcl.client.spool import Spool
+from streamcl.client.values import row_count
 from streamcl.errors import OverLimit
 from streamcl.wire.refusals import Refused, Reply
 
@@ -36,8 +37,9 @@ class SpooledSender(Sender):
         return len(self._spool)
 
     def send(self, request: Request) -> None:
+        self._poll()  # Before sending, so that a refusal raised here is never this request's.
         self._append(request)
-        self._poll()
+        self._fill_window()
         self._raise_refusals()
 
     def submit(self, request: Request, may_be_slow: bool = True) -> Reply:
@@ -54,7 +56,7 @@ class SpooledSender(Sender):
                 )
             if reply and not producer.rejection:
                 return accepted(reply)
-        self._poll()
+        self._fill_window()
         if not is_reading:
             self._raise_refusals()
         return {}
@@ -100,12 +102,10 @@ class SpooledSender(Sender):
         super().abort()
 
     def _append(self, request: Request) -> None:
-        self._session.check_open()
         request["model"] = self._model
         try:
             self._spool.append(request)
-        except OverLimit:  # Acknowledgements that have come since the last call may make room.
-            self._poll()
+        except OverLimit:  # What has been acknowledged lately may make room.
             self._spool.trim()
             self._spool.append(request)
 
@@ -198,7 +198,6 @@ class SpooledSender(Sender):
 def _add_times(request: Request) -> None:
     """The service would give a reading the time of its arrival, which may be days later."""
     if "xs" in request and request["times"] is None:
-        xs = request["xs"]
-        request["times"] = [time.time()] * (xs["shape"][0] if isinstance(xs, dict) else len(xs))
+        request["times"] = [time.time()] * row_count(request["xs"])
     elif "x" in request and request["time"] is None:
         request["time"] = time.time()

@@ -16,6 +16,7 @@ import msgspec
 from streamcl import samples
 from streamcl.errors import BadSample, brief
 from streamcl.wire.codec import check_size
+from streamcl.wire.refusals import Refused
 
 _INTEGERS = range(-(2**63), 2**64)  # What MessagePack can carry.
 _are_plain = samples.PLAIN_TYPES.issuperset
@@ -47,8 +48,21 @@ def as_xs(xs: Any) -> Any:
 
 
 def as_y(y: Any) -> Any:
-    """One label."""
-    return y if type(y) in (str, float, int) else samples.plain_label(y)
+    """One label. On the wire a null one is an absent field, so it is refused here."""
+    if (y := _plain_label(y)) is None:
+        raise _not_sent("y is None, which holds no value; leave the sample out")
+    return y
+
+
+def check_matched(xs: Any, others: Sequence[Any], name: str) -> None:
+    """Refuse columns of unequal length with the library's code, which is not the wire's."""
+    if (rows := row_count(xs)) != len(others):
+        raise _not_sent(f"xs has {rows} rows but {name} has {len(others)}; match them up")
+
+
+def row_count(xs: Any) -> int:
+    """Of what `as_xs` gave."""
+    return int(xs["shape"][0]) if isinstance(xs, dict) else len(xs)
 
 
 def as_ys(ys: Any, is_classifier: Callable[[], bool]) -> Sequence[Any]:
@@ -93,6 +107,13 @@ def pack(request: dict[str, Any]) -> bytes:
     return frame
 
 
+def _not_sent(message: str) -> Refused:
+    """It is a Refused, since programs expect these faults from the service."""
+    error = Refused(message, BadSample.code)
+    error.kept = False
+    return error
+
+
 def _as_image(x: Any) -> Any:
     """An image file's bytes, or the pixels of a Pillow image. None for all else."""
     if isinstance(x, os.PathLike):
@@ -125,11 +146,15 @@ def _as_records(table: Any, what: str, each: str) -> list[dict[str, Any]]:
     return samples.as_records(columns, len(table))
 
 
+def _plain_label(y: Any) -> Any:
+    return y if type(y) in (str, float, int) else samples.plain_label(y)
+
+
 def _as_labels(ys: Any) -> list[Any]:
     rows = samples.as_rows(ys, "ys")
     if set(map(type, rows)) == {list} and _are_scalar(map(type, chain.from_iterable(rows))):
         return list(rows)
-    return _plain_column(as_y, rows)
+    return _plain_column(_plain_label, rows)
 
 
 def _is_whole(label: Any) -> bool:

@@ -149,6 +149,19 @@ def test_any_samples_give_the_same_model_or_the_same_error(shared, batch):
     assert_same(shared, kind, in_a_batch)
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda to: (to.learn if isinstance(to, Client) else to.learn_one)([1.0], None),
+        lambda to: to.learn_many([[1.0], [2.0]], [0.5]),
+        lambda to: to.learn_many(np.ones((2, 3)), [0.5] * 3),
+        lambda to: to.observe_many([[1.0], [2.0]], times=[0.5]),
+    ],
+)
+def test_no_label_and_unequal_lengths_are_refused_alike(shared, call):
+    assert assert_same(shared, "regressor", call)[0] == "bad_sample"
+
+
 @pytest.mark.parametrize("time", [*TIMES, np.float32(2), Decimal(2)], ids=repr)
 def test_timestamps_are_read_alike(shared, time):
     def label(learner):

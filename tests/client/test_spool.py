@@ -16,6 +16,7 @@ from benchmarks.harness.service import eventually
 from benchmarks.harness.week import live_a_week
 from streamcl import BadInput, Client, Prediction
 from streamcl.client import Refused, Unreachable
+from streamcl.client.connection import Connection
 from streamcl.errors import BadFile, OverLimit
 from streamcl.service.recovery import read_model
 
@@ -123,6 +124,17 @@ def test_refusals_of_spooled_samples_are_counted_by_cause(offline, online):
             {"bad_sample": 2, "unknown_id": 1},
             2,
         )
+
+
+def test_a_call_never_raises_the_refusal_of_its_own_sample_as_kept(online, monkeypatch):
+    send = Connection.send
+    with online() as client:
+        client.learn(XS[0], YS[0])
+        client.flush()
+        monkeypatch.setattr(Connection, "send", lambda *given: [send(*given), time.sleep(0.1)])
+        client.learn({"a": np.inf}, "k")
+        with pytest.raises(Refused, match="infinite"):
+            client.flush()
 
 
 def test_robots_cloned_from_one_spool_lose_nothing(tmp_path, online):
