@@ -39,7 +39,7 @@ DEFAULT_TIMEOUT_S = 10.0
 SLOW_WORK_TIMEOUTS = 60
 """While the service answers pings, slow work gets this many timeouts to finish."""
 
-_PREDICTION_FIELDS = frozenset(Prediction.__struct_fields__)
+_OPTIONAL_FIELDS = frozenset(Prediction.__struct_fields__) - {"y", "task", "probabilities"}
 
 AnyClient = TypeVar("AnyClient", bound="Client")
 
@@ -328,11 +328,12 @@ class Client:
         self._sender.close()
 
     def _prediction(self, row: Reply, classes: list[Any]) -> Prediction:
-        fields = {name: row[name] for name in _PREDICTION_FIELDS.intersection(row)}
-        pairs = zip(classes, row["probabilities"], strict=True)
-        fields["probabilities"] = {} if row["y"] is None else dict(pairs)  # A batch pads with 0.
-        fields.setdefault("ready", row["y"] is not None)
-        prediction = Prediction(**fields)
+        y = row["y"]
+        prediction = Prediction(ready=y is not None, y=y, task=row["task"])
+        if y is not None:  # Else a batch has padded the row with 0.
+            prediction.probabilities = dict(zip(classes, row["probabilities"], strict=True))
+        for name in _OPTIONAL_FIELDS.intersection(row):
+            setattr(prediction, name, row[name])
         if prediction.unknown:
             self._warnings.unknown_keys(prediction.unknown, prediction.ready)
         return prediction

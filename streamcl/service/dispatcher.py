@@ -27,8 +27,8 @@ from streamcl.wire import requests as wire
 from streamcl.wire.codec import decode, is_packed
 from streamcl.wire.refusals import Refused, Reply, refusal
 
-# Other work is done in steps of about SHORT_S for a while after each prediction, else of LONG_S.
-SHORT_S, LONG_S, ALERT_S = 60e-6, 5e-3, 5.0
+# Other work takes short steps for a while after each prediction, so that the next need not wait.
+SHORT_STEP_S, LONG_STEP_S, SHORT_STEPS_FOR_S = 60e-6, 5e-3, 5.0
 
 
 class Dispatcher:
@@ -66,7 +66,7 @@ class Dispatcher:
             new_pace=partial(Pace, monotonic, self._step_s),
             version=version("streamcl"),
         )
-        self._alert_until = self._tick_at = 0.0
+        self._short_steps_until = self._tick_at = 0.0
         self._is_stopping = False
 
     def recover(self) -> None:
@@ -148,18 +148,18 @@ class Dispatcher:
             wait_s = self.work(is_quiet=True)
 
     def _step_s(self) -> float:
-        return SHORT_S if monotonic() < self._alert_until else LONG_S
+        return SHORT_STEP_S if monotonic() < self._short_steps_until else LONG_STEP_S
 
     def _may_overtake(self, call: Call) -> bool:
         """A prediction goes ahead of others' learning, but sees all that its own sender taught."""
         request = call.request
         if type(request) is not wire.Predict:
             if type(request) is wire.Observe and request.xs is None:
-                self._alert_until = call.began + ALERT_S
+                self._short_steps_until = call.began + SHORT_STEPS_FOR_S
             return True
         if self._scheduler.holds(request.model, call.sender.peer):
             return False
-        self._alert_until = call.began + ALERT_S
+        self._short_steps_until = call.began + SHORT_STEPS_FOR_S
         return (request.id is None and request.ids is None) or not self._commits.is_full()
 
     def _job(self, call: Call, operation: Operation) -> Steps[None]:

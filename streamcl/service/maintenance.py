@@ -71,13 +71,11 @@ class Maintenance:
     def after_learning(self, entry: ModelEntry) -> None:
         """A snapshot that is due by count comes before the next request, which may spoil it."""
         if entry.samples_to_snapshot <= 0 and self._storage.snapshot_interval_s:
-            self._scheduler.queue_next(entry.name, self._run(entry.name, _snapshot, _Timers(0, 0)))
+            self._scheduler.queue_next(entry.name, self._run(entry.name, _snapshot))
 
     def checkpoint_all(self) -> None:
         for entry in self._registry.loaded.values():
-            self._scheduler.queue_next(
-                entry.name, self._run(entry.name, _checkpoint, _Timers(0, 0))
-            )
+            self._scheduler.queue_next(entry.name, self._run(entry.name, _checkpoint))
 
     def _due_save(self, entry: ModelEntry, now: float, changed: int) -> _Job | None:
         timers = self._timers[entry.name]
@@ -109,14 +107,15 @@ class Maintenance:
         timers.is_busy = True
         self._scheduler.queue_next(entry.name, self._run(entry.name, job, timers))
 
-    def _run(self, name: str, job: _Job, timers: _Timers) -> Steps[None]:
+    def _run(self, name: str, job: _Job, timers: _Timers | None = None) -> Steps[None]:
         try:
             entry = self._registry.loaded.get(name)  # The job before this one may have replaced it.
             if entry is not None and entry.fault is None:
                 yield from job(entry)
                 self._registry.flush(entry)
         finally:
-            timers.is_busy = False
+            if timers is not None:
+                timers.is_busy = False
 
     def _needs_limiting(self, entry: ModelEntry) -> bool:
         limits = self._limits

@@ -50,7 +50,7 @@ class Outbox:
 
     def __init__(self, router: Socket) -> None:
         self.held: dict[bytes, deque[list[bytes]]] = {}
-        self._send = router.send
+        self._send = super(zmq.Socket, router).send  # Without pyzmq's wrapper, which costs as much.
         self._peer_bytes: dict[bytes, int] = {}
         self._warnings = ThrottledLog()
 

@@ -261,7 +261,7 @@ def _read_header(records: list[bytes], position: int, path: Path) -> str:
     try:
         header = msgspec.json.decode(records[0], type=_Header)
     except (IndexError, ValueError, msgspec.DecodeError):
-        raise BadFile(f"{path} is damaged: it has no heading") from None
+        raise BadFile(f"{path} is damaged: it has no header") from None
     check_form(header.form, header.version, LOG_FORM, LOG_VERSION, str(path))
     if header.position != position:
         raise BadFile(f"{path} was renamed: it begins at position {header.position}")

@@ -81,7 +81,7 @@ class Copied(_Creation, tag="Copied"):
     kind: Kind | None
 
     def prepare(self, entry: ModelEntry, now: float) -> Model:
-        return unpack_model(self.archive, "the journal")[0]
+        return unpack_model(self.archive, "the write-ahead log")[0]
 
 
 _Made = tuple[Model, Opened | Copied]

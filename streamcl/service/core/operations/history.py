@@ -55,7 +55,7 @@ class RolledBack(PreparedMutation[Model], tag="RolledBack"):
     undo: SnapshotInfo
 
     def prepare(self, entry: ModelEntry, now: float) -> Model:
-        return unpack_model(self.archive, "the journal")[0]
+        return unpack_model(self.archive, "the write-ahead log")[0]
 
     def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
         entry.index_snapshot(self.undo)

@@ -41,21 +41,22 @@ class Predict(Operation):
 
     def answer(self, now: float) -> Reply | None:
         request = self.request
-        if isinstance(request.xs, list) and len(request.xs) > AT_ONCE_ROWS_MAX:
-            return None
         entry = self.context.catalog.loaded.get(request.model)
-        if entry is None or entry.model is None or entry.model.options.encoder:
+        if entry is None or (model := entry.model) is None or model.options.encoder:
             return None
-        if len((asked := rows.of_predict(request)).xs) > AT_ONCE_ROWS_MAX:
-            return None
-        model, entry.used_at = entry.model, monotonic()
-        check_kind(entry.name, entry.metadata.kind, request.kind)
-        if not (asked.batch or asked.ids):
-            prediction = model.predict(asked.xs[0], request.task, request.detail, request.source)
+        entry.used_at = monotonic()
+        if request.kind is not None:
+            check_kind(entry.name, entry.metadata.kind, request.kind)
+        if request.x is not None and request.xs is request.id is request.ids is None:
+            x = rows.unpacked(request.x, "x")
+            prediction = model.predict(x, request.task, request.detail, request.source)
             entry.predictions += 1
             reply = _single_reply(prediction, request.detail, model.kind)
             reply["samples"] = model.samples
             return reply
+        is_long = isinstance(request.xs, list) and len(request.xs) > AT_ONCE_ROWS_MAX
+        if is_long or len((asked := rows.of_predict(request)).xs) > AT_ONCE_ROWS_MAX:
+            return None
         answers = _Answers(model, request, asked, request.source)
         answers.predict()
         return answers.conclude(entry, now)
@@ -300,7 +301,7 @@ def _single_reply(only: Prediction, detail: bool, kind: Kind | None) -> Reply:
         "probabilities": [*only.probabilities.values()],
     }
     has_alarms = kind == "detector" or only.anomaly is not None
-    for name in _extra_fields(detail, bool(only.unknown or only.wants_label), has_alarms):
+    for name in _extra_fields(detail, bool(only.unknown) or only.wants_label, has_alarms):
         reply[name] = getattr(only, name)
     return reply
 

@@ -152,7 +152,7 @@ class Label(Change):
         model = yield from self.context.factory.ensure_model(
             entry, request.kind, now, lambda new: new.check_span(*span), request.y
         )
-        return Spanned(self.frame).given(span) if model.check_span(*span) else {"labelled": 0}
+        return SpanLabelled(self.frame).given(span) if model.check_span(*span) else {"labelled": 0}
 
     def _check_event(self, entry: ModelEntry, now: float) -> Checked:
         event = _event(self.request)
@@ -162,7 +162,9 @@ class Label(Change):
         model = yield from self.context.factory.ensure_model(
             entry, kind, now, lambda new: new.check_event(*event)
         )
-        return Ended(self.frame).given(event) if model.check_event(*event) else {"labelled": 0}
+        return (
+            EventLabelled(self.frame).given(event) if model.check_event(*event) else {"labelled": 0}
+        )
 
 
 class Labelled(PreparedMutation[RequestSamples], tag="Labelled"):
@@ -185,7 +187,7 @@ class Labelled(PreparedMutation[RequestSamples], tag="Labelled"):
         return {}
 
 
-class Spanned(PreparedMutation[_Span], tag="Spanned"):
+class SpanLabelled(PreparedMutation[_Span], tag="Spanned"):
     frame: bytes
 
     def prepare(self, entry: ModelEntry, now: float) -> _Span:
@@ -196,7 +198,7 @@ class Spanned(PreparedMutation[_Span], tag="Spanned"):
         return _label_observed(entry, label, now, pace)
 
 
-class Ended(PreparedMutation[_Event], tag="Ended"):
+class EventLabelled(PreparedMutation[_Event], tag="Ended"):
     """An event, such as a failure, that labels the readings before it."""
 
     frame: bytes
