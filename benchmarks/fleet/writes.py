@@ -9,8 +9,8 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.harness.failures import exported
 from benchmarks.harness.fleet import Cluster, Fleet
-from benchmarks.service.peers import XS, YS
-from benchmarks.service.writes import BACKLOG, HZ, backlog_batches, written_bytes
+from benchmarks.service.peers import XS, YS, written_bytes
+from benchmarks.service.writes import BACKLOG, HZ, backlog_batches
 
 READINGS = 9_000
 

@@ -76,6 +76,10 @@ def cpu_s(service):
     return sum(map(int, times)) / os.sysconf("SC_CLK_TCK")
 
 
+def written_bytes(pid="self"):
+    return int(re.search(r"\nwrite_bytes: (\d+)", Path(f"/proc/{pid}/io").read_text())[1])
+
+
 def disk_mb(folder):
     sizes = {}  # By inode, since some files are links to others.
     for file in folder.glob("models/*/*"):

@@ -1,9 +1,11 @@
 """20 producers teach 100 models: python -m benchmarks.service.soak [SAMPLES]
 
 Checkpoints, snapshots, pending ids and observed readings come faster, and their limits are lower,
-than by default, so that every buffer fills within the run, but for the probes.
+than by default, so that every buffer fills early in the run. The probes near their limit only after
+a long stream, so each model begins as a copy of one that has learned a tenth of SAMPLES.
 """
 
+import math
 import sys
 import time
 from contextlib import ExitStack
@@ -16,7 +18,8 @@ from benchmarks.service.peers import XS, YS, disk_mb, resident_mb
 PRODUCERS, MODELS, BATCH, READINGS = 20, 100, 50, 10
 CONFIG = """
 [defaults]
-options = { observed_max = 200 }
+from = "base"
+options = { observed_max = 200, probe_share = 0.1 }
 [storage]
 checkpoint_interval_s = 15
 snapshot_interval_s = 20
@@ -35,10 +38,18 @@ def teach_round(clients, number):
         client.learn_many(XS[start : start + BATCH], YS[start : start + BATCH])
 
 
+def teach_base(service, count):
+    with service.client("base") as base:
+        for _ in range(math.ceil(count / len(XS))):
+            base.learn_many(XS, YS)
+        return base.status().samples
+
+
 def main(total):
     with ExitStack() as stack:
         home = Path(stack.enter_context(TemporaryDirectory()))
         service = stack.enter_context(Service(home, config=CONFIG))
+        inherited = teach_base(service, total // 10)
         # A producer teaches ten models, and a model has two producers.
         clients = [
             stack.enter_context(
@@ -46,7 +57,7 @@ def main(total):
             )
             for n in range(2 * MODELS)
         ]
-        rounds = total // (READINGS * len(clients) * BATCH)
+        rounds = math.ceil(total / (READINGS * len(clients) * BATCH))
         print("| Samples | Seconds | Memory, MB | Disk, MB |\n|---|---|---|---|")
         began = time.perf_counter()
         for reading in range(READINGS):
@@ -54,7 +65,7 @@ def main(total):
                 teach_round(clients, number)
             for client in clients:
                 client.flush()
-            learned = sum(model.samples for model in clients[0].models())
+            learned = sum(model.samples - inherited for model in clients[0].models())
             assert learned == (reading + 1) * rounds * len(clients) * BATCH
             figures = (time.perf_counter() - began, resident_mb(service), disk_mb(service.state))
             print(f"| {learned:,} | {' | '.join(f'{f:.0f}' for f in figures)} |", flush=True)

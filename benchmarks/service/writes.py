@@ -8,7 +8,6 @@ The count is the kernel's, in whole pages, so the folder must be on a disk and n
 """
 
 import argparse
-import re
 import sys
 import time
 from pathlib import Path
@@ -17,7 +16,7 @@ from tempfile import TemporaryDirectory
 import msgspec
 
 from benchmarks.harness.rig import Rig
-from benchmarks.service.peers import XS, YS, disk_mb
+from benchmarks.service.peers import XS, YS, disk_mb, written_bytes
 from streamcl.monitor.history import History
 
 HZ = 10
@@ -47,10 +46,6 @@ class Clocks:
 
     def skip_to(self, moment):
         self._skipped_s += max(0.0, moment - self.monotonic())
-
-
-def written_bytes(pid="self"):
-    return int(re.search(r"\nwrite_bytes: (\d+)", Path(f"/proc/{pid}/io").read_text())[1])
 
 
 def backlog_batches():

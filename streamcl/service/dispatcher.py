@@ -29,6 +29,7 @@ from streamcl.wire.refusals import Refused, Reply, refusal
 
 # Other work takes short steps for a while after each prediction, so that the next need not wait.
 SHORT_STEP_S, LONG_STEP_S, SHORT_STEPS_FOR_S = 60e-6, 5e-3, 5.0
+_TURN_S_MAX = 1e-3  # No further step begins after this, so that acknowledgements leave promptly.
 
 
 class Dispatcher:
@@ -48,7 +49,7 @@ class Dispatcher:
         self.is_ready = False
         """Set by the owner after `recover`. Until then the view is empty."""
         self._telemetry = Telemetry(publish)
-        scheduler = self._scheduler = Scheduler(wake)
+        scheduler = self._scheduler = Scheduler(self._serve, wake)
         commits = self._commits = GroupCommit(store, wake)
         registry = Registry(store, scheduler, commits, self._telemetry, config.limits, elsewhere)
         self.registry = registry
@@ -95,7 +96,7 @@ class Dispatcher:
                 check_permitted(sender.role, request, self.registry.has_model(request.model))
             reply = operation.answer(time()) if self._may_overtake(call) else None
             if reply is None:
-                self._scheduler.queue(request.model, self._job(call, operation), call, operation)
+                self._scheduler.queue(request.model, call, operation)
                 return
         except Exception as error:
             reply = failure(request, error)
@@ -111,7 +112,7 @@ class Dispatcher:
                 self._telemetry.stored(name, receipt)
                 self.registry.note_receipt(name, receipt)
         if self.has_backlog():
-            self._scheduler.work(self._step_s() / 2)
+            self._scheduler.work(min(self._step_s() / 2, _TURN_S_MAX))
         now = monotonic()
         if now >= self._tick_at and not self._is_stopping:
             self._tick_at = now + TICK_S
@@ -162,7 +163,7 @@ class Dispatcher:
         self._short_steps_until = call.began + SHORT_STEPS_FOR_S
         return (request.id is None and request.ids is None) or not self._commits.is_full()
 
-    def _job(self, call: Call, operation: Operation) -> Steps[None]:
+    def _serve(self, call: Call, operation: Operation) -> Steps[None]:
         name, registry = call.request.model, self.registry
         is_arriving = name not in registry.loaded
         try:

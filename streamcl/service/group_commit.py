@@ -16,6 +16,8 @@ BACKLOG_BYTES_MAX = 64 * 2**20
 """Backpressure: with this much waiting for the disk, no change is run until it has caught up."""
 GATHER_S = 0.005
 """How long a write waits for others to share its sync while requests keep coming."""
+GATHER_REPLIES = 128
+"""Nor does it wait for more than half of a client's window, so the other half keeps us busy."""
 SYNC_S = 5.0
 """How long a record that nobody waits for may go unsynced. Each sync rewrites a page of flash."""
 _REPLY_BYTES = 1024
@@ -41,6 +43,7 @@ class GroupCommit:
         self._wake = wake
         self._gathered: dict[str, _Batch] = {}
         self._gathered_at = 0.0
+        self._gathered_replies = 0
         self._sent: dict[str, _Batch] = {}
         self._unsynced: dict[str, float] = {}  # Since when.
         self._receipts: list[Receipt] | None = None
@@ -88,10 +91,14 @@ class GroupCommit:
             self._sync(name)
             batch = self._batch(name, replies * _REPLY_BYTES)
             batch.waiters.append((len(batch.writes), waiter))
+            self._gathered_replies += replies
 
     def send(self, hurry: bool) -> None:
         """Hand what has gathered to the disk, if it is free and there is no cause to wait."""
-        if self.can_send() and (hurry or monotonic() - self._gathered_at >= GATHER_S):
+        if not self.can_send():
+            return
+        is_enough = self._gathered_replies >= GATHER_REPLIES
+        if hurry or is_enough or monotonic() - self._gathered_at >= GATHER_S:
             self._sent, self._gathered = self._gathered, {}
             self._disk.submit(self._write, self._sent)
 
@@ -122,7 +129,7 @@ class GroupCommit:
         batch = self._gathered.get(name)
         if batch is None:
             if not self._gathered:
-                self._gathered_at = monotonic()
+                self._gathered_at, self._gathered_replies = monotonic(), 0
             batch = self._gathered[name] = _Batch()
             more_bytes += _BATCH_BYTES
         batch.size_bytes += more_bytes

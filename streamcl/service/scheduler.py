@@ -45,7 +45,7 @@ class Admission:
 
 
 class _Job(Struct, gc=False):
-    steps: Steps[None]
+    steps: Steps[None] | None  # A request's are made when its turn comes, if it still needs one.
     peer: bytes | None = None
     size_bytes: int = REQUEST_BYTES
     call: Call | None = None
@@ -53,10 +53,16 @@ class _Job(Struct, gc=False):
 
 
 class Scheduler:
-    """`wake` is called from another thread when a job that was waiting can go on."""
+    """`serve` gives a request's steps.
 
-    def __init__(self, wake: Callable[[], None]) -> None:
+    `wake` is called from another thread when a job that was waiting can go on.
+    """
+
+    def __init__(
+        self, serve: Callable[[Call, Operation], Steps[None]], wake: Callable[[], None]
+    ) -> None:
         self.runnable: deque[tuple[str, Future[Any] | None]] = deque()
+        self._serve = serve
         self._wake = wake
         self._queues: dict[str, deque[_Job]] = {}  # The first job of each is under way.
         self._jobs: dict[tuple[str, bytes | None], int] = {}
@@ -73,11 +79,11 @@ class Scheduler:
         """Whether this peer has a request under way or waiting for this model."""
         return (name, peer) in self._jobs
 
-    def queue(self, name: str, steps: Steps[None], call: Call, operation: Operation) -> None:
+    def queue(self, name: str, call: Call, operation: Operation) -> None:
         """Add a peer's request behind the model's other jobs, or raise Refused."""
         peer = call.sender.peer
         self._admission.check(peer)
-        self._add(name, _Job(steps, peer, len(operation.frame) + REQUEST_BYTES, call, operation))
+        self._add(name, _Job(None, peer, len(operation.frame) + REQUEST_BYTES, call, operation))
 
     def queue_next(self, name: str, steps: Steps[None]) -> None:
         """Add a job of the service's own, to follow the one that is under way."""
@@ -128,7 +134,11 @@ class Scheduler:
             queue.append(job)
 
     def _step(self, name: str, awaited: Future[Any] | None) -> None:
-        steps = self._queues[name][0].steps
+        job = self._queues[name][0]
+        if (steps := job.steps) is None:
+            assert job.call is not None
+            assert job.operation is not None
+            steps = job.steps = self._serve(job.call, job.operation)
         try:
             if awaited is None:
                 work = next(steps)

@@ -20,7 +20,7 @@ from streamcl.wire.requests import DEFAULT_MODEL, MESSAGE_BYTES_MAX, NAME_CHARAC
 
 ENVELOPE_FRAMES_MAX = 16
 ENVELOPE_FRAME_BYTES_MAX = 512
-_BURST_BYTES = 2**17
+_BURST_BYTES = 2**16
 _MESSAGE_BYTES = 256  # So that a burst of tiny messages ends too.
 _KEYS_S = 0.25  # How often the clients file is read.
 
@@ -133,7 +133,8 @@ class Inbox:
                 return
 
     def _read_one(self) -> int:
-        envelope: list[bytes] = []
+        # A ROUTER's first frame is the peer's name. It is much quicker to receive as bytes.
+        envelope = [] if self._outbox is None else [self._receive(_DONTWAIT)]
         problem = None
         while (last := self._receive(_DONTWAIT, copy=False)).more:
             if len(envelope) > ENVELOPE_FRAMES_MAX or len(last) > ENVELOPE_FRAME_BYTES_MAX:

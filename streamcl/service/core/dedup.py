@@ -1,6 +1,7 @@
 """Deduplication: each producer's sequence numbers for one model, which make changes idempotent."""
 
 import hashlib
+from collections.abc import Sequence
 
 from msgspec import Struct, field
 
@@ -51,16 +52,24 @@ class DedupTable(Struct):
             )
         return expected or 1
 
-    def is_next(self, request: Change) -> bool:
-        """A quick test that `check` would let it through. If this says no, `check` decides."""
-        producer = request.producer
-        if producer is None or request.seq is None:
-            return producer is None and request.seq is None
-        return (
-            request.seq == self.expected.get(producer)
-            and request.instance == self.instances.get(producer)
-            and request.digest not in self.digests
-        )
+    def count_in_sequence(self, requests: Sequence[Change]) -> int:
+        """How many at the front `check` would let through in turn. It may let through more."""
+        expected: dict[str, int] = {}
+        digests: set[int] = set()
+        for count, request in enumerate(requests):
+            producer, seq, digest = request.producer, request.seq, request.digest
+            if producer is None and seq is None:
+                continue
+            if producer is None or seq is None or request.instance != self.instances.get(producer):
+                return count
+            if seq != (expected.get(producer) or self.expected.get(producer)):
+                return count
+            expected[producer] = seq + 1
+            if digest is not None:
+                if digest in digests or digest in self.digests:
+                    return count
+                digests.add(digest)
+        return len(requests)
 
     def check(self, request: Change, samples: int) -> Reply | None:
         """The reply to a request that must not be applied, or None if it is next in sequence."""

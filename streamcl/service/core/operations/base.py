@@ -114,25 +114,25 @@ class Change(Operation):
         except Exception as error:
             if isinstance(error, Refused) and error.retry:
                 raise  # It uses up no sequence number.
-            return self._refuse(entry, now, error, samples)
+            return self.refuse(entry, now, error, samples)
         reply = {"ok": True, "samples": entry.samples, **fields}
-        self._log(entry, now, mutation, reply if fields and self.caches_reply else None)
+        self.log(entry, now, mutation, reply if fields and self.caches_reply else None)
         return reply
 
     def awaits_commit(self, reply: Reply, is_log_broken: bool) -> bool:
         return True
 
-    def _refuse(self, entry: ModelEntry, now: float, error: Exception, samples: int) -> Reply:
+    def refuse(self, entry: ModelEntry, now: float, error: Exception, samples: int) -> Reply:
         """`samples` is how many the model had before this request."""
         if not isinstance(error, BadInput) or entry.samples != samples:
             # The model may be half changed. It is read back from disk, without this request.
             entry.fault = Refused("the model is being reloaded; try again shortly", "busy")
             error = _internal_error(self.request, error)
         reply = refusal(error)
-        self._log(entry, now, None, reply)
+        self.log(entry, now, None, reply)
         return reply
 
-    def _log(
+    def log(
         self, entry: ModelEntry, now: float, mutation: Mutation | None, reply: Reply | None
     ) -> None:
         """`reply` is kept for a duplicate. With None, it gets a plain acknowledgement."""

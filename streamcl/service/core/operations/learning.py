@@ -19,6 +19,7 @@ from streamcl.wire.codec import decode_as
 from streamcl.wire.refusals import Refused, Reply
 
 _FIT_ROWS_MIN = 32  # Fewer are quicker row by row.
+_COALESCED_MAX = 64  # More would gain little, and keep their acknowledgements waiting.
 
 _Span = tuple[str | None, float, float, Any]  # The source, the start, the end and the label.
 _Event = tuple[str | None, float, float | None]  # The source, the time and the cap.
@@ -50,37 +51,55 @@ class Learn(Change):
             return []
         if model.options.encoder or model.options.auto_boundary:  # That may write a snapshot.
             return []
-        before, until_snapshot = model.samples, entry.samples_to_snapshot
-        replies: list[Reply] = []
+        due_in, replies = entry.samples_to_snapshot, list[Reply]()
+        limit = due_in if 0 < due_in < _COALESCED_MAX else _COALESCED_MAX
 
         def learn(most: int) -> int:
-            count = min(most, until_snapshot) if until_snapshot > 0 else most
-            for each in islice(chain((self,), following), count):
-                if type(each) is not Learn or not each._learn_single(entry, model, now, replies):
-                    break
+            singles = _singles(islice(chain((self,), following), min(most, limit)), entry)
+            replies.extend(_learn_singles(singles, entry, model, now))
             return len(replies)
 
-        if self._pace(entry).step(learn) and any(reply["ok"] for reply in replies):
-            entry.note_change(model.samples - before, now)
+        self._pace(entry).step(learn)
         return replies
 
-    def _learn_single(
-        self, entry: ModelEntry, model: Model, now: float, replies: list[Reply]
-    ) -> bool:
-        """Adds the reply, unless the request needs `run`. Returns whether the next may follow."""
-        request, metadata, samples = self.request, entry.metadata, model.samples
-        if not (rows.is_single(request) and metadata.dedup.is_next(request)):
-            return False
-        if request.kind is not None and request.kind != metadata.kind:
-            return False
-        try:
+
+def _singles(operations: Iterator[Operation], entry: ModelEntry) -> list[Learn]:
+    """Those at the front that hold one sample each, and that nothing but the model could refuse."""
+    singles, kinds = [], (None, entry.metadata.kind)
+    for each in operations:
+        if type(each) is not Learn or not rows.is_single(each.request):
+            break
+        if each.request.kind not in kinds:
+            break
+        singles.append(each)
+    return singles[: entry.metadata.dedup.count_in_sequence([each.request for each in singles])]
+
+
+def _learn_singles(
+    singles: list[Learn], entry: ModelEntry, model: Model, now: float
+) -> list[Reply]:
+    """The replies end with the first refusal.
+
+    All are learned before any is logged. The kernel and the interpreter evict each other from the
+    processor's caches, so to take turns would cost three times what the logging does.
+    """
+    counts, error = [model.samples], None
+    try:
+        for each in singles:
+            request = each.request
             model.learn_one(rows.unpacked(request.x, "x"), request.y, request.task, request.source)
-        except Exception as error:
-            replies.append(self._refuse(entry, now, error, samples))
-            return entry.fault is None
-        self._log(entry, now, Learned(self.frame), None)
-        replies.append({"ok": True, "samples": model.samples})
-        return True
+            request.x = None  # The next request can reuse its memory, long before its reply.
+            counts.append(model.samples)
+    except Exception as raised:
+        error = raised
+    replies: list[Reply] = [{"ok": True, "samples": count} for count in counts[1:]]
+    for each in singles[: len(replies)]:
+        each.log(entry, now, Learned(each.frame), None)
+    if replies:
+        entry.note_change(counts[-1] - counts[0], now)
+    if error is not None:
+        replies.append(singles[len(replies)].refuse(entry, now, error, counts[-1]))
+    return replies
 
 
 class Learned(PreparedMutation[tuple[wire.Learn, RequestSamples]], tag="Learned"):
