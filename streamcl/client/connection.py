@@ -70,7 +70,7 @@ class Connection:
         if self._unanswered_since is None:
             self._unanswered_since = monotonic()
         try:
-            self._send(frame, _DONTWAIT)
+            zmq.backend.Socket.send(self._socket, frame, _DONTWAIT)  # It skips a wrapper in Python.
         except zmq.Again:
             return  # A failed handshake leaves no connection, which `was_lost` reports.
 
@@ -132,7 +132,6 @@ class Connection:
 
     def _open(self) -> None:
         self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
-        self._send = super(zmq.Socket, self._socket).send  # Without pyzmq's slower wrapper.
         self.is_closed = False
         self._unanswered_since, self._connecting_since = None, monotonic()
         options: dict[int, int | bytes] = {

@@ -54,5 +54,6 @@ def as_refusal(error: Exception) -> Refused:
     number = error.errno if isinstance(error, OSError) else None
     cause = os.strerror(number) if number else type(error).__name__
     if number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        return Refused(f"the service's disk is full ({cause}); free some, then resend", "disk_full")
+        fix = "free some, as `streamcl drop` does, then resend"
+        return Refused(f"the service's disk is full ({cause}); {fix}", "disk_full")
     return Refused(f"the service cannot write its state ({cause}); resend later", "storage_failed")

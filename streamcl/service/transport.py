@@ -50,7 +50,7 @@ class Outbox:
 
     def __init__(self, router: Socket) -> None:
         self.held: dict[bytes, deque[list[bytes]]] = {}
-        self._send = super(zmq.Socket, router).send  # Without pyzmq's wrapper, which costs as much.
+        self._send = partial(zmq.backend.Socket.send, router)  # It skips a wrapper in Python.
         self._peer_bytes: dict[bytes, int] = {}
         self._warnings = ThrottledLog()
 

@@ -104,7 +104,7 @@ class ModelEntry:
         self.used_at = 0.0
         """By the monotonic clock."""
         self.paces: dict[str, Pace] = {}
-        """By op, since a row of one may take many times as long as a row of another."""
+        """By kind of work, since a row of one may take many times as long as a row of another."""
         self._is_index_changed = False
         self._monitored = self.report
         self._is_forgetting = False

@@ -108,7 +108,7 @@ class Change(Operation):
             checked = yield from self.check(entry, now)
             if isinstance(checked, Mutation):
                 mutation = checked
-                fields = yield from checked.apply(entry, now, self._pace(entry))
+                fields = yield from checked.apply(entry, now, self._pace(entry, request.op))
             else:
                 mutation, fields = None, checked
         except Exception as error:
@@ -147,9 +147,8 @@ class Change(Operation):
         elif mutation is not None:
             entry.log(now, mutation)
 
-    def _pace(self, entry: ModelEntry) -> Pace:
-        op = self.request.op
-        return entry.paces.get(op) or entry.paces.setdefault(op, self.context.new_pace())
+    def _pace(self, entry: ModelEntry, work: str) -> Pace:
+        return entry.paces.get(work) or entry.paces.setdefault(work, self.context.new_pace())
 
 
 def failure(request: wire.Request, error: Exception) -> Reply:

@@ -47,7 +47,8 @@ class Predict(Operation):
         entry.used_at = monotonic()
         if request.kind is not None:
             check_kind(entry.name, entry.metadata.kind, request.kind)
-        if request.x is not None and request.xs is request.id is request.ids is None:
+        has_ids = request.id is not None or request.ids is not None
+        if request.x is not None and request.xs is None and not has_ids:
             x = rows.unpacked(request.x, "x")
             prediction = model.predict(x, request.task, request.detail, request.source)
             entry.predictions += 1

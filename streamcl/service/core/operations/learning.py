@@ -49,7 +49,8 @@ class Learn(Change):
         model, metadata = entry.model, entry.metadata
         if model is None or not metadata.kind or metadata.frozen or entry.fault is not None:
             return []
-        if model.options.encoder or model.options.auto_boundary:  # That may write a snapshot.
+        writes_snapshots = model.options.auto_boundary
+        if model.options.encoder or writes_snapshots or not rows.is_single(self.request):
             return []
         due_in, replies = entry.samples_to_snapshot, list[Reply]()
         limit = due_in if 0 < due_in < _COALESCED_MAX else _COALESCED_MAX
@@ -59,7 +60,7 @@ class Learn(Change):
             replies.extend(_learn_singles(singles, entry, model, now))
             return len(replies)
 
-        self._pace(entry).step(learn)
+        self._pace(entry, "coalesced").step(learn)
         return replies
 
 
