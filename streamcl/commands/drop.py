@@ -26,4 +26,6 @@ def drop(
                 "after streamcl export if you want a copy"
             )
         client.drop()
-    tell(f"Dropped {model}. A client that still teaches it will begin a new one.")
+    tell(
+        f"Dropped {model}. Whatever still sends to it makes a new one, with the service's options."
+    )

@@ -1,11 +1,22 @@
 import shutil
 import subprocess
+import threading
+from contextlib import closing
 
 import pytest
+from streamcl_adapters.mqtt import bridge as bridge_module
+from streamcl_adapters.mqtt.bridge import Bridge
+from streamcl_adapters.mqtt.broker import Access, Broker
+from streamcl_adapters.mqtt.joiner import Joiner
+from streamcl_adapters.mqtt.payloads import Payloads
+from streamcl_adapters.mqtt.routes import Routes
+from streamcl_adapters.mqtt.storage_faults import StorageFaults
+from streamcl_adapters.provisioning import ModelSpec
 
 from benchmarks.harness.samples import fingerprint, samples, taught
 from benchmarks.harness.service import eventually
-from streamcl import Classifier
+from streamcl import BadInput, Classifier
+from streamcl.commands.remote import Remote
 from streamcl.service.recovery import read_model
 from streamcl.storage.state_folder import model_path
 from tests.support.commands import assert_same_model, readings, run, written
@@ -196,6 +207,29 @@ def test_a_model_that_cannot_be_stored_is_waited_for_only_while_no_other_can_be(
         eventually(lambda: learned("bad") == 10)
         bridge.terminate()
         assert bridge.stdout.read() == "Messages: 45 taught, 1 answered, 0 repeated, 30 refused.\n"
+
+
+def test_a_model_that_came_back_with_other_options_is_noticed(
+    broker, device, shared_service, client, request, monkeypatch
+):
+    monkeypatch.setattr(bridge_module, "RECHECK_S", 0)
+    remote = Remote(connect=shared_service.endpoint, model=request.node.name)
+    routes = Routes(topics=["arm"], model=remote.model, source=None, reply="said")
+    parts = routes, Payloads(), Joiner(["y"], 1, False), ModelSpec(None, {"memory": 0})
+    subscribed = threading.Event()
+    with (
+        closing(Broker(Access(url=broker.url, client_id="b"), ["arm"], subscribed.set)) as source,
+        closing(remote.session()) as session,
+    ):
+        assert subscribed.wait(60)
+        bridge = Bridge(source, session, *parts, StorageFaults(remote.session, 10))
+        device.publish("arm", {"a": 1, "y": "k"})
+        bridge.run(lambda: bridge.counts["taught"] == 1)
+        client.drop()
+        client.create("classifier")
+        device.publish("arm", {"a": 2, "y": "k"})
+        with pytest.raises(BadInput, match="has memory"):
+            bridge.run(lambda: bridge.counts["taught"] == 2)
 
 
 def test_bare_values_are_joined_into_readings(broker, device, remote, client):

@@ -28,6 +28,7 @@ from streamcl_adapters.mqtt.storage_faults import STORAGE_FAILED, StorageFaults
 from streamcl_adapters.provisioning import ModelSpec, ensure_model
 
 CACHED_MAX = 10_000  # Of models, and of topics. Past it all are looked up again.
+RECHECK_S = 60  # A model that was dropped comes back with the service's options, not the bridge's.
 WARNINGS_MAX = 20  # In each period. The rest are only counted.
 _WARNINGS_PER_TOPIC = 5
 _WARNING_PERIOD_S = 60
@@ -63,6 +64,7 @@ class Bridge:
         self._faults = faults
         self._sequencer = Sequencer(session, routes.is_shared)
         self._statuses: dict[str, Reply] = {}
+        self._recheck_at = monotonic() + RECHECK_S
         self._json_topics: set[str] = set()  # A bare value on one of these is a fault.
         self._unacknowledged = deque[_Unacknowledged]()  # MQTT wants them acknowledged in order.
         self._warnings, self._warned_since = Counter[str](), monotonic()
@@ -136,6 +138,8 @@ class Bridge:
 
     def _suits_model(self, route: Route, request: Request) -> bool:
         model, y = route.model, request.get("y")
+        if self._spec.options and monotonic() >= self._recheck_at:
+            self._statuses, self._recheck_at = {}, monotonic() + RECHECK_S
         status = self._statuses.get(model)
         if status is None or (status["kind"] is None and y is not None):
             if len(self._statuses) >= CACHED_MAX:
