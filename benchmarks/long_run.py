@@ -8,8 +8,10 @@ import argparse
 import copy
 import resource
 import time
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from benchmarks.harness.streams import CLASSES, states
 from streamcl import Classifier
@@ -20,19 +22,19 @@ TURNS = 20
 OFFSET = 8.0  # How far the unusual condition moves one feature, in its noise's standard deviations.
 
 
-def teach(model, samples):
+def teach(model: Classifier, samples: int) -> None:
     for _ in range(samples // CHUNK):
         model.learn_many(*states(CHUNK, seed=model._model.samples))
 
 
-def unusual(seed):
+def unusual(seed: int) -> tuple[NDArray[Any], NDArray[Any]]:
     """Known classes in each other's clusters. Only one feature tells this condition apart."""
     xs, ys = states(CHUNK, seed)
     xs[:, -1] += OFFSET
     return xs, (ys + 1) % CLASSES
 
 
-def flat():
+def flat() -> None:
     model, copies = Classifier(), []
     print("samples", "model bytes", "probes", "peak process MB", sep="\t")
     for step in range(1, 11):
@@ -52,7 +54,7 @@ def flat():
     print(f"microseconds a sample: {young:.1f} after 100,000 and {old:.1f} after 1,000,000")
 
 
-def condition():
+def condition() -> None:
     model, (xs, ys) = Classifier(), unusual(seed=2)
     teach(model, 50 * STEP)
     model.learn_many(*unusual(seed=1))

@@ -5,11 +5,14 @@ python -m benchmarks.scrape
 
 import statistics
 import time
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 from prometheus_client import generate_latest
+from prometheus_client.core import Metric
 from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.registry import Collector
 
@@ -23,14 +26,14 @@ TARGET_RATIO = 5
 class Constant(Collector):
     """The least that a collector can do: hand over series that were built beforehand."""
 
-    def __init__(self, exposition):
+    def __init__(self, exposition: str) -> None:
         self.families = list(text_string_to_metric_families(exposition))
 
-    def collect(self):
+    def collect(self) -> list[Metric]:
         return self.families
 
 
-def populate(service):
+def populate(service: Service) -> None:
     """Copies of one classifier with four classes, taught for long enough to know every figure."""
     x = np.random.default_rng(0).normal(size=(5000, 8))
     with service.client("base") as client:
@@ -42,13 +45,13 @@ def populate(service):
             client.status()
 
 
-def seconds(function, argument):
+def seconds(function: Callable[[Any], object], argument: object) -> float:
     start = time.perf_counter()
     function(argument)
     return time.perf_counter() - start
 
 
-def main():
+def main() -> None:
     with TemporaryDirectory() as home, Service(Path(home)) as service:
         populate(service)
         peer = Constant(service.get("/metrics"))

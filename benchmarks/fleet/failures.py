@@ -15,7 +15,7 @@ SHARDS = 16
 CALM_S = 3
 
 
-def main():
+def main() -> None:
     with (
         TemporaryDirectory() as folder,
         Cluster(Path(folder, "nats")) as cluster,
@@ -40,7 +40,7 @@ def main():
         raise SystemExit(bool(differing))
 
 
-def report(name, robots):
+def report(name: str, robots: Robots) -> None:
     waits = robots.await_progress()
     print(
         f"| {name} | {waits['prediction']:.1f} s | {waits['acknowledgement']:.1f} s |", flush=True

@@ -1,15 +1,17 @@
 """Load from one raw socket, encoded beforehand, so that the sender takes little of the CPU."""
 
 import time
+from collections.abc import Iterable, Iterator
 
 import msgspec
 import zmq
 
-from benchmarks.harness.service import connected
+from benchmarks.harness.service import Service, connected
 from benchmarks.service.peers import XS, YS
+from streamcl.client.session import Request
 
 
-def learning(names, count, batch):
+def learning(names: list[str], count: int, batch: int) -> Iterator[Request]:
     """`count` requests, for each model in turn."""
     for number in range(count):
         start = number * batch % len(XS)
@@ -20,12 +22,14 @@ def learning(names, count, batch):
         yield {"op": "learn", "model": names[number % len(names)], **taught}
 
 
-def send(service, requests, window, per_second=None):
+def send(
+    service: Service, requests: Iterable[Request], window: int, per_second: float | None = None
+) -> float:
     """Keeps at most `window` unanswered. Returns the seconds that all of them took."""
     frames = [msgspec.msgpack.encode(request) for request in requests]
     with connected(zmq.DEALER, service.endpoint, sndhwm=0, rcvhwm=0) as socket:
 
-        def receive():
+        def receive() -> None:
             reply = msgspec.msgpack.decode(socket.recv())
             assert reply["ok"], reply
 

@@ -7,15 +7,17 @@ in two requests of its own. The costs are measured on a few robots, and the rest
 import math
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
+from subprocess import Popen
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from streamcl_adapters.jetstream.config import SHARDS_MAX, FleetConfig
 
 from benchmarks.fleet.load import learning, send
 from benchmarks.harness.failures import exported
-from benchmarks.harness.fleet import Cluster, Fleet, names_for
+from benchmarks.harness.fleet import Cluster, Fleet, Node, names_for
 from benchmarks.service.peers import XS, YS, resident_mb
 
 ROBOTS, HERTZ = 10_000, 10
@@ -25,6 +27,9 @@ NAMES = names_for(2, each=25)
 SECONDS = 16
 # Checkpoints are measured apart, so none is taken unasked.
 CONFIG = "[storage]\ncheckpoint_interval_s = 1e6\ncheckpoint_journal_bytes = 1000000000\n"
+
+Groups = list[list[Popen[Any]]]
+"""Processes whose CPU time is added up, group by group."""
 
 
 class Costs(NamedTuple):
@@ -38,26 +43,26 @@ class Costs(NamedTuple):
     replay_s: float
 
 
-def cpu_s(groups):
-    def used(process):
+def cpu_s(groups: Groups) -> list[float]:
+    def used(process: Popen[Any]) -> float:
         fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
     return [sum(map(used, group)) for group in groups]
 
 
-def cost_s(groups, count, work):
+def cost_s(groups: Groups, count: int, work: Callable[[], object]) -> list[float]:
     before = cpu_s(groups)
     work()
     return [(after - was) / count for was, after in zip(before, cpu_s(groups), strict=True)]
 
 
-def takeover_s(worker):
+def takeover_s(worker: Node) -> float:
     """Of a worker that has just started. It loads its shards side by side."""
     return max(map(float, re.findall(r"is loaded: \d+ models in ([\d.]+) s", worker.log())))
 
 
-def measure(fleet, folder):
+def measure(fleet: Fleet, folder: Path) -> Costs:
     gateway, worker = fleet.start("gateway", "worker")
     with gateway.client("base") as client:
         client.learn_many(XS, YS)
@@ -95,7 +100,7 @@ def measure(fleet, folder):
     )
 
 
-def size(costs, interval_s):
+def size(costs: Costs, interval_s: float) -> dict[str, str]:
     """The fleet with a checkpoint of each model this often."""
     config, readings = FleetConfig(), ROBOTS * HERTZ
     saves = ROBOTS / interval_s + ROBOTS / config.storage.snapshot_interval_s
@@ -119,7 +124,7 @@ def size(costs, interval_s):
     }
 
 
-def main():
+def main() -> None:
     with (
         TemporaryDirectory() as folder,
         Cluster(Path(folder, "nats"), store="8GB") as cluster,

@@ -19,7 +19,7 @@ SHARDS = 4
 NAMES = names_for(SHARDS, each=4)
 
 
-def measure(service):
+def measure(service: Service) -> tuple[float, float, float]:
     singles = 6000 / send(service, learning(NAMES, 6000, 1), window=1024)
     batches = 300 * BATCH / send(service, learning(NAMES, 300, BATCH), window=64)
     with service.client(NAMES[0]) as client:
@@ -27,7 +27,7 @@ def measure(service):
     return singles, batches, median(b - a for a, b in pairwise(times)) * 1e6
 
 
-def main():
+def main() -> None:
     with (
         TemporaryDirectory() as folder,
         Cluster(Path(folder, "nats"), store="8GB") as cluster,

@@ -3,7 +3,12 @@
 python -m benchmarks.forgetting.alerts DATA      # DATA/streams/insects.npz
 """
 
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from benchmarks.forgetting.runs import parsed_arguments
 from benchmarks.harness.streams import joined, new_classes, regions, states, surface
@@ -14,32 +19,35 @@ LOOK_SAMPLES = 500  # Between reports.
 SAMPLES = 20_000
 SGD = {"rule": "sgd", "memory": 0}
 
+Rows = tuple[NDArray[Any], NDArray[Any]]
+"""Inputs, and their labels."""
 
-def scenarios(data):
+
+def scenarios(data: Path) -> dict[str, tuple[Callable[[int], Rows], dict[str, Any]]]:
     """Name -> (the stream for a seed, the learner's options)."""
     insects = dict(np.load(data / "streams" / "insects.npz"))
 
-    def shuffled(seed):
+    def shuffled(seed: int) -> Rows:
         order = np.random.default_rng(seed).permutation(len(insects["y"]))[:SAMPLES]
         return insects["x"][order], insects["y"][order]
 
-    def split(seed):
+    def split(seed: int) -> Rows:
         xs, ys = shuffled(seed)
         return joined(*((xs[rows][:3000], ys[rows][:3000]) for rows in (ys < 3, ys >= 3)))
 
-    def relabelled(seed):
+    def relabelled(seed: int) -> Rows:
         xs, ys = states(4000, seed)
         return xs, (ys + (np.arange(4000) >= 3000)) % 4
 
-    def moved(seed):
+    def moved(seed: int) -> Rows:
         xs, ys = states(4000, seed)
         xs[3000:, :2] += 8
         return xs, ys
 
-    def rare(seed):
+    def rare(seed: int) -> Rows:
         return joined(states(120, seed, classes=(0, 1)), states(SAMPLES, seed, classes=(0,)))
 
-    def stays_rare(seed):
+    def stays_rare(seed: int) -> Rows:
         xs, ys = states(SAMPLES, seed, classes=(0,))
         xs[::200, 1], ys[::200] = xs[::200, 1] + 3, 1
         return xs, ys
@@ -71,7 +79,9 @@ def scenarios(data):
     }
 
 
-def run(xs, ys, options, seed):
+def run(
+    xs: NDArray[Any], ys: NDArray[Any], options: dict[str, Any], seed: int
+) -> tuple[float, bool, bool]:
     """The highest forgetting that a report showed, and whether each kind of event came."""
     model, highest = (Regressor if ys.dtype.kind == "f" else Classifier)(seed=seed, **options), 0
     for at in range(0, len(ys), LOOK_SAMPLES):
@@ -81,7 +91,7 @@ def run(xs, ys, options, seed):
     return highest, report.drift_events > 0, report.novelty_events > 0
 
 
-def main():
+def main() -> None:
     arguments = parsed_arguments(__doc__)
     print("stream", "alert", "lowest peak", "highest peak", "drift", "novelty", sep="\t")
     for name, (stream, options) in scenarios(arguments.data).items():

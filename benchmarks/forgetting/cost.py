@@ -3,12 +3,13 @@
 python -m benchmarks.forgetting.cost DATA      # DATA/streams/{elec,rialto}.npz
 """
 
-import argparse
 import time
-from pathlib import Path
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
+from benchmarks.accuracy.data import parser_for
 from streamcl import Classifier
 
 STREAMS = ("elec", "rialto")
@@ -16,18 +17,18 @@ TURN_SAMPLES = 1000  # The models take turns, so that both meet the same machine
 PASSES = 3
 
 
-def unmeasured():
+def unmeasured() -> Classifier:
     model = Classifier(probe_share=0)
     model._model._parts.drift.check = lambda learner, samples: []  # No option does this.
     return model
 
 
-def one_by_one(model, xs, ys):
+def one_by_one(model: Classifier, xs: Any, ys: Any) -> None:
     for x, y in zip(xs, ys, strict=True):
         model.learn_one(x, y)
 
 
-def compare(xs, ys, learn):
+def compare(xs: Any, ys: Any, learn: Callable[[Classifier, Any, Any], None]) -> tuple[float, ...]:
     """Microseconds a sample with and without measuring, and milliseconds for a report."""
     models, seconds = (Classifier(), unmeasured()), np.zeros(2)
     for at in [*range(0, len(ys), TURN_SAMPLES)] * PASSES:
@@ -40,10 +41,8 @@ def compare(xs, ys, learn):
     return *(1e6 * seconds / (PASSES * len(ys))), 1e3 * (time.process_time() - start)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("data", type=Path)
-    data = parser.parse_args().data
+def main() -> None:
+    data = parser_for(__doc__).parse_args().data
     print("stream", "call", "measured us", "bare us", "throughput lost", "report ms", sep="\t")
     for name in STREAMS:
         stream = dict(np.load(data / "streams" / f"{name}.npz"))

@@ -8,9 +8,11 @@ A seeded tenth of the stream is never taught, and is the test set.
 
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from benchmarks.forgetting.runs import parsed_arguments
 from benchmarks.harness.rig import Rig
@@ -24,7 +26,7 @@ STREAMS = {"wall": False, "gas": False, "insects": True}  # Whether it is shuffl
 SHUFFLED_ROWS = 7000
 
 
-def run(xs, ys, seed, state):
+def run(xs: NDArray[Any], ys: NDArray[Any], seed: int, state: Path) -> tuple[float, ...]:
     """The least forgetting at a fall of 20 points, and the test accuracy at each stage."""
     random = np.random.default_rng(seed)
     is_test = random.random(len(ys)) < 0.1
@@ -34,7 +36,7 @@ def run(xs, ys, seed, state):
     best, least = 0.0, np.inf
     with Rig(state, defaults={"kind": "classifier", "options": {"seed": seed}}) as rig:
 
-        def teach(xs, ys):
+        def teach(xs: NDArray[Any], ys: NDArray[Any]) -> float:
             nonlocal best, least
             for at in range(0, len(ys), BATCH):
                 rig.ok("learn", xs=xs[at : at + BATCH].tolist(), ys=ys[at : at + BATCH].tolist())
@@ -45,7 +47,7 @@ def run(xs, ys, seed, state):
                         least = min(least, report["forgetting"])
             return accuracy()
 
-        def accuracy():
+        def accuracy() -> float:
             return np.mean(rig.ok("predict", xs=test_xs.tolist())["ys"] == test_ys)
 
         sound, spoiled = teach(xs, ys), teach(xs[spell], wrong)
@@ -54,7 +56,7 @@ def run(xs, ys, seed, state):
         return least, sound, spoiled, accuracy()
 
 
-def main():
+def main() -> None:
     arguments = parsed_arguments(__doc__)
     heads = "fell 20", "always alerted", "least", "sound", "spoiled", "restored", "within 5"
     print("stream", *heads, sep="\t")

@@ -5,8 +5,10 @@ python -m benchmarks.forgetting.truth DATA      # DATA/images/mnist.npz
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamcl import Classifier
 
@@ -17,7 +19,9 @@ PART_TEST_ROWS = 1000
 COLUMNS = ("retained", "ACC", "live BWT", "BWT", "BWT, by part", "forgetting", "worst drop")
 
 
-def run(images, options, seed, task_samples):
+def run(
+    images: dict[str, NDArray[Any]], options: dict[str, Any], seed: int, task_samples: int
+) -> tuple[float, ...]:
     """The column "BWT, by part" is the real figure under the live one's definition.
 
     The papers compare the final accuracy with that at the end of each task but the last. With no
@@ -26,7 +30,7 @@ def run(images, options, seed, task_samples):
     random, model = np.random.default_rng(seed), Classifier(seed=seed, **options)
     train, test = (images[name].reshape(-1, 784) for name in ("x_train", "x_test"))
 
-    def accuracy(order, rows=slice(None)):
+    def accuracy(order: NDArray[Any], rows: NDArray[Any] | slice = slice(None)) -> float:
         return np.mean(model.predict_many(test[rows][:, order] / 255) == images["y_test"][rows])
 
     orders, at_end, midway = [random.permutation(784) for _ in range(TASKS)], [], []
@@ -43,7 +47,7 @@ def run(images, options, seed, task_samples):
     return report.retained_accuracy, final.mean(), *transfers, report.forgetting, -changes.min()
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("--task-samples", type=int, default=10_000)

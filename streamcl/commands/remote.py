@@ -42,6 +42,10 @@ class Remote:
         float, typer.Option("--timeout", metavar="SECONDS", help="How long to wait for an answer.")
     ] = DEFAULT_TIMEOUT_S
 
+    def __post_init__(self) -> None:
+        if not 0 < self.timeout_s < math.inf:
+            raise BadInput(f"--timeout is {self.timeout_s:g}; give a number of seconds above 0")
+
     def client(self) -> Client:
         return Client(
             self.connect,
@@ -53,8 +57,6 @@ class Remote:
 
     def session(self, **options: Any) -> Session:
         """For a command that chooses its own sequence numbers. The options are `RetryPolicy`'s."""
-        if not 0 < self.timeout_s < math.inf:
-            raise BadInput(f"--timeout is {self.timeout_s:g}; give a number of seconds above 0")
         policy = RetryPolicy(timeout_s=self.timeout_s, **options)
         return Session(Connection(self.connect, self.key, self.server_key, self.timeout_s), policy)
 
