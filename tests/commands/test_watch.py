@@ -101,7 +101,7 @@ def test_a_fault_among_the_normal_readings_is_pointed_out():
 def test_an_alarm_that_takes_up_most_of_the_file_casts_doubt_on_the_normal_readings():
     assert "most readings" not in call("watch", "t", "--ignore", "y").stderr
     seasons = written(Path("t"), log(XS + 50 * (np.arange(900) >= 500)[:, None], TRUTH))
-    assert "give a larger --normal" in call("watch", seasons, "--ignore", "y").stderr
+    assert "--normal that spans them all" in call("watch", seasons, "--ignore", "y").stderr
 
 
 def test_alarms_that_are_not_shown_and_rare_unwatched_features_are_mentioned(monkeypatch):

@@ -51,7 +51,7 @@ class WatchJob:
             self._note(
                 "Warning: most readings are in alarm. If the machine was sound, its first "
                 f"{options.normal:,} {counted_in} did not show all its normal running, such as "
-                "each load or season; give a larger --normal, or --ignore what drifts."
+                "each load or season; give a --normal that spans them all, or --ignore what drifts."
             )
         if faulty := log.faulty_while_learning:
             self._note(
