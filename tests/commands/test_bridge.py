@@ -123,6 +123,9 @@ def test_five_devices_that_misbehave_cost_the_other_fifteen_nothing(broker, devi
     with service.client("m-aside") as aside:
         aside.learn({"a": 1}, "lost")
         eventually(lambda: aside.models()[0].idle)
+    service.stop()
+    service.config.write_text("")  # On a busy machine the others would idle between two rows.
+    service.start()
     shutil.rmtree(model_path(service.state, "m-aside"))
     streams = {f"good{n}": samples(40, seed=n) for n in range(15)} | {"reboots": samples(40)}
     garbage = [b"\xff\xfe", b"[" * 99_999, b'{"a": "\\ud800"}', b'{"a": 1, "id": {}}', b'{"y": 1}']
