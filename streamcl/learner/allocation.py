@@ -22,6 +22,7 @@ SPARE_AFTER = 8  # Samples that brought new features.
 LEADING_FEATURES = 128
 # Of the network and the linear model. A network that is never rehearsed deserves less.
 PRIOR_WEIGHTS, PRIOR_WEIGHTS_UNREHEARSED = (0.6, 4.0), (0.35, 6.0)
+CLASS_REACH = 0.7  # Of the option. Wider kernels act as a class prior, against the linear model.
 
 
 class Spare(NamedTuple):
@@ -67,21 +68,23 @@ def allocate(
     columns, outputs, width = len(features.names) + spare.columns, len(labels.names), labels.width
     network = _network(options, posterior, heads, outputs)
     path, work = scratch(options, network, columns)
+    regression = isinstance(labels, RegressionTargets)
     corrects = options.correction and options.memory > 0
     forgets = not (options.memory and options.rehearsals)
     weights = PRIOR_WEIGHTS_UNREHEARSED if forgets else PRIOR_WEIGHTS
     return k.Arrays(
         config=k.Config(
             seed=options.seed,
-            regression=isinstance(labels, RegressionTargets),
+            regression=regression,
             scale=options.scale,
             corrects=corrects,
-            reach=options.reach,
+            reach=options.reach
+            * (CLASS_REACH if options.random_features and not regression else 1),
             combines=options.random_features > 0,
             network_weight=weights[0],
             linear_weight=weights[1],
             forgets=forgets,
-            follows_levels=isinstance(labels, RegressionTargets) and not options.forecast,
+            follows_levels=regression and not options.forecast,
             steps=not options.needs_torch,
             embedded=options.network != "mlp",
             squared=options.update_rule.squared,
@@ -90,8 +93,10 @@ def allocate(
             smoothing=options.smoothing,
             rehearsals=options.rehearsals,
             scarce=options.scarce,
+            # A target's noise may be any share of its spread, so no error of one is small enough.
+            rehearsal_tolerance=0.0 if regression else options.rehearsal_tolerance,
         ),
-        layout=k.Layout._make(np.pad(part, (0, spare.columns)) for part in features.layout()),
+        layout=k.Layout._make(_padded(part, spare.columns) for part in features.layout()),
         inputs=_scaler(heads, columns),
         targets=_scaler(heads, width),
         network=network,
@@ -144,6 +149,10 @@ def _integers(*shape: int) -> k.Integers:
     return np.zeros(shape, np.int64)
 
 
+def _padded(numbers: k.Integers, zeros: int) -> k.Integers:
+    return np.concatenate([numbers, _integers(zeros)])
+
+
 def _scaler(heads: int, columns: int) -> k.Scaler:
     return k.Scaler(*(np.zeros((heads, columns)) for _ in k.Scaler._fields))
 
@@ -184,7 +193,7 @@ def _linear(
     outputs: int,
     spare: Spare,
 ) -> k.Linear:
-    rows = np.pad(projection.rows_for(features), (0, spare.rows))
+    rows = _padded(projection.rows_for(features), spare.rows)
     columns = len(features.names) + spare.columns
     return k.Linear(
         projection=projection.weights,

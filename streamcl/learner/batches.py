@@ -67,7 +67,9 @@ class Batch:
     def read_labels(self, ys: Any) -> None:
         if isinstance(self.labels, Classes):
             columns = as_columns(ys, "ys") or {}
-            self._read_classes(as_rows(columns.popitem()[1] if len(columns) == 1 else ys, "ys"))
+            labels = as_rows(columns.popitem()[1] if len(columns) == 1 else ys, "ys")
+            numbers = self.labels.numbers_of(labels) or self._read_classes(labels)
+            self.ys = np.array(numbers, float).reshape(-1, 1)
         elif not self._read_numeric_targets(ys):
             named = None if column_keys(ys) is None else as_columns(ys, "ys")
             rows = as_rows(ys, "ys") if named is None else as_records(named, len(ys))
@@ -122,9 +124,8 @@ class Batch:
                         wider[:row, : self.xs.shape[1]] = self.xs[:row]
                         self.xs = wider
                 elif new:
-                    for name, category in new:
-                        if self.features.has_no_column(name, category):
-                            self.passed_over[name].append(row)
+                    for name in self.features.without_column(new):
+                        self.passed_over[name].append(row)
                 self.xs[row, : len(encoder.row)] = encoder.row
             self.xs = np.ascontiguousarray(self.xs[:, : len(encoder.row)])
             if np.isinf(self.xs).any():
@@ -198,10 +199,10 @@ class Batch:
         for row, values in enumerate(rows):
             self.ys[row, : len(values)] = values
 
-    def _read_classes(self, labels: Sequence[Any]) -> None:
+    def _read_classes(self, labels: Sequence[Any]) -> Doubles:
         firsts, codes = _factorize(labels)
         numbers = np.array([self._read_label(row, labels[row]) for row in firsts], float)
-        self.ys = numbers[codes].reshape(-1, 1)
+        return numbers[codes]
 
     def _read_numeric_targets(self, ys: Any) -> bool:
         """Read targets column by column. False if they are not all plain numbers."""

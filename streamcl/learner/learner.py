@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -113,8 +114,8 @@ class Learner:
         prediction, answer = Prediction(y=y, ready=True), self._arrays.work.answer
         if not self._targets:
             known = self._arrays.network.known[head].tolist()
-            classes = zip(self.labels.names, answer[VALUE].tolist(), known, strict=True)
-            prediction.probabilities = {name: p for name, p, is_known in classes if is_known}
+            classes = zip(self.labels.names, answer[VALUE].tolist(), strict=True)
+            prediction.probabilities = dict(compress(classes, known))
         elif detail:
             prediction.lower = self._targets.shaped((answer[VALUE] - answer[HALF_WIDTH]).tolist())
             prediction.upper = self._targets.shaped((answer[VALUE] + answer[HALF_WIDTH]).tolist())

@@ -171,12 +171,15 @@ def _eliminate(
     upper: Doubles, lower: Floats, vectors: Floats, pivots: Doubles, moves: Floats
 ) -> None:
     """Find and apply the reflections of a panel's own columns. `upper` is its diagonal block."""
-    zero = wide()
-    for j in range(PANEL):
-        vector, pivot, products = vectors[j], pivots[j], zero
+    steps = zero = wide()
+    for j in range(PANEL):  # One sweep applies the last reflection and begins the next.
+        last, vector, pivot, products = vectors[max(j - 1, 0)], vectors[j], pivots[j], zero
         for row in range(len(lower)):
-            vector[row] = lower[row, j]
-            products = fma(splat(zero, vector[row]), load(zero, lower, row * PANEL), products)
+            earlier = last[row] if j else np.float32(0)
+            moved = fma(splat(zero, earlier), steps, load(zero, lower, row * PANEL))
+            store(moved, lower, row * PANEL)
+            value = vector[row] = lower[row, j]
+            products = fma(splat(zero, value), moved, products)
         store(products, moves, 0)
         old = upper[j, j]
         new = math.sqrt(old * old + moves[j])
@@ -186,9 +189,6 @@ def _eliminate(
         moves[: j + 1], upper[j, j] = 0, 0
         _reflect_row(upper[j], pivot, moves)
         upper[j, j], steps = new, load(zero, moves, 0)
-        for row in range(len(lower)):
-            moved = fma(splat(zero, vector[row]), steps, load(zero, lower, row * PANEL))
-            store(moved, lower, row * PANEL)
 
 
 @entry

@@ -61,10 +61,10 @@ class LinearModel:
         latest, learned = arrays.latest, int(arrays.learned[0])
         rows = np.arange(self.absorbed, learned) % len(latest.head)
         heads, self.absorbed = latest.head[rows], learned
-        for head in sorted(set(heads.tolist())):
+        for head in sorted(present := set(heads.tolist())):
             if arrays.network.last_owner[head] != FREE:
                 continue
-            mine = self._anchor(arrays, head, rows[heads == head])
+            mine = self._anchor(arrays, head, rows[heads == head] if len(present) > 1 else rows)
             posterior = self.posteriors[head]
             posterior.make_room(arrays.linear.taught.shape[1])
             panels = posterior.blank_rows(len(mine))

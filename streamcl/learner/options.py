@@ -1,4 +1,4 @@
-"""A model's options. docs/library.md describes each, and models are stored under these names."""
+"""A model's options. docs/options.md describes each, and models are stored under these names."""
 
 import difflib
 import math
@@ -57,6 +57,7 @@ class Settings:
     smoothing: Annotated[float, Meta(ge=0, lt=1)] | None = None
     rehearsals: Annotated[int, Meta(ge=0, le=256)] = 4
     scarce: Annotated[int, Meta(ge=0, le=10**9)] = 500
+    rehearsal_tolerance: Annotated[float, Meta(ge=0, le=1)] = 0.1
     correction: bool = True
     reach: Annotated[float, Meta(ge=1e-6, le=1e6)] | None = None
     knots: Annotated[int, Meta(ge=0, le=128)] | None = None
@@ -94,6 +95,7 @@ _FORMAT_1 = {
     "window_features": "basic",
     "widen_stale": False,
     "rehearsal_batch_size": 0,
+    "rehearsal_tolerance": 0.0,
     "class_probes": 0,
     "random_features": 0,
 }
@@ -211,7 +213,7 @@ def _dependent_defaults(settings: Settings) -> dict[str, Any]:
     variational, sampling = rule.variational, settings.sampling or rule.sampling
     compiled = dense and not variational and (settings.device, sampling) == ("cpu", "none")
     rehearses_images = not (dense or variational) and settings.memory * settings.rehearsals > 0
-    random_features = 512 if dense and rule.closed_form else 0
+    random_features = 384 if dense and rule.closed_form else 0
     is_alone = settings.random_features == 0 or not (settings.random_features or random_features)
     return {
         "hidden": _HIDDEN[settings.network],

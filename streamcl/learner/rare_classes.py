@@ -12,8 +12,9 @@ least squares separates anyway has `own` near 1, and is left alone.
 """
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from streamcl.learner.kernel.arrays import Doubles, Integers
+from streamcl.learner.kernel.arrays import Integers
 from streamcl.learner.least_squares import LeastSquares
 
 # A class counts as rare from the first of these ratios to the commonest, and fully from the second.
@@ -22,11 +23,12 @@ OFFSET = 2.0
 THRESHOLD_RMS = 3.5
 
 
-def rare_class_terms(posterior: LeastSquares, counts: Integers) -> tuple[Doubles, Doubles]:
+def rare_class_terms(posterior: LeastSquares, counts: Integers) -> tuple[ArrayLike, ArrayLike]:
     """Each class's factor for its linear mean, and the offset for its logit."""
-    ratios = np.where(counts, counts.max() / np.maximum(counts, 1), 1)
-    if ratios.max() <= RARE_RATIOS[0]:
-        return np.ones(len(counts)), np.zeros(len(counts))
+    taught = [*filter(None, counts.tolist())]
+    if max(taught) <= RARE_RATIOS[0] * min(taught):
+        return 1.0, 0.0
+    ratios = np.where(counts, max(taught) / np.maximum(counts, 1), 1)
     rarity = np.interp(np.log(ratios), np.log(RARE_RATIOS), (0, 1))
     sizes = np.maximum(counts, 1)
     own = (posterior.explained()[: len(counts)] / sizes).clip(1e-9, 1 - 1e-9)

@@ -9,6 +9,8 @@ import math
 import re
 import struct
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 from operator import itemgetter
 from typing import Any, Self
 
@@ -35,6 +37,7 @@ UNSEEN = -1.0  # The value of a category that was never taught.
 WHOLE_CATEGORIES_MAX = 12  # Of one feature. More whole numbers than this are taken for amounts.
 _NUMBER = re.compile(r" *[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)? *")
 _REAL = (float, np.floating)
+_PLAIN_LABELS = frozenset((str, int, bool))
 _FIT_FLOAT64 = "?bBhHiIlLqQefd"  # numpy's letters for the types that float64 can take.
 
 
@@ -107,8 +110,9 @@ class Features(_Names):
         """The features that have no room for another category."""
         return [name for name in self.categorical if not self.room_for_categories(name)]
 
-    def has_no_column(self, name: str, category: str | None) -> bool:
-        return category is None or name not in self.categorical
+    def without_column(self, new: list[Entry]) -> list[str]:
+        """Of what `fill` had no place for, the features' names. A new category has a column."""
+        return [name for name, category in new if category is None or name not in self.categorical]
 
     def is_number_as_text(self, name: str, category: str) -> bool:
         """A few whole numbers may well be categories, such as gears."""
@@ -194,7 +198,7 @@ class SampleEncoder:
         self._size = len(names) if len(names) > 1 and not features.categorical else -1
         self._positional = features.positional and self._size > 0
         self._pick: Callable[[Any], Any] = itemgetter(*names or [""])
-        self._pack = struct.Struct(f"{len(names)}d").pack_into
+        self._pack = partial(struct.Struct(f"{len(names)}d").pack_into, self.row.data, 0)
 
     def read(self, x: Any) -> list[Entry] | None:
         """Returns what is new in `x`, if anything. The fast paths let infinity through."""
@@ -211,12 +215,12 @@ class SampleEncoder:
                 return None
             # `struct` would take numpy's times and complex numbers. A sum finds them at least cost.
             if values is not None and isinstance(sum(values, 0.0), _REAL):
-                return self._pack(self.row, 0, *values)
+                return self._pack(*values)
         except (KeyError, TypeError, ValueError, struct.error, OverflowError, RuntimeWarning):
             pass
         row = [math.nan] * len(self.row)
         new = self._features.fill(x, row)
-        self._pack(self.row, 0, *row)
+        self._pack(*row)
         return new
 
 
@@ -231,9 +235,9 @@ class Classes(_Names):
 
     def fill(self, y: Any, row: list[float] | Doubles) -> list[Any] | None:
         """Write a label into `row`, or return it in a list if it is new."""
-        if type(y) not in (str, int, bool) or y not in self._numbers:
-            y = _class_label(y)
-        known = self._numbers.get(y)
+        known = self._numbers.get(y) if type(y) in _PLAIN_LABELS else None
+        if known is None:
+            known = self._numbers.get(y := _class_label(y))
         if known is None or type(self.names[known]) is not type(y):
             return [y]
         row[0] = known
@@ -246,6 +250,13 @@ class Classes(_Names):
             require_within(len(self.names) + 1, OUTPUTS_MAX, "classes", fix)
             self._numbers[label] = len(self.names)
             self.names.append(label)
+
+    def numbers_of(self, labels: Sequence[Any]) -> list[int] | None:
+        """The fast path for labels that are all known, in the very type that they are known by."""
+        if set(map(type, labels)) <= set(map(type, self.names)):
+            with suppress(KeyError):
+                return list(map(self._numbers.__getitem__, labels))
+        return None
 
     def number_of(self, y: Any) -> int | None:
         row = [0.0]

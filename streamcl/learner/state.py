@@ -77,8 +77,10 @@ def copy_resized(old: Keyed, new: Arrays) -> None:
     for samples, used in ((new.replay.samples, replay_rows), (new.latest, len(new.latest.x))):
         samples.x[:used] = samples.y[:used] = math.nan
     for key, target in stored_arrays(new, replay_rows).items():
-        shared = tuple(map(slice, map(min, target.shape, old[key].shape)))
-        target[shared] = old[key][shared]
+        source = old[key]
+        is_same = source.shape == target.shape
+        shared = ... if is_same else tuple(map(slice, map(min, target.shape, source.shape)))
+        target[shared] = source[shared]
 
 
 def checked_samples(arrays: Arrays) -> list[tuple[Doubles, Doubles]]:

@@ -7,6 +7,7 @@ A peak is a lower bound, so that a lucky score on a few probes sets no standard.
 
 import math
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -84,6 +85,11 @@ class Peaks:
         bounds = np.where(tally.probes >= CLASS_PROBES_MIN, tally.bound(-CLASS_LOWER), np.nan)
         self.classes = np.fmax(_fitted(self.classes, tally), bounds)
 
+    def raise_class(self, number: int, right: int, probes: int) -> None:
+        """`raise_classes` for one, which has CLASS_PROBES_MIN or more."""
+        self.classes = widened(self.classes, max(len(self.classes), number + 1))
+        self.classes[number] = np.fmax(self.classes[number], _class_bound(right, probes))
+
     def close_task(self, task: int) -> None:
         """Pruning may cost a little, so a closed task is held to its score from then on."""
         self.tasks[task : task + 1] = np.nan
@@ -111,6 +117,11 @@ class Peaks:
     def from_state(cls, state: State) -> "Peaks":
         tasks, classes = (np.array(state[key], np.float64).ravel() for key in ("tasks", "classes"))
         return cls(tasks, classes, int(state["samples"]))
+
+
+@lru_cache(maxsize=256)
+def _class_bound(right: int, probes: int) -> float:
+    return float(Tally(np.array([right / probes]), np.array([probes])).bound(-CLASS_LOWER)[0])
 
 
 def _fitted(peaks: Doubles, tally: Tally) -> Doubles:

@@ -58,11 +58,10 @@ class Probes:
             self.class_probes.append(Period.empty(task, sample))
         period = next(period for period in self.class_probes if period.task == task)
         period.append(sample, x, y)
-        rows = np.flatnonzero(period.ys[:, 0] == y[0])
-        if len(rows) < CLASS_PROBES_MIN:
-            return
-        errors = errors_on(learner, task, period.xs[rows], period.ys[rows])
-        self.peaks.raise_classes(class_tally(learner, [period.ys[rows]], [errors]))
+        xs = period.xs[period.ys[:, 0] == y[0]]
+        if len(xs) >= CLASS_PROBES_MIN:
+            wrong = errors_on(learner, task, xs, y[None]).sum()
+            self.peaks.raise_class(int(y[0]), len(xs) - int(wrong), len(xs))
 
     def tallies(self, learner: Learner, errors: list[Doubles]) -> tuple[Tally, Tally]:
         """Of the tasks and of the classes. `errors` are those of `periods`."""

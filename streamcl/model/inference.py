@@ -163,8 +163,7 @@ class Inference:
     ) -> tuple[Prediction, Doubles | None]:
         """The prediction, and the learner's row for it."""
         preprocessor, reader = self._preprocessor, self._preprocessor.reader
-        new, channels = reader.read(x) or (), preprocessor.channels
-        passed_over = [name for name, category in new if channels.has_no_column(name, category)]
+        passed_over = preprocessor.channels.without_column(new) if (new := reader.read(x)) else []
         given: Input = reader.row, [], preprocessor.staleness(source)
         if previews := detail or preprocessor.alters:
             preprocessor.refuse_infinity(x)
@@ -173,8 +172,8 @@ class Inference:
         if not (previews or prediction.ready):  # The learner gives an infinity no answer.
             preprocessor.refuse_infinity(x)
         prediction = self.vetted(prediction, chosen, reader.row, passed_over, guesses)
-        watch = self._parts.alarms.preview(source, given[0])
-        self.add_alarm(prediction, watch, given[0], passed_over)
+        if watch := self._parts.alarms.preview(source, given[0]):
+            self.add_alarm(prediction, watch, given[0], passed_over)
         return prediction, given[0]
 
     def _predict_rows(
@@ -193,7 +192,9 @@ class Inference:
 
     def _is_plainly_usable(self, task: int, reading: Doubles) -> bool:
         """A quick test, which nearly every reading passes."""
-        return len(reading) > 0 and not (math.isnan(reading[0]) or self._learner.untaught(task))
+        return len(reading) > 0 and not (
+            math.isnan(reading.item(0)) or self._learner.untaught(task)
+        )
 
     def _usable(self, task: int, readings: Doubles) -> tuple[list[str], NDArray[np.bool_]]:
         """The untaught channels that have a value here, and which readings have a taught one."""

@@ -10,7 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamcl.errors import BadSample, brief
-from streamcl.learner import LARGEST, Doubles
+from streamcl.learner import LARGEST, Doubles, Packed
 from streamcl.learner.batches import Batch
 from streamcl.learner.schema import RegressionTargets
 from streamcl.model.inference import UNANSWERED, Inference
@@ -100,25 +100,36 @@ class Observing:
         if parts.kind == "detector":  # No label will come.
             return predictions
         packed = parts.learner.packed_answer() if is_sample and predictions[0].ready else UNANSWERED
-        first = source.readings - len(xs)
-        if (
-            forecasts := parts.forecasts
-        ):  # They go by count, so that no clock can put them out of order.
+        first = self._keep(source, xs, times, chosen, packed, staleness)
+        if is_sample and row is not None:
+            parts.novelty.observe(row)
+            if parts.budget and (predictions[0].ready or not answer.ready):
+                self._ask_for_label(predictions[0], row, first, name)
+        if parts.forecasts:
+            self._learn_forecast(name, source, xs[0], learns)
+        return predictions
+
+    def _keep(
+        self,
+        source: Source,
+        xs: Doubles,
+        times: Sequence[float] | None,
+        task: int,
+        packed: Packed,
+        staleness: int,
+    ) -> Observed:
+        """Add the source's latest readings to its backlog. Returns the first."""
+        if forecasts := self._parts.forecasts:  # They go by count, which no clock can disorder.
             packed, times = forecasts.served(packed), None
+        first = source.readings - len(xs)
         readings = [
-            Observed(float(time), number, chosen, reading.tobytes(), *packed, staleness)
+            Observed(float(time), number, task, reading.tobytes(), *packed, staleness)
             for time, number, reading in zip(
                 times or count(first), count(first), xs.astype("<f8"), strict=False
             )
         ]
-        preprocessor.sources.keep(source, readings, ages=times is not None)
-        if is_sample and row is not None:
-            parts.novelty.observe(row)
-            if parts.budget and (predictions[0].ready or not answer.ready):
-                self._ask_for_label(predictions[0], row, readings[0], name)
-        if forecasts:
-            self._learn_forecast(name, source, xs[0], learns)
-        return predictions
+        self._preprocessor.sources.keep(source, readings, ages=times is not None)
+        return readings[0]
 
     def _ask_for_label(
         self, prediction: Prediction, row: Doubles, reading: Observed, source: str

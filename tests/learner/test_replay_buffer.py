@@ -76,3 +76,14 @@ def test_a_small_memory_keeps_the_classes_that_sgd_loses():
     model = fitted(*stream, memory=300)
     assert model.report().remembered <= 300
     assert accuracy(fitted(*stream, **SGD), *first) < 0.05 < 0.7 < accuracy(model, *first)
+
+
+def test_a_rehearsed_sample_within_the_tolerance_takes_no_step():
+    """A class's error is below 1, so that tolerance spares every one."""
+    stream, options = states(300), {"random_features": 0}
+    spared, unrehearsed, rehearsed = (
+        fitted(*stream, **options | changed).predict_proba_many(stream[0])
+        for changed in ({"rehearsal_tolerance": 1}, {"rehearsals": 0}, {})
+    )
+    np.testing.assert_array_equal(spared, unrehearsed)
+    assert abs(rehearsed - unrehearsed).max() > 0.05

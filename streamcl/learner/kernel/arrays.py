@@ -16,6 +16,7 @@ Doubles = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Bytes = NDArray[np.uint8]
 
+ONE = np.uint64(1)  # For counters that index: an unsigned index is not tested for its sign.
 FREE = 255  # The owner of a weight that no task has claimed.
 RECENT = 256  # How many samples the short-term correction looks back on.
 HINTS = 10  # Nine kernel averages and a temperature; see `correction`.
@@ -47,6 +48,7 @@ class Config(NamedTuple):
     smoothing: float
     rehearsals: int
     scarce: int
+    rehearsal_tolerance: float
 
 
 class Layout(NamedTuple):

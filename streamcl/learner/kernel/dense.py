@@ -12,12 +12,16 @@ A weight's gradient is its row's input times its unit's delta, so rows with a ze
 skipped. Sums run in row order, which makes results independent of how far the network has grown.
 """
 
-from streamcl.learner.kernel.arrays import FREE, Config, Floats, Network, Pass
+import numpy as np
+
+from streamcl.learner.kernel.arrays import FREE, ONE, Config, Floats, Network, Pass
 from streamcl.learner.kernel.jit import entry, inlined, inner
 from streamcl.learner.kernel.simd import (
     NARROW,
     WIDE,
+    WIDEST,
     Vector,
+    all_below,
     fma,
     load,
     masked,
@@ -28,6 +32,7 @@ from streamcl.learner.kernel.simd import (
     store,
     total,
     wide,
+    widest,
 )
 
 SHRINK, MEASURE, MOVE = 0, 1, 2  # What `_sweep` does.
@@ -56,20 +61,20 @@ def forward(net: Network, path: Pass, head: int) -> None:
     layers = len(net.stride)
     for layer in range(layers):
         stride = net.stride[layer]
-        for unit in range(0, stride - WIDE + 1, WIDE):
-            _sum_units(wide(), net, path, head, layer, unit)
-        for unit in range(stride - stride % WIDE, stride, NARROW):
+        for unit in range(0, stride - WIDEST + 1, WIDEST):
+            _sum_units(widest(), net, path, head, layer, unit)
+        for unit in range(stride - stride % WIDEST, stride, NARROW):
             _sum_units(narrow(), net, path, head, layer, unit)
         if layer + 1 == layers:
             break
         rows, inputs, film = path.rows[layer + 1], path.inputs[layer + 1], net.film_at[head, layer]
-        rows[0], inputs[0], count = 0, 1.0, 1
+        rows[0], inputs[0], count, sums = 0, 1.0, ONE, path.sums[layer]
         for unit in range(stride):
-            value = path.sums[layer, unit]
+            value = sums[unit]
             if film >= 0:
                 value = value * net.mu[film + unit] + net.mu[film + stride + unit]
             rows[count], inputs[count] = unit + 1, value
-            count += value > 0
+            count += np.uint64(value > 0)
         path.listed[layer + 1] = count
 
 
@@ -104,7 +109,7 @@ def _apply(
     if job == SHRINK:
         scaled = grad * sigma
         growth, one = amount * scaled * scaled, splat(grad, 1.0)  # p <- p * (1 + growth)
-        if total(growth) < SERIES_MAX:
+        if all_below(growth, SERIES_MAX):
             series = fma(growth, splat(grad, 3 / 8), splat(grad, -1 / 2))
             store(fma(sigma * growth, series, sigma), net.sigma, at)
         else:
@@ -149,9 +154,15 @@ def _sweep(job: int, amount: float, squared: bool, net: Network, path: Pass, hea
     layers, drop = len(net.stride), 0.0
     for layer in range(0 if net.last_owner[head] == FREE else layers - 1, layers):
         stride = net.stride[layer]
-        for unit in range(0, stride - WIDE + 1, WIDE):
-            drop += _sweep_units(job, splat(wide(), amount), squared, net, path, head, layer, unit)
-        for unit in range(stride - stride % WIDE, stride, NARROW):
+        lanes = WIDEST if job == MOVE else WIDE
+        for unit in range(0, stride - lanes + 1, lanes):
+            if job == MOVE:
+                _sweep_units(MOVE, splat(widest(), amount), squared, net, path, head, layer, unit)
+            else:
+                drop += _sweep_units(
+                    job, splat(wide(), amount), squared, net, path, head, layer, unit
+                )
+        for unit in range(stride - stride % lanes, stride, NARROW):
             drop += _sweep_units(
                 job, splat(narrow(), amount), squared, net, path, head, layer, unit
             )

@@ -53,7 +53,7 @@ def train_rows(
 ) -> None:
     """Step on the rows in `order`, and rehearse after each fresh one."""
     for turn in range(len(order)):
-        train(arrays, head, xs[order[turn]], ys[order[turn]], fresh)
+        train(arrays, head, xs[order[turn]], ys[order[turn]], fresh, 0.0)
         if fresh and arrays.network.last_owner[head] == FREE:
             rehearse(arrays, occasion + turn)
 

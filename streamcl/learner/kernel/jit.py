@@ -4,7 +4,7 @@ There is no `fastmath`: it would remove the tests for NaN and let the compiler r
 Where speed matters the loops are vectorised by hand, in `simd`.
 
 Four things here are private to numba, which is why its version has an upper bound.
-docs/learner.md gives what they save, and tests/learner/kernel/test_jit.py checks each.
+docs/benchmarks.md gives what they save, and tests/learner/kernel/test_jit.py checks each.
 
 - `_nrt=False` turns reference counting off, so kernels cannot allocate.
 - `reference_to` passes the arrays by address. numba passes a tuple by value: sixty arrays would be
@@ -21,7 +21,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, NamedTuple, TypeVar, cast
 
 import numba
 import numpy as np
@@ -36,6 +36,7 @@ from numba.extending import (
     lower_getattr_generic,
     models,
     register_model,
+    typeof_impl,
     unbox,
 )
 
@@ -43,6 +44,7 @@ from streamcl.learner.kernel.arrays import Arrays, Bytes
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_LAYOUT_BYTES = 8192
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
@@ -157,16 +159,14 @@ def _read_field(context: Any, builder: Any, kind: _ReferenceType, address: Any, 
 
 @unbox(_ReferenceType)  # type: ignore[untyped-decorator]
 def _address_of(kind: _ReferenceType, reference: Any, c: Any) -> Any:
-    number = c.pyapi.object_getattr_string(reference, "address")
-    address = c.builder.bitcast(c.pyapi.long_as_voidptr(number), c.context.get_value_type(kind))
-    c.pyapi.decref(number)
-    return NativeValue(address)
+    address = c.pyapi.long_as_voidptr(c.pyapi.tuple_getitem(reference, 0))
+    return NativeValue(c.builder.bitcast(address, c.context.get_value_type(kind)))
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def _store(typing: Any, arrays: Any, space: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        assert context.get_abi_sizeof(values[0].type) <= _Reference.BYTES
+        assert context.get_abi_sizeof(values[0].type) <= _LAYOUT_BYTES
         first = context.make_array(space)(context, builder, values[1]).data
         builder.store(values[0], builder.bitcast(first, values[0].type.as_pointer()))
 
@@ -178,21 +178,29 @@ def lay_out(arrays: Arrays, space: Bytes) -> None:
     _store(arrays, space)
 
 
-class _Reference:
-    BYTES = 8192
-    # All `Arrays` have the same types, and working them out takes longer than all the rest.
-    _numba_type_: ClassVar[_ReferenceType | None] = None
-    _lay_out: ClassVar[Any]
+class _Address(NamedTuple):
+    address: int
 
-    def __init__(self, arrays: Arrays) -> None:
-        self._kept_alive = arrays, (space := np.empty(self.BYTES, np.uint8))
-        if _Reference._numba_type_ is None:
-            _Reference._lay_out = staticmethod(direct(lay_out, arrays, space))
-            _Reference._numba_type_ = _ReferenceType(cast(Any, lay_out).signatures[0][0])
-        self._lay_out(arrays, space)
-        self.address = space.ctypes.data
+
+class _Reference(_Address):
+    """A named tuple, since numba remembers the type of one, and asks Python for that of others."""
+
+    # All `Arrays` have the same types, and working them out takes longer than all the rest.
+    kind: ClassVar[_ReferenceType | None] = None
+    lay_out: ClassVar[Any]
+    kept_alive: tuple[Arrays, Bytes]
+
+
+typeof_impl.register(_Reference)(lambda reference, _: reference.kind)
 
 
 def reference_to(arrays: Arrays) -> Arrays:
     """What to give a kernel in place of `arrays`. Python cannot read its fields."""
-    return cast(Arrays, _Reference(arrays))
+    space = np.empty(_LAYOUT_BYTES, np.uint8)
+    if _Reference.kind is None:
+        _Reference.lay_out = direct(lay_out, arrays, space)
+        _Reference.kind = _ReferenceType(cast(Any, lay_out).signatures[0][0])
+    _Reference.lay_out(arrays, space)
+    reference = _Reference(space.ctypes.data)
+    reference.kept_alive = arrays, space
+    return cast(Arrays, reference)

@@ -82,11 +82,15 @@ def predict(arrays: Arrays, head: int, x: Doubles) -> None:
 
 
 @inner
-def train(arrays: Arrays, head: int, x: Doubles, y: Doubles, fresh: bool) -> None:
-    """One step of the network alone."""
+def train(arrays: Arrays, head: int, x: Doubles, y: Doubles, fresh: bool, tolerance: float) -> None:
+    """One step of the network alone, unless every output is within `tolerance` of its goal."""
     run_network(arrays, head, x)
     drop_max = compare(arrays.config, arrays.network, arrays.targets, arrays.path, head, y)
-    step(arrays.config, arrays.network, arrays.path, head, drop_max, fresh)
+    is_fitted = True
+    for output in range(len(arrays.path.errors)):
+        is_fitted &= abs(arrays.path.deltas[-1, output]) < tolerance
+    if not is_fitted:
+        step(arrays.config, arrays.network, arrays.path, head, drop_max, fresh)
 
 
 @inlined
@@ -103,7 +107,9 @@ def rehearse(arrays: Arrays, occasion: int) -> None:
     turns = rehearsal_count(arrays.config.rehearsals, arrays.config.scarce, arrays.learned[0])
     for turn in range(turns if held else 0):
         at = replay.order[replay.span[0] + _draw(arrays.config.seed, occasion, turn, held)]
-        train(arrays, past.head[at], past.x[at], past.y[at], False)
+        train(
+            arrays, past.head[at], past.x[at], past.y[at], False, arrays.config.rehearsal_tolerance
+        )
 
 
 @inner

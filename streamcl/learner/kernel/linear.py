@@ -31,16 +31,19 @@ def expand(arrays: Arrays, head: int, x: Doubles) -> None:
     """Fill `work.features` with h."""
     linear, work, zero = arrays.linear, arrays.work, wide()
     rows, inputs, count, width = work.listed_rows, work.listed_inputs, 0, len(work.features)
+    centre, inverse = linear.centre[head], linear.inverse[head]
+    for column in range(len(x)):  # With no branch, this is vectorised. A gap becomes 0.
+        z = bounded(
+            (bounded(x[column], LARGEST) - centre[column]) * inverse[column], DEVIATIONS_MAX
+        )
+        inputs[column] = z / math.sqrt(1 + abs(z)) * (x[column] == x[column])
     for column in range(len(x)):
-        row, value = arrays.layout.first_row[column], x[column]
-        if row < 0 and value > 0 and linear.absorbed_rows[head, int(value)]:
-            rows[count], inputs[count] = linear.projection_row[int(value)], 1.0
+        row, value = arrays.layout.first_row[column], inputs[column]
+        if row < 0 and x[column] > 0 and linear.absorbed_rows[head, int(x[column])]:
+            row, value = int(x[column]), 1.0
+        if value != 0:
+            rows[count], inputs[count] = linear.projection_row[row], value
             count += 1
-        elif linear.inverse[head, column] > 0 and not math.isnan(value):
-            gap = bounded(value, LARGEST) - linear.centre[head, column]
-            z = bounded(gap * linear.inverse[head, column], DEVIATIONS_MAX)
-            rows[count], inputs[count] = linear.projection_row[row], z / math.sqrt(1 + abs(z))
-            count += z != 0
     for i in range(count, count + GROUP):
         rows[i], inputs[i] = 0, 0.0
     weights, features = linear.projection, work.features

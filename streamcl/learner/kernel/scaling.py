@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from streamcl.learner.kernel.arrays import Arrays, Bytes, Doubles, Floats, Layout, Pass, Scaler
+from streamcl.learner.kernel.arrays import ONE, Arrays, Bytes, Doubles, Floats, Layout, Pass, Scaler
 from streamcl.learner.kernel.jit import entry, inlined, inner
 
 LARGEST = 1e150  # Raw values are held within this, so that their squares are finite.
@@ -20,7 +20,6 @@ DWARFED = 1e9  # A spread this many times the latest samples' was set by garbage
 HUDDLED = 0.6  # A mean distance below this hints at an inflated spread; a Gaussian has 0.8.
 SETTLED = 256  # Changes of value after which a column's spread is trusted.
 INFINITE = -2  # Returned when an input is infinite. Nothing was done with it.
-_ONE = np.uint64(1)  # An unsigned index spares the test for a negative one.
 
 
 @inlined
@@ -112,7 +111,10 @@ def mark_doubtful(arrays: Arrays, targets: bool, head: int, doubtful: Bytes) -> 
 
 @inlined
 def _scale(scaler: Scaler, scale: bool, head: int, x: Doubles, scaled: Floats) -> None:
-    """Every column as if it held numbers. These loops have no branch, so they are vectorised."""
+    """Every column as if it held numbers. With no branch, these loops are vectorised.
+
+    `bounded` makes a gap finite, and the last factor makes it 0.
+    """
     mean, inverse = scaler.mean[head], scaler.inverse[head]
     if scale:
         for column in range(len(x)):
@@ -132,7 +134,7 @@ def encode(layout: Layout, scaler: Scaler, scale: bool, head: int, x: Doubles, p
     """
     _scale(scaler, scale, head, x, path.scaled)
     rows, inputs, scaled = path.rows[0], path.inputs[0], path.scaled
-    seen, inverse, count = scaler.samples[head], scaler.inverse[head], _ONE
+    seen, inverse, count = scaler.samples[head], scaler.inverse[head], ONE
     rows[0], inputs[0] = 0, 1.0
     for column in range(len(x)):
         row, knots, z = layout.first_row[column], layout.knots[column], scaled[column]
@@ -142,7 +144,7 @@ def encode(layout: Layout, scaler: Scaler, scale: bool, head: int, x: Doubles, p
             scaled[column] = 0.0 if math.isnan(x[column]) else CATEGORY_GAP * x[column]
             if x[column] > 0:
                 rows[count], inputs[count] = int(x[column]), 1.0
-                count += _ONE
+                count += ONE
         else:
             rows[count], inputs[count] = row, z
             count += np.uint64(z != 0)
@@ -150,6 +152,6 @@ def encode(layout: Layout, scaler: Scaler, scale: bool, head: int, x: Doubles, p
                 place = (bounded(z, KNOT_SPAN) + KNOT_SPAN) * ((knots - 1) / (2 * KNOT_SPAN))
                 below = min(int(place), knots - 2)
                 rows[count], inputs[count] = row + 1 + below, 1 + below - place
-                rows[count + _ONE], inputs[count + _ONE] = row + 2 + below, place - below
-                count += _ONE + _ONE
+                rows[count + ONE], inputs[count + ONE] = row + 2 + below, place - below
+                count += ONE + ONE
     path.listed[0] = count

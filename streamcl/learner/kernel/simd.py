@@ -1,8 +1,8 @@
 """Vectors of float32 for the kernels. LLVM maps them onto whatever the CPU has.
 
-A vector's length is part of its type. `narrow()` and `wide()` give zero vectors, and the other
-functions take their length from an argument, so one loop serves both. Arrays must be contiguous,
-and are indexed as if flat. `+`, `-`, `*` and `/` work between vectors.
+A vector's length is part of its type. `narrow()`, `wide()` and `widest()` give zero vectors, and
+the other functions take their length from an argument, so one loop serves all. Arrays must be
+contiguous, and are indexed as if flat. `+`, `-`, `*` and `/` work between vectors.
 """
 
 import operator
@@ -14,7 +14,8 @@ from numba import types
 from numba.extending import intrinsic, models, overload, register_model
 
 NARROW = 16
-WIDE = 32  # Four AVX registers: enough independent sums to hide the latency of one.
+WIDE = 32  # Four AVX registers, for independent sums that hide the latency of one.
+WIDEST = 64  # For the loops that need few registers besides.
 
 Vector = Any
 _Typed = tuple[Any, Callable[..., Any]]
@@ -56,6 +57,13 @@ def _repeated(builder: Any, value: Any, lanes: int) -> Any:
     return builder.shuffle_vector(first, blank, ir.Constant(ir.VectorType(_I32, lanes), None))
 
 
+def _halves(builder: Any, vector: Any) -> list[Any]:
+    lanes = vector.type.count // 2
+    kind = ir.VectorType(_I32, lanes)
+    picks = [ir.Constant(kind, list(range(start, start + lanes))) for start in (0, lanes)]
+    return [builder.shuffle_vector(vector, vector, pick) for pick in picks]
+
+
 def _calling(name: str, vector: _VectorType, count: int) -> _Typed:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         kind = ir.FunctionType(vector.llvm, [vector.llvm] * count)
@@ -80,6 +88,11 @@ def narrow(typing: Any) -> _Typed:
 @_operation
 def wide(typing: Any) -> _Typed:
     return _zero(WIDE)
+
+
+@_operation
+def widest(typing: Any) -> _Typed:
+    return _zero(WIDEST)
 
 
 @_operation
@@ -153,14 +166,30 @@ def total(typing: Any, vector: Any) -> _Typed:
     """The sum of the lanes, by halves."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        sums, lanes = values[0], vector.lanes
-        while lanes := lanes // 2:
-            kind = ir.VectorType(_I32, lanes)
-            picks = [ir.Constant(kind, list(range(start, start + lanes))) for start in (0, lanes)]
-            sums = builder.fadd(*(builder.shuffle_vector(sums, sums, pick) for pick in picks))
+        sums = values[0]
+        while sums.type.count > 1:
+            sums = builder.fadd(*_halves(builder, sums))
         return builder.extract_element(sums, _I32(0))
 
     return types.float32(vector), emit
+
+
+@_operation
+def all_below(typing: Any, vector: Any, limit: Any) -> _Typed:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        largest, lanes = values[0], vector.lanes
+        while lanes > 8:
+            one, other = _halves(builder, largest)
+            largest, lanes = (
+                builder.select(builder.fcmp_ordered(">", one, other), one, other),
+                lanes // 2,
+            )
+        above = builder.fcmp_unordered(">=", largest, _repeated(builder, values[1], lanes))
+        return builder.icmp_unsigned(
+            "==", builder.bitcast(above, ir.IntType(lanes)), ir.IntType(lanes)(0)
+        )
+
+    return types.boolean(vector, types.float32), emit
 
 
 def _define(symbol: Callable[[Any, Any], Any], instruction: str) -> None:

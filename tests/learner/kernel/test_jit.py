@@ -70,5 +70,5 @@ def test_cached_kernels_load_without_the_compilers_library():
 
 def test_no_other_module_uses_them():
     sources = Path(streamcl.__file__).parent.rglob("*.py")
-    private = re.compile(r"numba\.core|_nrt|_numba_type_")
+    private = re.compile(r"numba\.core|_nrt")
     assert [source.name for source in sources if private.search(source.read_text())] == ["jit.py"]

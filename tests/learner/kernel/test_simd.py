@@ -1,4 +1,4 @@
-"""The vector operations against numpy, at both lengths and at an unaligned place."""
+"""The vector operations against numpy, at each length and at an unaligned place."""
 
 import numba
 import numpy as np
@@ -27,22 +27,30 @@ def apply_all(zero, values, owners, results):
 
 
 @numba.njit(error_model="numpy")
-def apply(wide, values, owners, results):
-    if wide:
+def apply(lanes, values, owners, results):
+    if lanes == simd.WIDEST:
+        apply_all(simd.widest(), values, owners, results)
+    elif lanes == simd.WIDE:
         apply_all(simd.wide(), values, owners, results)
     else:
         apply_all(simd.narrow(), values, owners, results)
 
 
-@pytest.mark.parametrize("lanes", [simd.NARROW, simd.WIDE])
+@pytest.mark.parametrize("lanes", [simd.NARROW, simd.WIDE, simd.WIDEST])
 def test_each_operation_matches_numpy_and_stays_in_its_lanes(lanes):
     random, used = np.random.default_rng(0), slice(AT, AT + lanes)
-    values = random.standard_normal((2, simd.WIDE + 2 * AT), np.float32)
+    values = random.standard_normal((2, simd.WIDEST + 2 * AT), np.float32)
     owners = random.choice(np.uint8([0, 127, LAST_OWNER, LAST_OWNER + 1, 255]), values.shape[1])
     results = np.full((11, values.shape[1]), np.nan, np.float32)
-    apply(lanes == simd.WIDE, values, owners, results)
+    apply(lanes, values, owners, results)
     a, b = values[:, used]
     exact = [0 * a, a + b, a - b, a * b, a / b, np.sqrt(a * a), np.maximum(a, b), np.minimum(a, b)]
     np.testing.assert_array_equal(results[:9, used], [*exact, a * (owners[used] <= LAST_OWNER)])
     np.testing.assert_allclose(results[9:, used], [a * b + 0.5, 0 * a + a.sum()], atol=1e-5)
     assert np.isnan(np.delete(results, used, axis=1)).all()
+
+
+def test_all_below_sees_every_lane():
+    all_below = numba.njit(lambda values: simd.all_below(simd.load(simd.wide(), values, 0), 1.0))
+    assert all_below(np.full(simd.WIDE, 0.99, np.float32))
+    assert not any(map(all_below, np.eye(simd.WIDE, dtype=np.float32)))
