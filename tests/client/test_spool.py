@@ -16,7 +16,7 @@ from benchmarks.harness.service import eventually
 from benchmarks.harness.week import live_a_week
 from streamcl import BadInput, Client, Prediction
 from streamcl.client import Refused, Unreachable
-from streamcl.client.connection import Connection
+from streamcl.client.session import Session
 from streamcl.errors import BadFile, OverLimit
 from streamcl.service.recovery import read_model
 
@@ -127,13 +127,17 @@ def test_refusals_of_spooled_samples_are_counted_by_cause(offline, online):
 
 
 def test_a_call_never_raises_the_refusal_of_its_own_sample_as_kept(online, monkeypatch):
-    send = Connection.send
+    def stall(session, request, producer, **_):
+        session.send(request, producer)
+        time.sleep(0.1)  # The refusal comes just after the wait has ended.
+        raise Unreachable("stalled")
+
     with online() as client:
         client.learn(XS[0], YS[0])
         client.flush()
-        monkeypatch.setattr(Connection, "send", lambda *given: [send(*given), time.sleep(0.1)])
-        client.learn({"a": np.inf}, "k")
-        with pytest.raises(Refused, match="infinite"):
+        monkeypatch.setattr(Session, "call", stall)
+        assert client.label_span(0, 1, [[]]) is None
+        with pytest.raises(Refused, match="label"):
             client.flush()
 
 
