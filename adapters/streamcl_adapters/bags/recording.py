@@ -113,9 +113,8 @@ class Bag:
         def messages(topics: Collection[str]) -> Iterator[Message]:
             for schema, channel, each in records():
                 if channel.topic in topics:
-                    yield Message(
-                        channel.topic, each.log_time, each.data, partial(decode, schema, channel)
-                    )
+                    decoder = partial(decode, schema, channel)
+                    yield Message(channel.topic, each.log_time, each.data, decoder)
 
         for schema, channel, each in records():
             ends_ns[1:] = [each.log_time]

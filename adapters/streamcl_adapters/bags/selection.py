@@ -67,9 +67,7 @@ def read(bag: Bag, rows: Rows) -> None:
     every = next(catalog.topics_of(filter(None, [options.every, *options.features])), busiest)
     topics = list(dict.fromkeys([every, *sensors, *named]))
     rows.notes += bag.notes + faults
-    if unused := [
-        topic for topic in bag.topics if not options.features and topic not in usual + asked
-    ]:
+    if not options.features and (unused := sorted({*bag.topics} - {*usual, *asked})):
         rows.notes.append(f"Left out as no readings: {listed(unused)}. --feature overrides this.")
     rows.notes.append(f"There is a row for each message of {brief(every)}; --every overrides this.")
     wanted = [name for name in options.wanted if is_bookkeeping(f".{folded(name)}")]
@@ -103,6 +101,5 @@ def _is_under(name: str, topic: str) -> bool:
 
 
 def _is_sensor(topic: str, bag: Bag) -> bool:
-    return not (
-        _NOT_SENSORS.fullmatch(topic) or _NOT_SENSOR_TYPES.fullmatch(bag.topics[topic].type)
-    )
+    kind = bag.topics[topic].type
+    return not (_NOT_SENSORS.fullmatch(topic) or _NOT_SENSOR_TYPES.fullmatch(kind))

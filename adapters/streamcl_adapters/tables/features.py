@@ -39,9 +39,8 @@ class Features:
             raise BadInput(f"{self._rows.name} has none of the model's features: {listed(known)}")
         for column in (c for c in survey.columns if c.seen and not c.name):
             note(f"Left out column {column.index + 1}, which has no name.")
-        self._choose(
-            [c for c in survey.columns if c.name and c not in used and not survey.rows.image]
-        )
+        others = [column for column in survey.columns if column.name and column not in used]
+        self._choose([] if self._rows.image else others)
         if lacking := sorted(set(known) - set(self.columns)):
             note(f"The model also has {listed(lacking)}, which will be missing.")
         if not survey.rows.image and not (self.names if survey.is_whole else self.columns):

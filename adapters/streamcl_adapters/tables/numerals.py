@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable
 from contextlib import suppress
-from itertools import islice
+from itertools import filterfalse, islice
 
 import numpy as np
 import pyarrow as pa
@@ -80,9 +80,7 @@ def numbers_among(cells: Collection[str]) -> set[str]:
 
 def proven_mark(numbers: Iterable[str]) -> Mark | None:
     """The decimal mark that most of the first telling numbers prove, if any does."""
-    telling = (
-        text for text in numbers if ("." in text or "," in text) and not TWO_WAYS.match(text)
-    )
-    sure = list(islice(telling, 50))
+    marked = (text for text in numbers if "." in text or "," in text)
+    sure = list(islice(filterfalse(TWO_WAYS.match, marked), 50))
     commas, points = (sum(map(bool, map(proof.match, sure))) for proof in (_COMMA, _POINT))
     return "comma" if commas > points else "point" if points else None

@@ -47,12 +47,9 @@ class Spans:
             self._by_key, self.count = defaultdict[object, list[Span]](list), 0
             for block in filter(None, chain(survey.first, rows.blocks)):
                 self._add(block)
-        if own.has_dates and any(
-            a.offset_s and b.is_local for a, b in ((own, clock), (clock, own))
-        ):
-            raise BadInput(
-                f"only one of {rows.name} and the samples gives its time zone; write both"
-            )
+        is_mixed = (own.offset_s and clock.is_local) or (clock.offset_s and own.is_local)
+        if own.has_dates and is_mixed:
+            raise BadInput(f"give the time zone in both {rows.name} and the samples, or in neither")
         for spans in self._by_key.values():
             self._order(spans)
         self._daily_shift_s = clock.offset_s if own.is_time_of_day and clock.has_dates else None
@@ -68,16 +65,13 @@ class Spans:
     def _column(self, words: Sequence[str], columns: Sequence[Column]) -> Column:
         for column in (c for word in words for c in columns if word in folded(c.name).split(".")):
             return column
-        names = listed(self._rows.names)
-        raise BadInput(
-            f"{self._rows.name} needs the columns start, end and a label; it has {names}"
-        )
+        file, names = self._rows.name, listed(self._rows.names)
+        raise BadInput(f"{file} needs the columns start, end and a label; it has {names}")
 
     def _add(self, block: Block) -> None:
         """A label that is lost would go unnoticed, so a bad span stops everything."""
-        times = (
-            each_distinct(c.cells(block), self._clock.seconds, block.faults) for c in self._ends
-        )
+        read = self._clock.seconds
+        times = (each_distinct(column.cells(block), read, block.faults) for column in self._ends)
         spans = map(Span, *times, block.lines, self.targets.read(block))
         keys = (c.keys(block, False) if c else [None] * len(block.lines) for c in self._keys)
         for row, (span, *key) in enumerate(zip(spans, *keys, strict=True)):

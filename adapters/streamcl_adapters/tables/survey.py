@@ -74,10 +74,8 @@ class Survey:
     def targets(self) -> list[Column]:
         """A target that hardly shows in the first rows is looked for in a second reading."""
         if not (wanted := self.rows.options.targets or [*filter(None, [self.rows.target])]):
-            names = listed([column.name for column in self.columns if column.name])
-            raise BadInput(
-                f"pass --target with the column to predict; {self.rows.name} has {names}"
-            )
+            file, names = self.rows.name, listed([c.name for c in self.columns if c.name])
+            raise BadInput(f"pass --target with the column to predict; {file} has {names}")
         for name in wanted:
             if self.rows.absent is not None and not self._matching(name):
                 self.grow(next((own for own, _ in self._later() if matching(name, own)), ()), [])

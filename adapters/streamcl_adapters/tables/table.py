@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from heapq import merge
-from itertools import count, groupby, repeat
+from itertools import chain, count, groupby, repeat
 from operator import attrgetter
 from typing import Any
 
@@ -40,9 +40,7 @@ class Table:
         self.targets = self._spans.targets if self._spans else None
         if self._spans:
             answers = [c for c in survey.columns if c.name in self._spans.targets.names]
-            self.notes.append(
-                f"Labels come from the {self._spans.count:,} spans of {options.labels}."
-            )
+            self.notes.append(f"Labels come from {self._spans.count:,} spans in {options.labels}.")
         else:
             answers = survey.targets() if options.labelled or options.targets or rows.target else []
             self.targets = Targets(rows, answers) if options.labelled else None
@@ -70,21 +68,23 @@ class Table:
         self, skip: Callable[[BadRow], None], idle: Callable[[], None] = lambda: None
     ) -> Iterator[list[Sample]]:
         """Every sample, in order. A bad row goes to `skip`, and a pause in the input to `idle`."""
-        batches = self._batches(skip, idle)
-        return with_images(batches, self.rows.image, skip) if self.rows.image else batches
+        for kind, run in chain.from_iterable(groupby(items, type) for items in self._items(idle)):
+            if kind is BadRow:  # Whoever stops at one has had all the samples before it.
+                for row in run:
+                    skip(row)
+            else:
+                yield from with_images(run, self.rows.image, skip) if self.rows.image else [[*run]]
 
-    def _batches(
-        self, skip: Callable[[BadRow], None], idle: Callable[[], None]
-    ) -> Iterator[list[Sample]]:
+    def _items(self, idle: Callable[[], None]) -> Iterator[Iterator[Any]]:
         while self._first:
-            yield from _between(self._first.popleft(), skip)
+            yield self._first.popleft()
         for block in self.rows.blocks:
             if block is None:
                 idle()
                 continue
             items = self._read(block)
             self.tally.check_share()
-            yield from _between(items, skip)
+            yield items
         self.tally.check_classes()
 
     def _find_clock(self) -> Clock | None:
@@ -101,30 +101,20 @@ class Table:
     def _read(self, block: Block) -> Iterator[Sample | BadRow]:
         batch, faults = Batch(block, self._features.read(block)), block.faults
         times = ys = nothing = [None] * len(block.lines)
-        keys = [
+        model, source, task = (
             c.keys(block, is_needed=at < 2) if c else nothing for at, c in enumerate(self._keys)
-        ]
+        )
         if self._clock:
             cells = _joined([column.cells(block) for column in self._times])
             times = each_distinct(cells, self._clock.seconds, faults)
         if self._spans:
-            ys = list(map(self._spans.label, times, *keys[:2]))
+            ys = list(map(self._spans.label, times, model, source))
         elif self.targets:
             ys = self.targets.read(block)
         self.tally.add(block, self.targets.classes(block, ys) if self.targets else ())
-        samples = map(Sample, block.lines, ys, times, *keys, repeat(batch), count())
+        samples = map(Sample, block.lines, ys, times, model, source, task, repeat(batch), count())
         sound = (sample for sample in samples if sample.row not in faults) if faults else samples
         return merge(sound, block.every_bad(), key=attrgetter("line"))
-
-
-def _between(items: Iterator[Any], skip: Callable[[BadRow], None]) -> Iterator[list[Sample]]:
-    """Whoever stops at a bad row has had all the samples before it."""
-    for kind, run in groupby(items, type):
-        if kind is Sample:
-            yield list(run)
-        else:
-            for row in run:
-                skip(row)
 
 
 def _joined(columns: list[Cells]) -> Cells:

@@ -3,14 +3,13 @@
 import csv
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from itertools import chain, takewhile
 
 import pyarrow as pa
 from pyarrow import compute as pc
 
 from streamcl.errors import BadInput, brief
-from streamcl_adapters.tables.formats.grid import HEAD_ROWS, Ragged, table_in
+from streamcl_adapters.tables.formats.grid import HEAD_ROWS, table_in
 from streamcl_adapters.tables.formats.lines import COMMENT, Lines
 from streamcl_adapters.tables.formats.rows import BLOCK_ROWS, BadRow, Block, Rows
 from streamcl_adapters.tables.header import folded
@@ -22,6 +21,7 @@ _SPELLED = {"tab": "\t", "\\t": "\t", "space": " "}
 _DECLARED = re.compile(r'"?sep=(.)"?[,;\t]*', re.IGNORECASE)
 _QUOTED_CELL = re.compile(r'(?<![^\s,;|])"[^"]*(""[^"]*)*"(?![^\s,;|])')
 _COMMENT_SPACE = re.compile(r"^\s*(#+|//|%)\s+")
+_PADDING = re.compile(r"(?<=[,;|\t]) +| +(?=[ ,;|\t])")
 _NUMBER_CELL = re.compile(r'(^|[,;|"\s])[-+]?\.?\d[\d.eE+-]*($|[,;|"\s])')
 # Neither the comma of 1,5 nor the spaces of a label's words part any cells.
 _COMMA_NUMBER = re.compile(r"(?<![^\s;|])[-+]?\d+,\d+([eE][-+]?\d+)?(?![^\s;|])")
@@ -62,7 +62,7 @@ def _separator(body: Sequence[str], rows: Rows) -> str:
     from clevercsv import Detector  # It is slow to import.
 
     count = min(_JUDGED_LINES, max(2, _JUDGED_CHARACTERS // max(map(len, [" ", *body]))))
-    texts = [re.sub(r" *([ ,;|\t]) *", r"\1", SERIAL_TIME.sub("", t.strip(" "))) for t in body]
+    texts = [_PADDING.sub("", SERIAL_TIME.sub("", text.strip(" "))) for text in body]
     sample = _PHRASE.sub("q", _COMMA_NUMBER.sub("0", "\n".join(texts[-count:])))
     names = {folded(name) for name in (*rows.options.wanted, *rows.options.known[:1])}
     possible = [each for each in _SEPARATORS if _sets_apart(each, names, texts)] or [*_SEPARATORS]
@@ -91,26 +91,27 @@ def _trims(body: Sequence[str], separator: str) -> list[Callable[[str], str]]:
 
 def _parts(
     lines: Lines, texts: list[str], separator: str, trims: Sequence[Callable[[str], str]]
-) -> Iterator[Ragged | None]:
+) -> Iterator[Block | None]:
     while texts or not lines.has_ended:
         for trim in trims:
             texts = list(map(trim, texts))
+        array, start = pa.array(texts, pa.string()), lines.number + 1
         if '"' in "".join(texts):
             yield _with_quotes(lines, texts, separator)
-        else:
-            start, array = lines.number + 1, pa.array(texts, pa.string())
-            split = partial(pc.split_pattern, pattern=separator)
-            cells = pc.utf8_split_whitespace(array) if separator == " " else split(array)
-            yield Ragged(range(start, start + len(lines.take(len(texts)))), cells, [])
+        elif lines.take(len(texts)):
+            split = pc.split_pattern if separator != " " else None
+            cells = split(array, separator) if split else pc.utf8_split_whitespace(array)
+            yield Block(range(start, lines.number + 1), [cells])
         yield from [None] * lines.is_paused
         texts = lines.head(BLOCK_ROWS, wait_s=0)
 
 
-def _with_quotes(lines: Lines, texts: list[str], separator: str) -> Ragged:
+def _with_quotes(lines: Lines, texts: list[str], separator: str) -> Block:
     """A row may run over several lines, and uses those up only if it is sound."""
     start, rows, bad = lines.number + 1, dict[int, list[str]](), []
     while (line := lines.number + 1) < start + len(texts):
-        text, _ = texts[line - start], lines.take(1)
+        lines.take(1)
+        text = texts[line - start]
         is_open = text.count('"') % 2 == 1
         more = takewhile(lambda t: t is not None, map(lines.ahead, range(ROW_LINES_MAX * is_open)))
         own = chain([text + "\n" * is_open], (f"{each}\n" for each in more))
@@ -124,4 +125,4 @@ def _with_quotes(lines: Lines, texts: list[str], separator: str) -> Ragged:
                 rows[line] = [text]
             else:
                 bad.append(BadRow(line, "a quote is not closed where its cell ends"))
-    return Ragged([*rows], pa.array(rows.values(), pa.list_(pa.string())), bad)
+    return Block([*rows], [pa.array(rows.values(), pa.list_(pa.string()))], bad)

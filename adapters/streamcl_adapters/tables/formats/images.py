@@ -45,10 +45,10 @@ def read(rows: Rows) -> None:
 
 
 def with_images(
-    batches: Iterator[list[Sample]], image: Callable[[int], Any], skip: Callable[[BadRow], None]
+    samples: Iterator[Sample], image: Callable[[int], Any], skip: Callable[[BadRow], None]
 ) -> Iterator[list[Sample]]:
     """One at a time, since each is large."""
-    for sample in chain.from_iterable(batches):
+    for sample in samples:
         try:
             x = image(sample.line)
         except (BadSample, OverLimit) as error:

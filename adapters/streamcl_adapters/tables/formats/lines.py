@@ -24,17 +24,16 @@ COMMENT = re.compile(r"\s*(#+|//|%|```)")
 _CONTROL = re.compile(r"[\x01-\x08\x0e-\x19]|(?<=\0[^\0])\0(?!\0)")  # NULs, unless they pad.
 _WESTERN = "It is not UTF-8, so it is read as Windows-1252; --encoding overrides this."
 
-Read = Callable[[], bytes | None]
-"""Gives the next bytes, b"" at the end, or None after a short wait in which nothing came."""
+Chunks = Iterator[bytes | None]  # None follows a short wait in which nothing came.
 
 
 class Lines:
     """`number` is that of the line last taken."""
 
-    def __init__(self, read: Read, rows: Rows) -> None:
+    def __init__(self, chunks: Chunks, rows: Rows) -> None:
         self.number = 0
         self.is_cut_short = self.is_paused = self.has_ended = False
-        self._read, self._rows = read, rows
+        self._chunks, self._rows = chunks, rows
         self._decoder: io.IncrementalNewlineDecoder | None = None
         self._held: list[str] = []
         self._partial = ""
@@ -82,7 +81,7 @@ class Lines:
     def _fill(self) -> bool:
         """Read once. False if nothing came."""
         try:
-            chunk = self._read()
+            chunk = next(self._chunks, b"")
             self.is_paused, self.has_ended = chunk is None, chunk == b""
             if chunk is None:
                 return False
@@ -97,9 +96,8 @@ class Lines:
                 "if it is text, give its --encoding, such as cp1251, shift_jis or utf-16-le"
             ) from None
         except Exception as error:  # Each decompressor has errors of its own.
-            raise BadInput(
-                f"cannot read {self._rows.name} past line {self.number}: {error}"
-            ) from None
+            where = f"{self._rows.name} past line {self.number}"
+            raise BadInput(f"cannot read {where}: {error}") from None
         text = self._partial + text.replace("\0", "").replace("\x1a", "")  # Padding, and DOS's end.
         *lines, self._partial = (text + "\n" * (self.has_ended and text != "")).split("\n")
         self._held += lines if text.isascii() else map(self._decoded, lines)
@@ -122,46 +120,38 @@ class Lines:
         """A stray byte, or a line from another program, changes how no other line is read."""
         if self._has_bytes and not line.isascii():
             line, encoding = ftfy.guess_bytes(line.encode("latin-1"))
-            self._rows.notes += [_WESTERN] * (
-                "1252" in encoding and _WESTERN not in self._rows.notes
-            )
+            if "1252" in encoding and _WESTERN not in self._rows.notes:
+                self._rows.notes.append(_WESTERN)
         return line.replace("\N{BYTE ORDER MARK}", "")  # Joined files have several.
 
 
-def from_pipe(pipe: io.BufferedReader) -> Read:
+def from_pipe(pipe: io.BufferedReader) -> Chunks:
     """Says at once when the pipe has run dry, and only then waits."""
-    wait_s: float | None = None
-
-    def read() -> bytes | None:
-        nonlocal wait_s
-        # The first read finds bytes in the buffer, from a peek, which select cannot see.
-        is_ready = wait_s is None or bool(select.select([pipe], [], [], wait_s)[0])
-        wait_s = 0 if is_ready else PAUSE_S
-        return pipe.read1(CHUNK_BYTES) if is_ready else None
-
-    return read
+    while chunk := pipe.read1(CHUNK_BYTES):
+        yield chunk
+        wait_s = 0.0
+        while not select.select([pipe], [], [], wait_s)[0]:
+            yield None
+            wait_s = PAUSE_S
 
 
-def following(file: int, path: str) -> Read:
+def following(file: int, path: str) -> Chunks:
     """Waits at the end for more, and ends once the log has been rotated or emptied."""
     position, tail = 0, b""
-
-    def read() -> bytes | None:
-        nonlocal position, tail
+    while True:
         is_replaced = _is_replaced(file, path)  # Before reading, so that no last line is missed.
         again = os.pread(file, len(tail) + CHUNK_BYTES, position - len(tail))
         if not again.startswith(tail):
-            if tail.endswith((b"\n", b"\r")):
-                return b""
-            raise EOFError
+            break
         if chunk := again[len(tail) :]:
             position, tail = position + len(chunk), again[-256:]
-        elif not is_replaced:
+        elif is_replaced:
+            return
+        else:
             time.sleep(PAUSE_S)
-            return None
-        return chunk
-
-    return read
+        yield chunk or None
+    if not tail.endswith((b"\n", b"\r")):
+        raise EOFError
 
 
 def _is_replaced(file: int, path: str) -> bool:

@@ -64,9 +64,7 @@ def _find(rows: Rows, first: Block) -> tuple[str, str, str] | None:
     asked = {name for name in options.wanted if not matching(name, names)}
 
     def take(patterns: str, otherwise: Iterable[str]) -> str:
-        named = (
-            n for pattern in patterns.split() for n in left if re.fullmatch(pattern, folded(n))
-        )
+        named = (n for form in patterns.split() for n in left if re.fullmatch(form, folded(n)))
         left.pop(name := next(chain(named, otherwise), ""), None)
         return name
 
@@ -97,12 +95,8 @@ def _stored(block: Block, rows: Rows, found: Sequence[str], clock: Clock) -> Ite
             block.faults[row] = f"{brief(sensor)} is empty"
         if row not in block.faults:
             fields[name] = "" if cell in _GAPS else cell
-            yield (
-                block.lines[row],
-                min(round(times[row] * 1e9), 2**63 - 1),
-                name,
-                json.dumps(fields),
-            )
+            time_ns = min(round(times[row] * 1e9), 2**63 - 1)
+            yield block.lines[row], time_ns, name, json.dumps(fields)
     yield from ((line, 0, "", json.dumps(cause)) for line, cause in block.every_bad())
 
 

@@ -61,9 +61,7 @@ def _file(rows: Rows) -> None:
     rows.is_regular = path != "-" and stat.S_ISREG(os.fstat(descriptor).st_mode)
     with _as_damage(rows):
         file: Any = rows.enter_context(xopen(packed, "rb", threads=0))
-        if isinstance(
-            file, gzip.GzipFile
-        ):  # xopen's own loses what it has read when it meets a cut.
+        if isinstance(file, gzip.GzipFile):  # xopen's loses what it has read, if it meets a cut.
             file = gzip.GzipFile(fileobj=packed)
         start = file.peek(32)
     is_plain = rows.is_regular and file is packed
@@ -71,7 +69,7 @@ def _file(rows: Rows) -> None:
     if follow and not (is_plain and is_text):
         raise BadInput(f"--follow needs a text file that is not compressed, unlike {rows.name}")
     if follow or (rows.options.live and is_text and not is_plain):
-        _text(Lines(following(descriptor, path) if follow else from_pipe(packed), rows), rows)
+        _text(following(descriptor, path) if follow else from_pipe(packed), rows)
     elif rows.is_regular and start.startswith(_BAGS):
         _bag(rows)
     else:
@@ -93,7 +91,7 @@ def _content(file: Any, rows: Rows, is_plain: bool) -> None:
         if start.startswith(magic):
             raise BadInput(f"{rows.name} {advice}")
     if not start.startswith((_ZIP, _PARQUET, _NPY)):
-        _text(Lines(partial(file.read1, CHUNK_BYTES), rows), rows)
+        _text(iter(partial(file.read1, CHUNK_BYTES), b""), rows)
         return
     with _as_damage(rows):
         if start.startswith(_NPY):
@@ -149,7 +147,8 @@ def _guarded(blocks: Iterator[Block | None], rows: Rows) -> Iterator[Block | Non
         yield from blocks
 
 
-def _text(lines: Lines, rows: Rows) -> None:
+def _text(chunks: Iterator[bytes | None], rows: Rows) -> None:
+    lines = Lines(chunks, rows)
     ahead = map(lines.ahead, range(_LEADING_COMMENTS_MAX))
     first = next((s or "" for s in ahead if s is None or (s.strip() and not COMMENT.match(s))), "")
     if rows.options.separator is not None:

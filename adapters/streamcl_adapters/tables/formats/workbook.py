@@ -9,8 +9,8 @@ import openpyxl
 import pyarrow as pa
 
 from streamcl.errors import BadInput, brief
-from streamcl_adapters.tables.formats.grid import HEAD_ROWS, Ragged, Row, table_in
-from streamcl_adapters.tables.formats.rows import Rows, text_of
+from streamcl_adapters.tables.formats.grid import HEAD_ROWS, table_in
+from streamcl_adapters.tables.formats.rows import Block, Rows, text_of
 from streamcl_adapters.tables.header import folded, listed, suggestion
 
 
@@ -32,24 +32,23 @@ def read(file: IO[bytes], rows: Rows) -> None:
 
 def _merit(sheet: Any, rows: Rows) -> tuple[bool, bool, bool]:
     wanted, head = set(map(folded, rows.options.wanted)), [*islice(_rows(sheet), HEAD_ROWS // 10)]
-    is_named = any(not wanted.isdisjoint(map(folded, row.cells)) for row in head)
+    is_named = any(not wanted.isdisjoint(map(folded, cells)) for _, cells in head)
     return is_named, len(head) == HEAD_ROWS // 10, len(head) > 1
 
 
-def _parts(sheet: Any) -> Iterator[Ragged]:
+def _parts(sheet: Any) -> Iterator[Block]:
     """A sheet's rows end with their last value, so each is padded to the widest of the first."""
     rest, width = _rows(sheet), 0
-    while part := list(islice(rest, HEAD_ROWS)):
-        width = width or max(len(row.cells) for row in part)
-        cells = [row.cells + [""] * (width - len(row.cells)) for row in part]
-        yield Ragged([row.line for row in part], pa.array(cells), [])
+    while part := dict(islice(rest, HEAD_ROWS)):
+        width = width or max(map(len, part.values()))
+        yield Block([*part], [pa.array(row + [""] * (width - len(row)) for row in part.values())])
 
 
-def _rows(sheet: Any) -> Iterator[Row]:
+def _rows(sheet: Any) -> Iterator[tuple[int, list[str]]]:
     sheet.reset_dimensions()  # Some programs write a wrong size.
     for line, values in enumerate(sheet.iter_rows(values_only=True), start=1):
         cells = list(map(text_of, values))
         while cells and not cells[-1]:
             cells.pop()
         if cells:
-            yield Row(line, cells)
+            yield line, cells
