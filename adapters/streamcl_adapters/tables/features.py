@@ -73,7 +73,8 @@ class Features:
         for column in (column for column in numeric if column.mark is None):
             for row in mask(column.first, DOUBTFUL)[: len(lines)].nonzero()[0]:
                 column.numbers(column.first[row : row + 1], faults := dict[int, str]())
-                raise BadInput(f"{self._rows.unit} {lines[row]}: {faults[0]}")
+                if faults:
+                    raise BadInput(f"{self._rows.unit} {lines[row]}: {faults[0]}")
         if any(column.mark == "comma" for column in numeric):
             note("Numbers have decimal commas; --decimal overrides this.")
         if with_units := [f"{column.name} in {column.unit}" for column in numeric if column.unit]:

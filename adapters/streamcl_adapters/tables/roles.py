@@ -73,7 +73,8 @@ def role_of(column: Column, is_first: bool = False) -> Role | None:
     if column.form != "number":
         return None
     if not len(column.first_numbers) and all("inf" in cell.lower() for cell in some):
-        return "always infinite"
+        column.numbers(column.first, faults := dict[int, str]())
+        return "always infinite" if faults else None  # In a bag, infinity is only missing.
     return _numeric_role(name, column.first_numbers[:2000], is_first)
 
 

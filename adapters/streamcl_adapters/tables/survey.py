@@ -60,7 +60,9 @@ class Survey:
         advice = suggestion(wanted, names)
         if names[:2] == ["0", "1"] and self.rows.target is None:
             advice = f"it has no header, so give a number from 0 to {len(names) - 1}, or last"
-        elif len(names) == 1:
+        elif "," in wanted and all(map(self._matching, wanted.split(","))):
+            advice = "give the option once for each column"
+        elif len(names) == 1 and self.rows.unit == "line":
             advice += "; if that should be several columns, pass --separator"
         raise BadInput(f"{self.rows.name} has no column {brief(wanted)}; {advice}")
 
@@ -75,7 +77,7 @@ class Survey:
         """A target that hardly shows in the first rows is looked for in a second reading."""
         if not (wanted := self.rows.options.targets or [*filter(None, [self.rows.target])]):
             file, names = self.rows.name, listed([c.name for c in self.columns if c.name])
-            raise BadInput(f"pass --target with the column to predict; {file} has {names}")
+            raise BadInput(f"pass --target with the column to predict, or last; {file} has {names}")
         for name in wanted:
             if self.rows.absent is not None and not self._matching(name):
                 self.grow(next((own for own, _ in self._later() if matching(name, own)), ()), [])

@@ -145,6 +145,7 @@ def test_columns_are_chosen_by_name_or_pattern(read):
         (["1,500;2", "0,500;2"], {}, [1.5, 0.5]),
         (["1,500;2", "1,500,000;2"], {}, [1500, 1_500_000]),
         (["-200,0;2", "1,5;2"], {"missing": ["-200"]}, [None, 1.5]),
+        (["9,999;2", "15;2"], {"missing": ["9,999"]}, [None, 15]),
         (["3.3 V;2", "3.4 V;2", "900 mV;2", "3.5;2"], {}, [3.3, 3.4, 3.5]),
     ],
 )
@@ -181,6 +182,8 @@ def test_features_are_spelled_as_an_existing_model_knows_them(read):
         (["x,y"], {}, "no samples"),
         (["x,OUTPUT", "1,a"], {"targets": ["ouptut"]}, "did you mean 'OUTPUT'"),
         (["rpm,y", "1,a"], {"ignore": ["rmp"]}, "did you mean 'rpm'"),
+        (["a,b,c,y", "1,2,3,a"], {"ignore": ["a,b"]}, "once for each column"),
+        (["x,y", "1,a"], {"encoding": "utf-9"}, "'utf-9' is unknown"),
         (["x~y", "1~a"], {}, "pass --separator"),
         (["1,2", "3,4"], {}, "no header, so give a number from 0 to 1"),
         (["x,y,y", "1,2,a"], {}, "could be several columns"),

@@ -90,7 +90,10 @@ class Lines:
         except EOFError:  # The last line may be half of one.
             self.has_ended = self.is_cut_short = True
             return True
-        except (UnicodeError, LookupError) as error:
+        except LookupError:
+            unknown = brief(self._rows.options.encoding)
+            raise BadInput(f"--encoding {unknown} is unknown; try cp1251 or shift_jis") from None
+        except UnicodeError as error:
             raise BadInput(
                 f"{self._rows.name} is neither text nor a format that streamcl reads ({error}); "
                 "if it is text, give its --encoding, such as cp1251, shift_jis or utf-16-le"

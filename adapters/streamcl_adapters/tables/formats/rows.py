@@ -13,6 +13,7 @@ from pyarrow import compute as pc
 from streamcl_adapters.tables.options import ReadOptions
 
 COLUMNS_MAX = 16_500  # A model's features, and some to spare. A record that adds more is bad.
+_TOO_WIDE = f"its fields would make over {COLUMNS_MAX:,} columns"
 BLOCK_ROWS = 4096
 BLOCK_CELLS = 1 << 18
 
@@ -83,7 +84,7 @@ class Rows(ExitStack):
             if record and not isinstance(record[1], str) and not known.issuperset(record[1]):
                 new = [name for name in record[1] if name not in known]
                 if len(known) + len(new) > COLUMNS_MAX:
-                    record, new = (record[0], f"it would make over {COLUMNS_MAX:,} columns"), []
+                    record, new = (record[0], _TOO_WIDE), []
                 self.names += new
                 known.update(new)
             held += filter(None, [record])
