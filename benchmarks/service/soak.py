@@ -1,4 +1,4 @@
-"""20 producers teach 100 models: python -m benchmarks.service.soak [SAMPLES]
+"""20 producers teach 100 models: python -m benchmarks.service.soak [SAMPLES] [MODELS]
 
 Checkpoints, snapshots, pending ids and observed readings come faster, and their limits are lower,
 than by default, so that every buffer fills early in the run. The probes near their limit only after
@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.harness.service import Service
 from benchmarks.service.peers import XS, YS, disk_mb, resident_mb
 
-PRODUCERS, MODELS, BATCH, READINGS = 20, 100, 50, 10
+PRODUCERS, BATCH, READINGS = 20, 50, 10
 CONFIG = """
 [defaults]
 from = "base"
@@ -45,17 +45,17 @@ def teach_base(service, count):
         return base.status().samples
 
 
-def main(total):
+def main(total=5_000_000, models=100):
     with ExitStack() as stack:
         home = Path(stack.enter_context(TemporaryDirectory()))
         service = stack.enter_context(Service(home, config=CONFIG))
         inherited = teach_base(service, total // 10)
-        # A producer teaches ten models, and a model has two producers.
+        # Each model has two producers.
         clients = [
             stack.enter_context(
-                service.client(f"robot-{n % MODELS}", producer=f"p{n * PRODUCERS // (2 * MODELS)}")
+                service.client(f"robot-{n % models}", producer=f"p{n * PRODUCERS // (2 * models)}")
             )
-            for n in range(2 * MODELS)
+            for n in range(2 * models)
         ]
         rounds = math.ceil(total / (READINGS * len(clients) * BATCH))
         print("| Samples | Seconds | Memory, MB | Disk, MB |\n|---|---|---|---|")
@@ -72,4 +72,4 @@ def main(total):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 5_000_000)
+    main(*map(int, sys.argv[1:]))
