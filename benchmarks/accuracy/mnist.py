@@ -22,6 +22,7 @@ NETWORK = {"random_features": 0}
 PIXELS = NETWORK | {"hidden": (100, 100), "scale": False, "probe_share": 0, "correction": False}
 NOTHING_STORED = {"memory": 0, "scale": False, "probe_share": 0}
 LONG_TASKS = PIXELS | {"pull": 0, "horizon": 10**9}
+UNREHEARSED = LONG_TASKS | {"memory": 0, "rule": "bayes", "rate": 0.04, "gain": 0.5}
 # The benchmark, its permutations (0 splits the classes), samples for each, and the options.
 CASES = {
     "step-reg": (5, 30_000, NETWORK | {"memory": 0}),
@@ -29,19 +30,10 @@ CASES = {
     "step-reg-memory": (5, 30_000, NETWORK),
     "step-sgd-memory": (5, 30_000, {"rule": "sgd"}),
     "permuted-memory": (10, 60_000, LONG_TASKS | {"rehearsals": 1}),
-    "permuted": (
-        10,
-        60_000,
-        LONG_TASKS | {"memory": 0, "rule": "bayes", "rate": 0.04, "gain": 0.5},
-    ),
+    "permuted": (10, 60_000, UNREHEARSED),
     "split": (0, 60_000, PIXELS | {"rehearsals": 8, "rate": 0.05, "smoothing": 0}),
     "split-linear": (0, 60_000, NOTHING_STORED | {"random_features": 2048}),
-    "permuted-linear": (
-        10,
-        60_000,
-        LONG_TASKS
-        | {"memory": 0, "rule": "bayes", "rate": 0.04, "gain": 0.5, "random_features": 2048},
-    ),
+    "permuted-linear": (10, 60_000, UNREHEARSED | {"hidden": (400, 400), "random_features": 512}),
     "hundred": (100, 3000, PIXELS | {"rehearsals": 1, "pull": 2e-4}),
     "hundred-defaults": (100, 3000, PIXELS),
 }
