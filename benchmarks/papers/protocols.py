@@ -35,6 +35,9 @@ class Protocol:
 
 _SMALL: Settings = {"hidden": (100, 100)}
 _WIDE: Settings = {"hidden": (256, 256)}
+_STANDARDISED: Settings = {"scale": True, "knots": 0}
+_ONE_LAYER = _STANDARDISED | {"hidden": (112,), "keep_share": 0.2}  # With ten heads, 0.1M weights.
+_THREE_LAYERS = _STANDARDISED | {"hidden": (660, 660, 660), "keep_share": 0.5}
 _COLOUR: Settings = {"input_shape": (32, 32, 3), "keep_share": 0.2, "scale": True}
 _RESNET = Size(50, _COLOUR | {"network": "resnet18"}, plateaus=True)
 _CONV = _COLOUR | {"network": "conv"}
@@ -43,6 +46,16 @@ _CONV = _COLOUR | {"network": "conv"}
 _REG: Settings = {"rate": 0.1, "gain": 10}
 _BAYES: Settings = {"rate": 0.03, "gain": 0.25}
 _FOR_MNIST = {"reg": _REG, "bayes": _BAYES, "bbb": {"rate": 0.002, "beta": 0.02}}
+# SGD at 0.01, with the weights that the BLLL authors' later code gives the data, 0.05, and the KL,
+# 0.001. Plain SGD gets the same first step: that rate times sigma.
+_FOR_PERMUTED = _FOR_MNIST | {
+    "bbb-reg": {"rate": 0.0005, "beta": 0.02},
+    "sgd": {"rate": 0.000025, "batch_size": 64},
+}
+_FOR_SHORT_PERMUTED = _FOR_MNIST | {
+    "bbb-reg": {"rate": 0.005, "beta": 0.02},
+    "sgd": {"rate": 0.00025, "batch_size": 64},
+}
 _FOR_COLOUR: dict[str, Settings] = {
     "reg": {"rate": 0.03, "gain": 1},
     "bayes": _BAYES,
@@ -58,14 +71,14 @@ PROTOCOLS = {
     "split-mnist": Protocol(
         sequences.split_mnist,
         BLLL,
-        Size(50, {"hidden": (660, 660, 660), "keep_share": 0.5}, plateaus=True),
+        Size(50, _THREE_LAYERS, plateaus=True),
         Size(4, _WIDE | {"keep_share": 0.5}, by_rule=_FOR_MNIST),
     ),
     "permuted-mnist": Protocol(
         sequences.permuted_mnist,
         BLLL,
-        Size(50, _SMALL | {"keep_share": 0.2}, plateaus=True),
-        Size(2, _SMALL | {"keep_share": 0.2}, 20_000, by_rule=_FOR_MNIST),
+        Size(50, _ONE_LAYER, by_rule=_FOR_PERMUTED, plateaus=True),
+        Size(5, _ONE_LAYER, by_rule=_FOR_SHORT_PERMUTED, plateaus=True),
     ),
     "mnist-pairs": Protocol(
         sequences.mnist_pairs,
@@ -74,7 +87,10 @@ PROTOCOLS = {
         Size(2, _SMALL, by_rule=_FOR_PAIRS),
     ),
     "mnist-kmnist": Protocol(
-        sequences.mnist_kmnist, FILM, Size(50, _WIDE), Size(10, _SMALL, 1600, by_rule=_FOR_FILM)
+        sequences.mnist_kmnist,
+        FILM,
+        Size(50, _WIDE, by_rule={"bbb": {"sigma0": 0.01}}),
+        Size(10, _SMALL, 1600, by_rule=_FOR_FILM),
     ),
     "cifar": Protocol(sequences.cifar, BLLL, _RESNET, Size(2, _CONV, 400, 100, _FOR_COLOUR)),
     "mixed": Protocol(sequences.mixed, BLLL, _RESNET, Size(2, _CONV, 800, 300, _FOR_COLOUR)),
