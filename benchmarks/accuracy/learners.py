@@ -103,7 +103,7 @@ ABLATIONS: dict[str, Maker] = {
     "+ the linear model (`memory=0`)": ours(memory=0),
     "+ rehearsal": ours(correction=False),
     "+ the correction (the default)": ours(),
-    "The default, with SGD's step": ours(rule="sgd", random_features=384),
+    "The default, with SGD's step": ours(rule="sgd", random_features=512),
     "The default, without the linear model": ours(random_features=0),
     "The default, without knots": ours(knots=0),
 }
