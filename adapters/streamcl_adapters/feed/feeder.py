@@ -2,13 +2,19 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
+from typing import Any
+
+import numpy as np
 
 from streamcl.client.session import UNSENDABLE, Producer, Request, Session, refusal_in
+from streamcl.client.values import as_xs
 from streamcl.errors import BadInput, BadSample, OverLimit
 from streamcl.results import Kind
+from streamcl.samples import NUMERIC_KINDS, as_columns
 from streamcl.wire.refusals import Reply
 from streamcl_adapters.feed.progress import BATCH_STEPS, Cursor, OtherFile, Progress
 from streamcl_adapters.steps import Run
+from streamcl_adapters.tables.sample import COLUMNAR_ROWS_MIN, compacted
 
 _BATCH_BYTES_MAX = 8 << 20  # Half of what a message may hold. Wider rows go one at a time.
 _LINE_STEPS_MAX = 3  # A boundary, a reading and a late label.
@@ -58,8 +64,11 @@ class Feeder:
             self._send_singly(*self._take(self.buffered))
         while self.buffered >= BATCH_STEPS:
             self._send_batch(*self._take(BATCH_STEPS))
-        waiting = self._buffer.samples
-        waiting[-len(run.samples) :] = [each.detached() for each in waiting[-len(run.samples) :]]
+        waiting, new = self._buffer.samples, slice(-len(run.samples), None)
+        if len(run.samples) < COLUMNAR_ROWS_MIN:
+            waiting[new] = [each.detached() for each in waiting[new]]
+        else:
+            waiting[new] = compacted(waiting[new])
 
     def flush(self) -> None:
         """Send whatever waits for a batch to fill."""
@@ -101,7 +110,8 @@ class Feeder:
 
     def _send_batch(self, run: Run, cursors: list[Cursor]) -> None:
         request = _request(run) | {"cursor": str(cursors[-1])}
-        x = run.samples[-1].x
+        xs = request["xs"]
+        x = xs["columns"] if isinstance(xs, dict) else xs[-1]
         is_wide = isinstance(x, bytes) or (
             BATCH_STEPS * (sum(map(len, x)) + _CELL_BYTES * len(x)) > _BATCH_BYTES_MAX
         )
@@ -164,7 +174,18 @@ def _request(run: Run) -> Request:
     if len(samples) == 1:
         more = {"y": first.y} if run.op == "learn" else {"time": run.times[0], "durable": True}
         return request | {"x": first.x} | more
-    request["xs"] = [sample.x for sample in samples]
+    request["xs"] = (run.op == "learn" and _numbers(run.xs)) or [sample.x for sample in samples]
     if run.op == "learn":
         return request | {"ys": [sample.y for sample in samples]}
     return request | {"times": run.times, "durable": True}
+
+
+def _numbers(xs: Any) -> Request | None:
+    """A table of numbers as one binary array. None for all else."""
+    columns = as_columns(xs, "xs")
+    if not columns or "" in columns:
+        return None
+    if any(column.dtype.kind not in NUMERIC_KINDS for column in columns.values()):
+        return None
+    binary = as_xs(np.column_stack([*columns.values()]).astype(np.float64))
+    return {**binary, "columns": [*columns]}

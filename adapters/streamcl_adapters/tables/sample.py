@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from streamcl.samples import as_records
 from streamcl_adapters.tables.formats.rows import Block, text_of
 
-_COLUMNAR_ROWS_MIN = 64  # Fewer are quicker as dicts.
+COLUMNAR_ROWS_MIN = 64  # Fewer are quicker as dicts.
 
 
 @dataclass(eq=False)
@@ -63,8 +63,20 @@ _NO_BATCH = Batch(Block([], []), pa.table({}))
 
 def inputs_of(samples: Sequence[Sample]) -> Any:
     """The samples' xs, in the form that a model reads fastest."""
-    if len(samples) < _COLUMNAR_ROWS_MIN or any(s.own_x is not None for s in samples):
+    if len(samples) < COLUMNAR_ROWS_MIN or any(s.own_x is not None for s in samples):
         return [sample.x for sample in samples]
+    return _table_of(samples)
+
+
+def compacted(samples: Sequence[Sample]) -> list[Sample]:
+    """As `detached` does for each, but their values stay in columns."""
+    if not samples or any(sample.own_x is not None for sample in samples):
+        return [sample.detached() for sample in samples]
+    batch = Batch(_NO_BATCH.block, _table_of(samples).take(list(range(len(samples)))))
+    return [replace(sample, batch=batch, row=row) for row, sample in enumerate(samples)]
+
+
+def _table_of(samples: Sequence[Sample]) -> pa.Table:
     runs = groupby(samples, attrgetter("batch"))
     parts = [batch.part([sample.row for sample in run]) for batch, run in runs]
     return pa.concat_tables(parts, promote_options="default")

@@ -12,6 +12,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from streamcl.errors import BadInput, BadSample, OverLimit, brief
+from streamcl.learner.limits import FEATURES_MAX
 from streamcl.samples import each_row
 from streamcl.wire.requests import BATCH_ROWS_MAX, Id, Label, Learn, Observe, Predict, Request
 
@@ -40,7 +41,7 @@ def of_learn(request: Learn) -> RequestSamples:
         _check_present(request, "x", "y")
         return RequestSamples(False, [unpacked(request.x, "x")], [request.y])
     _check_batch(request, ("xs", "ys"), singles=("x", "y"))
-    return _batch(xs=inputs(request.xs), ys=_values(request.ys, "ys"))
+    return _batch(xs=inputs(request.xs, is_table=True), ys=_values(request.ys, "ys"))
 
 
 def of_predict(request: Predict) -> RequestSamples:
@@ -115,8 +116,9 @@ def _batch(**columns: Any) -> RequestSamples:
     return RequestSamples(True, **columns)
 
 
-def inputs(xs: Any) -> Any:
-    xs = _column(xs, "xs")
+def inputs(xs: Any, is_table: bool = False) -> Any:
+    """With `is_table`, a binary array may name its columns."""
+    xs = _column(xs, "xs", is_table)
     if isinstance(xs, list):
         return each_row(partial(unpacked, name="x"), xs) if any(map(_is_array, xs)) else xs
     return xs
@@ -127,8 +129,8 @@ def _values(value: Any, name: str) -> list[Any]:
     return column if isinstance(column, list) else list(column.tolist())
 
 
-def _column(value: Any, name: str) -> Any:
-    column = unpacked(value, name)
+def _column(value: Any, name: str, is_table: bool = False) -> Any:
+    column = unpacked(value, name, is_table)
     if not isinstance(column, list | np.ndarray):
         raise BadInput(f"{name!r} is {brief(value)}; it must be a list with an item for each row")
     if len(column) > BATCH_ROWS_MAX:
@@ -144,10 +146,12 @@ def _is_array(value: Any) -> bool:
     return type(value) is dict and type(value.get("shape")) is list
 
 
-def unpacked(value: Any, name: str) -> Any:
+def unpacked(value: Any, name: str, is_table: bool = False) -> Any:
     if not _is_array(value):
         return value
     try:
+        if "columns" in value and not is_table:
+            raise ValueError("only the 'xs' of a learn may name its columns")
         return _as_array(value)
     except ValueError as error:
         raise BadSample(f"{name!r} is not a usable binary array: {error}") from None
@@ -158,7 +162,7 @@ def _as_array(packed: dict[Any, Any]) -> NDArray[Any]:
     >>> _as_array({"dtype": "uint8", "shape": [2, 2], "data": "AAECAw=="}).tolist()
     [[0, 1], [2, 3]]
     """
-    if packed.keys() != {"dtype", "shape", "data"}:
+    if packed.keys() - {"columns"} != {"dtype", "shape", "data"}:
         raise ValueError(f"it has the fields {brief([*packed])}; give dtype, shape and data")
     name, shape, data = packed["dtype"], packed["shape"], packed["data"]
     if not isinstance(name, str) or not _DTYPE.fullmatch(name):
@@ -174,4 +178,19 @@ def _as_array(packed: dict[Any, Any]) -> NDArray[Any]:
     if len(content) != (needed := math.prod(shape) * dtype.itemsize):
         raise ValueError(f"data has {len(content)} bytes, and its shape needs {brief(needed)}")
     array = np.frombuffer(content, np.uint8 if dtype.kind == "b" else dtype).reshape(shape)
-    return array.astype(dtype.newbyteorder("="))
+    array = array.astype(dtype.newbyteorder("="))
+    return _with_columns(array, packed["columns"]) if "columns" in packed else array
+
+
+def _with_columns(array: NDArray[Any], names: Any) -> NDArray[Any]:
+    """A record array, which a model reads as it would a map for each row.
+
+    >>> _with_columns(np.array([[900, 2]]), ["rpm", "gear"])["gear"].tolist()
+    [2]
+    """
+    are_names = isinstance(names, list) and all(type(name) is str and name for name in names)
+    if not (are_names and array.shape[1:] == (len(names),) == (len(set(names)),)):
+        raise ValueError(f"columns is {brief(names)}; name each column of a table once")
+    if len(names) > FEATURES_MAX:
+        raise ValueError(f"it has {len(names):,} columns, and the limit is {FEATURES_MAX:,}")
+    return array.view([(name, array.dtype) for name in names])[:, 0]

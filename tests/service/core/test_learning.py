@@ -244,3 +244,22 @@ def test_queued_samples_end_as_if_each_had_come_alone(tmp_path, monkeypatch, opt
     codes = {reply["error"]["code"] for (reply,) in coalesced[0] if not reply["ok"]}
     assert codes >= {"bad_sample", "bad_request"}
     assert any("duplicate" in reply for (reply,) in coalesced[0])
+
+
+def test_a_binary_table_teaches_as_maps_do(rig):
+    names, table = ["rpm", "gear", "9"], np.random.default_rng(0).normal(size=(200, 3))
+    table[:50, 1] = table[::7, 0] = np.nan
+    xs = {"dtype": "float64", "shape": table.shape, "data": table.tobytes(), "columns": names}
+
+    def ask(op="learn", **change):
+        labels = {"ys": YS[:200]} if op == "learn" else {}
+        reply = rig.ask(msgspec.msgpack.encode({"op": op, "xs": xs | change} | labels))
+        return reply.get("error", {}).get("message")
+
+    for columns in (names[:2], ["a", "a", "b"], ["a", "", "b"], [1, 2, 3], "abc"):
+        assert "name each column" in ask(columns=columns)
+    assert "only the 'xs' of a learn" in ask("predict")
+    assert ask() is None
+    rig.crash_and_restart()
+    maps = [dict(zip(names, row, strict=True)) for row in table.tolist()]
+    assert rig.fingerprint() == fingerprint(taught(maps, YS[:200], SMALL))

@@ -7,6 +7,7 @@ from typing import Any
 
 from streamcl.errors import brief
 from streamcl.model import Model
+from streamcl.samples import column_keys
 from streamcl.service.core import rows
 from streamcl.service.core.entry import ModelEntry
 from streamcl.service.core.operations.base import Change, Checked, Operation
@@ -134,7 +135,7 @@ def _learn_batch(
     def learn(part: slice) -> None:
         if checked is None:  # It is one slice, so this learns all of it or none.
             model.fit(xs, ys, task, source=source)
-        elif task is None and part.stop - part.start < _FIT_ROWS_MIN:
+        elif task is None and part.stop - part.start < _FIT_ROWS_MIN and not column_keys(xs):
             for x, y in zip(xs[part], ys[part], strict=True):
                 model.learn_one(x, y, None, source)
         else:
