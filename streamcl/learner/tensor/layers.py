@@ -63,10 +63,10 @@ class Step:
         return torch.randn(like.shape, generator=self.random, dtype=like.dtype, device=like.device)
 
 
-def overflowed(grads: Iterable[Tensor]) -> Tensor:
+def overflowed(grads: Iterable[Tensor]) -> bool:
     """Unscaled inputs can overflow float32; such a batch teaches nothing."""
     flat = (grad.reshape(-1) for grad in grads)
-    return ~(torch.stack([grad @ grad for grad in flat]).sum() < SQUARE_LENGTH_MAX)
+    return not sum(grad @ grad for grad in flat) < SQUARE_LENGTH_MAX
 
 
 def affine(inputs: Tensor, matrix: Tensor, convolution: Convolution | None) -> Tensor:

@@ -36,25 +36,20 @@ def free_energy_gradients(step: Step, data_loss: Tensor, kl_weight: float) -> Gr
     return grads
 
 
-def adam_corrections(number: int) -> Tensor:
-    """Adam's epsilon and its direction's factor, corrected for bias at step `number`, from 1."""
-    first, second = ADAM_DECAYS
-    bias = math.sqrt(1 - second**number)
-    return torch.tensor([ADAM_EPSILON * bias, bias / (1 - first**number)], dtype=torch.float32)
-
-
-def variational_step(step: Step, grads: Gradients, corrections: Tensor) -> None:
-    """Move the posterior. "bbb" uses Adam, with `corrections`, and "bbb-reg" is Algorithm 1:
+def variational_step(step: Step, grads: Gradients, number: int) -> None:
+    """Take step `number`, counted from 1. "bbb" uses Adam, and "bbb-reg" is Algorithm 1:
 
     mu  <- mu - sigma * rate * dL/dmu       lines 18 and 19
     rho <- rho - rate * dL/drho             line 20
     """
     options, weights = step.options, step.weights
-    with torch.no_grad(), weights.undone_if(overflowed(grads.values())):
+    if overflowed(grads.values()):
+        return
+    with torch.no_grad():
         for (field, name), grad in grads.items():
             if options.update_rule.adam:
                 moments = (weights.view(f"{field}_{part}", name) for part in ("mean", "square"))
-                _adam_in_place(grad, corrections, *moments)
+                _adam_in_place(grad, number, *moments)
             elif field == "mu" and name in step.sigma:
                 grad.mul_(step.sigma[name])
             if weights.has("owner") or weights.blocks[name].role == "film":
@@ -65,10 +60,11 @@ def variational_step(step: Step, grads: Gradients, corrections: Tensor) -> None:
             weights.view("sigma", name).sign_().mul_(sigma.div_(options.sigma0))
 
 
-def _adam_in_place(grad: Tensor, corrections: Tensor, mean: Tensor, square: Tensor) -> None:
+def _adam_in_place(grad: Tensor, number: int, mean: Tensor, square: Tensor) -> None:
     """Update the moments, and replace `grad` with Adam's direction."""
     first, second = ADAM_DECAYS
     mean.lerp_(grad, 1 - first)
     square.mul_(second).addcmul_(grad, grad, value=1 - second)
-    torch.sqrt(square, out=grad).add_(corrections[0])
-    torch.div(mean, grad, out=grad).mul_(corrections[1])
+    bias = math.sqrt(1 - second**number)
+    torch.sqrt(square, out=grad).add_(ADAM_EPSILON * bias)
+    torch.div(mean, grad, out=grad).mul_(bias / (1 - first**number))

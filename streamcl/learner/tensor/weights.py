@@ -1,7 +1,5 @@
 """The posterior as tensors."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import NamedTuple
 
 import torch
@@ -9,8 +7,6 @@ from torch import Tensor
 
 from streamcl.errors import BadOption
 from streamcl.learner.posterior import Posterior
-
-SET_AT_BOUNDARIES = ("anchor", "prior", "owner")  # No step changes these fields.
 
 
 def usable_device(name: str) -> torch.device:
@@ -42,7 +38,6 @@ class Weights:
         self.blocks = posterior.blocks
         self._homes = {name: torch.from_numpy(array) for name, array in posterior.arrays.items()}
         self._flat = {name: home.to(device) for name, home in self._homes.items()}
-        self._learned = {k: flat for k, flat in self._flat.items() if k not in SET_AT_BOUNDARIES}
         self._sigma0 = posterior.options.sigma0
         self._views: dict[tuple[str, str], Tensor] = {}
         self._priors: dict[str, RunningPrior | None] = {}
@@ -66,17 +61,8 @@ class Weights:
             self._priors[name] = None if unset.all() else prior
         return self._priors.get(name)
 
-    @contextmanager
-    def undone_if(self, condition: Tensor) -> Iterator[None]:
-        """Take back the changes made within. A GPU decides this without making the host wait."""
-        is_kept = condition.is_cpu and not condition
-        before = [] if is_kept else [(flat, flat.clone()) for flat in self._learned.values()]
-        yield
-        for flat, old in before:
-            torch.where(condition, old, flat, out=flat)
-
     def write_back(self) -> None:
         """Bring the arrays up to date. The kernel predicts from them, and they are saved."""
-        for name, flat in self._learned.items():
-            if flat is not self._homes[name]:
+        for name, flat in self._flat.items():
+            if flat is not self._homes[name] and name not in ("anchor", "prior", "owner"):
                 self._homes[name].copy_(flat)

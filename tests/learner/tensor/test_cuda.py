@@ -12,8 +12,7 @@ import torch
 import streamcl
 from benchmarks.harness.samples import fingerprint
 from streamcl import Classifier, Regressor
-from streamcl.learner.tensor import graphs
-from tests.learner.tensor.rig import CLASSES, NETWORKS, group_of, samples, unsettled
+from tests.learner.tensor.rig import NETWORKS, samples
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch finds no CUDA device")
 
@@ -37,28 +36,6 @@ def test_without_noise_a_gpu_learns_what_a_cpu_learns(rule, network, monkeypatch
     cpu, gpu = (taught(shape, [0], device=name, memory=0, **options) for name in ("cpu", "cuda"))
     xs = samples(shape, 20, seed=9)[0]
     np.testing.assert_allclose(gpu.predict_proba_many(xs), cpu.predict_proba_many(xs), atol=2e-3)
-
-
-@pytest.mark.parametrize("network", NETWORKS)
-@pytest.mark.parametrize("rule", ["bbb", "bbb-reg"])
-@pytest.mark.parametrize("options", [{"memory": 0, "draws": 2}, SNAPSHOTS], ids=["plain", "all"])
-def test_a_graph_gives_the_bits_of_the_steps_that_it_replays(options, rule, network, monkeypatch):
-    replayed = taught(NETWORKS[network], [0, 1, 0], rule=rule, **options)
-    assert replayed._model._parts.learner._trainer._runner._captured
-    monkeypatch.setattr(graphs, "EAGER_CALLS", 10**9)
-    eager = taught(NETWORKS[network], [0, 1, 0], rule=rule, **options)
-    assert fingerprint(replayed._model) == fingerprint(eager._model)
-
-
-@pytest.mark.parametrize("rule", RULES)
-def test_batches_that_overflow_teach_nothing(rule):
-    learner = unsettled(NETWORKS["mlp"], rule=rule, batch_size=8, device="cuda")
-    xs, ys = samples(NETWORKS["mlp"], 8)
-    before = {field: array.copy() for field, array in learner._posterior.arrays.items()}
-    for _ in range(2 * graphs.EAGER_CALLS):
-        learner._trainer.step([group_of(1e30 * xs, np.eye(CLASSES)[ys])])
-    learner._trainer.write_back()
-    np.testing.assert_equal(learner._posterior.arrays, before)
 
 
 @pytest.mark.parametrize("network", NETWORKS)

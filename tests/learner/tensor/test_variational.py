@@ -9,7 +9,6 @@ from scipy.stats import norm
 from torch.distributions import Normal
 from torch.nn.functional import softplus
 
-from streamcl.learner.tensor.trainer import Rows
 from tests.learner.tensor import reference
 from tests.learner.tensor.rig import (
     CLASSES,
@@ -32,8 +31,7 @@ def test_gradients_match_finite_differences(rule, mix, network, noises):
         NETWORKS[network], rule=rule, prior_mix=mix, snapshots=["film"], beta=0.5, kl_samples=40
     )
     options, step, (xs, ys) = learner.options, step_of(learner), samples(NETWORKS[network], 4)
-    rows = Rows.of(group_of(xs, np.eye(CLASSES)[ys]))
-    grads = learner._trainer.free_energy_gradients(step, [rows])
+    grads = learner._trainer.free_energy_gradients(step, [group_of(xs, np.eye(CLASSES)[ys])])
     mixture = reference.scale_mixture(0.25, (1.0, math.exp(-6)))
 
     def free_energy(mu, rho):
