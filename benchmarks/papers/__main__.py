@@ -13,8 +13,8 @@ from benchmarks.papers import reporting
 from benchmarks.papers.data import Folder, Images, Task
 from benchmarks.papers.methods import METHODS
 from benchmarks.papers.protocols import PROTOCOLS, Size
-from benchmarks.papers.runs import Plan, run
-from benchmarks.papers.training import Result
+from benchmarks.papers.runs import run
+from benchmarks.papers.training import Plan, Result
 
 VALIDATION_SHARE = 0.15  # As in the BLLL paper.
 

@@ -12,7 +12,7 @@ from streamcl.model import Options
 
 
 def options_of(model: Classifier) -> Options:
-    """Torch's steps follow a change to `rate` at once, and one to `kl_samples` from a boundary."""
+    """Torch's steps follow a change to `rate` or `kl_samples`."""
     return model._model.options
 
 

@@ -35,9 +35,8 @@ class Protocol:
 
 _SMALL: Settings = {"hidden": (100, 100)}
 _WIDE: Settings = {"hidden": (256, 256)}
-_STANDARDISED: Settings = {"scale": True, "knots": 0}
-_ONE_LAYER = _STANDARDISED | {"hidden": (112,), "keep_share": 0.2}  # With ten heads, 0.1M weights.
-_THREE_LAYERS = _STANDARDISED | {"hidden": (660, 660, 660), "keep_share": 0.5}
+# With ten heads, this has 0.1M weights.
+_ONE_LAYER: Settings = {"hidden": (112,), "scale": True, "knots": 0, "keep_share": 0.2}
 _COLOUR: Settings = {"input_shape": (32, 32, 3), "keep_share": 0.2, "scale": True}
 _RESNET = Size(50, _COLOUR | {"network": "resnet18"}, plateaus=True)
 _CONV = _COLOUR | {"network": "conv"}
@@ -71,7 +70,7 @@ PROTOCOLS = {
     "split-mnist": Protocol(
         sequences.split_mnist,
         BLLL,
-        Size(50, _THREE_LAYERS, plateaus=True),
+        Size(50, {"hidden": (660, 660, 660), "keep_share": 0.5}, plateaus=True),
         Size(4, _WIDE | {"keep_share": 0.5}, by_rule=_FOR_MNIST),
     ),
     "permuted-mnist": Protocol(

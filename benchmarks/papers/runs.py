@@ -3,25 +3,17 @@
 import hashlib
 import json
 import zlib
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 
 from benchmarks.papers.data import Task
-from benchmarks.papers.methods import JOINT, Settings
-from benchmarks.papers.training import Result, in_turn, jointly
+from benchmarks.papers.methods import JOINT
+from benchmarks.papers.training import Plan, Result, in_turn, jointly
 from streamcl import Classifier
 from streamcl.storage.archive import load_state, save_state
 
 FORM, VERSION = "streamcl-paper-run", 1
 """It holds the `plan`, the `result` so far and, until the run is finished, the `model`."""
-
-
-@dataclass(frozen=True)
-class Plan:
-    protocol: str
-    method: str
-    settings: Settings
-    epochs: int
 
 
 def run(plan: Plan, tasks: list[Task], folder: Path | None) -> Result:
@@ -35,7 +27,7 @@ def run(plan: Plan, tasks: list[Task], folder: Path | None) -> Result:
     model = Classifier(**plan.settings)
     if saved:
         model.__setstate__(saved["model"])
-    for _ in teach(model, tasks, plan.epochs, result):
+    for _ in teach(model, tasks, plan, result):
         if path:
             state = {"plan": asdict(plan), "result": asdict(result)}
             if result.stages < stages:

@@ -9,10 +9,19 @@ from numpy.typing import NDArray
 
 from benchmarks.papers import inside
 from benchmarks.papers.data import Images, Task
+from benchmarks.papers.methods import Settings
 from streamcl import Classifier
 
 JOINT_ROWS = 32  # Of one task, before joint training turns to another.
 PLATEAU_EPOCHS, PLATEAU_FACTOR = 5, 0.3  # Section 5 of the BLLL paper.
+
+
+@dataclass(frozen=True)
+class Plan:
+    protocol: str
+    method: str
+    settings: Settings
+    epochs: int
 
 
 @dataclass
@@ -63,12 +72,12 @@ class Plateau:
         return self.waited > 0 and self.waited % PLATEAU_EPOCHS == 0
 
 
-def in_turn(model: Classifier, tasks: list[Task], epochs: int, result: Result) -> Iterator[None]:
+def in_turn(model: Classifier, tasks: list[Task], plan: Plan, result: Result) -> Iterator[None]:
     """Go on from where `result` stands. It yields after each task, where a run can be saved."""
     names = [*(task.name for task in tasks), "end"]
     model.boundary(names[result.stages])
     for task in tasks[result.stages :]:
-        result.cuts += _teach(model, task, epochs)
+        result.cuts += _teach(model, task, plan)
         if "prn" in model.snapshots and model.keep_share < 1:
             result.unpruned.append(_accuracy(model, task))
         result.stages += 1
@@ -80,11 +89,12 @@ def in_turn(model: Classifier, tasks: list[Task], epochs: int, result: Result) -
         yield
 
 
-def jointly(model: Classifier, tasks: list[Task], epochs: int, result: Result) -> Iterator[None]:
+def jointly(model: Classifier, tasks: list[Task], plan: Plan, result: Result) -> Iterator[None]:
     """All the tasks at once, each on its own head, at one rate. It yields after each epoch."""
-    inside.options_of(model).kl_samples = sum(len(task.train.y) for task in tasks)
+    rows = sum(len(task.train.y) for task in tasks)
+    inside.options_of(model).kl_samples = plan.settings.get("kl_samples", rows)
     begun = {task.name for task in tasks if result.stages}
-    for epoch in range(result.stages, epochs):
+    for epoch in range(result.stages, plan.epochs):
         random = np.random.default_rng([model.seed, epoch])
         turns = [
             (task.name, part)
@@ -97,20 +107,20 @@ def jointly(model: Classifier, tasks: list[Task], epochs: int, result: Result) -
                 begun.add(name)
             model.learn_many(part.rows, part.y, task=name)
         result.stages += 1
-        if result.stages == epochs:
+        if result.stages == plan.epochs:
             result.matrix.append([_accuracy(model, task) for task in tasks])
         yield
 
 
-def _teach(model: Classifier, task: Task, epochs: int) -> int:
+def _teach(model: Classifier, task: Task, plan: Plan) -> int:
     """Returns how often the rate was cut. The compiled kernel's rate is fixed, so it never is."""
     options, parts, plateau = inside.options_of(model), task.train.parts(), Plateau()
     first_rate, cuts = options.rate, 0
-    options.kl_samples = len(task.train.y)
+    options.kl_samples = plan.settings.get("kl_samples", len(task.train.y))
     for part in parts:
         model.learn_many(part.rows, part.y)
     passes = [inside.another_pass(model, part) for part in parts]
-    for _ in range(1, epochs):
+    for _ in range(1, plan.epochs):
         is_watched = task.validation is not None and options.needs_torch
         if is_watched and plateau.is_reached(_log_loss(model, task.validation)):
             options.rate *= PLATEAU_FACTOR

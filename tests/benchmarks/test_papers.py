@@ -13,7 +13,7 @@ from benchmarks.papers.__main__ import cut, main
 from benchmarks.papers.data import Folder, Images, Task
 from benchmarks.papers.methods import METHODS, PLAIN
 from benchmarks.papers.protocols import Size
-from benchmarks.papers.training import Plateau, Result
+from benchmarks.papers.training import Plan, Plateau, Result
 from streamcl import Classifier
 
 COLOUR = np.random.default_rng(0).integers(256, size=(20, 32, 32, 3), dtype=np.uint8)
@@ -114,7 +114,7 @@ def test_passes_taken_one_by_one_are_the_librarys_epochs():
 
 @pytest.mark.parametrize("method", ["blll-reg", "vcl-film", "blll-jt"])
 def test_a_run_that_is_stopped_resumes_to_the_same_bytes(method, tmp_path, monkeypatch):
-    plan, save = runs.Plan("small", method, small_settings(method), 8), runs.save_state
+    plan, save = Plan("small", method, small_settings(method), 8), runs.save_state
     saved = []
 
     def save_and_stop(*arguments):
@@ -133,11 +133,12 @@ def test_a_run_that_is_stopped_resumes_to_the_same_bytes(method, tmp_path, monke
 
 
 def test_a_plateau_cuts_the_rate_until_the_task_ends(monkeypatch):
-    model, result, rates = Classifier(**small_settings("blll-reg")), Result(), []
+    plan = Plan("small", "blll-reg", small_settings("blll-reg"), 8)
+    model, result, rates = Classifier(**plan.settings), Result(), []
     monkeypatch.setattr(
         training, "_log_loss", lambda *_: rates.append(inside.options_of(model).rate) or 1.0
     )
-    list(training.in_turn(model, small_tasks()[:2], 8, result))
+    list(training.in_turn(model, small_tasks()[:2], plan, result))
     assert (rates, result.cuts) == (pytest.approx(([0.01] * 6 + [0.003]) * 2), 2)
 
 
