@@ -1,3 +1,4 @@
+import signal
 from contextlib import ExitStack
 from itertools import count
 
@@ -17,6 +18,12 @@ SLOW_FOLDERS = {"client", "commands", "deploy", "jetstream", "monitor", "service
 def pytest_collection_modifyitems(items):
     """The slow files go first, so that no worker is left alone with one at the end."""
     items.sort(key=lambda item: item.path.parent.name not in SLOW_FOLDERS)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _handle_ctrl_c():
+    """A shell starts a background job with SIGINT ignored, which every child would inherit."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -19,11 +19,9 @@ YS = [f"class {i // 60}" for i in range(len(XS))]
 def interrupt_after():
     """The test runner's own timeout is put back afterwards."""
     handler = signal.signal(signal.SIGALRM, lambda *_: signal.raise_signal(signal.SIGINT))
-    timer, own = signal.getitimer(signal.ITIMER_REAL), signal.getsignal(signal.SIGINT)
-    signal.signal(signal.SIGINT, signal.default_int_handler)
+    timer = signal.getitimer(signal.ITIMER_REAL)
     yield lambda seconds: signal.setitimer(signal.ITIMER_REAL, seconds)
     signal.signal(signal.SIGALRM, handler)
-    signal.signal(signal.SIGINT, own)
     signal.setitimer(signal.ITIMER_REAL, *timer)
 
 
@@ -55,13 +53,11 @@ def test_an_interrupt_right_after_any_step_leaves_no_trace(monkeypatch):
         learn(*arguments)
         signal.raise_signal(signal.SIGINT)
 
-    own = signal.signal(signal.SIGINT, signal.default_int_handler)
     with monkeypatch.context() as patch:
         for at in range(9, len(xs)):
             patch.setattr(Learner, "learn", interrupted if at % 3 else learn)
             with suppress(KeyboardInterrupt):
                 model.learn_one(xs[at], ys[at])
-    signal.signal(signal.SIGINT, own)
     assert digest(model) == digest(fitted(xs, ys, **options))
 
 
