@@ -37,6 +37,7 @@ _SMALL: Settings = {"hidden": (100, 100)}
 _WIDE: Settings = {"hidden": (256, 256)}
 # With ten heads, this has 0.1M weights.
 _ONE_LAYER: Settings = {"hidden": (112,), "scale": True, "knots": 0, "keep_share": 0.2}
+_THREE_LAYERS: Settings = {"hidden": (660, 660, 660), "scale": True, "knots": 0, "keep_share": 0.5}
 _COLOUR: Settings = {"input_shape": (32, 32, 3), "keep_share": 0.2, "scale": True}
 _RESNET = Size(50, _COLOUR | {"network": "resnet18"}, plateaus=True)
 _CONV = _COLOUR | {"network": "conv"}
@@ -47,7 +48,7 @@ _BAYES: Settings = {"rate": 0.03, "gain": 0.25}
 _FOR_MNIST = {"reg": _REG, "bayes": _BAYES, "bbb": {"rate": 0.002, "beta": 0.02}}
 # SGD at 0.01, with the weights that the BLLL authors' later code gives the data, 0.05, and the KL,
 # 0.001. Plain SGD gets the same first step: that rate times sigma.
-_FOR_PERMUTED = _FOR_MNIST | {
+_FOR_FULL_MNIST = _FOR_MNIST | {
     "bbb-reg": {"rate": 0.0005, "beta": 0.02},
     "sgd": {"rate": 0.000025, "batch_size": 64},
 }
@@ -70,13 +71,13 @@ PROTOCOLS = {
     "split-mnist": Protocol(
         sequences.split_mnist,
         BLLL,
-        Size(50, {"hidden": (660, 660, 660), "keep_share": 0.5}, plateaus=True),
+        Size(50, _THREE_LAYERS, by_rule=_FOR_FULL_MNIST, plateaus=True),
         Size(4, _WIDE | {"keep_share": 0.5}, by_rule=_FOR_MNIST),
     ),
     "permuted-mnist": Protocol(
         sequences.permuted_mnist,
         BLLL,
-        Size(50, _ONE_LAYER, by_rule=_FOR_PERMUTED, plateaus=True),
+        Size(50, _ONE_LAYER, by_rule=_FOR_FULL_MNIST, plateaus=True),
         Size(5, _ONE_LAYER, by_rule=_FOR_SHORT_PERMUTED, plateaus=True),
     ),
     "mnist-pairs": Protocol(
