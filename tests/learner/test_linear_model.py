@@ -7,7 +7,7 @@ from sklearn.gaussian_process.kernels import DotProduct
 from sklearn.linear_model import Ridge
 from sklearn.metrics import roc_auc_score
 
-from benchmarks.harness.streams import joined, states, surface
+from benchmarks.harness.streams import CLASSES, joined, states, surface
 from streamcl.learner.kernel.arrays import PANEL
 from streamcl.learner.least_squares import RIDGE, LeastSquares
 from streamcl.learner.linear_model import ANCHORED_AT
@@ -122,6 +122,24 @@ def test_a_rare_class_keeps_its_recall_through_a_long_healthy_run():
     model.learn_many(*stream(40_000, 0, 2))
     assert accuracy(model, *faults) > before - 0.1 > 0.7
     assert accuracy(model, *stream(5000, 0, 3)) > 0.99
+
+
+@pytest.mark.parametrize("regression", [False, True])
+def test_a_long_run_does_not_outweigh_a_brief_condition(regression):
+    def stream(count, seed, is_unusual=False):
+        xs, ys = (surface if regression else states)(count, seed)
+        xs[:, -1] += 8 * is_unusual
+        return xs, ys if not is_unusual else -ys if regression else (ys + 1) % CLASSES
+
+    usual, brief, width = (600_000, 2000, 256) if regression else (400_000, 5000, 64)
+    model = fitted(*stream(usual, 0), random_features=width, probe_share=0)
+    model.learn_many(*stream(brief, 1, is_unusual=True))
+    model.learn_many(*stream(20_000, 2))
+    xs, ys = stream(1000, 3, is_unusual=True)
+    if regression:
+        assert abs(model.predict_many(xs) - ys).mean() < 0.7  # 0.95 with no discount.
+    else:
+        assert accuracy(model, xs, ys) > 0.6  # 0.21 with no discount.
 
 
 def test_answers_widen_where_the_posterior_is_uncertain():

@@ -12,6 +12,10 @@ absent, and the linear model on those whose samples it has yet to absorb.
 For regression the answer is network + t * (linear - network), where t in [0, 1] is the least
 squares fit to the recent errors.
 
+The linear model weighs all samples alike, so millions of usual ones outweigh a brief condition,
+which the replay buffer still holds. As a rehearsed model ages, b and t therefore fall for inputs of
+unusually high variance.
+
 The answer widens where the posterior's variance is above what is usual. That is the variance over
 the leading features alone: a lower bound that is cheap enough for every prediction.
 """
@@ -43,6 +47,8 @@ RECENT_SHARE = 0.3  # Of each sample, in the running mean of the latest features
 USUAL_HORIZON = 200  # Samples that say what distance and variance are usual.
 VARIANCE_GAIN = 8.0  # The leading features' variance is several times less than the whole.
 WIDENING_MAX = 32.0
+DISCOUNT_AFTER = 100_000  # Samples, from which the linear model is discounted for unusual inputs.
+DISCOUNT_POWER_MAX = 3.0
 
 
 @inlined
@@ -71,7 +77,17 @@ def _lacks_usual_value(arrays: Arrays, head: int, x: Doubles) -> bool:
 
 
 @inlined
-def _class_terms(arrays: Arrays, head: int) -> None:
+def _linear_discount(arrays: Arrays, head: int) -> float:
+    """A power of the usual variance over this input's. The power grows with the log of the age."""
+    age = arrays.linear.samples[head] / DISCOUNT_AFTER
+    variance, usual = arrays.work.gauges[VARIANCE], arrays.trust.usual[head, VARIANCE]
+    if age <= 1 or variance <= usual or arrays.config.forgets:
+        return 1.0
+    return math.pow(usual / variance, min(math.log(age), DISCOUNT_POWER_MAX))
+
+
+@inlined
+def _class_terms(arrays: Arrays, head: int, discount: float) -> None:
     """Fill `work.terms` with each predictor's logits, at their prior weights."""
     work, linear, known = arrays.work, arrays.linear, arrays.network.known[head]
     logits, means, top_logit, top_mean = work.terms[0], work.terms[1], -math.inf, -math.inf
@@ -84,7 +100,7 @@ def _class_terms(arrays: Arrays, head: int) -> None:
         age = arrays.config.forgets * arrays.trust.ages[head, output] / FORGOTTEN_AFTER
         absorbed = linear.absorbed[head, output] / max(linear.taught[head, output], 1)
         logit = (logits[output] - top_logit) / (1 + age * age)
-        mean = (means[output] - top_mean) * absorbed
+        mean = (means[output] - top_mean) * absorbed * discount
         logits[output] = arrays.config.network_weight * logit if known[output] else 0.0
         means[output] = arrays.config.linear_weight * mean if known[output] else 0.0
 
@@ -95,8 +111,9 @@ def combine(arrays: Arrays, head: int, x: Doubles) -> None:
     work, linear, trust, targets = arrays.work, arrays.linear, arrays.trust, arrays.targets
     predict_means(arrays, head, x)
     _gauge(arrays, head)
+    discount = _linear_discount(arrays, head)
     if not arrays.config.regression:
-        _class_terms(arrays, head)
+        _class_terms(arrays, head, discount)
         if _lacks_usual_value(arrays, head, x):
             work.gauges[WIDENING] = 1.0
     for output in range(len(work.lift)):
@@ -104,7 +121,7 @@ def combine(arrays: Arrays, head: int, x: Doubles) -> None:
         if arrays.config.regression:
             value = linear.level[head, output] + linear.unit[head, output] * work.means[output]
             z = (value - targets.mean[head, output]) * targets.inverse[head, output]
-            gap = work.terms[1, output] = bounded(z, TARGET_CLIP) - alone
+            gap = work.terms[1, output] = discount * (bounded(z, TARGET_CLIP) - alone)
             product, square = trust.fit[head, output, 0], trust.fit[head, output, 1]
             work.lift[output] = gap * min(product / square, 1.0) if product > 0 else 0.0
         else:
