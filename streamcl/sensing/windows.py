@@ -80,9 +80,10 @@ class Buffer:
         return self._end + 1 >= self._least and (self.next + 1 - self._size) % self._hop == 0
 
     def room(self) -> int:
-        """How many readings `extend` may take, none of which ends a window."""
-        if self._end + 1 < self._least:
-            return self._least - self._end - 1
+        """How many readings `extend` may take, none of which ends a hop.
+
+        That holds before the first whole window too, since staleness is counted in hops.
+        """
         return min((self._size - self.next - 1) % self._hop, self._size)
 
     def extend(self, xs: Doubles) -> None:

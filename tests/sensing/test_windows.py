@@ -174,6 +174,18 @@ def test_a_batch_is_observed_as_its_single_readings_are(cuts, window, hop, detai
     assert any(answer.suspect for answer in answers) == detail
 
 
+@pytest.mark.parametrize("hop", [1, 3, 8, 40])
+def test_a_batch_before_the_first_whole_window_is_kept_as_single_readings_are(hop):
+    xs = np.random.default_rng(0).standard_normal((40, 2))
+    single, whole = windowed(hop=hop), windowed(hop=hop)
+    for model in (single, whole):
+        model.learn_one(xs[0], "a")
+    for x in xs[1:]:
+        single.observe(x)
+    whole.observe_many(xs[1:])
+    assert fingerprint(whole) == fingerprint(single)
+
+
 def test_a_saved_model_keeps_its_half_filled_window(tmp_path):
     model = Classifier(window=10)
     model.learn_many(np.ones((7, 2)), ["a"] * 7)
