@@ -35,6 +35,7 @@ class Rig:
             self.dispatcher = Dispatcher(self.config, store, self._wakeup.set, self.events.append)
             self.dispatcher.recover()
             self.dispatcher.is_ready = True
+            stack.callback(self.dispatcher.close)
             stack.callback(self.drain)
             self._stack = stack.pop_all()
         return self

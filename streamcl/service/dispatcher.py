@@ -137,6 +137,10 @@ class Dispatcher:
         self.drain(wait)
         self._maintenance.checkpoint_all()
         self.drain(wait)
+        self.close()
+
+    def close(self) -> None:
+        """End the helper threads."""
         self._scheduler.close()
         self.registry.close()
         self._commits.close()
