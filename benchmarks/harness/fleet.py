@@ -1,9 +1,7 @@
 """A real JetStream cluster on loopback, and real workers and gateways on it."""
 
 import asyncio
-import random
 import signal
-import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -13,16 +11,8 @@ import nats
 from prometheus_client.parser import text_string_to_metric_families
 from streamcl_adapters.jetstream.layout import Layout
 
+from benchmarks.harness.ports import reserve_port
 from benchmarks.harness.service import PATIENCE_S, STREAMCL, Service, compile_kernels, eventually
-
-
-def free_port():
-    """From below the range that the system hands out, so that it stays free."""
-    while True:
-        with suppress(OSError):
-            port = random.SystemRandom().randrange(12_000, 32_000)
-            socket.create_server(("127.0.0.1", port)).close()
-            return port
 
 
 class Cluster:
@@ -31,9 +21,9 @@ class Cluster:
     def __init__(self, home, program="nats-server", size=3, config="", store="1GB"):
         home.mkdir(parents=True, exist_ok=True)
         self.processes = {}
-        self.ports = {f"n{number}": free_port() for number in range(size)}
+        self.ports = {f"n{number}": reserve_port(self) for number in range(size)}
         self._home, self._program = home, program
-        routes = {name: f"127.0.0.1:{free_port()}" for name in self.ports}
+        routes = {name: f"127.0.0.1:{reserve_port(self)}" for name in self.ports}
         everyone = ", ".join(f'"nats://{route}"' for route in routes.values())
         for name, port in self.ports.items():
             text = f"server_name: {name}\nlisten: 127.0.0.1:{port}\n{config}\n"
@@ -43,8 +33,11 @@ class Cluster:
             (home / f"{name}.conf").write_text(text)
 
     def __enter__(self):
-        for name in self.ports:
-            self.start(name)
+        with ExitStack() as on_failure:
+            on_failure.push(self)
+            for name in self.ports:
+                self.start(name)
+            on_failure.pop_all()
         return self
 
     def __exit__(self, *exception):

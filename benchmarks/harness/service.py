@@ -12,6 +12,7 @@ from functools import cache
 
 import zmq
 
+from benchmarks.harness.ports import reserve_port
 from streamcl.client import Client
 from streamcl.model import warm_up
 
@@ -27,7 +28,10 @@ class Service:
         self.state = state or home / "state"
         self.config = home / "config.toml"
         self.config.write_text(config)
-        self.addresses = {"listen": "tcp://127.0.0.1:0", "http": "http://127.0.0.1:0"}
+        self.addresses = {
+            "listen": f"tcp://127.0.0.1:{reserve_port(self)}",
+            "http": f"http://127.0.0.1:{reserve_port(self)}",
+        }
         self.process = None
         self._arguments = arguments
         self._log = home / "log"

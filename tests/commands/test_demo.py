@@ -5,14 +5,15 @@ import subprocess
 
 import pytest
 
+from benchmarks.harness.ports import reserve_port
 from benchmarks.harness.service import PATIENCE_S, STREAMCL
 from streamcl.commands.demo.process import address
 from tests.support.monitor import fetch, series
 
 
-def test_a_busy_port_gives_way_to_any_free_one():
-    with socket.create_server(("127.0.0.1", 0)) as busy:
-        port = busy.getsockname()[1]
+def test_a_busy_port_gives_way_to_any_free_one(request):
+    port = reserve_port(request)
+    with socket.create_server(("127.0.0.1", port)):
         assert address(port) == "127.0.0.1:0"
     assert address(port) == f"127.0.0.1:{port}"
 

@@ -17,7 +17,8 @@ import kubernetes_validate
 import pytest
 import yaml
 
-from benchmarks.harness.fleet import Cluster, free_port
+from benchmarks.harness.fleet import Cluster
+from benchmarks.harness.ports import reserve_port
 from benchmarks.harness.samples import samples
 from benchmarks.harness.service import PATIENCE_S, compile_kernels, eventually
 from streamcl.client import Client
@@ -50,7 +51,7 @@ class Host(ExitStack):
     def __init__(self, home):
         super().__init__()
         self.home = home
-        self.ports = {port: free_port() for port in (5555, 9090, 9555)}
+        self.ports = {port: reserve_port(self) for port in (5555, 9090, 9555)}
 
     def local(self, text):
         text = text.replace("/opt/streamcl/bin", str(BIN)).replace("$PATH", os.environ["PATH"])

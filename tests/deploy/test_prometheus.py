@@ -4,7 +4,6 @@ import json
 import math
 import re
 import shutil
-import socket
 import subprocess
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +11,7 @@ from urllib.parse import urlencode
 
 import pytest
 
+from benchmarks.harness.ports import reserve_port
 from benchmarks.harness.service import Service, eventually
 from streamcl.monitor import alerts as thresholds
 from tests.support.commands import readings
@@ -56,14 +56,13 @@ def fleet(tmp_path):
 
 
 @pytest.fixture
-def query(fleet, tmp_path):
+def query(fleet, tmp_path, request):
     """Asks a Prometheus that runs the shipped config, pointed at `fleet` and sped up."""
     home = shutil.copytree(DEPLOY / "prometheus", tmp_path / "prometheus")
     config = home / "prometheus.yml"
     text = config.read_text().replace("127.0.0.1:9555", fleet.http.removeprefix("http://"))
     config.write_text(text.replace("15s", "1s"))
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        address = f"127.0.0.1:{spare.getsockname()[1]}"
+    address = f"127.0.0.1:{reserve_port(request)}"
 
     def query(expression):
         with suppress(OSError):  # It is still starting.

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from selenium import webdriver
 from selenium.webdriver.common.by import By
 
+from benchmarks.harness.ports import reserve_port
 from tests.support.programs import program
 
 FLAGS = (
@@ -22,7 +23,8 @@ def headless():
     for flag in FLAGS.split() + (["--no-sandbox"] if os.geteuid() == 0 else []):
         options.add_argument(flag)
     options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
-    with webdriver.Chrome(options, webdriver.ChromeService(program("chromedriver"))) as driver:
+    service = webdriver.ChromeService(program("chromedriver"), reserve_port(options))
+    with webdriver.Chrome(options, service) as driver:
         yield driver
 
 

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
+from benchmarks.harness.ports import reserve_port
 from benchmarks.harness.service import PATIENCE_S, STREAMCL, eventually
 from tests.support.programs import program
 
@@ -19,8 +20,7 @@ class Mosquitto:
     """Keeps its sessions under `home` across `stop` and `start`."""
 
     def __init__(self, home, settings="allow_anonymous true"):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
+        self.port = reserve_port(self)
         self.url = f"mqtt://127.0.0.1:{self.port}"
         self._config = home / "mosquitto.conf"
         self._config.write_text(

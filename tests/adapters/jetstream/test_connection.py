@@ -13,7 +13,8 @@ import pytest
 from streamcl_adapters.jetstream.config import FleetConfig, Nats, read_fleet_settings
 from streamcl_adapters.jetstream.connection import connected
 
-from benchmarks.harness.fleet import Cluster, free_port
+from benchmarks.harness.fleet import Cluster
+from benchmarks.harness.ports import reserve_port
 from streamcl.errors import BadOption
 from tests.support.programs import program
 
@@ -130,17 +131,17 @@ def test_tls_checks_both_ends_and_never_falls_back_to_clear_text(tmp_path, certi
         ("tls_cert", "both nats.tls_cert and nats.tls_key"),
     ],
 )
-def test_a_wrong_file_is_named(tmp_path, setting, message):
+def test_a_wrong_file_is_named(tmp_path, request, setting, message):
     (tmp_path / "file").write_text("something else")
     with pytest.raises(BadOption, match=message):
-        connect([f"nats://127.0.0.1:{free_port()}"], **{setting: tmp_path / "file"})
+        connect([f"nats://127.0.0.1:{reserve_port(request)}"], **{setting: tmp_path / "file"})
 
 
-def test_an_address_that_is_wrong_or_deaf_is_named():
+def test_an_address_that_is_wrong_or_deaf_is_named(request):
     for url in ("127.0.0.1:4222", "http://127.0.0.1:4222", "nats://127.0.0.1:port"):
         with pytest.raises(BadOption, match="nats://HOST:PORT"):
             connect([url])
-    address = f"127.0.0.1:{free_port()}"
+    address = f"127.0.0.1:{reserve_port(request)}"
     with pytest.raises(OSError, match=f"cannot connect to NATS at {address}"):
         connect([f"nats://{address}"])
 
