@@ -17,8 +17,8 @@ from benchmarks.accuracy.protocol import scored
 from streamcl import Classifier
 from streamcl.learner.allocation import LEADING_FEATURES
 from streamcl.learner.kernel.arrays import HINTS, RECENT
-from streamcl.learner.options import Options
-from streamcl.learner.schema import KNOTTED_MAX
+from streamcl.schema.features import KNOTTED_MAX
+from streamcl.schema.options import Options
 
 ROUNDS = 3  # Of streamcl on each stream, around the forest's one. The median counts.
 ACTIVE_SHARE = 0.5  # Of the hidden units; the rest are skipped.

@@ -8,8 +8,8 @@ import pytest
 
 from streamcl import Client, Prediction, Report
 from streamcl.commands.main import COMMANDS
-from streamcl.learner import limits
-from streamcl.learner.options import Options
+from streamcl.schema import limits
+from streamcl.schema.options import Options
 
 ROOT = Path(__file__).parents[1]
 PAGES = {

@@ -9,9 +9,9 @@ from typing import Any, ClassVar, Self
 
 from streamcl.errors import BadInput, brief
 from streamcl.input_warnings import InputWarnings, warn
-from streamcl.learner.options import Settings
 from streamcl.model import Model, Options, Snapshot, State, warm_up
 from streamcl.results import Kind, Prediction, Report
+from streamcl.schema.options import Settings
 from streamcl.storage.saved_model import state_with_snapshots, write_model
 from streamcl.suffixes import misleading_suffix
 from streamcl.vision.encoder import Encoder, load_encoder

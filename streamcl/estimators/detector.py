@@ -6,7 +6,7 @@ from typing import Any, Self
 from river import base
 
 from streamcl.estimators.base import Observer
-from streamcl.learner.options import NORMAL_READINGS, check_detector_options
+from streamcl.schema.options import NORMAL_READINGS, check_detector_options
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

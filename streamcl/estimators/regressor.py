@@ -6,7 +6,7 @@ import numpy as np
 from river import base
 
 from streamcl.estimators.base import Estimator, like
-from streamcl.learner.schema import RegressionTargets
+from streamcl.schema.labels import RegressionTargets
 
 
 class Regressor(Estimator, base.MiniBatchRegressor):

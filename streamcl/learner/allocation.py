@@ -10,11 +10,13 @@ from streamcl.learner.architecture import dense_names, embedding_size, film_name
 from streamcl.learner.kernel import arrays as k
 from streamcl.learner.kernel.linear import GROUP
 from streamcl.learner.least_squares import packed_rows
-from streamcl.learner.options import Options
 from streamcl.learner.posterior import Posterior
 from streamcl.learner.random_features import Projection, padded_width
 from streamcl.learner.replay_buffer import rows_in_use
-from streamcl.learner.schema import Classes, Features, RegressionTargets
+from streamcl.numerics.arrays import Integers
+from streamcl.schema.features import Features
+from streamcl.schema.labels import Classes, RegressionTargets
+from streamcl.schema.options import Options
 
 SCORED_ROWS = 1000  # "Recent" figures cover this many labelled samples.
 LATEST_ROWS = 256
@@ -45,7 +47,8 @@ class Spare(NamedTuple):
 
 def extend(arrays: k.Arrays, features: Features, projection: Projection, columns: int) -> bool:
     """Give new features the spare room, which begins at `columns`. False if there is too little."""
-    layout, linear, rows = features.layout(), arrays.linear, projection.rows_for(features)
+    layout, linear = k.Layout(*features.layout()), arrays.linear
+    rows = projection.rows_for(features)
     fits = len(layout.knots) <= len(arrays.layout.knots) and len(rows) <= len(linear.projection_row)
     if not fits or linear.projection is not projection.weights:
         return False
@@ -145,11 +148,11 @@ def scratch(options: Options, network: k.Network, columns: int) -> tuple[k.Pass,
     )
 
 
-def _integers(*shape: int) -> k.Integers:
+def _integers(*shape: int) -> Integers:
     return np.zeros(shape, np.int64)
 
 
-def _padded(numbers: k.Integers, zeros: int) -> k.Integers:
+def _padded(numbers: Integers, zeros: int) -> Integers:
     return np.concatenate([numbers, _integers(zeros)])
 
 

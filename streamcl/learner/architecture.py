@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from streamcl.errors import BadOption
-from streamcl.learner.options import Options
+from streamcl.schema.options import Options
 
 
 class Convolution(NamedTuple):

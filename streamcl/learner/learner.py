@@ -10,37 +10,29 @@ import numpy as np
 from streamcl.learner import merging, minibatch, neighbours, pruning, relabelling, replay_buffer
 from streamcl.learner.allocation import LATEST_ROWS, Spare, allocate, extend, scratch
 from streamcl.learner.kernel import entries
-from streamcl.learner.kernel.arrays import (
-    ANSWER_ROWS,
-    FREE,
-    HALF_WIDTH,
-    VALUE,
-    Arrays,
-    Doubles,
-    Floats,
-    ScoreBuffer,
-)
-from streamcl.learner.kernel.jit import direct, reference_to
-from streamcl.learner.kernel.scaling import INFINITE
-from streamcl.learner.limits import SAMPLE_VALUES_MAX, WEIGHTS_MAX, require_within
+from streamcl.learner.kernel.arrays import ANSWER_ROWS, FREE, HALF_WIDTH, VALUE, Arrays, ScoreBuffer
 from streamcl.learner.linear_model import LinearModel, linear_values
 from streamcl.learner.minibatch import MiniBatch
-from streamcl.learner.options import Options
 from streamcl.learner.posterior import Posterior, plan_blocks, weight_count
 from streamcl.learner.random_features import Projection
 from streamcl.learner.scaler_repair import repair_scaler, repair_targets
-from streamcl.learner.schema import Classes, Entry, Features, RegressionTargets
 from streamcl.learner.state import (
     Keyed,
-    State,
     checked_samples,
     copy_resized,
     restore_arrays,
     stored_arrays,
-    widened,
     without_spare,
 )
+from streamcl.numerics.arrays import Doubles, Floats, State, widened
+from streamcl.numerics.bounds import INFINITE
+from streamcl.numerics.jit import direct, reference_to
+from streamcl.numerics.sampling import evenly
 from streamcl.results import LayerSigma, Prediction
+from streamcl.schema.features import Entry, Features
+from streamcl.schema.labels import Classes, RegressionTargets
+from streamcl.schema.limits import SAMPLE_VALUES_MAX, WEIGHTS_MAX, require_within
+from streamcl.schema.options import Options
 
 if TYPE_CHECKING:
     from streamcl.learner.tensor.trainer import Trainer
@@ -153,7 +145,7 @@ class Learner:
         except IndexError:
             path, work = scratch(self.options, self._arrays.network, len(self._arrays.work.x))
             arrays = self._arrays._replace(path=path, work=work)
-            reference = reference_to(arrays)
+            reference = reference_to(arrays, entries.lay_out)
         arrays.work.head[0], head = -1, self._head(task)
         values = np.empty((len(xs), len(self.labels.names)))
         if self._embedded:
@@ -291,7 +283,7 @@ class Learner:
             linear.merge_classes(self._arrays, old, new)
         past = self._arrays.replay.samples
         for task in tasks:
-            own = replay_buffer.evenly(rows[past.task[rows] == task], RELEARNED_MAX)
+            own = evenly(rows[past.task[rows] == task], RELEARNED_MAX)
             self.train_epochs(task, past.x[own], past.y[own], RELEARNING_EPOCHS, fresh=False)
         return numbers
 
@@ -389,11 +381,9 @@ class Learner:
         replay, columns, learned = self._arrays.replay, len(self.features.names), self.learned
         latest = self._arrays.latest.x[:, :columns]
         if len(replay.order) >= len(latest):
-            return replay.samples.x[
-                replay_buffer.evenly(replay_buffer.held(replay), most), :columns
-            ]
+            return replay.samples.x[evenly(replay_buffer.held(replay), most), :columns]
         numbers = np.arange(max(learned - len(latest), 0), learned)
-        return latest.take(replay_buffer.evenly(numbers, most), 0, mode="wrap")
+        return latest.take(evenly(numbers, most), 0, mode="wrap")
 
     def recent_distance(self, span: int, step: int) -> float | None:
         """How far one in `step` of the last `span` inputs lies from older ones, from 0 to 1."""
@@ -493,7 +483,7 @@ class Learner:
         self._arrays = allocate(
             options, features, self.labels, self._posterior, self._projection, heads, spare
         )
-        self._reference = reference_to(self._arrays)
+        self._reference = reference_to(self._arrays, entries.lay_out)
         self._idle_views: list[tuple[Arrays, Arrays]] = []  # Each has scratch arrays of its own.
         self._fully_taught: set[int] = set()
         self._changed()

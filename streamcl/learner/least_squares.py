@@ -22,20 +22,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from streamcl.learner.alignment import aligned_zeros
-from streamcl.learner.kernel.arrays import PANEL, Doubles, Floats
-from streamcl.learner.kernel.jit import entry, inlined, inner, uncompiled
+from streamcl.learner.kernel.arrays import PANEL
 from streamcl.learner.kernel.linear import panel_start
-from streamcl.learner.kernel.simd import (
-    NARROW,
-    Vector,
-    fma,
-    load,
-    narrow,
-    splat,
-    store,
-    total,
-    wide,
-)
+from streamcl.numerics.arrays import Doubles, Floats
+from streamcl.numerics.jit import entry, inlined, inner, uncompiled
+from streamcl.numerics.simd import NARROW, Vector, fma, load, narrow, splat, store, total, wide
 
 RIDGE = 0.2  # The prior's precision, in units of the noise's.
 GROUP = 4  # Reflections that are applied together.

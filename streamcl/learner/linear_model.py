@@ -13,15 +13,16 @@ import math
 
 import numpy as np
 
-from streamcl.learner.kernel.arrays import FREE, Arrays, Doubles, Floats, Integers
+from streamcl.learner.kernel.arrays import FREE, Arrays
 from streamcl.learner.kernel.linear import fill_panels
-from streamcl.learner.kernel.scaling import LARGEST, ROUNDING
 from streamcl.learner.least_squares import LeastSquares
-from streamcl.learner.options import Options
 from streamcl.learner.rare_classes import rare_class_terms
 from streamcl.learner.relabelling import fold_in_place
-from streamcl.learner.schema import Features
-from streamcl.learner.state import Keyed, State, restore_arrays
+from streamcl.learner.state import Keyed, restore_arrays
+from streamcl.numerics.arrays import Doubles, Floats, Integers, State
+from streamcl.numerics.bounds import LARGEST, ROUNDING
+from streamcl.schema.features import Features
+from streamcl.schema.options import Options
 
 ANCHORED_AT = 256  # Samples, after which a head's anchors stay.
 ANCHOR_VALUES_MIN = 32  # Of a column that comes late or seldom.

@@ -17,11 +17,13 @@ import numpy as np
 from streamcl.errors import BadInput
 from streamcl.learner import replay_buffer
 from streamcl.learner.architecture import dense_names
-from streamcl.learner.kernel.arrays import Arrays, Doubles, Integers, Samples, Scaler
-from streamcl.learner.kernel.scaling import HORIZON, ROUNDING
+from streamcl.learner.kernel.arrays import Arrays, Samples, Scaler
+from streamcl.learner.kernel.scaling import HORIZON
 from streamcl.learner.least_squares import LeastSquares
 from streamcl.learner.posterior import Posterior
-from streamcl.learner.schema import Features
+from streamcl.numerics.arrays import Doubles, Integers
+from streamcl.numerics.bounds import ROUNDING
+from streamcl.schema.features import Features
 
 PRECISION_SLACK = 5e-3  # By which rounding may leave a copy less certain than its base.
 FIT_SPREAD = 0.1  # Of a target's; the gap between the predictors that a new trust is worth.

@@ -7,10 +7,12 @@ import numpy as np
 
 from streamcl.learner import replay_buffer
 from streamcl.learner.kernel import entries
-from streamcl.learner.kernel.arrays import FREE, Arrays, Bytes, Doubles, Floats, Integers
-from streamcl.learner.kernel.jit import uncompiled
+from streamcl.learner.kernel.arrays import FREE, Arrays
 from streamcl.learner.kernel.learning import rehearsal_count
-from streamcl.learner.kernel.scaling import LARGEST, TARGET_CLIP
+from streamcl.learner.kernel.scaling import TARGET_CLIP
+from streamcl.numerics.arrays import Bytes, Doubles, Floats, Integers
+from streamcl.numerics.bounds import LARGEST
+from streamcl.numerics.jit import uncompiled
 
 
 class MiniBatch(NamedTuple):

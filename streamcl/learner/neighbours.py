@@ -5,10 +5,12 @@ import math
 import numpy as np
 
 from streamcl.learner import replay_buffer
-from streamcl.learner.kernel.arrays import Arrays, Doubles, Integers
+from streamcl.learner.kernel.arrays import Arrays
 from streamcl.learner.kernel.correction import MISMATCH
-from streamcl.learner.kernel.jit import entry, inlined
-from streamcl.learner.kernel.scaling import LARGEST, bounded, squashed
+from streamcl.learner.kernel.scaling import squashed
+from streamcl.numerics.arrays import Doubles, Integers
+from streamcl.numerics.bounds import LARGEST, bounded
+from streamcl.numerics.jit import entry, inlined
 
 TASK_SPREAD_MIN = 0.1  # Of the pooled spread, so that one constant feature cannot decide a task.
 COMPARED = 48  # Samples of the replay buffer that the latest inputs are compared with.

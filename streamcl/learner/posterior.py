@@ -11,10 +11,10 @@ from streamcl.learner.alignment import aligned_zeros
 from streamcl.learner.architecture import convolutions, dense_names, embedding_size, film_name
 from streamcl.learner.kernel.arrays import FREE
 from streamcl.learner.kernel.dense import relax_in_place
-from streamcl.learner.kernel.simd import NARROW
-from streamcl.learner.options import Options
-from streamcl.learner.schema import Features
+from streamcl.numerics.simd import NARROW
 from streamcl.results import LayerSigma
+from streamcl.schema.features import Features
+from streamcl.schema.options import Options
 
 DENSE_SPREAD = 0.5  # Of He's initialisation. Smaller weights are overruled sooner in one pass.
 SIGMAS_MAX = 4096  # For each layer's quantiles; a larger layer is sampled evenly.

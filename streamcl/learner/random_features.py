@@ -13,9 +13,10 @@ from itertools import islice
 import numpy as np
 
 from streamcl.learner.alignment import aligned_zeros
-from streamcl.learner.kernel.arrays import PANEL, Doubles, Floats, Integers
-from streamcl.learner.options import Options
-from streamcl.learner.schema import Entry, Features
+from streamcl.learner.kernel.arrays import PANEL
+from streamcl.numerics.arrays import Doubles, Floats, Integers
+from streamcl.schema.features import Entry, Features
+from streamcl.schema.options import Options
 
 BIAS_SPREAD = 0.6
 # Gaussians are raised to this power, so that a few inputs decide each feature, as in a tree.

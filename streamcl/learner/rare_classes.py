@@ -14,8 +14,8 @@ least squares separates anyway has `own` near 1, and is left alone.
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamcl.learner.kernel.arrays import Integers
 from streamcl.learner.least_squares import LeastSquares
+from streamcl.numerics.arrays import Integers
 
 # A class counts as rare from the first of these ratios to the commonest, and fully from the second.
 RARE_RATIOS = 10.0, 200.0

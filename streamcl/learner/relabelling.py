@@ -4,18 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamcl.learner import replay_buffer
-from streamcl.learner.kernel.arrays import Arrays, Doubles
+from streamcl.learner.kernel.arrays import Arrays
 from streamcl.learner.posterior import Posterior
-
-
-def renumbered(classes: Doubles, numbers: list[int]) -> Doubles:
-    """Class i has become `numbers[i]`. NaN stays.
-
-    >>> renumbered(np.array([0, 1, 2, np.nan]), [1, 0, 1])
-    array([ 1.,  0.,  1., nan])
-    """
-    table: Doubles = np.append(numbers, np.nan)
-    return table[np.nan_to_num(classes, nan=-1).astype(np.int64)]
+from streamcl.numerics.arrays import renumbered
 
 
 def fold_in_place(sums: NDArray[np.number], old: int, new: int) -> None:

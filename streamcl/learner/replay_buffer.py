@@ -1,21 +1,12 @@
-"""Which samples stay in the replay buffer.
-
-The kernel adds every sample, and a full buffer is thinned by priority sampling: a sample stays if
-its weight divided by its own fixed random number is among the highest. The weight has three parts,
-so that the buffer covers the whole history, every class, and the recent past at every time scale.
-A plain reservoir would give a ten-minute condition one place after a month at 100 Hz.
-"""
-
-import math
+"""Which samples stay in the replay buffer. The kernel adds each, and a full buffer is thinned."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streamcl.learner.kernel.arrays import Arrays, Doubles, Integers, ReplayBuffer
+from streamcl.learner.kernel.arrays import Arrays, ReplayBuffer
+from streamcl.numerics.arrays import Doubles, Integers
+from streamcl.numerics.sampling import survivors, uniform
 
-HISTORY_SHARE, CLASS_SHARE, RECENT_SHARE = 0.55, 0.1, 0.35
-RECENT_AGE = 30_000  # Samples. Beyond this age, each doubling of it gets the same room.
-FREED_SHARE = 1 / 32  # Of the buffer, at each thinning.
+CLASS_SHARE = 0.1  # Of the weight that `survivors` gives a sample.
 CLOSED_SHARE = 1 / 4  # Of the buffer, for all the tasks that "prn" has closed.
 
 
@@ -31,25 +22,6 @@ def rehearsed(replay: ReplayBuffer) -> Integers:
 def rows_in_use(replay: ReplayBuffer) -> int:
     """Rows from here on are untouched, and so take no space."""
     return int(held(replay).max(initial=-1)) + 1
-
-
-def evenly(numbers: Integers, most: int) -> Integers:
-    count = min(most, len(numbers))
-    return numbers[np.arange(count) * len(numbers) // max(count, 1)]
-
-
-def survivors(
-    born: Integers, seen: int, capacity: int, seed: int, extra_weights: Doubles | float = 0.0
-) -> NDArray[np.bool_]:
-    """Which of the samples numbered `born` stay in a full buffer, after `seen` have come."""
-    weights = HISTORY_SHARE / seen + RECENT_SHARE / (
-        (seen - born + RECENT_AGE) * math.log1p(seen / RECENT_AGE)
-    )
-    priorities = (weights + extra_weights) / _uniform(born, seed)
-    count = min(math.ceil(FREED_SHARE * capacity), len(born))
-    stays = np.ones(len(born), np.bool_)
-    stays[np.argpartition(priorities, count - 1)[:count]] = False
-    return stays
 
 
 def thin_if_full(arrays: Arrays) -> None:
@@ -71,7 +43,7 @@ def close_task(replay: ReplayBuffer, task: int, seed: int) -> None:
     """Stop rehearsing a task, and keep only enough of it to recognise its inputs by."""
     rows, tasks = held(replay), replay.samples.task
     closed = (np.arange(len(rows)) < replay.span[0]) | (tasks[rows] == task)
-    shuffled = rows[closed][np.argsort(_uniform(replay.samples.born[rows[closed]], seed))]
+    shuffled = rows[closed][np.argsort(uniform(replay.samples.born[rows[closed]], seed))]
     groups = [shuffled[tasks[shuffled] == each] for each in np.unique(tasks[shuffled])]
     quota = int(CLOSED_SHARE * len(replay.order)) // max(len(groups), 1)
     kept = np.concatenate([rows[:0], *(group[:quota] for group in groups)])
@@ -81,11 +53,3 @@ def close_task(replay: ReplayBuffer, task: int, seed: int) -> None:
 def _arrange(replay: ReplayBuffer, closed: Integers, open_rows: Integers, freed: Integers) -> None:
     replay.order[: replay.span[1]] = np.concatenate([closed, open_rows, freed])
     replay.span[:] = len(closed), len(closed) + len(open_rows)
-
-
-def _uniform(born: Integers, seed: int) -> Doubles:
-    """A number in (0, 1] for each sample, which looks random and never changes."""
-    mixed = (born.astype(np.uint64) + np.uint64(seed + 1)) * np.uint64(0x9E3779B97F4A7C15)
-    mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
-    uniform: Doubles = ((mixed >> np.uint64(11)).view(np.int64) + 1) / 2.0**53
-    return uniform

@@ -7,16 +7,11 @@ spread to clip by, and they follow a real jump of many standard deviations far t
 import numpy as np
 from numpy.typing import NDArray
 
-from streamcl.learner.kernel.arrays import Arrays, Doubles, Integers, Scaler
-from streamcl.learner.kernel.scaling import (
-    CLIP,
-    DWARFED,
-    LARGEST,
-    ROUNDING,
-    SETTLED,
-    mark_doubtful,
-)
+from streamcl.learner.kernel.arrays import Arrays, Scaler
+from streamcl.learner.kernel.scaling import CLIP, DWARFED, SETTLED, mark_doubtful
 from streamcl.learner.posterior import Posterior
+from streamcl.numerics.arrays import Doubles, Integers
+from streamcl.numerics.bounds import LARGEST, ROUNDING
 
 VALUES_MIN = 4  # Distinct values. A stuck sensor says nothing about a feature's scale.
 YOUNG = SETTLED + VALUES_MIN  # Changes. Every column gets a check with enough values while young.

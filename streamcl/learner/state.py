@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamcl.learner.kernel.arrays import FREE, Arrays, Doubles, Linear, Samples, Scaler, Trust
+from streamcl.learner.kernel.arrays import FREE, Arrays, Linear, Samples, Scaler, Trust
+from streamcl.numerics.arrays import Doubles
 
-State = dict[str, Any]
-"""Nested dicts and lists, whose leaves are JSON values or numpy arrays."""
 Keyed = dict[str, NDArray[Any]]
 # How the keys begin of the arrays whose second axis is the input columns.
 _BY_COLUMN = (
@@ -101,15 +100,6 @@ def checked_samples(arrays: Arrays) -> list[tuple[Doubles, Doubles]]:
         if not np.isin(samples.head[rows], range(len(arrays.network.known))).all():
             raise ValueError("a stored sample belongs to an unknown task")
     return [(samples.x[rows], samples.y[rows]) for samples, rows in held]
-
-
-def widened(rows: Doubles, columns: int) -> Doubles:
-    """`rows`, with NaN for the columns that have come since they were stored."""
-    if rows.shape[-1] == columns:
-        return rows
-    wider = np.full((*rows.shape[:-1], columns), math.nan)
-    wider[..., : rows.shape[-1]] = rows
-    return wider
 
 
 def _scaler(prefix: str, scaler: Scaler) -> Keyed:

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamcl.learner import Doubles, Learner, State
-from streamcl.learner.kernel.jit import entry
+from streamcl.learner import Learner
+from streamcl.numerics.arrays import Doubles, State
+from streamcl.numerics.jit import entry
 from streamcl.results import Event
 
 CHECK_SAMPLES = 128  # How often the tests are fed.

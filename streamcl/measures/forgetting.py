@@ -5,8 +5,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from streamcl.learner import Doubles
 from streamcl.measures.scores import mean_of
+from streamcl.numerics.arrays import Doubles
 
 FALSE_ALARM = 0.025  # The chance that noise alone gives any period a drop above its margin.
 CORRELATION_MAX = 0.8

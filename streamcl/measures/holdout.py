@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from streamcl.learner import Doubles, Learner, State, renumbered, widened
-from streamcl.learner.options import Options
+from streamcl.learner import Learner
 from streamcl.measures.scores import errors_on, losses
+from streamcl.numerics.arrays import Doubles, State, renumbered, widened
+from streamcl.schema.options import Options
 
 PAGE = 8192  # Sample numbers that are drawn for at a time.
 VALIDATION_SHARE = 0.05

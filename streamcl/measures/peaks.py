@@ -13,9 +13,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamcl.learner import Doubles, Learner, State, widened
+from streamcl.learner import Learner
 from streamcl.measures.periods import Period, weights_of
 from streamcl.measures.scores import losses, mean_of
+from streamcl.numerics.arrays import Doubles, State, widened
 
 # The standard errors from a score to its bounds. Classes need more, as the worst of them counts.
 # A rare class is scored on the same probes each time, so its upper bound is the score itself.

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from streamcl.learner import LARGEST, Doubles, Learner, State, widened
+from streamcl.learner import Learner
 from streamcl.measures.forgetting import likeness
 from streamcl.measures.scores import errors_on
+from streamcl.numerics.arrays import Doubles, State, widened
+from streamcl.numerics.bounds import LARGEST
 
 LIKENESS_PROBES = 256  # The latest ones, which no merge has thinned.
 _STORED = "task", "start", "end", "xs", "ys", "reference", "whole_task"  # Keys of the file format.

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from streamcl.learner import Doubles, ScoreBuffer
+from streamcl.learner import ScoreBuffer
 from streamcl.measures.scores import column_means, mean_of
+from streamcl.numerics.arrays import Doubles
 from streamcl.results import ClassScore, TargetScore
 
 SCORED_MIN = 10  # Fewer answers give no recent figure.

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 import msgspec
 import numpy as np
 
-from streamcl.learner import Doubles, Learner, State
+from streamcl.learner import Learner
 from streamcl.measures.peaks import CLASS_PROBES_MIN, Peaks, Tally, class_tally, task_tally
 from streamcl.measures.periods import Period, check_period, errors_of, likeness_of, merged
 from streamcl.measures.scores import column_means, errors_on, mean_of
+from streamcl.numerics.arrays import Doubles, State
 
 # A stretch of the stream closes when it has this many. What is forgotten before then goes unseen.
 STRETCH_PROBES = 10

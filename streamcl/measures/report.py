@@ -1,12 +1,12 @@
 """Putting the Report together."""
 
 from streamcl.learner import Learner
-from streamcl.learner.tasks import Tasks
 from streamcl.measures.drift import DriftMonitor
 from streamcl.measures.prequential import CALIBRATION_MIN, SCORED_MIN, class_figures, target_figures
 from streamcl.measures.probes import Probes
 from streamcl.measures.retention import Retention
 from streamcl.results import Report
+from streamcl.schema.tasks import Tasks
 
 
 def report_on(learner: Learner, tasks: Tasks, probes: Probes, drift: DriftMonitor) -> Report:

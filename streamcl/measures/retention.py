@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from streamcl import results
-from streamcl.learner import Doubles, Learner
+from streamcl.learner import Learner
 from streamcl.measures.forgetting import standard_error, worst_drop
 from streamcl.measures.periods import Period, errors_of, likeness_of, weights_of
 from streamcl.measures.probes import STRETCH_PROBES, Probes
 from streamcl.measures.scores import column_means, losses, mean_of
+from streamcl.numerics.arrays import Doubles
 
 PROBES_MIN = 10  # Fewer give no retained figure.
 

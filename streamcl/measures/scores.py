@@ -4,7 +4,9 @@ import math
 
 import numpy as np
 
-from streamcl.learner import LARGEST, Doubles, Learner, widened
+from streamcl.learner import Learner
+from streamcl.numerics.arrays import Doubles, widened
+from streamcl.numerics.bounds import LARGEST
 
 
 def errors_on(learner: Learner, task: int, xs: Doubles, ys: Doubles) -> Doubles:

@@ -12,7 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from streamcl.learner import HALF_WIDTH, LARGEST, VALUE, Doubles, Learner, Packed, State
+from streamcl.learner import HALF_WIDTH, VALUE, Learner, Packed
+from streamcl.numerics.arrays import Doubles, State
+from streamcl.numerics.bounds import LARGEST
 from streamcl.results import Prediction
 
 HORIZON = 1000  # Forecasts over which the slope is averaged.

@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamcl.learner import Doubles, Packed
-from streamcl.learner.batches import Batch
-from streamcl.learner.limits import NAME_CHARACTERS_MAX
-from streamcl.learner.schema import natural
-from streamcl.learner.tasks import AUTO
+from streamcl.learner import Packed
 from streamcl.model.served import Served
 from streamcl.model.state import Components
+from streamcl.numerics.arrays import Doubles
 from streamcl.results import Prediction
 from streamcl.samples import NUMERIC_KINDS, named, number
+from streamcl.schema.batches import Batch
+from streamcl.schema.features import natural
+from streamcl.schema.limits import NAME_CHARACTERS_MAX
+from streamcl.schema.tasks import AUTO
 from streamcl.sensing.preprocessing import Input
 from streamcl.sensing.sources import source_name
 from streamcl.sensing.watch import Watch

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from streamcl.learner import State
+from streamcl.numerics.arrays import State
 
 RECENT = 300  # The samples that each is ranked among.
 USUAL_CREDIT = 3.0  # Labels in hand at which the threshold is the budget's own quantile.

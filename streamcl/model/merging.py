@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 
 from streamcl.errors import BadInput, brief
-from streamcl.learner import State
-from streamcl.learner.limits import TASKS_MAX, require_within
 from streamcl.learner.linear_model import ANCHORED_AT
-from streamcl.learner.schema import RegressionTargets
 from streamcl.measures.drift import DriftMonitor
 from streamcl.measures.peaks import Peaks
 from streamcl.model.state import Components
+from streamcl.numerics.arrays import State
+from streamcl.schema.labels import RegressionTargets
+from streamcl.schema.limits import TASKS_MAX, require_within
 
 
 def merged_state(base: State, copies: Mapping[str, State]) -> State:

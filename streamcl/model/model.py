@@ -12,18 +12,18 @@ import numpy as np
 from streamcl import interrupts
 from streamcl.errors import BadInput, brief
 from streamcl.input_warnings import InputWarnings
-from streamcl.learner import Doubles, State
-from streamcl.learner.batches import Batch
 from streamcl.learner.learner import RELAX_SAMPLES
-from streamcl.learner.options import Options
-from streamcl.learner.schema import Classes, RegressionTargets
-from streamcl.learner.tasks import AUTO
 from streamcl.model.inference import Inference
 from streamcl.model.observing import Observing
 from streamcl.model.served import Served
 from streamcl.model.state import Components, Snapshot
 from streamcl.model.training import Trained, Training
+from streamcl.numerics.arrays import Doubles, State
 from streamcl.results import Event, Kind, Prediction, Report
+from streamcl.schema.batches import Batch
+from streamcl.schema.labels import Classes, RegressionTargets
+from streamcl.schema.options import Options
+from streamcl.schema.tasks import AUTO
 from streamcl.sensing.sources import DEFAULT_SOURCE, source_name
 
 EPOCHS_MAX = 10_000

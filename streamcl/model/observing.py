@@ -10,15 +10,17 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamcl.errors import BadSample, brief
-from streamcl.learner import LARGEST, Doubles, Packed
-from streamcl.learner.batches import Batch
-from streamcl.learner.schema import RegressionTargets
+from streamcl.learner import Packed
 from streamcl.model.inference import UNANSWERED, Inference
 from streamcl.model.served import Served
 from streamcl.model.state import Components
 from streamcl.model.training import Training
+from streamcl.numerics.arrays import Doubles
+from streamcl.numerics.bounds import LARGEST
 from streamcl.results import Prediction
 from streamcl.samples import as_rows, each_row, seconds
+from streamcl.schema.batches import Batch
+from streamcl.schema.labels import RegressionTargets
 from streamcl.sensing.backlog import Observed, Span
 from streamcl.sensing.sources import Source
 

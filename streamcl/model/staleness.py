@@ -8,12 +8,14 @@ toward the errors on the latest probes, which are as far from the present as a s
 
 import numpy as np
 
-from streamcl.learner import LARGEST, Doubles, Learner, State, widened
+from streamcl.learner import Learner
 from streamcl.learner.kernel.outputs import FIRST_STRETCH
 from streamcl.learner.kernel.scaling import TARGET_CLIP
-from streamcl.learner.schema import RegressionTargets
 from streamcl.measures.periods import Period
+from streamcl.numerics.arrays import Doubles, State, widened
+from streamcl.numerics.bounds import LARGEST
 from streamcl.results import Prediction
+from streamcl.schema.labels import RegressionTargets
 from streamcl.sensing.sources import STALEST
 
 PROBES_MIN, PROBES_MAX = 8, 128

@@ -9,12 +9,7 @@ from msgspec.structs import replace
 
 from streamcl.errors import BadFile, BadOption, BadSample, brief
 from streamcl.input_warnings import InputWarnings
-from streamcl.learner import Learner, State, renumbered
-from streamcl.learner.batches import Batch
-from streamcl.learner.limits import CATEGORIES_MAX
-from streamcl.learner.options import Options
-from streamcl.learner.schema import Classes, Features, NoLabels, RegressionTargets
-from streamcl.learner.tasks import Tasks
+from streamcl.learner import Learner
 from streamcl.measures.drift import DriftMonitor
 from streamcl.measures.holdout import ValidationSet
 from streamcl.measures.prequential import latest_score
@@ -25,7 +20,14 @@ from streamcl.model.label_budget import LabelBudget
 from streamcl.model.served import Served
 from streamcl.model.staleness import Staleness
 from streamcl.model.time_left import TimeLeft
+from streamcl.numerics.arrays import State, renumbered
 from streamcl.results import Event, Kind, Report
+from streamcl.schema.batches import Batch
+from streamcl.schema.features import Features
+from streamcl.schema.labels import Classes, NoLabels, RegressionTargets
+from streamcl.schema.limits import CATEGORIES_MAX
+from streamcl.schema.options import Options
+from streamcl.schema.tasks import Tasks
 from streamcl.sensing.alarms import Alarms
 from streamcl.sensing.novelty import Novelty
 from streamcl.sensing.preprocessing import Preprocessor

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from streamcl.learner import Doubles, Learner, State
-from streamcl.learner.schema import RegressionTargets
+from streamcl.learner import Learner
+from streamcl.numerics.arrays import Doubles, State
 from streamcl.results import Prediction
+from streamcl.schema.labels import RegressionTargets
 
 
 class TimeLeft:

@@ -9,15 +9,16 @@ from numpy.typing import NDArray
 
 from streamcl import interrupts
 from streamcl.errors import BadSample, OverLimit, brief
-from streamcl.learner import Doubles, Packed, widened
-from streamcl.learner.batches import Batch
-from streamcl.learner.schema import Features
-from streamcl.learner.tasks import AUTO
+from streamcl.learner import Packed
 from streamcl.measures.drift import CHECK_SAMPLES
 from streamcl.measures.holdout import SPARED, ClassSampler, HoldoutSampler
 from streamcl.model.inference import Inference
 from streamcl.model.served import Served
 from streamcl.model.state import Components
+from streamcl.numerics.arrays import Doubles, widened
+from streamcl.schema.batches import Batch
+from streamcl.schema.features import Features
+from streamcl.schema.tasks import AUTO
 from streamcl.sensing.backlog import Observed, Span
 
 AUTO_TASK_SAMPLES_MIN = 1000  # A detected shift makes no boundary sooner than this after the last.

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from streamcl.errors import BadInput, brief
-from streamcl.learner import Doubles, Learner
+from streamcl.learner import Learner
+from streamcl.numerics.arrays import Doubles
 from streamcl.results import Alarm, Prediction
 from streamcl.sensing import health
 from streamcl.sensing.novelty import Novelty

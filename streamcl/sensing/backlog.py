@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from streamcl.learner import Doubles, State, widened
+from streamcl.numerics.arrays import Doubles, State, widened
 from streamcl.sensing.segments import BLOCK_ITEMS, Block, Segments, read_block, stored_block
 
 DROP_DIVISOR = 64  # At least one reading in this many is dropped at a time, as that shifts a list.

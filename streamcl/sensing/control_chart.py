@@ -12,9 +12,9 @@ Each series has a chart of r, which shows a shift, and one of |r|, which shows a
 import math
 from typing import NamedTuple
 
-from streamcl.learner import Doubles
-from streamcl.learner.kernel.jit import entry, inlined
-from streamcl.learner.kernel.scaling import ABSURD, LARGEST, bounded
+from streamcl.numerics.arrays import Doubles
+from streamcl.numerics.bounds import ABSURD, LARGEST, bounded
+from streamcl.numerics.jit import entry, inlined
 
 ORDER = 8
 SMOOTHING = 0.05

@@ -2,9 +2,9 @@
 
 import math
 
-from streamcl.learner import Doubles, Integers
-from streamcl.learner.kernel.jit import entry, inlined
-from streamcl.learner.kernel.scaling import ABSURD, INFINITE, LARGEST, bounded, has_infinity
+from streamcl.numerics.arrays import Doubles, Integers
+from streamcl.numerics.bounds import ABSURD, INFINITE, LARGEST, bounded, has_infinity
+from streamcl.numerics.jit import entry, inlined
 
 # The fields of a sensor's record, which is stored in this order. TOP and BOTTOM are the extremes,
 # and HIGH and LOW the usual range. FAULT is a verdict that has lasted, and LOGGED is the last that

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from streamcl.learner import Doubles, Integers
-from streamcl.learner.kernel.jit import entry
-from streamcl.learner.kernel.scaling import LARGEST, bounded
-from streamcl.learner.options import FORECAST_LAGS
+from streamcl.numerics.arrays import Doubles, Integers
+from streamcl.numerics.bounds import LARGEST, bounded
+from streamcl.numerics.jit import entry
+from streamcl.schema.options import FORECAST_LAGS
 
 
 class LagFeatures:

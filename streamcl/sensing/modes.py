@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from streamcl.learner import Doubles, Integers
+from streamcl.numerics.arrays import Doubles, Integers
 
 MODE_READINGS_MIN = 16
 CANDIDATES = 3  # Channels along which a split is tried, besides the first principal axis.

@@ -6,7 +6,10 @@ from itertools import compress
 import numpy as np
 from numpy.typing import NDArray
 
-from streamcl.learner import LARGEST, Doubles, Integers, Learner, State, evenly, survivors, widened
+from streamcl.learner import Learner
+from streamcl.numerics.arrays import Doubles, Integers, State, widened
+from streamcl.numerics.bounds import LARGEST
+from streamcl.numerics.sampling import evenly, survivors
 
 ROWS_MAX, ROWS_MIN = 1024, 64  # Of taught inputs, and of observed ones.
 VALUES_MAX = 2**18  # Wide inputs get fewer rows.

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from streamcl import interrupts
-from streamcl.learner import Doubles, Learner, State, widened
-from streamcl.learner.batches import Batch
-from streamcl.learner.kernel.jit import direct
-from streamcl.learner.limits import require_within
-from streamcl.learner.schema import Entry, Features, SampleEncoder
+from streamcl.learner import Learner
+from streamcl.numerics.arrays import Doubles, State, widened
+from streamcl.numerics.jit import direct
+from streamcl.schema.batches import Batch
+from streamcl.schema.features import Entry, Features, SampleEncoder
+from streamcl.schema.limits import require_within
 from streamcl.sensing import health
 from streamcl.sensing.reference import values_held
 from streamcl.sensing.sources import SOURCE_VALUES_MAX, STALEST, Note, Source, Sources
@@ -260,5 +261,5 @@ class Preprocessor:
         if self._windows:
             self._windows.match()
         self.reader = SampleEncoder(self.channels)
-        self._kinds = self.channels.layout().first_row
+        self._kinds = self.channels.layout()[0]
         self._columns = len(self._kinds) * self._judges

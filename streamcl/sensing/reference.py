@@ -6,7 +6,8 @@ from operator import itemgetter
 
 import numpy as np
 
-from streamcl.learner import LARGEST, Doubles, Integers, State
+from streamcl.numerics.arrays import Doubles, Integers, State
+from streamcl.numerics.bounds import LARGEST
 from streamcl.sensing.control_chart import (
     ORDER,
     REGRESSORS,

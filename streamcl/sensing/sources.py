@@ -9,10 +9,10 @@ import msgspec
 import numpy as np
 
 from streamcl.errors import BadSample, brief
-from streamcl.learner import Doubles, State
-from streamcl.learner.limits import checked_name
-from streamcl.learner.options import Options
+from streamcl.numerics.arrays import Doubles, State
 from streamcl.results import EventKind, Suspect, SuspectReason
+from streamcl.schema.limits import checked_name
+from streamcl.schema.options import Options
 from streamcl.sensing import health
 from streamcl.sensing.backlog import DROP_DIVISOR, Backlog, Observed, Span
 from streamcl.sensing.segments import SEGMENTS, Segments

@@ -4,7 +4,7 @@ import copy
 
 import numpy as np
 
-from streamcl.learner import Doubles, State, widened
+from streamcl.numerics.arrays import Doubles, State, widened
 from streamcl.sensing.reference import Reference
 
 CLEAR_BELOW = 0.85

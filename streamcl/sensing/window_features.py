@@ -7,9 +7,9 @@ import math
 
 import numpy as np
 
-from streamcl.learner import Doubles, Integers
-from streamcl.learner.kernel.jit import entry, inlined
-from streamcl.learner.kernel.scaling import LARGEST, ROUNDING, bounded
+from streamcl.numerics.arrays import Doubles, Integers
+from streamcl.numerics.bounds import LARGEST, ROUNDING, bounded
+from streamcl.numerics.jit import entry, inlined
 
 LEVELS = ("last", "mean", "min", "max", "spread", "slope", "peak", "centroid")
 SHAPE = ("log_spread", "log_change", "skewness", "log_kurtosis", "q1", "median", "q3")

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamcl.learner import Doubles, widened
-from streamcl.learner.options import Options
-from streamcl.learner.schema import UNSEEN, Entry, Features
+from streamcl.numerics.arrays import Doubles, widened
+from streamcl.schema.features import UNSEEN, Entry, Features
+from streamcl.schema.options import Options
 from streamcl.sensing.lag_features import LagFeatures
 from streamcl.sensing.window_features import WindowFeatures
 

@@ -16,8 +16,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamcl.errors import BadInput, BadOption, BadSample, brief
-from streamcl.learner.options import Options
 from streamcl.samples import as_array, as_rows, dimensions, each_row
+from streamcl.schema.options import Options
 
 Embedding = NDArray[np.float32]
 

@@ -5,10 +5,11 @@ import pytest
 
 from streamcl import Classifier, Regressor
 from streamcl.errors import BadOption, OverLimit
-from streamcl.learner import limits
-from streamcl.learner.batches import Batch
-from streamcl.learner.options import Options
-from streamcl.learner.schema import Classes, Features
+from streamcl.schema import limits
+from streamcl.schema.batches import Batch
+from streamcl.schema.features import Features
+from streamcl.schema.labels import Classes
+from streamcl.schema.options import Options
 from tests.support.estimators import digest
 
 TINY = {"hidden": [1], "memory": 0}

@@ -11,9 +11,9 @@ from benchmarks.harness.streams import CLASSES, joined, states, surface
 from streamcl.learner.kernel.arrays import PANEL
 from streamcl.learner.least_squares import RIDGE, LeastSquares
 from streamcl.learner.linear_model import ANCHORED_AT
-from streamcl.learner.options import Options
 from streamcl.learner.random_features import Projection
-from streamcl.learner.schema import Features
+from streamcl.schema.features import Features
+from streamcl.schema.options import Options
 from tests.support.estimators import accuracy, fitted, saved
 
 EXACT = {"random_features": 100, "memory": 0, "hidden": (), "probe_share": 0, "class_probes": 0}

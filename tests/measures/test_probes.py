@@ -5,9 +5,9 @@ import pytest
 
 from benchmarks.harness.streams import states, surface
 from streamcl import Classifier, Regressor
-from streamcl.learner.options import Options
 from streamcl.measures import holdout, probes
 from streamcl.measures.holdout import HoldoutSampler, ValidationSet
+from streamcl.schema.options import Options
 from tests.support.estimators import fitted
 
 

@@ -10,7 +10,7 @@ import pytest
 from benchmarks.harness.samples import fingerprint
 from streamcl import Classifier, Regressor, load
 from streamcl.errors import BadInput, OverLimit, UnknownTask
-from streamcl.learner.limits import TASKS_MAX
+from streamcl.schema.limits import TASKS_MAX
 from tests.support.tasks import accuracy, blobs, taught_in_turn
 
 METHODS = ("vcl", "film", "prn")

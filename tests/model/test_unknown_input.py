@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.harness.samples import taught
 from streamcl import Classifier, InputWarning, Regressor
-from streamcl.learner.limits import CATEGORIES_MAX
+from streamcl.schema.limits import CATEGORIES_MAX
 from tests.support.estimators import digest, one_by_one
 
 UNUSABLE = [

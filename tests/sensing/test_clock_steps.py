@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamcl.learner.options import Options
+from streamcl.schema.options import Options
 from streamcl.sensing import backlog
 from streamcl.sensing.backlog import Observed
 from streamcl.sensing.sources import Sources

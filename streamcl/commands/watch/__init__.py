@@ -93,8 +93,8 @@ def watch(
 
 
 def _detector(load: Path | None, wanted: dict[str, Any]) -> "Model":
-    from streamcl.learner.options import check_detector_options
     from streamcl.model import Model, Options
+    from streamcl.schema.options import check_detector_options
     from streamcl.service.recovery import read_model
 
     if load is None:

@@ -9,12 +9,8 @@ the keys under which the arrays are stored.
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float32]
-Doubles = NDArray[np.float64]
-Integers = NDArray[np.int64]
-Bytes = NDArray[np.uint8]
+from streamcl.numerics.arrays import Bytes, Doubles, Floats, Integers
 
 ONE = np.uint64(1)  # For counters that index: an unsigned index is not tested for its sign.
 FREE = 255  # The owner of a weight that no task has claimed.

@@ -14,19 +14,10 @@ import math
 
 import numpy as np
 
-from streamcl.learner.kernel.arrays import (
-    FIRST_HINT,
-    HINTS,
-    RECENT,
-    Correction,
-    Doubles,
-    Floats,
-    Layout,
-    Pass,
-    Work,
-)
-from streamcl.learner.kernel.jit import inlined, inner
-from streamcl.learner.kernel.simd import (
+from streamcl.learner.kernel.arrays import FIRST_HINT, HINTS, RECENT, Correction, Layout, Pass, Work
+from streamcl.numerics.arrays import Doubles, Floats
+from streamcl.numerics.jit import inlined, inner
+from streamcl.numerics.simd import (
     NARROW,
     WIDE,
     Vector,

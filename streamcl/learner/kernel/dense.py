@@ -14,9 +14,10 @@ skipped. Sums run in row order, which makes results independent of how far the n
 
 import numpy as np
 
-from streamcl.learner.kernel.arrays import FREE, ONE, Config, Floats, Network, Pass
-from streamcl.learner.kernel.jit import entry, inlined, inner
-from streamcl.learner.kernel.simd import (
+from streamcl.learner.kernel.arrays import FREE, ONE, Config, Network, Pass
+from streamcl.numerics.arrays import Floats
+from streamcl.numerics.jit import entry, inlined, inner
+from streamcl.numerics.simd import (
     NARROW,
     WIDE,
     WIDEST,

@@ -30,13 +30,14 @@ from streamcl.learner.kernel.arrays import (
     VARIANCE,
     WIDENING,
     Arrays,
-    Doubles,
 )
-from streamcl.learner.kernel.jit import inlined, inner
 from streamcl.learner.kernel.linear import leading_variance, predict_means
 from streamcl.learner.kernel.outputs import network_output, softmax_in_place
-from streamcl.learner.kernel.scaling import HORIZON, LARGEST, TARGET_CLIP, bounded
-from streamcl.learner.kernel.simd import fma, load, splat, store, total, wide
+from streamcl.learner.kernel.scaling import HORIZON, TARGET_CLIP
+from streamcl.numerics.arrays import Doubles
+from streamcl.numerics.bounds import LARGEST, bounded
+from streamcl.numerics.jit import inlined, inner
+from streamcl.numerics.simd import fma, load, splat, store, total, wide
 
 TRUST_RATE = 0.06
 TRUST_HORIZON = 20_000  # Samples over which AdaGrad's sums fade.

@@ -2,13 +2,20 @@
 
 import math
 
-from streamcl.learner.kernel.arrays import FREE, VALUE, Arrays, Doubles, Floats, Integers
+from streamcl.learner.kernel.arrays import FREE, VALUE, Arrays
 from streamcl.learner.kernel.dense import backward, weighted_square
-from streamcl.learner.kernel.jit import entry
 from streamcl.learner.kernel.learning import learn, predict, rehearse, run_ensemble, train
 from streamcl.learner.kernel.outputs import conclude, likeliest
 from streamcl.learner.kernel.prequential import record
-from streamcl.learner.kernel.scaling import INFINITE, encode, has_infinity
+from streamcl.learner.kernel.scaling import encode
+from streamcl.numerics.arrays import Bytes, Doubles, Floats, Integers
+from streamcl.numerics.bounds import INFINITE, has_infinity
+from streamcl.numerics.jit import entry, store_tuple
+
+
+@entry
+def lay_out(arrays: Arrays, space: Bytes) -> None:
+    store_tuple(arrays, space)
 
 
 @entry

@@ -4,11 +4,10 @@ import math
 
 import numpy as np
 
-from streamcl.learner.kernel.arrays import FREE, HINTS, VALUE, Arrays, Doubles, Pass, Samples
+from streamcl.learner.kernel.arrays import FREE, HINTS, VALUE, Arrays, Pass, Samples
 from streamcl.learner.kernel.correction import average_errors, fit_gains, note_errors, weigh_recent
 from streamcl.learner.kernel.dense import forward, step
 from streamcl.learner.kernel.ensemble import combine, ensemble_errors, fit_trust
-from streamcl.learner.kernel.jit import inlined, inner
 from streamcl.learner.kernel.level_shift import follow_levels, track_levels
 from streamcl.learner.kernel.outputs import (
     TEMPERATURE_GAIN_MIN,
@@ -17,6 +16,8 @@ from streamcl.learner.kernel.outputs import (
     conclude,
 )
 from streamcl.learner.kernel.scaling import encode, update_scaler
+from streamcl.numerics.arrays import Doubles
+from streamcl.numerics.jit import inlined, inner
 
 CLASS_GAIN_RATE = 0.3
 VALUE_GAIN_RATE = 0.05

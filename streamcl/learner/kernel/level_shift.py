@@ -12,10 +12,11 @@ level belongs to that, and keeps the model's own answer. The model learns as usu
 
 import math
 
-from streamcl.learner.kernel.arrays import HALF_WIDTH, LEVEL_FIELDS, VALUE, Arrays, Doubles
-from streamcl.learner.kernel.jit import inlined, inner
+from streamcl.learner.kernel.arrays import HALF_WIDTH, LEVEL_FIELDS, VALUE, Arrays
 from streamcl.learner.kernel.outputs import FIRST_STRETCH, conclude, network_output
-from streamcl.learner.kernel.scaling import LARGEST, bounded
+from streamcl.numerics.arrays import Doubles
+from streamcl.numerics.bounds import LARGEST, bounded
+from streamcl.numerics.jit import inlined, inner
 
 # The fields of a target's record, which is stored in this order. RUN counts large errors in a row,
 # with their sign, and LIMIT is what makes one large. COUNT is 0 while no shift is followed.

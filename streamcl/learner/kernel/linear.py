@@ -10,10 +10,12 @@ stream has moved far from the anchors. `learner.least_squares` describes R.
 
 import math
 
-from streamcl.learner.kernel.arrays import PANEL, Arrays, Doubles, Floats, Integers
-from streamcl.learner.kernel.jit import entry, inlined, inner
-from streamcl.learner.kernel.scaling import LARGEST, TARGET_CLIP, bounded
-from streamcl.learner.kernel.simd import fma, larger, load, splat, store, total, wide
+from streamcl.learner.kernel.arrays import PANEL, Arrays
+from streamcl.learner.kernel.scaling import TARGET_CLIP
+from streamcl.numerics.arrays import Doubles, Floats, Integers
+from streamcl.numerics.bounds import LARGEST, bounded
+from streamcl.numerics.jit import entry, inlined, inner
+from streamcl.numerics.simd import fma, larger, load, splat, store, total, wide
 
 GROUP = 4  # Inputs that are added to the features together.
 DEVIATIONS_MAX = 1000.0  # From an anchor.

@@ -9,16 +9,16 @@ from streamcl.learner.kernel.arrays import (
     VALUE,
     WIDENING,
     Arrays,
-    Bytes,
     Config,
     Correction,
-    Doubles,
     Network,
     Pass,
     Scaler,
 )
-from streamcl.learner.kernel.jit import inlined, inner
-from streamcl.learner.kernel.scaling import LARGEST, TARGET_CLIP, bounded, standard
+from streamcl.learner.kernel.scaling import TARGET_CLIP, standard
+from streamcl.numerics.arrays import Bytes, Doubles
+from streamcl.numerics.bounds import LARGEST, bounded
+from streamcl.numerics.jit import inlined, inner
 
 LOGIT_DROP_MAX = 20.0  # The most that one step may lower the log loss, to first order.
 TEMPERATURE_UNIT = 0.1

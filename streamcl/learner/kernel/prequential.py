@@ -2,10 +2,12 @@
 
 import math
 
-from streamcl.learner.kernel.arrays import HALF_WIDTH, VALUE, Arrays, Doubles
-from streamcl.learner.kernel.jit import inner
+from streamcl.learner.kernel.arrays import HALF_WIDTH, VALUE, Arrays
 from streamcl.learner.kernel.outputs import likeliest
-from streamcl.learner.kernel.scaling import LARGEST, TARGET_CLIP, bounded
+from streamcl.learner.kernel.scaling import TARGET_CLIP
+from streamcl.numerics.arrays import Doubles
+from streamcl.numerics.bounds import LARGEST, bounded
+from streamcl.numerics.jit import inner
 
 LEAST_PROBABILITY = 1e-6  # A class that was never seen costs a finite loss.
 

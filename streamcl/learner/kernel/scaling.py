@@ -4,14 +4,13 @@ import math
 
 import numpy as np
 
-from streamcl.learner.kernel.arrays import ONE, Arrays, Bytes, Doubles, Floats, Layout, Pass, Scaler
-from streamcl.learner.kernel.jit import entry, inlined, inner
+from streamcl.learner.kernel.arrays import ONE, Arrays, Layout, Pass, Scaler
+from streamcl.numerics.arrays import Bytes, Doubles, Floats
+from streamcl.numerics.bounds import ABSURD, LARGEST, ROUNDING, bounded
+from streamcl.numerics.jit import entry, inlined, inner
 
-LARGEST = 1e150  # Raw values are held within this, so that their squares are finite.
 CLIP = 6.0  # Standard deviations that one reading may count for in the statistics.
-ABSURD = 1e6  # Standard deviations beyond which it counts for nothing.
 HORIZON = 100_000.0  # Samples. Older ones fade, so the statistics follow a slow drift.
-ROUNDING = 1e-14  # A spread this small beside the mean is float64 noise.
 SOFT_LIMIT = 4.0  # Scaled inputs approach this and never reach it.
 KNOT_SPAN = 2.5
 CATEGORY_GAP = 2.0  # The scaled value of a category is its row times this.
@@ -19,20 +18,6 @@ TARGET_CLIP = 8.0
 DWARFED = 1e9  # A spread this many times the latest samples' was set by garbage.
 HUDDLED = 0.6  # A mean distance below this hints at an inflated spread; a Gaussian has 0.8.
 SETTLED = 256  # Changes of value after which a column's spread is trusted.
-INFINITE = -2  # Returned when an input is infinite. Nothing was done with it.
-
-
-@inlined
-def has_infinity(x: Doubles) -> bool:
-    found = False
-    for column in range(len(x)):
-        found |= math.isinf(x[column])
-    return found
-
-
-@inlined
-def bounded(value: float, limit: float) -> float:
-    return min(limit, max(-limit, value))
 
 
 @inlined

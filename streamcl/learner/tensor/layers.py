@@ -11,8 +11,8 @@ from torch.nn import functional
 
 from streamcl.learner.architecture import Convolution, film_name
 from streamcl.learner.kernel.arrays import FREE
-from streamcl.learner.options import Options
 from streamcl.learner.tensor.weights import Weights
+from streamcl.schema.options import Options
 
 VARIANCE_FLOOR = 1e-16  # The square root has no gradient at 0.
 SQUARE_LENGTH_MAX = 1e30

@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from streamcl.learner.architecture import Convolution, convolutions, dense_names, image_of
-from streamcl.learner.options import Options
 from streamcl.learner.tensor.layers import Layers
+from streamcl.schema.options import Options
 
 
 def outputs_of(options: Options, layers: Layers, inputs: Tensor) -> Tensor:

@@ -6,16 +6,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from streamcl.learner.kernel.arrays import Floats
 from streamcl.learner.kernel.outputs import LOGIT_DROP_MAX
 from streamcl.learner.minibatch import Group
-from streamcl.learner.options import Options
 from streamcl.learner.posterior import Posterior
 from streamcl.learner.tensor.closed_form import closed_form_step
 from streamcl.learner.tensor.layers import Layers, Step, Tap
 from streamcl.learner.tensor.networks import embedding_of, outputs_of
 from streamcl.learner.tensor.variational import Gradients, free_energy_gradients, variational_step
 from streamcl.learner.tensor.weights import Weights, usable_device
+from streamcl.numerics.arrays import Floats
+from streamcl.schema.options import Options
 
 
 class Trainer:

@@ -5,10 +5,10 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
 from streamcl.errors import BadFile, BadInput, OverLimit, brief
-from streamcl.learner.options import check_detector_options
 from streamcl.model import Model, Options, State
 from streamcl.model.merging import merged_state
 from streamcl.results import Kind
+from streamcl.schema.options import check_detector_options
 from streamcl.service.core.archives import pack_model, unpack_model
 from streamcl.service.core.encoders import Encoders
 from streamcl.service.core.entry import ModelEntry

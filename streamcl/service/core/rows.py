@@ -12,8 +12,8 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from streamcl.errors import BadInput, BadSample, OverLimit, brief
-from streamcl.learner.limits import FEATURES_MAX
 from streamcl.samples import each_row
+from streamcl.schema.limits import FEATURES_MAX
 from streamcl.wire.requests import BATCH_ROWS_MAX, Id, Label, Learn, Observe, Predict, Request
 
 DIMENSIONS_MAX = 8

@@ -4,7 +4,7 @@ There is no `fastmath`: it would remove the tests for NaN and let the compiler r
 Where speed matters the loops are vectorised by hand, in `simd`.
 
 Four things here are private to numba, which is why its version has an upper bound.
-docs/benchmarks.md gives what they save, and tests/learner/kernel/test_jit.py checks each.
+docs/benchmarks.md gives what they save, and tests/numerics/test_jit.py checks each.
 
 - `_nrt=False` turns reference counting off, so kernels cannot allocate.
 - `reference_to` passes the arrays by address. numba passes a tuple by value: sixty arrays would be
@@ -19,9 +19,10 @@ import stat
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numba
 import numpy as np
@@ -40,21 +41,23 @@ from numba.extending import (
     unbox,
 )
 
-from streamcl.learner.kernel.arrays import Arrays, Bytes
+from streamcl.numerics.arrays import Bytes
 
 F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T", bound=tuple[Any, ...])
 
 _LAYOUT_BYTES = 8192
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
-def _source_digest() -> str:
-    sources = sorted(files(__package__).iterdir(), key=lambda source: source.name)
+@cache
+def _source_digest(module: str) -> str:
+    """The digest of this package's source, and of the module's too if that is named `kernel`."""
+    own = module.rpartition(".")[0]
+    packages = [__package__, own] if own.endswith("kernel") else [__package__]
+    sources = [each for name in packages for each in sorted(files(name).iterdir(), key=str)]
     text = b"".join(source.read_bytes() for source in sources if source.name.endswith(".py"))
     return hashlib.sha256(text).hexdigest()[:8]
-
-
-_DIGEST = _source_digest()
 
 
 def inner(function: F) -> F:
@@ -68,10 +71,13 @@ def inlined(function: F) -> F:
 
 
 def entry(function: F) -> F:
-    """Compile a function for Python to call, and cache it on disk where there is a place for it."""
+    """Compile a function for Python to call, and cache it on disk where there is a place for it.
+
+    It may call those of its own module, of `numerics`, and of its package if that is a `kernel`.
+    """
     # numba's cache notices edits to the function's own file only. It files the code under this
     # name, so the digest also retires it when a function that it calls has changed.
-    function.__qualname__ += f"_{_DIGEST}"
+    function.__qualname__ += f"_{_source_digest(function.__module__)}"
     kernel = numba.njit(nogil=True, **_OPTIONS)(function)
     with suppress(OSError, RuntimeError):
         kernel._cache = _cache_of(function)
@@ -164,18 +170,15 @@ def _address_of(kind: _ReferenceType, reference: Any, c: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _store(typing: Any, arrays: Any, space: Any) -> Any:
+def store_tuple(typing: Any, arrays: Any, space: Any) -> Any:
+    """Write a named tuple into `space`, as kernels lay it out."""
+
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         assert context.get_abi_sizeof(values[0].type) <= _LAYOUT_BYTES
         first = context.make_array(space)(context, builder, values[1]).data
         builder.store(values[0], builder.bitcast(first, values[0].type.as_pointer()))
 
     return types.void(arrays, space), emit
-
-
-@entry
-def lay_out(arrays: Arrays, space: Bytes) -> None:
-    _store(arrays, space)
 
 
 class _Address(NamedTuple):
@@ -185,22 +188,27 @@ class _Address(NamedTuple):
 class _Reference(_Address):
     """A named tuple, since numba remembers the type of one, and asks Python for that of others."""
 
-    # All `Arrays` have the same types, and working them out takes longer than all the rest.
-    kind: ClassVar[_ReferenceType | None] = None
-    lay_out: ClassVar[Any]
-    kept_alive: tuple[Arrays, Bytes]
+    kind: _ReferenceType
+    kept_alive: tuple[object, Bytes]
 
 
 typeof_impl.register(_Reference)(lambda reference, _: reference.kind)
+# All tuples of one class have the same types, and working them out takes longer than all the rest.
+_layouts: dict[type, tuple[Any, _ReferenceType]] = {}
 
 
-def reference_to(arrays: Arrays) -> Arrays:
-    """What to give a kernel in place of `arrays`. Python cannot read its fields."""
+def reference_to(arrays: T, lay_out: Callable[[T, Bytes], None]) -> T:
+    """What to give a kernel in place of a named tuple. Python cannot read its fields.
+
+    `lay_out` is an entry that calls `store_tuple`. It stands beside the tuple's class, so that its
+    cached code is retired when that changes.
+    """
     space = np.empty(_LAYOUT_BYTES, np.uint8)
-    if _Reference.kind is None:
-        _Reference.lay_out = direct(lay_out, arrays, space)
-        _Reference.kind = _ReferenceType(cast(Any, lay_out).signatures[0][0])
-    _Reference.lay_out(arrays, space)
+    if type(arrays) not in _layouts:
+        kind = _ReferenceType(numba.typeof(arrays))
+        _layouts[type(arrays)] = direct(lay_out, arrays, space), kind
     reference = _Reference(space.ctypes.data)
+    compiled, reference.kind = _layouts[type(arrays)]
+    compiled(arrays, space)
     reference.kept_alive = arrays, space
-    return cast(Arrays, reference)
+    return cast(T, reference)

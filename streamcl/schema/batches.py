@@ -10,16 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamcl.errors import BadInput, BadSample
-from streamcl.learner.kernel.arrays import Doubles
-from streamcl.learner.limits import FEATURES_MAX, SAMPLE_VALUES_MAX, require_within
-from streamcl.learner.schema import (
-    Classes,
-    Entry,
-    Features,
-    RegressionTargets,
-    SampleEncoder,
-    natural,
-)
+from streamcl.numerics.arrays import Doubles
 from streamcl.samples import (
     NUMERIC_KINDS,
     Columns,
@@ -32,6 +23,9 @@ from streamcl.samples import (
     in_row,
     number,
 )
+from streamcl.schema.features import Entry, Features, SampleEncoder, natural
+from streamcl.schema.labels import Classes, RegressionTargets
+from streamcl.schema.limits import FEATURES_MAX, SAMPLE_VALUES_MAX, require_within
 
 
 @dataclass

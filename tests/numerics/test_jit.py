@@ -1,7 +1,6 @@
 """The private interfaces of numba that `jit` relies on. Run these before raising its bound."""
 
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,12 +10,13 @@ import pytest
 from numba import NumbaError
 
 import streamcl
-from streamcl.learner.kernel import jit
+from streamcl.learner.kernel import entries
 from streamcl.model import Model, Options, warm_up
+from streamcl.numerics import jit
 
 CALLER = """
 from kernel.callee import answer
-from kernel.jit import entry
+from streamcl.numerics.jit import entry
 
 @entry
 def call():
@@ -24,7 +24,7 @@ def call():
 
 print(call(), sum(call.stats.cache_hits.values()))
 """
-CALLEE = "from kernel.jit import inner\n\n@inner\ndef answer():\n    return {}\n"
+CALLEE = "from streamcl.numerics.jit import inner\n\n@inner\ndef answer():\n    return {}\n"
 
 
 def uncached(function):
@@ -43,19 +43,19 @@ def test_a_kernel_reads_and_writes_the_arrays_through_a_reference():
     def add_seed(arrays):
         arrays.scores.samples[0] += arrays.config.seed
 
-    add_seed(jit.reference_to(learner._arrays))
+    add_seed(jit.reference_to(learner._arrays, entries.lay_out))
     assert learner.samples == 7
 
 
 def test_editing_a_function_retires_the_cached_code_of_its_callers(tmp_path):
     (tmp_path / "kernel").mkdir()
-    shutil.copy(jit.__file__, tmp_path / "kernel")
     (tmp_path / "kernel/__init__.py").touch()
-    (tmp_path / "caller.py").write_text(CALLER)
+    (tmp_path / "kernel/caller.py").write_text(CALLER)
 
     def run(answer):
         (tmp_path / "kernel/callee.py").write_text(CALLEE.format(answer))
-        return subprocess.check_output([sys.executable, tmp_path / "caller.py"], text=True).split()
+        command = [sys.executable, "-c", "import kernel.caller"]
+        return subprocess.check_output(command, text=True, cwd=tmp_path).split()
 
     assert [run(1), run(1), run(22)] == [["1", "0"], ["1", "1"], ["22", "0"]]
 

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Meta
 
 from streamcl.errors import BadOption, brief
-from streamcl.learner.rules import RULES, Rule, RuleName, Sampling
+from streamcl.schema.rules import RULES, Rule, RuleName, Sampling
 
 SIGMA_AT_RHO_MINUS_3 = math.log1p(math.exp(-3))
 FORECAST_LAGS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)  # Readings. They name stored features.

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import msgspec
 
 from streamcl.errors import BadInput, UnknownTask, brief
-from streamcl.learner.limits import TASKS_MAX, checked_name, require_within
-from streamcl.learner.state import State
+from streamcl.numerics.arrays import State
+from streamcl.schema.limits import TASKS_MAX, checked_name, require_within
 
 AUTO = "auto"
 LISTED_MAX = 20  # Task names in one message.

@@ -4,8 +4,8 @@ import numba
 import numpy as np
 import pytest
 
-from streamcl.learner.kernel import simd
-from streamcl.learner.kernel.jit import inlined
+from streamcl.numerics import simd
+from streamcl.numerics.jit import inlined
 
 AT, LAST_OWNER = 3, 130
 

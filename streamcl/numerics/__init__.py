@@ -1,0 +1,1 @@
+"""Compilation, vector instructions and array helpers, which know nothing of a model."""

@@ -1,0 +1,33 @@
+"""The types of arrays and of stored state, and the ways in which rows follow a schema."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+Integers = NDArray[np.int64]
+Bytes = NDArray[np.uint8]
+State = dict[str, Any]
+"""Nested dicts and lists, whose leaves are JSON values or numpy arrays."""
+
+
+def widened(rows: Doubles, columns: int) -> Doubles:
+    """`rows`, with NaN for the columns that have come since they were stored."""
+    if rows.shape[-1] == columns:
+        return rows
+    wider = np.full((*rows.shape[:-1], columns), math.nan)
+    wider[..., : rows.shape[-1]] = rows
+    return wider
+
+
+def renumbered(classes: Doubles, numbers: list[int]) -> Doubles:
+    """Class i has become `numbers[i]`. NaN stays.
+
+    >>> renumbered(np.array([0, 1, 2, np.nan]), [1, 0, 1])
+    array([ 1.,  0.,  1., nan])
+    """
+    table: Doubles = np.append(numbers, np.nan)
+    return table[np.nan_to_num(classes, nan=-1).astype(np.int64)]
