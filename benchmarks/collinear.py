@@ -33,8 +33,10 @@ def main() -> None:
         shrinkage = singular**2 / (blocks * singular**2 + RIDGE)
         means, variances = left @ (blocks * shrinkage * (goals @ left)), left**2 @ shrinkage
         mean_error = abs(rows @ weights[0] - means).max()
-        variance_error = abs([posterior.variance(row) for row in block[0]] / variances - 1).max()
-        prior = f"{posterior.variance(unseen):.4f}, for {1 / RIDGE:g}"
+        whitened = np.linalg.solve(posterior.matrices(1)[0].T, np.c_[rows.T, unseen])
+        *found, of_unseen = (whitened**2).sum(axis=0)
+        variance_error = abs(found / variances - 1).max()
+        prior = f"{of_unseen:.4f}, for {1 / RIDGE:g}"
         print(f"| {count:,} | {mean_error:.0e} | {variance_error:.0e} | {prior} |", flush=True)
 
 

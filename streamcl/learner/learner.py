@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from streamcl.errors import BadSample
 from streamcl.learner import merging, minibatch, neighbours, pruning, relabelling, replay_buffer
 from streamcl.learner.allocation import LATEST_ROWS, Spare, allocate, extend, scratch
+from streamcl.learner.answers import Answers, logit_gaps
 from streamcl.learner.kernel import entries
 from streamcl.learner.kernel.arrays import ANSWER_ROWS, FREE, HALF_WIDTH, VALUE, Arrays, ScoreBuffer
 from streamcl.learner.linear_model import LinearModel, linear_values
@@ -24,7 +26,7 @@ from streamcl.learner.state import (
     stored_arrays,
     without_spare,
 )
-from streamcl.numerics.arrays import Doubles, Floats, State, widened
+from streamcl.numerics.arrays import Bytes, Doubles, Floats, State, widened
 from streamcl.numerics.bounds import INFINITE
 from streamcl.numerics.jit import direct, reference_to
 from streamcl.numerics.sampling import evenly
@@ -42,7 +44,7 @@ EPOCH_SEEDS = 2**40  # Seeds for rehearsal in extra epochs start above any sampl
 INHERITED_SAMPLES = 100  # What the last task's input statistics count for in a new task's.
 RELEARNED_MAX, RELEARNING_EPOCHS = 2000, 2  # Of the replay buffer, once two classes have merged.
 MERGE_STEPS, MERGE_EPOCHS_MAX = 100_000, 20  # Of rehearsal on the pooled replay buffer.
-_NO_COLUMNS = np.empty((1, 0))
+_NO_COLUMNS, _NO_FACTOR, _NO_ROWS = np.empty((1, 0)), np.empty((0, 0)), np.empty(0)
 
 Packed = tuple[bytes, bytes]
 """An answer and the baseline beside it, as float64, for a late label to score. Empty for none."""
@@ -80,10 +82,56 @@ class Learner:
         self._linear = LinearModel() if options.random_features else None
         self._allocate(None, Spare())
         reference, rows = self._reference, _NO_COLUMNS
-        self._answer_rows = direct(entries.answer_rows, reference, 0, rows, True, rows)
+        self._answer_rows = direct(
+            entries.answer_rows, reference, 0, rows, True, rows, rows, _NO_ROWS
+        )
         self._learn_rows = direct(entries.learn_rows, reference, 0, 0, rows, rows, True, False)
 
     # Inference
+
+    def answer(self, task: int, xs: Doubles, detail: bool) -> Answers:
+        """Answer each row. Its result does not depend on the others, to the bit.
+
+        `detail` adds the uncertainty. Raises BadSample if a row holds an infinity.
+        """
+        head, factor = task if self._multi_head else 0, _NO_FACTOR
+        packed = np.empty((len(xs), self._answer_size))
+        deviations = np.empty(len(xs)) if detail else _NO_ROWS
+        if detail and self._linear and head in self._linear.posteriors:
+            factor = self._linear.posteriors[head].factor
+        reference, best = self._reference, 0
+        if self._embedded:
+            for row in range(len(xs)):
+                x, own = xs[row : row + 1], (packed[row:], factor, deviations[row:])
+                self._embed(self._arrays, reference, head, x)
+                best = min(best, self._answer_rows(reference, head, x, True, *own))
+        else:
+            best = self._answer_rows(reference, head, xs, True, packed, factor, deviations)
+        if best == INFINITE:
+            raise BadSample("a feature is infinite; send null for a missing reading")
+        return Answers(packed, deviations)
+
+    def known(self, task: int) -> Bytes:
+        """For each class or target, 1 if the task's head has been taught it. For reading only."""
+        known: Bytes = self._arrays.network.known[self._head(task)]
+        return known
+
+    def margins(self, task: int, answers: Answers) -> Doubles:
+        """How clear each of these detailed answers is. The lower, the more its label would teach.
+
+        For classes it is the gap between the best two logits, over the linear model's standard
+        deviation if there is one. For amounts it is the inverse of the uncertainty.
+        """
+        deviations = np.where(answers.uncertainty > 0, answers.uncertainty, 1.0)
+        if self.regression:
+            return 1 / deviations
+        gaps = logit_gaps(answers.values, self.known(task))
+        return gaps / deviations if self._linear else gaps
+
+    def baseline(self) -> bytes:
+        """The latest label, packed. A late label scores it beside the answer that was served."""
+        last = self._arrays.scores.last
+        return (np.append(last, self._merges) if self._merges else last).tobytes()
 
     def value(self, task: int, x: Doubles) -> Any:
         """The likeliest class or the targets' values, for `x` of shape [1, columns].
@@ -93,14 +141,14 @@ class Learner:
         head = task if self._multi_head else 0
         if self._embedded:
             self._embed(self._arrays, self._reference, head, x)
-        best = self._answer_rows(self._reference, head, x, True, _NO_COLUMNS)
+        best = self._answer_rows(self._reference, head, x, True, _NO_COLUMNS, _NO_FACTOR, _NO_ROWS)
         if self._targets and best != INFINITE:
             return self._targets.shaped(self._arrays.work.answer[VALUE].tolist())
         return self.labels.names[best] if best >= 0 else None
 
     def predict(self, task: int, x: Doubles, detail: bool) -> Prediction:
         """`value`, with the probabilities. `detail` adds the interval and the uncertainty."""
-        y, head = self.value(task, x), self._head(task)
+        y, head, self._last_x = self.value(task, x), self._head(task), x
         if y is None:
             return Prediction()
         prediction, answer = Prediction(y=y, ready=True), self._arrays.work.answer
@@ -131,9 +179,7 @@ class Learner:
 
     def packed_answer(self) -> Packed:
         """Of the last call to `predict`."""
-        answer, baseline = self._arrays.work.answer, self._arrays.scores.last
-        baseline = np.append(baseline, self._merges) if self._merges else baseline
-        return answer.astype("<f8").tobytes(), baseline.astype("<f8").tobytes()
+        return self._arrays.work.answer.tobytes(), self.baseline()
 
     def values(self, task: int, xs: Doubles, corrected: bool) -> Doubles:
         """[rows, outputs]: probabilities or target values.
@@ -151,9 +197,9 @@ class Learner:
         if self._embedded:
             for x, row in zip(xs[:, None], values[:, None], strict=True):
                 self._embed(arrays, reference, head, x)
-                entries.answer_rows(reference, head, x, corrected, row)
+                entries.answer_rows(reference, head, x, corrected, row, _NO_FACTOR, _NO_ROWS)
         else:
-            entries.answer_rows(reference, head, xs, corrected, values)
+            entries.answer_rows(reference, head, xs, corrected, values, _NO_FACTOR, _NO_ROWS)
         self._idle_views.append((arrays, reference))
         return values
 
@@ -484,6 +530,7 @@ class Learner:
             options, features, self.labels, self._posterior, self._projection, heads, spare
         )
         self._reference = reference_to(self._arrays, entries.lay_out)
+        self._answer_size = self._arrays.work.answer.size
         self._idle_views: list[tuple[Arrays, Arrays]] = []  # Each has scratch arrays of its own.
         self._fully_taught: set[int] = set()
         self._changed()
@@ -502,21 +549,9 @@ class Learner:
         arrays.path.embedding[:] = self._trainer.embed(inputs, head, last_owner)
 
     def _uncertainty(self, head: int) -> float | None:
-        """The posterior's standard deviation of the last prediction.
-
-        With no linear model it is the network's, linearised at the means.
-        """
-        if self._linear:
-            return self._linear.deviation(head, self._arrays.work.features)
-        if not self.options.update_rule.bayesian:
-            return None
-        known, values = self._arrays.network.known[head], self._arrays.work.answer[VALUE]
-        if self.regression:
-            direction = known / math.sqrt(known.sum())
-        else:  # The winning logit against the mean of them all.
-            direction = (np.arange(len(known)) == values.argmax()) - known / known.sum()
-        spread = self.options.sigma0 * entries.output_spread(self._reference, head, direction)
-        return spread if math.isfinite(spread) else None
+        """The posterior's standard deviation of the last prediction."""
+        deviation: float = self.answer(head, self._last_x, True).uncertainty.item()
+        return None if math.isnan(deviation) else deviation
 
     def _unpack(self, packed_answer: bytes, packed_baseline: bytes) -> None:
         """Fill `arrays.late`. Outputs that have come since were not served.

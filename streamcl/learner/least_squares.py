@@ -66,9 +66,6 @@ class LeastSquares:
         weights[:] = 0
         _solve(self.factor, self.targets, weights, aligned_zeros(self.width))
 
-    def variance(self, features: Floats) -> float:
-        return _variance(self.factor, features, np.empty(self.width + PANEL, np.float32))
-
     def invert_leading(self, inverse: Floats) -> None:
         """Fill `inverse`, a packed triangle of any size, with that corner of inverse(R)."""
         _invert(self.factor, inverse)
@@ -208,23 +205,6 @@ def _solve(factor: Doubles, targets: Doubles, weights: Floats, row: Floats) -> N
             for first in range(size - PANEL, diagonal - 1, -PANEL):
                 sums = fma(load(zero, row, first), load(zero, known, first), sums)
             known[j] = (targets[output // PANEL, j, output % PANEL] - total(sums)) * inverse
-
-
-@entry
-def _variance(factor: Doubles, features: Floats, whitened: Floats) -> float:
-    """By forward substitution. `whitened` has a panel more than the features."""
-    zero, variance, spare = wide(), 0.0, len(features)
-    for first in range(0, spare, PANEL):
-        panel, rest = factor[panel_start(first // PANEL) :], load(zero, features, first)
-        for j in range(first):
-            rest = fma(splat(zero, -whitened[j]), load(zero, panel, j * PANEL), rest)
-        for lane in range(PANEL):
-            j = first + lane
-            store(rest, whitened, spare)
-            value = whitened[j] = whitened[spare + lane] * np.float32(1 / panel[j, lane])
-            rest = fma(splat(zero, -value), load(zero, panel, j * PANEL), rest)
-            variance += value * value
-    return variance
 
 
 @entry

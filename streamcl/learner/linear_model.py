@@ -19,7 +19,7 @@ from streamcl.learner.least_squares import LeastSquares
 from streamcl.learner.rare_classes import rare_class_terms
 from streamcl.learner.relabelling import fold_in_place
 from streamcl.learner.state import Keyed, restore_arrays
-from streamcl.numerics.arrays import Doubles, Floats, Integers, State
+from streamcl.numerics.arrays import Doubles, Integers, State
 from streamcl.numerics.bounds import LARGEST, ROUNDING
 from streamcl.schema.features import Features
 from streamcl.schema.options import Options
@@ -82,11 +82,6 @@ class LinearModel:
         if not arrays.config.regression:
             linear.scale[head], linear.offset[head] = rare_class_terms(posterior, counts)
         arrays.work.head[0] = -1
-
-    def deviation(self, head: int, features: Floats) -> float | None:
-        """The posterior's standard deviation of an output, in units of the noise's."""
-        posterior = self.posteriors.get(head)
-        return math.sqrt(posterior.variance(features)) if posterior else None
 
     def merge_classes(self, arrays: Arrays, old: int, new: int) -> None:
         """Z is linear in the targets, so this is the posterior that merged labels would give."""

@@ -78,7 +78,9 @@ def test_the_factor_stays_sound_over_repeated_and_collinear_rows():
     weights = np.zeros((1, PANEL), np.float32)
     posterior.solve(weights)
     np.testing.assert_allclose(rows @ weights[0], rows[:, 0], atol=1e-4)
-    assert posterior.variance(rows[0]) < 1e-9 < 1 < posterior.variance(np.eye(PANEL, dtype="f4")[0])
+    whitened = np.linalg.solve(posterior.matrices(1)[0].T, np.c_[rows[0], np.eye(PANEL)[0]])
+    seen, unseen = (whitened**2).sum(axis=0)
+    assert seen < 1e-9 < 1 < unseen
 
 
 def test_the_leading_corner_of_the_factor_is_inverted():

@@ -19,6 +19,7 @@ HINTS = 10  # Nine kernel averages and a temperature; see `correction`.
 VALUE, HALF_WIDTH, FIRST_HINT = 0, 1, 2  # The rows of an answer.
 ANSWER_ROWS = FIRST_HINT + HINTS
 PANEL = 32  # Columns of the linear model's matrices that are stored together: one wide vector.
+SOLVED_TOGETHER = 4  # Samples whose variances share one pass over the linear model's factor.
 DISTANCE, VARIANCE, NEARNESS, WIDENING = range(4)  # The gauges of a prediction; see `ensemble`.
 LEVEL_FIELDS = 11  # See `level_shift`.
 
@@ -39,6 +40,7 @@ class Config(NamedTuple):
     steps: bool  # False when torch takes the steps.
     embedded: bool  # True when torch's convolutions feed the dense layers.
     squared: bool  # The step scales with sigma^2 ("bayes") and not with sigma.
+    sigma0: float  # NaN under a rule whose sigmas say nothing.
     rate: float
     gain: float
     smoothing: float
@@ -165,6 +167,7 @@ class Work(NamedTuple):
     listed_rows: Integers  # [D + 4] With `listed_inputs`, the linear model's nonzero inputs.
     listed_inputs: Floats  # [D + 4]
     features: Floats  # [F]
+    solving: Floats  # [2, SOLVED_TOGETHER, F] Samples' features, and the same whitened.
     means: Doubles  # [C]
     terms: Doubles  # [2, C] The network's and the linear model's parts of the ensemble.
     lift: Doubles  # [C] The ensemble's outputs minus the network's.

@@ -2,15 +2,16 @@
 
 import math
 
-from streamcl.learner.kernel.arrays import FREE, VALUE, Arrays
+from streamcl.learner.kernel.arrays import FREE, SOLVED_TOGETHER, VALUE, Arrays
 from streamcl.learner.kernel.dense import backward, weighted_square
 from streamcl.learner.kernel.learning import learn, predict, rehearse, run_ensemble, train
+from streamcl.learner.kernel.linear import solve_deviations
 from streamcl.learner.kernel.outputs import conclude, likeliest
 from streamcl.learner.kernel.prequential import record
 from streamcl.learner.kernel.scaling import encode
 from streamcl.numerics.arrays import Bytes, Doubles, Floats, Integers
 from streamcl.numerics.bounds import INFINITE, has_infinity
-from streamcl.numerics.jit import entry, store_tuple
+from streamcl.numerics.jit import entry, inner, store_tuple
 
 
 @entry
@@ -18,9 +19,42 @@ def lay_out(arrays: Arrays, space: Bytes) -> None:
     store_tuple(arrays, space)
 
 
+@inner
+def _network_deviation(arrays: Arrays, head: int) -> float:
+    """The network's standard deviation of the last prediction, or NaN.
+
+    It is that of the targets' mean, or of the winning logit against the mean of them all. The
+    network is linearised at the means, so the variance is the sum of (sigma * gradient)^2.
+    """
+    known, best, count = arrays.network.known[head], likeliest(arrays.work.answer[VALUE]), 0
+    for output in range(len(known)):
+        count += known[output]
+    for output in range(len(known)):
+        if arrays.config.regression:
+            arrays.path.deltas[-1, output] = known[output] / math.sqrt(count)
+        else:
+            arrays.path.deltas[-1, output] = (output == best) - known[output] / count
+    backward(arrays.network, arrays.path, head)
+    variance = weighted_square(arrays.network, arrays.path, head, True)
+    return arrays.config.sigma0 * math.sqrt(variance) if variance < math.inf else math.nan
+
+
 @entry
-def answer_rows(arrays: Arrays, head: int, xs: Doubles, corrected: bool, values: Doubles) -> int:
-    """Fill `values`, which may have no columns. Returns the last row's likeliest class."""
+def answer_rows(
+    arrays: Arrays,
+    head: int,
+    xs: Doubles,
+    corrected: bool,
+    packed: Doubles,
+    factor: Doubles,
+    deviations: Doubles,
+) -> int:
+    """Answer each row, and return the last one's likeliest class.
+
+    A row of `packed` gets as much of the answer as it has room for. `deviations`, unless it is
+    empty, gets the posterior's: the linear model's by its `factor`, or else the network's.
+    """
+    work = arrays.work
     for i in range(len(xs)):
         if has_infinity(xs[i]):
             return INFINITE
@@ -29,9 +63,17 @@ def answer_rows(arrays: Arrays, head: int, xs: Doubles, corrected: bool, values:
         else:
             run_ensemble(arrays, head, xs[i])
             conclude(arrays, head, corrected)
-        for output in range(values.shape[1]):
-            values[i, output] = arrays.work.answer[VALUE, output]
-    return likeliest(arrays.work.answer[VALUE])
+        for at in range(packed.shape[1]):
+            packed[i, at] = work.answer.flat[at]
+        if len(deviations) and len(factor):
+            place = i % SOLVED_TOGETHER
+            for feature in range(len(work.features)):
+                work.solving[0, place, feature] = work.features[feature]
+            if place + 1 == SOLVED_TOGETHER or i + 1 == len(xs):
+                solve_deviations(factor, work.solving, deviations[i - place : i + 1])
+        elif len(deviations):
+            deviations[i] = math.nan if arrays.config.combines else _network_deviation(arrays, head)
+    return likeliest(work.answer[VALUE])
 
 
 @entry
@@ -74,15 +116,3 @@ def encode_rows(arrays: Arrays, head: int, xs: Doubles, inputs: Floats) -> None:
         encode(arrays.layout, arrays.inputs, arrays.config.scale, head, xs[i], path)
         for place in range(1, path.listed[0]):
             inputs[i, path.rows[0, place] - 1] = path.inputs[0, place]
-
-
-@entry
-def output_spread(arrays: Arrays, head: int, direction: Doubles) -> float:
-    """The posterior's standard deviation of `direction` . outputs, for the last prediction.
-
-    The network is linearised at the means, so the variance is the sum of (sigma * gradient)^2.
-    """
-    for output in range(len(direction)):
-        arrays.path.deltas[-1, output] = direction[output]
-    backward(arrays.network, arrays.path, head)
-    return math.sqrt(weighted_square(arrays.network, arrays.path, head, True))

@@ -10,6 +10,8 @@ stream has moved far from the anchors. `learner.least_squares` describes R.
 
 import math
 
+import numpy as np
+
 from streamcl.learner.kernel.arrays import PANEL, Arrays
 from streamcl.learner.kernel.scaling import TARGET_CLIP
 from streamcl.numerics.arrays import Doubles, Floats, Integers
@@ -87,6 +89,39 @@ def leading_variance(whitening: Floats, features: Floats, leading: int) -> float
         squares = fma(even + odd, even + odd, squares)
     variance: float = total(squares)
     return variance
+
+
+@inner
+def solve_deviations(factor: Doubles, solving: Floats, deviations: Doubles) -> None:
+    """Fill `deviations` with |inverse(R') h| for the first rows h of `solving[0]`.
+
+    This is forward substitution. Reading R takes most of its time, so four rows share each load.
+    """
+    zero, rests, whitened = wide(), solving[0], solving[1]
+    for first in range(0, rests.shape[1], PANEL):
+        panel = factor[panel_start(first // PANEL) :]
+        a = b = c = d = zero
+        for j in range(first):
+            row = load(zero, panel, j * PANEL)
+            a = fma(splat(zero, whitened[0, j]), row, a)
+            b = fma(splat(zero, whitened[1, j]), row, b)
+            c = fma(splat(zero, whitened[2, j]), row, c)
+            d = fma(splat(zero, whitened[3, j]), row, d)
+        store(load(zero, rests[0], first) - a, rests[0], first)
+        store(load(zero, rests[1], first) - b, rests[1], first)
+        store(load(zero, rests[2], first) - c, rests[2], first)
+        store(load(zero, rests[3], first) - d, rests[3], first)
+        for j in range(first, first + PANEL):
+            row, inverse = load(zero, panel, j * PANEL), np.float32(1 / panel[j, j - first])
+            for i in range(len(deviations)):
+                value = whitened[i, j] = rests[i, j] * inverse
+                store(fma(splat(zero, -value), row, load(zero, rests[i], first)), rests[i], first)
+    for i in range(len(deviations)):
+        squares = zero
+        for first in range(0, rests.shape[1], PANEL):
+            part = load(zero, whitened[i], first)
+            squares = fma(part, part, squares)
+        deviations[i] = math.sqrt(total(squares))
 
 
 @inlined
