@@ -31,7 +31,8 @@ def run(plan: Plan, tasks: list[Task], folder: Path | None) -> Result:
         if path:
             state = {"plan": asdict(plan), "result": asdict(result)}
             if result.stages < stages:
-                state["model"] = model.__getstate__() | {"snapshots": []}
+                state["model"] = model.__getstate__()
+                state["model"]["model"]["snapshots"] = []
             path.parent.mkdir(parents=True, exist_ok=True)
             save_state(path, FORM, VERSION, state)
     return result

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+from streamcl import migrations
 from streamcl.errors import BadInput, brief
 from streamcl.input_warnings import InputWarnings, warn
 from streamcl.model import Model, Options, Snapshot, State, warm_up
@@ -79,9 +80,10 @@ class Observer:
         write_model(self._model, Path(path))
 
     def __getstate__(self) -> State:
-        return state_with_snapshots(self._model)
+        return {"format": migrations.FORMAT, "model": state_with_snapshots(self._model)}
 
-    def __setstate__(self, state: State) -> None:
+    def __setstate__(self, pickled: State) -> None:
+        state = migrations.pickled(pickled)
         warm_up()
         self._install(Model.from_state(state))
         self._model.snapshots.extend(Snapshot(**each) for each in state.get("snapshots", ()))

@@ -4,11 +4,12 @@ import os
 from pathlib import Path
 from typing import Any
 
+from streamcl import migrations
 from streamcl.errors import BadFile
 from streamcl.estimators.classifier import Classifier
 from streamcl.estimators.detector import Detector
 from streamcl.estimators.regressor import Regressor
-from streamcl.storage.archive import MODEL_FORM, MODEL_VERSION, load_state
+from streamcl.storage.archive import MODEL_FORM, load_state
 
 _FORMS: dict[str, Any] = {"regressor": Regressor, "detector": Detector}
 
@@ -24,16 +25,17 @@ def load(
     `device` replaces the torch device that the model was made for, and `encoder` says where its
     encoder's weights are now.
     """
-    _, state = load_state(Path(path), MODEL_FORM, MODEL_VERSION)
-    form = _FORMS.get(str(state.get("kind")), Classifier)
-    estimator: Classifier | Regressor | Detector = form.__new__(form)
+    version, state = load_state(Path(path), MODEL_FORM, migrations.FORMAT)
     try:
+        state = migrations.model(state, version)
+        form = _FORMS.get(str(state.get("kind")), Classifier)
+        estimator: Classifier | Regressor | Detector = form.__new__(form)
         for each in (state, *(snapshot["state"] for snapshot in state.get("snapshots", ()))):
             if device is not None:
                 each["options"]["device"] = device
             if encoder is not None and each["options"].get("encoder"):
                 each["options"]["encoder"] = os.fspath(encoder)
-        estimator.__setstate__(state)
+        estimator.__setstate__({"format": migrations.FORMAT, "model": state})
     except (BadFile, LookupError, TypeError) as error:
         raise BadFile(f"{path}: {error}") from None
     return estimator

@@ -33,7 +33,8 @@ def merge(models: Iterable[E] | Mapping[str, E], *, base: E) -> E:
     for name, model in (named | {"the base": base}).items():
         if not isinstance(model, Observer):
             raise BadInput(f"{name} is {brief(model)}; give a model, as streamcl.load returns")
-    states = {name: model.__getstate__() for name, model in named.items()}
+    states = {name: model.__getstate__()["model"] for name, model in named.items()}
     merged = type(base).__new__(type(base))
-    merged.__setstate__(merged_state(base.__getstate__(), states))
+    pickled = base.__getstate__()
+    merged.__setstate__(pickled | {"model": merged_state(pickled["model"], states)})
     return merged

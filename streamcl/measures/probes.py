@@ -104,15 +104,14 @@ class Probes:
 
     @classmethod
     def from_state(cls, state: State, learner: Learner, tasks: int) -> "Probes":
-        """Format 1 has no class probes and no peaks."""
         periods = [Period.from_state(each) for each in state["periods"]]
-        class_probes = [Period.from_state(each) for each in state.get("class_probes", ())]
+        class_probes = [Period.from_state(each) for each in state["class_probes"]]
         for period in periods + class_probes:
             learner.check_rows(period.xs, period.ys)
             check_period(period, tasks, learner.labels.width)
         rows = msgspec.convert(state["matrix"], list[tuple[int, list[tuple[int, float | None]]]])
         matrix = {task: dict(row) for task, row in rows}
-        peaks = Peaks.from_state(state["peaks"]) if "peaks" in state else Peaks()
+        peaks = Peaks.from_state(state["peaks"])
         return cls(periods, int(state["start"]), matrix, class_probes, peaks)
 
     def _review(self, learner: Learner) -> None:

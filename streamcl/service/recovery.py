@@ -4,13 +4,14 @@ import logging
 from pathlib import Path
 
 from streamcl.errors import BadFile, brief
+from streamcl.migrations import FORMAT
 from streamcl.model import Model
 from streamcl.service.core.archives import unpack_model
 from streamcl.service.core.entry import ModelEntry
 from streamcl.service.core.replay import replay
 from streamcl.storage.archive import load_state
 from streamcl.storage.model_folder import ModelFolder, Stored, read_saved_model
-from streamcl.storage.parts import CHECKPOINT_FORM, CHECKPOINT_VERSION
+from streamcl.storage.parts import CHECKPOINT_FORM
 from streamcl.storage.state_folder import model_path, model_paths
 
 log = logging.getLogger(__name__)
@@ -34,8 +35,7 @@ def read_model(path: Path, name: str = "default") -> Model:
             _replayed(read_folder(ModelFolder(folder), path), folder).model if is_there else None
         )
     elif path.name.startswith("checkpoint-"):
-        state = load_state(path, CHECKPOINT_FORM, CHECKPOINT_VERSION)[1]
-        model = replay(name, state, 0, ()).model
+        model = replay(name, load_state(path, CHECKPOINT_FORM, FORMAT), 0, ()).model
     else:
         model = unpack_model(read_saved_model(path), str(path))[0]
     if model is None:

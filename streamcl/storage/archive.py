@@ -22,12 +22,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamcl.errors import BadFile, brief
+from streamcl.migrations import check_version
 from streamcl.storage.disk import write_atomically
 
-MODEL_FORM, MODEL_VERSION = "streamcl-model", 2
+MODEL_FORM = "streamcl-model"
 """A saved model. The service's snapshots have this form too."""
 
 Tree = dict[str, Any]
+Versioned = tuple[int, Tree]
+"""A stored state, after the version of its format."""
 Place = tuple[str | int, ...]
 WritePart = Callable[[str, bytes], str]
 """Takes a part's hash and its content, and gives its name, which has the hash in it."""
@@ -49,7 +52,7 @@ def save_state(path: str | os.PathLike[str], form: str, version: int, state: Tre
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
 
 
-def load_state(path: str | os.PathLike[str], form: str, newest: int) -> tuple[int, Tree]:
+def load_state(path: str | os.PathLike[str], form: str, newest: int) -> Versioned:
     """Read the version and the state that `save_state` wrote, or raise BadFile."""
     path = Path(path)
     return unpack_state(path.read_bytes(), form, newest, str(path), partial(read_beside, path))
@@ -95,7 +98,7 @@ def pack_state(
 
 def unpack_state(
     content: bytes, form: str, newest: int, origin: str, read_part: ReadPart | None = None
-) -> tuple[int, Tree]:
+) -> Versioned:
     """Decode what `pack_state` made. `origin` says in messages where the bytes came from."""
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
@@ -154,11 +157,7 @@ def check_form(found: object, version: object, form: str, newest: int, origin: s
     """Refuse a file of another form, or of a version that this release does not know."""
     if found != form:
         raise BadFile(f"{origin} holds a {brief(found)}, not a {form}")
-    if not isinstance(version, int) or not 1 <= version <= newest:
-        raise BadFile(
-            f"{origin} has format {brief(version)}, and this release reads up to {newest}; "
-            "upgrade streamcl"
-        )
+    check_version(version, newest, origin)
 
 
 def _without_arrays(node: Any, place: Place, found: list[tuple[Place, NDArray[Any]]]) -> Any:

@@ -22,18 +22,21 @@ from typing import NamedTuple
 import msgspec
 
 from streamcl.errors import BadFile
+from streamcl.migrations import FORMAT
 from streamcl.storage import disk
-from streamcl.storage.archive import Tree, check_form, deflated, load_state, part_names, read_beside
-from streamcl.storage.parts import (
-    CHECKPOINT_FORM,
-    CHECKPOINT_VERSION,
-    pack_checkpoint,
-    pack_snapshot,
-    whole_snapshot,
+from streamcl.storage.archive import (
+    Tree,
+    Versioned,
+    check_form,
+    deflated,
+    load_state,
+    part_names,
+    read_beside,
 )
+from streamcl.storage.parts import CHECKPOINT_FORM, pack_checkpoint, pack_snapshot, whole_snapshot
 from streamcl.storage.wal import as_record, read_records
 
-LOG_FORM, LOG_VERSION = "streamcl-journal", 2
+LOG_FORM = "streamcl-journal"
 
 _SUFFIXES = {"checkpoint": "npz", "journal": "log", "snapshot": "npz"}
 _PART_SETS = {"checkpoint": "ab", "snapshot": "s"}
@@ -54,7 +57,7 @@ class Stored(NamedTuple):
     """A model as its files have it: a checkpoint, unless it is too young, and what followed."""
 
     name: str
-    checkpoint: Tree | None
+    checkpoint: Versioned | None
     checkpoint_time: float | None
     position: int
     records: list[bytes]
@@ -80,7 +83,7 @@ class ModelFolder:
         for position in reversed(positions):
             path = self._file("checkpoint", position)
             try:
-                checkpoint = load_state(path, CHECKPOINT_FORM, CHECKPOINT_VERSION)[1]
+                checkpoint = load_state(path, CHECKPOINT_FORM, FORMAT)
             except BadFile as error:
                 warnings.append(str(error))
                 self._damaged.append(path)
@@ -254,7 +257,7 @@ def read_saved_model(path: Path) -> bytes:
 
 
 def _header(name: str, position: int) -> bytes:
-    return as_record(msgspec.json.encode(_Header(LOG_FORM, LOG_VERSION, name, position)))
+    return as_record(msgspec.json.encode(_Header(LOG_FORM, FORMAT, name, position)))
 
 
 def _read_header(records: list[bytes], position: int, path: Path) -> str:
@@ -262,7 +265,7 @@ def _read_header(records: list[bytes], position: int, path: Path) -> str:
         header = msgspec.json.decode(records[0], type=_Header)
     except (IndexError, ValueError, msgspec.DecodeError):
         raise BadFile(f"{path} is damaged: it has no header") from None
-    check_form(header.form, header.version, LOG_FORM, LOG_VERSION, str(path))
+    check_form(header.form, header.version, LOG_FORM, FORMAT, str(path))
     if header.position != position:
         raise BadFile(f"{path} was renamed: it begins at position {header.position}")
     return header.model

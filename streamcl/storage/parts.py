@@ -4,10 +4,10 @@ A part is known by the hash of its content, and a store writes only those that i
 has not changed is not written again.
 """
 
+from streamcl.migrations import FORMAT
 from streamcl.sensing.segments import SEGMENTS
 from streamcl.storage.archive import (
     MODEL_FORM,
-    MODEL_VERSION,
     ReadPart,
     Tree,
     WritePart,
@@ -16,7 +16,7 @@ from streamcl.storage.archive import (
     unpack_state,
 )
 
-CHECKPOINT_FORM, CHECKPOINT_VERSION = "streamcl-checkpoint", 2
+CHECKPOINT_FORM = "streamcl-checkpoint"
 PART_BYTES_MIN = 2**16
 SNAPSHOT_BACKLOG_BYTES_MAX = 2**20
 
@@ -26,17 +26,17 @@ def pack_checkpoint(state: Tree, write_part: WritePart) -> bytes:
     apart = {
         place for place, array in arrays if SEGMENTS in place or array.nbytes >= PART_BYTES_MIN
     }
-    return pack_state(CHECKPOINT_FORM, CHECKPOINT_VERSION, state, dict.fromkeys(apart, write_part))
+    return pack_state(CHECKPOINT_FORM, FORMAT, state, dict.fromkeys(apart, write_part))
 
 
 def pack_snapshot(state: Tree, write_part: WritePart) -> bytes:
     """It is a whole saved model, but for a large backlog."""
     sizes = {place: array.nbytes for place, array in arrays_of(state) if SEGMENTS in place}
     apart = sizes if sum(sizes.values()) > SNAPSHOT_BACKLOG_BYTES_MAX else {}
-    return pack_state(MODEL_FORM, MODEL_VERSION, state, dict.fromkeys(apart, write_part))
+    return pack_state(MODEL_FORM, FORMAT, state, dict.fromkeys(apart, write_part))
 
 
 def whole_snapshot(content: bytes, origin: str, read_part: ReadPart) -> bytes:
     """A saved model that needs no parts."""
-    version, state = unpack_state(content, MODEL_FORM, MODEL_VERSION, origin, read_part)
+    version, state = unpack_state(content, MODEL_FORM, FORMAT, origin, read_part)
     return pack_state(MODEL_FORM, version, state)

@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from streamcl.migrations import FORMAT
 from streamcl.model import Model, State
-from streamcl.storage.archive import MODEL_FORM, MODEL_VERSION, save_state
+from streamcl.storage.archive import MODEL_FORM, save_state
 
 
 def state_with_snapshots(model: Model) -> State:
@@ -13,4 +14,4 @@ def state_with_snapshots(model: Model) -> State:
 def write_model(model: Model, path: Path) -> None:
     state = state_with_snapshots(model)
     Model.from_state(state)  # A good file is never replaced by one that would not load.
-    save_state(path, MODEL_FORM, MODEL_VERSION, state)
+    save_state(path, MODEL_FORM, FORMAT, state)

@@ -10,10 +10,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from streamcl.errors import BadFile
+from streamcl.migrations import FORMAT
 from streamcl.storage import disk
 from streamcl.storage.archive import check_form
 
-FORM, VERSION = "streamcl-state", 2
+FORM = "streamcl-state"
 _FORMAT_LINE = re.compile(rb"([a-z-]+) (\d{1,9})\n")
 _MODEL_FOLDER = re.compile(r"\w*-[0-9a-f]{32}", re.ASCII)
 
@@ -38,7 +39,7 @@ def owning(root: Path) -> Iterator[None]:
 
 def upgrade(root: Path) -> None:
     """Call this before writing to a model. Earlier files stay as they are, and are still read."""
-    if _check_format(root) < VERSION:
+    if _check_format(root) < FORMAT:
         _write_format(root)
 
 
@@ -77,7 +78,7 @@ def _model_paths(root: Path) -> list[Path]:
 
 
 def _write_format(root: Path) -> None:
-    disk.write_atomically(root / "format", f"{FORM} {VERSION}\n".encode())
+    disk.write_atomically(root / "format", f"{FORM} {FORMAT}\n".encode())
 
 
 def _check_format(root: Path) -> int:
@@ -85,9 +86,9 @@ def _check_format(root: Path) -> int:
     line = _FORMAT_LINE.fullmatch(path.read_bytes()) if path.is_file() else None
     if line is None:
         raise BadFile(
-            f"{path} is missing or damaged; in a state folder it holds the line '{FORM} {VERSION}'"
+            f"{path} is missing or damaged; in a state folder it holds the line '{FORM} {FORMAT}'"
         )
-    check_form(line[1].decode(), int(line[2]), FORM, VERSION, str(path))
+    check_form(line[1].decode(), int(line[2]), FORM, FORMAT, str(path))
     if not (root / "models").is_dir():
         raise BadFile(f"{root / 'models'} is missing; restore the state folder from a backup")
     return int(line[2])

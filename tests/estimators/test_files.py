@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from benchmarks.harness.streams import states
 from streamcl import BadInput, Classifier, InputWarning, load
-from streamcl.storage.archive import MODEL_FORM, MODEL_VERSION, load_state, save_state
+from streamcl.migrations import FORMAT
+from streamcl.storage.archive import MODEL_FORM, load_state, save_state
 from tests.support.estimators import digest
 
 
@@ -53,8 +54,8 @@ def test_damage_is_refused_or_harmless(path, place, bit, cut):
 def test_other_files_are_refused(path, tmp_path):
     (tmp_path / "pickle").write_bytes(pickle.dumps(load(path)))
     np.savez(tmp_path / "arrays.npz", weights=np.ones(3))
-    save_state(tmp_path / "later", MODEL_FORM, MODEL_VERSION + 1, {})
-    save_state(tmp_path / "hollow", MODEL_FORM, MODEL_VERSION, {})
+    save_state(tmp_path / "later", MODEL_FORM, FORMAT + 1, {})
+    save_state(tmp_path / "hollow", MODEL_FORM, FORMAT, {})
     causes = {"pickle": "not a", "arrays.npz": "not a", "later": "upgrade", "hollow": "cannot be"}
     for name, cause in causes.items():
         with pytest.raises(BadInput, match=f"{name}.*{cause}"):
@@ -83,18 +84,18 @@ def test_a_missing_file_or_folder_is_named(path, tmp_path):
     ],
 )
 def test_probes_that_do_not_fit_the_model_are_refused(path, change, tmp_path):
-    _, state = load_state(path, MODEL_FORM, MODEL_VERSION)
+    _, state = load_state(path, MODEL_FORM, FORMAT)
     change(state["probes"]["periods"][0])
-    save_state(tmp_path / "edited", MODEL_FORM, MODEL_VERSION, state)
+    save_state(tmp_path / "edited", MODEL_FORM, FORMAT, state)
     with pytest.raises(BadInput, match=r"edited.*cannot be used"):
         load(tmp_path / "edited")
 
 
 def test_an_array_of_the_wrong_shape_is_refused(path, tmp_path):
-    _, state = load_state(path, MODEL_FORM, MODEL_VERSION)
+    _, state = load_state(path, MODEL_FORM, FORMAT)
     arrays = state["learner"]["arrays"]
     for name, array in list(arrays.items())[::3]:
         state["learner"]["arrays"] = arrays | {name: array[None]}
-        save_state(tmp_path / "edited", MODEL_FORM, MODEL_VERSION, state)
+        save_state(tmp_path / "edited", MODEL_FORM, FORMAT, state)
         with pytest.raises(BadInput, match="cannot be used"):
             load(tmp_path / "edited")

@@ -13,7 +13,7 @@ from tests.support.estimators import fitted
 
 def kept(model, kind="periods"):
     """The probes' inputs, in order."""
-    return np.concatenate([each["xs"] for each in model.__getstate__()["probes"][kind]])
+    return np.concatenate([each["xs"] for each in model.__getstate__()["model"]["probes"][kind]])
 
 
 def test_the_sampler_picks_the_share_by_the_seed_alone():
@@ -66,7 +66,7 @@ def test_a_rare_class_gets_its_probes_however_the_samples_are_batched():
 
 @pytest.mark.parametrize("options", [{"probe_share": 0}, {"class_probes": 0}])
 def test_class_probes_can_be_turned_off(options):
-    assert fitted(*states(300), **options).__getstate__()["probes"]["class_probes"] == []
+    assert fitted(*states(300), **options).__getstate__()["model"]["probes"]["class_probes"] == []
 
 
 def test_stretches_are_bounded_and_cover_the_stream_evenly(monkeypatch):

@@ -88,7 +88,7 @@ def test_an_option_treats_a_suspect_value_as_missing():
     )
     assert wary.predict_many(np.array([[1.0, 1e4]]))[0] == wary.predict_one([1.0, None])
     wary.learn_one([1.0, 1e4], 1.0)
-    assert np.nanmax(wary.__getstate__()["learner"]["arrays"]["latest.x"]) < 10
+    assert np.nanmax(wary.__getstate__()["model"]["learner"]["arrays"]["latest.x"]) < 10
 
 
 def told(model):

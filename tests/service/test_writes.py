@@ -155,15 +155,13 @@ def test_slow_replay_brings_a_checkpoint(start_rig, monkeypatch):
     rig.work_until(lambda: any("checkpoint" in name for name in sizes(rig)))
 
 
-def test_a_format_1_log_is_replayed_by_its_own_rules_and_then_the_new_ones_hold(tmp_path):
-    """Format 1 took both boots' readings for a span, and acknowledged that."""
-
+def test_a_format_1_log_is_replayed_and_takes_records_of_this_format(tmp_path):
     def logged(tag, **request):
         return [tag, json.dumps(request).encode()]
 
     boot, span = {"xs": XS[:20], "times": [*range(20)]}, {"from": 0, "to": 19, "y": "a"}
     mutations = [["Limited", {}], ["Opened", "classifier", SMALL]]
-    mutations += [logged("Observed", op="observe", **boot)] * 2
+    mutations += [logged("Observed", op="observe", **boot)]
     mutations += [logged("Spanned", op="label", **span), logged("Observed", op="observe", **boot)]
     header = {"form": "streamcl-journal", "version": 1, "model": "default", "position": 0}
     records = [
@@ -175,9 +173,8 @@ def test_a_format_1_log_is_replayed_by_its_own_rules_and_then_the_new_ones_hold(
     (folder / "journal-000000000000.log").write_bytes(b"".join(map(as_record, records)) + b"\xf5SC")
     (tmp_path / "format").write_text("streamcl-state 1\n")
     with Rig(tmp_path) as rig:
-        assert rig.model().samples == 40
-        assert (tmp_path / "format").read_text() == "streamcl-state 2\n"
-        rig.ok("observe", **boot)
+        assert rig.model().samples == 20
+        assert (tmp_path / "format").read_text() == "streamcl-state 3\n"
         assert rig.ok("label", **span)["labelled"] == 20
         expected = rig.fingerprint()
         rig.crash_and_restart()

@@ -22,7 +22,7 @@ def test_no_name_escapes_or_shares_a_folder(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("line", "message"), [("streamcl-state 3\n", "upgrade"), ("streamcl-st", "damaged")]
+    ("line", "message"), [("streamcl-state 4\n", "upgrade"), ("streamcl-st", "damaged")]
 )
 def test_a_format_that_is_not_known_is_refused(tmp_path, line, message):
     (tmp_path / "format").write_text(line)
@@ -42,4 +42,4 @@ def test_only_two_checkpoints_and_their_segments_are_kept(tmp_path):
         *("checkpoint-4", "checkpoint-5", "journal-4", "journal-5")
     ]
     stored = ModelFolder(folder.path).read()
-    assert (stored.checkpoint, stored.records) == ({"at": 5}, [b"latest"])
+    assert (stored.checkpoint, stored.records) == ((3, {"at": 5}), [b"latest"])

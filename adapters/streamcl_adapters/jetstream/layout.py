@@ -25,12 +25,13 @@ from nats.js.errors import (
 from nats.js.kv import KeyValue
 
 from streamcl.errors import BadFile, BadOption, brief
+from streamcl.migrations import FORMAT
 from streamcl.storage.archive import check_form
 from streamcl_adapters.jetstream.config import SHARDS_DEFAULT, Nats
 from streamcl_adapters.jetstream.retry import Full, PermanentError, Retrier
 
-FORM, VERSION = "streamcl-fleet", 2
-"""Covers the write-ahead log, the leases, and the messages between gateways and workers."""
+FORM = "streamcl-fleet"
+"""Its format covers the log, the leases, and the messages between gateways and workers."""
 _HASH = "sha256"
 
 WAL_STREAM = "{fleet}-journal-{shard}"
@@ -74,10 +75,10 @@ class Layout(Struct, frozen=True):
         return int.from_bytes(hashlib.sha256(model.encode()).digest()[:8]) % self.shards
 
     def is_same_fleet(self, other: "Layout") -> bool:
-        return other.id == self.id and other.version <= VERSION
+        return other.id == self.id and other.version <= FORMAT
 
     def check(self, fleet: str) -> None:
-        check_form(self.form, self.version, FORM, VERSION, f"fleet {fleet!r}")
+        check_form(self.form, self.version, FORM, FORMAT, f"fleet {fleet!r}")
         if self.hash != _HASH:
             raise BadFile(f"fleet {fleet!r} places models by {brief(self.hash)}; upgrade streamcl")
 
@@ -130,7 +131,7 @@ class LeaseBucket:
         stored.check(self._fleet)
         if stored.id != layout.id:
             raise BadFile(f"fleet {self._fleet!r} has been made anew; restart this worker")
-        if stored.version < VERSION:
+        if stored.version < FORMAT:
             revision = (await self.read(_LAYOUT_KEY))[1]
             with suppress(Full):
                 await self.compare_and_set(_LAYOUT_KEY, msgspec.json.encode(layout), revision)
@@ -148,11 +149,11 @@ async def establish(retrier: Retrier, settings: Nats) -> tuple[Layout, LeaseBuck
     except PermanentError as error:
         hint = "; on a single NATS server pass --replicas 1" if settings.replicas > 1 else ""
         raise OSError(f"{error}{hint}") from None
-    proposal = Layout(FORM, VERSION, _HASH, settings.shards or SHARDS_DEFAULT, os.urandom(8).hex())
+    proposal = Layout(FORM, FORMAT, _HASH, settings.shards or SHARDS_DEFAULT, os.urandom(8).hex())
     while (layout := await leases.read_layout()) is None:
         await leases.compare_and_set(_LAYOUT_KEY, msgspec.json.encode(proposal), 0)
     layout.check(settings.fleet)
-    layout = structs.replace(layout, version=VERSION)
+    layout = structs.replace(layout, version=FORMAT)
     if settings.shards not in (None, layout.shards):
         raise BadOption(
             f"fleet {settings.fleet!r} was made with {layout.shards} shards, which cannot change; "

@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Struct, structs
 
 from streamcl.errors import BadFile, brief
+from streamcl.migrations import FORMAT
 from streamcl.service.core.entry import ModelEntry
 from streamcl.service.core.records import (
     Erase,
@@ -23,14 +24,8 @@ from streamcl.service.core.records import (
 )
 from streamcl.service.core.replay import replay
 from streamcl.service.store import Receipt, as_refusal
-from streamcl.storage.archive import Tree, unpack_state
-from streamcl.storage.parts import (
-    CHECKPOINT_FORM,
-    CHECKPOINT_VERSION,
-    pack_checkpoint,
-    pack_snapshot,
-    whole_snapshot,
-)
+from streamcl.storage.archive import Versioned, unpack_state
+from streamcl.storage.parts import CHECKPOINT_FORM, pack_checkpoint, pack_snapshot, whole_snapshot
 from streamcl_adapters.jetstream.manifest import (
     Erased,
     Item,
@@ -190,11 +185,9 @@ class ShardStorage:
         except OSError as error:
             raise as_refusal(error) from None
 
-    def _read_checkpoint(self, ref: ObjectRef) -> Tree:
+    def _read_checkpoint(self, ref: ObjectRef) -> Versioned:
         content, origin = self._wait(self.objects.get(ref)), f"the object {ref.name}"
-        return unpack_state(
-            content, CHECKPOINT_FORM, CHECKPOINT_VERSION, origin, partial(self._read_part, ref)
-        )[1]
+        return unpack_state(content, CHECKPOINT_FORM, FORMAT, origin, partial(self._read_part, ref))
 
     def _read_part(self, archive: ObjectRef, digest: str) -> bytes:
         part = self._wait(self.objects.index(archive)).get(digest)
@@ -348,7 +341,7 @@ def _pack(write: Write) -> PackedWrite:
     return write
 
 
-def _rebuilt(held: ModelManifest, checkpoint: Tree | None) -> ModelEntry:
+def _rebuilt(held: ModelManifest, checkpoint: Versioned | None) -> ModelEntry:
     objects, records = held.objects, held.records()
     if objects.position + len(records) != held.end:
         raise BadFile("its shard's log lacks some of its records; restore that from a backup")

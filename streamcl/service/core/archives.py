@@ -1,23 +1,25 @@
 """A model as the bytes of a saved file, which is the form in which it is copied and moved."""
 
+from streamcl import migrations
 from streamcl.errors import BadFile
+from streamcl.migrations import FORMAT
 from streamcl.model import Model, State
 from streamcl.results import Kind
-from streamcl.storage.archive import MODEL_FORM, MODEL_VERSION, pack_state, unpack_state
+from streamcl.storage.archive import MODEL_FORM, pack_state, unpack_state
 
 _UNDECIDED = "kind_undecided"  # The library ignores this, and opens such a file as a classifier.
 
 
 def pack_model(state: State, kind: Kind | None) -> bytes:
     """`kind` is None for a model that still waits for its first label to decide."""
-    return pack_state(MODEL_FORM, MODEL_VERSION, state if kind else state | {_UNDECIDED: True})
+    return pack_state(MODEL_FORM, FORMAT, state if kind else state | {_UNDECIDED: True})
 
 
 def unpack_model(archive: bytes, origin: str) -> tuple[Model, Kind | None]:
     """Undo `pack_model`, or raise BadFile. `origin` says in messages where the bytes came from."""
-    state = unpack_state(archive, MODEL_FORM, MODEL_VERSION, origin)[1]
+    version, state = unpack_state(archive, MODEL_FORM, FORMAT, origin)
     try:
-        model = Model.from_state(state)
+        model = Model.from_state(migrations.model(state, version))
     except BadFile as error:
         raise BadFile(f"{origin}: {error}") from None
     return model, None if state.get(_UNDECIDED) and not model.samples else model.kind

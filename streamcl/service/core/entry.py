@@ -12,7 +12,7 @@ from streamcl.monitor.alerts import FORGETTING_ALERT
 from streamcl.results import COUNTERS, Kind, Report
 from streamcl.sensing.segments import SEGMENTS, Segments
 from streamcl.service.core.dedup import DedupTable, Sequenced
-from streamcl.service.core.pending import Pending, StoredPending, Waiting
+from streamcl.service.core.pending import Pending, StoredPending
 from streamcl.service.core.records import (
     KeepSnapshots,
     Limited,
@@ -29,7 +29,6 @@ from streamcl.service.core.steps import UNPACED, Pace, Steps, finish, offload
 from streamcl.storage.archive import Tree
 from streamcl.wire.refusals import Refused
 from streamcl.wire.replies import ModelInfo, SnapshotInfo, SnapshotReason, best_snapshot
-from streamcl.wire.requests import Id
 
 _MODEL_KEY, _METADATA_KEY = "model", "books"  # A checkpoint's two parts, as stored.
 
@@ -53,10 +52,8 @@ class Metadata(Struct):
 
 class _Checkpointed(Struct, array_like=True):
     metadata: Metadata
-    waiting: list[tuple[Id, Waiting]]
-    """Format 1 has these in place of `pending`."""
     expired: int
-    pending: StoredPending | None = None
+    pending: StoredPending
 
 
 class Summary(Struct, kw_only=True, frozen=True):
@@ -186,7 +183,7 @@ class ModelEntry:
         model_state = None if self.model is None else (yield from offload(self.model.state))
         segments: Segments = []
         pending = yield from self.pending.state(segments)
-        stored = _Checkpointed(self.metadata, [], self.pending.expired, pending)
+        stored = _Checkpointed(self.metadata, self.pending.expired, pending)
         metadata = np.frombuffer(msgspec.msgpack.encode(stored), np.uint8)
         state = {_MODEL_KEY: model_state, _METADATA_KEY: metadata, SEGMENTS: segments}
         self.writes.append(SaveCheckpoint(self.position, state, self.model is not None, required))
@@ -195,9 +192,8 @@ class ModelEntry:
     def restore(self, position: int, checkpoint: Tree) -> None:
         self.position = self.checkpoint_position = position
         stored = msgspec.msgpack.decode(checkpoint[_METADATA_KEY], type=_Checkpointed)
-        self.metadata, self.pending = stored.metadata, Pending(stored.waiting, stored.expired)
-        if stored.pending is not None:
-            self.pending.restore(stored.pending, checkpoint[SEGMENTS])
+        self.metadata, self.pending = stored.metadata, Pending(stored.expired)
+        self.pending.restore(stored.pending, checkpoint[SEGMENTS])
         if checkpoint[_MODEL_KEY] is not None:
             self.install(Model.from_state(checkpoint[_MODEL_KEY]), self.metadata.kind)
 

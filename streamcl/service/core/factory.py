@@ -62,7 +62,7 @@ class Opened(_Creation, tag="Opened"):
         return self.build()
 
     def build(self) -> Model:
-        return Model(self.kind or "classifier", Options.from_stored(self.options))
+        return Model(self.kind or "classifier", Options.parse(self.options))
 
 
 class Decided(_Creation, tag="Decided"):

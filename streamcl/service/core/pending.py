@@ -36,7 +36,7 @@ class StoredPending(Struct):
 class Pending:
     """They are kept in blocks, oldest first, so that a checkpoint can share those of the last."""
 
-    def __init__(self, items: Sequence[tuple[Id, Waiting]] = (), expired: int = 0) -> None:
+    def __init__(self, expired: int = 0) -> None:
         self.expired = expired
         """How many were dropped before their label came."""
         self.clock_origin = time() - monotonic()
@@ -46,9 +46,6 @@ class Pending:
         self._bytes = 0
         self._latest = (time(), self.clock())  # One moment, by both clocks.
         self._offset_s: float | None = None
-        for id, waiting in items:
-            self._insert(id, waiting, self._open_block())
-            self._latest = (waiting[0], waiting[0])
 
     def __len__(self) -> int:
         return len(self._block_of)

@@ -1,7 +1,7 @@
 """The records of the write-ahead log, and the other writes that the core asks of a store.
 
 A record is a stored format: an array of its fields in order, led for a mutation by its `tag`.
-Never change a tag or the order, and add a field only at the end and with a default.
+Never change a tag. To change the fields, add a step to `streamcl.migrations`.
 """
 
 from typing import TYPE_CHECKING, Generic, Self, TypeVar
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Generic, Self, TypeVar
 import msgspec
 from msgspec import Struct
 
+from streamcl.migrations import FORMAT
 from streamcl.service.core.dedup import Sequenced
 from streamcl.service.core.settings import Limits
 from streamcl.service.core.steps import Pace, Steps, done
@@ -62,11 +63,12 @@ class Limited(Mutation, tag="Limited"):
 
 
 class Record(Struct, Generic[M], array_like=True):
-    """With no mutation, it only uses up a sequence number."""
+    """One entry of the log. With no mutation, it only uses up a sequence number."""
 
     time: float
     mutation: M | None
     sequenced: Sequenced | None
+    version: int = FORMAT
 
 
 encode_record = msgspec.msgpack.Encoder().encode

@@ -189,7 +189,7 @@ def test_the_log_is_trimmed_and_only_needed_objects_stay(fleet):
         return (await (await js.object_store("hall-objects-0")).get(checkpoint)).data
 
     checkpoint = checkpoints()[0]
-    assert "model" in unpack_state(fleet.cluster.call(read), CHECKPOINT_FORM, 2, checkpoint)[1]
+    assert "model" in unpack_state(fleet.cluster.call(read), CHECKPOINT_FORM, 3, checkpoint)[1]
 
 
 def test_the_alerts_and_panels_ask_only_for_metrics_that_a_fleet_has(fleet):

@@ -131,14 +131,14 @@ def test_a_checkpoint_that_a_power_cut_takes_back_is_made_good_from_the_one_befo
         run(server, scenario)
 
 
-def test_format_1_is_marked_as_2_so_that_earlier_workers_stop(server):
+def test_format_1_is_marked_as_3_so_that_earlier_workers_stop(server):
     async def version(retrier, then):
         bucket = await retrier.connection.js.key_value("streamcl-leases")
         layout = msgspec.json.decode((await bucket.get("layout")).value)
         await bucket.put("layout", msgspec.json.encode(layout | {"version": then}))
         return layout["version"]
 
-    assert [run(server, lambda retrier, n=n: version(retrier, n)) for n in (1, 3)] == [2, 2]
+    assert [run(server, lambda retrier, n=n: version(retrier, n)) for n in (1, 4)] == [3, 3]
     with pytest.raises(ValueError, match="upgrade streamcl"):
         run(server, None)
 

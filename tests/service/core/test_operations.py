@@ -42,7 +42,7 @@ def test_a_checkpoint_keeps_its_keys(rig):
     rig.ok("learn", xs=XS, ys=YS)
     rig.ok("boundary", task="b")
     rig.ok("checkpoint")
-    checkpoint = ModelFolder(model_path(rig.config.state, "default")).read().checkpoint
+    checkpoint = ModelFolder(model_path(rig.config.state, "default")).read().checkpoint[1]
     metadata, *_ = msgspec.msgpack.decode(checkpoint["books"])
     assert metadata.keys() >= {"kind", "frozen", "samples_total", "last_sample_time"}
     assert metadata["ledger"].keys() >= {"expected", "replies", "evicted", "skipped"}

@@ -91,12 +91,11 @@ class Held(Mutation, tag="Held"):
 
     ids: list[wire.Id]
     served: list[bytes]
-    clock: float | None = None
-    """By `Pending.clock`. Format 1 went by the time of the record."""
+    clock: float
+    """When they were served, by `Pending.clock`."""
 
     def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
-        when = now, now if self.clock is None else self.clock
-        entry.pending.add(self.ids, self.served, when, entry.metadata.limits)
+        entry.pending.add(self.ids, self.served, (now, self.clock), entry.metadata.limits)
         return done({})
 
 
@@ -139,7 +138,7 @@ class Observe(Change):
             entry.commit(now, ClockSet(step_s))
         is_held = request.id is not None or model.options.label_budget
         clock = entry.pending.clock() if is_held else None
-        return Observed(self.frame, True, clock).given((request, seen))
+        return Observed(self.frame, clock).given((request, seen))
 
     def awaits_commit(self, reply: Reply, is_log_broken: bool) -> bool:
         return self.request.durable or not reply["ok"] or "duplicate" in reply
@@ -149,8 +148,7 @@ class Observed(PreparedMutation[tuple[wire.Observe, RequestSamples]], tag="Obser
     """A reading with no time gets that of its record."""
 
     frame: bytes
-    detects_steps: bool = False
-    clock: float | None = None
+    clock: float | None
     """By `Pending.clock`, for readings that may be held. One with an id takes it from any other."""
 
     def prepare(self, entry: ModelEntry, now: float) -> tuple[wire.Observe, RequestSamples]:
@@ -176,7 +174,6 @@ class Observed(PreparedMutation[tuple[wire.Observe, RequestSamples]], tag="Obser
             (request.task, request.source, request.detail, not entry.metadata.frozen),
             model.samples,
         )
-        model.detect_clock_steps(self.detects_steps)
         predictions: list[Prediction] = []
 
         def observe(part: slice) -> None:

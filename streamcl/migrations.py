@@ -1,0 +1,189 @@
+"""Migrations bring what an earlier release stored up to this release's format.
+
+A loader passes what it read, with its version, to one of the public functions, and the
+readers behind it know only the current format. A step is a pure function from one format to the
+next. It imports no class or constant from the product, since those change and a format does not.
+
+Formats 1 and 2 stamped no version on pickles, log records or the snapshots inside a saved model.
+Those count as format 1, so the steps from 1 leave alone whatever is in format 2 already.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from msgspec import Raw, msgpack
+
+from streamcl.errors import BadFile, brief
+
+FORMAT = 3
+UNSTAMPED = 1
+
+T = TypeVar("T")
+State = dict[str, Any]
+Chain = Mapping[int, Sequence[Callable[[T], T]]]
+"""The steps that lead from each format to the next, in order."""
+
+
+def model(state: State, version: int) -> State:
+    """Migrate a model, with any snapshots in it. Its steps see the options as they were stored."""
+    if version == FORMAT:
+        return state
+    try:
+        for old in range(version, FORMAT):
+            state = _migrated(state, _MODEL, old, old + 1)
+            state = state | {"options": _migrated(state["options"], _OPTIONS, old, old + 1)}
+        inner = UNSTAMPED if version <= 2 else version
+        snapshots = [s | {"state": model(s["state"], inner)} for s in state.get("snapshots", ())]
+    except BadFile:
+        raise
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise BadFile(f"the stored model of format {version} cannot be used: {error!r}") from None
+    return state | {"snapshots": snapshots}
+
+
+def pickled(stored: State) -> State:
+    """Migrate the model in an estimator's pickle."""
+    if "format" not in stored:
+        return model(stored, UNSTAMPED)
+    check_version(stored["format"], FORMAT, "the pickled model")
+    return model(stored["model"], stored["format"])
+
+
+def checkpoint(state: State, version: int) -> State:
+    """Migrate a checkpoint of the service, and the model in it."""
+    state = _migrated(state, _CHECKPOINT, version)
+    return state | {"model": state["model"] and model(state["model"], version)}
+
+
+def record(encoded: bytes, version: int) -> bytes:
+    """Migrate a record of the write-ahead log. An archive in one has a version of its own."""
+    check_version(version, FORMAT, "a record of the log")
+    time, mutation, sequenced, *_ = msgpack.decode(encoded)
+    if mutation is not None:
+        time, mutation = _migrated((time, mutation), _RECORD, version)
+        if mutation[0] == "Opened":
+            mutation = [*mutation[:2], _migrated(mutation[2], _OPTIONS, version)]
+    return msgpack.encode([time, mutation, sequenced, FORMAT])
+
+
+def check_version(version: object, newest: int, origin: str) -> None:
+    """Refuse a format that this release does not know."""
+    if not isinstance(version, int) or not 1 <= version <= newest:
+        raise BadFile(
+            f"{origin} has format {brief(version)}, and this release reads up to {newest}; "
+            "upgrade streamcl"
+        )
+
+
+def _migrated(stored: T, chain: Chain[T], version: int, until: int = FORMAT) -> T:
+    for old in range(version, until):
+        for step in chain[old]:
+            stored = step(stored)
+    return stored
+
+
+def _map_sources(sources: State, step: Callable[[State], State]) -> State:
+    """Apply `step` to each source's state. Together they are one array of MessagePack."""
+    each = [[name, step(source)] for name, source in msgpack.decode(sources["each"].tobytes())]
+    return sources | {"each": _packed(each)}
+
+
+def _packed(value: object) -> Any:
+    return np.frombuffer(msgpack.encode(value), np.uint8)
+
+
+# From format 1 to format 2
+
+
+def _options_1(options: State) -> State:
+    """Each option that format 1 lacks gets the value that turns it off."""
+    unset = ("label_budget", "encoder", "encoder_digest", "forecast", "ahead", "normal")
+    zero = ("rehearsal_batch_size", "class_probes", "random_features")
+    off = {"reach": 0.5, "window_features": "basic", "widen_stale": False, "tolerance": 1.0}
+    off |= {"rehearsal_tolerance": 0.0} | dict.fromkeys(unset) | dict.fromkeys(zero, 0)
+    return off | options
+
+
+def _model_1(state: State) -> State:
+    """The parts that format 1 lacks begin empty."""
+    learner, peaks = state["learner"], {"tasks": np.empty(0), "classes": np.empty(0), "samples": 0}
+    levels = np.zeros((*learner["arrays"]["network.known"].shape, 11))
+    arrays = {"levels": levels} | learner["arrays"]
+    return {
+        "staleness": {"means": np.zeros((7, 3, 0))},
+        "time_left": {"samples": 0, "cap": 0.0},
+        "forecasts": None,
+        "budget": None,
+        **state,
+        "learner": {"merges": 0, "linear": None} | learner | {"arrays": arrays},
+        "probes": {"class_probes": [], "peaks": peaks} | state["probes"],
+    }
+
+
+def _sources_1(state: State) -> State:
+    """Health records grow from 13 fields to 20, and the waiting readings become one run."""
+    sources = state["senses"]["sources"]
+    if "segments" in sources:
+        return state
+
+    def step(source: State) -> State:
+        health = np.frombuffer(source.pop("records"), "<f8").reshape(-1, 13)
+        readings, last_time = source["backlog"]["readings"], source["backlog"]["last_time"]
+        block = msgpack.encode([[*reading, 0] for reading in readings])
+        runs = [[readings[0][0], readings[-2:][0][0], 0.0, [block]]] if readings else []
+        last_time = -math.inf if last_time is None else last_time
+        return source | {
+            "seen": sources["readings"],
+            "labelled_until": 0,
+            "watch": None,
+            "health": np.pad(health, ((0, 0), (0, 7))).tobytes(),
+            "backlog": {"runs": runs, "last_time": last_time, "behind": 0},
+        }
+
+    migrated = _map_sources(sources, step) | {"segments": []}
+    return state | {"senses": state["senses"] | {"sources": migrated}}
+
+
+def _pending_1(state: State) -> State:
+    """The list of pending predictions becomes blocks, timed by the system's clock."""
+    metadata, listed, expired = msgpack.decode(state["books"], type=list[Raw])
+    waiting = msgpack.decode(listed)
+    blocks = [msgpack.encode(waiting[at : at + 1024]) for at in range(0, len(waiting), 1024)]
+    time = waiting[-1][1][0] if waiting else 0.0
+    pending = {"blocks": blocks, "latest": [time, time]}
+    return state | {"books": _packed([metadata, [], expired, pending]), "segments": []}
+
+
+def _clocks_1(record: tuple[float, list[Any]]) -> tuple[float, list[Any]]:
+    """A prediction was held at its record's time, and no reading was held."""
+    match record:
+        case time, ["Held", ids, served]:
+            return time, ["Held", ids, served, time]
+        case time, ["Observed", frame]:
+            return time, ["Observed", frame, False, None]
+    return record
+
+
+# From format 2 to format 3
+
+
+def _pending_2(state: State) -> State:
+    """The list that held format 1's pending predictions goes."""
+    metadata, _, expired, pending = msgpack.decode(state["books"], type=list[Raw])
+    return state | {"books": _packed([metadata, expired, pending])}
+
+
+def _observed_2(record: tuple[float, list[Any]]) -> tuple[float, list[Any]]:
+    """The flag that chose a rule for a clock that steps back goes."""
+    match record:
+        case time, ["Observed", frame, _, clock]:
+            return time, ["Observed", frame, clock]
+    return record
+
+
+_OPTIONS: Chain[State] = {1: [_options_1], 2: []}
+_MODEL: Chain[State] = {1: [_model_1, _sources_1], 2: []}
+_CHECKPOINT: Chain[State] = {1: [_pending_1], 2: [_pending_2]}
+_RECORD: Chain[tuple[float, list[Any]]] = {1: [_clocks_1], 2: [_observed_2]}
