@@ -1,113 +1,121 @@
-"""Made format_1/, apart from small/. A released format's fixtures are never remade.
+"""Made format_2/. A released format's fixtures are never remade.
 
-With RELEASE a checkout of commit 20c2b0c, and FOLDER a new folder:
+Copy this folder into a checkout of commit 611f50a, with river 0.27. There, with FOLDER a new one:
 
-    PYTHONSAFEPATH=1 PYTHONPATH=RELEASE:RELEASE/adapters:. python -m tests.release.generate FOLDER
+    python -m tests.release.generate FOLDER
 
-Name parts after FOLDER to make only those.
+Name parts after FOLDER to make only those. That commit's own tests/release made format_1/, apart
+from models.json, which holds what `jobs.examine` found there with the same release.
 """
 
 import base64
+import copy
 import json
-import math
+import os
 import pickle
-import random
+import re
 import shutil
 import sys
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import streamcl
+from tests.release import jobs
 from tests.release.generate_feeds import feed_halves, feed_rest
-from tests.release.interface import flags_of, public_names
+from tests.release.interface import documented, flags_of, public_names
 from tests.release.processes import STATIC_CONFIG, fleet, serving, wait_for
-from tests.release.recorded import call, metrics
+from tests.release.recorded import metrics
+from tests.release.streams import amount, amounts, classes, readings
+from tests.support.images import make_encoder
 
-SMALL = {"hidden": [8], "memory": 30, "probe_share": 0.1, "knots": 4}
+SMALL = {"hidden": [8], "memory": 30, "probe_share": 0.1, "knots": 4, "random_features": 24}
 WINDOWS = SMALL | {"window": 16, "hop": 4, "knots": 0, "observed_age_s": 1e12}
+CONV = {"network": "conv", "input_shape": [8, 8], "hidden": [4], "width": 2, "memory": 20}
+NO_LINEAR_MODEL = SMALL | {"random_features": 0}
+LABELLED = {
+    "default": {},
+    "no_memory": SMALL | {"memory": 0},
+    "windows": WINDOWS,
+    "regression": SMALL,
+    "regression_of_several": SMALL,
+    "vcl": SMALL | {"snapshots": ["vcl"]},
+    "film": SMALL | {"snapshots": ["film"]},
+    "prn": SMALL | {"snapshots": ["prn"]},
+    "task_heads": SMALL | {"task_heads": True, "rule": "bayes"},
+    "sgd": NO_LINEAR_MODEL | {"rule": "sgd"},
+    "conv": CONV,
+    "label_budget": SMALL | {"label_budget": 0.3, "normal": 100},
+    "encoder": SMALL,
+}
+OBSERVING = {
+    "detector": ("detector", {}),
+    "windowed_detector": ("detector", {"window": 8, "hop": 2, "normal": 200}),
+    "forecaster": ("regressor", SMALL | {"forecast": ["heat"], "ahead": 6, "memory": 100}),
+    "life_left": ("regressor", SMALL | {"window": 10, "hop": 1, "observed_age_s": 1e12}),
+}
+PICKLED = ("vcl", "regression", "detector", "forecaster")
 RECORD_KINDS = (
     "Opened Decided Copied RolledBack Learned Observed Spanned Labelled Held Expired Bounded "
-    "Shelved Frozen Limited Dropped"
+    "Shelved Frozen Limited Dropped Renamed Accepted TargetNamed Ended ClockSet"
 )
 COMMANDS = (
-    "demo serve worker gateway evaluate feed predict topics bridge status boundary rollback "
-    "freeze export import inspect keygen"
+    "demo serve worker gateway evaluate feed predict watch accept topics bridge status boundary "
+    "rollback rename freeze export import merge drop inspect keygen"
 )
 HASTY_CONFIG = STATIC_CONFIG.replace("1e12", "0.5").replace("interval_s = 0", "interval_s = 0.5")
 
 
-def classes(count, seed):
-    """Numbers, a category and a gap, with three classes."""
-    rng, xs, ys = random.Random(seed), [], []
-    for _ in range(count):
-        a, b = round(rng.gauss(0, 1), 3), round(rng.gauss(50, 10), 2)
-        gap = None if rng.random() < 0.1 else round(rng.random(), 3)
-        xs.append({"a": a, "b": b, "gear": rng.choice(["low", "high"]), "gap": gap})
-        ys.append("worn" if a > 0.4 else "hot" if b > 50 else "fine")
-    return xs, ys
-
-
-def amounts(count, seed):
-    xs, _ = classes(count, seed)
-    return xs, [{"knee": round(100 + 10 * x["a"], 2), "hip": -x["b"]} for x in xs]
-
-
-def amount(count, seed):
-    xs, ys = amounts(count, seed)
-    return xs, [y["knee"] for y in ys]
-
-
-def readings(count, seed):
-    """A raw signal whose pitch, and so its label, changes every 50 readings."""
-    rng, ys = random.Random(seed), [("slow", "fast")[at // 50 % 2] for at in range(count)]
-    waves = (math.sin(at * (0.4 if y == "slow" else 1.9)) for at, y in enumerate(ys))
-    return [{"ax": round(w, 3), "ay": round(rng.gauss(0, 1), 3)} for w in waves], ys
-
-
-def images(count, seed):
-    rng, ys = random.Random(seed), [at % 2 for at in range(count)]
-    return [[rng.randrange(5) + 5 * (at // 32 == y) for at in range(64)] for y in ys], ys
-
-
-CONV = {"network": "conv", "input_shape": [8, 8], "hidden": [4], "width": 2, "memory": 20}
-MODELS = {
-    "default": (streamcl.Classifier, {}, classes),
-    "no_memory": (streamcl.Classifier, {"memory": 0, "hidden": [8]}, classes),
-    "windows": (streamcl.Classifier, WINDOWS, readings),
-    "regression": (streamcl.Regressor, SMALL, amount),
-    "regression_of_several": (streamcl.Regressor, SMALL, amounts),
-    "vcl": (streamcl.Classifier, SMALL | {"snapshots": ["vcl"]}, classes),
-    "film": (streamcl.Classifier, SMALL | {"snapshots": ["film"]}, classes),
-    "prn": (streamcl.Classifier, SMALL | {"snapshots": ["prn"]}, classes),
-    "task_heads": (streamcl.Classifier, SMALL | {"task_heads": True, "rule": "bayes"}, classes),
-    "sgd": (streamcl.Classifier, SMALL | {"rule": "sgd"}, classes),
-    "bbb_reg": (streamcl.Classifier, SMALL | {"rule": "bbb-reg"}, classes),
-    "conv": (streamcl.Classifier, CONV, images),
-}
-
-
 def write_models(folder, scratch):
-    """Saved models of two tasks, and two pickles. The calls read, teach, and roll back."""
-    (folder / "models").mkdir()
-    (scratch / "models").mkdir()
-    for name, (estimator, options, stream) in MODELS.items():
-        model, (xs, ys), (new_xs, new_ys) = estimator(**options), stream(403, 0), stream(24, 1)
-        model.learn_many(xs[:250], ys[:250])
-        snapshot = model.boundary("yard")
-        model.learn_many(xs[250:], ys[250:])
-        for time, x in enumerate(new_xs[:22]):
-            model.observe_one(x, float(time), source="wrist")
-        model.save(scratch / "models" / f"{name}.npz")
-        if name in ("vcl", "regression"):
-            (scratch / "models" / f"{name}.pickle").write_bytes(pickle.dumps(model))
-        read = [("assess_one", [x, task]) for x in new_xs[:2] for task in (None, "default")]
-        read += [("assess_one", [new_xs[2], "auto"]), ("report", [])]
-        teach = [("learn_one", pair) for pair in zip(new_xs, new_ys, strict=True)]
-        calls = [*read, *teach, *read, ("rollback", [snapshot]), read[0], read[-1]]
-        results = [(method, given, call(model, method, given)) for method, given in calls]
-        _write_lines(folder / "models" / f"{name}.json", results)
+    (home := scratch / "models").mkdir()
+    encoder = make_encoder(home / "encoder")
+    models = {"merged": _merged()}
+    for name, options in LABELLED.items():
+        options = options | ({"encoder": encoder} if name == "encoder" else {})
+        estimator = streamcl.Regressor if "regression" in name else streamcl.Classifier
+        models[name] = jobs.teach_two_tasks(estimator(**options), name)
+    for name, (kind, options) in OBSERVING.items():
+        models[name] = getattr(streamcl, kind.title())(**options)
+        jobs.OBSERVING[name].teach(models[name])
+    for name, model in models.items():
+        model.save(home / f"{name}.npz")
+        if name in PICKLED:
+            (home / f"{name}.pickle").write_bytes(pickle.dumps(model))
     _pack(folder, scratch, "models")
+    names = ["merged", *LABELLED]
+    found = [(name, jobs.examine(streamcl.load(home / f"{name}.npz"), name)) for name in names]
+    _write_lines(folder / "models.json", found)
+
+
+def _merged():
+    base = streamcl.Classifier(**SMALL)
+    base.learn_many(*classes(400, 0))
+    robots = [copy.deepcopy(base), copy.deepcopy(base)]
+    for seed, robot in enumerate(robots, 11):
+        robot.learn_many(*classes(100, seed))
+    return streamcl.merge(robots, base=base)
+
+
+def write_spool(folder, scratch):
+    """A spool that delivered 50 samples before its service was killed, copied while it is open."""
+    (home := scratch / "spool").mkdir()
+    xs, ys = classes(150, 13)
+    with serving(home) as server:
+        server.ok("create", kind="classifier", options=WINDOWS | {"window": None, "hop": None})
+        client = streamcl.Client(server.addresses["listen"], spool=scratch / "outbox", timeout_s=2)
+        client.learn_many(xs[:50], ys[:50])
+        client.flush()
+    for x, y in zip(xs[50:80], ys[50:80], strict=True):
+        client.learn(x, y)
+    client.boundary("yard")
+    client.learn_many(xs[80:130], ys[80:130])
+    client.observe_many(xs[130:], times=range(20), source="wrist")
+    client.label_span(0, 9, "spanned", source="wrist")
+    shutil.copytree(scratch / "outbox", home / "outbox")
+    (home / "serve.toml").unlink()
+    _pack(folder, scratch, "spool")
+    client.close()
 
 
 def write_state(folder, scratch):
@@ -128,8 +136,12 @@ def _write_store(folder, scratch, name, start):
     """Two runs, both killed, leave the store. A third, which must agree, is recorded."""
     with start(HASTY_CONFIG) as (server, *_):
         _leave_timed_records(server)
-    with start(STATIC_CONFIG) as (server, *_):
+    with _settable_clock(scratch) as set_clock, start(STATIC_CONFIG) as (server, *_):
         _leave_requested_records(server, scratch)
+        _leave_newer_records(server)
+        server.ok("observe", model="clocked", x={"a": 1.0})
+        set_clock()
+        server.ok("observe", model="clocked", x={"a": 2.0}, durable=True)
         before = [server.ask(request) for request in _reads()]
         wait_for(lambda: not _missing_records(scratch / name))
     _pack(folder, scratch, name)
@@ -138,6 +150,17 @@ def _write_store(folder, scratch, name, start):
         requests = [{"op": "models"}, *_reads(), *_changes(servers[0]), *_refusals()]
         _write_lines(folder / f"{name}.json", [(each, servers[0].ask(each)) for each in requests])
         _write_lines(folder / f"{name}_metrics.json", [metrics(server) for server in servers])
+
+
+@contextmanager
+def _settable_clock(scratch):
+    """Gives a function that sets the clock of the processes started here 100 s forward."""
+    (scratch / "sitecustomize.py").write_text(
+        "import os, time\n"
+        f"time.time = lambda now=time.time: now() + 100 * os.path.exists('{scratch}/set')\n"
+    )
+    with patch.dict(os.environ, PYTHONPATH=f"{scratch}:{os.environ.get('PYTHONPATH', '')}"):
+        yield (scratch / "set").touch
 
 
 def _missing_records(store):
@@ -160,6 +183,7 @@ def _leave_timed_records(server):
 
 def _leave_requested_records(server, scratch):
     (xs, ys), (signal, gaits) = classes(300, 3), readings(400, 4)
+    server.ok("create", kind="classifier", options={"random_features": 96})
     server.ok("learn", xs=xs[:250], ys=ys[:250], producer="p", seq=1)
     server.ok("predict", xs=xs[250:252], ids=["labelled", "waiting"])
     assert not server.ask({"op": "learn", "producer": "p", "seq": 2})["ok"]
@@ -211,12 +235,40 @@ def _leave_requested_records(server, scratch):
     server.ok("observe", model="undecided", x=xs[0], time=0, durable=True)
 
 
+def _leave_newer_records(server):
+    """Models that only observe, with no checkpoint, and the requests that format 1 did not have."""
+    for name, (kind, options) in OBSERVING.items():
+        with streamcl.Client(server.addresses["listen"], name, timeout_s=60) as client:
+            client.create(kind, options)
+            jobs.OBSERVING[name].teach(client)
+
+    xs, ys = classes(600, 14)
+    server.ok("create", model="base", kind="classifier", options=SMALL)
+    server.ok("learn", model="base", xs=xs[:400], ys=ys[:400])
+    for name, rows in (("left", slice(400, 500)), ("right", slice(500, 600))):
+        server.ok("create", model=name, **{"from": "base"})
+        server.ok("learn", model=name, xs=xs[rows], ys=ys[rows])
+    server.ok("merge", model="merged", models=["left", "right"], base="base")
+    server.ok("rename", model="left", **{"from": "hot", "to": "warm"})
+    server.ok("name_target", model="Knie/ü 1", target="knee")
+
+    asking = {"model": "asking"}
+    options = SMALL | {"label_budget": 0.3, "observed_age_s": 1e12}
+    server.ok("create", kind="classifier", options=options, **asking)
+    server.ok("learn", xs=xs[:100], ys=ys[:100], producer="r", seq=1, cursor="row 100", **asking)
+    server.ok("observe", xs=xs[100:160], times=[*range(60)], source="wrist", **asking)
+    server.ok("observe", x=xs[160], time=60, id="asked", durable=True, **asking)
+
+
 def _reads():
     xs, _ = classes(3, 6)
     for model in ("default", "pump", "arm", "copy", "gone", "Knie/ü 1", "novice", "undecided"):
         yield {"op": "status", "model": model, "producer": "p"}
         yield {"op": "snapshots", "model": model}
         yield {"op": "predict", "model": model, "xs": xs, "detail": True}
+    for model in ("base", "left", "right", "merged", "asking", "clocked"):
+        yield {"op": "status", "model": model, "producer": "r"}
+        yield {"op": "snapshots", "model": model}
     yield {"op": "status", "model": "imu"}
     yield {"op": "snapshots", "model": "imu"}
     yield {"op": "predict", "model": "imu", "source": "wrist", "x": readings(1, 7)[0][0]}
@@ -234,6 +286,8 @@ def _changes(server):
     yield {"op": "label", "id": "waiting", "y": ys[0], **scope}
     yield {"op": "label", "model": "pump", "ids": [2], "ys": ys[:1]}
     yield {"op": "label", "model": "arm", "id": "stale", "y": {"knee": 1.5}}
+    yield {"op": "label", "model": "asking", "id": "asked", "y": ys[0]}
+    yield {"op": "wanted", "model": "asking"}
     yield {"op": "freeze", "model": "arm", "frozen": False}
     yield {"op": "label", "model": "arm", "id": "stale", "y": {"knee": 1.5}}
     yield {"op": "label", "model": "undecided", "from": 0, "to": 0, "y": "fine"}
@@ -288,7 +342,10 @@ def write_feeds(folder, scratch):
 
 def write_interface(folder, scratch):
     flags = {name: sorted(flags_of(name)) for name in COMMANDS.split()}
-    interface = {"names": public_names(), "flags": flags}
+    release = Path(streamcl.__file__).parents[1]
+    pages = [release / "README.md", *release.glob("docs/*.md")]
+    words = {word for page in pages for word in re.findall(r"\w+", page.read_text())}
+    interface = {"names": documented(public_names(), words), "flags": flags}
     (folder / "interface.json").write_text(json.dumps(interface) + "\n")
 
 
@@ -304,6 +361,7 @@ PARTS = {
     "models": write_models,
     "state": write_state,
     "fleet": write_fleet,
+    "spool": write_spool,
     "feeds": write_feeds,
     "interface": write_interface,
 }

@@ -24,6 +24,27 @@ def public_names():
     }
 
 
+def documented(names, words):
+    """The part of `public_names` that the user docs show, given all the words in those.
+
+    They give a model's options only as keywords, whose defaults may improve, and they construct
+    no result and no error.
+    """
+    shown = {}
+    for path, thing in names.items():
+        if (name := path.rpartition(".")[2]) not in words:
+            continue
+        shown[path] = thing = dict(thing)
+        if name in ("Classifier", "Regressor", "Detector"):
+            thing["parameters"] = {option: {} for option in thing["parameters"] if option in words}
+        elif "members" in thing and name != "Client":
+            thing["parameters"] = {}
+        if "members" in thing:
+            members = thing["members"].items()
+            thing["members"] = {k: v for k, v in members if k in words or k in _PROTOCOLS}
+    return shown
+
+
 def _described(thing):
     if not inspect.isclass(thing):
         return {"parameters": _parameters(thing)}

@@ -7,23 +7,37 @@ import json
 import tarfile
 from pathlib import Path
 
-import msgspec
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-FIXTURES = Path(__file__).with_name("format_1")
+FORMATS = (1, 2)
 TOLERANCE = 2e-4  # Another SIMD width sums float32 in another order.
-UNPINNED = {"message", "reasons", "version", "memory_bytes", "idle", "data", "size", "transfer"}
-"""Fields that must be there, but whose values are prose, or belong to one run or release."""
+INCIDENTAL = "message reasons version memory_bytes idle data size transfer options"
+"""Fields whose values are prose, or belong to one run or release."""
+ESTIMATES = """
+    ready y ys probabilities lower upper uncertainty novelty suspect suspects wants_label wanted
+    anomaly alarm alarms causes sources_in_alarm drift_events novelty_events
+    recent_accuracy recent_error recent_loss relative_error calibration_error interval_coverage
+    retained_accuracy retained_error backward_transfer forgetting matrix periods retained merit
+    recall precision sigma free_capacity probes remembered
+"""
+"""Fields whose values depend on the algorithms, which a release may improve. See jobs.py."""
+UNPINNED = {*INCIDENTAL.split(), *ESTIMATES.split()}
+"""Fields that must be there, with any value."""
 
 
-def recorded(name):
-    return json.loads((FIXTURES / f"{name}.json").read_text())
+def fixtures(version):
+    return Path(__file__).with_name(f"format_{version}")
 
 
-def unpack(name, folder):
-    with tarfile.open(FIXTURES / f"{name}.tar.gz") as archive:
+def recorded(version, name):
+    return json.loads((fixtures(version) / f"{name}.json").read_text())
+
+
+def unpack(version, name, folder):
+    with tarfile.open(fixtures(version) / f"{name}.tar.gz") as archive:
         archive.extractall(folder, filter="data")
+    return folder / name
 
 
 def assert_covers(found, pinned, path="$", unpinned=UNPINNED):
@@ -42,16 +56,6 @@ def assert_covers(found, pinned, path="$", unpinned=UNPINNED):
         assert found == pytest.approx(pinned, rel=TOLERANCE, abs=TOLERANCE), path
     else:
         assert (type(found), found) == (type(pinned), pinned), f"{path} is {found!r}: {pinned!r}"
-
-
-def call(model, method, arguments):
-    """The result of an estimator's method, as JSON would hold it."""
-    return json.loads(msgspec.json.encode(getattr(model, method)(*arguments)))
-
-
-def assert_same_results(model, calls):
-    for number, (method, arguments, result) in enumerate(calls):
-        assert_covers(call(model, method, arguments), result, f"call {number}, {method}")
 
 
 def assert_same_replies(server, exchanges):

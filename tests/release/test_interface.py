@@ -1,4 +1,4 @@
-"""Programs written against the release keep working: names may be added, and none may go."""
+"""Programs that follow the release's docs keep working: names may be added, and none may go."""
 
 from pathlib import Path
 
@@ -10,12 +10,13 @@ from tests.release.interface import flags_of, public_names
 from tests.release.processes import command, serving
 from tests.release.recorded import assert_covers, recorded
 
-INTERFACE = recorded("interface")
+INTERFACE = recorded(2, "interface")
 EVERY_SETTING = """
 state = "state"
 listen = "tcp://127.0.0.1:0"
 http = "127.0.0.1:0"
 insecure = false
+encoders = []
 pull = "tcp://127.0.0.1:0"
 sub = "tcp://127.0.0.1:0"
 sub_connect = []
@@ -26,6 +27,7 @@ options = { memory = 7 }
 [storage]
 sync = true
 checkpoint_interval_s = 60
+checkpoint_replay_s = 10
 checkpoint_journal_bytes = 16777216
 snapshot_interval_s = 600
 [memory]
@@ -43,6 +45,7 @@ key = "server.key"
 clients = "clients.txt"
 """
 NATS_TEXT_SETTINGS = "fleet credentials nkey user password token tls_ca tls_cert tls_key"
+NATS_OTHER_SETTINGS = "shards replicas lease_s sync_interval_s max_bytes tls_handshake_first"
 
 
 def test_names_keep_their_arguments_and_defaults():
@@ -74,7 +77,7 @@ def test_a_service_starts_with_every_setting(tmp_path, monkeypatch):
         ("defaults", "from"),
         ("defaults", "from_file"),
         *(("nats", name) for name in NATS_TEXT_SETTINGS.split()),
-        ("nats", "lease_s"),
+        *(("nats", name) for name in NATS_OTHER_SETTINGS.split()),
     ],
 )
 def test_the_other_settings_are_known(table, setting, tmp_path):

@@ -7,9 +7,9 @@ import pytest
 import streamcl
 from benchmarks.harness.samples import samples, signals
 from tests.release.processes import serving
-from tests.release.recorded import FIXTURES
+from tests.release.recorded import fixtures
 
-FIXTURE = FIXTURES / "small"
+FIXTURE = fixtures(1) / "small"
 XS, YS = samples(300, seed=1, features=3)
 
 

@@ -7,15 +7,15 @@ import pytest
 from streamcl_adapters.feed.progress import naming_rows
 
 from streamcl.errors import BadInput
-from tests.release.recorded import FIXTURES, unpack
+from tests.release.recorded import fixtures, unpack
 
-with tarfile.open(FIXTURES / "tables.tar.gz") as archive:
+with tarfile.open(fixtures(1) / "tables.tar.gz") as archive:
     CASES = json.load(archive.extractfile("tables/cases.json"))
 
 
 @pytest.fixture(scope="module")
 def read_case(read, tmp_path_factory):
-    unpack("tables", home := tmp_path_factory.mktemp("released"))
+    unpack(1, "tables", home := tmp_path_factory.mktemp("released"))
 
     def read_case(case):
         folder, table = home / "tables", dict(case["table"])
