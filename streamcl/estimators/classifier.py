@@ -8,7 +8,7 @@ from river import base
 from streamcl.estimators.base import Estimator, like
 
 
-class Classifier(Estimator, base.MiniBatchClassifier):
+class Classifier(Estimator, base.Classifier):
     """A Bayesian network that learns classes from a stream, and keeps what it has learned.
 
     Classes and features may appear at any time. docs/options.md lists the options.

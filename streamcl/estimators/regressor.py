@@ -9,7 +9,7 @@ from streamcl.estimators.base import Estimator, like
 from streamcl.schema.labels import RegressionTargets
 
 
-class Regressor(Estimator, base.MiniBatchRegressor):
+class Regressor(Estimator, base.Regressor):
     """A Bayesian network that learns one target or several from a stream, at any scale.
 
     A target is a number, a sequence, or a mapping with gaps, and predictions take the same form.
