@@ -187,12 +187,25 @@ def column_keys(table: Any) -> Any:
     if hasattr(type(table), "dtype"):
         return getattr(table.dtype, "names", None) if dimensions(table) else None
     if hasattr(type(table), "column_names"):
-        return table.column_names
+        index = index_columns(table.schema) if hasattr(table, "schema") else ()
+        return [name for name in table.column_names if name not in index]
     return getattr(table, "columns", None)
 
 
+def index_columns(schema: Any) -> set[str]:
+    """The columns of an Arrow schema that store a pandas index, and so are no features."""
+    listed = (schema.pandas_metadata or {}).get("index_columns", ())
+    return {name for name in schema.names if name in listed or name.startswith("__index_level_")}
+
+
 def as_array(values: Any) -> Array:
-    """numpy's plain conversion would uncover masked values, and turn some times into integers."""
+    """An array, a tensor or a column as a numpy array.
+
+    The plain conversion would uncover masked values, turn some times into integers, and give the
+    nulls of an Arrow dictionary column one of its values.
+    """
+    if hasattr(getattr(values, "type", None), "index_type"):
+        values = values.cast(values.type.value_type)
     array = values.__array__()
     if array.dtype.kind in _TIME_KINDS:
         times, array = list(array.flat), array.astype(object)

@@ -21,6 +21,7 @@ from hypothesis import strategies as st
 from benchmarks.harness.samples import taught
 from benchmarks.harness.service import Service
 from streamcl import BadInput, Client
+from streamcl.client.values import as_xs
 
 OPTIONS = {"hidden": [4], "memory": 8}
 NAMES = (f"model {number}" for number in itertools.count())
@@ -60,6 +61,7 @@ TABLES = [
     lambda rows: [tuple(row.values()) for row in rows],
     lambda rows: frame(rows).to_numpy(),
     lambda rows: pa.Table.from_pandas(numeric(rows).rename(columns=str)),
+    lambda rows: pa.table(numeric(rows).rename(columns=str, index=str).astype("category")),
     lambda rows: numeric(rows).to_numpy(np.longdouble),
     lambda rows: np.ma.masked_equal(numeric(rows).to_numpy(float), 0),
     lambda rows: list(np.ma.masked_equal(numeric(rows).to_numpy(float), 0)),
@@ -205,3 +207,8 @@ def test_a_known_feature_takes_real_numbers_alone(shared, form, value):
         flush(learner)
 
     assert assert_same(shared, "classifier", teach)[0] == "bad_sample"
+
+
+def test_an_arrow_table_from_pandas_is_sent_with_its_nulls_and_without_its_index():
+    table = pa.table(pd.DataFrame({"gear": pd.Categorical(["low", None])}, index=["a", "b"]))
+    assert as_xs(table) == [{"gear": "low"}, {"gear": None}]

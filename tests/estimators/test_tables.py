@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 from benchmarks.harness.streams import states, surface
 from streamcl import BadInput, Classifier, Regressor
@@ -17,6 +18,18 @@ RECORDS = [
     {"rpm": 2.5, "count": 4, "on": False, "gear": "high"},
 ]
 LABELS = ["a", "b", "a"]
+CATEGORICAL = pd.DataFrame(RECORDS, index=[7, 3, 5]).astype(
+    {"gear": "category", "count": "category"}
+)
+FROM_PANDAS = [
+    pa.table(CATEGORICAL),
+    pa.table(CATEGORICAL).replace_schema_metadata(),
+    pa.table(CATEGORICAL.rename_axis("serial")),
+    pa.record_batch(CATEGORICAL),
+    pa.concat_tables([pa.table(CATEGORICAL)[:1], pa.table(CATEGORICAL)[1:]]),
+    parquet.read_table(pa.BufferReader(CATEGORICAL.to_parquet())),
+    pa.table(CATEGORICAL).to_pandas(types_mapper=pd.ArrowDtype),
+]
 
 
 @pytest.mark.parametrize(
@@ -29,6 +42,7 @@ LABELS = ["a", "b", "a"]
         pd.DataFrame(RECORDS).astype({"gear": "category"}),
         pd.DataFrame(RECORDS).to_records(index=False),
         pa.Table.from_pylist(RECORDS),
+        *FROM_PANDAS,
         [row for _, row in pd.DataFrame(RECORDS).iterrows()],
         list(pd.DataFrame(RECORDS).to_records(index=False)),
     ],
@@ -142,3 +156,10 @@ def test_python_does_not_loop_over_the_rows(stream, form):
     finally:
         sys.setprofile(None)
     assert max(calls.count(code) for code in set(calls)) < len(table) / 10
+
+
+def test_a_null_in_a_dictionary_column_of_labels_is_no_class():
+    labels = pa.table(pd.DataFrame({"y": pd.Categorical(["a", None, "b"])}, index=[7, 3, 5]))
+    for form in (labels, labels["y"], labels["y"].chunk(0)):
+        with pytest.raises(BadInput, match="row 1: label None is not"):
+            fitted(RECORDS, form)

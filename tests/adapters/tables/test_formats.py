@@ -84,9 +84,17 @@ def test_parquet(read, pack):
     assert read(pack(saved(lambda file: parquet.write_table(table, file)))).pairs == PAIRS
 
 
-def test_parquet_from_pandas_loses_its_index_and_keeps_its_gaps(read):
-    frame = pandas.DataFrame({"x": [0.5, None, 1.5], "y": pandas.Categorical([*"aba"])}, [7, 3, 5])
-    assert read(saved(frame.to_parquet)).pairs == [({"x": 0.5}, "a"), ({}, "b"), ({"x": 1.5}, "a")]
+@pytest.mark.parametrize("index", [None, "shuffled"])
+def test_parquet_from_pandas_loses_its_index_and_keeps_its_gaps(read, index):
+    columns = {
+        "x": [0.5, None, 1.5, 2.5],
+        "gear": ["low", None, "high", "low"],
+        "y": [*"aba", None],
+    }
+    frame = pandas.DataFrame(columns, pandas.Index([7, 3, 5, 1], name=index))
+    file = saved(frame.astype({"gear": "category", "y": "category"}).to_parquet)
+    low, high = {"x": 0.5, "gear": "low"}, {"x": 1.5, "gear": "high"}
+    assert read(file).pairs == [(low, "a"), ({}, "b"), (high, "a")]
 
 
 def test_parquet_with_ragged_lists_and_other_types(read):

@@ -8,6 +8,7 @@ from pyarrow import compute as pc
 from pyarrow import parquet, types
 
 from streamcl.errors import BadInput
+from streamcl.samples import index_columns
 from streamcl_adapters.tables.formats.rows import COLUMNS_MAX, Block, Cells, Rows, block_rows
 
 _BUFFER_BYTES = 1 << 16  # Without one, each row group is read whole.
@@ -16,7 +17,7 @@ _BUFFER_BYTES = 1 << 16  # Without one, each row group is read whole.
 def read(file: IO[bytes], rows: Rows) -> None:
     source = parquet.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False)
     rows.blocks, rows.unit, rows.absent, rows.is_typed = _blocks(source, rows), "row", "", True
-    rows.spare = {name for name in source.schema_arrow.names if name.startswith("__index_level")}
+    rows.spare = index_columns(source.schema_arrow)
     rows.share_read = lambda line: line / source.metadata.num_rows
 
 
