@@ -1,4 +1,5 @@
 import json
+import shutil
 import sqlite3
 from contextlib import closing
 from itertools import pairwise
@@ -13,7 +14,7 @@ from benchmarks.harness.streams import csv_text
 from streamcl.commands.options import TableOptions
 from streamcl.commands.reader import open_table
 from streamcl.errors import BadInput
-from tests.support.bags import KINDS, drive, write_bag
+from tests.support.bags import KINDS, START_NS, drive, write_bag
 from tests.support.commands import assert_same_model, call, evaluated, readings, written
 
 XS, SIDES = readings(300)
@@ -170,3 +171,23 @@ def test_mcap_that_holds_json(tmp_path, share):
     result = evaluated(path, "--target", "pump.y")
     assert result["features"] == ["pump.a", "pump.b"]
     assert result["samples"] == 300 if share == 1 else 100 < result["samples"] < 300
+
+
+@pytest.mark.parametrize(("journal", "samples"), [("wal", 300), ("delete", 100)])
+def test_a_killed_recorders_journal_is_applied_to_a_copy(bags, tmp_path, journal, samples):
+    """A write-ahead log holds what was committed, and a rollback journal undoes what was not."""
+    live, killed = shutil.copytree(bags["sqlite3"], tmp_path / "live"), tmp_path / "killed"
+    with closing(sqlite3.connect(next(live.glob("*.db3")), isolation_level=None)) as recorder:
+        later = f"FROM messages WHERE timestamp >= {START_NS + 10**9}"
+        rows = recorder.execute(f"SELECT * {later}").fetchall()
+        recorder.executescript(f"DELETE {later}; VACUUM; PRAGMA journal_mode = {journal}")
+        recorder.executescript("PRAGMA cache_size = 1; BEGIN")
+        recorder.executemany("INSERT INTO messages VALUES (?, ?, ?, ?)", rows)
+        if journal == "wal":
+            recorder.execute("COMMIT")
+        shutil.copytree(live, killed, ignore=shutil.ignore_patterns("*.yaml"))
+    before = {path: path.read_bytes() for path in killed.iterdir()}
+    (link := tmp_path / "link.db3").symlink_to(next(killed.glob("*.db3")))
+    for named in (killed, link):
+        assert evaluated(named, *FIELDS)["samples"] == samples
+    assert {path: path.read_bytes() for path in killed.iterdir()} == before

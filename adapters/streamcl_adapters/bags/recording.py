@@ -3,9 +3,10 @@
 import heapq
 import json
 import shutil
+import sqlite3
 import struct
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 from io import BytesIO
 from pathlib import Path
@@ -74,12 +75,14 @@ class Bag:
         with file.open("rb") as packed, xopen(packed, "rb", threads=0) as content:
             suffix = _SUFFIXES.get(start := content.read(5), "")
             place = Path(self._stack.enter_context(TemporaryDirectory()), f"part{suffix}")
-            if content is packed:
-                place.symlink_to(file.resolve())
-            else:
+            if content is not packed:
                 with place.open("wb") as copy:
                     copy.write(start)
                     shutil.copyfileobj(content, copy)
+            elif journals := _journals(file.resolve()):
+                _recover(file, journals, place)
+            else:
+                place.symlink_to(file.resolve())
         try:
             reader = self._stack.enter_context(AnyReader([place], default_typestore=self._store))
         except Exception:
@@ -123,6 +126,21 @@ class Bag:
             raise BadInput("it holds no whole message")
         self.times_ns += ends_ns
         self._parts.append(messages)
+
+
+def _journals(database: Path) -> dict[str, Path]:
+    """The journals that SQLite left beside a killed recorder's file, by their suffixes."""
+    paths = {suffix: Path(f"{database}{suffix}") for suffix in ("-wal", "-journal")}
+    return {suffix: path for suffix, path in paths.items() if path.exists() and path.stat().st_size}
+
+
+def _recover(database: Path, journals: dict[str, Path], copy: Path) -> None:
+    """Apply the journals, which rosbags ignores, to a copy, so that the recording is unchanged."""
+    shutil.copyfile(database, copy)
+    for suffix, journal in journals.items():
+        shutil.copyfile(journal, f"{copy}{suffix}")
+    with closing(sqlite3.connect(copy)) as connection:
+        connection.execute("PRAGMA wal_checkpoint")
 
 
 def _indexed(reader: AnyReader, file: Path, topics: Collection[str]) -> Iterator[Message]:
