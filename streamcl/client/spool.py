@@ -8,7 +8,7 @@ import hashlib
 import re
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from time import monotonic
 
@@ -43,6 +43,10 @@ class Spool:
         digest = hashlib.sha256(model.encode(errors="replace")).hexdigest()[:16]
         self.path = folder / f"{re.sub('[^a-z0-9]', '', model.lower())[:32]}-{digest}.sqlite"
         self._bytes_max = bytes_max
+        self.path.touch(0o600)  # It holds raw samples. SQLite gives its journal the same mode.
+        for file in folder.glob(f"{self.path.name}*"):
+            with suppress(OSError):  # FAT has no modes.
+                file.chmod(0o600)
         with self._explained():
             self._db = sqlite3.connect(self.path, 0, isolation_level=None, check_same_thread=False)
         try:

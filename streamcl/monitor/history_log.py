@@ -64,6 +64,8 @@ class HistoryLog:
 
     def read(self) -> Iterator[tuple[str, list[Entry]]]:
         """Each model's name and entries. A log that cannot be read is deleted."""
+        if self._folder.is_dir():
+            disk.make_private_folder(self._folder)
         for path in self._folder.glob(f".*{disk.UNFINISHED}"):
             _delete(path)
         for path in self._folder.glob("*.log"):
@@ -105,7 +107,7 @@ class HistoryLog:
 
     def _rewrite(self, name: str, entries: list[Entry]) -> int:
         header = as_record(msgspec.msgpack.encode(_Header(FORM, VERSION, name)))
-        self._folder.mkdir(exist_ok=True)
+        disk.make_private_folder(self._folder)
         disk.write_atomically(self._path(name), header + _encoded(entries))
         return len(entries)
 

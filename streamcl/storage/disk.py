@@ -1,4 +1,7 @@
-"""Every write, sync and rename that streamcl makes, so that the tests can break each of them."""
+"""Every write, sync and rename that streamcl makes, so that the tests can break each of them.
+
+The files hold raw samples, so their owner alone may read them, whatever the umask.
+"""
 
 import errno
 import os
@@ -22,6 +25,13 @@ def write_atomically(path: Path, content: bytes) -> None:
         with suppress(OSError):
             draft.unlink()
         raise
+
+
+def make_private_folder(folder: Path) -> None:
+    """Make a folder that only its owner may enter. One that exists is closed to others too."""
+    folder.mkdir(mode=0o700, exist_ok=True)
+    with suppress(OSError):  # FAT has no modes, and a volume may belong to another user.
+        folder.chmod(0o700)
 
 
 def link(existing: Path, new: Path) -> bool:
@@ -68,7 +78,7 @@ def sync_folder(folder: Path) -> None:
 
 @contextmanager
 def _opened(path: Path, flags: int) -> Iterator[int]:
-    descriptor = os.open(path, flags | getattr(os, "O_BINARY", 0), 0o666)
+    descriptor = os.open(path, flags | getattr(os, "O_BINARY", 0), 0o600)
     try:
         yield descriptor
     finally:

@@ -113,7 +113,7 @@ class ModelFolder:
         if self._segment is None:
             draft = self._draft()
             shutil.rmtree(draft, ignore_errors=True)
-            draft.mkdir()
+            disk.make_private_folder(draft)
             header = _header(name, 0)
             disk.write_atomically(draft / self._file("journal", 0).name, header)
             disk.rename(draft, self.path)

@@ -31,6 +31,7 @@ def owning(root: Path) -> Iterator[None]:
             _write_format(root)
             disk.sync_folder(root.resolve().parent)
         _check_format(root)
+        disk.make_private_folder(root / "models")  # Not `root`, which may hold the user's files.
         for leftover in (root / "models").glob(f".*{disk.UNFINISHED}"):
             shutil.rmtree(leftover)
         disk.sync_folder(root / "models")
