@@ -4,6 +4,7 @@ kind: Kustomization
 resources:
   - worker.yaml
   - gateway.yaml
+  - network-policy.yaml
 configMapGenerator:
   - name: streamcl
     files: [fleet.toml]

@@ -36,7 +36,9 @@ Http = Annotated[
         metavar="HOST:PORT", help="For metrics and the dashboard.", show_default="127.0.0.1:9555"
     ),
 ]
-Insecure = Annotated[bool, typer.Option("--insecure", help="Listen beyond loopback with no keys.")]
+Insecure = Annotated[
+    bool, typer.Option("--insecure", help="Go beyond loopback with no keys or TLS.")
+]
 Servers = Annotated[
     list[str] | None,
     typer.Option(

@@ -6,7 +6,14 @@ import typer
 from streamcl_adapters.extras import require
 
 from streamcl.commands.options import grouped
-from streamcl.commands.server_options import ConfigFile, FleetName, Http, NewModels, Servers
+from streamcl.commands.server_options import (
+    ConfigFile,
+    FleetName,
+    Http,
+    Insecure,
+    NewModels,
+    Servers,
+)
 from streamcl.commands.terminal import announce, start_logging
 
 
@@ -16,6 +23,7 @@ def worker(
     fleet: FleetName = None,
     http: Http = None,
     config: ConfigFile = None,
+    insecure: Insecure = False,
     shards: Annotated[
         int | None,
         typer.Option(metavar="N", help="Of a new fleet; fixed for good.", show_default="16"),
@@ -34,5 +42,6 @@ def worker(
 
     start_logging()
     nats = {"servers": servers, "fleet": fleet, "shards": shards, "replicas": replicas}
-    settings = read_fleet_settings(FleetConfig, config, {"http": http}, nats)
+    given = {"http": http, "insecure": insecure or None}
+    settings = read_fleet_settings(FleetConfig, config, given, nats)
     run_worker(new_models.applied_to(settings), announce)

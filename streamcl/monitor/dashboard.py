@@ -7,12 +7,13 @@ from msgspec.structs import asdict, replace
 from streamcl.monitor.alerts import FORGETTING_ALERT, Alert, alerts, scores
 from streamcl.monitor.history import PERIODS_MAX, POINTS_MAX, History, period_scores
 from streamcl.monitor.remedies import Access, command
-from streamcl.monitor.view import ModelView, ServiceView, label_texts
+from streamcl.monitor.view import Mark, ModelView, ServiceView, label_texts
 from streamcl.wire.replies import best_snapshot
 
 LISTED_MAX = 50  # Those with an alert come first, and a search finds the rest.
 UNUSABLE_INPUT_S = 300  # For how long such input is an alert.
 _URGENT = ("forgetting", "alarm")
+_QUOTES_READINGS = ("input", "suspect")  # The kinds of event whose message may.
 
 
 def overview(
@@ -39,7 +40,7 @@ def overview(
 
 
 def detail(
-    view: ServiceView, history: History, name: str, now: float, access: Access
+    view: ServiceView, history: History, name: str, now: float, access: Access, shows_readings: bool
 ) -> dict[str, object] | None:
     """All that is known of one model, or None if there is no such model."""
     model = next((model for model in view.models if model.name == name), None)
@@ -61,7 +62,7 @@ def detail(
             {**asdict(point), "periods": column}
             for point, column in zip(points, period_scores(points, periods), strict=True)
         ],
-        "marks": history.marks(name),
+        "marks": [mark if shows_readings else _redacted(mark) for mark in history.marks(name)],
         "best_snapshot": best,
         "commands": {
             "rollback": best and run("rollback", best.name),
@@ -70,6 +71,11 @@ def detail(
             "resume": run("freeze --off"),
         },
     }
+
+
+def _redacted(mark: Mark) -> Mark:
+    notice = "the service's log has the details; the setting show_readings shows them here"
+    return replace(mark, message=notice) if mark.kind in _QUOTES_READINGS else mark
 
 
 def _alerts(model: ModelView, history: History, now: float) -> list[Alert]:

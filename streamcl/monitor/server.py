@@ -20,6 +20,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from prometheus_client.registry import Collector
 
 from streamcl.monitor import dashboard
+from streamcl.monitor.exposure import Exposure
 from streamcl.monitor.history import STEP_S, History
 from streamcl.monitor.metrics import ServiceCollector
 from streamcl.monitor.remedies import UNKNOWN_ACCESS, Access
@@ -57,14 +58,13 @@ class Monitor:
 
     def __init__(
         self,
-        host: str,
-        port: int,
+        exposure: Exposure,
         view: Callable[[], ServiceView],
         *collectors: Collector,
         folder: Path | None = None,
         access: Access = UNKNOWN_ACCESS,
     ) -> None:
-        self._view, self._access = view, access
+        self._exposure, self._view, self._access = exposure, view, access
         self._history = History(folder)
         self._files = _static_files()
         self._registry = CollectorRegistry()
@@ -72,7 +72,7 @@ class Monitor:
             self._registry.register(collector)
         ProcessCollector(registry=self._registry)
         self._scraping = threading.Lock()  # One at a time, so that many cannot pile up memory.
-        self._server = _Server(host, port, self._respond)
+        self._server = _Server(exposure.host, exposure.port, self._respond)
         self._stopping = threading.Event()
         self._threads = [
             threading.Thread(target=self._server.serve_forever, args=(_POLL_S,), daemon=True),
@@ -106,7 +106,10 @@ class Monitor:
             except Exception:  # One lost point must not end the charts for good.
                 log.exception("the dashboard's history missed a point")
 
-    def _respond(self, target: str) -> _Response:
+    def _respond(self, target: str, host_header: str | None) -> _Response:
+        if host_header is not None and not self._exposure.allows(host_header):  # Browsers send one.
+            advice = b"this host name is not the service's; add it to the setting http_hosts\n"
+            return _Response(advice, status=HTTPStatus.FORBIDDEN)
         path, _, query = target.partition("?")
         asked = dict(parse_qsl(query))
         access, now = self._access.from_host(asked.get("host", "")), time.time()
@@ -125,7 +128,8 @@ class Monitor:
                 return _json(dashboard.overview(self._view(), self._history, find, now, access))
             case "/api/model":
                 name = asked.get("name", "")
-                return _json(dashboard.detail(self._view(), self._history, name, now, access))
+                view, readings = self._view(), self._exposure.shows_readings
+                return _json(dashboard.detail(view, self._history, name, now, access, readings))
         missing = b"not found; try /, /metrics, /healthz or /readyz\n"
         return self._files.get(path, _Response(missing, status=HTTPStatus.NOT_FOUND))
 
@@ -151,7 +155,9 @@ class _Server(ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = CONNECTIONS_MAX
 
-    def __init__(self, host: str, port: int, respond: Callable[[str], _Response]) -> None:
+    def __init__(
+        self, host: str, port: int, respond: Callable[[str, str | None], _Response]
+    ) -> None:
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         self.respond = respond
         self._connections = threading.BoundedSemaphore(CONNECTIONS_MAX)
@@ -178,7 +184,7 @@ class _Handler(BaseHTTPRequestHandler):
     sys_version = ""
 
     def do_GET(self) -> None:
-        response = self.server.respond(self.path)
+        response = self.server.respond(self.path, self.headers["Host"])
         self.send_response(response.status)
         for name, value in _HEADERS.items():
             self.send_header(name, value)

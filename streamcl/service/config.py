@@ -67,6 +67,10 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     state: Path = Path("streamcl-state")
     listen: str = DEFAULT_ENDPOINT
     http: str = "127.0.0.1:9555"
+    http_hosts: tuple[str, ...] = ()
+    """The names, besides loopback's, that a request's `Host` may give for a loopback `http`."""
+    show_readings: bool | None = None
+    """Whether HTTP shows readings. With None, it does on loopback with no `http_hosts`."""
     pull: str | None = None
     sub: str | None = None
     sub_connect: tuple[str, ...] = ()
@@ -142,7 +146,7 @@ def _value(name: str, text: str, annotation: Any) -> Any:
 
 def _readings(text: str, annotation: Any) -> Iterator[Any]:
     yield text
-    if annotation is bool and text.lower() in _TRUTHS:
+    if bool in (annotation, *get_args(annotation)) and text.lower() in _TRUTHS:
         yield _TRUTHS[text.lower()]
     try:
         yield tomllib.loads(f"value = {text}")["value"]

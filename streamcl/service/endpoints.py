@@ -1,6 +1,5 @@
 """Addresses: which are safe without keys, and binding them with a message when that fails."""
 
-import ipaddress
 import logging
 import os
 import re
@@ -10,6 +9,7 @@ from pathlib import Path
 import zmq
 
 from streamcl.errors import BadOption, brief
+from streamcl.monitor.exposure import is_loopback
 from streamcl.service.config import Config
 from streamcl.storage.state_folder import locked
 
@@ -32,6 +32,19 @@ def check_exposure(config: Config) -> list[str]:
     return exposed
 
 
+def check_clear_text(what: str, host: str, *, has_credentials: bool, insecure: bool) -> None:
+    """Check a connection that has no TLS. Only `insecure` lets credentials leave loopback on it."""
+    if is_loopback(host):
+        return
+    problem = f"{what} at {host} is beyond loopback and has no TLS"
+    if has_credentials and not insecure:
+        raise BadOption(
+            f"{problem}, so the credentials would travel in clear text; "
+            "set up TLS, or pass --insecure"
+        )
+    log.warning("%s: anyone on the way can read what is sent", problem)
+
+
 def is_local(endpoint: str) -> bool:
     """
     >>> [is_local(each) for each in ("tcp://[::1]:1", "ipc://a", "tcp://*:1", "tcp://eth0:1")]
@@ -43,13 +56,6 @@ def is_local(endpoint: str) -> bool:
     if transport != "tcp":
         raise BadOption(f"{brief(endpoint)} is no endpoint; write tcp://HOST:PORT or ipc://PATH")
     return is_loopback(split_address(re.sub(r":\*$", ":0", address))[0])
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return False
 
 
 def split_address(address: str) -> tuple[str, int]:

@@ -18,12 +18,13 @@ import zmq
 from prometheus_client.registry import Collector
 
 from streamcl.model import warm_up
+from streamcl.monitor.exposure import Exposure, is_loopback
 from streamcl.monitor.remedies import UNKNOWN_ACCESS, Access
 from streamcl.monitor.server import Monitor
 from streamcl.monitor.view import ServiceView
 from streamcl.service.config import Config
 from streamcl.service.dispatcher import Dispatcher
-from streamcl.service.endpoints import check_exposure, is_loopback, split_address
+from streamcl.service.endpoints import check_exposure, split_address
 from streamcl.service.folder_store import FolderStore
 from streamcl.service.transport import Transport
 from streamcl.storage.state_folder import owning
@@ -67,9 +68,7 @@ def serve(config: Config, announce: Callable[[dict[str, str]], None]) -> None:
         dispatcher = Dispatcher(config, store, wakeup.set, transport.publish)
         access = Access(transport.bound["listen"], needs_keys=config.security is not None)
         monitor = stack.enter_context(
-            open_monitor(
-                config.http, dispatcher.view, folder=config.state / "history", access=access
-            )
+            open_monitor(config, dispatcher.view, folder=config.state / "history", access=access)
         )
         load_kernels()
         gc.freeze()  # What is loaded by now stays, so no collection need pause to walk it.
@@ -109,17 +108,18 @@ def catch_signals(wakeup: Wakeup) -> list[int]:
 
 
 def open_monitor(
-    address: str,
+    config: Config,
     view: Callable[[], ServiceView],
     *collectors: Collector,
     folder: Path | None = None,
     access: Access = UNKNOWN_ACCESS,
 ) -> Monitor:
-    host, port = split_address(address)
-    if not is_loopback(host):
+    address = config.http
+    exposure = Exposure(*split_address(address), config.http_hosts, config.show_readings)
+    if not is_loopback(exposure.host):
         log.warning("anyone who reaches %s can read models' names, labels and scores", address)
     try:
-        return Monitor(host, port, view, *collectors, folder=folder, access=access)
+        return Monitor(exposure, view, *collectors, folder=folder, access=access)
     except OSError as error:
         raise OSError(
             f"cannot serve HTTP on {address} ({error.strerror}); choose another with --http"

@@ -55,7 +55,7 @@ class Host(ExitStack):
 
     def local(self, text):
         text = text.replace("/opt/streamcl/bin", str(BIN)).replace("$PATH", os.environ["PATH"])
-        text = re.sub(r'(^|[="])(/var/|/etc/|/prometheus)', rf"\1{self.home}\2", text)
+        text = re.sub(r'(^|[="])(/var/|/etc/|/run/|/prometheus)', rf"\1{self.home}\2", text)
         address = r"(?:0\.0\.0\.0|127\.0\.0\.1):(\d+)"
         return re.sub(address, lambda m: f"127.0.0.1:{self.ports.get(int(m[1]), m[1])}", text)
 
@@ -108,11 +108,28 @@ def test_systemd_accepts_the_unit_and_rates_it_well_confined(tmp_path):
 def test_the_units_command_serves_and_keeps_its_state_where_it_may_write(tmp_path):
     unit, environment = pairs("", UNIT), pairs("Environment=", UNIT)
     assert environment["NUMBA_CACHE_DIR"] == f"/var/cache/{unit['CacheDirectory']}"
+    assert environment["HF_HOME"].startswith(f"/var/cache/{unit['CacheDirectory']}/")
     with Host(tmp_path) as host:
         service = host.run(unit["ExecStart"].split(), environment)
         assert host.teach() == len(XS)
         assert stops_cleanly(service)
     assert (tmp_path / "var/lib" / unit["StateDirectory"] / "format").exists()
+
+
+def test_the_documented_settings_use_the_copy_of_the_key_that_the_unit_loads(tmp_path):
+    unit, page = pairs("", UNIT), (DEPLOY.parent / "docs/deploy.md").read_text()
+    name, _, source = unit["LoadCredential"].partition(":")
+    assert unit["SetCredential"].startswith(f"{name}:")
+    assert f" {Path(source).parent}\n" in page
+    settings = dict(re.findall(r"^(STREAMCL_SECURITY_\w+)=(.*)$", page, re.MULTILINE))
+    assert settings["STREAMCL_SECURITY_KEY"] == f"/run/credentials/streamcl.service/{name}"
+    with Host(tmp_path) as host:
+        host.mount(settings["STREAMCL_SECURITY_CLIENTS"], f"teach {write_pair(tmp_path / 'robot')}")
+        key = Path(host.local(settings["STREAMCL_SECURITY_KEY"]))
+        key.parent.mkdir(parents=True)
+        write_pair(key.with_suffix(""))
+        host.run(unit["ExecStart"].split(), pairs("Environment=", UNIT) | settings)
+        assert host.teach(key=tmp_path / "robot.key", server_key=key.with_suffix(".pub")) == len(XS)
 
 
 def test_the_image_is_not_root_and_will_not_listen_without_keys():
@@ -163,7 +180,18 @@ def manifests():
 def test_the_manifests_fit_the_kubernetes_schemas(manifests):
     for manifest in manifests:
         kubernetes_validate.validate(manifest, kubernetes_validate.latest_version(), strict=True)
-    assert {each["kind"] for each in manifests} == {"Deployment", "PodDisruptionBudget", "Service"}
+    kinds = {"Deployment", "NetworkPolicy", "PodDisruptionBudget", "Service"}
+    assert {each["kind"] for each in manifests} == kinds
+
+
+def test_the_network_policy_covers_every_pod_and_opens_only_zeromq_to_all(manifests):
+    (policy,) = (each["spec"] for each in manifests if each["kind"] == "NetworkPolicy")
+    pods = [each["spec"]["template"] for each in manifests if each["kind"] == "Deployment"]
+    (selector,) = policy["podSelector"]["matchExpressions"]
+    assert set(selector["values"]) == {pod["metadata"]["labels"][selector["key"]] for pod in pods}
+    limited = {port["port"]: "from" in rule for rule in policy["ingress"] for port in rule["ports"]}
+    assert limited == {"zeromq": False, "http": True}
+    assert {p["name"] for pod in pods for p in pod["spec"]["containers"][0]["ports"]} == {*limited}
 
 
 def test_a_worker_has_memory_for_every_shards_models(manifests):

@@ -1,6 +1,7 @@
 import pytest
 
 from streamcl.monitor import server
+from streamcl.monitor.exposure import Exposure
 from streamcl.monitor.remedies import Access
 from streamcl.monitor.view import ServiceView
 
@@ -12,7 +13,7 @@ class Published:
         self.view = ServiceView()
         access = Access("tcp://0.0.0.0:5599")
         self.monitor = server.Monitor(
-            "127.0.0.1", 0, lambda: self.view, folder=folder, access=access
+            Exposure("127.0.0.1", 0), lambda: self.view, folder=folder, access=access
         )
         self.url = self.monitor.url
 

@@ -16,6 +16,7 @@ from selenium.webdriver import Keys
 
 from benchmarks.harness.service import Service, eventually
 from benchmarks.harness.streams import states
+from streamcl.monitor.exposure import Exposure
 from streamcl.monitor.history import History
 from streamcl.monitor.server import Monitor
 from streamcl.monitor.view import Mark, ModelView, ServiceView
@@ -333,7 +334,7 @@ def test_the_command_on_the_page_restores_a_young_model(browser, restarted):
 
 
 def test_it_says_when_the_service_is_gone(chromium):
-    with Monitor("127.0.0.1", 0, lambda: ServiceView(ready=True)) as monitor:
+    with Monitor(Exposure("127.0.0.1", 0), lambda: ServiceView(ready=True)) as monitor:
         chromium.get(monitor.url)
         eventually(lambda: "Live" in text(chromium, "#service"))
     eventually(lambda: "does not answer" in text(chromium, "#alarms"))

@@ -37,6 +37,11 @@ class Nats(Struct, frozen=True, forbid_unknown_fields=True):
     tls_key: Path | None = None
     tls_handshake_first: bool = False
 
+    @property
+    def has_credentials(self) -> bool:
+        """Whether the settings hold any, other than in a server's URL."""
+        return any((self.credentials, self.nkey, self.user, self.password, self.token))
+
 
 class FleetStorage(Storage, frozen=True):
     checkpoint_journal_bytes: Annotated[int, Meta(gt=0)] = 2**20

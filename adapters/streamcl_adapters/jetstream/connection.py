@@ -14,7 +14,7 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 
 from streamcl.errors import BadOption
-from streamcl.service.endpoints import is_loopback
+from streamcl.service.endpoints import check_clear_text
 from streamcl.service.telemetry import ThrottledLog
 from streamcl_adapters.jetstream.config import Nats
 
@@ -93,7 +93,7 @@ class Connection:
 
 
 @asynccontextmanager
-async def connected(settings: Nats, name: str) -> AsyncIterator[Connection]:
+async def connected(settings: Nats, name: str, insecure: bool = False) -> AsyncIterator[Connection]:
     """Connect or raise OSError. From then on, a broken connection is always reopened."""
     places = ", ".join(_place(server) for server in settings.servers)
     client, warnings = Client(), ThrottledLog()
@@ -108,7 +108,10 @@ async def connected(settings: Nats, name: str) -> AsyncIterator[Connection]:
     async def on_reconnection() -> None:
         log.info("connected to NATS again")
 
-    tls = _tls(settings)
+    if (tls := _tls(settings)) is None:
+        for url in map(urlsplit, settings.servers):
+            known = settings.has_credentials or url.username is not None
+            check_clear_text("NATS", url.hostname or "", has_credentials=known, insecure=insecure)
     for path in (settings.credentials, settings.nkey):
         if path is not None:
             _check_seed(path.read_bytes(), str(path), in_credentials=path is settings.credentials)
@@ -140,8 +143,6 @@ async def connected(settings: Nats, name: str) -> AsyncIterator[Connection]:
         ) from None
     # nats-py has one limit for the first connection and for all later ones, and reads it each time.
     causes, client.options["max_reconnect_attempts"] = None, -1
-    if tls is None and not all(is_loopback(urlsplit(s).hostname or "") for s in settings.servers):
-        log.warning("NATS is beyond loopback and TLS is not asked for; samples may travel in clear")
     connection = Connection(client, settings.fleet)
     sending = asyncio.create_task(connection.drain_outbox())
     try:

@@ -44,7 +44,7 @@ def run_gateway(config: FleetConfig, announce: Callable[[dict[str, str]], None])
     check_exposure(config)
     with ExitStack() as stack, suppress(Stopped):
         gateway = _Gateway(config, Transport(config, stack))
-        monitor = stack.enter_context(open_monitor(config.http, gateway.view, gateway))
+        monitor = stack.enter_context(open_monitor(config, gateway.view, gateway))
         bound = gateway.transport.bound
         ready = partial(announce, {"listen": bound["listen"], "http": monitor.url} | bound)
         gc.freeze()
@@ -110,7 +110,7 @@ class _SocketReader:
 class _Gateway(Collector):
     def __init__(self, config: FleetConfig, transport: Transport) -> None:
         self.transport = transport
-        self._nats = config.nats
+        self._nats, self._insecure = config.nats, config.insecure
         self._membership = Membership()
         self._layout: Layout | None = None
         self._is_outdated = False
@@ -119,7 +119,7 @@ class _Gateway(Collector):
         self._telemetry = Telemetry(transport.publish)
 
     async def run(self, ready: Callable[[], None]) -> None:
-        async with connected(self._nats, "streamcl gateway") as connection:
+        async with connected(self._nats, "streamcl gateway", self._insecure) as connection:
             self._connection = connection
             await connection.subscribe(HEARTBEATS_SUBJECT, self._on_heartbeat)
             await connection.subscribe(EVENTS_SUBJECT, self._on_event)

@@ -63,13 +63,13 @@ def run_worker(config: FleetConfig, announce: Callable[[dict[str, str]], None]) 
     name, metrics = f"{host}-{os.urandom(4).hex()}", WorkerMetrics()
 
     async def run(threads: Executor, ready: Callable[[], None]) -> None:
-        async with connected(config.nats, f"streamcl worker {name}") as connection:
+        async with connected(config.nats, f"streamcl worker {name}", config.insecure) as connection:
             retrier = Retrier(connection)
             layout, leases = await connection.until_stopped(establish(retrier, config.nats))
             await _Worker(name, config, retrier, layout, leases, threads, metrics).run(ready)
 
     with (
-        open_monitor(config.http, metrics.view, metrics) as monitor,
+        open_monitor(config, metrics.view, metrics) as monitor,
         ThreadPoolExecutor(_LOADS_AT_ONCE, "shard") as threads,
         suppress(Stopped),
     ):

@@ -19,9 +19,9 @@ from streamcl.errors import BadOption
 from tests.support.programs import program
 
 
-def connect(urls, **settings):
+def connect(urls, insecure=False, **settings):
     async def attempt():
-        async with connected(Nats(tuple(urls), **settings), "test") as connection:
+        async with connected(Nats(tuple(urls), **settings), "test", insecure) as connection:
             await connection.client.flush(60)
             return connection.client.is_connected
 
@@ -61,6 +61,22 @@ def test_a_password_or_an_nkey_gets_in_and_a_wrong_one_is_named_but_not_shown(tm
         with pytest.raises(OSError, match="Authorization Violation") as failure:
             connect([nats.urls[0].replace("//", "//robot:hunter2@")])
         assert "hunter2" not in str(failure.value)
+
+
+def test_credentials_leave_loopback_in_clear_text_only_when_insecure(tmp_path, caplog):
+    with server(tmp_path, "authorization {user: robot, password: right, timeout: 60}") as nats:
+        # Written short, the same address does not count as loopback.
+        url = nats.urls[0].replace("127.0.0.1", "127.1")
+        login = {"user": "robot", "password": "right"}
+        files = [{name: tmp_path / "unread"} for name in ("credentials", "nkey")]
+        for settings in (login, {"token": "right"}, *files):
+            with pytest.raises(BadOption, match="clear text; set up TLS, or pass --insecure"):
+                connect([nats.urls[0], url], **settings)
+        with pytest.raises(BadOption, match="clear text") as refusal:
+            connect([url.replace("//", "//robot:right@")])
+        assert "right" not in str(refusal.value)
+        assert connect([url], insecure=True, **login)
+        assert "has no TLS" in caplog.text
 
 
 def test_a_credentials_file_gets_in(tmp_path):
