@@ -1,6 +1,6 @@
 """What a model answers with. The library and the client share these types, so they stay light."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -10,6 +10,23 @@ SuspectReason = Literal["stuck", "absent", "out_of_range"]
 EventKind = Literal[
     "drift", "novelty", "boundary", "capacity", "alarm", "suspect", "cleared", "accept"
 ]
+
+
+class Traits(NamedTuple):
+    """What a kind of model can do. Code outside the model asks this, and not the kind's name."""
+
+    takes_labels: bool = True
+    """Whether it learns from labelled samples, and so has predictions and scores."""
+    has_alarms: bool = False
+    """Whether each of its answers has an anomaly score, whatever its options."""
+
+
+TRAITS: dict[Kind | None, Traits] = {
+    None: Traits(),  # The first label has yet to decide the kind.
+    "classifier": Traits(),
+    "regressor": Traits(),
+    "detector": Traits(takes_labels=False, has_alarms=True),
+}
 
 
 class Prediction(Struct, kw_only=True):

@@ -23,6 +23,7 @@ from streamcl.commands.options import grouped
 from streamcl.commands.remote import Remote
 from streamcl.commands.terminal import start_logging, tell
 from streamcl.errors import BadInput, brief
+from streamcl.results import TRAITS
 
 PASSWORD_VARIABLE = "STREAMCL_MQTT_PASSWORD"
 SHARING_MAX = 64  # Bridges on one host that get their own client ids for one shared subscription.
@@ -118,10 +119,11 @@ def bridge(
         raise BadInput("give --target or --no-target, not both")
     if ahead:  # What is forecast is a feature like any other.
         no_target, features = True, features and [*features, *(targets or ())]
+    takes_labels = TRAITS[kind].takes_labels
     payloads = Payloads(
-        targets=() if no_target or kind == "detector" else targets or None,
+        targets=() if no_target or not takes_labels else targets or None,
         features=features or (),
-        ignore=[*(ignore or ()), *(targets or () if kind == "detector" else ())],
+        ignore=[*(ignore or ()), *(() if takes_labels else targets or ())],
         keep=keep or (),
         missing=missing or (),
         zone=_zone(timezone),

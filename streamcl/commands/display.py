@@ -10,7 +10,7 @@ from rich.text import Text
 from streamcl.commands.terminal import counted, plain
 from streamcl.monitor.alerts import FORGETTING_ALERT, Alert, alerts
 from streamcl.monitor.view import label_texts
-from streamcl.results import Kind, Report
+from streamcl.results import TRAITS, Kind, Report
 
 ROWS_MAX = 40  # Of a table's rows; --json has them all.
 MATRIX_TASKS_MAX = 8  # The latest, which is as many as fit a terminal.
@@ -61,13 +61,14 @@ def table(heads: Sequence[str], rows: Iterable[Sequence[object]], words: int = 1
 
 
 def extent(report: Report) -> str:
-    """How much a model has taken in. A detector has no samples."""
-    is_detector = report.kind == "detector"
-    return counted(report.readings, "reading") if is_detector else counted(report.samples, "sample")
+    """Say how much a model has taken in. One that takes no labels has no samples."""
+    if TRAITS[report.kind].takes_labels:
+        return counted(report.samples, "sample")
+    return counted(report.readings, "reading")
 
 
 def about(report: Report) -> list[str]:
-    if report.kind == "detector":
+    if report.kind and TRAITS[report.kind].has_alarms:
         return [report.kind, extent(report), counted(report.sources, "active source")]
     facts = [report.kind or "no labels yet", extent(report), counted(report.probes, "probe")]
     return facts if report.task == "default" else [*facts, f"task {report.task}"]
@@ -106,10 +107,11 @@ def _text(cell: object) -> Text:
 
 
 def figures(report: Report) -> Iterator[Sequence[str]]:
-    if report.kind == "detector":
+    if TRAITS[report.kind].has_alarms:
         yield "Anomaly", amount(report.anomaly), "The highest of any source now; alarms start at 1"
         sources = f"{report.sources_in_alarm:,} / {report.sources_learning:,}"
         yield "In alarm / learning", sources, "Sources in alarm now / still learning normal running"
+    if not TRAITS[report.kind].takes_labels:
         return
     name, score = score_name(report.kind), score_format(report.kind)
     rows: list[tuple[str, Format, str]] = [

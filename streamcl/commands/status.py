@@ -11,6 +11,7 @@ from streamcl.commands.remote import Remote, require_model
 from streamcl.commands.rollback import advise
 from streamcl.commands.terminal import print_json, tell
 from streamcl.monitor.alerts import FORGETTING_ALERT, Alert
+from streamcl.results import TRAITS
 from streamcl.wire.requests import DEFAULT_MODEL
 
 
@@ -46,7 +47,7 @@ def _show_models(models: Sequence[ModelInfo]) -> None:
             m.kind or "-",
             m.task,
             _state(m),
-            "-" if m.kind == "detector" else f"{m.samples:,}",
+            f"{m.samples:,}" if TRAITS[m.kind].takes_labels else "-",
         )
         for m in models
     ]
@@ -55,5 +56,5 @@ def _show_models(models: Sequence[ModelInfo]) -> None:
 
 
 def _state(model: ModelInfo) -> str:
-    busy = "watching" if model.kind == "detector" else "learning"
+    busy = "learning" if TRAITS[model.kind].takes_labels else "watching"
     return model.problem or ("frozen" if model.frozen else "idle" if model.idle else busy)

@@ -8,6 +8,7 @@ from streamcl.monitor.alerts import FORGETTING_ALERT, Alert, alerts, scores
 from streamcl.monitor.history import PERIODS_MAX, POINTS_MAX, History, period_scores
 from streamcl.monitor.remedies import Access, command
 from streamcl.monitor.view import Mark, ModelView, ServiceView, label_texts
+from streamcl.results import TRAITS
 from streamcl.wire.replies import best_snapshot
 
 LISTED_MAX = 50  # Those with an alert come first, and a search finds the rest.
@@ -97,6 +98,7 @@ def _summary(model: ModelView, raised: list[Alert]) -> dict[str, object]:
     return {
         "name": model.name,
         "kind": model.report.kind,
+        **TRAITS[model.report.kind]._asdict(),
         "frozen": model.frozen,
         "forgetting": model.report.forgetting,
         "alerts": [alert._asdict() | {"urgent": alert.name in _URGENT} for alert in raised],

@@ -19,6 +19,7 @@ from streamcl.commands.options import (
 from streamcl.commands.saving import check_model_output, check_output, save_model
 from streamcl.commands.terminal import print_json, say
 from streamcl.errors import BadInput
+from streamcl.results import TRAITS
 
 if TYPE_CHECKING:
     from streamcl.commands.evaluate.summary import Summary
@@ -53,8 +54,8 @@ def evaluate(
     """Try the learner on files or bags, with no service: predict each row, then learn it."""
     wanted = model_options(pairs, window=options.window, hop=options.hop, encoder=options.encoder)
     files, tests = [options.file, *(more or ())], tests or []
-    if options.kind == "detector":
-        raise BadInput("a detector learns no target; try it with streamcl watch")
+    if not TRAITS[options.kind].takes_labels:
+        raise BadInput(f"a {options.kind} learns no target; try it with streamcl watch")
     if save and options.model_column:
         raise BadInput("--save keeps one model; use --source-column in place of --model-column")
     _check_files(files, tests, share, options)

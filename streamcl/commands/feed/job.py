@@ -32,6 +32,7 @@ from streamcl.commands.reader import TableReader, by_model, open_table
 from streamcl.commands.remote import Remote
 from streamcl.commands.terminal import counted, say, tell
 from streamcl.errors import BadInput, brief
+from streamcl.results import TRAITS
 
 BUFFERED_ROWS_MAX = 20_000  # For all models together, while their batches fill.
 _SLEEP_S_MIN = 0.002
@@ -115,9 +116,10 @@ class FeedJob:
         status = {} if options.model_column else status
         encoder = self._wanted.get("encoder") or status.get("options", {}).get("encoder")
         self._is_following = follow
-        is_labelled = (options.kind or status.get("kind")) != "detector"
+        kind = options.kind or status.get("kind")
+        is_labelled = TRAITS[kind].takes_labels
         if not is_labelled and (labels or self._labelling.delay):
-            raise BadInput("a detector takes no labels; leave --labels and --delay out")
+            raise BadInput(f"a {kind} takes no labels; leave --labels and --delay out")
         if not is_labelled or self._labelling.ahead:
             self._counted_ops = ("observe",)
         forecast = status.get("options", {}).get("forecast") or ()
@@ -241,7 +243,7 @@ class FeedJob:
 
     def _tell_total(self, model: str) -> None:
         status = self._session.ask({"op": "status", "model": model})
-        if status["kind"] == "detector":
+        if TRAITS[status["kind"]].has_alarms:
             alarmed = counted(status["sources_in_alarm"], "source")
             sent = counted(self._taught[model], "reading")
             tell(f"Sent {sent} to {brief(model)}, which now has {alarmed} in alarm.")

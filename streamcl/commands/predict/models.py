@@ -13,7 +13,7 @@ from streamcl.commands.options import TableOptions
 from streamcl.commands.reader import MODELS_MAX
 from streamcl.commands.remote import Remote
 from streamcl.errors import BadInput, brief
-from streamcl.results import Prediction
+from streamcl.results import TRAITS, Kind, Prediction
 
 SOURCES_MAX = 1000
 FORECAST_READINGS = 64  # More than a forecast is made from.
@@ -75,7 +75,7 @@ class ModelPool:
     def _served(self, remote: Remote) -> ModelHandle:
         with closing(remote.session()) as session:
             status = session.ask({"op": "status", "model": remote.model})
-        _refuse_detector(status["kind"])
+        _check_predicts(status["kind"])
         if not (status["samples"] or status["readings"]):
             raise BadInput(
                 f"the service has no model {brief(remote.model)} that has learned anything; "
@@ -103,9 +103,9 @@ class ModelPool:
                 raise BadInput(f"the model's {name} is {actual or 'not set'}; leave --{name} out")
 
 
-def _refuse_detector(kind: str | None) -> None:
-    if kind == "detector":
-        raise BadInput("a detector predicts nothing; use streamcl watch --load, or streamcl feed")
+def _check_predicts(kind: Kind | None) -> None:
+    if not TRAITS[kind].takes_labels:
+        raise BadInput(f"a {kind} predicts nothing; use streamcl watch --load, or streamcl feed")
 
 
 def _saved(path: Path, encoder: str | None) -> ModelHandle:
@@ -115,7 +115,7 @@ def _saved(path: Path, encoder: str | None) -> ModelHandle:
     from streamcl.service.recovery import read_model
 
     model = read_model(path)
-    _refuse_detector(model.kind)
+    _check_predicts(model.kind)
     targets = [target.name for target in model.report().targets]
     options = model.options
     predict_many: Callable[..., list[Prediction]] = model.predict_many

@@ -23,6 +23,7 @@ from streamcl.commands.options import (
 from streamcl.commands.saving import check_model_output, check_output, save_model
 from streamcl.commands.terminal import print_json, say
 from streamcl.errors import BadInput
+from streamcl.results import TRAITS
 
 if TYPE_CHECKING:
     from streamcl.commands.watch.episodes import AlarmLog
@@ -55,7 +56,8 @@ def watch(
     wanted = model_options(
         pairs, normal=normal, window=options.window, hop=options.hop, encoder=options.encoder
     )
-    if options.kind not in (None, "detector") or options.model_column or options.task_column:
+    is_other_kind = options.kind is not None and not TRAITS[options.kind].has_alarms
+    if is_other_kind or options.model_column or options.task_column:
         raise BadInput(
             "watch runs one detector; leave out --kind, --model-column and --task-column"
         )
@@ -104,7 +106,7 @@ def _detector(load: Path | None, wanted: dict[str, Any]) -> "Model":
         raise BadInput(f"a saved detector keeps its options; leave out {', '.join(wanted)}")
     if not load.is_file():
         raise BadInput(f"there is no file {load}; `streamcl watch --save` writes a detector")
-    if (model := read_model(load)).kind != "detector":
+    if not TRAITS[(model := read_model(load)).kind].has_alarms:
         raise BadInput(f"{load} holds a {model.kind}; use it with streamcl predict --load")
     return model
 

@@ -1,9 +1,7 @@
 // The line charts of one model.
 
 import { hint, svg } from "./dom.js";
-import {
-  amount, compact, isDetector, isRegressor, moment, percent, scoreFormat, shortened,
-} from "./format.js";
+import { amount, compact, isRegressor, moment, percent, scoreFormat, shortened } from "./format.js";
 import { canvas, legend, line, roundUp, scale, text } from "./plot.js";
 import { BOTTOM, TOP, TOTALS } from "./timeline.js";
 
@@ -14,7 +12,7 @@ const highest = (points, fields) =>
   Math.max(0, ...points.flatMap((point) => fields.map((field) => point[field] ?? 0)));
 
 function topOf(model, points, fields) {
-  if (isDetector(model)) return highest(points, fields) > 2 ? ANOMALY_TOP : 2;
+  if (model.has_alarms) return highest(points, fields) > 2 ? ANOMALY_TOP : 2;
   return isRegressor(model) ? roundUp(highest(points, fields)) : 1;
 }
 
@@ -25,7 +23,7 @@ const cursorKey = (model, { pointed, focus }) =>
 // The latest changes, evenly spaced.
 export function sparkline(model) {
   const [width, height] = [200, 36];
-  const fields = isDetector(model) ? ["anomaly"] : ["recent", "retained"];
+  const fields = model.has_alarms ? ["anomaly"] : ["recent", "retained"];
   const known = model.points.filter((point) => fields.some((field) => point[field] !== null));
   const points = [...known, ...known.slice(-1)].map((point, time) => ({ ...point, time }));
   const top = topOf(model, points, fields);
@@ -37,12 +35,12 @@ export function sparkline(model) {
 
 export function scoreChart(model, timeline) {
   const [height, { focus }] = [220, timeline];
-  const fields = isDetector(model) ? ["anomaly", "threshold"] : ["recent", "retained", "baseline"];
+  const fields = model.has_alarms ? ["anomaly", "threshold"] : ["recent", "retained", "baseline"];
   const points = timeline.points.map((point) => ({ ...point, threshold: 1 }));
   const top = topOf(model, points, fields);
   const y = scale(0, top, height - BOTTOM, TOP);
-  const isShare = !isRegressor(model) && !isDetector(model);
-  const format = isDetector(model) ? amount : scoreFormat(model);
+  const isShare = !isRegressor(model) && !model.has_alarms;
+  const format = model.has_alarms ? amount : scoreFormat(model);
   const key = (field) => (field === "threshold" ? "the alarm starts" : `${field} ${format(focus[field])}`);
   const kinds = new Set(timeline.shown(model.marks).map((mark) => mark.kind));
   return [
@@ -66,7 +64,7 @@ export function throughputChart(model, timeline) {
   const steps = points.slice(1).flatMap((point, i) =>
     [points[i].time, point.time].map((time) => ({ ...ratesOf(point), time })));
   const { readings } = model.report;
-  const fields = isDetector(model) ? ["readings"]
+  const fields = !model.takes_labels ? ["readings"]
     : TOTALS.filter((field) => field !== "readings" || readings > model.samples_total);
   const top = roundUp(highest(steps, fields));
   const y = scale(0, top, height - BOTTOM, TOP);

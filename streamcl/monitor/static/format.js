@@ -15,7 +15,6 @@ export const amount = orDash((value) => {
 });
 
 export const isRegressor = (model) => model.kind === "regressor";
-export const isDetector = (model) => model.kind === "detector";
 export const scoreFormat = (model) => (isRegressor(model) ? amount : percent);
 
 export function duration(seconds) {

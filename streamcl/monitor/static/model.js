@@ -4,7 +4,7 @@ import { scoreChart, sigmaChart, throughputChart } from "./charts.js";
 import { command } from "./commands.js";
 import { banner, byId, hint, html, show, showCard } from "./dom.js";
 import {
-  amount, count, counted, duration, isDetector, isRegressor, percent, scoreFormat, signedPercent,
+  amount, count, counted, duration, isRegressor, percent, scoreFormat, signedPercent,
 } from "./format.js";
 import { heatMap } from "./heat.js";
 import { badges, severity } from "./list.js";
@@ -15,14 +15,14 @@ const paragraph = (...children) => html("p", {}, children);
 const ago = (model, time) => `${duration(model.now - time)} ago`;
 
 export function showModel(model, access) {
-  byId("model").classList.toggle("detector", isDetector(model));
+  byId("model").classList.toggle("unlabelled", !model.takes_labels);
   show("title", html("h2", {}, model.name), badges(model), hint(facts(model).join(" · ")));
   show("alerts",
     model.alerts.map((alert) =>
       banner(severity(alert), paragraph(alert.advice), remedy(alert, model, access))),
     model.frozen && banner("warn",
       paragraph("Learning is paused. To resume it:"), command(model.commands.resume, access)));
-  show("figures", isDetector(model) ? detectorFigures(model) : learnerFigures(model));
+  show("figures", model.has_alarms ? alarmFigures(model) : learnerFigures(model));
   show("scores-about", scoresAbout(model));
   for (const id of ["sources", "sensors", "tasks"]) showCard(id, tables[id](model));
   showCard("parts", isRegressor(model) ? tables.targets(model) : tables.classes(model));
@@ -71,7 +71,7 @@ function facts(model) {
   const since = (what, time) => time !== null && `${what} ${ago(model, time)}`;
   return [
     model.kind ?? "no label yet",
-    !isDetector(model) && counted(report.samples, "sample"),
+    model.takes_labels && counted(report.samples, "sample"),
     report.readings > model.samples_total && counted(report.readings, "reading"),
     report.observed > 0 && `${count(report.observed)} observed and unlabelled`,
     model.unknown_inputs_total > 0 && counted(model.unknown_inputs_total, "unusable input"),
@@ -85,7 +85,7 @@ function facts(model) {
 }
 
 function scoresAbout(model) {
-  const [title, about] = isDetector(model)
+  const [title, about] = model.has_alarms
     ? ["How far from normal", "The highest anomaly score of any source. Higher peaks are cut off."]
     : ["Following the present, keeping the past",
       "When retained gets worse while recent holds, the new is being learned at the cost of the old."];
@@ -116,7 +116,7 @@ function learnerFigures(model) {
   ].map((row) => figure(model.report, ...row));
 }
 
-const detectorFigures = ({ report }) => [
+const alarmFigures = ({ report }) => [
   ["anomaly", amount, "The highest score of any source. An alarm starts at 1.", report.anomaly >= 1],
   ["sources_in_alarm", count, "Machines that are not running as they normally do.", report.sources_in_alarm > 0],
   ["sources_learning", count, "Machines whose normal running is still being learned."],

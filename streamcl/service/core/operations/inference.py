@@ -6,7 +6,7 @@ from time import monotonic
 from streamcl.errors import BadInput, OverLimit
 from streamcl.input_warnings import InputWarnings
 from streamcl.model import Model
-from streamcl.results import Kind, Prediction
+from streamcl.results import TRAITS, Kind, Prediction
 from streamcl.samples import at_row
 from streamcl.service.core import rows
 from streamcl.service.core.entry import ModelEntry
@@ -282,7 +282,7 @@ def _reply(each: list[Prediction], batch: bool, detail: bool, kind: Kind | None)
     if not batch:
         return _single_reply(each[0], detail, kind)
     is_flagged = any(one.unknown or one.wants_label for one in each)
-    has_alarms = kind == "detector" or any(one.anomaly is not None for one in each)
+    has_alarms = TRAITS[kind].has_alarms or any(one.anomaly is not None for one in each)
     details = _extra_fields(detail, is_flagged, has_alarms)
     classes = [*{label: None for one in each for label in one.probabilities}]
     reply: Reply = {"ok": True, "ys": [one.y for one in each], "classes": classes}
@@ -298,7 +298,7 @@ def _single_reply(only: Prediction, detail: bool, kind: Kind | None) -> Reply:
         "classes": [*only.probabilities],
         "probabilities": [*only.probabilities.values()],
     }
-    has_alarms = kind == "detector" or only.anomaly is not None
+    has_alarms = TRAITS[kind].has_alarms or only.anomaly is not None
     for name in _extra_fields(detail, bool(only.unknown) or only.wants_label, has_alarms):
         reply[name] = getattr(only, name)
     return reply
