@@ -10,13 +10,16 @@ docs/benchmarks.md gives what they save, and tests/numerics/test_jit.py checks e
 - `reference_to` passes the arrays by address. numba passes a tuple by value: sixty arrays would be
   converted on each call from Python, and copied on each call between kernels.
 - `entry` changes the name under which numba caches a function.
-- `_Cache` loads compiled code without first importing the compiler's library of functions.
+- `_Cache` loads compiled code without first importing the compiler's library of functions, and
+  takes a damaged file for a missing one.
 """
 
 import hashlib
 import os
+import pickle
 import stat
 import tempfile
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -28,7 +31,8 @@ import numba
 import numpy as np
 from numba import types
 from numba.core import cgutils
-from numba.core.caching import FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache
+from numba.core.serialize import dumps
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import (
     NativeValue,
@@ -84,11 +88,36 @@ def entry(function: F) -> F:
     return cast(F, kernel)
 
 
+class _ChecksummedCode(CompileResultCacheImpl):  # type: ignore[misc]
+    """The stored form of compiled code, under zlib's checksum so that damaged code never runs."""
+
+    def reduce(self, compiled: Any) -> bytes:
+        return zlib.compress(dumps(super().reduce(compiled)), level=0)
+
+    def rebuild(self, context: Any, stored: bytes) -> Any:
+        return super().rebuild(context, pickle.loads(zlib.decompress(stored)))
+
+
 class _Cache(FunctionCache):  # type: ignore[misc]
+    """A function's cache on disk. numba does not sync its files, so a power cut can damage them."""
+
+    _impl_class = _ChecksummedCode
+
     def load_overload(self, signature: Any, context: Any) -> Any:
         """numba's own first imports all that it can compile, and scipy.linalg with it."""
-        with self._guard_against_spurious_io_errors():
+        try:
             return self._load_overload(signature, context)
+        except Exception:  # Damaged pickles raise errors of any type.
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        """A damaged index is begun again. On a full disk, the next start compiles as well."""
+        with suppress(OSError):
+            try:
+                self._cache_file._load_index()
+            except Exception:
+                self.flush()
+            super().save_overload(signature, compiled)
 
 
 def _cache_of(function: Callable[..., Any]) -> _Cache:

@@ -1,4 +1,4 @@
-"""Where compiled kernels go when neither the install folder nor a home can be written.
+"""The cache of compiled kernels, when neither the install folder nor a home can be written.
 
 A file stands where each folder would have to be made, which stops root too.
 """
@@ -10,7 +10,7 @@ import sys
 import pytest
 
 KERNEL = """
-from streamcl.learner.kernel.jit import entry
+from streamcl.numerics.jit import entry
 
 @entry
 def double(x):
@@ -41,4 +41,31 @@ def start(tmp_path):
 def test_they_go_to_a_private_temporary_folder_and_never_to_a_shared_one(start, tmp_path):
     assert [start(), start()] == [False, True]
     (tmp_path / f"streamcl-kernels-{os.geteuid()}").chmod(0o777)
+    assert not start()
+
+
+DAMAGE = {
+    "emptied": lambda content: b"",
+    "cut short": lambda content: content[: len(content) // 2],
+    "zeroed": lambda content: bytes(len(content)),
+    "zeroed within": lambda content: content.replace(b"\x7fELF", bytes(4)),
+}
+
+
+@pytest.mark.parametrize(
+    ("suffix", "damage"),
+    [("nbi", "emptied"), ("nbi", "zeroed"), *(("nbc", damage) for damage in DAMAGE)],
+)
+def test_a_damaged_file_is_compiled_and_cached_again(start, tmp_path, suffix, damage):
+    assert not start()
+    (file,) = tmp_path.rglob(f"*.{suffix}")
+    file.write_bytes(DAMAGE[damage](file.read_bytes()))
+    assert [start(), start()] == [False, True]
+
+
+def test_a_kernel_runs_when_its_file_cannot_be_written(start, tmp_path):
+    assert not start()
+    (file,) = tmp_path.rglob("*.nbc")
+    file.unlink()
+    file.mkdir()
     assert not start()
