@@ -5,7 +5,7 @@ ENV PATH=/opt/streamcl/bin:$PATH PIP_NO_CACHE_DIR=1
 WORKDIR /source
 # PyPI's torch brings several GB of CUDA. Once the CPU build is there, pip keeps it.
 COPY constraints.txt .
-RUN pip install --constraint constraints.txt --index-url https://download.pytorch.org/whl/cpu torch
+RUN pip install --no-deps --constraint constraints.txt --index-url https://download.pytorch.org/whl/cpu torch
 COPY . .
 RUN pip install --constraint constraints.txt ".[fleet,mqtt]"
 

@@ -43,7 +43,11 @@ def __getattr__(name: str) -> object:
         raise AttributeError(f"module 'streamcl' has no attribute {name!r}")
     if name != "Client" and sys.version_info < (3, 11):
         raise ImportError(f"streamcl.{name} needs Python 3.11 or later; only Client runs on 3.10")
-    return getattr(import_module(_HOMES[name]), name)
+    try:
+        home = import_module(_HOMES[name])
+    except AttributeError as error:  # Python would take it to mean that there is no such name.
+        raise ImportError(f"streamcl.{name} could not be imported: {error}") from error
+    return getattr(home, name)
 
 
 def __dir__() -> list[str]:

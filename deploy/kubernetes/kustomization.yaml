@@ -12,4 +12,4 @@ images:
   - name: streamcl
     # Where you pushed the image of deploy/Dockerfile.
     newName: registry.example/streamcl
-    newTag: 0.1.0
+    newTag: your-tag

@@ -1,17 +1,21 @@
-"""The two small installs of docs/deploy.md, which `make environments` makes."""
+"""The pinned versions, and the small installs of docs/deploy.md that `make environments` makes."""
 
 import os
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 from streamcl import Classifier
 
 ROOT = Path(__file__).parents[2]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 ROBOT = """
 import sys
+import tomllib
 from streamcl import Client
 from streamcl.client import Refused
 
@@ -81,3 +85,28 @@ def test_the_requirements_leave_out_torch_and_can_be_pinned():
     assert names >= {"numba", "pyzmq", "paho-mqtt"}
     assert "torch" not in names
     assert all("==" in pin for pin in pins)
+
+
+@pytest.mark.parametrize(
+    ("pins", "extras"),
+    [("constraints.txt", PROJECT["optional-dependencies"]), (".ci/constraints-oldest.txt", ())],
+)
+def test_the_pins_meet_the_projects_requirements(pins, extras):
+    """If this fails, run `make pins`."""
+    lines = [line for line in (ROOT / pins).read_text().splitlines() if not line.startswith("#")]
+    pinned = {}
+    for pin in map(Requirement, lines):  # An index's address is no requirement, and fails here.
+        (exact,) = pin.specifier
+        assert exact.operator == "=="
+        if not pin.marker or pin.marker.evaluate():
+            pinned[pin.name] = exact.version
+    groups = [PROJECT["dependencies"], *map(PROJECT["optional-dependencies"].get, extras)]
+    for requirement in (Requirement(line) for group in groups for line in group):
+        if requirement.name != "streamcl" and (extras or requirement.name != "torch"):
+            assert pinned[requirement.name] in requirement.specifier, requirement
+
+
+def test_a_failed_import_of_an_estimator_shows_its_cause():
+    script = "import river.base; del river.base.Classifier; from streamcl import Classifier"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "'river.base' has no attribute 'Classifier'" in done.stderr.splitlines()[-1]
