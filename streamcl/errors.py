@@ -30,6 +30,12 @@ class UnknownTask(BadInput):
     code = "unknown_task"
 
 
+class UnknownSnapshot(BadInput):
+    """The model has no snapshot of that name."""
+
+    code = "unknown_snapshot"
+
+
 class OverLimit(BadInput):
     """The input would take something past its stated limit."""
 

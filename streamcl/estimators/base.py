@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from streamcl import migrations
-from streamcl.errors import BadInput, brief
 from streamcl.input_warnings import InputWarnings, warn
 from streamcl.model import Model, Options, Snapshot, State, warm_up
+from streamcl.model.rollback import find_snapshot, undo_snapshot
 from streamcl.results import Kind, Prediction, Report
 from streamcl.schema.options import Settings
 from streamcl.storage.saved_model import state_with_snapshots, write_model
@@ -143,11 +143,8 @@ class Estimator(Observer, Settings):
     def rollback(self, snapshot: str) -> str:
         """Go back to one of the latest snapshots. Returns the name of one that undoes this."""
         kept = self._model.snapshots
-        chosen = next((each for each in reversed(kept) if each.name == snapshot), None)
-        if chosen is None:
-            names = ", ".join(brief(each.name) for each in kept) or "none"
-            raise BadInput(f"there is no snapshot {brief(snapshot)}; the model has {names}")
-        undo = self._model.snapshot(f"before-rollback@{self._model.samples}")
+        chosen = find_snapshot({each.name: each for each in kept}, snapshot)
+        undo = undo_snapshot(self._model)
         self._install(Model.from_state(chosen.state))
         self._model.snapshots.extend([*kept, undo])
         return undo.name

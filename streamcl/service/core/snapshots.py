@@ -5,10 +5,9 @@ from itertools import count
 
 from msgspec import Struct, field, structs
 
-from streamcl.errors import brief
 from streamcl.model import Snapshot
+from streamcl.model.rollback import find_snapshot
 from streamcl.results import Kind
-from streamcl.wire.refusals import Refused
 from streamcl.wire.replies import SnapshotInfo, best_snapshot
 
 GROWTH_SAMPLES_MIN = 256
@@ -40,15 +39,7 @@ class SnapshotIndex(Struct):
         return snapshot
 
     def find(self, name: str) -> int:
-        for number, snapshot in self.by_number.items():
-            if snapshot.name == name:
-                return number
-        newest = ", ".join(brief(snapshot.name) for snapshot in [*self.by_number.values()][-5:])
-        raise Refused(
-            f"there is no snapshot {brief(name)}; "
-            + (f"the newest are {newest}" if newest else "this model has none yet"),
-            "unknown_snapshot",
-        )
+        return find_snapshot({each.name: n for n, each in self.by_number.items()}, name)
 
     def _numbers(self, reason: str) -> list[int]:
         return [number for number, each in self.by_number.items() if each.reason == reason]

@@ -71,17 +71,34 @@ class Pace:
     def rows(self) -> int:
         return max(1, int(self._spare_s() / self._row_s))
 
-    def run(self, count: int, first: int, work: Callable[[slice], object]) -> Steps[None]:
-        """Call `work` on consecutive slices of `count` rows, of which the first has `first`."""
-        start, stop = 0, min(first, count)
+    def check(self, count: int, check: Callable[[], T]) -> Steps[T]:
+        """Check a whole batch of `count` rows, on another thread if that would take long."""
+        if count > max(self.rows(), _CHECKED_IN_PLACE_MAX):
+            return (yield from offload(check))
+        checked = check()
+        if count > self.rows():
+            yield None
+        return checked
+
+    def run_all_or_none(
+        self, count: int, check: Callable[[], None], work: Callable[[slice], object]
+    ) -> Steps[None]:
+        """Run `work` that checks its own slice. A batch of several is first checked whole."""
+        if count <= self.rows():
+            self._timed(work, slice(0, count))
+        else:
+            yield from self.check(count, check)
+            yield from self.run(count, work)
+
+    def run(self, count: int, work: Callable[[slice], object]) -> Steps[None]:
+        """Call `work` on consecutive slices of `count` rows."""
+        stop = 0
         while True:
-            began = self._clock()
-            work(slice(start, stop))
-            self._measure(began, stop - start)
+            start, stop = stop, min(stop + self.rows(), count)
+            self._timed(work, slice(start, stop))
             if stop == count:
                 return
             yield None
-            start, stop = stop, min(stop + self.rows(), count)
 
     def exhaust(self, work: Callable[[int], int]) -> Steps[None]:
         """Call `work` with the most rows that it may do, until it says that it did none."""
@@ -95,6 +112,11 @@ class Pace:
             self._measure(began, done)
         return done
 
+    def _timed(self, work: Callable[[slice], object], part: slice) -> None:
+        began = self._clock()
+        work(part)
+        self._measure(began, part.stop - part.start)
+
     def _measure(self, began: float, rows: int) -> None:
         measured_s = (self._clock() - began) / max(1, rows)
         self._row_s = max(1e-7, (3 * self._row_s + measured_s) / 4)
@@ -102,16 +124,3 @@ class Pace:
 
 UNPACED = Pace(lambda: 0.0, lambda: 1e9)
 """Takes any batch as one slice, for when nobody waits."""
-
-
-def in_slices(
-    count: int, check: Callable[[], None], work: Callable[[slice], object], pace: Pace
-) -> Steps[None]:
-    """All or nothing: a batch that needs more than one slice is first checked whole."""
-    first = pace.rows()
-    if count > max(first, _CHECKED_IN_PLACE_MAX):
-        yield from offload(check)
-    elif count > first:
-        check()
-        yield None
-    yield from pace.run(count, first, work)

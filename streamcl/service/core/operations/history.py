@@ -1,9 +1,11 @@
 """Boundaries, renaming, snapshots and rollback. The model in use predicts until each is ready."""
 
+from collections.abc import Callable
 from functools import partial
 
 from streamcl.errors import brief
-from streamcl.model import Model
+from streamcl.model import Model, Snapshot
+from streamcl.model.rollback import undo_snapshot
 from streamcl.results import Label
 from streamcl.service.core.archives import unpack_model
 from streamcl.service.core.entry import ModelEntry
@@ -45,7 +47,7 @@ class Rollback(Change):
         read = partial(self.context.read_snapshot, entry.name, entry.metadata.snapshots.find(to))
         archive, origin = yield from offload(read)
         restored, _ = yield from offload(partial(unpack_model, archive, origin))
-        undo = yield from _save_present(entry, "rollback", "undo", now)
+        undo = yield from _save_present(entry, "rollback", undo_snapshot, now)
         entry.events.append(("rollback", f"restored {brief(to)}; {brief(undo.name)} undoes that"))
         return RolledBack(archive, undo).given(restored)
 
@@ -72,7 +74,7 @@ class Rename(Change):
     def check(self, entry: ModelEntry, now: float) -> Checked:
         old, new = self.request.old, self.request.new
         renamed = yield from offload(partial(_after_renaming, entry.existing_model(), old, new))
-        undo = yield from _save_present(entry, "rollback", "undo", now)
+        undo = yield from _save_present(entry, "rollback", undo_snapshot, now)
         message = f"class {brief(old)} is now {brief(new)}; {brief(undo.name)} undoes that"
         entry.events.append(("rename", message))
         return Renamed(old, new, undo).given(renamed)
@@ -103,7 +105,9 @@ class Snapshotted(Mutation, tag="Shelved"):
 
 
 def scheduled_snapshot(entry: ModelEntry, now: float) -> Steps[None]:
-    snapshot = yield from _save_present(entry, "schedule", "scheduled", now)
+    snapshot = yield from _save_present(
+        entry, "schedule", lambda model: model.snapshot(f"scheduled@{model.samples}"), now
+    )
     entry.commit(now, Snapshotted(snapshot))
 
 
@@ -120,9 +124,8 @@ def _after_renaming(model: Model, old: Label, new: Label) -> Model:
 
 
 def _save_present(
-    entry: ModelEntry, reason: SnapshotReason, stem: str, now: float
+    entry: ModelEntry, reason: SnapshotReason, take: Callable[[Model], Snapshot], now: float
 ) -> Steps[SnapshotInfo]:
-    model = entry.existing_model()
-    snapshot = yield from offload(partial(model.snapshot, f"{stem}@{model.samples}"))
+    snapshot = yield from offload(partial(take, entry.existing_model()))
     yield from entry.refresh_report()  # The snapshot has just paid for it.
     return entry.save_snapshot(snapshot, reason, now)

@@ -16,7 +16,7 @@ from streamcl.service.core.operations.wanted import hold_wanted
 from streamcl.service.core.pending import encode_served
 from streamcl.service.core.records import Mutation, PreparedMutation
 from streamcl.service.core.rows import RequestSamples
-from streamcl.service.core.steps import UNPACED, Pace, Steps, done, finish, in_slices, offload
+from streamcl.service.core.steps import UNPACED, Pace, Steps, done, finish, offload
 from streamcl.wire import requests as wire
 from streamcl.wire.codec import decode_as
 from streamcl.wire.refusals import Refused, Reply
@@ -181,7 +181,7 @@ class Observed(PreparedMutation[tuple[wire.Observe, RequestSamples]], tag="Obser
 
         if seen.batch:
             check = partial(_check_observed, request, seen, model)
-            yield from in_slices(len(seen.times), check, observe, pace)
+            yield from pace.run_all_or_none(len(seen.times), check, observe)
         else:
             x, id, clock = seen.xs[0], request.id, self.clock
             served = [] if id is None else [model.serve(x, request.task, False, request.source)[1]]
@@ -235,7 +235,7 @@ class _Answers:
     def predict_in_steps(self, pace: Pace, warnings: InputWarnings) -> Steps[None]:
         count = len(self._rows.xs)
         if not self._model.options.buffered:
-            yield from pace.run(count, pace.rows(), self.predict)
+            yield from pace.run(count, self.predict)
         elif count <= AT_ONCE_ROWS_MAX:
             self.predict()
         else:  # Consecutive readings cannot be sliced, so a copy answers them on another thread.

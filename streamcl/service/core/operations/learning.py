@@ -1,27 +1,26 @@
 """`learn` and `label`. A batch is checked whole, so it can be learned in slices and not fail."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain, islice
 from typing import Any
 
 from streamcl.errors import brief
 from streamcl.model import Model
-from streamcl.samples import column_keys
 from streamcl.service.core import rows
 from streamcl.service.core.entry import ModelEntry
 from streamcl.service.core.operations.base import Change, Checked, Operation
 from streamcl.service.core.pending import decode_served
 from streamcl.service.core.records import PreparedMutation
 from streamcl.service.core.rows import RequestSamples
-from streamcl.service.core.steps import Pace, Steps, in_slices
+from streamcl.service.core.steps import UNPACED, Pace, Steps, finish
 from streamcl.wire import requests as wire
 from streamcl.wire.codec import decode_as
 from streamcl.wire.refusals import Refused, Reply
 
-_FIT_ROWS_MIN = 32  # Fewer are quicker row by row.
 _COALESCED_MAX = 64  # More would gain little, and keep their acknowledgements waiting.
 
+_Taught = tuple[wire.Learn, RequestSamples]
 _Span = tuple[str | None, float, float, Any]  # The source, the start, the end and the label.
 _Event = tuple[str | None, float, float | None]  # The source, the time and the cap.
 
@@ -58,7 +57,7 @@ class Learn(Change):
 
         def learn(most: int) -> int:
             singles = _singles(islice(chain((self,), following), min(most, limit)), entry)
-            replies.extend(_learn_singles(singles, entry, model, now))
+            replies.extend(_learn_singles(singles, entry, now))
             return len(replies)
 
         self._pace(entry, "coalesced").step(learn)
@@ -77,71 +76,70 @@ def _singles(operations: Iterator[Operation], entry: ModelEntry) -> list[Learn]:
     return singles[: entry.metadata.dedup.count_in_sequence([each.request for each in singles])]
 
 
-def _learn_singles(
-    singles: list[Learn], entry: ModelEntry, model: Model, now: float
-) -> list[Reply]:
-    """The replies end with the first refusal.
+def _learn_singles(singles: list[Learn], entry: ModelEntry, now: float) -> list[Reply]:
+    """Learn all the requests, and then log them all. The replies end with the first refusal.
 
-    All are learned before any is logged. The kernel and the interpreter evict each other from the
-    processor's caches, so to take turns would cost three times what the logging does.
+    The kernel and the interpreter evict each other from the processor's caches, so to take turns
+    would cost three times what the logging does.
     """
-    counts, error = [model.samples], None
+    counts, error = [entry.samples], None
     try:
-        for each in singles:
-            request = each.request
-            model.learn_one(rows.unpacked(request.x, "x"), request.y, request.task, request.source)
-            request.x = None  # The next request can reuse its memory, long before its reply.
-            counts.append(model.samples)
+        finish(_learn(entry, (_taken(each.request) for each in singles), counts, now, UNPACED))
     except Exception as raised:
         error = raised
     replies: list[Reply] = [{"ok": True, "samples": count} for count in counts[1:]]
     for each in singles[: len(replies)]:
         each.log(entry, now, Learned(each.frame), None)
-    if replies:
-        entry.note_change(counts[-1] - counts[0], now)
     if error is not None:
         replies.append(singles[len(replies)].refuse(entry, now, error, counts[-1]))
     return replies
 
 
-class Learned(PreparedMutation[tuple[wire.Learn, RequestSamples]], tag="Learned"):
+def _taken(request: wire.Learn) -> _Taught:
+    taught = rows.of_learn(request)
+    request.x = None  # The next request can reuse its memory, long before its reply.
+    return request, taught
+
+
+class Learned(PreparedMutation[_Taught], tag="Learned"):
+    """The labelled samples of one `learn` request."""
+
     frame: bytes
 
-    def prepare(self, entry: ModelEntry, now: float) -> tuple[wire.Learn, RequestSamples]:
-        request = decode_as(wire.Learn, self.frame)
-        return request, rows.of_learn(request)
+    def prepare(self, entry: ModelEntry, now: float) -> _Taught:
+        return _taken(decode_as(wire.Learn, self.frame))
 
     def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
-        request, taught = self.prepared(entry, now)
-        model = entry.existing_model()
-        before = model.samples
-        if taught.batch:
-            yield from _learn_batch(model, taught, request.task, request.source, pace)
-        else:
-            model.learn_one(taught.xs[0], taught.ys[0], request.task, request.source)
-        entry.note_change(model.samples - before, now)
-        return {}
+        return _learn(entry, [self.prepared(entry, now)], [entry.samples], now, pace)
+
+
+def _learn(
+    entry: ModelEntry, requests: Iterable[_Taught], counts: list[int], now: float, pace: Pace
+) -> Steps[Reply]:
+    """Learn each request in turn, whether it is live, coalesced or replayed.
+
+    `counts` begins with the model's count of samples, and gains that after each request.
+    """
+    model = entry.existing_model()
+    try:
+        for request, taught in requests:
+            if taught.batch:
+                yield from _learn_batch(model, taught, request.task, request.source, pace)
+            else:
+                model.learn_one(taught.xs[0], taught.ys[0], request.task, request.source)
+            counts.append(model.samples)
+    finally:
+        if len(counts) > 1:
+            entry.note_change(counts[-1] - counts[0], now)
+    return {}
 
 
 def _learn_batch(
     model: Model, taught: RequestSamples, task: str | None, source: str | None, pace: Pace
 ) -> Steps[None]:
-    xs, ys, checked = taught.xs, taught.ys, None
-
-    def check() -> None:
-        nonlocal checked
-        checked = model.check(xs, ys, task, source)
-
-    def learn(part: slice) -> None:
-        if checked is None:  # It is one slice, so this learns all of it or none.
-            model.fit(xs, ys, task, source=source)
-        elif task is None and part.stop - part.start < _FIT_ROWS_MIN and not column_keys(xs):
-            for x, y in zip(xs[part], ys[part], strict=True):
-                model.learn_one(x, y, None, source)
-        else:
-            model.learn_checked(checked.part(part), task, source)
-
-    return in_slices(len(ys), check, learn, pace)
+    count = len(taught.ys)
+    batch = yield from pace.check(count, partial(model.check, taught.xs, taught.ys, task, source))
+    yield from pace.run(count, lambda part: model.learn_checked(batch.part(part), task, source))
 
 
 class Label(Change):
@@ -202,7 +200,7 @@ class Labelled(PreparedMutation[RequestSamples], tag="Labelled"):
             model.learn_served(decode_served(self.served[part]), labels.ys[part])
 
         check = partial(_check_served, self.served, labels, model)
-        yield from in_slices(len(labels.ys), check, learn, pace)
+        yield from pace.run_all_or_none(len(labels.ys), check, learn)
         entry.pending.remove(labels.ids)
         entry.note_change(len(labels.ys), now)
         return {}
