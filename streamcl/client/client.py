@@ -31,7 +31,7 @@ from streamcl.input_warnings import InputWarnings, warn
 from streamcl.results import Kind, Prediction, Report
 from streamcl.samples import as_records
 from streamcl.suffixes import misleading_suffix
-from streamcl.wire.refusals import Refused, Reply
+from streamcl.wire.refusals import BLOCKING_CODES, Refused, Reply
 from streamcl.wire.replies import ModelInfo, SnapshotInfo, WantedSample
 from streamcl.wire.requests import DEFAULT_ENDPOINT, DEFAULT_MODEL, Id
 
@@ -39,6 +39,7 @@ DEFAULT_TIMEOUT_S = 10.0
 SLOW_WORK_TIMEOUTS = 60
 """While the service answers pings, slow work gets this many timeouts to finish."""
 
+_TEACHING_OPS = ("learn", "observe", "label", "boundary")
 _OPTIONAL_FIELDS = frozenset(Prediction.__struct_fields__) - {"y", "task", "probabilities"}
 
 AnyClient = TypeVar("AnyClient", bound="Client")
@@ -53,6 +54,7 @@ class Client:
     requests are in flight. Each is applied exactly once, across restarts of the service. If
     one is refused, a later call other than a prediction raises `Refused`; `flush` finds out now.
     After `timeout_s` with no answer a call raises `Unreachable`, and the next call tries again.
+    What a passing refusal such as a freeze holds back is kept, and delivered during later calls.
 
     `producer` names the series of sequence numbers, and carries on from where that name stopped.
     `key` and `server_key` are the paths of this client's secret key and the service's public key.
@@ -84,10 +86,11 @@ class Client:
         policy = RetryPolicy(
             timeout_s=timeout_s,
             slow_work_timeouts=SLOW_WORK_TIMEOUTS,
-            retries_unnumbered=False,
+            awaits_operator=False,
+            gives_up=lambda request, why: _gives_up(request, why, session.stalled_s / timeout_s),
             skips_gaps=True,
         )
-        session = Session(Connection(endpoint, key, server_key, timeout_s), policy, window)
+        session: Session = Session(Connection(endpoint, key, server_key, timeout_s), policy, window)
         if spool is None:
             self._sender = Sender(session, model, producer)
         else:
@@ -115,7 +118,7 @@ class Client:
 
     @property
     def is_connected(self) -> bool:
-        """False while the service is known to be away, or to take no changes. This never waits."""
+        """False while the service is known to be away, or to be failing. This never waits."""
         return self._sender.is_connected
 
     @property
@@ -265,7 +268,6 @@ class Client:
         """Save the model, as it is now, to a file on this machine that `streamcl.load` opens."""
         if problem := misleading_suffix(Path(path)):
             warn(problem)
-        self.flush()
         download(self._ask, Path(path))
 
     def import_model(self, path: str | os.PathLike[str]) -> None:
@@ -274,7 +276,6 @@ class Client:
         def transfer() -> None:
             self._ask({"op": "import", "transfer": upload(self._ask, Path(path))}, numbered=True)
 
-        self.flush()
         retry_transfer(transfer)
 
     def snapshots(self) -> list[SnapshotInfo]:
@@ -294,9 +295,12 @@ class Client:
         request = {"op": "rename", "from": as_y(old), "to": as_y(new)}
         return str(self._ask(request, numbered=True)["undo"])
 
-    def freeze(self, frozen: bool = True) -> None:
-        """Refuse all learning, or with False accept it again. Predictions go on."""
-        self._ask({"op": "freeze", "frozen": frozen}, numbered=True)
+    def freeze(self, frozen: bool = True, *, discard: bool = False) -> None:
+        """Pause learning, or with False resume it. Predictions go on.
+
+        Senders keep their labels until it resumes, unless `discard` has them refused for good.
+        """
+        self._ask({"op": "freeze", "frozen": frozen, "discard": discard}, numbered=True)
 
     def drop(self) -> None:
         """Delete the model and its snapshots for good, even one that was set aside."""
@@ -360,8 +364,19 @@ class Client:
         self._sender.send(self._scoped(request, task, source))
 
     def _ask(self, request: Request, numbered: bool = False) -> Reply:
-        """Flush, then return the reply. A request that changes the model is `numbered`."""
+        """Settle, then return the reply. A request that changes the model is `numbered`."""
         if numbered:
             return self._sender.change(request)
-        self.flush()
+        self._sender.settle()
         return self._sender.query(request)
+
+
+def _gives_up(request: Request, refusal: Refused, timeouts_waited: float) -> bool:
+    """What teaches is kept through any passing refusal, and a single prediction through none.
+
+    All else must not run late, so it is given up before the call's timeout would leave it kept.
+    """
+    if request["op"] in _TEACHING_OPS:
+        return False
+    is_urgent = request["op"] == "ping" or "x" in request
+    return is_urgent or refusal.code in BLOCKING_CODES or timeouts_waited >= 0.5

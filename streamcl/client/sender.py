@@ -1,31 +1,36 @@
 """Numbers one model's requests, and hands them to a session."""
 
-import os
 import secrets
 import threading
+from collections.abc import Callable
 from typing import TypeVar
 
 from streamcl.client.connection import Unreachable
-from streamcl.client.session import Producer, Request, Session, accepted
-from streamcl.wire.refusals import Refused, Reply
+from streamcl.client.session import Producer, Request, Session, accepted, refusal_in
+from streamcl.wire.refusals import BLOCKING_CODES, Refused, Reply
 
 Failure = TypeVar("Failure", bound=Refused | Unreachable)
 
 
 class Sender:
-    """Holds changes in memory until they are acknowledged, and blocks when the window is full."""
+    """Holds changes in memory until they are acknowledged, and blocks when the window is full.
+
+    What a passing refusal holds back is kept. Administration overtakes it, so that the same client
+    can lift the cause, and so do readings during a freeze, which stops no predictions.
+    """
 
     def __init__(self, session: Session, model: str, name: str | None) -> None:
         self._session = session
         self._model = model
         self._name = name
         self._producer: Producer | None = None
-        self._maker = _current_thread()
+        self._overtaking = Producer()  # For what need not wait behind teaching that is held back.
+        self._maker = threading.get_ident()
 
     @property
     def is_connected(self) -> bool:
         self._poll()
-        return not self._session.is_stalled
+        return self._is_frozen or not self._session.is_stalled
 
     @property
     def unacknowledged(self) -> int:
@@ -45,18 +50,17 @@ class Sender:
 
     def submit(self, request: Request, may_be_slow: bool = True) -> Reply:
         """Send a change that teaches, and return its reply. A spool may return an empty one."""
-        return self.change(request, may_be_slow)
+        if request["op"] == "observe" and self._is_frozen:
+            return self._call(request | {"durable": True}, self._overtaking_producer, may_be_slow)
+        return self._call(request, self._producer_with_room, may_be_slow)
 
-    def change(self, request: Request, may_be_slow: bool = True) -> Reply:
-        """Send a change, and return its reply. All but `observe` flush first."""
-        request["model"] = self._model
-        try:
-            if request["op"] != "observe":
-                self.flush()
-            reply = self._session.call(request, self._ready_producer(), may_be_slow=may_be_slow)
-        except (Refused, Unreachable) as error:
-            raise with_fate(error, kept="seq" in request) from None
-        return accepted(reply)
+    def change(self, request: Request) -> Reply:
+        """Send an administrator's change, and return its reply."""
+
+        def producer() -> Producer:
+            return self._overtaking_producer() if self._session.oldest else self._ready_producer()
+
+        return self._call(request, producer, may_be_slow=True)
 
     def query(self, request: Request, may_be_slow: bool = True) -> Reply:
         """Return the reply, without waiting for earlier requests to be acknowledged."""
@@ -67,19 +71,63 @@ class Sender:
         self._session.flush()
         self._session.raise_refusals()
 
-    def close(self) -> None:
+    def settle(self) -> None:
+        """Flush all that does not wait for an operator."""
         try:
             self.flush()
+        except Refused as error:
+            if error.lost or error.code not in BLOCKING_CODES:
+                raise
+            self._session.raise_refusals()
+
+    def close(self) -> None:
+        try:
+            if not self._session.is_inherited:
+                self.flush()
+        except Refused as error:
+            error.lost = error.lost or {error.code: self._session.unacknowledged}
+            raise
         finally:
             self.abort()
 
     def close_unattended(self) -> None:
-        """A script that ends without closing must not lose its last samples in silence."""
-        if self._maker == _current_thread():  # Else the socket may be in use.
+        """A script that ends without closing must not lose its last samples in silence.
+
+        Another thread leaves the socket alone, since it may be in use.
+        """
+        if self._maker == threading.get_ident() or self._session.is_inherited:
             self.close()
 
     def abort(self) -> None:
         self._session.close()
+
+    @property
+    def _is_frozen(self) -> bool:
+        """Whether the service is there, and holds teaching back because the model is frozen."""
+        refusal = self._session.refusal
+        return refusal is not None and refusal.code == "frozen" and not self._session.is_down
+
+    def _call(self, request: Request, producer: Callable[[], Producer], may_be_slow: bool) -> Reply:
+        """All but `observe` settle first."""
+        request["model"] = self._model
+        try:
+            if request["op"] != "observe":
+                self.settle()
+            reply = self._session.call(request, producer(), may_be_slow=may_be_slow)
+        except (Refused, Unreachable) as error:
+            raise with_fate(error, kept="seq" in request) from None
+        if not reply["ok"] and (refusal := refusal_in(reply)).retry:
+            raise with_fate(refusal, kept=False)
+        return accepted(reply)
+
+    def _overtaking_producer(self) -> Producer:
+        if self._overtaking.rejection:
+            self._overtaking = Producer()
+        return self._overtaking
+
+    def _producer_with_room(self) -> Producer:
+        self._session.wait_for_room()
+        return self._ready_producer()
 
     def _poll(self) -> None:
         """Take the replies that have come. This never waits."""
@@ -108,7 +156,3 @@ def with_fate(error: Failure, kept: bool) -> Failure:
     fate = "was kept, so do not repeat it" if kept else "was not kept"
     error.args = (f"{error}; this call's own request {fate}",)
     return error
-
-
-def _current_thread() -> tuple[int, int]:
-    return os.getpid(), threading.get_ident()

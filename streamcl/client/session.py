@@ -1,15 +1,18 @@
 """The client session: it retries each request in flight until the service acknowledges it.
 
 A request with a sequence number is idempotent, because the service applies each number of a
-producer once. So after a lost connection or a transient refusal, the session reconnects and resends
-all that is in flight, in order. It has no thread, and does this only inside its methods.
+producer once. So after a lost connection the session reconnects, and resends all that is in flight,
+in order. A passing refusal holds back only its own series, which is one producer's requests to one
+model: the refused request is retried, and the rest follow once it is taken. The session has no
+thread, and does all this only inside its methods.
 """
 
 import math
 import os
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import takewhile
 from time import monotonic
 from typing import Any
 
@@ -18,7 +21,7 @@ import msgspec
 from streamcl.client.connection import WAIT_S, Connection, Unreachable
 from streamcl.client.values import pack
 from streamcl.errors import BadInput, BadSample, OverLimit, brief
-from streamcl.wire.refusals import Refused, Reply
+from streamcl.wire.refusals import BLOCKING_CODES, PASSING_CODES, Refused, Reply
 
 DEFAULT_WINDOW = 256
 WINDOW_BYTES_MAX = 4 * 2**20
@@ -28,13 +31,13 @@ UNSENDABLE = (BadSample, OverLimit)
 _RESEND_PAUSE_S = 0.1
 _SENDS_PER_POLL = 16  # Finding that no reply has come costs as much as a send.
 _PING = pack({"op": "ping"})
-# These refusals use no sequence number. An operator can lift the first kind.
-_BLOCKED_CODES = ("forbidden", "model_failed")
-REJECTION_CODES = (*_BLOCKED_CODES, "out_of_order", "producer_in_use", "unknown_producer")
+REJECTION_CODES = (*PASSING_CODES, "out_of_order", "producer_in_use", "unknown_producer")
+"""These refusals use no sequence number."""
 _decode = msgspec.msgpack.Decoder().decode
 
 Request = dict[str, Any]
 OnReply = Callable[[Reply], None]
+_Series = tuple[str | None, str] | int  # A model and a producer, or an unnumbered request's ref.
 
 
 @dataclass
@@ -61,13 +64,15 @@ class RetryPolicy:
     """How long a session keeps trying."""
 
     timeout_s: float
-    """The longest that the service may be silent, or may go on refusing for a transient cause."""
+    """The longest that the service may be silent, or may go on refusing for a passing cause."""
     slow_work_timeouts: float = math.inf
     """How many timeouts a reply may take while the service answers pings."""
-    retries_unnumbered: bool = True
-    """Whether a request with no sequence number is retried after a transient refusal."""
+    awaits_operator: bool = True
+    """If not, a wait ends as soon as it meets a refusal that only an operator can lift."""
     gives_up: Callable[[Request, Refused], bool] = lambda request, refusal: False
-    """Is asked at each transient refusal. If it says so, that refusal is the request's reply."""
+    """Is asked at each passing refusal. If it says so, that refusal is the reply to the request and
+    to the rest of its series. An earlier attempt may have been applied, so whoever sends them again
+    must do so under the same numbers."""
     skips_gaps: bool = False
     """If the service has lost acknowledged requests: whether to report that, and send the rest."""
     on_timeout: Callable[[Exception], None] = _give_up
@@ -83,10 +88,13 @@ class InFlight(msgspec.Struct, gc=False):
     frame: bytes
     producer: Producer | None
     on_reply: OnReply | None
+    series: _Series
     seq: int | None
     answers_early: bool
     """Whether its reply does not wait for the service's disk, and so is no acknowledgement."""
     attempts: int = 0
+    sent_at: float = 0.0
+    is_reply_due: bool = False
     is_answered: bool = False
     """Whether it has had that early answer."""
     is_ack_requested: bool = False
@@ -95,18 +103,29 @@ class InFlight(msgspec.Struct, gc=False):
     """Held until `on_reply` has been called for every earlier request."""
 
 
+@dataclass
+class _Hold:
+    """A series that is held back. Only its requests up to `ref`, which was refused, are retried."""
+
+    ref: int
+    refusal: Refused
+    tried_at: float
+    """When the attempt that met the refusal was sent."""
+
+
 class Session:
     """Up to `window` requests, or WINDOW_BYTES_MAX, may be in flight; then `send` blocks.
 
     A request takes its sequence number from a `Producer`, or brings its own `producer` and `seq`.
-    Any acknowledgement vouches for the early answers before it, so a session that observes
-    without `durable` must keep to one model.
+    Only the newest request's early answer is followed up, so a session that observes without
+    `durable` must keep to one series.
     """
 
     def __init__(
         self, connection: Connection, policy: RetryPolicy, window: int = DEFAULT_WINDOW
     ) -> None:
         self._connection = connection
+        self._pid = os.getpid()
         self._policy = policy
         self._window = window
         self._in_flight: dict[int, InFlight] = {}  # By ref, oldest first.
@@ -116,7 +135,7 @@ class Session:
         self._awaited_reply: Reply = {}
         self._refusals: dict[str, Refused] = {}  # The first of each code, until `raise_refusals`.
         self._lost = Counter[str]()  # Requests, by code.
-        self._transient: Refused | None = None  # The latest refusal that is being retried.
+        self._holds: dict[_Series, _Hold] = {}
         self._resend_at: float | None = None
         self._checked_at = self._heard_at = self._pinged_at = monotonic()
         self._progress_at = self._waiting_since = self._checked_at
@@ -131,14 +150,28 @@ class Session:
         return sum(each.seq is not None and each.reply is None for each in self._in_flight.values())
 
     @property
+    def refusal(self) -> Refused | None:
+        """The passing refusal that holds a series back, if one does."""
+        return next((hold.refusal for hold in self._holds.values() if hold.refusal.retry), None)
+
+    @property
+    def is_inherited(self) -> bool:
+        """Whether this is a forked child's copy, whose socket and requests are the parent's."""
+        return self._pid != os.getpid()
+
+    @property
+    def is_down(self) -> bool:
+        return self._connection.is_down
+
+    @property
     def is_stalled(self) -> bool:
-        """Whether the service is down, or is refusing for a transient cause."""
-        return self._connection.is_down or self._transient is not None
+        """Whether the service is down, or is refusing for a passing cause."""
+        return self.is_down or self.refusal is not None
 
     @property
     def stalled_s(self) -> float:
-        """For how long the service has been silent, or has refused for a transient cause."""
-        heard_at = self._progress_at if self._transient else self._heard_at
+        """For how long the service has been silent, or has refused for a passing cause."""
+        heard_at = self._progress_at if self.refusal else self._heard_at
         return monotonic() - max(heard_at, self._progress_at)
 
     def send(
@@ -149,8 +182,7 @@ class Session:
         Each `on_reply` is called by a later method, in the order of sending. Without one, a refusal
         is kept for `raise_refusals`.
         """
-        if self.is_full():
-            self.wait_for_acks(self.is_full)
+        self.wait_for_room()
         self._start(request, producer, on_reply)
 
     def call(
@@ -162,18 +194,18 @@ class Session:
         may_be_repeat: bool = False,
         waits_if_stalled: bool = True,
     ) -> Reply:
-        """Return the reply, which may be a refusal. Only a `producer`'s request waits for room.
+        """Return the reply, which may be a refusal. This does not wait for room in the window.
 
         `may_be_repeat` says that the service may have had the request from an earlier session.
         """
 
         def is_waiting() -> bool:
-            if not waits_if_stalled and self._awaited is not None and self.is_stalled:
+            if self._awaited is None:
+                return False
+            if self._is_blocked(entry) or (not waits_if_stalled and self.is_stalled):
                 raise self.stall_cause()
-            return self._awaited is not None
+            return True
 
-        if producer is not None and self.is_full():
-            self.wait_for_acks(self.is_full)
         entry = self._awaited = self._start(request, producer, None)
         try:
             self._wait_while(is_waiting, may_be_slow)
@@ -198,10 +230,16 @@ class Session:
         """Wait until nothing is in flight."""
         self.wait_for_acks(lambda: bool(self._in_flight))
 
+    def wait_for_room(self) -> None:
+        if self.is_full():
+            self.wait_for_acks(self.is_full)
+
     def wait_for_acks(self, is_waiting: Callable[[], bool]) -> None:
         def lacks_acks() -> bool:
             if lacks := is_waiting():
                 self._request_ack()
+                if self._holds and all(map(self._is_blocked, self._in_flight.values())):
+                    raise self.stall_cause()
             return lacks
 
         self._wait_while(lacks_acks, may_be_slow=True)
@@ -227,7 +265,7 @@ class Session:
                 pass
             self._deliver()
             self._check_connection()
-        elif self._resend_at is not None:
+        elif self._resend_at is not None or self._holds:
             self._check_connection()
 
     def raise_refusals(self) -> None:
@@ -246,8 +284,8 @@ class Session:
     def stall_cause(self) -> Refused | Unreachable:
         connection, timeout_s = self._connection, self._policy.timeout_s
         unacknowledged = f"; requests not acknowledged: {n}" if (n := self.unacknowledged) else ""
-        if self._transient is not None and self._heard_at > monotonic() - timeout_s / 2:
-            return Refused(f"{self._transient}{unacknowledged}", self._transient.code)
+        if (refusal := self.refusal) and self._heard_at > monotonic() - timeout_s / 2:
+            return Refused(f"{refusal}{unacknowledged}", refusal.code)
         return Unreachable(
             f"no answer from {connection.endpoint} within {timeout_s:g} s "
             f"({connection.diagnosis}){unacknowledged}"
@@ -256,12 +294,15 @@ class Session:
     def check_open(self) -> None:
         if self._connection.is_closed:
             raise BadInput("this client is closed; make a new one")
+        if self.is_inherited:
+            raise BadInput("this client was made before the process forked; make a new one here")
 
     def close(self) -> None:
         """Disconnect, and discard whatever is in flight."""
-        self._refusals = {}
+        self._refusals, self._holds = {}, {}
         self._in_flight, self._in_flight_bytes = {}, 0
-        self._connection.close()
+        if not self.is_inherited:
+            self._connection.close()
 
     # Sending
 
@@ -277,27 +318,41 @@ class Session:
                     request["takeover"] = True
         ref = request["ref"] = self._last_ref = self._last_ref + 1
         answers_early = request["op"] == "observe" and not request.get("durable")
-        entry = InFlight(ref, pack(request), producer, on_reply, request.get("seq"), answers_early)
+        seq = request.get("seq")
+        series = ref if seq is None else (request.get("model"), request["producer"])
+        entry = InFlight(ref, pack(request), producer, on_reply, series, seq, answers_early)
         if not self._in_flight:
             self._progress_at = monotonic()
         self._in_flight[ref] = entry
         self._in_flight_bytes += len(entry.frame)
         if producer is not None:
             producer.next_seq += 1
-        if self._resend_at is None:
+        if self._resend_at is None and series not in self._holds:
             self._transmit(entry)
         return entry
 
     def _transmit(self, entry: InFlight) -> None:
         entry.attempts += 1
+        entry.sent_at, entry.is_reply_due = monotonic(), True
         self._connection.send(entry.frame)
+
+    def _unacknowledged(self, series: _Series) -> Iterator[InFlight]:
+        return (e for e in self._in_flight.values() if e.series == series and e.reply is None)
+
+    def _resend(self, series: _Series, first: int = 0, last: float = math.inf) -> None:
+        """Resend the series' requests from ref `first` to `last`, but for those on their way."""
+        for entry in self._unacknowledged(series):
+            if entry.ref > last or self._resend_at is not None:
+                return
+            if entry.ref >= first and not entry.is_reply_due:
+                self._transmit(entry)
 
     def _request_ack(self) -> None:
         """If the newest request has only an early answer, nothing else will acknowledge it."""
         newest = next(reversed(self._in_flight.values()), None)
         if newest and newest.is_answered and not newest.is_ack_requested and not self._resend_at:
             newest.is_ack_requested = True
-            self._transmit(newest)
+            self._resend(newest.series, newest.ref)
 
     def _remove(self, entry: InFlight) -> None:
         del self._in_flight[entry.ref]
@@ -308,6 +363,7 @@ class Session:
         self._awaited = None
         if entry.seq is None:
             self._remove(entry)
+            self._holds.pop(entry.series, None)
             self._connection.reopen()
             self._resend_at = monotonic()
 
@@ -324,30 +380,43 @@ class Session:
         except (msgspec.DecodeError, TypeError, KeyError):
             endpoint = self._connection.endpoint
             raise Unreachable(f"what answers at {endpoint} is not streamcl") from None
-        if entry is None:  # A ping's reply, or a second reply to a request that was resent.
+        if entry is None or entry.reply is not None:  # It is a ping's, or comes too late.
             return True
-        if entry.seq is not None or self._policy.retries_unnumbered:
-            if not ok and self._prepare_retry(entry, reply):
-                self._schedule_resend()
-                return True
-            self._transient = None
-        self._progress_at = self._heard_at
-        self._accept(entry, reply)
+        entry.is_reply_due = False
+        if not ok and self._holds_back(entry, reply):
+            return True
+        self._progress_at, answered = self._heard_at, [entry]
+        if not ok and refusal_in(reply).retry:  # The rest of its series cannot be taken either.
+            hold = self._holds.pop(entry.series, None)
+            first = min(entry.ref, (hold or entry).ref)
+            answered = [each for each in self._unacknowledged(entry.series) if each.ref >= first]
+        for each in answered:
+            self._accept(each, reply)
         return True
 
-    def _prepare_retry(self, entry: InFlight, reply: Reply) -> bool:
-        """False if the refusal is final."""
-        refusal, producer = refusal_in(reply), entry.producer
-        if refusal.retry and self._policy.gives_up(_decode(entry.frame), refusal):
+    def _holds_back(self, entry: InFlight, reply: Reply) -> bool:
+        """Hold the series for a retry, unless the refusal is to be this request's reply."""
+        refusal = refusal_in(reply)
+        if self._gives_up(entry, refusal) if refusal.retry else not self._mends_order(entry, reply):
             return False
-        if refusal.retry or (producer and producer.is_spooled and refusal.code in _BLOCKED_CODES):
-            self._transient = refusal
+        hold = self._holds.get(entry.series)
+        if hold is None or entry.ref <= hold.ref:
+            self._holds[entry.series] = _Hold(entry.ref, refusal, entry.sent_at)
+        return True
+
+    def _gives_up(self, entry: InFlight, refusal: Refused) -> bool:
+        if entry.seq is None and refusal.code in BLOCKING_CODES:
             return True
-        if refusal.code != "out_of_order" or entry.seq is None:
+        is_spooled = entry.producer is not None and entry.producer.is_spooled
+        return not is_spooled and self._policy.gives_up(_decode(entry.frame), refusal)
+
+    def _mends_order(self, entry: InFlight, reply: Reply) -> bool:
+        """Whether the request came out of order, and a resend will be in order."""
+        if error_code(reply) != "out_of_order" or entry.seq is None:
             return False
-        if entry is not self.oldest:  # The number that the service expects may be an earlier one's.
+        if entry is not next(self._unacknowledged(entry.series)):  # An earlier one is expected.
             return True
-        if not self._policy.skips_gaps or (producer and producer.rejection):
+        if not self._policy.skips_gaps or (entry.producer and entry.producer.rejection):
             return False
         request = _decode(entry.frame)
         if not request.get("allow_gap"):
@@ -356,7 +425,7 @@ class Session:
                 f"from seq {reply['expected']} on, as when a backup is restored; "
                 "all that came later is being delivered"
             )
-            self._report(Refused(message, refusal.code), entry.seq - reply["expected"])
+            self._report(Refused(message, "out_of_order"), entry.seq - reply["expected"])
             frame = pack(request | {"allow_gap": True})
             self._in_flight_bytes += len(frame) - len(entry.frame)
             entry.frame = frame
@@ -375,7 +444,10 @@ class Session:
         else:
             self._remove(entry)
             if entry.seq is not None:
-                self._remove_answered(before=entry.ref)
+                self._remove_answered(before=entry)
+        if (hold := self._holds.get(entry.series)) and entry.ref >= hold.ref:
+            del self._holds[entry.series]
+            self._resend(entry.series, entry.ref + 1)
         if entry is self._awaited:
             self._awaited, self._awaited_reply = None, reply
             is_told = True
@@ -389,10 +461,11 @@ class Session:
             if not is_told:
                 self._report(refusal)
 
-    def _remove_answered(self, before: int) -> None:
-        """A request that is on the service's disk has all those before it there too."""
-        if next(iter(self._in_flight), before) < before:
-            for entry in [e for e in self._in_flight.values() if e.ref < before and e.is_answered]:
+    def _remove_answered(self, before: InFlight) -> None:
+        """A request that is on the service's disk has the earlier ones of its series there too."""
+        if next(iter(self._in_flight), before.ref) < before.ref:
+            earlier = takewhile(lambda e: e.ref < before.ref, self._unacknowledged(before.series))
+            for entry in [each for each in earlier if each.is_answered]:
                 self._remove(entry)
 
     def _deliver(self) -> None:
@@ -406,6 +479,8 @@ class Session:
     # Waiting, reconnecting and timing out
 
     def _wait_while(self, is_waiting: Callable[[], bool], may_be_slow: bool) -> None:
+        if self.is_inherited:
+            self.check_open()
         self._waiting_since = monotonic()
         waiting = is_waiting()
         while waiting:
@@ -414,6 +489,15 @@ class Session:
             if waiting := is_waiting():
                 self._check_connection()
                 self._check_timeout(may_be_slow)
+
+    def _is_blocked(self, entry: InFlight) -> bool:
+        """Whether a retry within the present wait has shown that only an operator can end it."""
+        hold = self._holds.get(entry.series)
+        if hold is None or self._policy.awaits_operator or hold.refusal.code not in BLOCKING_CODES:
+            return False
+        if hold.tried_at < self._waiting_since:
+            self._resend(entry.series, last=hold.ref)
+        return hold.tried_at >= self._waiting_since
 
     def _schedule_resend(self) -> None:
         if self._resend_at is None:
@@ -431,15 +515,20 @@ class Session:
             self._resend_at = None
             connection.reopen()
             for entry in self._in_flight.values():
-                if entry.reply is None:
+                hold, entry.is_reply_due = self._holds.get(entry.series), False
+                if entry.reply is None and (hold is None or entry.ref <= hold.ref):
                     self._transmit(entry)
+        for series, hold in self._holds.items():
+            if now >= hold.tried_at + _RESEND_PAUSE_S:
+                self._resend(series, last=hold.ref)
 
     def _check_timeout(self, may_be_slow: bool) -> None:
         """Pings tell a service that is at slow work from one that has gone."""
         policy, now = self._policy, monotonic()
         unanswered_s = now - max(self._waiting_since, self._progress_at)
         silent_s = min(unanswered_s, now - self._heard_at)
-        may_be_slow = may_be_slow and self._transient is None
+        is_held = self._awaited.series in self._holds if self._awaited else bool(self.refusal)
+        may_be_slow = may_be_slow and not is_held
         allowed_s = policy.timeout_s * (policy.slow_work_timeouts if may_be_slow else 1)
         if silent_s >= policy.timeout_s or unanswered_s >= allowed_s:
             policy.on_timeout(self.stall_cause())
@@ -455,7 +544,10 @@ def error_code(reply: Reply) -> str | None:
 
 
 def refusal_in(reply: Reply) -> Refused:
-    return Refused(reply["error"]["message"], reply["error"]["code"])
+    """A `frozen` that is not to be retried is a stored reply of 0.1, which used up its number."""
+    error = reply["error"]
+    is_discarded = error["code"] == "frozen" and not error["retry"]
+    return Refused(error["message"], "discarded" if is_discarded else error["code"])
 
 
 def accepted(reply: Reply) -> Reply:

@@ -4,7 +4,9 @@ The file is a stored format, whose version is its `user_version`. A request is i
 with no sequence number; that is its `position` less the producer's `base`.
 """
 
+import ctypes
 import hashlib
+import os
 import re
 import sqlite3
 from collections.abc import Iterator
@@ -42,7 +44,7 @@ class Spool:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         digest = hashlib.sha256(model.encode(errors="replace")).hexdigest()[:16]
         self.path = folder / f"{re.sub('[^a-z0-9]', '', model.lower())[:32]}-{digest}.sqlite"
-        self._bytes_max = bytes_max
+        self._bytes_max, self._pid = bytes_max, os.getpid()
         self.path.touch(0o600)  # It holds raw samples. SQLite gives its journal the same mode.
         for file in folder.glob(f"{self.path.name}*"):
             with suppress(OSError):  # FAT has no modes.
@@ -108,7 +110,11 @@ class Spool:
         self.inherited_seq = None
 
     def close(self) -> None:
-        self._db.close()
+        """A forked child leaks the connection, for closing it deletes the log that is in use."""
+        if self._pid == os.getpid():
+            self._db.close()
+        else:
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._db))
 
     def _open(self, name: str) -> None:
         db = self._db

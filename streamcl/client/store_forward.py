@@ -18,6 +18,8 @@ from streamcl.wire.refusals import Refused, Reply
 _WARNING_PERIOD_S = 60
 _CLOSING_S = 1.0  # For a link that has only just come back.
 
+_Causes = type[Exception] | tuple[type[Exception], ...]
+
 log = logging.getLogger(__name__)
 
 
@@ -47,6 +49,10 @@ class SpooledSender(Sender):
         if is_reading:
             _add_times(request)
         is_next = self._catch_up()
+        if is_reading and self._is_frozen:
+            with self._outlasting(Unreachable):
+                return super().submit(request, may_be_slow)
+            return {}
         self._append(request)
         if is_next:
             producer = self._spool.producer
@@ -61,12 +67,12 @@ class SpooledSender(Sender):
             self._raise_refusals()
         return {}
 
-    def change(self, request: Request, may_be_slow: bool = True) -> Reply:
+    def change(self, request: Request) -> Reply:
         """If `create` could not wait in the spool, the first sample would make another model."""
         if request["op"] == "create" and not self._answers():
             self.send(request)
             return {}
-        return super().change(request, may_be_slow)
+        return super().change(request)
 
     def query(self, request: Request, may_be_slow: bool = True) -> Reply:
         self._catch_up()
@@ -80,7 +86,8 @@ class SpooledSender(Sender):
 
     def close(self) -> None:
         """What the service cannot take now stays in the spool."""
-        if not self._is_open:
+        if not self._is_open or self._session.is_inherited:
+            self.abort()
             return
         session, grace_ends = self._session, monotonic() + min(_CLOSING_S, self._timeout_s)
 
@@ -179,11 +186,11 @@ class SpooledSender(Sender):
             session.send(request, producer)
 
     @contextmanager
-    def _outlasting(self) -> Iterator[None]:
+    def _outlasting(self, causes: _Causes = (Refused, Unreachable)) -> Iterator[None]:
         """A service that is away, or that takes nothing for now, is only worth a warning."""
         try:
             yield
-        except (Refused, Unreachable) as cause:
+        except causes as cause:
             if self._is_warning_due():
                 self._warn(cause)
 

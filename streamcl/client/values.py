@@ -16,7 +16,6 @@ import msgspec
 from streamcl import samples
 from streamcl.errors import BadSample, brief
 from streamcl.wire.codec import check_size
-from streamcl.wire.refusals import Refused
 
 _INTEGERS = range(-(2**63), 2**64)  # What MessagePack can carry.
 _are_plain = samples.PLAIN_TYPES.issuperset
@@ -50,14 +49,14 @@ def as_xs(xs: Any) -> Any:
 def as_y(y: Any) -> Any:
     """One label. On the wire a null one is an absent field, so it is refused here."""
     if (y := _plain_label(y)) is None:
-        raise _not_sent("y is None, which holds no value; leave the sample out")
+        raise BadSample("y is None, which holds no value; leave the sample out")
     return y
 
 
 def check_matched(xs: Any, others: Sequence[Any], name: str) -> None:
     """Refuse columns of unequal length with the library's code, which is not the wire's."""
     if (rows := row_count(xs)) != len(others):
-        raise _not_sent(f"xs has {rows} rows but {name} has {len(others)}; match them up")
+        raise BadSample(f"xs has {rows} rows but {name} has {len(others)}; match them up")
 
 
 def row_count(xs: Any) -> int:
@@ -105,13 +104,6 @@ def pack(request: dict[str, Any]) -> bytes:
         raise BadSample(f"the request cannot be encoded ({error}); send plain values") from None
     check_size(frame)
     return frame
-
-
-def _not_sent(message: str) -> Refused:
-    """It is a Refused, since programs expect these faults from the service."""
-    error = Refused(message, BadSample.code)
-    error.kept = False
-    return error
 
 
 def _as_image(x: Any) -> Any:

@@ -150,8 +150,10 @@ def bridge(
 
     faults = StorageFaults(remote.session, remote.timeout_s)
     policy: dict[str, Any] = {"on_timeout": warn, "on_poll": stop_if_stalled, "skips_gaps": True}
-    if not routes.has_one_model:  # With one, its fault costs every message, so they all wait.
-        policy["gives_up"] = faults.gives_up
+    policy["gives_up"] = lambda request, refusal: (
+        refusal.code in ("forbidden", "model_failed")
+        or (not routes.has_one_model and faults.gives_up(request, refusal))
+    )
     with (
         _first_free(client_id) if is_one_of_many else nullcontext(client_id) as own_id,
         closing(remote.session(**policy)) as session,

@@ -7,21 +7,27 @@ import typer
 from streamcl.commands.options import grouped
 from streamcl.commands.remote import Remote, require_model
 from streamcl.commands.terminal import tell
-from streamcl.errors import brief
+from streamcl.errors import BadInput, brief
 
 
 @grouped
 def freeze(
     off: Annotated[bool, typer.Option("--off", help="Let the model learn again.")] = False,
+    discard: Annotated[
+        bool, typer.Option("--discard", help="Have senders discard their labels, not keep them.")
+    ] = False,
     *,
     remote: Remote,
 ) -> None:
     """Pause a model's learning during a known fault. Predictions go on."""
     model = remote.model
+    if off and discard:
+        raise BadInput("give --discard first, and --off once the senders have emptied their queues")
     with remote.client() as client:
         require_model(client, model)
-        client.freeze(not off)
+        client.freeze(not off, discard=discard)
     if off:
         tell(f"{brief(model)} is learning again.")
     else:
-        tell(f"{brief(model)} is frozen: it predicts, but refuses labels until you add --off.")
+        labels = "discards labels" if discard else "its senders keep their labels"
+        tell(f"{brief(model)} is frozen: it predicts, but {labels} until you add --off.")

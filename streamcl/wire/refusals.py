@@ -1,29 +1,36 @@
-"""The codes with which the service refuses a request."""
+"""The codes with which the service refuses a request, and which of those refusals can pass.
+
+A refusal is passing if its cause is the service's state, so that the same request can succeed
+later. It never uses up a sequence number, and the sender keeps the request and resends it under
+that number. Any other refusal is final.
+"""
 
 from typing import Any
 
 from streamcl.errors import BadInput
 
 TRANSIENT_CODES = ("busy", "disk_full", "storage_failed")
-"""The same request may succeed later, so it is safe and useful to send it again."""
+"""These passing refusals may end at any moment, so they are worth waiting for."""
+BLOCKING_CODES = ("base_missing", "forbidden", "frozen", "model_failed", "model_limit")
+"""These passing refusals last until an operator lifts them."""
+PASSING_CODES = (*TRANSIENT_CODES, *BLOCKING_CODES)
 
 CODES = (
-    *TRANSIENT_CODES,
+    *PASSING_CODES,
     "bad_file",
     "bad_frame",
     "bad_option",
     "bad_request",
     "bad_sample",
+    "discarded",
     "duplicate_id",
-    "forbidden",
-    "frozen",
     "internal_error",
     "kind_needed",
     "model_exists",
-    "model_failed",
     "out_of_order",
     "over_limit",
     "producer_in_use",
+    "stale_generation",
     "unconfirmed",
     "unknown_id",
     "unknown_model",
@@ -51,7 +58,7 @@ class Refused(BadInput):
     @property
     def retry(self) -> bool:
         """Whether the same request may succeed later."""
-        return self.code in TRANSIENT_CODES
+        return self.code in PASSING_CODES
 
 
 def refusal(error: BadInput) -> Reply:
@@ -60,5 +67,5 @@ def refusal(error: BadInput) -> Reply:
     >>> refusal(Refused("wait", "busy"))
     {'ok': False, 'error': {'code': 'busy', 'message': 'wait', 'retry': True}}
     """
-    retry = error.code in TRANSIENT_CODES
+    retry = error.code in PASSING_CODES
     return {"ok": False, "error": {"code": error.code, "message": str(error), "retry": retry}}

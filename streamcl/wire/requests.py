@@ -71,6 +71,7 @@ class Change(Request, kw_only=True):
     takeover: Flag = False
     digest: Token = None
     cursor: OptionalName = None
+    generation: Token = None
 
 
 class Predict(Request, tag="predict", kw_only=True):
@@ -156,6 +157,7 @@ class Rename(Change, tag="rename", kw_only=True, rename={"old": "from", "new": "
 
 class Freeze(Change, tag="freeze", kw_only=True):
     frozen: Flag = True
+    discard: Flag = False
 
 
 class NameTarget(Change, tag="name_target", kw_only=True):

@@ -1,13 +1,13 @@
 """The session, against a scripted peer that drops, delays and refuses."""
 
 import threading
-import time
 from contextlib import closing, contextmanager
 
 import msgspec
 import pytest
 import zmq
 
+from benchmarks.harness.service import eventually
 from streamcl.client import Client, Refused, Unreachable
 from streamcl.client.connection import Connection
 from streamcl.client.session import Producer, RetryPolicy, Session
@@ -160,15 +160,11 @@ def test_slow_work_is_awaited_while_pings_are_answered_but_not_for_ever(monkeypa
 
 def test_a_resent_prediction_is_not_refused_for_its_own_id():
     def answer(request, count):
-        if request.get("seq") == 1:
-            time.sleep(0.05)  # So that the prediction is sent before this refusal causes a resend.
-            return refusal(Refused("wait", "busy")) if count == 1 else {"ok": True}
         if request["id"] is None:
             return ANSWER
-        return refusal(Refused("taken", "duplicate_id")) if count > 2 else None
+        return refusal(Refused("taken", "duplicate_id")) if count > 1 else None
 
-    with peer(answer) as (endpoint, _), Client(endpoint, timeout_s=60) as client:
-        client.learn([1], "a")
+    with peer(answer) as (endpoint, _), Client(endpoint, timeout_s=2) as client:
         assert client.predict([1], id="once").y == "a"
 
 
@@ -273,5 +269,5 @@ def test_a_spool_keeps_what_a_refusal_left_unused(tmp_path, code):
     with peer(answer) as (endpoint, received), Client(endpoint, spool=tmp_path) as client:
         for number in range(8):
             client.learn([number], "a")
-        client.flush()
+        eventually(lambda: client.unacknowledged == 0)
     assert applied == list(range(8))

@@ -75,8 +75,11 @@ def test_from_a_bag_to_a_model_that_a_live_node_goes_on_with(shared_service, tmp
         names["client"].flush()
         names["guesses"].publish.assert_called_once_with(SimpleNamespace(data="carpet"))
         shared_service.ask({"op": "freeze", "model": "floor"})
-        eventually(lambda: heard["imu"](reading) or node.get_logger().warning.called)
-        assert "frozen" in node.get_logger().warning.call_args.args[0]
+        for _ in range(20):
+            heard["imu"](reading)
+        assert (names["guesses"].publish.call_count, names["client"].unacknowledged) == (21, 20)
+        shared_service.ask({"op": "freeze", "model": "floor", "frozen": False})
+        assert names["client"].status().samples == 321
         assert node.create_subscription.call_args.args[3] is qos.qos_profile_sensor_data
 
     qos = Mock()

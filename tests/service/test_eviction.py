@@ -85,7 +85,7 @@ def test_the_limits_count_idle_models_also_after_a_restart(rig):
     rig.stop()
     rig.crash_and_restart()
     assert len(rig.dispatcher.registry.loaded) == 1
-    rig.refused("over_limit", "learn", x=XS[0], y=YS[0])
+    rig.refused("model_limit", "learn", x=XS[0], y=YS[0])
     rig.refused("model_exists", "create", model=idle(rig)[0])
     assert {model["samples"] for model in rig.ok("models")["models"]} == {100}
 

@@ -1,7 +1,7 @@
 """Deduplication: each producer's sequence numbers for one model, which make changes idempotent."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct, field
 
@@ -41,6 +41,21 @@ class DedupTable(Struct):
     digests: dict[int, None] = field(name="digests", default_factory=dict)
     cursors: dict[str, str] = field(name="cursors", default_factory=dict)
     """Each producer's own note of how far it is in its input, as of its last accepted change."""
+    generation: int = field(name="generation", default=0)
+    """How many times the model has been rolled back or dropped."""
+
+    def rewind(self, cursors: Mapping[str, str]) -> None:
+        """Begin a generation, with the cursors of the state that the model has gone back to."""
+        self.cursors = {name: cursor for name, cursor in cursors.items() if name in self.expected}
+        self.generation += 1
+
+    def check_generation(self, request: Change) -> None:
+        if request.generation not in (None, self.generation):
+            raise Refused(
+                f"model {brief(request.model)} has been rolled back or dropped since generation "
+                f'{request.generation}; "status" gives the present one',
+                "stale_generation",
+            )
 
     def next_number(self, producer: str) -> int:
         expected = self.expected.get(producer)
@@ -58,6 +73,8 @@ class DedupTable(Struct):
         digests: set[int] = set()
         for count, request in enumerate(requests):
             producer, seq, digest = request.producer, request.seq, request.digest
+            if request.generation not in (None, self.generation):
+                return count
             if producer is None and seq is None:
                 continue
             if producer is None or seq is None or request.instance != self.instances.get(producer):

@@ -42,6 +42,8 @@ class Metadata(Struct):
     kind: Kind | None = field(name="kind", default=None)
     """None while a classifier stands in, until the first label decides."""
     frozen: bool = field(name="frozen", default=False)
+    discards: bool = field(name="discards", default=False)
+    """Whether its freeze refuses labels for good, so that their senders do not keep them."""
     samples_total: int = field(name="samples_total", default=0)
     last_sample_time: float | None = field(name="last_sample_time", default=None)
     undone: dict[str, int] = field(name="undone", default_factory=dict)
@@ -252,7 +254,8 @@ class ModelEntry:
 
     def index_snapshot(self, snapshot: SnapshotInfo) -> SnapshotInfo:
         self._is_index_changed, self._snapshot_samples = True, snapshot.samples
-        return self.metadata.snapshots.add(snapshot, self.metadata.limits.snapshots)
+        metadata = self.metadata
+        return metadata.snapshots.add(snapshot, metadata.dedup.cursors, metadata.limits.snapshots)
 
     def start_log_anew(self) -> None:
         """After its store has discarded it. Only the sequence numbers stay."""
@@ -264,6 +267,7 @@ class ModelEntry:
         """Forget the model. The sequence numbers stay, or a resent request would bring it back."""
         index = SnapshotIndex(last_number=self.metadata.snapshots.last_number)
         self.metadata = Metadata(self.metadata.limits, self.metadata.dedup, index)
+        self.metadata.dedup.rewind({})
         self.model, self.pending, self.report, self.predictions = None, Pending(), Report(), 0
         self._monitored, self._is_forgetting = self.report, False
         self.warnings = _warnings_into(self.events)

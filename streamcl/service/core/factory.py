@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
-from streamcl.errors import BadFile, BadInput, OverLimit, brief
+from streamcl.errors import BadFile, BadInput, brief
 from streamcl.model import Model, Options, State
 from streamcl.model.merging import merged_state
 from streamcl.results import Kind
@@ -213,7 +213,7 @@ class ModelFactory:
             raise Refused(
                 f"there is no model {brief(name or self._defaults.copy_of)} to {purpose}; "
                 "create or teach that one first",
-                "unknown_model",
+                "unknown_model" if name else "base_missing",
             )
         return found
 
@@ -250,9 +250,10 @@ class ModelFactory:
 
     def _check_room(self, entry: ModelEntry) -> None:
         if entry.model is None and self._catalog.count() >= self._models_max:
-            raise OverLimit(
+            raise Refused(
                 f"model {brief(entry.name)} would be one more than the limit of "
-                f"{self._models_max:,} models; drop one, or raise limits.models"
+                f"{self._models_max:,} models; drop one, or raise limits.models",
+                "model_limit",
             )
 
 

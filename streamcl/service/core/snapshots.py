@@ -22,20 +22,24 @@ class SnapshotIndex(Struct):
     by_number: dict[int, SnapshotInfo] = field(name="by_number", default_factory=dict)
     """Oldest first. The number names the file."""
     last_number: int = field(name="last_number", default=0)
+    cursors: dict[int, dict[str, str]] = field(name="cursors", default_factory=dict)
+    """The producers' cursors as of each snapshot, by its number."""
 
     def unused_name(self, wanted: str) -> str:
         taken = {other.name for other in self.by_number.values()}
         names = (wanted if n == 1 else f"{wanted}.{n}" for n in count(1))
         return next(name for name in names if name not in taken)
 
-    def add(self, snapshot: SnapshotInfo, keep: int) -> SnapshotInfo:
+    def add(self, snapshot: SnapshotInfo, cursors: dict[str, str], keep: int) -> SnapshotInfo:
         """List a snapshot under `last_number` and a name of its own, and return it so named."""
         snapshot = structs.replace(snapshot, name=self.unused_name(snapshot.name))
         self.last_number += 1
-        self.by_number[self.last_number] = snapshot
+        self.by_number[self.last_number], self.cursors[self.last_number] = snapshot, dict(cursors)
         while len(alike := self._numbers(snapshot.reason)) > keep:
             is_thinned = snapshot.reason == "schedule"
-            del self.by_number[self._least_missed(alike) if is_thinned else alike[0]]
+            number = self._least_missed(alike) if is_thinned else alike[0]
+            del self.by_number[number]
+            self.cursors.pop(number, None)
         return snapshot
 
     def find(self, name: str) -> int:

@@ -65,10 +65,9 @@ class Transfers:
         self._keep(key, content)
         return {"ok": True, "size": len(content)}
 
-    def take(self, model: str, name: str) -> bytes | bytearray:
-        """All that was uploaded under this name, which is then free again."""
-        content = self._content((model, name), bytearray)
-        del self._by_key[model, name]
+    def uploaded(self, model: str, name: str) -> bytes | bytearray:
+        """It stays until it expires, since an import that cannot be stored is sent again."""
+        self._keep((model, name), content := self._content((model, name), bytearray))
         return content
 
     def expire(self) -> None:

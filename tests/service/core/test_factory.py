@@ -67,7 +67,7 @@ def test_a_copy_goes_its_own_way_and_outlives_its_source(rig):
 
 def test_the_defaults_may_name_a_model_to_copy(start_rig):
     rig = start_rig(defaults={"from": "base", "options": SMALL})
-    rig.refused("unknown_model", "learn", x=XS[0], y=YS[0])
+    rig.refused("base_missing", "learn", x=XS[0], y=YS[0])
     rig.ok("learn", model="base", xs=XS[:30], ys=YS[:30])
     assert rig.ok("predict", x=XS[0]) == rig.ok("predict", model="base", x=XS[0])
     rig.ok("learn", xs=XS[30:], ys=YS[30:])
@@ -79,6 +79,6 @@ def test_the_limit_on_models_holds_when_many_are_made_at_once(start_rig):
     replies = [rig.send({"op": "create", "model": f"m{n}"}) for n in range(8)]
     rig.drain()
     assert sum(reply["ok"] for (reply,) in replies) == 3
-    assert "limits.models" in rig.refused("over_limit", "learn", x=XS[0], y=YS[0])
+    assert "limits.models" in rig.refused("model_limit", "learn", x=XS[0], y=YS[0])
     rig.ok("drop", model=rig.ok("models")["models"][0]["name"])
     rig.ok("learn", x=XS[0], y=YS[0])

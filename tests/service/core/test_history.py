@@ -93,6 +93,7 @@ def test_scheduled_snapshots_thin_out_with_age_and_no_two_share_a_name():
             SnapshotInfo(
                 name="s", reason="schedule", time=time, samples=1, task="t", retained=None
             ),
+            cursors={},
             keep=16,
         )
     assert len({snapshot.name for snapshot in index.by_number.values()}) == 16

@@ -50,7 +50,7 @@ def test_the_best_outlasts_any_number_of_later_ones():
     index = SnapshotIndex()
     for number, merit in enumerate([0.5, 0.7, 0.9, 0.895, *np.linspace(0.88, 0.3, 200)]):
         taken = {"reason": "schedule", "samples": number, "task": "default", "retained": None}
-        index.add(SnapshotInfo(name=str(number), time=number, merit=merit, **taken), keep=3)
+        index.add(SnapshotInfo(name=str(number), time=number, merit=merit, **taken), {}, keep=3)
     assert best_snapshot(index.by_number.values()).name == "3"
     assert len(index.by_number) == 3
 

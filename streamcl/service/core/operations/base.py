@@ -105,6 +105,7 @@ class Change(Operation):
         if request.seq is not None and (early := entry.metadata.dedup.check(request, samples)):
             return early
         try:
+            entry.metadata.dedup.check_generation(request)
             checked = yield from self.check(entry, now)
             if isinstance(checked, Mutation):
                 mutation = checked

@@ -44,17 +44,22 @@ class Rollback(Change):
     def check(self, entry: ModelEntry, now: float) -> Checked:
         to = self.request.to
         entry.existing_model()
-        read = partial(self.context.read_snapshot, entry.name, entry.metadata.snapshots.find(to))
+        number = entry.metadata.snapshots.find(to)
+        read = partial(self.context.read_snapshot, entry.name, number)
         archive, origin = yield from offload(read)
         restored, _ = yield from offload(partial(unpack_model, archive, origin))
         undo = yield from _save_present(entry, "rollback", undo_snapshot, now)
         entry.events.append(("rollback", f"restored {brief(to)}; {brief(undo.name)} undoes that"))
-        return RolledBack(archive, undo).given(restored)
+        return RolledBack(archive, undo, entry.metadata.snapshots.cursors.get(number)).given(
+            restored
+        )
 
 
 class RolledBack(PreparedMutation[Model], tag="RolledBack"):
     archive: bytes
     undo: SnapshotInfo
+    cursors: dict[str, str] | None = None
+    """None if the snapshot is from a release that kept none with it. They then stay as they are."""
 
     def prepare(self, entry: ModelEntry, now: float) -> Model:
         return unpack_model(self.archive, "the write-ahead log")[0]
@@ -62,6 +67,8 @@ class RolledBack(PreparedMutation[Model], tag="RolledBack"):
     def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
         entry.index_snapshot(self.undo)
         yield from entry.roll_back(self.prepared(entry, now))
+        dedup = entry.metadata.dedup
+        dedup.rewind(dedup.cursors if self.cursors is None else self.cursors)
         return {"undo": self.undo.name}
 
 

@@ -32,9 +32,9 @@ class Learn(Change):
     def check(self, entry: ModelEntry, now: float) -> Checked:
         request = yield from self.embedded(self.request, entry)
         taught = rows.of_learn(request)
-        _check_not_frozen(entry)
         if not taught.ys:
             return {}
+        _check_not_frozen(entry)
 
         def trial(model: Model) -> None:
             model.check(taught.xs, taught.ys, request.task, request.source)
@@ -257,5 +257,5 @@ def _check_not_frozen(entry: ModelEntry) -> None:
         raise Refused(
             f"model {brief(entry.name)} is frozen and learns nothing; "
             'send {"op": "freeze", "frozen": false} to resume',
-            "frozen",
+            "discarded" if entry.metadata.discards else "frozen",
         )

@@ -37,7 +37,7 @@ class Import(Change):
     role = "admin"
 
     def check(self, entry: ModelEntry, now: float) -> Checked:
-        archive = self.context.transfers.take(entry.name, self.request.transfer)
+        archive = self.context.transfers.uploaded(entry.name, self.request.transfer)
         return self.context.factory.check_import(entry, archive)
 
 
@@ -85,17 +85,19 @@ class Freeze(Change):
 
     def check(self, entry: ModelEntry, now: float) -> Checked:
         entry.existing_model()
-        frozen = self.request.frozen
-        return done({"frozen": frozen} if frozen == entry.metadata.frozen else Frozen(frozen))
+        frozen, discards = self.request.frozen, self.request.frozen and self.request.discard
+        is_same = (frozen, discards) == (entry.metadata.frozen, entry.metadata.discards)
+        return done({"frozen": frozen} if is_same else Frozen(frozen, discards))
 
 
 class Frozen(Mutation, tag="Frozen"):
     frozen: bool
+    discards: bool = False
 
     def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
-        entry.metadata.frozen = self.frozen
+        entry.metadata.frozen, entry.metadata.discards = self.frozen, self.discards
         message = "learning is paused" if self.frozen else "learning has resumed"
-        entry.events.append(("freeze", message))
+        entry.events.append(("freeze", message + ", and labels are discarded" * self.discards))
         return done({"frozen": self.frozen})
 
 

@@ -32,7 +32,7 @@ class Status(Operation):
     role = "predict"
 
     def run(self, entry: ModelEntry, now: float) -> Steps[Reply]:
-        reply: Reply = {"ok": True}
+        reply: Reply = {"ok": True, "generation": entry.metadata.dedup.generation}
         if self.request.producer is not None:
             reply["expected"] = entry.metadata.dedup.next_number(self.request.producer)
             reply["cursor"] = entry.metadata.dedup.cursors.get(self.request.producer)
