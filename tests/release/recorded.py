@@ -61,6 +61,8 @@ def assert_covers(found, pinned, path="$", unpinned=UNPINNED):
 def assert_same_replies(server, exchanges):
     for number, (request, reply) in enumerate(exchanges):
         where = f"request {number}, {request.get('op')} of {request.get('model')}"
+        if not reply["ok"] and reply["error"]["code"] == "frozen":  # It used to be final.
+            reply["error"]["retry"] = True
         assert_covers(server.ask(request), reply, where)
 
 

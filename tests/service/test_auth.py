@@ -76,6 +76,9 @@ def test_each_role_may_do_its_share_and_no_more(guarded, tmp_path):
         assert teacher.observe(X).y == "a"
         assert robot.predict(X, id=1).y == "a"
         assert robot.status().samples == 1
+        with pytest.raises(Refused) as closing:
+            robot.close()
+        assert closing.value.lost == {"forbidden": 2}
     with guarded.client_of("admin") as admin:
         assert refusal(admin.drop) is None
 
