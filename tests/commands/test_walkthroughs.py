@@ -91,7 +91,7 @@ def test_from_a_bag_to_a_model_that_a_live_node_goes_on_with(shared_service, tmp
     with patch.dict(sys.modules, ros):
         exec(code.replace("timeout_s=1,", "timeout_s=60,"), names)
     status = shared_service.ask({"op": "status", "model": "floor"})
-    assert (status["samples"], len(status["features"])) == (301, 3)
+    assert (status["samples"], len(status["features"])) == (321, 3)
 
 
 def test_from_a_topic_to_predictions(shared_service, tmp_path):

@@ -92,8 +92,8 @@ def test_the_other_settings_are_known(table, setting, tmp_path):
 def test_the_codes_that_need_a_fault_are_still_documented():
     """The recorded replies of test_stores.py have the others."""
     protocol = (Path(__file__).parents[2] / "docs" / "protocol.md").read_text()
-    transient = ["busy", "disk_full", "storage_failed"]
-    lasting = "bad_frame internal_error model_failed over_limit unconfirmed unknown_producer"
-    codes = [*transient, *lasting.split()]
+    passing = ["busy", "disk_full", "storage_failed", "model_failed"]
+    lasting = "bad_frame internal_error over_limit unconfirmed unknown_producer"
+    codes = [*passing, *lasting.split()]
     assert [code for code in codes if f"`{code}`" not in protocol] == []
-    assert [code for code in codes if Refused("", code).retry] == transient
+    assert [code for code in codes if Refused("", code).retry] == passing
