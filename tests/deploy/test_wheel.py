@@ -62,8 +62,8 @@ def test_it_serves_the_dashboard_away_from_the_checkout(wheel, tmp_path):
     wheel.extractall(tmp_path)
     script = (
         "from http.client import HTTPConnection\n"
-        "from streamcl.monitor import server, view\n"
-        "with server.Monitor('127.0.0.1', 0, view.ServiceView) as monitor:\n"
+        "from streamcl.monitor import exposure, server, view\n"
+        "with server.Monitor(exposure.Exposure('127.0.0.1', 0), view.ServiceView) as monitor:\n"
         "    browser = HTTPConnection(monitor.url.removeprefix('http://'))\n"
         "    browser.request('GET', '/')\n"
         "    print(server.__file__, browser.getresponse().headers.get_content_type())"
