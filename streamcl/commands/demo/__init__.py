@@ -134,7 +134,7 @@ def _permuted_tasks() -> Iterator[tuple[_Split, _Split]]:
     from river.datasets import ImageSegments
 
     generator = random.Random(0)
-    segments = [(list(x.values()), y) for x, y in ImageSegments()]  # type: ignore[no-untyped-call]
+    segments = [(list(x.values()), y) for x, y in ImageSegments()]
     generator.shuffle(segments)
     ys, permutation = [y for _, y in segments], list(range(len(segments[0][0])))
     for _ in TASKS:
