@@ -32,6 +32,15 @@ def ensure_model(session: Session, model: str, spec: ModelSpec) -> Reply:
         if not made["ok"] and error_code(made) not in harmless:
             raise refusal_in(made)
         status = session.ask({"op": "status", "model": model})
+    check_model(model, status, spec)
+    if len(spec.targets) == 1 and (status["kind"] or spec.kind) in ("regressor", None):
+        # A lone target is sent as a bare number. Its name is for display, so a refusal is no loss.
+        session.call({"op": "name_target", "model": model, "target": spec.targets[0]})
+    return status
+
+
+def check_model(model: str, status: Reply, spec: ModelSpec) -> None:
+    """Raise unless the model with this status is what the spec asks for."""
     if spec.kind and status["kind"] not in (None, spec.kind):
         raise BadInput(f"the model {brief(model)} is a {status['kind']}; name another with --model")
     for name, value in spec.options.items():
@@ -45,7 +54,3 @@ def ensure_model(session: Session, model: str, spec: ModelSpec) -> Reply:
                 f"the model {brief(model)} has {has}; "
                 f"leave {flag} out, or name another with --model"
             )
-    if len(spec.targets) == 1 and (status["kind"] or spec.kind) in ("regressor", None):
-        # A lone target is sent as a bare number. Its name is for display, so a refusal is no loss.
-        session.call({"op": "name_target", "model": model, "target": spec.targets[0]})
-    return status

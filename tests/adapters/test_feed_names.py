@@ -2,7 +2,7 @@
 
 from dataclasses import fields
 
-from streamcl_adapters.feed.progress import feed_names
+from streamcl_adapters.feed.names import feed_names, settings_text
 from streamcl_adapters.tables.formats.rows import BadRow
 
 from streamcl.commands.feed.job import identifying_options
@@ -40,7 +40,9 @@ IDENTIFYING = {
 
 
 def names(reading, delay=0, labels=None):
-    return feed_names(ROWS, "/log.csv", identifying_options(reading), delay, labels)[:2]
+    return feed_names(ROWS, "/log.csv", settings_text(identifying_options(reading), delay, labels))[
+        :2
+    ]
 
 
 def test_a_feed_with_every_option_keeps_its_name():

@@ -154,7 +154,7 @@ def test_a_last_line_that_was_half_written_is_the_same_line(feed, client):
 
 def test_late_labels_are_all_taught_though_the_file_grows(feed, client):
     xs, ys = readings(140)
-    for count, taught in ((70, 70), (70, 0), (140, 73)):
+    for count, taught in ((70, 70), (70, 0), (140, 70)):
         assert f"Taught {taught} " in feed(csv_text(xs[:count], ys[:count]), "--delay", 3).stdout
         assert client.status().samples == count
 

@@ -1,170 +1,243 @@
-"""Sends one model's steps to the service, leaving out those that it has had before."""
+"""Sends one file's steps to one model, leaving out those that it has had before."""
 
+from collections import deque
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from time import monotonic
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamcl.client.session import UNSENDABLE, Producer, Request, Session, refusal_in
+from streamcl.client.sender import new_instance
+from streamcl.client.session import UNSENDABLE, Producer, Request, Session, error_code, refusal_in
 from streamcl.client.values import as_xs
-from streamcl.errors import BadInput, BadSample, OverLimit
-from streamcl.results import Kind
+from streamcl.errors import BadInput, BadSample, OverLimit, brief
 from streamcl.samples import NUMERIC_KINDS, as_columns
-from streamcl.wire.refusals import Reply
-from streamcl_adapters.feed.progress import BATCH_STEPS, Cursor, OtherFile, Progress
+from streamcl.wire.refusals import Refused, Reply, refusal
+from streamcl_adapters.feed.progress import ROW_OPS, Cursor, Position, Round
+from streamcl_adapters.provisioning import ModelSpec, check_model
 from streamcl_adapters.steps import Run
 from streamcl_adapters.tables.sample import COLUMNAR_ROWS_MIN, compacted
 
-_BATCH_BYTES_MAX = 8 << 20  # Half of what a message may hold. Wider rows go one at a time.
-_LINE_STEPS_MAX = 3  # A boundary, a reading and a late label.
-_CELL_BYTES = 16  # Besides its name.
+BATCH_STEPS = 500
+RETRY_S = 0.2
+_NO_STEPS = Run("learn", None, [], 0)
+_UNSENDABLE = refusal(OverLimit("it is too large to send, or is not valid Unicode"))
 
-OnResult = Callable[[Run, BadInput | None], None]
-"""Is told of each run that the service acknowledged, and of each single step that it refused."""
+
+@dataclass
+class Target:
+    """The model that is fed, and who is told what became of its steps."""
+
+    model: str
+    spec: ModelSpec
+    generation: int
+    on_result: Callable[[Run, BadInput | None], None]
+    """Gets each run that the model took, and each single step that it could not use."""
+    on_loss: Callable[[str, int], None]
+    """Gets how many rows an operator has had "discarded" by a freeze or "undone" by a rollback."""
+
+
+class _Part(NamedTuple):
+    """The steps of one request, and the cursor after each."""
+
+    run: Run
+    cursors: list[Cursor]
+
+    def split(self, count: int) -> tuple["_Part", "_Part"]:
+        first = _Part(self.run._replace(samples=self.run.samples[:count]), self.cursors[:count])
+        return first, _Part(self.run.after(count), self.cursors[count:])
+
+    def singles(self) -> Iterable["_Part"]:
+        op, source, samples, reading = self.run
+        for at, sample in enumerate(samples):
+            yield _Part(Run(op, source, [sample], reading + at), [self.cursors[at]])
 
 
 class Feeder:
-    """Sequence numbers order only one producer's requests, so a batch is in flight alone."""
+    """A queue of requests, which a passing refusal holds back without making the caller wait.
+
+    Its session must give up on each passing refusal. A batch is in flight alone, since one that is
+    refused goes again a row at a time, before anything that follows it.
+    """
 
     def __init__(
-        self, session: Session, model: str, kind: Kind, progress: Progress, on_result: OnResult
+        self, session: Session, target: Target, resumed: Round, earlier: "Feeder | None"
     ) -> None:
-        self.steps_to_skip = progress.steps
-        """Steps that were done before, and have not come by again yet."""
-        self.labels_skipped = 0
-        """Labelled samples among those that have."""
-        self._session = session
-        self._scope = {"model": model, "kind": kind}
-        self._progress = progress
-        self._on_result = on_result
-        self._buffer = Run("learn", None, [], 0)
-        self._cursors: list[Cursor] = []  # One for each step in the buffer.
-        self._batch_in_flight: tuple[Run, list[Cursor]] | None = None
-        self._has_sent = False
+        """`earlier` is the feeder of a log's previous file, whose queue goes first."""
+        self.position = Position(resumed)
+        self.producer = Producer(resumed.name, resumed.seq, new_instance(), resumed.seq)
+        self.rows_had = 0
+        """How many of the rows that were skipped the model has."""
+        self.held: tuple[Refused, float] | None = None
+        """The passing refusal that holds the queue back, and since when."""
+        self.failure: BadInput | None = None
+        """Why the model can be sent no more."""
+        self._session, self._target, self._earlier = session, target, earlier
+        self._stored, self._done = resumed.cursor, Cursor()  # As last accepted, and last answered.
+        self._lacking = resumed.cursor.lacking
+        self._buffer = _Part(_NO_STEPS, [])
+        self._queue, self._returned = deque[_Part](), list[_Part]()
+        self._in_flight, self._is_alone, self._is_stale, self._retry_at = 0, False, False, 0.0
 
     @property
     def buffered(self) -> int:
-        return len(self._buffer.samples)
+        """How many steps wait for a batch to fill."""
+        return len(self._buffer.cursors)
+
+    @property
+    def backlog(self) -> int:
+        """How many steps are queued, counting a request that has none as one."""
+        own = max(self.position.cursor.steps - self._done.steps, 1) if self._queue else 0
+        return own + (self._earlier.backlog if self._earlier else 0)
 
     def add(self, run: Run) -> None:
         """Raises OtherFile, before it sends anything, if the steps done were not this file's."""
-        cursors = self._progress.cursors(run)
-        run = self._without_done(run)
+        skipped = min(self.position.steps_to_skip, len(run.samples))
+        cursors = self.position.advance(run)
+        if skipped:
+            self._done, run = cursors[skipped - 1], run.after(skipped)
+            self.rows_had = self._done.rows - self._lacking
         if not run.samples:
             return
-        self._require_match()
-        if run[:2] != self._buffer[:2] or not self._buffer.samples:
-            self._send_singly(*self._take(self.buffered))
-            self._buffer = run._replace(samples=[])
-        self._buffer.samples.extend(run.samples)
-        self._cursors += cursors[-len(run.samples) :]
-        self._has_sent = True
-        if run.op in ("label", "boundary"):
-            self._send_singly(*self._take(self.buffered))
-        while self.buffered >= BATCH_STEPS:
-            self._send_batch(*self._take(BATCH_STEPS))
-        waiting, new = self._buffer.samples, slice(-len(run.samples), None)
+        self.position.require_match()
+        if run[:2] != self._buffer.run[:2] or not self.buffered:
+            self._queue_buffer(run)
+        self._buffer.run.samples.extend(run.samples)
+        self._buffer.cursors.extend(cursors[skipped:])
+        while self.buffered >= BATCH_STEPS and run.op in ROW_OPS:
+            batch, self._buffer = self._buffer.split(BATCH_STEPS)
+            is_image = isinstance(batch.run.samples[-1].own_x, bytes)
+            self._queue.extend(batch.singles() if is_image else [batch])
+        waiting, new = self._buffer.run.samples, slice(-len(run.samples), None)
         if len(run.samples) < COLUMNAR_ROWS_MIN:
             waiting[new] = [each.detached() for each in waiting[new]]
         else:
             waiting[new] = compacted(waiting[new])
-
-    def flush(self) -> None:
-        """Send whatever waits for a batch to fill."""
-        self._await_batch()
-        self._send_singly(*self._take(self.buffered))
+        self._send_queued()
 
     def finish(self, withheld: Iterable[Run]) -> None:
-        """Give the labels that a delay still withholds at the end of the file.
+        """Add the labels that a delay still withholds at the end of the file.
 
         They count as no steps, since a longer file has them later. To repeat one changes nothing.
         """
-        runs = [run for run in map(self._without_done, withheld) if run.samples]
-        self._require_match()
-        self.flush()
-        for run in runs:
-            self.labels_skipped += not self._has_sent
-            self._send(_request(run), None, run if self._has_sent else run.after(1))
+        for run in withheld:
+            if self.position.steps_to_skip:  # They were steps of the file when it was longer.
+                self.add(run)
+            else:
+                self._queue_buffer()
+                self._queue.append(_Part(run, [self.position.cursor]))
+        self.position.require_match()
 
-    def pause(self) -> None:
-        """A followed file has no more for now. A half line that was fed may be yet to come."""
-        if self.steps_to_skip > _LINE_STEPS_MAX and self._progress.unverified:
-            raise OtherFile(self._progress.name)
-        self.flush()
-
-    def _require_match(self) -> None:
-        if self.steps_to_skip or self._progress.unverified:
-            raise OtherFile(self._progress.name)
-
-    def _without_done(self, run: Run) -> Run:
-        done = min(self.steps_to_skip, len(run.samples))
-        self.steps_to_skip -= done
-        self.labels_skipped += done * (run.op in ("learn", "label"))
-        return run.after(done) if done else run
-
-    def _take(self, count: int) -> tuple[Run, list[Cursor]]:
-        run, self._buffer = self._buffer, self._buffer.after(count)
-        cursors, self._cursors = self._cursors[:count], self._cursors[count:]
-        return run._replace(samples=run.samples[:count]), cursors
-
-    def _send_batch(self, run: Run, cursors: list[Cursor]) -> None:
-        request = _request(run) | {"cursor": str(cursors[-1])}
-        xs = request["xs"]
-        x = xs["columns"] if isinstance(xs, dict) else xs[-1]
-        is_wide = isinstance(x, bytes) or (
-            BATCH_STEPS * (sum(map(len, x)) + _CELL_BYTES * len(x)) > _BATCH_BYTES_MAX
-        )
-        self._await_batch()
-        if not (is_wide or self._progress.is_batch_refused):
+    def flush(self) -> None:
+        """Deliver all that is not held back, even what waits for a batch to fill."""
+        self._queue_buffer()
+        while self._send_queued() or self._in_flight:
             self._session.flush()
-            if self._send(request, self._progress.batches, run):
-                self._batch_in_flight = run, cursors
-                return
-        self._send_singly(run, cursors)
+        is_cursor_behind = self._stored != self._stamped(self._done)  # The last rows were refused.
+        if is_cursor_behind and self.position.is_matched and not self._queue:
+            self._queue.append(_Part(_NO_STEPS, [self._done]))
+            self.flush()
 
-    def _await_batch(self) -> None:
-        """A refused batch goes again a row at a time, before anything that follows it."""
-        if self._batch_in_flight is not None:
-            self._session.flush()
-            batch, self._batch_in_flight = self._batch_in_flight, None
-            if self._progress.is_batch_refused:
-                self._send_singly(*batch)
+    def resync(self) -> None:
+        """Go on in the model's present generation. What a rollback undid is not taught again."""
+        target, self._is_stale = self._target, False
+        request = {"op": "status", "model": target.model, "producer": self.producer.name}
+        status = self._session.ask(request)
+        if status["generation"] == target.generation:
+            return
+        if "options" not in status:
+            raise BadInput(f"{brief(target.model)} was dropped; run this again to teach a new one")
+        check_model(target.model, status, target.spec)
+        target.generation, stored = status["generation"], Cursor.parse(status["cursor"])
+        undone = (self._done.rows - self._lacking) - (stored.rows - stored.lacking)
+        self._lacking += undone
+        self._stored = self._stamped(self._done)
+        target.on_loss("undone", undone)
 
-    def _send_singly(self, run: Run, cursors: list[Cursor]) -> None:
-        if run.samples:
-            self._await_batch()
-        progress = self._progress
-        producer = progress.singles_after_refusal if progress.is_batch_refused else progress.singles
-        for at, sample in enumerate(run.samples):
-            single = Run(run.op, run.source, [sample], run.reading + at)
-            if not self._send(_request(single) | {"cursor": str(cursors[at])}, producer, single):
-                cause = OverLimit("it is too large to send, or is not valid Unicode")
-                self._on_result(single, cause)
-                # The step must still use its sequence number, or it would not count as done.
-                self._send({"op": "learn", "xs": [], "ys": []}, producer, single.after(1))
+    def _queue_buffer(self, like: Run = _NO_STEPS) -> None:
+        self._queue.extend(self._buffer.singles())
+        self._buffer = _Part(like._replace(samples=[]), [])
 
-    def _send(self, request: Request, producer: Producer | None, run: Run) -> bool:
-        """False if the request cannot be sent."""
-        on_reply = partial(self._on_reply, run, producer is self._progress.batches)
+    def _stamped(self, cursor: Cursor) -> Cursor:
+        return cursor._replace(lacking=self._lacking, settings=self._stored.settings)
+
+    def _send_queued(self) -> bool:
+        """Returns whether it sent anything."""
+        if (earlier := self._earlier) is not None:
+            earlier.flush()
+            self.held, self.failure = earlier.held, earlier.failure
+            self._earlier = earlier if earlier.backlog else None
+        has_sent = False
+        while self._queue and not (self._earlier or self.failure) and monotonic() >= self._retry_at:
+            is_alone = len(self._queue[0].cursors) > 1 or self.held is not None
+            if self._in_flight and (is_alone or self._is_alone or self._returned):
+                self._session.flush()
+            elif self._session.is_full():
+                self._session.wait_for_room()
+            elif self._is_stale:
+                self._session.flush()  # What the replies of others raise is not this model's fault.
+                try:
+                    self.resync()
+                except BadInput as error:
+                    self.failure = error
+            else:
+                self._is_alone, has_sent = is_alone, True
+                self._send(self._queue.popleft())
+        return has_sent
+
+    def _send(self, part: _Part) -> None:
+        cursor, target = self._stamped(part.cursors[-1]), self._target
+        request = _request(part.run) | {"model": target.model, "kind": target.spec.kind}
+        request |= {"cursor": str(cursor), "generation": target.generation}
+        on_reply = partial(self._on_reply, part, cursor)
+        self._in_flight += 1
         try:
-            self._session.send(self._scope | request, producer, on_reply)
+            self._session.send(request, self.producer, on_reply)
         except UNSENDABLE:
-            return False
-        return True
+            self._session.flush()
+            on_reply(_UNSENDABLE)
 
-    def _on_reply(self, run: Run, is_batch: bool, reply: Reply) -> None:
-        error = None if reply["ok"] else refusal_in(reply)
-        if error is not None and error.code not in (BadSample.code, OverLimit.code):
-            raise error
-        if error is not None and is_batch:
-            self._progress.is_batch_refused = True
-        elif run.samples:
-            self._on_result(run, error)
+    def _on_reply(self, part: _Part, cursor: Cursor, reply: Reply) -> None:
+        self._in_flight -= 1
+        code, error = error_code(reply), None if reply["ok"] else refusal_in(reply)
+        if error is not None and error.retry:
+            self.held = error, self.held[1] if self.held else monotonic()
+            self._retry_at = monotonic() + RETRY_S
+        else:
+            self.held = None
+        if self.held or self._returned or code == "stale_generation":
+            self._is_stale |= code == "stale_generation"
+            self._returned.append(part)
+        elif code not in (None, "discarded", BadSample.code, OverLimit.code):
+            self.failure = self.failure or error
+        elif code not in (None, "discarded") and len(part.cursors) > 1:
+            self._returned += part.singles()
+        else:
+            self._conclude(part.run, cursor, reply)
+        if not self._in_flight and self._returned:
+            self._queue.extendleft(reversed(self._returned))
+            self._returned = []
+            if self.producer.rejection:
+                self.producer.next_seq, self.producer.rejection = self.producer.rejection[0], None
+
+    def _conclude(self, run: Run, cursor: Cursor, reply: Reply) -> None:
+        self._done = cursor
+        if reply["ok"]:
+            self._stored = cursor
+        elif run.op in ROW_OPS:
+            self._lacking += len(run.samples)
+        if error_code(reply) == "discarded":
+            self._target.on_loss("discarded", len(run.samples))
+        elif run.samples and reply.get("labelled") != 0:
+            self._target.on_result(run, None if reply["ok"] else refusal_in(reply))
 
 
 def _request(run: Run) -> Request:
     samples, time = run.samples, run.reading
+    if not samples:
+        return {"op": "learn", "xs": [], "ys": []}
     first = samples[0]
     if run.op == "boundary":
         return {"op": "boundary", "task": first.task}

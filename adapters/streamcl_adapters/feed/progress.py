@@ -1,184 +1,167 @@
-"""How far a file has been fed to a model, which the service's sequence numbers record.
+"""How far a file has been fed to a model, which the service keeps as a producer's cursor.
 
-Nothing is kept on the client. A feed is named after the file's first rows, and has three producers:
-one for batches of exactly BATCH_STEPS steps; one for single steps; and one for the single steps
-that follow a refused batch, after which it sends no more batches. So the steps done are
-
-    BATCH_STEPS * (batches - 1 if the last was refused) + singles + singles after a refusal.
-
-Files that begin alike share a name, and each has a round of its own under it. Each request's cursor
-is a checksum of all rows so far, by which a file is matched with its round.
-
-The service stores the producers' names and cursors, so they are a stored format, as is BATCH_STEPS.
-A change to these, or to anything that they hash, needs a new version and a migration: without one,
-every file is taught again.
+Files that begin alike share a name, and each has a round of its own under it. The checksum in a
+round's cursor tells which file it is for. The cursor's text is a stored format.
 """
 
-import hashlib
-import itertools
-import math
-import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from itertools import chain, count
 from typing import NamedTuple
 from zlib import crc32
 
-from streamcl.client.session import Producer, Session, accepted, error_code
+from streamcl.client.session import Producer, Session, accepted, error_code, refusal_in
 from streamcl.errors import BadInput, brief
 from streamcl_adapters.steps import Run
-from streamcl_adapters.tables.formats.rows import Block, Rows, text_of
 
-BATCH_STEPS = 500
-_VERSION = 1
-_NAMING_ROWS_MAX = 1024
-_DISTINCTIVE_ROWS = 64  # Fewer rows could begin any file, so then its path counts too.
-
-NamingRow = tuple[int, list[str] | str]
-"""A line, and its cells or the cause for which it is bad."""
+ROW_OPS = ("learn", "observe")
+_LINE_STEPS_MAX = 3  # A boundary, a reading and a late label.
 
 
 class OtherFile(Exception):
-    """The file is not the one whose rows this round, named by the argument, has had."""
+    """The file is not the one whose rows the round, named by the argument, has had."""
 
 
 class Cursor(NamedTuple):
-    """The size and the CRC-32 of the rows so far. Half a last line is a prefix of the whole."""
+    """A place in a file: the size and the CRC-32 of its rows so far, and counts of them."""
 
-    size: int
-    crc: int
+    size: int = 0
+    crc: int = 0
+    steps: int = 0
+    rows: int = 0
+    lacking: int = 0
+    """Of the rows, how many the model refused, discarded or has had rolled back."""
+    settings: int = 0
+    """The CRC-32 of the flags with which the file was read."""
 
     def __str__(self) -> str:
-        return f"{self.size}:{self.crc}"
+        return ":".join(map(str, self))
+
+    @classmethod
+    def parse(cls, text: str | None) -> "Cursor":
+        return cls(*map(int, text.split(":"))) if text else cls()
 
 
-class Progress:
-    """The producers of one round of feeding."""
+class Round(NamedTuple):
+    """A producer's name, its next sequence number and its cursor."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
-        self.unverified: Cursor | None = None
-        """What the service has had, until the file is seen to match. The release stored none."""
-        self._cursor = Cursor(0, 0)
-        self.batches = Producer(f"{name}-batch")
-        self.singles = Producer(f"{name}-single")
-        self.singles_after_refusal = Producer(f"{name}-redone")
-        self.is_batch_refused = False
+    name: str
+    seq: int = 1
+    cursor: Cursor = Cursor()
+    old_name: str | None = None
+    """Of the round of release 0.1 that this one continues."""
+
+
+class Position:
+    """How far the file has been read, which is checked against the round's cursor on the way."""
+
+    def __init__(self, resumed: Round) -> None:
+        self.cursor = Cursor()
+        self._fed, self._mismatch = resumed.cursor, OtherFile(resumed.old_name or resumed.name)
 
     @property
-    def steps(self) -> int:
-        batches = _used(self.batches) - self.is_batch_refused
-        return BATCH_STEPS * batches + _used(self.singles) + _used(self.singles_after_refusal)
+    def steps_to_skip(self) -> int:
+        """Steps that were done before, and have not come by again yet."""
+        return max(self._fed.steps - self.cursor.steps, 0)
 
-    def cursors(self, run: Run) -> list[Cursor]:
-        """Take the next steps into the checksum. Returns the cursor after each."""
-        if run.op in ("label", "boundary"):
-            return [self._cursor] * len(run.samples)
-        (size, crc), cursors = self._cursor, []
+    @property
+    def is_matched(self) -> bool:
+        return not self.steps_to_skip and self.cursor.size >= self._fed.size
+
+    def advance(self, run: Run) -> list[Cursor]:
+        """Take the next steps into the checksum, and return the cursor after each."""
+        (size, crc, steps, rows, *_), fed, cursors = self.cursor, self._fed, []
         for sample in run.samples:
-            content = sample.batch.block.contents[sample.row]
-            if self.unverified and size + len(content) >= self.unverified.size:
-                if crc32(content[: self.unverified.size - size], crc) != self.unverified.crc:
-                    raise OtherFile(self.name)
-                self.unverified = None
-            size, crc = size + len(content), crc32(content, crc)
-            cursors.append(Cursor(size, crc))
-        self._cursor = Cursor(size, crc)
+            if run.op in ROW_OPS:
+                content = sample.batch.block.contents[sample.row]
+                is_last_fed = size < fed.size <= size + len(content)  # Perhaps only half of it was.
+                if is_last_fed and crc32(content[: fed.size - size], crc) != fed.crc:
+                    raise self._mismatch
+                size, crc, rows = size + len(content), crc32(content, crc), rows + 1
+            cursors.append(Cursor(size, crc, steps := steps + 1, rows))
+        self.cursor = cursors[-1]
         return cursors
 
-
-def naming_rows(rows: Rows, first: Sequence[Block]) -> list[NamingRow]:
-    """The first rows as text, in the form that `feed_names` has always hashed."""
-    found: list[NamingRow] = []
-    width = 0
-    for block in first:
-        if len(found) >= _NAMING_ROWS_MAX:
-            break
-        columns = (cells[:_NAMING_ROWS_MAX].to_pylist() for cells in block.columns)
-        own: list[NamingRow] = []
-        for line, *values in zip(block.lines, *columns, strict=False):
-            if rows.absent is not None and rows.unit == "line":  # Only the fields seen so far.
-                ends = (at + 1 for at, value in enumerate(values) if value is not None)
-                values = values[: (width := max(width, *ends))]
-            if rows.limits is not None:
-                values = [None if type(v) is float and not math.isfinite(v) else v for v in values]
-            own.append((line, [text_of(rows.absent if v is None else v) for v in values]))
-        found += sorted([*own, *block.bad], key=lambda row: row[0])
-    return found
+    def require_match(self, may_grow: bool = False) -> None:
+        """In a file that may grow, the last line that was fed may be yet to come."""
+        is_pending = may_grow and (self.steps_to_skip <= _LINE_STEPS_MAX or not self._fed.size)
+        if not (self.is_matched or is_pending):
+            raise self._mismatch
 
 
-def feed_names(
-    first: Sequence[NamingRow],
-    path: str,
-    options: Mapping[str, object],
-    delay: int,
-    labels_path: str | None,
-) -> list[str]:
-    """A feed's name after 1, 2, 4... rows, longest first, since the file may have been shorter.
+class Rounds:
+    """One model's rounds, but for `others`, which are known to be for other files."""
 
-    It hashes the `repr` of the options that are true, and then for each row the list of its cells
-    as text, or the cause for which it is bad.
-    """
-    given = sorted((key, value) for key, value in options.items() if value)
-    settings = repr((given, delay, labels_path and os.path.realpath(labels_path)))
-    digest = hashlib.blake2b(settings.encode(errors="replace"), digest_size=16)
-    names = []
-    for count, (_, content) in enumerate(first[:_NAMING_ROWS_MAX], start=1):
-        digest.update(ascii(content).encode())
-        if count & (count - 1) == 0:
-            own = digest.copy()
-            own.update(os.fsencode(os.path.realpath(path)) if count < _DISTINCTIVE_ROWS else b"")
-            names.append(f"feed{_VERSION}-{own.hexdigest()}")
-    return names[::-1]
+    def __init__(self, session: Session, model: str, others: Collection[str]) -> None:
+        self._session, self._model, self._others = session, model, others
 
+    def unused(self, name: str, settings: int) -> Round:
+        own = next(each.name for each in self._under(name) if each and each.seq == 1)
+        return Round(own, 1, Cursor(settings=settings))
 
-def unnamed_progress() -> Progress:
-    """For an input that cannot be read again, and so is never resumed."""
-    return Progress(f"feed{_VERSION}-{os.urandom(16).hex()}")
-
-
-def find_progress(
-    session: Session, model: str, names: Sequence[str], anew: bool, others: Collection[str]
-) -> Progress:
-    """The latest round that is not among `others`. If there is none, or with `anew`, a new one."""
-    for name in () if anew else names:
-        for progress in reversed(list(_rounds(session, model, name))):
-            if progress is None:
+    def latest(
+        self, names: Sequence[str], old_names: Sequence[str], settings: int, is_empty: bool
+    ) -> Round | None:
+        """The round to resume. `old_names` are those that release 0.1 gave the file."""
+        has_other_flags = False
+        found = (each for name in names for each in reversed([*self._under(name)]))
+        old = (each for name in old_names for each in reversed([*self._old(name, settings)]))
+        for each in chain(found, old):
+            if each is None and is_empty:
+                return None
+            if each is None:
                 raise BadInput(
-                    f"this file was fed to {brief(model)} so long ago that the service has "
+                    f"this file was fed to {brief(self._model)} so long ago that the service has "
                     "forgotten how far it got; pass --again to teach all of it"
                 )
-            if progress.name not in others:
-                return progress
-    return Progress(f"{names[0]}-{len(list(_rounds(session, model, names[0])))}")
+            if each.cursor.steps and each.cursor.settings == settings:
+                name = self.unused(names[0], settings).name if each.old_name else each.name
+                return each._replace(name=name)
+            has_other_flags |= each.cursor.rows > each.cursor.lacking
+        if has_other_flags:
+            raise BadInput(
+                f"this file was fed to {brief(self._model)} with other flags; to learn it only "
+                "with these, first drop the model or roll it back, or else pass --again to teach "
+                "it a second time"
+            )
+        return None
 
+    def _under(self, name: str) -> Iterator[Round | None]:
+        """Oldest first, up to an unused one."""
+        for own in (f"{name}-{number}" for number in count()):
+            if own not in self._others:
+                yield (found := self._stored(own))
+                if found and found.seq == 1:
+                    return
 
-def _rounds(session: Session, model: str, name: str) -> Iterator[Progress | None]:
-    for count in itertools.count():
-        progress = _fetch_progress(session, model, f"{name}-{count}")
-        if progress is not None and not (progress.steps or progress.is_batch_refused):
-            return
-        yield progress
+    def _old(self, name: str, settings: int) -> Iterator[Round | None]:
+        """Release 0.1 counted steps by the sequence numbers of three producers.
 
+        One sent batches of 500, one single steps, and one the single steps after a refused batch.
+        """
+        for own in (f"{name}-{number}" for number in count()):
+            parts = [self._stored(f"{own}-{part}") for part in ("batch", "single", "redone")]
+            if len(known := [*filter(None, parts)]) < len(parts):
+                yield None
+                continue
+            batches, singles, redone = (each.seq - 1 for each in known)
+            if not batches + singles:
+                return
+            if batches and (redone or self._was_refused(Producer(known[0].name, batches))):
+                batches -= 1
+            steps, cursor = 500 * batches + singles + redone, max(each.cursor for each in known)
+            if own not in self._others:
+                yield Round(own, 1, cursor._replace(steps=steps, settings=settings), own)
 
-def _fetch_progress(session: Session, model: str, name: str) -> Progress | None:
-    """None if the service has evicted one of its producers."""
-    progress = Progress(name)
-    batches, after_refusal = progress.batches, progress.singles_after_refusal
-    for producer in (batches, progress.singles, after_refusal):
-        if producer is after_refusal and not _used(batches):
-            return progress
-        status = session.call({"op": "status", "model": model, "producer": producer.name})
+    def _was_refused(self, last: Producer) -> bool:
+        """A duplicate of a request is answered as the original was."""
+        reply = self._session.call({"op": "learn", "model": self._model, "xs": [], "ys": []}, last)
+        if not reply["ok"] and refusal_in(reply).retry:
+            raise refusal_in(reply)
+        return not reply["ok"]
+
+    def _stored(self, name: str) -> Round | None:
+        """None if the service has evicted the producer."""
+        status = self._session.call({"op": "status", "model": self._model, "producer": name})
         if error_code(status) == "unknown_producer":
             return None
-        producer.next_seq = accepted(status)["expected"]
-        if status["cursor"]:
-            cursor = Cursor(*map(int, status["cursor"].split(":")))
-            progress.unverified = max(cursor, progress.unverified or cursor)
-    # A duplicate of the last batch is answered as the original was.
-    last = Producer(batches.name, next_seq=_used(batches))
-    duplicate = {"op": "learn", "model": model, "xs": [], "ys": []}
-    progress.is_batch_refused = _used(after_refusal) > 0 or not session.call(duplicate, last)["ok"]
-    return progress
-
-
-def _used(producer: Producer) -> int:
-    return producer.next_seq - 1
+        return Round(name, accepted(status)["expected"], Cursor.parse(status["cursor"]))

@@ -1,22 +1,19 @@
 """One run of `streamcl feed`."""
 
 import math
+import os
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from typing import Any
+from zlib import crc32
 
-from streamcl_adapters.feed.feeder import Feeder
-from streamcl_adapters.feed.progress import (
-    OtherFile,
-    feed_names,
-    find_progress,
-    naming_rows,
-    unnamed_progress,
-)
+from streamcl_adapters.feed.feeder import RETRY_S, Feeder, Target
+from streamcl_adapters.feed.names import feed_names, naming_rows, settings_text
+from streamcl_adapters.feed.progress import OtherFile, Round, Rounds
 from streamcl_adapters.provisioning import ModelSpec, ensure_model
 from streamcl_adapters.steps import Planner, Run
 from streamcl_adapters.tables.sample import Sample
@@ -33,15 +30,17 @@ from streamcl.commands.remote import Remote
 from streamcl.commands.terminal import counted, say, tell
 from streamcl.errors import BadInput, brief
 from streamcl.results import TRAITS
+from streamcl.wire.refusals import Refused
 
 BUFFERED_ROWS_MAX = 20_000  # For all models together, while their batches fill.
+HELD_ROWS_MAX = 200_000  # For all models together. Past it, reading waits for the models.
 _SLEEP_S_MIN = 0.002
 
 
 def identifying_options(options: TableOptions) -> dict[str, object]:
     """The options that change a file's steps, and so make it another feed.
 
-    The keys, and the `repr` of the values, are a stored format: see `feed_names`.
+    The keys, and the `repr` of the values, are a stored format: see `settings_text`.
     """
     return {
         "day_first": options.day_first,
@@ -65,7 +64,11 @@ def identifying_options(options: TableOptions) -> dict[str, object]:
 
 
 class FeedJob:
-    """Sends the steps of each model that the file names, through one session."""
+    """Sends the steps of each model that the file names, through one session.
+
+    A model that refuses for a passing cause holds up no other. Its rows wait for as long as that
+    lasts if the input is followed or is a pipe. Else it is left after a timeout, for a later run.
+    """
 
     def __init__(
         self,
@@ -77,13 +80,20 @@ class FeedJob:
     ) -> None:
         self._options, self._labelling, self._remote = options, labelling, remote
         self._wanted, self._speed = wanted, speed
-        self._session = remote.session(on_timeout=self._on_timeout)
-        self._is_following = self._has_stopped = False
+        self._session = remote.session(
+            on_timeout=self._on_timeout,
+            gives_up=lambda request, _: "seq" in request or request["op"] == "name_target",
+        )
+        self._is_following = self._is_live = self._has_stopped = False
         self._other_rounds: set[str] = set()
-        self._taught = Counter[str]()
+        self._counts = defaultdict[str, Counter[str]](Counter)
         self._counted_ops: tuple[str, ...] = ("learn", "label")
         self._last_place = ""
-        self._models: dict[str, tuple[Planner, Feeder]] = {}
+        self._planners: dict[str, Planner] = {}  # For the present file.
+        self._feeders: dict[str, Feeder] = {}
+        self._specs: dict[str, ModelSpec] = {}  # With the window that each model's steps are for.
+        self._left: dict[str, BadInput] = {}
+        self._told_at: dict[str, float] = {}
         self._due: tuple[float, float] | None = None  # A row's time, and when it was to be sent.
 
     def run(self, follow: bool, again: bool) -> None:
@@ -93,12 +103,25 @@ class FeedJob:
                 while follow:
                     say(f"{self._options.file} was rotated or emptied; reading it from the start.")
                     names = self._feed_file(follow, True, names)
+                self._await_held(0)
+                for model in self._feeders:
+                    self._tell_total(model)
+                if self._left:
+                    left = counted(len(self._left), "model")
+                    raise BadInput(f"{left} did not get the whole file; run this again to go on")
             except (BadInput, OSError, KeyboardInterrupt):
-                if taught := self._taught.total():
+                if taught := sum(map(_taught, self._counts.values())):
                     say(f"Stopped after {counted(taught, 'row')}, at {self._last_place}.")
+                for model, feeder in self._feeders.items():
+                    if backlog := feeder.backlog:
+                        say(f"{brief(model)} has not had {counted(backlog, 'row')} that were read.")
                 raise
-            for model in self._models:
-                self._tell_total(model)
+            finally:
+                for model, counts in self._counts.items():
+                    if discarded := counts["discarded"]:
+                        say(
+                            f"{brief(model)} was frozen, and discarded {counted(discarded, 'row')}."
+                        )
 
     def _feed_file(self, follow: bool, again: bool, names: Sequence[str]) -> Sequence[str]:
         """Returns the names of its columns. A file that only begins like another is read twice."""
@@ -108,6 +131,7 @@ class FeedJob:
             except OtherFile as error:
                 self._other_rounds.add(str(error))
                 self._session.flush()
+                self._feeders = {}
                 say(f"{self._options.file} begins like a file that was fed before, but differs.")
 
     def _try_file(self, follow: bool, again: bool, names: Sequence[str]) -> Sequence[str]:
@@ -137,7 +161,8 @@ class FeedJob:
             model_kind=status.get("kind"),
             known=[name for name in status.get("features", ()) if name not in forecast],
         ) as table:
-            reader, self._models = TableReader(table, options.strict), {}
+            reader, self._planners = TableReader(table, options.strict), {}
+            self._is_live = follow or not table.rows.is_regular
             try:
                 for batch in reader.batches(self._pause):
                     for part in self._paced(batch):
@@ -147,8 +172,8 @@ class FeedJob:
                 if type(error) is BadInput and not self._has_stopped:
                     self._flush()
                 raise
-            for planner, feeder in self._models.values():
-                feeder.finish(planner.rest())
+            for model, planner in self._planners.items():
+                self._feeders[model].finish(planner.rest())
             self._flush()
             reader.summarize()
             if is_labelled and not follow:
@@ -157,47 +182,71 @@ class FeedJob:
 
     def _add(self, samples: list[Sample], table: Table, reader: TableReader, again: bool) -> None:
         for model, own in by_model(samples, self._remote.model).items():
-            if model not in self._models:
-                self._models[model] = self._begin(model, table, reader, again)
-            planner, feeder = self._models[model]
-            was_skipping = feeder.steps_to_skip
+            if model not in self._planners and model not in self._left:
+                try:
+                    self._begin(model, table, reader, again)
+                except Refused as error:
+                    if not error.retry:
+                        raise
+                    self._leave(model, error)
+            if model in self._left:
+                continue
+            planner, feeder = self._planners[model], self._feeders[model]
+            was_skipping = feeder.position.steps_to_skip
             for run in planner.runs(map(unlabelled, own) if self._labelling.ahead else own):
                 feeder.add(run)
-            if was_skipping and not feeder.steps_to_skip:
+            if was_skipping and not feeder.position.steps_to_skip:
                 say(f"{brief(model)} has had this file before: going on from where that stopped.")
-        if sum(feeder.buffered for _, feeder in self._models.values()) > BUFFERED_ROWS_MAX:
+        if sum(feeder.buffered for feeder in self._feeders.values()) > BUFFERED_ROWS_MAX:
             self._flush()
+        self._await_held(HELD_ROWS_MAX)
 
-    def _begin(
-        self, model: str, table: Table, reader: TableReader, again: bool
-    ) -> tuple[Planner, Feeder]:
-        options, kind = self._options, table.targets.kind if table.targets else "detector"
+    def _begin(self, model: str, table: Table, reader: TableReader, again: bool) -> None:
+        kind = table.targets.kind if table.targets else "detector"
         labelling, targets = self._labelling, table.targets.names if table.targets else []
         spec = ModelSpec(kind, self._wanted | forecast_options(labelling.ahead, targets), targets)
+        if earlier := self._feeders.get(model):
+            spec = self._specs[model]
         status = ensure_model(self._session, model, spec)
-        if status.get("frozen"):
-            raise BadInput(f"{brief(model)} is frozen; let it learn with: streamcl freeze --off")
+        if status.get("frozen") and not self._is_live:
+            advice = "let it learn with: streamcl freeze --off"
+            raise Refused(f"{brief(model)} is frozen; {advice}", "frozen")
         actual, labels, delay = status.get("options", {}), labelling.labels, labelling.delay
         limits = [actual.get(name, math.inf) for name in ("observed_max", "observed_age_s")]
         if delay and delay >= min(limits):
             raise BadInput(f"{brief(model)} keeps too few observed readings for --delay {delay}")
-        if table.rows.is_regular:
-            rows = naming_rows(table.rows, table.survey.first)
-            own_labels = {"ahead": labelling.ahead, "time_to_end": labelling.time_to_end}
-            identifying = identifying_options(options) | own_labels
-            names = feed_names(rows, options.file, identifying, delay, labels)
-            is_new = not (status["samples"] or status["readings"])  # Or it was dropped since.
-            progress = find_progress(
-                self._session, model, names, again or is_new, self._other_rounds
-            )
-        else:
-            progress = unnamed_progress()
-        if progress.steps and not progress.unverified:
-            say("An older streamcl began to feed it, so only its first rows can be compared.")
+        window, keeps_unlabelled = actual.get("window"), not table.targets or bool(labelling.ahead)
+        self._specs[model] = (
+            replace(spec, options={**spec.options, "window": window}) if window else spec
+        )
         on_result = partial(self._on_result, model, reader, table.rows.unit)
-        feeder = Feeder(self._session, model, kind, progress, on_result)
-        keeps_unlabelled = not table.targets or bool(labelling.ahead)
-        return Planner(actual.get("window"), delay, labels is not None, keeps_unlabelled), feeder
+        on_loss = partial(self._on_loss, model)
+        target = Target(model, self._specs[model], status["generation"], on_result, on_loss)
+        if earlier and earlier.backlog:  # The service may not have heard of its round yet.
+            self._other_rounds.add(earlier.producer.name)
+        resumed = self._round(model, table, again, not (status["samples"] or status["readings"]))
+        self._feeders[model] = Feeder(self._session, target, resumed, earlier)
+        self._planners[model] = Planner(window, delay, labels is not None, keeps_unlabelled)
+
+    def _round(self, model: str, table: Table, again: bool, is_empty: bool) -> Round:
+        if not table.rows.is_regular:  # It cannot be read again, and so is never resumed.
+            return Round(f"feed-{os.urandom(16).hex()}")
+        path, labelling = self._options.file, self._labelling
+        own_labels = {"ahead": labelling.ahead, "time_to_end": labelling.time_to_end}
+        identifying = identifying_options(self._options) | own_labels
+        settings = settings_text(identifying, labelling.delay, labelling.labels)
+        rows = naming_rows(table.rows, table.survey.first)
+        rounds, names = Rounds(self._session, model, self._other_rounds), feed_names(rows, path)
+        old_names = [] if is_empty else feed_names(rows, path, settings)  # A drop left those.
+        found = None if again else rounds.latest(names, old_names, crc32(settings), is_empty)
+        if found and not found.cursor.size:
+            say("An older streamcl began to feed it, so only its first rows can be compared.")
+        return found or rounds.unused(names[0], crc32(settings))
+
+    def _on_loss(self, model: str, cause: str, rows: int) -> None:
+        self._counts[model][cause] += rows
+        if cause == "undone" and rows > 0:
+            say(f"{brief(model)} was rolled back, which undid {counted(rows, 'row')} of this file.")
 
     def _on_result(
         self, model: str, reader: TableReader, unit: str, run: Run, refusal: BadInput | None
@@ -206,7 +255,7 @@ class FeedJob:
         reader.record(run.samples[-1], refusal)
         self._has_stopped = False
         if refusal is None and run.op in self._counted_ops:
-            self._taught[model] += len(run.samples)
+            self._counts[model]["taught"] += len(run.samples)
             self._last_place = f"{unit} {run.samples[-1].line}"
 
     def _paced(self, batch: list[Sample]) -> Iterator[list[Sample]]:
@@ -218,7 +267,7 @@ class FeedJob:
             recorded, now = sample.time or 0.0, time.monotonic()
             before, due = self._due or (recorded, now)
             due += max(recorded - before, 0) / self._speed
-            if any(feeder.steps_to_skip for _, feeder in self._models.values()):
+            if any(feeder.position.steps_to_skip for feeder in self._feeders.values()):
                 due = now
             self._due = recorded, due
             if due - now > _SLEEP_S_MIN:
@@ -227,14 +276,40 @@ class FeedJob:
             yield [sample]
 
     def _pause(self) -> None:
-        for _, feeder in self._models.values():
-            feeder.pause()
-        self._session.flush()
+        for feeder in self._feeders.values():
+            feeder.position.require_match(may_grow=True)
+        self._flush()
 
     def _flush(self) -> None:
-        for _, feeder in self._models.values():
+        for feeder in self._feeders.values():
             feeder.flush()
-        self._session.flush()
+        self._check_models()
+
+    def _await_held(self, rows_max: int) -> None:
+        self._check_models()
+        while sum(feeder.backlog for feeder in self._feeders.values()) > rows_max:
+            time.sleep(RETRY_S)
+            self._flush()
+
+    def _check_models(self) -> None:
+        now, timeout_s = time.monotonic(), self._remote.timeout_s
+        for model, feeder in [*self._feeders.items()]:
+            cause, since = feeder.held or (None, now)
+            is_overdue = now - since >= timeout_s and not self._is_live
+            if failure := feeder.failure or (cause if is_overdue else None):
+                self._leave(model, failure)
+            elif cause and now - self._told_at.get(model, -math.inf) >= timeout_s:
+                self._told_at[model] = now
+                say(f"Keeping the rows of {brief(model)}, and still trying: {cause}")
+
+    def _leave(self, model: str, cause: BadInput) -> None:
+        """Send a model no more, and go on with any others."""
+        if not self._options.model_column:
+            raise cause
+        self._left[model] = cause
+        self._planners.pop(model, None)
+        self._feeders.pop(model, None)
+        say(f"Leaving out the rest of the rows of {brief(model)}: {cause}")
 
     def _on_timeout(self, cause: Exception) -> None:
         if not self._is_following:
@@ -242,15 +317,21 @@ class FeedJob:
         say(f"Still trying: {cause}")
 
     def _tell_total(self, model: str) -> None:
+        feeder, counts = self._feeders[model], self._counts[model]
+        feeder.resync()
         status = self._session.ask({"op": "status", "model": model})
         if TRAITS[status["kind"]].has_alarms:
             alarmed = counted(status["sources_in_alarm"], "source")
-            sent = counted(self._taught[model], "reading")
+            sent = counted(_taught(counts), "reading")
             tell(f"Sent {sent} to {brief(model)}, which now has {alarmed} in alarm.")
             return
         has_window = status.get("options", {}).get("window")
-        taught = counted(self._taught[model], "reading" if has_window else "sample")
+        unit = "sample" if not has_window else "window" if self._labelling.delay else "reading"
         total = counted(status["samples"], "window") if has_window else f"{status['samples']:,}"
-        tell(f"Taught {taught} to {brief(model)}, which now has {total}.")
-        if skipped := self._models[model][1].labels_skipped:
-            say(f"It had {skipped:,} of the rows before; --again would teach them once more.")
+        tell(f"Taught {counted(_taught(counts), unit)} to {brief(model)}, which now has {total}.")
+        if (had := feeder.rows_had - max(counts["undone"] - counts["taught"], 0)) > 0:
+            say(f"It had {had:,} of the rows before; --again would teach them once more.")
+
+
+def _taught(counts: Counter[str]) -> int:
+    return max(counts["taught"] - counts["undone"], 0)

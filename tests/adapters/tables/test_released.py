@@ -4,7 +4,7 @@ import json
 import tarfile
 
 import pytest
-from streamcl_adapters.feed.progress import naming_rows
+from streamcl_adapters.feed.names import naming_rows
 
 from streamcl.errors import BadInput
 from tests.release.recorded import fixtures, unpack
