@@ -142,7 +142,7 @@ def _sources_1(state: State) -> State:
             "backlog": {"runs": runs, "last_time": last_time, "behind": 0},
         }
 
-    migrated = _map_sources(sources, step) | {"segments": []}
+    migrated: State = _map_sources(sources, step) | {"segments": []}
     return state | {"senses": state["senses"] | {"sources": migrated}}
 
 

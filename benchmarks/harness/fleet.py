@@ -9,7 +9,7 @@ from itertools import count
 
 import nats
 from prometheus_client.parser import text_string_to_metric_families
-from streamcl_adapters.jetstream.layout import Layout
+from streamcl_adapters.jetstream.layout import FleetLayout
 
 from benchmarks.harness.ports import reserve_port
 from benchmarks.harness.service import PATIENCE_S, STREAMCL, Service, compile_kernels, eventually
@@ -138,7 +138,7 @@ def await_even_shares(workers, shards):
 
 def names_for(shards, each=1, stem="robot"):
     """Model names, so many for each shard in turn."""
-    layout, names = Layout("", 1, "", shards, ""), (f"{stem}-{n}" for n in count())
+    layout, names = FleetLayout("", 1, "", shards, ""), (f"{stem}-{n}" for n in count())
     return [
         next(name for name in names if layout.shard_of(name) == shard)
         for shard in range(shards)

@@ -30,7 +30,7 @@ TASK_FADE, CLASS_FADE = 0.14, 0.28
 FADE_FROM_SAMPLES = 5000
 
 
-class Tally(NamedTuple):
+class ProbeScores(NamedTuple):
     """For each task or class, by its number: a score from 0 to 1, and the probes behind it."""
 
     scores: Doubles
@@ -40,7 +40,7 @@ class Tally(NamedTuple):
     def bound(self, errors: float | Doubles) -> Doubles:
         """The end of Wilson's score interval that lies so many standard errors away.
 
-        >>> Tally(np.array([1.0, 0.5]), np.array([9.0, 99.0])).bound(-1).round(2).tolist()
+        >>> ProbeScores(np.array([1.0, 0.5]), np.array([9.0, 99.0])).bound(-1).round(2).tolist()
         [0.9, 0.45]
         """
         scores, extra = self.scores.clip(0, 1), errors**2 / np.maximum(self.probes, 1)
@@ -49,25 +49,25 @@ class Tally(NamedTuple):
         return bounds
 
 
-def task_tally(learner: Learner, periods: list[Period], errors: list[Doubles]) -> Tally:
+def task_scores(learner: Learner, periods: list[Period], errors: list[Doubles]) -> ProbeScores:
     """Periods weigh by their length, so a thinned one makes a task's probes count for fewer."""
     tasks, weights = np.array([period.task for period in periods], int), weights_of(periods)
     lost = [losses(learner, p.task, each).mean() for p, each in zip(periods, errors, strict=True)]
     squares = np.bincount(tasks, weights**2 / [len(each) for each in errors])
     known = np.where(squares, 1, np.nan)
-    return Tally(known - np.bincount(tasks, weights * lost), known / squares)
+    return ProbeScores(known - np.bincount(tasks, weights * lost), known / squares)
 
 
-def class_tally(learner: Learner, labels: list[Doubles], errors: list[Doubles]) -> Tally:
+def class_scores(learner: Learner, labels: list[Doubles], errors: list[Doubles]) -> ProbeScores:
     """Each class's recall. A regressor has no classes."""
     if learner.regression:
-        return Tally(np.empty(0), np.empty(0))
+        return ProbeScores(np.empty(0), np.empty(0))
     ys, wrong = (np.concatenate([np.empty((0, 1)), *parts])[:, 0] for parts in (labels, errors))
     misses, counts = (
         np.bincount(ys.astype(int), weights, len(learner.labels.names))
         for weights in (wrong, np.ones_like(wrong))
     )
-    return Tally(1 - misses / np.where(counts, counts, np.nan), counts.astype(float))
+    return ProbeScores(1 - misses / np.where(counts, counts, np.nan), counts.astype(float))
 
 
 @dataclass
@@ -79,12 +79,12 @@ class Peaks:
     samples: int = 0
     """How far they have faded."""
 
-    def raise_tasks(self, tally: Tally) -> None:
-        self.tasks = np.fmax(_fitted(self.tasks, tally), tally.bound(-TASK_LOWER))
+    def raise_tasks(self, scored: ProbeScores) -> None:
+        self.tasks = np.fmax(_fitted(self.tasks, scored), scored.bound(-TASK_LOWER))
 
-    def raise_classes(self, tally: Tally) -> None:
-        bounds = np.where(tally.probes >= CLASS_PROBES_MIN, tally.bound(-CLASS_LOWER), np.nan)
-        self.classes = np.fmax(_fitted(self.classes, tally), bounds)
+    def raise_classes(self, scored: ProbeScores) -> None:
+        bounds = np.where(scored.probes >= CLASS_PROBES_MIN, scored.bound(-CLASS_LOWER), np.nan)
+        self.classes = np.fmax(_fitted(self.classes, scored), bounds)
 
     def raise_class(self, number: int, right: int, probes: int) -> None:
         """`raise_classes` for one, which has CLASS_PROBES_MIN or more."""
@@ -101,14 +101,14 @@ class Peaks:
         classes = self.classes[: len(is_rare)] - CLASS_FADE * fade * ~is_rare[: len(self.classes)]
         return Peaks(self.tasks - TASK_FADE * fade, classes, learner.samples)
 
-    def fall(self, tally: Tally) -> float | None:
+    def fall(self, scored: ProbeScores) -> float | None:
         """Of all the tasks together, which weigh the same."""
-        return mean_of(_fitted(self.tasks, tally) - tally.bound(TASK_UPPER))
+        return mean_of(_fitted(self.tasks, scored) - scored.bound(TASK_UPPER))
 
-    def class_falls(self, tally: Tally, learner: Learner) -> Doubles:
+    def class_falls(self, scored: ProbeScores, learner: Learner) -> Doubles:
         """Never below 0, and NaN for a class that has no peak."""
-        errors = np.where(_is_rare(learner)[: len(tally.scores)], 0.0, CLASS_UPPER)
-        falls: Doubles = np.maximum(_fitted(self.classes, tally) - tally.bound(errors), 0)
+        errors = np.where(_is_rare(learner)[: len(scored.scores)], 0.0, CLASS_UPPER)
+        falls: Doubles = np.maximum(_fitted(self.classes, scored) - scored.bound(errors), 0)
         return falls
 
     def state(self) -> State:
@@ -122,11 +122,11 @@ class Peaks:
 
 @lru_cache(maxsize=256)
 def _class_bound(right: int, probes: int) -> float:
-    return float(Tally(np.array([right / probes]), np.array([probes])).bound(-CLASS_LOWER)[0])
+    return float(ProbeScores(np.array([right / probes]), np.array([probes])).bound(-CLASS_LOWER)[0])
 
 
-def _fitted(peaks: Doubles, tally: Tally) -> Doubles:
-    return widened(peaks[: len(tally.scores)], len(tally.scores))
+def _fitted(peaks: Doubles, scored: ProbeScores) -> Doubles:
+    return widened(peaks[: len(scored.scores)], len(scored.scores))
 
 
 def _is_rare(learner: Learner) -> NDArray[np.bool_]:

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from streamcl.learner import Learner
-from streamcl.measures.peaks import CLASS_PROBES_MIN, Peaks, Tally, class_tally, task_tally
+from streamcl.measures.peaks import CLASS_PROBES_MIN, Peaks, ProbeScores, class_scores, task_scores
 from streamcl.measures.periods import Period, check_period, errors_of, likeness_of, merged
 from streamcl.measures.scores import column_means, errors_on, mean_of
 from streamcl.numerics.arrays import Doubles, State
@@ -64,11 +64,11 @@ class Probes:
             wrong = errors_on(learner, task, xs, y[None]).sum()
             self.peaks.raise_class(int(y[0]), len(xs) - int(wrong), len(xs))
 
-    def tallies(self, learner: Learner, errors: list[Doubles]) -> tuple[Tally, Tally]:
+    def scores(self, learner: Learner, errors: list[Doubles]) -> tuple[ProbeScores, ProbeScores]:
         """Of the tasks and of the classes. `errors` are those of `periods`."""
         labels = [period.ys for period in self.periods + self.class_probes]
-        classes = class_tally(learner, labels, errors + errors_of(self.class_probes, learner))
-        return task_tally(learner, self.periods, errors), classes
+        classes = class_scores(learner, labels, errors + errors_of(self.class_probes, learner))
+        return task_scores(learner, self.periods, errors), classes
 
     def relabel(self, numbers: list[int]) -> None:
         """Class i has become class `numbers[i]`. The peaks start again, as the task has changed."""
@@ -115,7 +115,7 @@ class Probes:
         return cls(periods, int(state["start"]), matrix, class_probes, peaks)
 
     def _review(self, learner: Learner) -> None:
-        tasks, classes = self.tallies(learner, errors_of(self.periods, learner))
+        tasks, classes = self.scores(learner, errors_of(self.periods, learner))
         self.peaks = self.peaks.faded(learner, likeness_of(self.periods, learner))
         self.peaks.raise_tasks(tasks)
         self.peaks.raise_classes(classes)

@@ -26,7 +26,7 @@ class Retention:
         self._tasks = np.array([period.task for period in probes.periods], int)
         self._weights = weights_of(probes.periods)
         self._alike = likeness_of(probes.periods, learner)
-        tasks, self._classes = probes.tallies(learner, self._errors)
+        tasks, self._classes = probes.scores(learner, self._errors)
         peaks = probes.peaks.faded(learner, self._alike)
         self._fall, self._class_falls = peaks.fall(tasks), peaks.class_falls(self._classes, learner)
         means = [column_means(errors) for errors in self._errors]

@@ -15,7 +15,8 @@ from streamcl.service.core.records import (
     Sync,
     Write,
 )
-from streamcl.service.recovery import ReplayFailed, read_folder, restore
+from streamcl.service.core.replay import ReplayFailed
+from streamcl.service.recovery import read_folder, restore
 from streamcl.service.store import Receipt
 from streamcl.storage.model_folder import ModelFolder
 from streamcl.storage.state_folder import model_path, model_paths, upgrade

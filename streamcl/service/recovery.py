@@ -6,19 +6,17 @@ from pathlib import Path
 from streamcl.errors import BadFile, brief
 from streamcl.migrations import FORMAT
 from streamcl.model import Model
-from streamcl.service.core.archives import unpack_model
 from streamcl.service.core.entry import ModelEntry
 from streamcl.service.core.replay import replay
 from streamcl.storage.archive import load_state
-from streamcl.storage.model_folder import ModelFolder, Stored, read_saved_model
+from streamcl.storage.model_folder import ModelFolder, StoredModel, read_saved_model
 from streamcl.storage.parts import CHECKPOINT_FORM
+from streamcl.storage.saved_model import unpack_model
 from streamcl.storage.state_folder import model_path, model_paths
 
+_REMEDY = "mend the cause, or move {} away, and restart"
+
 log = logging.getLogger(__name__)
-
-
-class ReplayFailed(BadFile):
-    """A model's files are sound, and yet it cannot be rebuilt from them."""
 
 
 def model_names(root: Path) -> list[str]:
@@ -29,13 +27,12 @@ def model_names(root: Path) -> list[str]:
 def read_model(path: Path, name: str = "default") -> Model:
     """Read a model from a state folder, a checkpoint or a snapshot, changing nothing."""
     if path.is_dir():
-        folder = model_path(path, name)
-        is_there = folder in model_paths(path)
-        model = (
-            _replayed(read_folder(ModelFolder(folder), path), folder).model if is_there else None
-        )
+        folder, model = model_path(path, name), None
+        if folder in model_paths(path):
+            model = replay(read_folder(ModelFolder(folder), path), _REMEDY.format(folder)).model
     elif path.name.startswith("checkpoint-"):
-        model = replay(name, load_state(path, CHECKPOINT_FORM, FORMAT), 0, ()).model
+        stored = StoredModel(name, load_state(path, CHECKPOINT_FORM, FORMAT), None, 0, [])
+        model = replay(stored, f"restore {path} from a backup").model
     else:
         model = unpack_model(read_saved_model(path), str(path))[0]
     if model is None:
@@ -43,7 +40,7 @@ def read_model(path: Path, name: str = "default") -> Model:
     return model
 
 
-def read_folder(folder: ModelFolder, root: Path) -> Stored:
+def read_folder(folder: ModelFolder, root: Path) -> StoredModel:
     try:
         stored = folder.read()
     except BadFile as error:
@@ -55,23 +52,11 @@ def read_folder(folder: ModelFolder, root: Path) -> Stored:
     return stored
 
 
-def restore(folder: ModelFolder, stored: Stored) -> ModelEntry:
+def restore(folder: ModelFolder, stored: StoredModel) -> ModelEntry:
     """Rebuild what `read_folder` read, and make the folder ready for writing."""
     for warning in stored.warnings:
         log.warning("model %s: %s", brief(stored.name), warning)
-    entry = _replayed(stored, folder.path)
+    entry = replay(stored, _REMEDY.format(folder.path))
     folder.tidy()
     folder.keep_snapshots(entry.metadata.snapshots.by_number)
     return entry
-
-
-def _replayed(stored: Stored, path: Path) -> ModelEntry:
-    try:
-        return replay(
-            stored.name, stored.checkpoint, stored.position, stored.records, stored.checkpoint_time
-        )
-    except Exception as error:
-        raise ReplayFailed(
-            f"it could not be rebuilt from {path} ({type(error).__name__}: {error}); mend the "
-            "cause, or move that folder away, and restart"
-        ) from error

@@ -15,7 +15,7 @@ from functools import partial
 from time import monotonic, time
 
 from streamcl.errors import BadFile, brief
-from streamcl.service.core.entry import ModelEntry, Summary
+from streamcl.service.core.entry import ModelEntry, ModelSummary
 from streamcl.service.core.records import Erase
 from streamcl.service.core.settings import Limits
 from streamcl.service.core.steps import Awaited, Steps, offload
@@ -50,7 +50,7 @@ class Registry:
         self._limits = limits
         self._elsewhere = elsewhere
         self._loaded: dict[str, ModelEntry] = {}
-        self._idle: dict[str, Summary] = {}
+        self._idle: dict[str, ModelSummary] = {}
         self._failed: dict[str, str] = {}
         self._loading: dict[str, Future[ModelEntry]] = {}
         self._loader = ThreadPoolExecutor(1, "load")  # However many load, other work has threads.
@@ -58,7 +58,7 @@ class Registry:
         self._retries: dict[str, tuple[float, bool]] = {}  # When, and whether it is reloaded yet.
         self.loaded: Mapping[str, ModelEntry] = self._loaded
         """The faulted ones are among these, and so are names with no model."""
-        self.idle: Mapping[str, Summary] = self._idle
+        self.idle: Mapping[str, ModelSummary] = self._idle
         self.failed: Mapping[str, str] = self._failed
         """Each with the cause."""
 
@@ -69,7 +69,7 @@ class Registry:
         entries = self._loaded.values()
         return len(self._idle) + sum(e.model is not None or e.fault is not None for e in entries)
 
-    def summaries(self) -> list[Summary]:
+    def summaries(self) -> list[ModelSummary]:
         """Of every model. Any thread may ask: one that is being evicted or loaded is not missed."""
         before, idle, after = self._loaded.copy(), self._idle.copy(), self._loaded.copy()
         loaded = {n: e.summary() for n, e in (before | after).items() if e.model is not None}
@@ -208,9 +208,8 @@ class Registry:
             error = BadFile("what is stored of it changed while it was idle; restart the service")
         if error is None:
             entry = self._loaded[name] = loaded.result()
-            entry.predictions, entry.used_at = summary.predictions, monotonic()
-            entry.pending.clock_origin = summary.clock_origin
-            entry.warnings.unknown_inputs = summary.unknown_inputs
+            entry.carry_over(summary)
+            entry.used_at = monotonic()
             del self._idle[name]
         elif isinstance(error, BadFile):
             self._fail(name, error)
@@ -249,8 +248,6 @@ class Registry:
     def _reload(self, name: str) -> Steps[None]:
         yield from self._finish_writes(name)
         entry = yield from offload(partial(self._store.load, name))
-        faulted = self._loaded[name]
-        entry.fault, entry.predictions = faulted.fault, faulted.predictions
-        entry.warnings.unknown_inputs = faulted.warnings.unknown_inputs
-        entry.pending.clock_origin = faulted.pending.clock_origin
+        entry.carry_over(self._loaded[name].summary())
+        entry.fault = self._loaded[name].fault
         self._loaded[name] = entry

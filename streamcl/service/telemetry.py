@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from time import monotonic, time
 from typing import Any, get_args
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from streamcl.errors import brief
 from streamcl.monitor.view import (
@@ -18,7 +18,7 @@ from streamcl.monitor.view import (
     ModelView,
     ServiceView,
 )
-from streamcl.service.core.entry import ModelEntry, Summary
+from streamcl.service.core.entry import ModelEntry, ModelSummary
 from streamcl.service.store import Receipt
 from streamcl.wire.refusals import CODES
 from streamcl.wire.requests import OPS, Request
@@ -99,11 +99,11 @@ class Telemetry:
             self._warnings.warn("write", message, brief(name), error)
 
     def view(
-        self, summaries: list[Summary], failed: Mapping[str, str], has_fault: bool
+        self, summaries: list[ModelSummary], failed: Mapping[str, str], has_fault: bool
     ) -> ServiceView:
         return ServiceView(
             ready=True,
-            models=[self._model_view(summary) for summary in summaries],
+            models=[self._with_events(summary.view) for summary in summaries],
             failed_models=dict(failed),
             rejected_total=dict(self._rejected),
             latency={
@@ -114,21 +114,6 @@ class Telemetry:
             storage_failing=has_fault,
         )
 
-    def _model_view(self, summary: Summary) -> ModelView:
-        events = self._events.get(summary.info.name, _NO_EVENTS)
-        return ModelView(
-            name=summary.info.name,
-            report=summary.report,
-            samples_total=summary.samples_total,
-            predictions_total=summary.predictions,
-            unknown_inputs_total=summary.unknown_inputs,
-            pending_labels=summary.info.pending,
-            expired_labels_total=summary.expired,
-            frozen=summary.info.frozen,
-            idle=summary.info.idle,
-            last_sample_time=summary.last_sample_time,
-            checkpoint_time=summary.checkpoint_time,
-            events_total=events.totals,
-            marks=events.marks,
-            snapshots=summary.snapshots,
-        )
+    def _with_events(self, view: ModelView) -> ModelView:
+        events = self._events.get(view.name, _NO_EVENTS)
+        return structs.replace(view, events_total=events.totals, marks=events.marks)

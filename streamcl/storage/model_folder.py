@@ -13,7 +13,7 @@ A segment is made before its checkpoint and removed after it, so a missing one i
 
 import re
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -53,7 +53,7 @@ class _Header(msgspec.Struct):
     position: int = msgspec.field(name="position")
 
 
-class Stored(NamedTuple):
+class StoredModel(NamedTuple):
     """A model as its files have it: a checkpoint, unless it is too young, and what followed."""
 
     name: str
@@ -61,7 +61,7 @@ class Stored(NamedTuple):
     checkpoint_time: float | None
     position: int
     records: list[bytes]
-    warnings: list[str]
+    warnings: Sequence[str] = ()
 
 
 class ModelFolder:
@@ -74,7 +74,7 @@ class ModelFolder:
         self._synced_bytes = 0
         self._damaged: list[Path] = []
 
-    def read(self) -> Stored:
+    def read(self) -> StoredModel:
         """Read the newest state that is whole, or raise BadFile. This writes nothing."""
         warnings: list[str] = []
         self._damaged = []
@@ -94,7 +94,7 @@ class ModelFolder:
             name, records = self._read_log(start, max(positions, default=0), warnings)
         except BadFile as error:
             raise BadFile("; ".join([*warnings, str(error)])) from None
-        return Stored(name, checkpoint, time, start, records, warnings)
+        return StoredModel(name, checkpoint, time, start, records, warnings)
 
     def tidy(self) -> None:
         """After `read`: clear away what a crash left, and make what was read durable."""

@@ -9,7 +9,7 @@ from scipy.stats import binomtest
 from benchmarks.harness.streams import joined, new_classes, regions, states, surface, wander
 from streamcl import Classifier
 from streamcl.measures.forgetting import likeness, standard_error, worst_drop
-from streamcl.measures.peaks import Tally
+from streamcl.measures.peaks import ProbeScores
 from tests.support.estimators import SGD, accuracy, error, fitted
 
 ALERT = 0.1
@@ -119,7 +119,7 @@ def test_the_loss_of_a_rare_class_raises_the_alert_behind_a_perfect_accuracy():
 
 
 def test_a_score_on_few_probes_sets_a_lower_peak():
-    few, many = Tally(np.array([0.9, 0.9]), np.array([10.0, 1000.0])).bound(-1.96)
+    few, many = ProbeScores(np.array([0.9, 0.9]), np.array([10.0, 1000.0])).bound(-1.96)
     theirs = [binomtest(9 * n, 10 * n).proportion_ci(method="wilson").low for n in (1, 100)]
     assert [few, many] == pytest.approx(theirs, abs=1e-4)
 

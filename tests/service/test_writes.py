@@ -13,10 +13,10 @@ from benchmarks.harness.samples import SMALL, fingerprint, samples
 from streamcl.errors import BadFile
 from streamcl.service import group_commit
 from streamcl.service.config import Storage
-from streamcl.service.core.archives import unpack_model
 from streamcl.service.recovery import read_model
 from streamcl.storage import disk
 from streamcl.storage.model_folder import ModelFolder
+from streamcl.storage.saved_model import unpack_model
 from streamcl.storage.state_folder import model_path
 from streamcl.storage.wal import as_record
 from tests.support.faulty_disk import FaultyDisk, VolatileDisk, image_of, unfold

@@ -24,7 +24,7 @@ from streamcl.service.transport import Transport
 from streamcl.wire.refusals import Refused
 from streamcl_adapters.jetstream.config import FleetConfig
 from streamcl_adapters.jetstream.connection import Connection, Stopped, connected
-from streamcl_adapters.jetstream.layout import EVENTS_SUBJECT, HEARTBEATS_SUBJECT, Layout
+from streamcl_adapters.jetstream.layout import EVENTS_SUBJECT, HEARTBEATS_SUBJECT, FleetLayout
 from streamcl_adapters.jetstream.membership import Membership, decode_heartbeat
 from streamcl_adapters.jetstream.metrics import by_shard, nats_families
 from streamcl_adapters.jetstream.proxy import Proxy
@@ -112,7 +112,7 @@ class _Gateway(Collector):
         self.transport = transport
         self._nats, self._insecure = config.nats, config.insecure
         self._membership = Membership()
-        self._layout: Layout | None = None
+        self._layout: FleetLayout | None = None
         self._is_outdated = False
         self._connection: Connection | None = None
         self._router: Router | None = None
@@ -157,7 +157,7 @@ class _Gateway(Collector):
         yield family("gateway_workers", "Workers whose leases are running.", [({}, workers)])
         yield from nats_families(self._is_connected(), self._has_store())
 
-    async def _await_layout(self) -> Layout:
+    async def _await_layout(self) -> FleetLayout:
         """The layout comes with the heartbeats, so a gateway needs no access to JetStream."""
         line = "waiting for a worker of fleet %r; start one with `streamcl worker`"
         notice = asyncio.get_running_loop().call_later(_NOTICE_S, log.info, line, self._nats.fleet)

@@ -57,7 +57,7 @@ _WAL_SHARE = 0.25
 log = logging.getLogger(__name__)
 
 
-class Layout(Struct, frozen=True):
+class FleetLayout(Struct, frozen=True):
     """Stored as JSON, and sent in every heartbeat."""
 
     form: str = field(name="form")
@@ -69,12 +69,12 @@ class Layout(Struct, frozen=True):
 
     def shard_of(self, model: str) -> int:
         """
-        >>> [Layout(FORM, 1, "sha256", 16, "").shard_of(name) for name in ("default", "arm")]
+        >>> [FleetLayout(FORM, 1, "sha256", 16, "").shard_of(name) for name in ("default", "arm")]
         [13, 14]
         """
         return int.from_bytes(hashlib.sha256(model.encode()).digest()[:8]) % self.shards
 
-    def is_same_fleet(self, other: "Layout") -> bool:
+    def is_same_fleet(self, other: "FleetLayout") -> bool:
         return other.id == self.id and other.version <= FORMAT
 
     def check(self, fleet: str) -> None:
@@ -114,15 +114,15 @@ class LeaseBucket:
 
         return await self._retrier.call(f"the key {key}", attempt)
 
-    async def read_layout(self) -> Layout | None:
+    async def read_layout(self) -> FleetLayout | None:
         value, revision = await self.read(_LAYOUT_KEY)
         try:
-            return msgspec.json.decode(value, type=Layout) if revision else None
+            return msgspec.json.decode(value, type=FleetLayout) if revision else None
         except msgspec.DecodeError:
             name = _LEASES_BUCKET.format(fleet=self._fleet)
             raise BadFile(f"the bucket {name} is not streamcl's; choose another --fleet") from None
 
-    async def check_layout(self, layout: Layout) -> None:
+    async def check_layout(self, layout: FleetLayout) -> None:
         """A fleet that was deleted and made again may place its models in other shards.
 
         An earlier format is only marked as this one, which stops workers of earlier releases.
@@ -137,7 +137,7 @@ class LeaseBucket:
                 await self.compare_and_set(_LAYOUT_KEY, msgspec.json.encode(layout), revision)
 
 
-async def establish(retrier: Retrier, settings: Nats) -> tuple[Layout, LeaseBucket]:
+async def establish(retrier: Retrier, settings: Nats) -> tuple[FleetLayout, LeaseBucket]:
     """Read the layout and open the leases, making all of it if this is the first worker.
 
     Streams are made only until all are there. One that goes missing later is reported, for an empty
@@ -149,7 +149,9 @@ async def establish(retrier: Retrier, settings: Nats) -> tuple[Layout, LeaseBuck
     except PermanentError as error:
         hint = "; on a single NATS server pass --replicas 1" if settings.replicas > 1 else ""
         raise OSError(f"{error}{hint}") from None
-    proposal = Layout(FORM, FORMAT, _HASH, settings.shards or SHARDS_DEFAULT, os.urandom(8).hex())
+    proposal = FleetLayout(
+        FORM, FORMAT, _HASH, settings.shards or SHARDS_DEFAULT, os.urandom(8).hex()
+    )
     while (layout := await leases.read_layout()) is None:
         await leases.compare_and_set(_LAYOUT_KEY, msgspec.json.encode(proposal), 0)
     layout.check(settings.fleet)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct, field
 
-from streamcl_adapters.jetstream.layout import LEASE_KEY, Layout, LeaseBucket
+from streamcl_adapters.jetstream.layout import LEASE_KEY, FleetLayout, LeaseBucket
 from streamcl_adapters.jetstream.retry import Full
 
 HEARTBEAT_S = 0.25
@@ -16,7 +16,7 @@ _SUSPECT_S = 4 * HEARTBEAT_S
 class Heartbeat(Struct):
     """Each worker broadcasts one every `HEARTBEAT_S`."""
 
-    layout: Layout = field(name="layout")
+    layout: FleetLayout = field(name="layout")
     worker: str = field(name="worker")
     lease_s: float = field(name="lease_s")
     epochs: dict[int, int] = field(name="epochs")

@@ -13,7 +13,7 @@ from streamcl_adapters.jetstream.manifest import ObjectRef
 _MARGIN = 1.25  # A sync takes time, too.
 
 
-class Retention:
+class RetentionPolicy:
     def __init__(self, sync_interval_s: float) -> None:
         self._keep_s = _MARGIN * sync_interval_s
         self._began_at = monotonic()

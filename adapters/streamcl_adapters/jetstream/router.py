@@ -7,7 +7,7 @@ from time import monotonic
 
 from streamcl.wire.refusals import Refused
 from streamcl_adapters.jetstream.connection import Connection
-from streamcl_adapters.jetstream.layout import REPLY_SUBJECT, WORKER_SUBJECT, Layout
+from streamcl_adapters.jetstream.layout import REPLY_SUBJECT, WORKER_SUBJECT, FleetLayout
 from streamcl_adapters.jetstream.membership import Membership
 from streamcl_adapters.jetstream.sessions import (
     ClientSession,
@@ -21,7 +21,7 @@ ROUTE_UPDATE_S = 0.05
 class Router:
     """Await `subscribe` once, and call `update_routes` every `ROUTE_UPDATE_S`."""
 
-    def __init__(self, connection: Connection, layout: Layout) -> None:
+    def __init__(self, connection: Connection, layout: FleetLayout) -> None:
         self.layout = layout
         self._connection = connection
         self._address = REPLY_SUBJECT.format(router=os.urandom(8).hex())

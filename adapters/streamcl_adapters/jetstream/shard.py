@@ -17,7 +17,7 @@ from streamcl.monitor.view import ServiceView
 from streamcl.service.dispatcher import Dispatcher
 from streamcl_adapters.jetstream.config import FleetConfig
 from streamcl_adapters.jetstream.connection import Connection
-from streamcl_adapters.jetstream.layout import EVENTS_SUBJECT, Layout, LeaseBucket
+from streamcl_adapters.jetstream.layout import EVENTS_SUBJECT, FleetLayout, LeaseBucket
 from streamcl_adapters.jetstream.membership import Lease
 from streamcl_adapters.jetstream.remote_copy import RemoteCopier
 from streamcl_adapters.jetstream.retry import Abandoned, PermanentError, Retrier
@@ -38,7 +38,7 @@ class WorkerContext(NamedTuple):
     worker: str
     config: FleetConfig
     connection: Connection
-    layout: Layout
+    layout: FleetLayout
     leases: LeaseBucket
     """Its calls are retried until the worker exits, so an abandoned shard can still be released."""
     has_expired: Callable[[int, str], bool]

@@ -25,6 +25,7 @@ from streamcl.service.core.records import (
 from streamcl.service.core.replay import replay
 from streamcl.service.store import Receipt, as_refusal
 from streamcl.storage.archive import Versioned, unpack_state
+from streamcl.storage.model_folder import StoredModel
 from streamcl.storage.parts import CHECKPOINT_FORM, pack_checkpoint, pack_snapshot, whole_snapshot
 from streamcl_adapters.jetstream.manifest import (
     Erased,
@@ -39,7 +40,7 @@ from streamcl_adapters.jetstream.manifest import (
     fall_back,
 )
 from streamcl_adapters.jetstream.objects import Listing, Objects
-from streamcl_adapters.jetstream.retention import Retention
+from streamcl_adapters.jetstream.retention import RetentionPolicy
 from streamcl_adapters.jetstream.retry import Full, PermanentError, Retrier
 from streamcl_adapters.jetstream.wal import Fenced, WriteAheadLog
 
@@ -86,7 +87,7 @@ class ShardStorage:
         self._on_divergence = on_divergence
         self._loop = asyncio.get_running_loop()
         self._writing = asyncio.Lock()
-        self._retention = Retention(sync_interval_s)
+        self._retention = RetentionPolicy(sync_interval_s)
         self._unlogged: list[Item] = []
         """In the manifest already. They lead the next commit."""
         self._needs_compaction = True
@@ -345,10 +346,7 @@ def _rebuilt(held: ModelManifest, checkpoint: Versioned | None) -> ModelEntry:
     objects, records = held.objects, held.records()
     if objects.position + len(records) != held.end:
         raise BadFile("its shard's log lacks some of its records; restore that from a backup")
-    try:
-        return replay(objects.model, checkpoint, objects.position, records, objects.checkpoint_time)
-    except Exception as error:
-        raise BadFile(
-            f"it could not be rebuilt ({type(error).__name__}: {error}); fix the cause, and "
-            "restart the worker"
-        ) from error
+    stored = StoredModel(
+        objects.model, checkpoint, objects.checkpoint_time, objects.position, records
+    )
+    return replay(stored, "fix the cause, and restart the worker")

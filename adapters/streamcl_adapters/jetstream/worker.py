@@ -16,16 +16,16 @@ from time import monotonic
 import msgspec
 import nats.errors
 
-from streamcl.service.core.archives import unpack_model
 from streamcl.service.core.encoders import Encoders
 from streamcl.service.server import SWITCH_INTERVAL_S, load_kernels, open_monitor
+from streamcl.storage.saved_model import unpack_model
 from streamcl.wire.refusals import Refused
 from streamcl_adapters.jetstream.config import FleetConfig
 from streamcl_adapters.jetstream.connection import Stopped, connected
 from streamcl_adapters.jetstream.layout import (
     HEARTBEATS_SUBJECT,
     WORKER_SUBJECT,
-    Layout,
+    FleetLayout,
     LeaseBucket,
     establish,
     missing_stream,
@@ -85,7 +85,7 @@ class _Worker:
         name: str,
         config: FleetConfig,
         retrier: Retrier,
-        layout: Layout,
+        layout: FleetLayout,
         leases: LeaseBucket,
         threads: Executor,
         metrics: WorkerMetrics,

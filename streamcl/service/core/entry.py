@@ -9,6 +9,7 @@ from streamcl.errors import brief
 from streamcl.input_warnings import InputWarnings
 from streamcl.model import Model, Snapshot
 from streamcl.monitor.alerts import FORGETTING_ALERT
+from streamcl.monitor.view import ModelView
 from streamcl.results import COUNTERS, Kind, Report
 from streamcl.sensing.segments import SEGMENTS, Segments
 from streamcl.service.core.dedup import DedupTable, Sequenced
@@ -58,21 +59,14 @@ class _Checkpointed(Struct, array_like=True):
     pending: StoredPending
 
 
-class Summary(Struct, kw_only=True, frozen=True):
+class ModelSummary(Struct, frozen=True):
     """What is listed and monitored of a model. It is all that stays in memory of an idle one."""
 
     info: ModelInfo
-    report: Report
-    """Its `COUNTERS` include what was rolled back, so that they never fall."""
-    snapshots: tuple[SnapshotInfo, ...]
+    view: ModelView
+    """Its report's `COUNTERS` include what was rolled back, so that they never fall."""
     position: int
-    samples_total: int
-    predictions: int
-    unknown_inputs: int
-    expired: int
     clock_origin: float
-    last_sample_time: float | None
-    checkpoint_time: float | None
 
 
 class ModelEntry:
@@ -135,7 +129,7 @@ class ModelEntry:
         if self.fault is not None:
             raise Refused(str(self.fault), self.fault.code)
 
-    def summary(self, is_idle: bool = False) -> Summary:
+    def summary(self, is_idle: bool = False) -> ModelSummary:
         """Any thread may ask, since this reads only values that are replaced whole."""
         model, metadata, fault = self.model, self.metadata, self.fault
         info = ModelInfo(
@@ -148,19 +142,27 @@ class ModelEntry:
             idle=is_idle,
             problem=None if fault is None else str(fault),
         )
-        return Summary(
-            info=info,
+        view = ModelView(
+            name=self.name,
             report=self._monitored,
-            snapshots=tuple(metadata.snapshots.by_number.copy().values()),
-            position=self.position,
             samples_total=metadata.samples_total,
-            predictions=self.predictions,
-            unknown_inputs=self.warnings.unknown_inputs,
-            expired=self.pending.expired,
-            clock_origin=self.pending.clock_origin,
+            predictions_total=self.predictions,
+            unknown_inputs_total=self.warnings.unknown_inputs,
+            pending_labels=info.pending,
+            expired_labels_total=self.pending.expired,
+            frozen=info.frozen,
+            idle=is_idle,
             last_sample_time=metadata.last_sample_time,
             checkpoint_time=self.checkpoint_time,
+            snapshots=tuple(metadata.snapshots.by_number.copy().values()),
         )
+        return ModelSummary(info, view, self.position, self.pending.clock_origin)
+
+    def carry_over(self, earlier: ModelSummary) -> None:
+        """Keep what is never stored, when this entry is reloaded in place of another."""
+        self.predictions = earlier.view.predictions_total
+        self.warnings.unknown_inputs = earlier.view.unknown_inputs_total
+        self.pending.clock_origin = earlier.clock_origin
 
     def refresh_report(self) -> Steps[None]:
         model = self.model

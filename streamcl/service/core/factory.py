@@ -9,12 +9,12 @@ from streamcl.model import Model, Options, State
 from streamcl.model.merging import merged_state
 from streamcl.results import Kind
 from streamcl.schema.options import check_detector_options
-from streamcl.service.core.archives import pack_model, unpack_model
 from streamcl.service.core.encoders import Encoders
 from streamcl.service.core.entry import ModelEntry
 from streamcl.service.core.records import PreparedMutation
 from streamcl.service.core.settings import Defaults
 from streamcl.service.core.steps import Pace, Steps, done, offload
+from streamcl.storage.saved_model import pack_model, unpack_model
 from streamcl.wire.refusals import Refused, Reply
 from streamcl.wire.replies import ModelInfo
 from streamcl.wire.requests import Create, Merge

@@ -1,15 +1,15 @@
 """Rebuild a model's entry from its checkpoint and the log records that followed."""
 
-from collections.abc import Iterable
 from time import monotonic
 
 from msgspec import Raw, Struct, msgpack
 
 from streamcl import migrations
+from streamcl.errors import BadFile
 from streamcl.service.core.entry import ModelEntry
 from streamcl.service.core.operations import decode_record
 from streamcl.service.core.steps import UNPACED, finish
-from streamcl.storage.archive import Versioned
+from streamcl.storage.model_folder import StoredModel
 
 
 class _Stamp(Struct, array_like=True):
@@ -24,21 +24,27 @@ class _Stamp(Struct, array_like=True):
 _decode_stamp = msgpack.Decoder(_Stamp).decode
 
 
-def replay(
-    name: str,
-    checkpoint: Versioned | None,
-    position: int,
-    records: Iterable[bytes],
-    checkpoint_time: float | None = None,
-) -> ModelEntry:
-    """The entry comes with its report up to date."""
-    entry = ModelEntry(name)
-    if checkpoint is not None:
-        version, state = checkpoint
-        entry.restore(position, migrations.checkpoint(state, version))
-    entry.checkpoint_time = checkpoint_time
+class ReplayFailed(BadFile):
+    """A model's files are sound, and yet it cannot be rebuilt from them."""
+
+
+def replay(stored: StoredModel, remedy: str) -> ModelEntry:
+    """Rebuild an entry, with its report up to date. `remedy` ends the message of a failure."""
+    try:
+        return _replayed(stored)
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise ReplayFailed(f"it could not be rebuilt ({cause}); {remedy}") from error
+
+
+def _replayed(stored: StoredModel) -> ModelEntry:
+    entry = ModelEntry(stored.name)
+    if stored.checkpoint is not None:
+        version, state = stored.checkpoint
+        entry.restore(stored.position, migrations.checkpoint(state, version))
+    entry.checkpoint_time = stored.checkpoint_time
     began = monotonic()
-    for record in map(decode_record, map(_migrated, records)):
+    for record in map(decode_record, map(_migrated, stored.records)):
         if record.mutation is not None:
             finish(record.mutation.apply(entry, record.time, UNPACED))
         entry.log(record.time, record.mutation, record.sequenced)

@@ -65,21 +65,23 @@ def of_observe(request: Observe, now: float) -> RequestSamples:
     return _batch(xs=xs, times=times)
 
 
-def span_of(request: Label) -> tuple[float, float]:
+def span_of(request: Label) -> tuple[str | None, float, float, Any]:
+    """Give the source, the start, the end and the label."""
     if request.start is None or request.end is None or request.y is None:
         raise BadInput("a label for a span needs 'from', 'to' and 'y'")
     if not (request.id is None and request.ids is None and request.ys is None):
         raise BadInput("a label is for a span or for ids; leave out 'id', 'ids' and 'ys'")
-    return request.start, request.end
+    return request.source, request.start, request.end, request.y
 
 
-def event_of(request: Label) -> tuple[float, float | None]:
+def event_of(request: Label) -> tuple[str | None, float, float | None]:
+    """Give the source, the time and the cap."""
     if request.event_time is None:
         raise BadInput("'cap' is for the label of an event, which needs 'event_time'")
     others = request.id, request.ids, request.y, request.ys, request.start, request.end
     if any(field is not None for field in others):
         raise BadInput("an event's time is its label; leave out 'y', 'from', 'to' and any ids")
-    return request.event_time, request.cap
+    return request.source, request.event_time, request.cap
 
 
 def of_label(request: Label) -> RequestSamples:

@@ -7,9 +7,9 @@ from time import monotonic
 from msgspec import Struct
 
 from streamcl.errors import BadInput, OverLimit, brief
-from streamcl.service.core.archives import pack_model
 from streamcl.service.core.entry import ModelEntry
 from streamcl.service.core.steps import Steps, offload
+from streamcl.storage.saved_model import pack_model
 from streamcl.wire.refusals import Refused, Reply
 from streamcl.wire.requests import PIECE_BYTES, Export, Upload
 

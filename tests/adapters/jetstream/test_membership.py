@@ -1,11 +1,11 @@
 from hypothesis import given
 from hypothesis import strategies as st
-from streamcl_adapters.jetstream.layout import Layout
+from streamcl_adapters.jetstream.layout import FleetLayout
 from streamcl_adapters.jetstream.membership import Heartbeat, Membership, Owner, assign_shards
 
 
 def heartbeat(worker, epochs, serving):
-    return Heartbeat(Layout("", 1, "", 2, ""), worker, 5.0, epochs, serving, is_leaving=False)
+    return Heartbeat(FleetLayout("", 1, "", 2, ""), worker, 5.0, epochs, serving, is_leaving=False)
 
 
 @given(st.lists(st.sampled_from("abcde-"), min_size=1, max_size=24), st.sets(st.sampled_from("az")))

@@ -10,7 +10,9 @@ from streamcl_adapters.jetstream.membership import Heartbeat, Owner, encode_hear
 from streamcl_adapters.jetstream.router import Router
 from streamcl_adapters.jetstream.sessions import PendingRequest, ServerSessions, decode_fragment
 
-LAYOUT = layout.Layout(form=layout.FORM, version=layout.FORMAT, hash="sha256", shards=2, id="a1")
+LAYOUT = layout.FleetLayout(
+    form=layout.FORM, version=layout.FORMAT, hash="sha256", shards=2, id="a1"
+)
 LAYOUT_KEYS = {"form": "streamcl-fleet", "version": 3, "hash": "sha256", "shards": 2, "id": "a1"}
 CALLS = ["Piece", 1, 7, 1, 0, True, encode([[2, b"peer", "teach", "arm", b"request"]])]
 

@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.harness.samples import SMALL, fingerprint, samples, taught
 from streamcl.service.core import transfers
-from streamcl.service.core.archives import pack_model, unpack_model
+from streamcl.storage.saved_model import pack_model, unpack_model
 
 XS, YS = samples(60)
 

@@ -7,11 +7,11 @@ from streamcl.errors import brief
 from streamcl.model import Model, Snapshot
 from streamcl.model.rollback import undo_snapshot
 from streamcl.results import Label
-from streamcl.service.core.archives import unpack_model
 from streamcl.service.core.entry import ModelEntry
 from streamcl.service.core.operations.base import Change, Checked
 from streamcl.service.core.records import Mutation, PreparedMutation
 from streamcl.service.core.steps import Pace, Steps, done, offload
+from streamcl.storage.saved_model import unpack_model
 from streamcl.wire import requests as wire
 from streamcl.wire.refusals import Reply
 from streamcl.wire.replies import SnapshotInfo, SnapshotReason
@@ -50,9 +50,8 @@ class Rollback(Change):
         restored, _ = yield from offload(partial(unpack_model, archive, origin))
         undo = yield from _save_present(entry, "rollback", undo_snapshot, now)
         entry.events.append(("rollback", f"restored {brief(to)}; {brief(undo.name)} undoes that"))
-        return RolledBack(archive, undo, entry.metadata.snapshots.cursors.get(number)).given(
-            restored
-        )
+        cursors = entry.metadata.snapshots.cursors.get(number)
+        return RolledBack(archive, undo, cursors).given(restored)
 
 
 class RolledBack(PreparedMutation[Model], tag="RolledBack"):

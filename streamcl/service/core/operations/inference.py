@@ -138,13 +138,13 @@ class Observe(Change):
             entry.commit(now, ClockSet(step_s))
         is_held = request.id is not None or model.options.label_budget
         clock = entry.pending.clock() if is_held else None
-        return Observed(self.frame, clock).given((request, seen))
+        return ReadingsTaken(self.frame, clock).given((request, seen))
 
     def awaits_commit(self, reply: Reply, is_log_broken: bool) -> bool:
         return self.request.durable or not reply["ok"] or "duplicate" in reply
 
 
-class Observed(PreparedMutation[tuple[wire.Observe, RequestSamples]], tag="Observed"):
+class ReadingsTaken(PreparedMutation[tuple[wire.Observe, RequestSamples]], tag="Observed"):
     """A reading with no time gets that of its record."""
 
     frame: bytes

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain, islice
-from typing import Any
 
 from streamcl.errors import brief
 from streamcl.model import Model
@@ -11,7 +10,7 @@ from streamcl.service.core import rows
 from streamcl.service.core.entry import ModelEntry
 from streamcl.service.core.operations.base import Change, Checked, Operation
 from streamcl.service.core.pending import decode_served
-from streamcl.service.core.records import PreparedMutation
+from streamcl.service.core.records import Mutation, PreparedMutation
 from streamcl.service.core.rows import RequestSamples
 from streamcl.service.core.steps import UNPACED, Pace, Steps, finish
 from streamcl.wire import requests as wire
@@ -21,8 +20,6 @@ from streamcl.wire.refusals import Refused, Reply
 _COALESCED_MAX = 64  # More would gain little, and keep their acknowledgements waiting.
 
 _Taught = tuple[wire.Learn, RequestSamples]
-_Span = tuple[str | None, float, float, Any]  # The source, the start, the end and the label.
-_Event = tuple[str | None, float, float | None]  # The source, the time and the cap.
 
 
 class Learn(Change):
@@ -165,25 +162,23 @@ class Label(Change):
         return Labelled(self.frame, served).given(labels)
 
     def _check_span(self, entry: ModelEntry, now: float) -> Checked:
-        request, span = self.request, _span(self.request)
+        request, span = self.request, rows.span_of(self.request)
         entry.existing_model()
         _check_not_frozen(entry)
         model = yield from self.context.factory.ensure_model(
             entry, request.kind, now, lambda new: new.check_span(*span), request.y
         )
-        return SpanLabelled(self.frame).given(span) if model.check_span(*span) else {"labelled": 0}
+        return SpanLabelled(self.frame) if model.check_span(*span) else {"labelled": 0}
 
     def _check_event(self, entry: ModelEntry, now: float) -> Checked:
-        event = _event(self.request)
+        event = rows.event_of(self.request)
         is_undecided = entry.existing_model() and entry.metadata.kind is None
         _check_not_frozen(entry)
         kind = self.request.kind or ("regressor" if is_undecided else None)
         model = yield from self.context.factory.ensure_model(
             entry, kind, now, lambda new: new.check_event(*event)
         )
-        return (
-            EventLabelled(self.frame).given(event) if model.check_event(*event) else {"labelled": 0}
-        )
+        return EventLabelled(self.frame) if model.check_event(*event) else {"labelled": 0}
 
 
 class Labelled(PreparedMutation[RequestSamples], tag="Labelled"):
@@ -206,27 +201,24 @@ class Labelled(PreparedMutation[RequestSamples], tag="Labelled"):
         return {}
 
 
-class SpanLabelled(PreparedMutation[_Span], tag="Spanned"):
+class SpanLabelled(Mutation, tag="Spanned"):
+    """A label for the readings that were observed in a span of time."""
+
     frame: bytes
 
-    def prepare(self, entry: ModelEntry, now: float) -> _Span:
-        return _span(decode_as(wire.Label, self.frame))
-
     def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
-        label = partial(entry.existing_model().label_span, *self.prepared(entry, now))
-        return _label_observed(entry, label, now, pace)
+        span = rows.span_of(decode_as(wire.Label, self.frame))
+        return _label_observed(entry, partial(entry.existing_model().label_span, *span), now, pace)
 
 
-class EventLabelled(PreparedMutation[_Event], tag="Ended"):
+class EventLabelled(Mutation, tag="Ended"):
     """An event, such as a failure, that labels the readings before it."""
 
     frame: bytes
 
-    def prepare(self, entry: ModelEntry, now: float) -> _Event:
-        return _event(decode_as(wire.Label, self.frame))
-
     def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
-        label = partial(entry.existing_model().label_event, *self.prepared(entry, now))
+        event = rows.event_of(decode_as(wire.Label, self.frame))
+        label = partial(entry.existing_model().label_event, *event)
         return _label_observed(entry, label, now, pace)
 
 
@@ -238,14 +230,6 @@ def _label_observed(
     yield from pace.exhaust(label)
     entry.note_change(model.samples - before, now)
     return {"labelled": model.samples - before}
-
-
-def _event(request: wire.Label) -> _Event:
-    return request.source, *rows.event_of(request)
-
-
-def _span(request: wire.Label) -> _Span:
-    return request.source, *rows.span_of(request), request.y
 
 
 def _check_served(served: list[bytes], labels: RequestSamples, model: Model) -> None:
