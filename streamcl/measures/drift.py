@@ -17,7 +17,7 @@ LOSS_CAP = 7.0  # One bad label, or a sample that got no answer, counts for no m
 
 
 class Tuning(NamedTuple):
-    """The tolerance and the threshold are each a floor plus a multiple of the usual rise."""
+    """A test's settings. Its tolerance and threshold are each a floor plus so many usual rises."""
 
     settling: int  # Readings that only set the usual rise.
     tested: int  # The latest readings, which are left out of it.
@@ -31,7 +31,7 @@ DISTANCE = Tuning(6, 5, tolerance=(0.03, 0.75), threshold=(0.1, 1.0))
 
 
 class RiseTest:
-    """Fires when readings rise above their mean by more than this stream's usually do.
+    """A test that fires when readings rise above their mean by more than they usually do.
 
     Bursts are normal on an autocorrelated stream, so fixed thresholds would be too jumpy there or
     too deaf elsewhere. The state is the readings themselves, as each call sets its own thresholds.
@@ -56,7 +56,7 @@ class RiseTest:
 
 
 class DriftMonitor:
-    """Drift is a rise in the served loss. Novelty is a rise in the distance from older inputs."""
+    """The tests for drift, a rise in the served loss, and novelty, a rise in inputs' distance."""
 
     def __init__(self, state: State | None = None) -> None:
         stored = state or {"drift": ([], 0), "novelty": ([], 0)}
@@ -67,7 +67,7 @@ class DriftMonitor:
         return {key: [test.record.tolist(), test.fired] for key, test in tests.items()}
 
     def check(self, learner: Learner, samples: int) -> list[Event]:
-        """Call this every CHECK_SAMPLES labelled samples."""
+        """Feed both tests, and return their events. Call this every CHECK_SAMPLES samples."""
         events = []
         losses = learner.scores.loss.take(np.arange(samples - CHECK_SAMPLES, samples), mode="wrap")
         blocks = (np.fmin(losses, LOSS_CAP) / BLOCK).reshape(-1, BLOCK).sum(axis=1)

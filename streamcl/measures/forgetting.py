@@ -17,7 +17,7 @@ FAR_LAG = 16  # Probes. At the default share that is about 800 samples.
 
 
 def standard_error(drops: Doubles) -> float:
-    """Of the mean of `drops`, which are in order of arrival.
+    """Estimate the standard error of the mean of `drops`, which are in order of arrival.
 
     Neighbouring probes can be alike, which makes them fewer than they seem: the variance grows by
     (1 + r) / (1 - r) for a lag-one correlation r. One extra disagreement keeps it above 0.
@@ -32,7 +32,7 @@ def standard_error(drops: Doubles) -> float:
 
 
 def likeness(labels: Doubles, regression: bool) -> float:
-    """From 0 to 1: how much nearer a probe's label is to the next one's than to a far one's.
+    """Measure, from 0 to 1, how much nearer a probe's label is to the next than to a far one.
 
     >>> likeness(np.tile([0.0, 1.0, 2.0], 30)[:, None], regression=False)
     0.0
@@ -51,7 +51,7 @@ def likeness(labels: Doubles, regression: bool) -> float:
 
 
 def worst_drop(drops: list[Doubles], alike: float) -> float | None:
-    """`drops` has each probe's rise in loss, for each closed period in turn.
+    """Find the worst drop. `drops` has each probe's rise in loss, for each closed period in turn.
 
     Where readings come in long, alike runs, the network learns a probe's neighbours by heart just
     before the reference is taken. That fades even on a stationary stream, and is excused in

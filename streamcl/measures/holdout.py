@@ -16,7 +16,7 @@ CLASS_PROBE_STEP = 4  # After those, one in so many is a class probe, until ther
 
 
 class HoldoutSampler:
-    """Picks sample numbers for probes and for the validation set, by the seed alone."""
+    """A sampler that picks the probes and the validation set by sample number and seed alone."""
 
     def __init__(self, options: Options) -> None:
         self._seed, self._probe_share = options.seed, options.probe_share
@@ -44,7 +44,7 @@ class HoldoutSampler:
 
 
 class ClassSampler:
-    """Picks class probes by each class's own count, so that a rare class has some too."""
+    """A sampler that picks class probes by each class's own count, so that a rare one has some."""
 
     def __init__(self, learner: Learner) -> None:
         options = learner.options

@@ -50,7 +50,7 @@ class ProbeScores(NamedTuple):
 
 
 def task_scores(learner: Learner, periods: list[Period], errors: list[Doubles]) -> ProbeScores:
-    """Periods weigh by their length, so a thinned one makes a task's probes count for fewer."""
+    """Score each task. Periods weigh by length, so thinned probes count for fewer."""
     tasks, weights = np.array([period.task for period in periods], int), weights_of(periods)
     lost = [losses(learner, p.task, each).mean() for p, each in zip(periods, errors, strict=True)]
     squares = np.bincount(tasks, weights**2 / [len(each) for each in errors])
@@ -72,7 +72,7 @@ def class_scores(learner: Learner, labels: list[Doubles], errors: list[Doubles])
 
 @dataclass
 class Peaks:
-    """By the number of the task or class, with NaN for one that has none yet."""
+    """The best score of each task and class, by its number, with NaN where there is none yet."""
 
     tasks: Doubles = field(default_factory=lambda: np.empty(0))
     classes: Doubles = field(default_factory=lambda: np.empty(0))
@@ -87,12 +87,12 @@ class Peaks:
         self.classes = np.fmax(_fitted(self.classes, scored), bounds)
 
     def raise_class(self, number: int, right: int, probes: int) -> None:
-        """`raise_classes` for one, which has CLASS_PROBES_MIN or more."""
+        """Raise the peak of one class, which has CLASS_PROBES_MIN probes or more."""
         self.classes = widened(self.classes, max(len(self.classes), number + 1))
         self.classes[number] = np.fmax(self.classes[number], _class_bound(right, probes))
 
     def close_task(self, task: int) -> None:
-        """Pruning may cost a little, so a closed task is held to its score from then on."""
+        """Reset a task's peak. Pruning may cost a little, so it is held to its new score."""
         self.tasks[task : task + 1] = np.nan
 
     def faded(self, learner: Learner, alike: float) -> "Peaks":
@@ -102,11 +102,11 @@ class Peaks:
         return Peaks(self.tasks - TASK_FADE * fade, classes, learner.samples)
 
     def fall(self, scored: ProbeScores) -> float | None:
-        """Of all the tasks together, which weigh the same."""
+        """Give the mean fall of the tasks, which weigh the same."""
         return mean_of(_fitted(self.tasks, scored) - scored.bound(TASK_UPPER))
 
     def class_falls(self, scored: ProbeScores, learner: Learner) -> Doubles:
-        """Never below 0, and NaN for a class that has no peak."""
+        """Give each class's fall: never below 0, and NaN for one that has no peak."""
         errors = np.where(_is_rare(learner)[: len(scored.scores)], 0.0, CLASS_UPPER)
         falls: Doubles = np.maximum(_fitted(self.classes, scored) - scored.bound(errors), 0)
         return falls

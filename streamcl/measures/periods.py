@@ -49,7 +49,7 @@ class Period:
 
 
 def errors_of(periods: list[Period], learner: Learner) -> list[Doubles]:
-    """Of each period's probes, now. A task's periods share one call to the network."""
+    """Score each period's probes now. A task's periods share one call to the network."""
     errors: list[Doubles] = []
     for task, group in groupby(periods, key=lambda period: period.task):
         run = list(group)
@@ -60,7 +60,7 @@ def errors_of(periods: list[Period], learner: Learner) -> list[Doubles]:
 
 
 def weights_of(periods: list[Period]) -> Doubles:
-    """Tasks weigh the same, and within a task stretches weigh by their length."""
+    """Weigh periods: tasks weigh the same, and within a task stretches weigh by their length."""
     tasks = np.array([period.task for period in periods], int)
     lengths = np.array([period.end - period.start for period in periods], float)
     weights: Doubles = lengths / np.bincount(tasks, lengths)[tasks]

@@ -67,7 +67,7 @@ def class_figures(
 def target_figures(
     scores: ScoreBuffer, names: list[str], retained: list[float | None], scales: Doubles
 ) -> dict[str, Any]:
-    """`scales` has 1 / standard deviation for each target, and 0 for a constant one."""
+    """Give a regressor's figures. `scales` has each target's 1 / standard deviation, or 0."""
     errors, naive = abs(scores.served - scores.truth), abs(scores.baseline - scores.truth)
     scored = ~np.isnan(errors)
     enough = scored.sum(axis=0) >= SCORED_MIN

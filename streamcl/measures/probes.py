@@ -21,7 +21,7 @@ REVIEW_SAMPLES = 4  # For each probe, between two updates of the peaks. This bou
 
 @dataclass
 class Probes:
-    """Closed tasks have one period each. The current task has stretches, the last maybe open."""
+    """A model's probes, in periods: one for each closed task, and stretches of the current one."""
 
     periods: list[Period] = field(default_factory=list)
     start: int = 0
@@ -54,7 +54,7 @@ class Probes:
     def add_for_class(
         self, learner: Learner, task: int, sample: int, x: Doubles, y: Doubles
     ) -> None:
-        """Its class is scored at once, since a rare one may be lost before the next review."""
+        """Add a class probe, and score its class now: a rare one may be lost before a review."""
         if task not in [period.task for period in self.class_probes]:
             self.class_probes.append(Period.empty(task, sample))
         period = next(period for period in self.class_probes if period.task == task)
@@ -65,13 +65,13 @@ class Probes:
             self.peaks.raise_class(int(y[0]), len(xs) - int(wrong), len(xs))
 
     def scores(self, learner: Learner, errors: list[Doubles]) -> tuple[ProbeScores, ProbeScores]:
-        """Of the tasks and of the classes. `errors` are those of `periods`."""
+        """Score the tasks and the classes. `errors` are those of `periods`."""
         labels = [period.ys for period in self.periods + self.class_probes]
         classes = class_scores(learner, labels, errors + errors_of(self.class_probes, learner))
         return task_scores(learner, self.periods, errors), classes
 
     def relabel(self, numbers: list[int]) -> None:
-        """Class i has become class `numbers[i]`. The peaks start again, as the task has changed."""
+        """Make class i into `numbers[i]`. The peaks start again, as the task has changed."""
         for period in self.periods + self.class_probes:
             period.ys = np.array(numbers, np.float64)[period.ys.astype(int)]
         self.peaks = Peaks()

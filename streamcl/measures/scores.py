@@ -10,7 +10,7 @@ from streamcl.numerics.bounds import LARGEST
 
 
 def errors_on(learner: Learner, task: int, xs: Doubles, ys: Doubles) -> Doubles:
-    """[rows, targets]: 1 or 0 for a wrong or right class, or the absolute error.
+    """Give errors as [rows, targets]: 1 or 0 for a wrong or right class, or the absolute error.
 
     The short-term correction is left out. It would score a probe on its neighbours in time.
     """
@@ -23,7 +23,7 @@ def errors_on(learner: Learner, task: int, xs: Doubles, ys: Doubles) -> Doubles:
 
 
 def losses(learner: Learner, task: int, errors: Doubles) -> Doubles:
-    """From 0 to 1 for each row. For regression: the error in standard deviations, capped at 1."""
+    """Give each row's loss, from 0 to 1. For regression: the error in standard deviations."""
     if not learner.regression:
         return errors[:, 0]
     inverse = learner.target_scales(task)[: errors.shape[1]]
@@ -43,7 +43,7 @@ def mean_of(values: Doubles, weights: Doubles | None = None) -> float | None:
 
 
 def column_means(values: Doubles) -> Doubles:
-    """NaN for a column with no values."""
+    """Average each column's values. One that has none gives NaN."""
     counts = (~np.isnan(values)).sum(axis=0)
     means: Doubles = np.nansum(values, axis=0) / np.where(counts, counts, math.nan)
     return means

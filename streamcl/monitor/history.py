@@ -30,7 +30,7 @@ _FREQUENT = ("suspect", "cleared", "input")  # These push out no others while th
 
 
 class History:
-    """One thread loads and records while others read. With no `folder`, a restart clears it."""
+    """Every model's history. One thread writes it, and with no `folder` a restart clears it."""
 
     def __init__(self, folder: Path | None = None) -> None:
         self._log = None if folder is None else HistoryLog(folder)
@@ -63,12 +63,12 @@ class History:
                     self._log.append(name, entries, self._series[name].entries)
 
     def points(self, name: str) -> list[Point]:
-        """Oldest first."""
+        """List a model's points, oldest first."""
         with self._lock:
             return self._series[name].points() if name in self._series else []
 
     def marks(self, name: str) -> list[Mark]:
-        """Oldest first."""
+        """List a model's marks, oldest first."""
         with self._lock:
             return list(self._series[name].marks) if name in self._series else []
 

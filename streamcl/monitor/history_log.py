@@ -76,7 +76,7 @@ class HistoryLog:
                 _delete(path)
 
     def append(self, name: str, entries: list[Entry], whole: Callable[[], list[Entry]]) -> None:
-        """`whole` gives all that is worth keeping, these entries included."""
+        """Add entries to a model's log. `whole` gives all that is worth keeping, with these."""
         length = self._lengths.pop(name, RECORDS_MAX) + len(entries)
         try:
             if length <= RECORDS_MAX:

@@ -69,7 +69,7 @@ _Series = tuple[dict[str, str], float | None]
 
 
 class ServiceCollector(Collector):
-    """Renders a fresh view at each scrape, so that the service keeps no metric objects."""
+    """A collector that renders a fresh view at each scrape, and so keeps no metric objects."""
 
     def __init__(self, view: Callable[[], ServiceView]) -> None:
         self._view = view

@@ -14,7 +14,7 @@ class Access(NamedTuple):
     needs_keys: bool = False
 
     def from_host(self, host: str) -> "Access":
-        """For an operator who reached the dashboard at `host`.
+        """Give the access of an operator who reached the dashboard at `host`.
 
         >>> Access("tcp://0.0.0.0:5555").from_host("robot7").endpoint
         'tcp://robot7:5555'
@@ -28,7 +28,7 @@ UNKNOWN_ACCESS = Access(None)
 
 
 def command(verb: str, *words: str, model: str, endpoint: str | None) -> str:
-    """`words` are the verb's own. With no `endpoint`, the operator has to add one.
+    """Spell a command. `words` are the verb's own. With no `endpoint`, the operator adds one.
 
     >>> command("rollback", "night shift@9", model="arm", endpoint="tcp://10.0.0.5:5555")
     "streamcl rollback 'night shift@9' --model arm --connect tcp://10.0.0.5:5555"

@@ -35,7 +35,7 @@ class Latency(Struct, kw_only=True, frozen=True):
 
 
 class ModelView(Struct, kw_only=True, frozen=True):
-    """One model."""
+    """What the service publishes about one model."""
 
     name: str
     report: Report

@@ -34,7 +34,7 @@ class Authenticator:
         self.socket.bind("inproc://zeromq.zap.01")
 
     def guard(self, socket: zmq.Socket[bytes]) -> None:
-        """Without a domain that is enforced, libzmq lets in any key if nobody answers for it."""
+        """Require a listed key on a socket. With no enforced domain, libzmq may let any key in."""
         socket.set(zmq.CURVE_SERVER, 1)
         socket.set(zmq.CURVE_SECRETKEY, self._secret)
         socket.set(zmq.ZAP_DOMAIN, _DOMAIN)

@@ -27,7 +27,7 @@ class Call(Struct, gc=False):
     telemetry: Telemetry
 
     def reply(self, reply: Reply, lost: Refused | None = None) -> None:
-        """`lost` is why the writes that the reply waited for are not durable."""
+        """Send the reply, or with `lost` why the writes that it awaited are not durable."""
         request = self.request
         if lost is not None:
             reply = refusal(lost)

@@ -33,7 +33,7 @@ _TURN_S_MAX = 1e-3  # No further step begins after this, so that acknowledgement
 
 
 class Dispatcher:
-    """Call `receive` with each frame and `work` in between, from one thread.
+    """The service without its sockets. One thread calls `receive` with each frame, and `work`.
 
     `elsewhere` gives the archive of a model to copy that another dispatcher holds, or else None.
     """
@@ -75,7 +75,7 @@ class Dispatcher:
             self._eviction.after_recovery(entry)
 
     def view(self) -> ServiceView:
-        """Any thread may ask."""
+        """Give what the service publishes about itself. Any thread may ask."""
         if not self.is_ready:
             return ServiceView()
         registry = self.registry
@@ -84,7 +84,7 @@ class Dispatcher:
     def receive(
         self, sender: Sender, frame: bytes, model: str, problem: BadInput | None = None
     ) -> None:
-        """`model` is for a request that names none. A `problem` with how it came refuses it."""
+        """Take a request, for `model` unless it names one. A `problem` in transport refuses it."""
         began = monotonic()
         request = decode(frame, model)
         call = Call(sender, request, is_packed(frame), began, self._telemetry)
@@ -156,7 +156,7 @@ class Dispatcher:
         return SHORT_STEP_S if monotonic() < self._short_steps_until else LONG_STEP_S
 
     def _may_overtake(self, call: Call) -> bool:
-        """A prediction goes ahead of others' learning, but sees all that its own sender taught."""
+        """Whether a request may skip the queue. A prediction waits for what its sender taught."""
         request = call.request
         if type(request) is not wire.Predict:
             if type(request) is wire.Observe and request.xs is None:

@@ -46,7 +46,8 @@ def check_clear_text(what: str, host: str, *, has_credentials: bool, insecure: b
 
 
 def is_local(endpoint: str) -> bool:
-    """
+    """Whether only this machine can reach an endpoint.
+
     >>> [is_local(each) for each in ("tcp://[::1]:1", "ipc://a", "tcp://*:1", "tcp://eth0:1")]
     [True, True, False, False]
     """
@@ -66,7 +67,7 @@ def split_address(address: str) -> tuple[str, int]:
 
 
 def bind(socket: zmq.Socket[bytes], endpoint: str, stack: ExitStack) -> str:
-    """Returns the endpoint as bound, with the port that was picked for 0 or *."""
+    """Bind a socket, and return the endpoint with the port that was picked for 0 or *."""
     transport, _, address = endpoint.partition("://")
     if transport == "ipc" and not address.startswith("@"):
         # ZeroMQ replaces whatever is at the path, even another service's live socket.

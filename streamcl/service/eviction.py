@@ -19,7 +19,7 @@ _trim_heap = getattr(ctypes.CDLL(None), "malloc_trim", None)  # Only glibc has i
 
 
 class Eviction:
-    """A model is checkpointed before it is evicted, so loading it again replays nothing."""
+    """The eviction of models. Each is checkpointed first, so loading it again replays nothing."""
 
     def __init__(
         self, registry: Registry, scheduler: Scheduler, commits: GroupCommit, memory: Memory

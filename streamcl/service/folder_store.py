@@ -33,7 +33,7 @@ class FolderStore:
         self._folders: dict[str, ModelFolder] = {}
 
     def recover(self) -> Iterator[tuple[str, ModelEntry | BadFile]]:
-        """Damage that cannot be made good raises BadFile."""
+        """Rebuild each stored model in turn. Damage that cannot be made good raises BadFile."""
         log.info("recovering %s", self._root)
         for path in model_paths(self._root):
             folder = ModelFolder(path)
@@ -84,7 +84,7 @@ class FolderStore:
         return folder
 
     def _write(self, name: str, writes: Sequence[Write]) -> Receipt:
-        """Records that follow one another share one write and one sync."""
+        """Carry out one model's writes. Consecutive records share one write and one sync."""
         receipt = Receipt()
         try:
             for is_log, group in groupby(writes, lambda write: type(write) in _LOG_WRITES):

@@ -34,7 +34,7 @@ class _Batch(Struct):
 
 
 class GroupCommit:
-    """`wake` is called from the disk's thread when there is something to `collect`."""
+    """The queue of writes. The disk's thread calls `wake` when there is something to `collect`."""
 
     def __init__(self, store: Store, wake: Callable[[], None]) -> None:
         self.broken: dict[str, Refused] = {}

@@ -69,7 +69,7 @@ class Maintenance:
         self._start_reports(stale, now)
 
     def after_learning(self, entry: ModelEntry) -> None:
-        """A snapshot that is due by count comes before the next request, which may spoil it."""
+        """Queue a snapshot that is due by count ahead of the next request, which may spoil it."""
         if entry.samples_to_snapshot <= 0 and self._storage.snapshot_interval_s:
             self._scheduler.queue_next(entry.name, self._run(entry.name, _snapshot))
 

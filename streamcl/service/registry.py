@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 
 class Registry:
-    """`elsewhere` gives the archive of a model that another registry holds, or else None."""
+    """Every model, by name. `elsewhere` gives the archive of one in another registry, or None."""
 
     def __init__(
         self,
@@ -70,7 +70,7 @@ class Registry:
         return len(self._idle) + sum(e.model is not None or e.fault is not None for e in entries)
 
     def summaries(self) -> list[ModelSummary]:
-        """Of every model. Any thread may ask: one that is being evicted or loaded is not missed."""
+        """Summarise every model, even one that is being evicted or loaded. Any thread may ask."""
         before, idle, after = self._loaded.copy(), self._idle.copy(), self._loaded.copy()
         loaded = {n: e.summary() for n, e in (before | after).items() if e.model is not None}
         return [*(idle | loaded).values()]
@@ -81,7 +81,7 @@ class Registry:
         return sorted(served + failed, key=lambda model: model.name)
 
     def has_fault(self) -> bool:
-        """Any thread may ask."""
+        """Whether any model is faulted. Any thread may ask."""
         return any(entry.fault is not None for entry in list(self._loaded.values()))
 
     def recover(self) -> Iterator[ModelEntry]:

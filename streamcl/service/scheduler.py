@@ -33,7 +33,7 @@ class Admission:
         self._peer_bytes: dict[bytes | None, int] = {}
 
     def check(self, peer: bytes) -> None:
-        """When all is full, a peer with nothing queued still gets in: a flood shuts no one out."""
+        """Refuse a peer over the limit. One with nothing queued gets in, even during a flood."""
         queued = self._peer_bytes.get(peer, 0)
         if queued >= PEER_BYTES_MAX or self.bytes >= QUEUED_BYTES_MAX * (1 if queued else 2):
             raise Refused("too many requests are waiting; await replies, then resend", "busy")
@@ -53,7 +53,7 @@ class _Job(Struct, gc=False):
 
 
 class Scheduler:
-    """`serve` gives a request's steps.
+    """The queues of jobs, and the threads that they offload to. `serve` gives a request's steps.
 
     `wake` is called from another thread when a job that was waiting can go on.
     """

@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 
 
 class Wakeup:
-    """Lets another thread, or a signal, end the loop's wait."""
+    """A pipe through which another thread, or a signal, ends the loop's wait."""
 
     def __init__(self) -> None:
         self.descriptor, self._write_end = os.pipe()
@@ -95,7 +95,7 @@ def load_kernels() -> None:
 
 
 def catch_signals(wakeup: Wakeup) -> list[int]:
-    """Returns the list that they will be added to."""
+    """Catch SIGTERM and SIGINT, and return the list that they will be added to."""
     signals: list[int] = []
 
     def catch(number: int, _: object) -> None:
@@ -127,7 +127,7 @@ def open_monitor(
 
 
 def _loop(transport: Transport, dispatcher: Dispatcher, wakeup: Wakeup, signals: list[int]) -> None:
-    """A few messages from each socket, then a short turn of work. ZeroMQ rotates the peers."""
+    """Read a few messages from each socket, work briefly, and repeat. ZeroMQ rotates the peers."""
     readers: dict[Any, Callable[[], None]] = {**transport.readers(dispatcher)}
     readers[wakeup.descriptor] = wakeup.clear
     polled = [(source, int(zmq.POLLIN)) for source in readers]

@@ -25,7 +25,7 @@ class Receipt(Struct):
 
 
 class Store(Protocol):
-    """Every call may block. After `recover`, they come from threads other than the loop's."""
+    """A durable store of models. Calls may block, and after `recover` come from helper threads."""
 
     def recover(self) -> Iterator[tuple[str, ModelEntry | BadFile]]:
         """Each stored model in turn, or why it has failed."""

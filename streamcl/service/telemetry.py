@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 
 class ThrottledLog:
-    """Logs warnings, each subject at most once in `QUIET_S`. Subjects are the service's words."""
+    """A log of warnings that tells of each subject, a fixed word, at most once in `QUIET_S`."""
 
     def __init__(self) -> None:
         self._latest: dict[str, tuple[float, int]] = {}  # When it was logged, and how many since.
@@ -55,7 +55,7 @@ _NO_EVENTS = _Events(dict.fromkeys(_MARK_KINDS.values(), 0))
 
 
 class Telemetry:
-    """`view` may be called from any thread: it reads only values that are replaced whole."""
+    """The service's counters and events. Values are replaced whole, so any thread may `view`."""
 
     def __init__(self, publish: Callable[[dict[str, Any]], None]) -> None:
         self._publish = publish

@@ -46,7 +46,7 @@ Socket = zmq.Socket[bytes]
 
 
 class Outbox:
-    """Sends replies without blocking, and without ROUTER's habit of dropping them in silence."""
+    """The way out for replies. It never blocks, nor drops one in silence as ROUTER would."""
 
     def __init__(self, router: Socket) -> None:
         self.held: dict[bytes, deque[list[bytes]]] = {}
@@ -102,7 +102,7 @@ class Receiver(Protocol):
 
 
 class Inbox:
-    """Reads one socket: a ROUTER or, with no outbox, an input that gets no replies."""
+    """The reader of one socket: a ROUTER or, with no outbox, an input that gets no replies."""
 
     def __init__(
         self,
@@ -159,7 +159,7 @@ class Inbox:
 
 
 class Transport:
-    """Binds all that the config asks for. They close with `stack`."""
+    """The sockets that the config asks for, bound. They close with `stack`."""
 
     def __init__(self, config: Config, stack: ExitStack) -> None:
         self.bound: dict[str, str] = {}
@@ -199,7 +199,7 @@ class Transport:
             self._events.send_multipart([event["model"].encode(), msgspec.json.encode(event)])
 
     def enforce_revocations(self) -> None:
-        """Subscribers send nothing that could be checked, so a revocation makes all reconnect."""
+        """Make all subscribers reconnect if a key is revoked, as they send nothing to check."""
         if self._auth is None or monotonic() < self._keys_at:
             return
         self._keys_at = monotonic() + _KEYS_S

@@ -59,7 +59,7 @@ def load_state(path: str | os.PathLike[str], form: str, newest: int) -> Versione
 
 
 def read_beside(archive: Path, name: str) -> bytes:
-    """The part of this name, from the archive's folder."""
+    """Read the part of this name from the archive's folder."""
     try:
         return archive.with_name(name).read_bytes()
     except FileNotFoundError:

@@ -65,7 +65,7 @@ class StoredModel(NamedTuple):
 
 
 class ModelFolder:
-    """Only one thread at a time may write through it."""
+    """One model's folder. Only one thread at a time may write through it."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -97,7 +97,7 @@ class ModelFolder:
         return StoredModel(name, checkpoint, time, start, records, warnings)
 
     def tidy(self) -> None:
-        """After `read`: clear away what a crash left, and make what was read durable."""
+        """Clear away what a crash left, and make durable what `read` has just read."""
         self.rewind()
         for path in self._damaged:
             path.replace(self.path / "damaged-checkpoint")

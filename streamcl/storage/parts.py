@@ -30,13 +30,13 @@ def pack_checkpoint(state: Tree, write_part: WritePart) -> bytes:
 
 
 def pack_snapshot(state: Tree, write_part: WritePart) -> bytes:
-    """It is a whole saved model, but for a large backlog."""
+    """Encode a snapshot as a saved model, which is whole but for a large backlog."""
     sizes = {place: array.nbytes for place, array in arrays_of(state) if SEGMENTS in place}
     apart = sizes if sum(sizes.values()) > SNAPSHOT_BACKLOG_BYTES_MAX else {}
     return pack_state(MODEL_FORM, FORMAT, state, dict.fromkeys(apart, write_part))
 
 
 def whole_snapshot(content: bytes, origin: str, read_part: ReadPart) -> bytes:
-    """A saved model that needs no parts."""
+    """Join a snapshot and its parts into a saved model that needs none."""
     version, state = unpack_state(content, MODEL_FORM, FORMAT, origin, read_part)
     return pack_state(MODEL_FORM, version, state)

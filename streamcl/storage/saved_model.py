@@ -23,7 +23,7 @@ def write_model(model: Model, path: Path) -> None:
 
 
 def pack_model(state: State, kind: Kind | None) -> bytes:
-    """`kind` is None for a model that still waits for its first label to decide."""
+    """Encode a saved model. `kind` is None while it waits for its first label to decide."""
     return pack_state(MODEL_FORM, FORMAT, state if kind else state | {_UNDECIDED: True})
 
 

@@ -39,7 +39,7 @@ def owning(root: Path) -> Iterator[None]:
 
 
 def upgrade(root: Path) -> None:
-    """Call this before writing to a model. Earlier files stay as they are, and are still read."""
+    """Mark the folder as this format, before any model is written. Earlier files are still read."""
     if _check_format(root) < FORMAT:
         _write_format(root)
 

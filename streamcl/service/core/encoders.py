@@ -49,7 +49,7 @@ class Encoders:
         return replace(options, encoder_digest=self.find(options).digest)
 
     def find(self, options: Options) -> Encoder:
-        """The same weights serve under any name, since a model may come from another machine."""
+        """Find a model's encoder. The same weights serve under any name, since models move."""
         for encoder in self._by_name.values():
             if encoder.digest == options.encoder_digest:
                 return encoder

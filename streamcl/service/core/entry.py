@@ -70,7 +70,7 @@ class ModelSummary(Struct, frozen=True):
 
 
 class ModelEntry:
-    """One with no model keeps its sequence numbers: before a first success, and after a drop."""
+    """A named model and its bookkeeping. The entry outlives a drop, to keep sequence numbers."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -114,7 +114,7 @@ class ModelEntry:
 
     @property
     def samples_to_snapshot(self) -> int:
-        """Until one is due by count, and 0 or less once it is. A first one counts from nothing."""
+        """How many more samples make a snapshot due. A first one counts from nothing."""
         since = self._snapshot_samples if self.metadata.snapshots.by_number else 0
         return due_at(since) - self.samples
 
@@ -130,7 +130,7 @@ class ModelEntry:
             raise Refused(str(self.fault), self.fault.code)
 
     def summary(self, is_idle: bool = False) -> ModelSummary:
-        """Any thread may ask, since this reads only values that are replaced whole."""
+        """Summarise the model. Any thread may ask: it reads values that are replaced whole."""
         model, metadata, fault = self.model, self.metadata, self.fault
         info = ModelInfo(
             name=self.name,
@@ -228,7 +228,7 @@ class ModelEntry:
         self.is_report_stale = True
 
     def note_change(self, samples: int, now: float) -> list[SnapshotInfo]:
-        """After the model has changed: count what it learned, and take its events and snapshots."""
+        """Count the samples that a change taught the model, and take its events and snapshots."""
         model = self.existing_model()
         self.is_report_stale = True
         if samples:
@@ -241,7 +241,7 @@ class ModelEntry:
         ]
 
     def save_snapshot(self, snapshot: Snapshot, reason: SnapshotReason, now: float) -> SnapshotInfo:
-        """Write its file, which counts for nothing unless `index_snapshot` comes next."""
+        """Write a snapshot's file, which counts for nothing unless `index_snapshot` comes next."""
         index = self.metadata.snapshots
         self.writes.append(SaveSnapshot(index.last_number + 1, snapshot.state))
         return SnapshotInfo(
@@ -260,7 +260,7 @@ class ModelEntry:
         return metadata.snapshots.add(snapshot, metadata.dedup.cursors, metadata.limits.snapshots)
 
     def start_log_anew(self) -> None:
-        """After its store has discarded it. Only the sequence numbers stay."""
+        """Begin an empty log, once the store has discarded the last. The sequence numbers stay."""
         self.clear()
         self.position, self.checkpoint_position, self.fault = 0, -1, None
         self._is_index_changed = False
@@ -276,7 +276,7 @@ class ModelEntry:
         self._is_index_changed = True
 
     def _note_forgetting(self, forgetting: float) -> None:
-        """It has ended at half the threshold, so that a figure near that makes no run of events."""
+        """Raise or clear the event. It clears at half the threshold, so that it cannot flap."""
         was = self._is_forgetting
         self._is_forgetting = forgetting > (FORGETTING_ALERT / 2 if was else FORGETTING_ALERT)
         if self._is_forgetting and not was:
@@ -288,7 +288,7 @@ class ModelEntry:
 
 
 def _warnings_into(events: list[tuple[str, str]]) -> InputWarnings:
-    """It must not refer to the entry, or an evicted model would wait for the garbage collector."""
+    """Make warnings into events. A reference to the entry would keep an evicted model in memory."""
     return InputWarnings(lambda message: events.append(("input", message)))
 
 

@@ -89,7 +89,7 @@ _Original = tuple[Model, Kind | None]
 
 
 class ModelFactory:
-    """`saved` is the content of the file that the defaults name."""
+    """The maker of new models. `saved` is the content of the file that the defaults name."""
 
     def __init__(
         self,
@@ -177,7 +177,7 @@ class ModelFactory:
         return self._encoders.pinned(Options.parse(self._defaults.options | given)).as_dict()
 
     def _opened(self, kind: Kind | None, given: dict[str, Any]) -> Opened:
-        """A forecast gets no label that could decide its kind."""
+        """Describe a new model. A forecast is a regressor, as no label could decide its kind."""
         options = self._options(given)
         return Opened(kind=kind or ("regressor" if options["forecast"] else None), options=options)
 
@@ -200,7 +200,7 @@ class ModelFactory:
         return model, opened.given(model)
 
     def _copy(self, name: str | None, wanted: Kind | None) -> Steps[_Made]:
-        """Of the named model, or with None of the default. `wanted` is for one with no kind."""
+        """Copy the named model, or with None the default. `wanted` is for one with no kind."""
         original, kind = yield from self._require(name, "copy")
         # Its own jobs carry on meanwhile, so its state is taken now and not on another thread.
         model, copied = yield from offload(partial(_warm_start, original.state(), kind, wanted))
@@ -238,7 +238,7 @@ class ModelFactory:
         return self._fetched[1]
 
     def _check_vacant(self, entry: ModelEntry) -> Steps[None]:
-        """A model may be replaced only while it has no kind and has observed nothing."""
+        """Refuse to replace a model, unless it has no kind and has observed nothing."""
         if entry.metadata.kind is None:
             yield from entry.refresh_report()
         if entry.metadata.kind is not None or entry.report.readings:
@@ -278,7 +278,7 @@ def _merged(base: State, copies: dict[str, State]) -> Copied:
 
 
 def _imported(archive: bytes | bytearray) -> Copied:
-    """A client's file, exactly as it was saved. Whatever goes wrong with it is the file's fault."""
+    """Take a client's saved model as it is. Whatever goes wrong with it is the file's fault."""
     try:
         model, kind = unpack_model(bytes(archive), "the imported file")
         model.report()
@@ -303,7 +303,8 @@ def check_kind(name: str, actual: Kind | None, asked: Kind | None) -> None:
 
 
 def kind_of(label: Any) -> Kind:
-    """
+    """Infer a model's kind from its first label.
+
     >>> kind_of("worn"), kind_of(True), kind_of(20.5), kind_of({"torque": 3})
     ('classifier', 'classifier', 'regressor', 'regressor')
     """

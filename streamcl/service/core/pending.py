@@ -27,14 +27,14 @@ def decode_served(served: Sequence[bytes]) -> list[Served]:
 
 
 class StoredPending(Struct):
-    """The names are stored."""
+    """The pending predictions as a checkpoint holds them. The names are stored."""
 
     blocks: list[Block]
     latest: tuple[float, float]
 
 
 class Pending:
-    """They are kept in blocks, oldest first, so that a checkpoint can share those of the last."""
+    """One model's pending predictions, in blocks that a checkpoint can share with the last."""
 
     def __init__(self, expired: int = 0) -> None:
         self.expired = expired
@@ -63,7 +63,7 @@ class Pending:
         return 0.0 if earlier_s is None else self._offset_s - earlier_s
 
     def resume_clock(self, limits: Limits) -> None:
-        """After a restart. Downtime cannot be told from a clock that was set, so it is capped."""
+        """Set the clock after a restart. Downtime is capped: it may be a clock that was set."""
         wall, clock = self._latest
         downtime_s = min(max(time() - wall, 0.0), limits.pending_age_s / 2)
         self.clock_origin = clock + downtime_s - monotonic()
@@ -91,7 +91,7 @@ class Pending:
     def add(
         self, ids: Sequence[Id], served: Sequence[bytes], when: tuple[float, float], limits: Limits
     ) -> None:
-        """`when` is by the system's clock and by `clock`."""
+        """Hold predictions. `when` is their time by the system's clock, and by `clock`."""
         self.remove(ids)
         self._latest = when
         for id, encoded in zip(ids, served, strict=True):
@@ -115,7 +115,7 @@ class Pending:
             self._expire_oldest()
 
     def state(self, segments: Segments) -> Steps[StoredPending]:
-        """Predictions go on between the steps, and the state is that at the last one."""
+        """Encode the blocks in steps. Predictions go on, and the state is that at the last."""
         for number in list(self._blocks):
             if number in self._blocks:
                 self._encode(number)

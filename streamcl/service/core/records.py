@@ -35,7 +35,7 @@ class Mutation(Struct, array_like=True):
 
 
 class PreparedMutation(Mutation, Generic[P], dict=True):
-    """One that needs something costly to derive from its fields, such as a model or decoded rows.
+    """A mutation that derives something costly from its fields, such as a model or decoded rows.
 
     A live request has that from its check, and hands it over with `given`. Replay calls `prepare`.
     """
@@ -80,7 +80,7 @@ class SaveSnapshot(Struct):
 
 
 class KeepSnapshots(Struct):
-    """Every other snapshot may go."""
+    """A write that lets the store remove every snapshot but these."""
 
     numbers: set[int]
 
@@ -94,11 +94,11 @@ class SaveCheckpoint(Struct):
 
 
 class Sync(Struct):
-    """The records so far must be durable. Until one of these, or a file, they need not be."""
+    """A write that makes the records so far durable. Until then, or a file, they need not be."""
 
 
 class Erase(Struct):
-    """Nothing of this name need be kept."""
+    """A write that lets the store remove all that it holds under this name."""
 
 
 Write = bytes | SaveSnapshot | KeepSnapshots | SaveCheckpoint | Sync | Erase

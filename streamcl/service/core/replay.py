@@ -25,7 +25,7 @@ _decode_stamp = msgpack.Decoder(_Stamp).decode
 
 
 class ReplayFailed(BadFile):
-    """A model's files are sound, and yet it cannot be rebuilt from them."""
+    """The error for a model whose files are sound, and yet cannot be rebuilt from them."""
 
 
 def replay(stored: StoredModel, remedy: str) -> ModelEntry:

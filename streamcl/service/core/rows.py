@@ -119,7 +119,7 @@ def _batch(**columns: Any) -> RequestSamples:
 
 
 def inputs(xs: Any, is_table: bool = False) -> Any:
-    """With `is_table`, a binary array may name its columns."""
+    """Read a batch's inputs. With `is_table`, a binary array may name its columns."""
     xs = _column(xs, "xs", is_table)
     if isinstance(xs, list):
         return each_row(partial(unpacked, name="x"), xs) if any(map(_is_array, xs)) else xs
@@ -144,7 +144,7 @@ def _column(value: Any, name: str, is_table: bool = False) -> Any:
 
 
 def _is_array(value: Any) -> bool:
-    """No feature's value is a list, so a map of features is never taken for an array."""
+    """Whether it is a binary array. No feature's value is a list, so no map is taken for one."""
     return type(value) is dict and type(value.get("shape")) is list
 
 
@@ -160,7 +160,8 @@ def unpacked(value: Any, name: str, is_table: bool = False) -> Any:
 
 
 def _as_array(packed: dict[Any, Any]) -> NDArray[Any]:
-    """
+    """Decode a binary array.
+
     >>> _as_array({"dtype": "uint8", "shape": [2, 2], "data": "AAECAw=="}).tolist()
     [[0, 1], [2, 3]]
     """
@@ -185,7 +186,7 @@ def _as_array(packed: dict[Any, Any]) -> NDArray[Any]:
 
 
 def _with_columns(array: NDArray[Any], names: Any) -> NDArray[Any]:
-    """A record array, which a model reads as it would a map for each row.
+    """Name the columns, in a record array that a model reads as it would a map for each row.
 
     >>> _with_columns(np.array([[900, 2]]), ["rpm", "gear"])["gear"].tolist()
     [2]

@@ -27,14 +27,14 @@ class Defaults(Struct, frozen=True, forbid_unknown_fields=True, rename={"copy_of
             raise ValueError("give `from` or `from_file`, not both")
 
     def overridden(self, kind: Kind | None, options: dict[str, Any]) -> "Defaults":
-        """With what a command's flags say."""
+        """Give these defaults with a command's flags laid over them."""
         if options and (self.copy_of or self.from_file):
             raise BadOption("new models are copies, which keep their options; leave --option out")
         return Defaults(kind or self.kind, self.options | options, self.copy_of, self.from_file)
 
 
 class Limits(Struct, frozen=True, forbid_unknown_fields=True):
-    """All but `models` hold for each model, and are logged with it: a replay must agree.
+    """The service's limits. All but `models` are for each model, and are logged for its replay.
 
     The names are keys of the config file, and of records and checkpoints too.
     """

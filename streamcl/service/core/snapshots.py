@@ -17,7 +17,7 @@ HALVED_ERROR_MERIT = 0.15
 
 
 class SnapshotIndex(Struct):
-    """The names are stored."""
+    """The list of a model's snapshots. The names are stored."""
 
     by_number: dict[int, SnapshotInfo] = field(name="by_number", default_factory=dict)
     """Oldest first. The number names the file."""
@@ -49,7 +49,7 @@ class SnapshotIndex(Struct):
         return [number for number, each in self.by_number.items() if each.reason == reason]
 
     def _least_missed(self, numbers: list[int]) -> int:
-        """The best stays, as does the one of highest merit, which the best is judged against."""
+        """Pick the snapshot to drop. The best stays, as does the top merit that it is judged by."""
         snapshots = [self.by_number[number] for number in numbers]
         top = max(snapshots, key=lambda each: -math.inf if each.merit is None else each.merit)
         spared = [] if top.merit is None else [top, best_snapshot(snapshots)]
@@ -58,7 +58,7 @@ class SnapshotIndex(Struct):
 
 
 def gaps_for_age(times: list[float]) -> list[float]:
-    """For each time but the last: the gap that dropping it would leave, as a share of its age.
+    """Give the gap that dropping each time but the last would leave, as a share of its age.
 
     The first leaves an endless one. So the spacing grows with age, from minutes to months.
 
@@ -75,7 +75,7 @@ def due_at(since: int) -> int:
 
 
 def merit(snapshot: Snapshot, kind: Kind | None) -> float | None:
-    """retained + latest / 2 - forgetting + a credit for how much it had learned
+    """Score a snapshot: retained + latest / 2 - forgetting + a credit for how much it had learned.
 
     The latest score is the first to show bad labels, and stands in for the retained one in a young
     model. Without the credit, the snapshot that knew only the first, easy condition would win.

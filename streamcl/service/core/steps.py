@@ -32,7 +32,7 @@ def offload(work: Callable[[], T]) -> Steps[T]:
 
 
 def done(result: T) -> Steps[T]:
-    """For work that needs no steps."""
+    """Give a result as steps, for work that needs none."""
     yield from ()
     return result
 
@@ -58,7 +58,7 @@ def finish(steps: Steps[T]) -> T:
 
 
 class Pace:
-    """Cuts a batch into slices that each take about as long as the caller can spare.
+    """A pacer, which cuts a batch into slices that each take as long as the caller can spare.
 
     Any slicing gives the same model, so the clock decides only who waits, never what is learned.
     """

@@ -58,7 +58,7 @@ class Operation:
         return None
 
     def run(self, entry: ModelEntry, now: float) -> Steps[Reply]:
-        """Each model has one of these under way at a time."""
+        """Serve the request in steps. Each model has one of these under way at a time."""
         raise NotImplementedError
 
     def run_coalesced(
@@ -87,14 +87,14 @@ class Operation:
 
 
 class Change(Operation):
-    """Deduplicate, check, apply and log. Each is applied once, and ends as one record."""
+    """An operation that changes a model: it is deduplicated, checked, applied and logged once."""
 
     request: wire.Change
     caches_reply: ClassVar[bool] = True
     """Whether a duplicate gets the reply's own fields too. They are then logged."""
 
     def check(self, entry: ModelEntry, now: float) -> Checked:
-        """Raise BadInput to refuse. Apart from making a model on first use, this changes none."""
+        """Check the request, or raise BadInput. This may make a model on first use, and no more."""
         raise NotImplementedError
 
     def run(self, entry: ModelEntry, now: float) -> Steps[Reply]:
@@ -124,7 +124,7 @@ class Change(Operation):
         return True
 
     def refuse(self, entry: ModelEntry, now: float, error: Exception, samples: int) -> Reply:
-        """`samples` is how many the model had before this request."""
+        """Log a refusal and give its reply. `samples` is the model's count before the request."""
         if not isinstance(error, BadInput) or entry.samples != samples:
             # The model may be half changed. It is read back from disk, without this request.
             entry.fault = Refused("the model is being reloaded; try again shortly", "busy")
@@ -136,7 +136,7 @@ class Change(Operation):
     def log(
         self, entry: ModelEntry, now: float, mutation: Mutation | None, reply: Reply | None
     ) -> None:
-        """`reply` is kept for a duplicate. With None, it gets a plain acknowledgement."""
+        """Log the outcome. A duplicate will get `reply` or, with None, a plain acknowledgement."""
         request = self.request
         if request.producer is not None and request.seq is not None:
             cursor = request.cursor if reply is None or reply["ok"] else None

@@ -72,7 +72,7 @@ class RolledBack(PreparedMutation[Model], tag="RolledBack"):
 
 
 class Rename(Change):
-    """Renames a class, or merges it into another."""
+    """The operation that renames a class, or merges it into another."""
 
     request: wire.Rename
     role = "admin"

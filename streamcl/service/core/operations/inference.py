@@ -100,7 +100,7 @@ class Held(Mutation, tag="Held"):
 
 
 class Expired(Mutation, tag="Expired"):
-    """Pending predictions that were served before this time, by `Pending.clock`, wait no longer."""
+    """The expiry of the predictions that were served before a time, by `Pending.clock`."""
 
     before: float
 
@@ -110,7 +110,7 @@ class Expired(Mutation, tag="Expired"):
 
 
 class ClockSet(Mutation, tag="ClockSet"):
-    """The system's clock has jumped forward since the last reading."""
+    """A forward jump of the system's clock since the last reading."""
 
     step_s: float
 
@@ -120,7 +120,7 @@ class ClockSet(Mutation, tag="ClockSet"):
 
 
 class Observe(Change):
-    """Readings with no label, which are answered, and kept for a later span."""
+    """The operation that answers readings with no label, and keeps them for a later span."""
 
     request: wire.Observe
     role = "teach"
@@ -145,7 +145,7 @@ class Observe(Change):
 
 
 class ReadingsTaken(PreparedMutation[tuple[wire.Observe, RequestSamples]], tag="Observed"):
-    """A reading with no time gets that of its record."""
+    """The readings of one `observe` request. One with no time gets that of its record."""
 
     frame: bytes
     clock: float | None
@@ -199,7 +199,7 @@ def _check_observed(request: wire.Observe, seen: RequestSamples, model: Model) -
 
 
 def _check_reply_size(model: Model, rows: int, detail: bool) -> None:
-    """Each row has a value for every class or target, and with `detail` a target's bounds too."""
+    """Refuse too large a reply. A row has a value for each class or target, and maybe bounds."""
     values = len(model.labels.names) * (3 if detail and model.kind == "regressor" else 1)
     if rows * values > REPLY_VALUES_MAX:
         raise OverLimit(
@@ -245,7 +245,7 @@ class _Answers:
             yield from offload(self.predict)
 
     def conclude(self, entry: ModelEntry, now: float) -> Reply:
-        """Once every row is predicted: keep what was served if labels are to come, and reply."""
+        """Give the reply, once every row is predicted, and keep what was served for late labels."""
         if self._rows.ids:
             self._hold(entry, now)
         entry.predictions += len(self._predictions)

@@ -42,7 +42,7 @@ class Learn(Change):
     def run_coalesced(
         self, entry: ModelEntry, following: Iterator[Operation], now: float
     ) -> list[Reply]:
-        """For single samples that a settled model can take as they are, up to its next snapshot."""
+        """Coalesce single samples that a settled model can just take, up to its next snapshot."""
         model, metadata = entry.model, entry.metadata
         if model is None or not metadata.kind or metadata.frozen or entry.fault is not None:
             return []
@@ -62,7 +62,7 @@ class Learn(Change):
 
 
 def _singles(operations: Iterator[Operation], entry: ModelEntry) -> list[Learn]:
-    """Those at the front that hold one sample each, and that nothing but the model could refuse."""
+    """Pick the leading requests that hold one sample each, and that only the model could refuse."""
     singles, kinds = [], (None, entry.metadata.kind)
     for each in operations:
         if type(each) is not Learn or not rows.is_single(each.request):

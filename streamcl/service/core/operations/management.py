@@ -102,7 +102,7 @@ class Frozen(Mutation, tag="Frozen"):
 
 
 class NameTarget(Change):
-    """It needs no model, since a key that may only teach gets one with its first sample."""
+    """The operation that names a target. It needs no model: the first sample may yet make one."""
 
     request: wire.NameTarget
     role = "teach"
@@ -121,7 +121,7 @@ class TargetNamed(Mutation, tag="TargetNamed"):
 
 
 class Drop(Change):
-    """It works even where nothing can be logged: on a failed model, and on a full disk."""
+    """The operation that deletes a model. It works even on a failed model, and on a full disk."""
 
     request: wire.Drop
     role = "admin"

@@ -62,7 +62,7 @@ class Snapshots(Operation):
 
 
 class Invalid(Change):
-    """It is always refused. If it has a sequence number, using that up is a change."""
+    """The refusal of a request that could not be read. It uses up any sequence number."""
 
     request: wire.Invalid
     role = "teach"

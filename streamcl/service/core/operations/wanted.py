@@ -15,7 +15,7 @@ _PREFIX = "wanted-"
 
 
 def hold_wanted(entry: ModelEntry, wanted: list[Served], now: float, clock: float) -> list[str]:
-    """Returns their ids. Those hold the time, since a crash can lose a place in the log."""
+    """Hold samples under new ids, which include the time, as a crash can lose a log position."""
     ids = [f"{_PREFIX}{round(now * 1e3)}-{entry.position}-{at}" for at in range(len(wanted))]
     entry.pending.add(ids, [*map(encode_served, wanted)], (now, clock), entry.metadata.limits)
     return ids
