@@ -97,6 +97,7 @@ class FeedJob:
         self._due: tuple[float, float] | None = None  # A row's time, and when it was to be sent.
 
     def run(self, follow: bool, again: bool) -> None:
+        self._is_following = follow
         with closing(self._session):
             try:
                 names = self._feed_file(follow, again, ())
@@ -117,11 +118,8 @@ class FeedJob:
                         say(f"{brief(model)} has not had {counted(backlog, 'row')} that were read.")
                 raise
             finally:
-                for model, counts in self._counts.items():
-                    if discarded := counts["discarded"]:
-                        say(
-                            f"{brief(model)} was frozen, and discarded {counted(discarded, 'row')}."
-                        )
+                for model in self._counts:
+                    self._tell_discarded(model)
 
     def _feed_file(self, follow: bool, again: bool, names: Sequence[str]) -> Sequence[str]:
         """Returns the names of its columns. A file that only begins like another is read twice."""
@@ -139,7 +137,6 @@ class FeedJob:
         status = self._session.ask({"op": "status", "model": self._remote.model})
         status = {} if options.model_column else status
         encoder = self._wanted.get("encoder") or status.get("options", {}).get("encoder")
-        self._is_following = follow
         kind = options.kind or status.get("kind")
         is_labelled = TRAITS[kind].takes_labels
         if not is_labelled and (labels or self._labelling.delay):
@@ -298,9 +295,17 @@ class FeedJob:
             is_overdue = now - since >= timeout_s and not self._is_live
             if failure := feeder.failure or (cause if is_overdue else None):
                 self._leave(model, failure)
-            elif cause and now - self._told_at.get(model, -math.inf) >= timeout_s:
-                self._told_at[model] = now
-                say(f"Keeping the rows of {brief(model)}, and still trying: {cause}")
+            elif now - self._told_at.get(model, -math.inf) >= timeout_s:
+                if cause:
+                    say(f"Keeping the rows of {brief(model)}, and still trying: {cause}")
+                if self._tell_discarded(model) or cause:
+                    self._told_at[model] = now
+
+    def _tell_discarded(self, model: str) -> bool:
+        """Of the rows that were discarded since it last told. Returns whether there were any."""
+        if rows := self._counts[model].pop("discarded", 0):
+            say(f"{brief(model)} was frozen with --discard, and discarded {counted(rows, 'row')}.")
+        return bool(rows)
 
     def _leave(self, model: str, cause: BadInput) -> None:
         """Send a model no more, and go on with any others."""
