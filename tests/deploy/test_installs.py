@@ -15,7 +15,6 @@ ROOT = Path(__file__).parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 ROBOT = """
 import sys
-import tomllib
 from streamcl import Client
 from streamcl.client import Refused
 

@@ -92,10 +92,7 @@ def _report(model):
 def _observe(model, source, stream, times, *arguments):
     """`model` is an estimator or a `Client`."""
     times = list(times)
-    xs = stream(times, *arguments)
-    if hasattr(model, "ping"):
-        return model.observe_many(xs, times=times, source=source)
-    return model.observe_many(xs, times, source=source)
+    return model.observe_many(stream(times, *arguments), times=times, source=source)
 
 
 def _share_in_alarm(answers):
