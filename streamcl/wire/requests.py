@@ -61,6 +61,18 @@ class Request(Struct, tag_field="op", forbid_unknown_fields=True, kw_only=True):
         return str(self.__struct_config__.tag)
 
 
+class Origin(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """The message that a bridge made a request from, by which a repeat of it is known."""
+
+    delivery: Token = None
+    """A hash of the message and of the broker's number for it."""
+    redelivered: bool = False
+    device: Token = None
+    """A hash of the name of the device that numbered the message `seq`."""
+    seq: _Integer = 0
+    digest: _Integer = 0
+
+
 class Change(Request, kw_only=True):
     """A request that changes a model, which a sequence number makes idempotent."""
 
@@ -72,6 +84,7 @@ class Change(Request, kw_only=True):
     digest: Token = None
     cursor: OptionalName = None
     generation: Token = None
+    origin: Annotated[Origin | None, Meta(description="an object, as a bridge sends")] = None
 
 
 class Predict(Request, tag="predict", kw_only=True):

@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct, field
 
 from streamcl.errors import brief
+from streamcl.service.core.origins import Origins
 from streamcl.wire.refusals import Refused, Reply, refusal
-from streamcl.wire.requests import Change
+from streamcl.wire.requests import Change, Origin
 
 REPLIES_MAX = 4096
 """How many refusals, boundaries and rollbacks a model can answer again, word for word."""
@@ -26,6 +27,7 @@ class Sequenced(Struct, array_like=True, omit_defaults=True):
     instance: int | None = None
     digest: int | None = None
     cursor: str | None = None
+    origin: Origin | None = None
 
 
 class DedupTable(Struct):
@@ -43,6 +45,7 @@ class DedupTable(Struct):
     """Each producer's own note of how far it is in its input, as of its last accepted change."""
     generation: int = field(name="generation", default=0)
     """How many times the model has been rolled back or dropped."""
+    origins: Origins = field(name="origins", default_factory=Origins)
 
     def rewind(self, cursors: Mapping[str, str]) -> None:
         """Begin a generation, with the cursors of the state that the model has gone back to."""
@@ -71,6 +74,7 @@ class DedupTable(Struct):
         """How many at the front `check` would let through in turn. It may let through more."""
         expected: dict[str, int] = {}
         digests: set[int] = set()
+        requests = requests[: self.origins.count_new(each.origin for each in requests)]
         for count, request in enumerate(requests):
             producer, seq, digest = request.producer, request.seq, request.digest
             if request.generation not in (None, self.generation):
@@ -128,6 +132,8 @@ class DedupTable(Struct):
             self.instances[used.producer] = used.instance
         if used.cursor is not None:
             self.cursors[used.producer] = used.cursor
+        if used.origin is not None:
+            self.origins.add(used.origin)
         if used.digest is not None:
             self.replies.pop((used.producer, used.seq), None)  # From before the numbers restarted.
             self.digests[used.digest] = None

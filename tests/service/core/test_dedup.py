@@ -1,5 +1,7 @@
 """Exactly once."""
 
+from itertools import count
+
 import pytest
 
 from benchmarks.harness.samples import samples
@@ -115,3 +117,23 @@ def test_a_digest_tells_a_repeat_from_numbers_that_have_restarted(rig, monkeypat
     learn(rig, 4, digest=24)
     assert [*rig.dispatcher.registry.loaded["default"].metadata.dedup.digests] == [21, 22, 23, 24]
     assert (expected(rig), rig.ok("status")["skipped"]) == (5, 0)
+
+
+def test_an_origin_tells_resends_and_redeliveries_from_a_reboot_even_after_a_crash(rig):
+    numbers = count(1)
+
+    def is_repeat(packet, seq=None, redelivered=False):
+        origin = {"delivery": packet, "redelivered": redelivered}
+        origin |= {} if seq is None else {"device": 7, "seq": seq, "digest": seq << 32}
+        return learn(rig, next(numbers), origin=origin).get("repeated", False)
+
+    stream = [(1, 0), (2, 0), (3, 1), (4, 2), (5, 1), (6, 0), (7, 1), (8, None), (9, None)]
+    assert [packet for packet, seq in stream if is_repeat(packet, seq)] == [2, 5]
+    rig.crash_and_restart()
+    assert all(is_repeat(packet, seq, redelivered=True) for packet, seq in stream)
+    rig.ok("checkpoint")
+    rig.crash_and_restart()
+    assert is_repeat(10, 1)
+    assert not is_repeat(11, 2, redelivered=True)  # Its first delivery never came.
+    assert not is_repeat(8)  # The broker has used the packet id again.
+    assert rig.ok("status")["samples"] == 9

@@ -106,6 +106,11 @@ class Change(Operation):
             return early
         try:
             entry.metadata.dedup.check_generation(request)
+            if entry.metadata.dedup.origins.is_repeat(request.origin):
+                self.log(
+                    entry, now, None, reply := {"ok": True, "samples": samples, "repeated": True}
+                )
+                return reply
             checked = yield from self.check(entry, now)
             if isinstance(checked, Mutation):
                 mutation = checked
@@ -144,6 +149,8 @@ class Change(Operation):
             used = Sequenced(
                 request.producer, request.seq, cached, request.instance, request.digest, cursor
             )
+            if reply is None or reply["ok"] or reply["error"]["code"] != "stale_generation":
+                used.origin = request.origin  # A stale request comes again, under another number.
             entry.log(now, mutation, used)
         elif mutation is not None:
             entry.log(now, mutation)
