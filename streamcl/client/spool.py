@@ -10,7 +10,7 @@ import os
 import re
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from time import monotonic
 
@@ -102,11 +102,11 @@ class Spool:
         self._store(producer, self._base, self._acknowledged)
         self.inherited_seq = None
 
-    def rename(self) -> None:
-        """Number the unacknowledged requests from 1, under a name that the service never had."""
-        self._store(
-            Producer(instance=new_instance(), is_spooled=True), self._base + self._acknowledged, 0
-        )
+    def rename(self, producer: Producer | None = None) -> None:
+        """Number the unacknowledged requests on from a producer's, or from 1 under a new name."""
+        producer = producer or Producer(instance=new_instance(), is_spooled=True)
+        used = producer.next_seq - 1
+        self._store(producer, self._base + self._acknowledged - used, used)
         self.inherited_seq = None
 
     def close(self) -> None:
@@ -167,3 +167,16 @@ class Spool:
             raise BadFile(
                 f"the spool {self.path} is damaged ({error}); move it away to begin a new one"
             ) from None
+
+
+def spooled_models(folder: Path) -> Iterator[str]:
+    """The models that have requests in the folder's spools, none of which may be open."""
+    for path in sorted(folder.glob("*.sqlite")):
+        try:
+            with closing(sqlite3.connect(path)) as db:
+                is_made = db.execute("PRAGMA user_version").fetchone()[0]
+                row = is_made and db.execute("SELECT frame FROM requests LIMIT 1").fetchone()
+            if row:
+                yield msgspec.msgpack.decode(row[0])["model"]
+        except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
+            raise BadFile(f"the spool {path} is damaged ({error}); move it away") from None
