@@ -19,6 +19,8 @@ ENV PATH=/opt/streamcl/bin:$PATH
 ENV NUMBA_CACHE_DIR=/var/cache/streamcl
 ENV OMP_NUM_THREADS=1
 ENV STREAMCL_STATE=/var/lib/streamcl
+# The bridge keeps its spool under this.
+ENV XDG_STATE_HOME=/var/lib/streamcl
 # Beyond loopback the service starts only with keys, or with --insecure.
 ENV STREAMCL_LISTEN=tcp://0.0.0.0:5555
 ENV STREAMCL_HTTP=0.0.0.0:9555

@@ -1,6 +1,7 @@
 import signal
 from contextlib import ExitStack
 from itertools import count
+from uuid import uuid4
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -24,6 +25,12 @@ def pytest_collection_modifyitems(items):
 def _handle_ctrl_c():
     """A shell starts a background job with SIGINT ignored, which every child would inherit."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(autouse=True)
+def _keep_state_apart(tmp_path_factory, monkeypatch):
+    """A bridge finds its spool there, and must not find the user's or another test's."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / uuid4().hex))
 
 
 @pytest.fixture

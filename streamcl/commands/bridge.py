@@ -1,16 +1,13 @@
 """`streamcl bridge`: connects an MQTT broker to a running service."""
 
-import hashlib
 import logging
 import os
 import signal
-import socket
-import sys
 import threading
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext, suppress
-from dataclasses import dataclass, replace
+from contextlib import closing
+from dataclasses import dataclass
 from datetime import UTC, tzinfo
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 from zoneinfo import ZoneInfo
@@ -26,7 +23,6 @@ from streamcl.errors import BadInput, brief
 from streamcl.results import TRAITS
 
 PASSWORD_VARIABLE = "STREAMCL_MQTT_PASSWORD"
-SHARING_MAX = 64  # Bridges on one host that get their own client ids for one shared subscription.
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +38,7 @@ class BrokerOptions:
     url: Annotated[str, _option("--broker", "URL", "mqtts:// for TLS.")] = "mqtt://127.0.0.1:1883"
     client_id: Annotated[
         str | None,
-        _option("--client-id", "ID", "Names the session. From the host and topics if left out."),
+        _option("--client-id", "ID", "Names the broker's session."),
     ] = None
     username: Annotated[
         str | None, _option("--username", "NAME", f"The password comes from ${PASSWORD_VARIABLE}.")
@@ -55,6 +51,9 @@ class BrokerOptions:
     )
     cert: Annotated[Path | None, _option("--cert", "FILE", "The bridge's own certificate.")] = None
     cert_key: Annotated[Path | None, _option("--cert-key", "FILE", "Its secret key.")] = None
+    insecure: Annotated[
+        bool, _option("--insecure", "", "Send credentials beyond loopback with no TLS.")
+    ] = False
 
 
 @grouped
@@ -87,6 +86,10 @@ def bridge(
     hold_label: Annotated[
         bool, typer.Option("--hold-label", help="A bare label holds until the next one comes.")
     ] = False,
+    spool: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="Holds what a model cannot take yet."),
+    ] = None,
     features: options.Features = None,
     ignore: options.Ignored = None,
     keep: options.Kept = None,
@@ -104,12 +107,13 @@ def bridge(
     another. In --model, --source, --reply and --ask, {1} is what the first wildcard matched.
     """
     require("mqtt")
+    from streamcl_adapters.forwarder import Forwarder, gives_up
     from streamcl_adapters.mqtt.bridge import Bridge
     from streamcl_adapters.mqtt.broker import Access, Broker
+    from streamcl_adapters.mqtt.identity import Identity, claimed
     from streamcl_adapters.mqtt.joiner import Joiner
     from streamcl_adapters.mqtt.payloads import Payloads
     from streamcl_adapters.mqtt.routes import Routes
-    from streamcl_adapters.mqtt.storage_faults import StorageFaults
     from streamcl_adapters.provisioning import ModelSpec
 
     wanted = options.model_options(pairs, window=window, hop=hop, encoder=encoder)
@@ -130,9 +134,9 @@ def bridge(
     )
     joiner = Joiner(payloads.label_names, join, hold_label)
     given = {name: value for name, value in vars(connection).items() if name != "password_file"}
-    client_id = given["client_id"] = connection.client_id or _client_id(topics, remote)
-    access = Access(password=_password(connection.password_file), **given)
-    is_one_of_many = routes.is_shared and not connection.client_id and sys.platform == "linux"
+    given["password"] = _password(connection.password_file)
+    address = connection.url.rpartition("@")[2]  # With no password, for it is stored.
+    own = Identity(given["client_id"] or "", address, sorted(topics), remote.model, remote.connect)
     start_logging()
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -146,43 +150,26 @@ def bridge(
         log.warning("%s; trying on", cause)
 
     def announce() -> None:
-        tell(f"ready client_id={own_id}")
+        own.save(folder)
+        tell(f"ready client_id={own.client_id}")
 
-    faults = StorageFaults(remote.session, remote.timeout_s)
-    policy: dict[str, Any] = {"on_timeout": warn, "on_poll": stop_if_stalled, "skips_gaps": True}
-    policy["gives_up"] = lambda request, refusal: (
-        refusal.code in ("forbidden", "model_failed")
-        or (not routes.has_one_model and faults.gives_up(request, refusal))
-    )
-    with (
-        _first_free(client_id) if is_one_of_many else nullcontext(client_id) as own_id,
-        closing(remote.session(**policy)) as session,
-        closing(Broker(replace(access, client_id=own_id), topics, announce)) as broker,
-    ):
-        running = Bridge(broker, session, routes, payloads, joiner, spec, faults)
-        running.run(stopping.is_set)
-    counts = ("taught", "answered", "repeated", "refused")
-    tell(f"Messages: {', '.join(f'{running.counts[name]:,} {name}' for name in counts)}.")
-
-
-def _client_id(topics: list[str], remote: Remote) -> str:
-    """The same after a restart, and no longer than every broker must accept."""
-    named = ascii((socket.gethostname(), sorted(topics), remote.model, remote.connect))
-    return f"streamcl{hashlib.blake2b(named.encode(), digest_size=7).hexdigest()}"
+    policy: dict[str, Any] = {"on_timeout": warn, "on_poll": stop_if_stalled, "gives_up": gives_up}
+    with claimed(spool or _default_spool(), own, routes.is_shared) as (earlier, folder):
+        own.client_id = given["client_id"] = earlier.client_id
+        with (
+            closing(remote.session(**policy)) as session,
+            closing(Broker(Access(**given), topics, earlier.topics, announce)) as broker,
+        ):
+            forwarder = partial(Forwarder, session, spec, folder, routes.has_one_model)
+            running = Bridge(broker, forwarder, routes, payloads, joiner)
+            running.run(stopping.is_set)
+    counts, rare = running.counts, ("discarded", "held")
+    shown = ("taught", "answered", "repeated", "refused", *filter(counts.get, rare))
+    tell(f"Messages: {', '.join(f'{counts[name]:,} {name}' for name in shown)}.")
 
 
-@contextmanager
-def _first_free(client_id: str) -> Iterator[str]:
-    """An abstract socket is the lock on an id, so it is free again however its holder ends."""
-    with socket.socket(socket.AF_UNIX) as lock:
-        for number in range(SHARING_MAX):
-            numbered = f"{client_id[:-2]}x{number:02}" if number else client_id
-            with suppress(OSError):
-                lock.bind(f"\0{numbered}")
-                break
-        else:
-            raise BadInput("too many bridges share this subscription here; give --client-id")
-        yield numbered
+def _default_spool() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "streamcl/bridge")
 
 
 def _zone(name: str) -> tzinfo:

@@ -1,26 +1,19 @@
+import hashlib
 import shutil
+import socket
 import subprocess
-import threading
-from contextlib import closing
 
 import pytest
-from streamcl_adapters.mqtt import bridge as bridge_module
-from streamcl_adapters.mqtt.bridge import Bridge
-from streamcl_adapters.mqtt.broker import Access, Broker
-from streamcl_adapters.mqtt.joiner import Joiner
-from streamcl_adapters.mqtt.payloads import Payloads
-from streamcl_adapters.mqtt.routes import Routes
-from streamcl_adapters.mqtt.storage_faults import StorageFaults
-from streamcl_adapters.provisioning import ModelSpec
+from paho.mqtt.client import Client
+from paho.mqtt.enums import CallbackAPIVersion
 
 from benchmarks.harness.samples import fingerprint, samples, taught
 from benchmarks.harness.service import eventually
-from streamcl import BadInput, Classifier
-from streamcl.commands.remote import Remote
+from streamcl import Classifier
 from streamcl.service.recovery import read_model
 from streamcl.storage.state_folder import model_path
 from tests.support.commands import assert_same_model, readings, run, written
-from tests.support.mqtt import Device, Mosquitto, bridging
+from tests.support.mqtt import Device, Mosquitto, bridging, spools
 from tests.support.programs import program
 
 
@@ -39,7 +32,7 @@ def device(broker):
 def test_restarts_of_each_part_lose_nothing_and_repeat_nothing(broker, device, service, tmp_path):
     xs, ys = readings(4000)
     payloads = iter(
-        {**x, "y": y, "producer": "arm", "seq": n + 1}
+        {**x, "y": y} | ({"producer": "arm", "seq": n + 1} if n >= 1000 else {})
         for n, (x, y) in enumerate(zip(xs, ys, strict=True))
     )
     arguments = ["--broker", broker.url, "--connect", service.endpoint]
@@ -170,69 +163,174 @@ def test_five_devices_that_misbehave_cost_the_other_fifteen_nothing(broker, devi
         assert fingerprint(read_model(service.state, f"m-{name}")) == fingerprint(taught(xs, ys))
 
 
-def test_a_model_that_cannot_be_stored_is_waited_for_only_while_no_other_can_be(
-    broker, device, service, tmp_path
+def publish(device, rows, *names):
+    for row in rows:
+        for name in names:
+            sent = device.publish(f"in/{name}", {"a": row, "y": "ab"[row % 2]})
+    sent.wait_for_publish()
+
+
+def samples_of(service, name):
+    return service.ask({"op": "status", "model": name}).get("samples")
+
+
+def assert_taught_in_order(service, name, rows):
+    eventually(lambda: samples_of(service, name) == len(rows))
+    service.ask({"op": "checkpoint", "model": name})
+    library = taught([{"a": row} for row in rows], ["ab"[row % 2] for row in rows])
+    assert fingerprint(read_model(service.state, name)) == fingerprint(library)
+
+
+def summary(bridge):
+    bridge.terminate()
+    return bridge.stdout.read().removeprefix("Messages: ").rstrip(".\n")
+
+
+@pytest.fixture
+def each_topic_a_model(broker, service):
+    return (
+        "--broker",
+        broker.url,
+        "--connect",
+        service.endpoint,
+        "--topic",
+        "in/+",
+        "--model",
+        "{1}",
+    )
+
+
+def test_a_frozen_model_stalls_no_other_and_later_learns_all_in_order(
+    device, service, each_topic_a_model
 ):
-    def publish(rows, *names):
-        for row in rows:
-            for name in names:
-                device.publish(f"in/{name}", {"a": row, "y": "k"})
+    device.subscribe("streamcl/warm/prediction")
+    with service.client("cold") as cold:
+        with bridging(*each_topic_a_model):
+            publish(device, range(10), "cold")
+            eventually(lambda: samples_of(service, "cold") == 10)
+            cold.freeze()
+            publish(device, range(10, 60), "cold", "warm")
+            eventually(lambda: samples_of(service, "warm") == 50)
+        with bridging(*each_topic_a_model) as bridge:
+            publish(device, range(60, 70), "cold")
+            device.publish("in/warm", {"a": 1})
+            device.hear()
+            assert summary(bridge).endswith(" held")
+        with bridging(*each_topic_a_model) as bridge:
+            cold.freeze(False)
+            publish(device, range(70, 300), "cold")
+            eventually(lambda: samples_of(service, "cold") == 300)
+            assert summary(bridge).startswith("290 taught, 0 answered")
+    assert_taught_in_order(service, "cold", range(300))
 
-    def learned(name):
-        return service.ask({"op": "status", "model": name})["samples"]
 
-    def swap_log(name):
+def test_a_frozen_model_answers_and_what_is_held_is_discarded_only_by_choice(
+    broker, device, remote, client
+):
+    client.create("classifier")
+    client.freeze()
+    with bridging("--broker", broker.url, "--topic", "in/+", "--reply", "said", *remote) as bridge:
+        device.subscribe("said")
+        publish(device, range(30), "arm")
+        assert any("holding the messages" in line for line in bridge.stderr)
+        device.publish("in/arm", {"a": 1})
+        device.hear()
+        assert summary(bridge) == "0 taught, 1 answered, 0 repeated, 0 refused, 30 held"
+    run("freeze", "--discard", *remote)
+    with bridging("--broker", broker.url, "--topic", "in/+", *remote) as bridge:
+        eventually(lambda: not spools())
+        assert summary(bridge) == "0 taught, 0 answered, 0 repeated, 0 refused, 30 discarded"
+
+
+def test_a_model_that_cannot_be_stored_loses_nothing_and_stalls_no_other(
+    device, service, each_topic_a_model, tmp_path
+):
+    def swap_log():
         """Between its log and a folder, which not even root can write to."""
-        (log,) = model_path(service.state, name).glob("journal-*")
-        if not (spare := tmp_path / name).exists():
-            spare.mkdir()
+        (log,) = model_path(service.state, "bad").glob("journal-*")
         for old, new in (log, tmp_path / "held"), (spare, log), (tmp_path / "held", spare):
             old.rename(new)
 
-    arguments = ["--broker", broker.url, "--connect", service.endpoint, "--timeout", 3]
-    arguments += ["--topic", "in/+", "--model", "{1}"]
-    with bridging(*arguments) as bridge, service.client() as client:
-        publish(range(5), "bad", "good")
-        device.subscribe("streamcl/good/prediction")
+    (spare := tmp_path / "spare").mkdir()
+    device.subscribe("streamcl/good/prediction")
+    with bridging(*each_topic_a_model) as bridge:
+        publish(device, range(5), "bad", "good")
         device.publish("in/good", {"a": 1})
         device.hear()  # So all before it is stored.
-        swap_log("bad")
-        swap_log("good")
-        publish(range(30), "bad")  # The broker holds back all that follows these.
-        publish(range(30), "good")
-        assert any("cannot write its state" in line for line in bridge.stderr)
-        swap_log("good")
-        assert "though it stores others" in next(x for x in bridge.stderr if "trying on" not in x)
-        eventually(lambda: learned("good") == 35)
-        swap_log("bad")
-        eventually(lambda: not any(each.problem for each in client.models()))
-        publish(range(5), "bad")
-        eventually(lambda: learned("bad") == 10)
-        bridge.terminate()
-        assert bridge.stdout.read() == "Messages: 45 taught, 1 answered, 0 repeated, 30 refused.\n"
+        swap_log()
+        publish(device, range(5, 35), "bad")
+        publish(device, range(5, 35), "good")
+        eventually(lambda: samples_of(service, "good") == 35)
+        swap_log()
+        publish(device, range(35, 40), "bad")
+        assert_taught_in_order(service, "bad", range(40))
+        assert summary(bridge) == "75 taught, 1 answered, 0 repeated, 0 refused"
 
 
-def test_a_model_that_came_back_with_other_options_is_noticed(
-    broker, device, shared_service, client, request, monkeypatch
+def test_a_dropped_model_is_made_again_with_the_same_options_or_is_not_taught(
+    broker, device, shared_service, remote, client
 ):
-    monkeypatch.setattr(bridge_module, "RECHECK_S", 0)
-    remote = Remote(connect=shared_service.endpoint, model=request.node.name)
-    routes = Routes(topics=["arm"], model=remote.model, source=None, reply="said")
-    parts = routes, Payloads(), Joiner(["y"], 1, False), ModelSpec(None, {"memory": 0})
-    subscribed = threading.Event()
-    with (
-        closing(Broker(Access(url=broker.url, client_id="b"), ["arm"], subscribed.set)) as source,
-        closing(remote.session()) as session,
-    ):
-        assert subscribed.wait(60)
-        bridge = Bridge(source, session, *parts, StorageFaults(remote.session, 10))
-        device.publish("arm", {"a": 1, "y": "k"})
-        bridge.run(lambda: bridge.counts["taught"] == 1)
+    arguments = ["--broker", broker.url, "--topic", "in/+", "--option", "memory=0", *remote]
+    with bridging(*arguments) as bridge:
+        publish(device, range(3), "arm")
+        eventually(lambda: client.status().samples == 3)
+        client.drop()
+        publish(device, range(30), "arm")
+        eventually(lambda: client.status().samples == 30)
+        assert shared_service.ask({"op": "status", "model": remote[3]})["options"]["memory"] == 0
         client.drop()
         client.create("classifier")
-        device.publish("arm", {"a": 2, "y": "k"})
-        with pytest.raises(BadInput, match="has memory"):
-            bridge.run(lambda: bridge.counts["taught"] == 2)
+        publish(device, range(30), "arm")
+        assert "has memory" in bridge.stderr.read()
+    client.drop()
+    with bridging(*arguments):
+        eventually(lambda: client.status().samples == 30)
+
+
+def test_a_device_that_reboots_and_idles_is_learned_and_its_resends_are_not(
+    broker, device, remote, client
+):
+    def send(*numbers):
+        for seq in numbers:
+            device.publish("arm", {"rpm": 0, "y": "idle", "producer": "p", "seq": seq})
+
+    arguments = ["--broker", broker.url, "--topic", "arm", "--reply", "said", *remote]
+    device.subscribe("said")
+    for _ in range(2):
+        with bridging(*arguments) as bridge:
+            send(1, 1, *range(2, 21), 18, 19, 20, *range(1, 21), 20)
+            device.publish("arm", {"rpm": 0})
+            device.hear()
+            assert summary(bridge) == "40 taught, 1 answered, 5 repeated, 0 refused"
+    assert client.status().samples == 80
+
+
+def test_the_session_of_release_0_1_is_resumed_and_outlives_changes_of_topics(
+    broker, device, remote, client
+):
+    named = ascii((socket.gethostname(), ["in/a"], remote[3], remote[1]))
+    client_id = f"streamcl{hashlib.blake2b(named.encode(), digest_size=7).hexdigest()}"
+    released = Client(CallbackAPIVersion.VERSION2, client_id, clean_session=False)
+    released.on_subscribe = lambda *_: released.disconnect()
+    released.connect("127.0.0.1", broker.port)
+    released.subscribe("in/a", 1)
+    released.loop_forever()
+    for run_number, topics in enumerate([["in/a"], ["in/b", "in/a"], ["in/+"], ["in/a"]], 1):
+        publish(device, range(50), "a")
+        with bridging("--broker", broker.url, *(f"--topic={t}" for t in topics), *remote) as bridge:
+            eventually(lambda count=50 * run_number: client.status().samples == count)
+            assert summary(bridge) == "50 taught, 0 answered, 0 repeated, 0 refused"
+
+
+def test_a_bridge_for_other_topics_leaves_a_stopped_ones_session_alone(
+    broker, device, remote, client
+):
+    arguments = ["--broker", broker.url, "--topic", "labels", *remote]
+    with bridging(*arguments, "--topic", "in/a"):
+        pass
+    publish(device, range(5), "a")
+    with bridging(*arguments, "--topic", "in/b"), bridging(*arguments, "--topic", "in/a"):
+        eventually(lambda: client.status().samples == 5)
 
 
 def test_bare_values_are_joined_into_readings(broker, device, remote, client):
@@ -274,10 +372,24 @@ def test_bridges_that_share_a_subscription_both_run(broker, device, remote, clie
             assert "lost" not in err
 
 
-def test_two_bridges_with_one_client_id_name_the_cause(broker, remote):
+def test_two_bridges_with_one_client_id_name_the_cause(broker, remote, tmp_path):
     arguments = ["--broker", broker.url, "--topic", "arm", *remote]
-    with bridging(*arguments) as first, bridging(*arguments):
-        assert any("its own --client-id" in line for line in first.stderr)
+    with bridging(*arguments) as first:
+        assert "running here already" in run("bridge", *arguments, status=1).stderr
+        with bridging(*arguments, "--spool", tmp_path / "as on another host"):
+            assert any("its own --client-id" in line for line in first.stderr)
+
+
+@pytest.mark.parametrize(
+    "given", [["--broker", "mqtt://arm:s3cret@{}"], ["--username", "arm", "--broker", "{}"]]
+)
+def test_credentials_in_clear_text_stay_on_loopback(broker, remote, given):
+    """127.1 reaches the test's broker, but is not known for a loopback address."""
+    arguments = [word.format(f"127.1:{broker.port}") for word in given]
+    arguments += ["--topic", "arm", *remote]
+    assert "clear text" in run("bridge", *arguments, status=1).stderr
+    with bridging(*arguments, "--insecure") as bridge:
+        assert "no TLS" in bridge.stderr.readline()
 
 
 def test_credentials_and_tls(tmp_path, remote):

@@ -7,6 +7,7 @@ import queue
 import socket
 import subprocess
 from contextlib import contextmanager
+from pathlib import Path
 
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
@@ -77,6 +78,11 @@ class Device:
 
     def hear(self):
         return self._heard.get(timeout=PATIENCE_S)
+
+
+def spools():
+    """The files of the backlogs that this test's bridges hold."""
+    return [*Path(os.environ["XDG_STATE_HOME"]).rglob("*.sqlite")]
 
 
 @contextmanager

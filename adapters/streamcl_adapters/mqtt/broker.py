@@ -14,6 +14,7 @@ from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 
 from streamcl.errors import BadInput, brief
+from streamcl.service.endpoints import check_clear_text
 
 QUEUED_MAX = 10_000  # Past either, the bridge stops reading and the broker holds or drops the rest.
 QUEUED_BYTES_MAX = 64 << 20
@@ -35,12 +36,14 @@ class Access:
     ca: Path | None = None
     cert: Path | None = None
     cert_key: Path | None = None
+    insecure: bool = False
 
 
 class Delivery(NamedTuple):
     topic: str
     payload: bytes
     is_retained: bool
+    is_redelivered: bool
     qos: int
     packet: int
     connection: int
@@ -50,12 +53,15 @@ class Delivery(NamedTuple):
 class Broker:
     """A session that the broker keeps, with its messages, while the bridge is away.
 
-    `ready` is called once, when the topics are first subscribed to.
+    `ready` is called once, when the topics are first subscribed to. The session's `earlier` topics
+    that are not among them are unsubscribed from.
     """
 
-    def __init__(self, access: Access, topics: list[str], ready: Callable[[], None]) -> None:
+    def __init__(
+        self, access: Access, topics: list[str], earlier: list[str], ready: Callable[[], None]
+    ) -> None:
         self._ready: Callable[[], None] | None = ready
-        self._topics = topics
+        self._topics, self._dropped = topics, [*{*earlier} - {*topics}]
         self._client_id = access.client_id
         self._inbox: queue.Queue[Delivery] = queue.Queue()
         self._bytes_put = self._bytes_got = 0  # Each is written by one thread alone.
@@ -108,6 +114,10 @@ class Broker:
             self._client.username_pw_set(username, access.password or unquote(url.password or ""))
         if url.scheme in ("mqtts", "ssl") or access.ca or access.cert:
             self._client.tls_set_context(_tls(access))
+        else:
+            check_clear_text(
+                "the broker", host, has_credentials=bool(username), insecure=access.insecure
+            )
         try:
             self._client.connect(host, port, _KEEPALIVE_S)
         except ssl.SSLError as error:
@@ -128,6 +138,8 @@ class Broker:
             self._connected_at = monotonic()
             session = "resumed its session" if flags.session_present else "began a new session"
             log.info("connected to the broker at %s, and %s", self._name, session)
+            if self._dropped:
+                client.unsubscribe(self._dropped)
             client.subscribe([(topic, 1) for topic in self._topics])
 
     def _disconnected(self, client: Client, _: Any, flags: Any, reason: Any, more: Any) -> None:
@@ -167,7 +179,7 @@ class Broker:
             topic = ""
         payload, mark = bytes(message.payload), (message.qos, message.mid, self._connection)
         self._bytes_put += len(payload)
-        self._inbox.put(Delivery(topic, payload, message.retain, *mark))
+        self._inbox.put(Delivery(topic, payload, message.retain, message.dup, *mark))
         while not self._is_closing and (
             self._inbox.qsize() >= QUEUED_MAX
             or self._bytes_put - self._bytes_got > QUEUED_BYTES_MAX

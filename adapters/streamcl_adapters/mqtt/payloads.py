@@ -70,10 +70,9 @@ class Payloads:
         }
         if None not in (given.get("producer"), given.get("seq")):
             seq = given["seq"]
-            if isinstance(seq, bool) or not isinstance(seq, int | float) or seq % 1 or seq < 0:
+            if type(seq) not in (int, float) or not 0 <= seq < 2**63 or seq % 1:
                 raise BadInput(f"seq is {brief(seq)}; number a producer's messages from 1")
-            # Firmware may count from 0, which the service does not.
-            request |= {"producer": str(given["producer"]), "seq": int(seq) or 1}
+            request |= {"producer": str(given["producer"]), "seq": int(seq)}
         return request
 
     def _asked(self, given: dict[str, Any], x: dict[str, Any], y: Any) -> Request:

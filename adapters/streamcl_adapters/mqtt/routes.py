@@ -46,7 +46,7 @@ class Routes:
         return any(topics.unshared(pattern) != pattern for pattern in self.topics)
 
     def route(self, topic: str) -> Route | None:
-        """None for the bridge's own answers, and for the filters of an earlier run.
+        """None for the bridge's own answers. Raises BadInput for a filter of an earlier run.
 
         >>> Routes(topics=["+/sensor/+/state"], model="m-{1}", source=None, reply="out/{1}").route(
         ...     "pump7/sensor/rpm/state"
@@ -61,7 +61,7 @@ class Routes:
                 source = self.source and topics.filled(self.source, levels)
                 reply, ask = (topics.filled(own, levels, model) for own in (self.reply, self.ask))
                 return Route(topic, model, source, reply, ask, self._field(pattern, topic, levels))
-        return None
+        raise BadInput("no --topic matches it now")
 
     def _field(self, pattern: str, topic: str, levels: list[str]) -> str:
         """The levels that neither name the device nor stand in every filter; or else the last."""
