@@ -217,6 +217,15 @@ def as_array(values: Any) -> Array:
     return array
 
 
+def upright(image: Any) -> Any:
+    """A Pillow image turned as its EXIF says, and in RGB unless it has over 8 bits a channel."""
+    from PIL.ImageOps import exif_transpose
+
+    image = exif_transpose(image)
+    is_deep = image.mode.startswith(("I", "F"))  # `convert` would clip those at 255.
+    return image if is_deep or image.mode == "RGB" else image.convert("RGB")
+
+
 def dimensions(values: Any) -> int:
     """How many dimensions an array, a tensor or a column has. 0 for all else."""
     if not hasattr(values, "__array__"):

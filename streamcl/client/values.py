@@ -113,9 +113,7 @@ def _as_image(x: Any) -> Any:
     if isinstance(x, bytes | bytearray | memoryview):
         return bytes(x)
     if hasattr(x, "getbands"):
-        if not x.mode.startswith(("I", "F")):  # `convert` would clip those at 255.
-            x = x.convert("RGB")
-        array = x.__array_interface__
+        array = samples.upright(x).__array_interface__
         return {"dtype": array["typestr"], "shape": array["shape"], "data": array["data"]}
     return None
 

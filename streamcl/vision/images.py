@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, JpegImagePlugin, PngImagePlugin
+from PIL import Image, JpegImagePlugin, PngImagePlugin
 
 from streamcl.errors import BadSample, OverLimit, brief
-from streamcl.samples import NUMERIC_KINDS, as_array, dimensions
+from streamcl.samples import NUMERIC_KINDS, as_array, dimensions, upright
 
 PIXELS_MAX = 2**25  # An 8K frame fits, and takes 100 MB once decoded.
 _READERS = {b"\x89PNG": PngImagePlugin.PngImageFile, b"\xff\xd8\xff": JpegImagePlugin.JpegImageFile}
@@ -18,18 +18,21 @@ _CHANNELS = (1, 3, 4)
 _FORMS = "send the bytes of a PNG or JPEG file, or an array of shape (height, width, 3)"
 
 
-def read_image(x: Any) -> Image.Image:
-    """
+def read_image(x: Any, colour_depth: bool = True) -> Image.Image:
+    """An image as 8-bit RGB. `colour_depth` shows one channel of 16 bits in false colour.
+
     >>> read_image(np.full((3, 48, 64), 0.5)).getpixel((63, 47))
     (128, 128, 128)
     """
     if isinstance(x, os.PathLike):
         x = Path(x).read_bytes()
     if isinstance(x, bytes | bytearray | memoryview):
-        return _decoded(bytes(x))
-    if isinstance(x, Image.Image):
+        x = _decoded(bytes(x))
+    elif isinstance(x, Image.Image):
         _check_size(*x.size)
-        return _in_colour(x)
+        x = upright(x)
+    if isinstance(x, Image.Image) and x.mode == "RGB":
+        return x
     if isinstance(x, str):
         raise BadSample(f"x is the text {brief(x)}; give a file's name as a pathlib.Path")
     try:
@@ -38,7 +41,7 @@ def read_image(x: Any) -> Image.Image:
         raise BadSample(f"x has rows of different lengths; {_FORMS}") from None
     if pixels.dtype.kind not in NUMERIC_KINDS or not pixels.ndim:
         raise BadSample(f"x is {brief(x)}, and the model has an image encoder; {_FORMS}")
-    return _from_array(pixels)
+    return _from_array(pixels, colour_depth)
 
 
 def _decoded(content: bytes) -> Image.Image:
@@ -50,21 +53,14 @@ def _decoded(content: bytes) -> Image.Image:
         image: Image.Image = reader(BytesIO(content))
         _check_size(*image.size)
         image.load()
-        ImageOps.exif_transpose(image, in_place=True)
-        return _in_colour(image)
+        return upright(image)  # type: ignore[no-any-return]
     except OverLimit:
         raise
     except Exception as error:  # Pillow raises many kinds, SyntaxError among them.
         raise BadSample(f"x is a damaged {reader.format} ({error}); send the whole file") from None
 
 
-def _in_colour(image: Image.Image) -> Image.Image:
-    if image.mode.startswith(("I", "F")):  # `convert` would clip their values at 255.
-        return _from_array(np.asarray(image))
-    return image if image.mode == "RGB" else image.convert("RGB")
-
-
-def _from_array(pixels: NDArray[Any]) -> Image.Image:
+def _from_array(pixels: NDArray[Any], colour_depth: bool) -> Image.Image:
     shape = pixels.shape
     if pixels.ndim == 2:
         pixels = pixels[..., None]
@@ -73,8 +69,32 @@ def _from_array(pixels: NDArray[Any]) -> Image.Image:
     if pixels.ndim != 3 or pixels.shape[2] not in _CHANNELS or not pixels.size:
         raise BadSample(f"x has the shape {shape}, which is not one image's; {_FORMS}")
     _check_size(pixels.shape[1], pixels.shape[0])
+    if colour_depth and pixels.shape[2] == 1 and _needs_16_bits(pixels):
+        pixels = _false_colour(pixels)
     levels = _as_bytes(pixels[..., :3])
     return Image.fromarray(levels[..., 0] if levels.shape[2] == 1 else levels).convert("RGB")
+
+
+def _needs_16_bits(pixels: NDArray[Any]) -> bool:
+    """An 8-bit image that was widened does not, and has only multiples of 257."""
+    return pixels.dtype.str[1:] == "u2" and bool((pixels % 257).any())
+
+
+def _false_colour(pixels: NDArray[Any]) -> NDArray[np.uint8]:
+    """A depth or thermal frame, which uses little of its 16 bits, as colours with full contrast.
+
+    Red and green span the frame's own range, so shapes show. Blue is the logarithm on a fixed
+    scale, so near and far still differ. 0 and 65,535 mean no reading, and set no range.
+
+    >>> _false_colour(np.array([[[500], [4000]]], np.uint16)).tolist()
+    [[[0, 0, 50], [255, 255, 129]]]
+    """
+    values = pixels.astype(np.float32)
+    read = values[(values > 0) & (values < 65_535)]
+    relative = np.clip((values - read.min()) / max(np.ptp(read), 1), 0, 1)
+    absolute = np.log1p(values / 256) / np.log1p(256)
+    colours: NDArray[Any] = np.dstack([relative, relative, absolute])
+    return (255 * colours).round().astype(np.uint8)
 
 
 def _as_bytes(pixels: NDArray[Any]) -> NDArray[np.uint8]:
@@ -82,7 +102,7 @@ def _as_bytes(pixels: NDArray[Any]) -> NDArray[np.uint8]:
         return pixels
     low, high, kind = float(pixels.min()), float(pixels.max()), pixels.dtype.kind
     white = 255
-    if (kind, pixels.dtype.itemsize) == ("u", 2):
+    if pixels.dtype.str[1:] == "u2":
         white = 65_535
     elif kind in "fb" and high <= 1:
         white = 1

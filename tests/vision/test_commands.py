@@ -3,13 +3,18 @@
 import base64
 import csv
 import io
+import shutil
+from collections import Counter
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from streamcl_adapters.bags.frames import image_of
+from streamcl_adapters.tables.formats.opening import open_rows
+from streamcl_adapters.tables.options import ReadOptions
+from streamcl_adapters.tables.table import Table
 
-from streamcl.errors import BadSample
+from streamcl.errors import BadInput, BadSample
 from streamcl.vision.images import read_image
 from tests.support.bags import write_bag
 from tests.support.commands import call, evaluated
@@ -41,6 +46,27 @@ def test_a_folder_for_each_class_is_evaluated_saved_and_asked(toys, encoder, tmp
     assert "Read 30 rows. Skipped 1 bad row." in done.stderr
     assert predicted(toys / "red" / "00.JPG", "--load", tmp_path / "toys.npz") == ["red"]
     assert predicted(toys / "green", "--load", tmp_path / "toys.npz") == ["green"] * 10
+
+
+def classes_in(folder):
+    with open_rows(ReadOptions(file=str(folder), encoder="any")) as rows:
+        return Counter(sample.y for batch in Table(rows).batches(print) for sample in batch)
+
+
+def test_splits_are_no_classes_and_linked_folders_are_read(toys, tmp_path):
+    whole, linked = classes_in(toys), tmp_path / "linked"
+    assert whole == {"red": 10, "green": 10, "blue": 11}
+    linked.mkdir()
+    (linked / "train").symlink_to(toys)
+    (toys / "red" / "up").symlink_to(tmp_path)
+    assert classes_in(linked) == whole
+    shutil.copytree(toys / "green", linked / "Val" / "green" / "monday")
+    assert classes_in(linked) == whole + Counter(green=10)
+    (linked / "cars").symlink_to(toys / "green")
+    with pytest.raises(BadInput, match="its classes are unclear"):
+        classes_in(linked)
+    shutil.rmtree(linked / "Val")
+    assert classes_in(linked) == {"train": 31, "cars": 10}
 
 
 def test_a_folder_is_fed_once_and_asked(toys, encoder, camera_service):
@@ -91,7 +117,8 @@ def test_raw_frames_are_read_by_their_encoding_and_step():
     x, grey = XS[0], XS[0, ..., :1]
     assert (read("rgb8", x) == x).all()
     assert (read("bgra8", np.dstack([x[..., ::-1], grey])) == x).all()
-    assert (read("mono16", (grey.astype(int) * 257 + 3).astype(">u2"), 1) == grey).all()
+    depth = (grey.astype(int) * 16 + 3).astype(">u2")
+    assert (read("mono16", depth, 1) == np.asarray(read_image(depth))).all()
     with pytest.raises(BadSample, match="encoding is 'bayer_rggb8'"):
         read("bayer_rggb8", grey)
     with pytest.raises(BadSample, match="does not fit"):

@@ -1,6 +1,7 @@
 import struct
 import zlib
 from contextlib import suppress
+from io import BytesIO
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
+from streamcl.client.values import as_x
 from streamcl.errors import BadSample, OverLimit
 from streamcl.vision.images import read_image
 from tests.support.images import as_file, frames
@@ -31,7 +33,23 @@ def test_every_form_of_an_image_gives_the_same_pixels(tmp_path):
 def test_a_photo_is_turned_as_its_camera_was():
     exif = Image.Exif()
     exif[0x0112] = 6
-    assert read_image(as_file(PIXELS, "JPEG", exif=exif)).size == (24, 32)
+    file = as_file(PIXELS, "JPEG", exif=exif)
+    photo, turned = Image.open(BytesIO(file)), read_image(file)
+    assert turned.size == (24, 32)
+    assert read_image(photo).tobytes() == as_x(photo)["data"] == turned.tobytes()
+    assert (photo.size, photo.getexif()[0x0112]) == ((32, 24), 6)
+
+
+@pytest.mark.parametrize(("low", "high"), [(500, 4000), (29_000, 31_000)])
+def test_depth_and_heat_keep_their_contrast_and_their_level(low, high):
+    ramp = np.linspace(low, high, 24 * 32).reshape(24, 32).astype(np.uint16)
+    ramp[0, :2] = 0, 65_535
+    shown = np.asarray(read_image(ramp))
+    assert len(np.unique(shown[..., 0])) == 256
+    for form in (as_file(ramp), Image.fromarray(ramp), ramp.astype(">u2"), ramp[None]):
+        assert (np.asarray(read_image(form)) == shown).all()
+    near, far = (read_image(np.full((4, 4), each, np.uint16)) for each in (low, high))
+    assert near.getpixel((0, 0)) < far.getpixel((0, 0))
 
 
 @pytest.mark.parametrize(

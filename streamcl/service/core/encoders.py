@@ -18,7 +18,7 @@ from streamcl.model import Options
 from streamcl.samples import in_row
 from streamcl.service.core import rows
 from streamcl.service.core.steps import Awaited, Steps
-from streamcl.vision.encoder import Encoder, check_weights, images_in, load_encoder
+from streamcl.vision.encoder import Encoder, PretrainedEncoders, images_in
 from streamcl.wire.requests import Learn, Observe, Predict
 
 IMAGES_MAX = 1000  # In one request, so that their embeddings fit in one log record.
@@ -30,9 +30,9 @@ _thread = ThreadPoolExecutor(1, "encoder")
 
 
 @cache
-def listed_encoder(name: str) -> Encoder:
+def listed_encoder(name: str) -> PretrainedEncoders:
     """It stays loaded for the life of the process, which may hold several shards."""
-    return load_encoder(name)
+    return PretrainedEncoders(name)
 
 
 class Encoders:
@@ -50,8 +50,8 @@ class Encoders:
 
     def find(self, options: Options) -> Encoder:
         """Find a model's encoder. The same weights serve under any name, since models move."""
-        for encoder in self._by_name.values():
-            if encoder.digest == options.encoder_digest:
+        for each in self._by_name.values():
+            if encoder := each.by_digest.get(options.encoder_digest or ""):
                 return encoder
         name = options.encoder or ""
         if name not in self._by_name:
@@ -60,8 +60,7 @@ class Encoders:
                 f"the encoder {brief(name)} is not one of the service's, which are: {listed}; "
                 "add it to `encoders` in the config, or start the service with --encoder"
             )
-        check_weights(name, options.encoder_digest, self._by_name[name].digest)
-        return self._by_name[name]
+        return self._by_name[name].get(options.encoder_digest)
 
     def embedded(self, request: R, options: Options) -> Steps[R]:
         encoder = self.find(options)

@@ -10,10 +10,13 @@ from msgspec.structs import replace
 from streamcl.errors import BadInput, BadSample, OverLimit
 from streamcl_adapters.extras import require
 from streamcl_adapters.tables.formats.rows import BadRow, Rows
+from streamcl_adapters.tables.header import listed
 from streamcl_adapters.tables.sample import Sample
 
 SUFFIXES = (".png", ".jpg", ".jpeg")
 _OTHER_SUFFIXES = (".bmp", ".gif", ".heic", ".tif", ".tiff", ".webp")  # Each is a bad row.
+_SPLITS = ("train", "training", "val", "valid", "validation", "dev", "eval", "test", "testing")
+"""The names of folders that hold a part of a data set, and are no classes."""
 
 
 def read(rows: Rows) -> None:
@@ -58,16 +61,31 @@ def with_images(
 
 
 def _files(path: Path) -> list[tuple[Path, str | None]]:
-    """Each with its class. The classes take turns, each in the order of its names."""
+    """The images, each with its class. The classes take turns, each in the order of its names."""
+    folders = {file: file.relative_to(path).parts[:-1] for file in _images_under(path, ())}
+    tops = {each[0] for each in folders.values() if each}
+    splits = {top for top in tops if top.lower() in _SPLITS}
+    if len(splits) > 1 and splits != tops and any(len(each) > 1 for each in folders.values()):
+        raise BadInput(
+            f"{path} has {listed(sorted(splits))} beside {listed(sorted(tops - splits))}, so its "
+            "classes are unclear; name the folder that holds a folder for each class"
+        )
+    depth = int(splits == tops)
     by_class: dict[str | None, list[Path]] = {}
-    for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
-        parts = file.relative_to(path).parts
-        is_hidden = any(part.startswith((".", "__MACOSX")) for part in parts)
-        is_image = file.suffix.lower() in (*SUFFIXES, *_OTHER_SUFFIXES) and file.is_file()
-        if is_image and not is_hidden:
-            by_class.setdefault(parts[0] if len(parts) > 1 else None, []).append(file)
+    for file, each in folders.items():
+        by_class.setdefault(each[depth] if len(each) > depth else None, []).append(file)
     turns = zip_longest(*([(file, label) for file in own] for label, own in by_class.items()))
     return [*filter(None, chain.from_iterable(turns))]
+
+
+def _images_under(path: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+    """Links are followed, unless they lead back up to one of the folders `above`."""
+    if path.is_file() and path.suffix.lower() in (*SUFFIXES, *_OTHER_SUFFIXES):
+        yield path
+    elif path.is_dir() and not any(each.is_relative_to(path.resolve()) for each in above):
+        for child in sorted(path.glob("*")):
+            if not child.name.startswith((".", "__MACOSX")):
+                yield from _images_under(child, (*above, path.resolve()))
 
 
 def _shown(file: Path, folder: Path) -> str:
