@@ -19,10 +19,7 @@ _FOREIGN_FORMATS = {
 
 
 def misleading_suffix(path: Path) -> str | None:
-    """What is wrong with the name, if anything.
-
-    A command refuses such a name. The library only warns, as it has always accepted any.
-    """
+    """What is wrong with the name, if anything."""
     for name, suffixes in _FOREIGN_FORMATS.items():
         if path.suffix.lower() in suffixes:
             return (

@@ -267,7 +267,7 @@ class Client:
     def export_model(self, path: str | os.PathLike[str]) -> None:
         """Save the model, as it is now, to a file on this machine that `streamcl.load` opens."""
         if problem := misleading_suffix(Path(path)):
-            warn(problem)
+            raise BadInput(problem)
         download(self._ask, Path(path))
 
     def import_model(self, path: str | os.PathLike[str]) -> None:

@@ -110,7 +110,7 @@ def test_a_model_is_exported_and_imported_under_another_name(arm, command, servi
     file = tmp_path / "arm.npz"
     assert "format ONNX" in command("export", tmp_path / "m.ONNX", status=1).stderr
     assert not (tmp_path / "m.ONNX").exists()
-    with pytest.warns(streamcl.InputWarning, match="format ONNX"):
+    with pytest.raises(streamcl.BadInput, match="format ONNX"):
         arm.export_model(tmp_path / "m.onnx")
     command("export", file)
     assert streamcl.load(file).report() == arm.status()
