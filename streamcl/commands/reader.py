@@ -76,7 +76,7 @@ class TableReader:
         self._strict = strict
         self._refused_in_a_row = 0
         self._say_notes()
-        if strict and (bad := table.tally.first_bad) and bad.line <= ROWS_MAX:
+        if strict and (bad := table.bad_rows.first_bad) and bad.line <= ROWS_MAX:
             self.skip(bad)  # Before anything is learned.
 
     def batches(

@@ -58,7 +58,7 @@ log = logging.getLogger(__name__)
 
 
 class FleetLayout(Struct, frozen=True):
-    """Stored as JSON, and sent in every heartbeat."""
+    """A fleet's format and sharding. It is stored as JSON, and sent in every heartbeat."""
 
     form: str = field(name="form")
     version: int = field(name="version")

@@ -22,7 +22,7 @@ _ENDS = ("end", "to", "stop", "offset", "until", "t1", "tend", "endtime", "finis
 _SHARED = ("targets", "kind", "model_kind", "missing", "decimal")  # Options of both files.
 
 
-class Span(NamedTuple):
+class LabelledSpan(NamedTuple):
     start: float
     end: float
     line: int
@@ -44,7 +44,7 @@ class Spans:
             self.targets = Targets(rows, rest if is_plain else survey.targets())
             first = [cell for end in self._ends for cell in end.first.to_pylist()]
             self._clock = own = Clock(self._ends[0].name, first, options.day_first, like=clock)
-            self._by_key, self.count = defaultdict[object, list[Span]](list), 0
+            self._by_key, self.count = defaultdict[object, list[LabelledSpan]](list), 0
             for block in filter(None, chain(survey.first, rows.blocks)):
                 self._add(block)
         is_mixed = (own.offset_s and clock.is_local) or (clock.offset_s and own.is_local)
@@ -72,7 +72,7 @@ class Spans:
         """A label that is lost would go unnoticed, so a bad span stops everything."""
         read = self._clock.seconds
         times = (each_distinct(column.cells(block), read, block.faults) for column in self._ends)
-        spans = map(Span, *times, block.lines, self.targets.read(block))
+        spans = map(LabelledSpan, *times, block.lines, self.targets.read(block))
         keys = (c.keys(block, False) if c else [None] * len(block.lines) for c in self._keys)
         for row, (span, *key) in enumerate(zip(spans, *keys, strict=True)):
             if row not in block.faults and span.end < span.start:
@@ -85,7 +85,7 @@ class Spans:
         if self.count > SPANS_MAX:
             raise BadInput(f"{self._rows.name} has over {SPANS_MAX:,} spans; split it")
 
-    def _order(self, spans: list[Span]) -> None:
+    def _order(self, spans: list[LabelledSpan]) -> None:
         """Sort in place. Where one span ends as the next starts, the later one has that moment."""
         spans.sort(key=lambda span: span[:3])
         for at in range(1, len(spans)):

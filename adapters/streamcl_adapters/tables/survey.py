@@ -8,12 +8,12 @@ from dataclasses import replace
 import pyarrow as pa
 
 from streamcl.errors import BadInput, brief
+from streamcl_adapters.tables.bad_rows import BadRowCounter
 from streamcl_adapters.tables.cells import Column
 from streamcl_adapters.tables.formats.opening import open_rows
 from streamcl_adapters.tables.formats.rows import Block, Rows, texts_of
 from streamcl_adapters.tables.header import distinct, listed, matching, suggestion
 from streamcl_adapters.tables.roles import assign_roles
-from streamcl_adapters.tables.tally import Tally
 
 # What each column holds is decided from the first rows, within both of these bounds.
 ROWS_MAX = 10_000
@@ -30,9 +30,9 @@ class Survey:
         self.rows, self.first, self.columns = rows, list[Block](), list[Column]()
         self.is_whole = self._read_first()
         if not any(block.lines for block in self.first):
-            tally = Tally(rows)
-            tally.add(Block([], [], [row for block in self.first for row in block.bad]))
-            tally.check_share()
+            bad_rows = BadRowCounter(rows)
+            bad_rows.add(Block([], [], [row for block in self.first for row in block.bad]))
+            bad_rows.check_share()
             raise BadInput(f"{rows.name} has no samples")
         self.grow(rows.names, self.first)
         # A column that does not prove its own decimal mark follows the others.

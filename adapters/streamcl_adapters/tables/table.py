@@ -10,6 +10,7 @@ from typing import Any
 from pyarrow import compute as pc
 
 from streamcl.errors import BadInput
+from streamcl_adapters.tables.bad_rows import BadRowCounter
 from streamcl_adapters.tables.cells import Column, each_distinct
 from streamcl_adapters.tables.features import Features
 from streamcl_adapters.tables.formats.images import with_images
@@ -19,7 +20,6 @@ from streamcl_adapters.tables.roles import time_columns
 from streamcl_adapters.tables.sample import Batch, Sample
 from streamcl_adapters.tables.spans import Spans
 from streamcl_adapters.tables.survey import Survey
-from streamcl_adapters.tables.tally import Tally
 from streamcl_adapters.tables.targets import Targets
 from streamcl_adapters.tables.times import Clock
 
@@ -48,10 +48,10 @@ class Table:
         self._features = Features(survey, self._used)
         self._features.describe(answers if self.targets else ())
         self.notes += self.targets.notes if self.targets else ()
-        self.tally = Tally(rows)
+        self.bad_rows = BadRowCounter(rows)
         self._first = deque(map(self._read, survey.first))
-        self.tally.check_classes()
-        self.tally.check_share()
+        self.bad_rows.check_classes()
+        self.bad_rows.check_share()
 
     @property
     def features(self) -> list[str]:
@@ -83,9 +83,9 @@ class Table:
                 idle()
                 continue
             items = self._read(block)
-            self.tally.check_share()
+            self.bad_rows.check_share()
             yield items
-        self.tally.check_classes()
+        self.bad_rows.check_classes()
 
     def _find_clock(self) -> Clock | None:
         options = self.rows.options
@@ -111,7 +111,7 @@ class Table:
             ys = list(map(self._spans.label, times, model, source))
         elif self.targets:
             ys = self.targets.read(block)
-        self.tally.add(block, self.targets.classes(block, ys) if self.targets else ())
+        self.bad_rows.add(block, self.targets.classes(block, ys) if self.targets else ())
         samples = map(Sample, block.lines, ys, times, model, source, task, repeat(batch), count())
         sound = (sample for sample in samples if sample.row not in faults) if faults else samples
         return merge(sound, block.every_bad(), key=attrgetter("line"))

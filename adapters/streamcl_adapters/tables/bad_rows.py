@@ -14,8 +14,8 @@ _CLASS_EVIDENCE_ROWS = 3
 _CLASSES_MAX = 10_000
 
 
-class Tally:
-    """With --skip-bad, only a table that has no sound row is refused."""
+class BadRowCounter:
+    """Counts of the bad rows. With --skip-bad, only a table with no sound row is refused."""
 
     def __init__(self, rows: Rows) -> None:
         self.first_bad: BadRow | None = None
