@@ -1,1 +1,1 @@
-"""The measurements behind every figure in the manual. Run each from the top of the checkout."""
+"""The measurements behind every figure in the manual. `python -m benchmarks` lists them."""

@@ -23,8 +23,9 @@ OFFSET = 8.0  # How far the unusual condition moves one feature, in its noise's 
 
 
 def teach(model: Classifier, samples: int) -> None:
-    for _ in range(samples // CHUNK):
-        model.learn_many(*states(CHUNK, seed=model._model.samples))
+    first = model.report().samples
+    for seed in range(first, first + samples, CHUNK):
+        model.learn_many(*states(CHUNK, seed))
 
 
 def unusual(seed: int) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -58,16 +59,10 @@ def condition() -> None:
     model, (xs, ys) = Classifier(), unusual(seed=2)
     teach(model, 50 * STEP)
     model.learn_many(*unusual(seed=1))
-    print("samples later", "accuracy on it", "its probes", "accuracy on those", sep="\t")
+    print("samples later", "accuracy on it", sep="\t")
     for later in (0, STEP):
         teach(model, later)
-        periods = model._model.state()["probes"]["periods"]
-        probes, classes = (np.concatenate([each[key] for each in periods]) for key in ("xs", "ys"))
-        mine = probes[:, -1] > OFFSET * 0.6
-        labels = np.array([each.label for each in model.report().classes])
-        right = model.predict_many(probes[mine]) == labels[classes[mine, 0].astype(int)]
-        accuracy = np.mean(model.predict_many(xs) == ys)
-        print(later, f"{accuracy:.1%}", mine.sum(), f"{right.mean():.1%}", sep="\t")
+        print(later, f"{np.mean(model.predict_many(xs) == ys):.1%}", sep="\t")
 
 
 if __name__ == "__main__":

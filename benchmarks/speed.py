@@ -1,6 +1,6 @@
 """A prediction and an update, beside river's forest and beside what their arithmetic allows.
 
-python -m benchmarks.speed DATA
+python -m benchmarks.speed [DATA]
 
 The floor is the count of multiply-adds, at the rate of BLAS on large float32 matrices.
 """
@@ -11,12 +11,9 @@ from timeit import repeat
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.accuracy.data import CLASSIFIED, Stream, parser_for, print_table, read
-from benchmarks.accuracy.learners import CLASSIFIERS
-from benchmarks.accuracy.protocol import scored
+from benchmarks.accuracy.data import Stream, parser_for, print_table, streams
+from benchmarks.accuracy.protocol import scored_by_name
 from streamcl import Classifier
-from streamcl.learner.allocation import LEADING_FEATURES
-from streamcl.learner.kernel.arrays import HINTS, RECENT
 from streamcl.schema.features import KNOTTED_MAX
 from streamcl.schema.options import Options
 
@@ -25,15 +22,15 @@ ACTIVE_SHARE = 0.5  # Of the hidden units; the rest are skipped.
 
 
 def multiply_adds(stream: Stream) -> float:
-    """For one sample. It counts only the forward pass of a rehearsed one, which may be all."""
+    """The network's and the linear model's, for one sample. A rehearsal counts a forward pass."""
     options, inputs, classes = Options.parse({}), len(stream.xs[0]), stream.classes
     rows = [inputs * (3 if inputs <= KNOTTED_MAX else 1)]
     rows += [ACTIVE_SHARE * units for units in options.hidden]
     layers = [*map(np.multiply, rows, [*options.hidden, classes])]
     network = sum(layers) * (3 + options.rehearsals) + sum(layers[1:])
     width = options.random_features
-    linear = width * (width + inputs + 3 * classes) + LEADING_FEATURES**2 / 2
-    return float(network + linear + RECENT * (inputs + (HINTS - 1) * classes))
+    linear = width * (width + inputs + 3 * classes)
+    return float(network + linear)
 
 
 def multiply_adds_a_microsecond() -> float:
@@ -50,12 +47,11 @@ def batched_microseconds(stream: Stream) -> float:
 
 
 def main() -> None:
-    folder, rate = parser_for(__doc__).parse_args().data, multiply_adds_a_microsecond()
-    times = {}
-    for name in CLASSIFIED:
-        stream = read(folder, name)
+    folder = parser_for(__doc__, needs_data=False).parse_args().data
+    times, rate = {}, multiply_adds_a_microsecond()
+    for name, stream in streams(folder):
         learners = ["streamcl", "adaptive-forest", *["streamcl"] * (ROUNDS - 1)]
-        own = [scored(CLASSIFIERS[each](stream, 0), stream).microseconds for each in learners]
+        own = [scored_by_name(each, stream).microseconds for each in learners]
         forest, floor = own.pop(1), multiply_adds(stream) / rate
         times[name] = forest, float(np.median(own)), batched_microseconds(stream), floor
     times["Mean"] = np.mean([*times.values()], axis=0)

@@ -1,26 +1,17 @@
 """What windows cost for each reading, beside one prediction: python -m benchmarks.windows
 
-Windowing is all that a reading goes through before the learner: its health, its source's buffer,
-and its share of each window's features. The "basic" features are the peer, and times are the CPU's.
+A model with no window and one with the "basic" features are the peers, and times are the CPU's.
 """
 
 from collections.abc import Callable
-from functools import partial
 from time import process_time
 
 import numpy as np
 
 from streamcl import Classifier
-from streamcl.sensing.preprocessing import Preprocessor
 
 READINGS, ROUNDS, HERTZ = 8192, 5, 12_000
 CASES = ((6, 32, 8), (6, 128, 64), (3, 1024, 512))  # Channels, window and hop.
-
-
-def window_only(preprocessor: Preprocessor, x: dict[str, float]) -> None:
-    reader = preprocessor.reader
-    reader.read(x)
-    preprocessor.unlabelled(preprocessor.take(reader.rows, "default"), reader.rows, detail=False)
 
 
 def microseconds(call: Callable[[dict[str, float]], object], xs: list[dict[str, float]]) -> float:
@@ -38,13 +29,7 @@ def costs(channels: int, window: int, hop: int) -> list[float]:
     basic = Classifier(window=window, hop=hop, window_features="basic")
     for model in (windowed, plain, basic):
         model.learn_many(xs, ys)
-    calls = (
-        partial(window_only, windowed._model._parts.preprocessor),
-        partial(window_only, basic._model._parts.preprocessor),
-        plain.predict_one,
-        windowed.predict_one,
-        windowed._model.observe,
-    )
+    calls = plain.predict_one, windowed.predict_one, basic.predict_one, windowed.observe_one
     rounds = [[microseconds(call, xs) for call in calls] for _ in range(ROUNDS)]
     return np.median(rounds, axis=0).tolist()
 
@@ -61,8 +46,8 @@ def times_real_time() -> float:
 
 
 def main() -> None:
-    print("| Channels, window, hop | Windowing | Basic | Predict, no window | Predict | Observe |")
-    print("|---|---|---|---|---|---|")
+    print("| Channels, window, hop | Predict, no window | Predict | Predict, basic | Observe |")
+    print("|---|---|---|---|---|")
     for case in CASES:
         cells = " | ".join(f"{cost:.1f}" for cost in costs(*case))
         print(f"| {', '.join(map(str, case))} | {cells} |")

@@ -66,15 +66,16 @@ class RefittedTrees:
         return self._forest.classes_[np.argmax(votes)] if self._trees else None
 
 
-def _deep_river(stream: Stream, seed: int) -> Any:
+def deep_river(features: int, classes: int, seed: int = 0) -> Any:
+    """deep-river with the layers that streamcl has by default."""
     import torch
     from deep_river.classification import Classifier as DeepClassifier
     from torch.nn import Linear, ReLU, Sequential
 
     torch.manual_seed(seed)
     torch.set_num_threads(1)
-    body = Linear(len(stream.xs[0]), 64), ReLU(), Linear(64, 64), ReLU()
-    network = Sequential(*body, Linear(64, stream.classes))
+    body = Linear(features, 64), ReLU(), Linear(64, 64), ReLU()
+    network = Sequential(*body, Linear(64, classes))
     return StandardScaler() | DeepClassifier(network, "cross_entropy", "adam", lr=0.001)
 
 
@@ -85,7 +86,7 @@ CLASSIFIERS: dict[str, Maker] = {
     "random-patches": lambda _, seed: ensemble.SRPClassifier(seed=seed),
     "mondrian-forest": lambda _, seed: StandardScaler() | forest.AMFClassifier(seed=seed),
     "neighbours": lambda *_: StandardScaler() | neighbors.KNNClassifier(),
-    "deep-river": _deep_river,
+    "deep-river": lambda stream, seed: deep_river(len(stream.xs[0]), stream.classes, seed),
     "vowpal-wabbit": lambda stream, _: StandardScaler() | Wabbit(stream.classes),
     "last-label": lambda *_: dummy.NoChangeClassifier(),
 }

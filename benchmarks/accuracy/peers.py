@@ -1,4 +1,4 @@
-"""streamcl beside its peers on each stream: python -m benchmarks.accuracy.peers DATA"""
+"""Accuracy beside the peers on each stream: python -m benchmarks.accuracy.peers [DATA]"""
 
 from argparse import Namespace
 from pathlib import Path
@@ -6,26 +6,26 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks.accuracy import apart
-from benchmarks.accuracy.data import CLASSIFIED, REGRESSED, parser_for, print_table, read
+from benchmarks.accuracy.data import parser_for, print_table, streams
 from benchmarks.accuracy.learners import CLASSIFIERS, REGRESSORS
-from benchmarks.accuracy.protocol import Scores, scored
+from benchmarks.accuracy.protocol import Scores, scored_by_name
+from benchmarks.harness.apart import call_apart
 
 Results = dict[str, dict[str, Scores]]
 TITLES = ("Now: label follows at once", "Late: 100 labels behind", "Kept: the whole history")
 
 
-def measure(given: Namespace, streams: tuple[str, ...], makers: dict) -> Results:
+def measure(given: Namespace, regression: bool) -> Results:
     """streamcl's scores are means over seeds. The peers are slow, and run once."""
+    makers = REGRESSORS if regression else CLASSIFIERS
     results: Results = {name: {} for name in ("streamcl", *given.peers) if name in makers}
-    for name in streams:
-        stream = read(given.data, name)
+    for name, stream in streams(given.data, regression):
         for learner, each in results.items():
-            if learner == apart.PEER:
-                runs = [apart.scored_apart(given.deep_river, given.data, name)]
+            if learner == "deep-river":
+                runs = [call_apart(given.deep_river, scored_by_name, learner, stream, 0)]
             else:
                 seeds = range(given.seeds if learner == "streamcl" else 1)
-                runs = [scored(makers[learner](stream, seed), stream) for seed in seeds]
+                runs = [scored_by_name(learner, stream, seed) for seed in seeds]
             each[name] = Scores(*np.mean(runs, axis=0))
     return results
 
@@ -44,7 +44,7 @@ def print_classified(results: Results) -> None:
 
 
 def print_regressed(results: Results) -> None:
-    header = [f"{stream} {column}" for stream in REGRESSED for column in Scores._fields[:3]]
+    header = [f"{name} {each}" for name in results["streamcl"] for each in ("now", "late", "kept")]
     rows = [
         [learner, *(f"{value:.3f}" for scores in each.values() for value in scores[:3])]
         for learner, each in results.items()
@@ -69,20 +69,23 @@ def plot(results: Results, path: Path) -> None:
 
 
 def main() -> None:
-    parser = parser_for(__doc__)
+    parser = parser_for(__doc__, needs_data=False)
     names = list(dict.fromkeys([*CLASSIFIERS, *REGRESSORS]))[1:]
-    parser.add_argument("--peers", nargs="+", choices=names, default=names)
+    parser.add_argument(
+        "--peers", nargs="+", choices=names, default=["adaptive-forest", "last-label"]
+    )
+    parser.add_argument("--all", action="store_const", const=names, dest="peers", help="every peer")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--plot", type=Path, help="a PNG file to write")
     parser.add_argument("--deep-river", type=Path, help="the folder that it is installed in")
     arguments = parser.parse_args()
-    if apart.PEER in arguments.peers and not arguments.deep_river:
+    if "deep-river" in arguments.peers and not arguments.deep_river:
         parser.error("give --deep-river FOLDER, or leave it out with --peers")
-    results = measure(arguments, CLASSIFIED, CLASSIFIERS)
+    results = measure(arguments, regression=False)
     print_classified(results)
     if arguments.plot:
         plot(results, arguments.plot)
-    print_regressed(measure(arguments, REGRESSED, REGRESSORS))
+    print_regressed(measure(arguments, regression=True))
 
 
 if __name__ == "__main__":

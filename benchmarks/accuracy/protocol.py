@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchmarks.accuracy.data import Stream
+from benchmarks.accuracy.learners import CLASSIFIERS, REGRESSORS
 
 HIDDEN_SHARE = 0.1
 LABEL_DELAY = 100
@@ -47,3 +48,8 @@ def scored(learner: Any, stream: Stream) -> Scores:
         merit(stream, afterwards, withheld),
         1e6 * float(np.mean(durations[UNTIMED:])),
     )
+
+
+def scored_by_name(learner: str, stream: Stream, seed: int = 0) -> Scores:
+    make = (CLASSIFIERS if stream.classes else REGRESSORS)[learner]
+    return scored(make(stream, seed), stream)

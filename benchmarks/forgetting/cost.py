@@ -1,4 +1,4 @@
-"""What measuring costs: learning with probes and detectors, beside learning with neither.
+"""What measuring costs: learning with probes, beside learning with none.
 
 python -m benchmarks.forgetting.cost DATA      # DATA/streams/{elec,rialto}.npz
 """
@@ -17,12 +17,6 @@ TURN_SAMPLES = 1000  # The models take turns, so that both meet the same machine
 PASSES = 3
 
 
-def unmeasured() -> Classifier:
-    model = Classifier(probe_share=0)
-    model._model._parts.drift.check = lambda learner, samples: []  # No option does this.
-    return model
-
-
 def one_by_one(model: Classifier, xs: Any, ys: Any) -> None:
     for x, y in zip(xs, ys, strict=True):
         model.learn_one(x, y)
@@ -30,7 +24,7 @@ def one_by_one(model: Classifier, xs: Any, ys: Any) -> None:
 
 def compare(xs: Any, ys: Any, learn: Callable[[Classifier, Any, Any], None]) -> tuple[float, ...]:
     """Microseconds a sample with and without measuring, and milliseconds for a report."""
-    models, seconds = (Classifier(), unmeasured()), np.zeros(2)
+    models, seconds = (Classifier(), Classifier(probe_share=0)), np.zeros(2)
     for at in [*range(0, len(ys), TURN_SAMPLES)] * PASSES:
         for number, model in enumerate(models):
             start = time.process_time()

@@ -16,11 +16,6 @@ def options_of(model: Classifier) -> Options:
     return model._model.options
 
 
-def classes(model: Classifier) -> list[int]:
-    """In the order of the columns of `predict_proba_many`."""
-    return model._model.labels.names
-
-
 def another_pass(model: Classifier, images: Images) -> Callable[[], None]:
     """Each call is one more of `learn_many`'s epochs, on images that the current task has had."""
     batch, parts = model._model.check(images.rows, images.y), model._model._parts

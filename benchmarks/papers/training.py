@@ -133,7 +133,8 @@ def _teach(model: Classifier, task: Task, plan: Plan) -> int:
 
 def _log_loss(model: Classifier, images: Images) -> float:
     chances = np.concatenate([model.predict_proba_many(part.rows) for part in images.parts()])
-    of_truth = (chances * (images.y[:, None] == inside.classes(model))).sum(axis=1)
+    classes = [each.label for each in model.report().classes]
+    of_truth = (chances * (images.y[:, None] == classes)).sum(axis=1)
     return float(-np.log(of_truth + 1e-12).mean())
 
 
