@@ -247,3 +247,109 @@ def test_it_follows_a_log_that_grows_and_rotates(remote, client, tmp_path):
     (tmp_path / "log.1").replace(log)
     with feeding(log, "--follow", *remote):
         add("6.5,b\n", 7)
+
+
+def test_what_a_rollback_undid_is_taught_again_and_counted(feed, client):
+    xs, ys = readings(1000)
+    feed(csv_text(xs[:300], ys[:300]))
+    snapshot = client.boundary("later")
+    feed(csv_text(xs, ys))
+    undo = client.rollback(snapshot)
+    done = feed(csv_text(xs, ys))
+    assert ("Taught 700 " in done.stdout, "It had 300 of" in done.stderr) == (True, True)
+    assert client.status().samples == 1000
+    client.rollback(undo)
+    assert "It had 1,000 of" in feed(csv_text(xs, ys)).stderr
+
+
+def test_a_file_is_not_taught_twice_for_other_flags_unless_that_is_asked(feed, client):
+    text = csv_text(*readings(100))
+    feed(text)
+    assert "--again" in feed(text, "--missing", -999, status=1).stderr
+    assert client.status().samples == 100
+    for arguments, samples in ((["--again"], 200), ([], 200)):
+        feed(text, "--missing", -999, *arguments)
+        assert client.status().samples == samples
+    client.drop()
+    assert "Taught 100 " in feed(text, "--missing", -1).stdout
+
+
+def test_refused_rows_do_not_count_as_had(feed):
+    text = "x,y\n" + "1,a\n" * 40 + f"2,{LONG}\n" * 2
+    feed(text)
+    done = feed(text)
+    assert ("It had 40 of" in done.stderr, "Skipped line" in done.stderr) == (True, False)
+
+
+@pytest.mark.parametrize("is_remade", [False, True])
+def test_a_follower_teaches_no_other_model_than_it_began_with(remote, client, tmp_path, is_remade):
+    text = csv_text(*vibration(400))
+    log = written(tmp_path / "log.csv", text)
+    with feeding(log, "--follow", "--window", 16, *remote) as process:
+        eventually(lambda: client.status().readings == 400)
+        client.drop()
+        if is_remade:
+            client.create("classifier")
+        with log.open("a") as file:
+            file.write(text.partition("\n")[2])
+        assert (b"has no window" if is_remade else b"was dropped") in process.stderr.read()
+        assert (process.wait(), client.status().samples) == (1, 0)
+
+
+def test_a_frozen_model_holds_up_no_other_and_gets_its_rows_from_a_later_run(feed, shared_service):
+    def samples():
+        return [shared_service.ask({"op": "status", "model": m})["samples"] for m in ("f1", "f2")]
+
+    text = csv_text(*readings(1800), robot=["f1", "f2"] * 900)
+    shared_service.ask({"op": "create", "model": "f1", "kind": "classifier"})
+    shared_service.ask({"op": "freeze", "model": "f1"})
+    assert "'f1' is frozen" in feed(text, "--model-column", "robot", status=1).stderr
+    assert samples() == [0, 900]
+    shared_service.ask({"op": "freeze", "model": "f1", "frozen": False})
+    feed(text, "--model-column", "robot")
+    assert samples() == [900, 900]
+
+
+def test_a_follower_keeps_a_frozen_models_rows_across_rotations(shared_service, tmp_path):
+    def has(*counts):
+        models = (shared_service.ask({"op": "status", "model": m}) for m in ("g1", "g2"))
+        return tuple(status["samples"] for status in models) == counts
+
+    text = csv_text(*readings(1400), robot=["g1", "g2"] * 700)
+    log = written(tmp_path / "log.csv", text)
+    with feeding(log, "--follow", "--model-column", "robot", "--connect", shared_service.endpoint):
+        eventually(lambda: has(700, 700))
+        shared_service.ask({"op": "freeze", "model": "g1"})
+        for rotations in (1, 2):
+            written(tmp_path / "next.csv", text).replace(log)
+            eventually(lambda n=rotations: has(700, 700 + 700 * n))
+        shared_service.ask({"op": "freeze", "model": "g1", "frozen": False})
+        eventually(lambda: has(2100, 2100))
+
+
+def test_a_pipe_that_has_ended_waits_for_a_freeze_to_end(remote, client):
+    client.create("classifier")
+    client.freeze()
+    with feeding("-", *remote) as process:
+        process.stdin.write(csv_text(*readings(600)).encode())
+        process.stdin.close()
+        assert any(b"Keeping the rows" in line for line in process.stderr)
+        client.freeze(False)
+        assert (process.wait(), client.status().samples) == (0, 600)
+
+
+def test_a_freeze_amid_a_file_stops_it_after_a_timeout_with_true_counts(feed, client, monkeypatch):
+    send, batches = Connection.send, iter(range(2))
+
+    def freeze_after_two(connection, frame):
+        if b"cursor" in frame and next(batches, None) is None:
+            monkeypatch.undo()
+            client.freeze()
+        send(connection, frame)
+
+    monkeypatch.setattr(Connection, "send", freeze_after_two)
+    text = csv_text(*readings(2200))
+    assert "Stopped after 1,000 rows" in feed(text, "--timeout", 1, status=1).stderr
+    client.freeze(False)
+    assert "Taught 1,200 samples" in feed(text).stdout
+    assert client.status().samples == 2200

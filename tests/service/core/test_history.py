@@ -115,3 +115,22 @@ def test_drop_deletes_what_was_learned(rig):
     rig.ok("learn", x=XS[0], y=0.5)
     rig.crash_and_restart()
     assert (rig.ok("status")["kind"], rig.ok("snapshots")["snapshots"]) == ("regressor", [])
+
+
+def test_cursors_roll_back_with_the_model_and_begin_a_generation(rig):
+    def place():
+        status = rig.ok("status", producer="p")
+        return status["cursor"], status["generation"]
+
+    rig.ok("learn", xs=XS[:20], ys=YS[:20], producer="p", seq=1, cursor="20")
+    snapshot = rig.ok("boundary", task="b")["snapshot"]
+    rig.ok("checkpoint")
+    rig.ok("learn", xs=XS[20:30], ys=YS[20:30], producer="p", seq=2, cursor="30", generation=0)
+    undo = rig.ok("rollback", to=snapshot)["undo"]
+    rig.crash_and_restart()
+    assert place() == ("20", 1)
+    rig.refused("stale_generation", "learn", x=XS[0], y=YS[0], producer="p", seq=3, generation=0)
+    rig.ok("rollback", to=undo)
+    assert place() == ("30", 2)
+    rig.ok("drop")
+    assert place() == (None, 3)
