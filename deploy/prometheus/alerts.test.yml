@@ -113,7 +113,7 @@ tests:
             exp_annotations:
               summary: "arm: ax of imu7 is stuck"
               action: >-
-                Check the sensor and its wiring. Until it is mended, pause learning with streamcl freeze,
+                Check the sensor and its wiring. Until it is mended, pause learning with streamcl freeze --discard,
                 unless the model has the option suspect_as_missing.
 
   - name: exhausted capacity

@@ -29,7 +29,7 @@ groups:
           summary: "{{ $labels.model }} does worse than repeating the last label"
           action: >-
             Check that the features still arrive and that labels belong to their samples.
-            During a known fault, pause learning with streamcl freeze.
+            During a known fault, pause learning with streamcl freeze --discard.
 
       - alert: StreamclStreamStalled
         # Set the 900 seconds to several times the longest usual gap between your labels.
@@ -70,7 +70,7 @@ groups:
         annotations:
           summary: "{{ $labels.model }}: {{ $labels.feature }} of {{ $labels.source }} is {{ $labels.reason }}"
           action: >-
-            Check the sensor and its wiring. Until it is mended, pause learning with streamcl freeze,
+            Check the sensor and its wiring. Until it is mended, pause learning with streamcl freeze --discard,
             unless the model has the option suspect_as_missing.
 
       - alert: StreamclUnknownInput

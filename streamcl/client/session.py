@@ -479,8 +479,6 @@ class Session:
     # Waiting, reconnecting and timing out
 
     def _wait_while(self, is_waiting: Callable[[], bool], may_be_slow: bool) -> None:
-        if self.is_inherited:
-            self.check_open()
         self._waiting_since = monotonic()
         waiting = is_waiting()
         while waiting:

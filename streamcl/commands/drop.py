@@ -26,6 +26,4 @@ def drop(
                 "after streamcl export if you want a copy"
             )
         client.drop()
-    tell(
-        f"Dropped {model}. Whatever still sends to it makes a new one, with the service's options."
-    )
+    tell(f"Dropped {model}. A client that still sends makes a new one, with the service's options.")

@@ -74,7 +74,11 @@ class Feeder:
         """The passing refusal that holds the queue back, and since when."""
         self.failure: BadInput | None = None
         """Why the model can be sent no more."""
-        self._session, self._target, self._earlier = session, target, earlier
+        self._session, self.target = session, target
+        self._earlier = deque[Feeder]()
+        if earlier is not None:
+            self._earlier, earlier._earlier = earlier._earlier, self._earlier
+            self._earlier.append(earlier)
         self._stored, self._done = resumed.cursor, Cursor()  # As last accepted, and last answered.
         self._lacking = resumed.cursor.lacking
         self._buffer = _Part(_NO_STEPS, [])
@@ -90,7 +94,7 @@ class Feeder:
     def backlog(self) -> int:
         """How many steps are queued, counting a request that has none as one."""
         own = max(self.position.cursor.steps - self._done.steps, 1) if self._queue else 0
-        return own + (self._earlier.backlog if self._earlier else 0)
+        return own + sum(each.backlog for each in self._earlier)
 
     def add(self, run: Run) -> None:
         """Raises OtherFile, before it sends anything, if the steps done were not this file's."""
@@ -142,7 +146,7 @@ class Feeder:
 
     def resync(self) -> None:
         """Go on in the model's present generation. What a rollback undid is not taught again."""
-        target, self._is_stale = self._target, False
+        target, self._is_stale = self.target, False
         request = {"op": "status", "model": target.model, "producer": self.producer.name}
         status = self._session.ask(request)
         if status["generation"] == target.generation:
@@ -165,12 +169,14 @@ class Feeder:
 
     def _send_queued(self) -> bool:
         """Returns whether it sent anything."""
-        if (earlier := self._earlier) is not None:
-            earlier.flush()
-            self.held, self.failure = earlier.held, earlier.failure
-            self._earlier = earlier if earlier.backlog else None
+        while self._earlier:
+            (oldest := self._earlier[0]).flush()
+            self.held, self.failure = oldest.held, oldest.failure
+            if oldest.backlog or oldest.failure:
+                return False
+            self._earlier.popleft()
         has_sent = False
-        while self._queue and not (self._earlier or self.failure) and monotonic() >= self._retry_at:
+        while self._queue and not self.failure and monotonic() >= self._retry_at:
             is_alone = len(self._queue[0].cursors) > 1 or self.held is not None
             if self._in_flight and (is_alone or self._is_alone or self._returned):
                 self._session.flush()
@@ -188,7 +194,7 @@ class Feeder:
         return has_sent
 
     def _send(self, part: _Part) -> None:
-        cursor, target = self._stamped(part.cursors[-1]), self._target
+        cursor, target = self._stamped(part.cursors[-1]), self.target
         request = _request(part.run) | {"model": target.model, "kind": target.spec.kind}
         request |= {"cursor": str(cursor), "generation": target.generation}
         on_reply = partial(self._on_reply, part, cursor)
@@ -229,9 +235,9 @@ class Feeder:
         elif run.op in ROW_OPS:
             self._lacking += len(run.samples)
         if error_code(reply) == "discarded":
-            self._target.on_loss("discarded", len(run.samples))
+            self.target.on_loss("discarded", len(run.samples))
         elif run.samples and reply.get("labelled") != 0:
-            self._target.on_result(run, None if reply["ok"] else refusal_in(reply))
+            self.target.on_result(run, None if reply["ok"] else refusal_in(reply))
 
 
 def _request(run: Run) -> Request:

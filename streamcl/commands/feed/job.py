@@ -91,8 +91,7 @@ class FeedJob:
         self._last_place = ""
         self._planners: dict[str, Planner] = {}  # For the present file.
         self._feeders: dict[str, Feeder] = {}
-        self._specs: dict[str, ModelSpec] = {}  # With the window that each model's steps are for.
-        self._left: dict[str, BadInput] = {}
+        self._left: set[str] = set()
         self._told_at: dict[str, float] = {}
         self._due: tuple[float, float] | None = None  # A row's time, and when it was to be sent.
 
@@ -115,7 +114,7 @@ class FeedJob:
                     say(f"Stopped after {counted(taught, 'row')}, at {self._last_place}.")
                 for model, feeder in self._feeders.items():
                     if backlog := feeder.backlog:
-                        say(f"{brief(model)} has not had {counted(backlog, 'row')} that were read.")
+                        say(f"Read, but not taught to {brief(model)}: {counted(backlog, 'row')}.")
                 raise
             finally:
                 for model in self._counts:
@@ -203,7 +202,7 @@ class FeedJob:
         labelling, targets = self._labelling, table.targets.names if table.targets else []
         spec = ModelSpec(kind, self._wanted | forecast_options(labelling.ahead, targets), targets)
         if earlier := self._feeders.get(model):
-            spec = self._specs[model]
+            spec = earlier.target.spec
         status = ensure_model(self._session, model, spec)
         if status.get("frozen") and not self._is_live:
             advice = "let it learn with: streamcl freeze --off"
@@ -213,12 +212,11 @@ class FeedJob:
         if delay and delay >= min(limits):
             raise BadInput(f"{brief(model)} keeps too few observed readings for --delay {delay}")
         window, keeps_unlabelled = actual.get("window"), not table.targets or bool(labelling.ahead)
-        self._specs[model] = (
-            replace(spec, options={**spec.options, "window": window}) if window else spec
-        )
+        if window:  # The steps are planned for it.
+            spec = replace(spec, options={**spec.options, "window": window})
         on_result = partial(self._on_result, model, reader, table.rows.unit)
         on_loss = partial(self._on_loss, model)
-        target = Target(model, self._specs[model], status["generation"], on_result, on_loss)
+        target = Target(model, spec, status["generation"], on_result, on_loss)
         if earlier and earlier.backlog:  # The service may not have heard of its round yet.
             self._other_rounds.add(earlier.producer.name)
         resumed = self._round(model, table, again, not (status["samples"] or status["readings"]))
@@ -311,7 +309,7 @@ class FeedJob:
         """Send a model no more, and go on with any others."""
         if not self._options.model_column:
             raise cause
-        self._left[model] = cause
+        self._left.add(model)
         self._planners.pop(model, None)
         self._feeders.pop(model, None)
         say(f"Leaving out the rest of the rows of {brief(model)}: {cause}")
