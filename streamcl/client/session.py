@@ -265,7 +265,7 @@ class Session:
                 pass
             self._deliver()
             self._check_connection()
-        elif self._resend_at is not None or self._holds:
+        elif self._resend_at is not None:
             self._check_connection()
 
     def raise_refusals(self) -> None:
@@ -327,6 +327,8 @@ class Session:
         self._in_flight_bytes += len(entry.frame)
         if producer is not None:
             producer.next_seq += 1
+        if self._holds:
+            self._retry_held()
         if self._resend_at is None and series not in self._holds:
             self._transmit(entry)
         return entry
@@ -383,16 +385,22 @@ class Session:
         if entry is None or entry.reply is not None:  # It is a ping's, or comes too late.
             return True
         entry.is_reply_due = False
-        if not ok and self._holds_back(entry, reply):
+        if ok:
+            self._accept(entry, reply)
+        elif self._holds_back(entry, reply):
             return True
-        self._progress_at, answered = self._heard_at, [entry]
-        if not ok and refusal_in(reply).retry:  # The rest of its series cannot be taken either.
-            hold = self._holds.pop(entry.series, None)
-            first = min(entry.ref, (hold or entry).ref)
-            answered = [each for each in self._unacknowledged(entry.series) if each.ref >= first]
-        for each in answered:
-            self._accept(each, reply)
+        else:
+            for each in self._refused_with(entry, reply):
+                self._accept(each, reply)
+        self._progress_at = self._heard_at
         return True
+
+    def _refused_with(self, entry: InFlight, reply: Reply) -> list[InFlight]:
+        """A passing refusal leaves its number unused, so the rest of its series cannot be taken."""
+        if not refusal_in(reply).retry:
+            return [entry]
+        first = min(entry.ref, self._holds.pop(entry.series, entry).ref)
+        return [each for each in self._unacknowledged(entry.series) if each.ref >= first]
 
     def _holds_back(self, entry: InFlight, reply: Reply) -> bool:
         """Hold the series for a retry, unless the refusal is to be this request's reply."""
@@ -445,7 +453,7 @@ class Session:
             self._remove(entry)
             if entry.seq is not None:
                 self._remove_answered(before=entry)
-        if (hold := self._holds.get(entry.series)) and entry.ref >= hold.ref:
+        if self._holds and (hold := self._holds.get(entry.series)) and entry.ref >= hold.ref:
             del self._holds[entry.series]
             self._resend(entry.series, entry.ref + 1)
         if entry is self._awaited:
@@ -479,6 +487,8 @@ class Session:
     # Waiting, reconnecting and timing out
 
     def _wait_while(self, is_waiting: Callable[[], bool], may_be_slow: bool) -> None:
+        if self.is_inherited:
+            self.check_open()
         self._waiting_since = monotonic()
         waiting = is_waiting()
         while waiting:
@@ -516,8 +526,11 @@ class Session:
                 hold, entry.is_reply_due = self._holds.get(entry.series), False
                 if entry.reply is None and (hold is None or entry.ref <= hold.ref):
                     self._transmit(entry)
+        self._retry_held()
+
+    def _retry_held(self) -> None:
         for series, hold in self._holds.items():
-            if now >= hold.tried_at + _RESEND_PAUSE_S:
+            if monotonic() >= hold.tried_at + _RESEND_PAUSE_S:
                 self._resend(series, last=hold.ref)
 
     def _check_timeout(self, may_be_slow: bool) -> None:

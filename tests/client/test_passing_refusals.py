@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from benchmarks.harness.samples import fingerprint, samples, taught
+from benchmarks.harness.service import eventually
 from streamcl.client import Refused
 from streamcl.service.recovery import read_model
 
@@ -50,6 +51,20 @@ def test_readings_are_answered_while_the_label_of_a_span_waits(client):
     assert all(client.observe(x, time=5 + at).ready for at, x in enumerate(XS[:40]))
     client.freeze(False)
     assert client.status().samples == 35
+
+
+def test_predictions_alone_deliver_what_another_client_has_unfrozen(client, shared, request):
+    model = request.node.name
+    client.freeze()
+    client.learn(XS[30], YS[30])
+    assert client.status().samples == 30
+    shared.ask({"op": "freeze", "model": model, "frozen": False})
+
+    def samples_after_predicting():
+        client.predict(XS[0])
+        return shared.ask({"op": "status", "model": model})["samples"]
+
+    eventually(lambda: samples_after_predicting() == 31)
 
 
 def test_a_freeze_that_discards_empties_the_queue_and_says_how_many(client):
