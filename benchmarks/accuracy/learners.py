@@ -11,14 +11,18 @@ import numpy as np
 from river import base, dummy, ensemble, forest, linear_model, neighbors
 from river.preprocessing import StandardScaler
 
+import streamcl  # Its estimators load on first use, since deep-river's process cannot load them.
 from benchmarks.accuracy.data import Stream
-from streamcl import Classifier, Regressor
 
 Maker = Callable[[Stream, int], Any]
 
 
 def ours(**options: Any) -> Maker:
-    return lambda stream, seed: (Classifier if stream.classes else Regressor)(seed=seed, **options)
+    def make(stream: Stream, seed: int) -> Any:
+        kind = streamcl.Classifier if stream.classes else streamcl.Regressor
+        return kind(seed=seed, **options)
+
+    return make
 
 
 class Wabbit(base.Classifier):

@@ -1,19 +1,15 @@
 """Calls in a process of their own, for deep-river, which needs an older river."""
 
-import os
-import pickle
-import subprocess
 import sys
-
-_CALL = (
-    "import pickle, sys; "
-    "function, arguments = pickle.load(sys.stdin.buffer); "
-    "pickle.dump(function(*arguments), sys.stdout.buffer)"
-)
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
 
 def call_apart(packages, function, *arguments):
-    """Call an importable function with the folder `packages` first on the path."""
-    request, path = pickle.dumps((function, arguments)), {"PYTHONPATH": str(packages)}
-    command = [sys.executable, "-c", _CALL]
-    return pickle.loads(subprocess.check_output(command, input=request, env=os.environ | path))
+    """Call a function in a new process, which has the folder `packages` first on its path."""
+    sys.path.insert(0, str(packages))
+    try:
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            return pool.submit(function, *arguments).result()
+    finally:
+        sys.path.remove(str(packages))

@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 import torch
 
+import streamcl  # Its estimators load on first use, since deep-river's process cannot load them.
 from benchmarks.accuracy.learners import deep_river
 from benchmarks.harness.apart import call_apart
 from benchmarks.papers.methods import Settings
-from streamcl import Classifier
 
 FEATURES, CLASSES, TASKS = 24, 4, 4
 WARM_UP_ROWS = 50
@@ -65,7 +65,7 @@ def main() -> None:
     theirs = call_apart(given.peer, microseconds, peer, given.rows)
     print(f"| Learner | Microseconds a sample |\n|---|---|\n| deep-river | {theirs:.0f} |")
     for settings in OURS:
-        ours = microseconds(partial(Classifier, hidden=(64, 64), **settings), given.rows)
+        ours = microseconds(partial(streamcl.Classifier, hidden=(64, 64), **settings), given.rows)
         name = ", ".join(f"{option}={value!r}" for option, value in settings.items())
         print(f"| {name} | {ours:.0f} |", flush=True)
 
