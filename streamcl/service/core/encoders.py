@@ -75,7 +75,8 @@ class Encoders:
                 f"'xs' has {len(images):,} images, and the limit is {IMAGES_MAX:,}; "
                 "send smaller batches"
             )
-        xs = np.empty((len(images), encoder.size), np.float32)
+        size = yield Awaited(_thread.submit(lambda: encoder.size))  # At first it runs the network.
+        xs = np.empty((len(images), size), np.float32)
         for row, image in enumerate(images):
             with in_row(row):
                 xs[row] = yield from _embed(encoder, image)
