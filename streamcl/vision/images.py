@@ -93,8 +93,8 @@ def _false_colour(pixels: NDArray[Any]) -> NDArray[np.uint8]:
     read = values[(values > 0) & (values < 65_535)]
     relative = np.clip((values - read.min()) / max(np.ptp(read), 1), 0, 1)
     absolute = np.log1p(values / 256) / np.log1p(256)
-    colours: NDArray[Any] = np.dstack([relative, relative, absolute])
-    return (255 * colours).round().astype(np.uint8)
+    colours: NDArray[Any] = np.rint(255 * np.dstack([relative, relative, absolute]))
+    return colours.astype(np.uint8)
 
 
 def _as_bytes(pixels: NDArray[Any]) -> NDArray[np.uint8]:
