@@ -72,6 +72,7 @@ class _Model:
     status: Reply | None = None
     """None until the model has been checked against the spec, in its present generation."""
     is_frozen: bool = False
+    """While there is no status, whether it may be."""
 
 
 def gives_up(request: Request, cause: Refused) -> bool:
@@ -95,7 +96,7 @@ class Forwarder:
     ) -> None:
         self._session, self._spec, self._folder = session, spec, folder
         self._has_one_model, self._on_reply = has_one_model, on_reply
-        self._models = {name: _Model(name) for name in spooled_models(folder)}
+        self._models = {name: _Model(name, is_frozen=True) for name in spooled_models(folder)}
         self._backlogs = {name: _Backlog(Producer(), self._spool(name)) for name in self._models}
         self._has_new_backlog = False
 
@@ -220,7 +221,7 @@ class Forwarder:
             self._has_new_backlog = True
         backlog, model.is_frozen = self._backlogs[model.name], cause.code == "frozen"
         if cause.code == "stale_generation":
-            model.status, model.is_frozen = None, True  # The next status says whether it is.
+            model.status, model.is_frozen = None, True
         elif cause.code in PASSING_CODES or cause.code not in REJECTION_CODES:  # Else, renumbered.
             if cause.code != backlog.cause:
                 log.warning("%s; holding the messages of %s", cause, brief(model.name))
@@ -274,10 +275,9 @@ class Forwarder:
             self._session.send(_suited(request, status), producer, replies.append)
         self._session.flush()
         for seq, message, reply in zip(numbers, messages, replies, strict=False):
-            backlog.batch = (
-                1 if "duplicate" in reply or error_code(reply) in _HOLDING_CODES else _BATCH
-            )
-            if error_code(reply) in _HOLDING_CODES:
+            is_held = error_code(reply) in _HOLDING_CODES
+            backlog.batch = 1 if is_held or "duplicate" in reply else _BATCH
+            if is_held:
                 self._hold(model, cause := refusal_in(reply))
                 if cause.code == "out_of_order":
                     log.warning(

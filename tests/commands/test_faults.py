@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 import sys
+from collections import Counter
 from contextlib import ExitStack, closing
 
 import pytest
@@ -12,6 +13,7 @@ import pytest
 from benchmarks.harness.service import STREAMCL, eventually
 from tests.support.commands import call
 from tests.support.faults import Faults
+from tests.support.mqtt import Device, Mosquitto
 
 SEEDS = [int(seed) for seed in os.environ.get("FAULT_SEEDS", "0").split()]
 
@@ -109,6 +111,58 @@ class Feed(Process):
         self._process.wait()
 
 
+class Bridge(Process):
+    """Its messages have no numbers, and many of them are alike."""
+
+    model, replays = "bridged", False
+
+    def __init__(self, service, home, broker, device):
+        self._device, self._spool = device, home / self.model
+        self.sent, self.printed = 0, Counter()
+        device.subscribe(f"streamcl/{self.model}/prediction")
+        command = [*STREAMCL, "bridge", "--broker", broker.url, "--connect", service.endpoint]
+        command += ["--topic", f"{self.model}/+", "--model", "{1}", "--spool", self._spool]
+        super().__init__(command, home / f"{self.model}.log")
+
+    def send(self, label, count):
+        self.sent += count
+        for at in range(count):
+            self._device.publish(f"{self.model}/{self.model}", {"x": at % 3, "y": label})
+
+    def drain(self, is_learned):
+        eventually(is_learned, 60)
+
+    def await_discarded(self, count):
+        self.finish()
+        assert self.printed["discarded"] == count
+        self._start()
+
+    def finish(self):
+        self._device.publish(f"{self.model}/{self.model}", {"x": 0})
+        self._device.hear()
+        eventually(lambda: not [*self._spool.rglob("*.sqlite")])
+        self._stop()
+
+    def _stop(self):
+        self._process.terminate()
+        counts = re.findall(r"(\d[\d,]*) (\w+)", self._process.communicate()[0])
+        self.printed.update({name: int(count.replace(",", "")) for count, name in counts})
+
+    def _start(self):
+        super()._start()
+        assert self._process.stdout.readline().startswith("ready"), self._log.read_text()
+
+
+class StoppedBridge(Bridge):
+    """It is stopped where the other is killed, so every run prints its counts."""
+
+    model = "stopped"
+
+    def restart(self):
+        self._stop()
+        self._start()
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="It sets another process's limits.")
 @pytest.mark.parametrize("seed", SEEDS)
 def test_each_sample_is_learned_once_or_reported(service, tmp_path, seed):
@@ -117,9 +171,18 @@ def test_each_sample_is_learned_once_or_reported(service, tmp_path, seed):
             stack.enter_context(closing(sender(service, tmp_path)))
             for sender in (Feed, SpooledClient)
         ]
-        faults = Faults(service, senders, seed)
+        broker = stack.enter_context(Mosquitto(tmp_path))
+        device = stack.enter_context(Device(broker))
+        bridges = [
+            stack.enter_context(closing(sender(service, tmp_path, broker, device)))
+            for sender in (Bridge, StoppedBridge)
+        ]
+        faults = Faults(service, senders + bridges, seed)
         faults.run()
+        (stopped := bridges[1]).finish()
         (feed := senders[0]).stop()
+    assert stopped.printed["taught"] + stopped.printed["discarded"] == stopped.sent
+    assert stopped.printed["repeated"] == stopped.printed["refused"] == 0
     done, samples = call(*feed.arguments), faults.learned(feed.model).total()
     assert done.stdout == f"Taught 0 samples to 'fed', which now has {samples:,}.\n"
     assert re.findall("It had (.*) of the rows", done.stderr) == [f"{samples:,}"]

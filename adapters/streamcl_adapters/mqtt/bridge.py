@@ -137,16 +137,14 @@ class Bridge:
     def _on_reply(self, message: Message, reply: Reply) -> None:
         """A `duplicate` answers the forwarder's own retry, so it is no repeat of the message."""
         request, topic, code = message.request, message.tag, error_code(reply)
-        if code == "discarded":
-            self.counts["discarded"] += 1
-        elif code == "kind_needed":
+        if code == "kind_needed":
             cause = (
                 f"the first label of {brief(request['model'])} is {brief(request.get('y'))}, which "
                 "could be a class or an amount; pass --kind classifier or --kind regressor"
             )
             self._skip(topic, BadInput(cause))
         elif code is not None:
-            self._skip(topic, refusal_in(reply))
+            self._skip(topic, refusal_in(reply), "discarded" if code == "discarded" else "refused")
         elif reply.get("repeated") or (reply.get("duplicate") and request["op"] == "observe"):
             self.counts["repeated"] += 1
         elif reply.get("labelled") == 0:
@@ -179,9 +177,9 @@ class Bridge:
             if (delivery := self._unacknowledged.popleft().delivery) is not None:
                 self._broker.acknowledge(delivery)
 
-    def _skip(self, topic: str, error: Exception) -> None:
+    def _skip(self, topic: str, error: Exception, counted_as: str = "refused") -> None:
         """One noisy device does not use up the warnings of the others."""
-        self.counts["refused"] += 1
+        self.counts[counted_as] += 1
         if monotonic() - self._warned_since > _WARNING_PERIOD_S:
             self._warnings, self._warned_since = Counter(), monotonic()
         warnings = self._warnings
