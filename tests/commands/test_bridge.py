@@ -1,7 +1,9 @@
 import hashlib
+import resource
 import shutil
 import socket
 import subprocess
+import sys
 
 import pytest
 from paho.mqtt.client import Client
@@ -265,6 +267,23 @@ def test_a_model_that_cannot_be_stored_loses_nothing_and_stalls_no_other(
         publish(device, range(35, 40), "bad")
         assert_taught_in_order(service, "bad", range(40))
         assert summary(bridge) == "75 taught, 1 answered, 0 repeated, 0 refused"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It sets another process's limits.")
+def test_what_the_spool_cannot_store_stays_with_the_broker(device, service, each_topic_a_model):
+    with service.client("cold") as cold:
+        cold.create("classifier")
+        cold.freeze()
+        for rows in range(50), range(50, 100):
+            with bridging(*each_topic_a_model) as bridge:
+                limits = resource.prlimit(bridge.pid, resource.RLIMIT_FSIZE)
+                resource.prlimit(bridge.pid, resource.RLIMIT_FSIZE, (1, limits[1]))
+                publish(device, rows, "cold")
+                assert any("every model waits" in line for line in bridge.stderr)
+                if rows.start:  # The first run is killed, and the second gets room again.
+                    resource.prlimit(bridge.pid, resource.RLIMIT_FSIZE, limits)
+                    cold.freeze(False)
+                    assert_taught_in_order(service, "cold", range(100))
 
 
 def test_a_dropped_model_is_made_again_with_the_same_options_or_is_not_taught(
