@@ -11,7 +11,7 @@ _NAMED_MAX = 5
 
 
 class InputWarning(UserWarning):
-    """Part of a sample was unused or read as something else, or a file's name misleads."""
+    """Part of a sample was unused or read as something else."""
 
 
 def warn(message: str) -> None:

@@ -183,7 +183,31 @@ def _observed_2(record: tuple[float, list[Any]]) -> tuple[float, list[Any]]:
     return record
 
 
+def _sources_2(state: State) -> State:
+    """Windows gain their readings' times, and no source has been dropped."""
+
+    def step(source: State) -> State:
+        unknown = [np.full(len(each[2]) // 8, math.nan).tobytes() for each in source["buffers"]]
+        return source | {
+            "buffers": [[*b, t] for b, t in zip(source["buffers"], unknown, strict=True)]
+        }
+
+    sources = _map_sources(state["senses"]["sources"], step)
+    sources |= {"refused": 0, "room": 10_000, "dropped": _packed([])}
+    senses = {"channels": state["senses"]["channels"], "sources": sources}
+    return state | {"senses": senses, "novelty": state["senses"]["normal"]}
+
+
+def _kinds_2(state: State) -> State:
+    """Each kind keeps only its own parts, and a detector loses its learner. This step is last."""
+    if state["kind"] == "detector":
+        kept = {key: state[key] for key in ("kind", "options", "tasks", "senses")}
+        return kept | {"features": state["learner"]["features"]}
+    own = "forecasts" if state["forecasts"] else "time_left" if state["kind"] == "regressor" else ""
+    return {k: v for k, v in state.items() if k == own or k not in ("forecasts", "time_left")}
+
+
 _OPTIONS: Chain[State] = {1: [_options_1], 2: []}
-_MODEL: Chain[State] = {1: [_model_1, _sources_1], 2: []}
+_MODEL: Chain[State] = {1: [_model_1, _sources_1], 2: [_sources_2, _kinds_2]}
 _CHECKPOINT: Chain[State] = {1: [_pending_1], 2: [_pending_2]}
 _RECORD: Chain[tuple[float, list[Any]]] = {1: [_clocks_1], 2: [_observed_2]}

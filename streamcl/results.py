@@ -170,6 +170,8 @@ class Report(Struct, kw_only=True):
     novelty_events: int = 0
     readings: int = 0
     """Raw readings taken, with a label or without."""
+    readings_refused: int = 0
+    """Those of sources that there was no room for."""
     observed: int = 0
     """Observed readings, or windows, that wait for a label."""
     observed_expired: int = 0
@@ -188,7 +190,7 @@ class Report(Struct, kw_only=True):
     """The highest of any source."""
 
 
-COUNTERS = ("readings", "observed_expired")
+COUNTERS = ("readings", "readings_refused", "observed_expired")
 """The fields of a Report that only a rollback lowers, and that are exported as counters."""
 
 

@@ -233,6 +233,17 @@ def dimensions(values: Any) -> int:
     return int(values.ndim if hasattr(values, "ndim") else values.__array__().ndim)
 
 
+def looks_misnamed(known: Any, unknown: Any, features: int) -> Any:
+    """Whether a sample lacks most of a model's features, and has more unknown keys than known ones.
+
+    A sparse sample does not, and nor does a whole one with extra keys. The counts may be arrays.
+
+    >>> looks_misnamed(1, 2, 3), looks_misnamed(5, 1, 1000), looks_misnamed(3, 9, 3)
+    (True, False, False)
+    """
+    return (unknown > known) & (2 * known < features)
+
+
 def at_row(row: int, problem: object) -> str:
     return f"row {row}: {problem}"
 

@@ -9,7 +9,7 @@ import pytest
 from streamcl import Classifier, migrations
 from streamcl.errors import BadFile
 from streamcl.migrations import FORMAT
-from streamcl.model import Model
+from streamcl.model import restored_model
 from streamcl.storage.archive import MODEL_FORM, load_state, pack_state
 
 SAVED = Path(__file__).parent / "release/format_1/small/model.npz"
@@ -20,7 +20,7 @@ def test_a_migration_changes_nothing_in_place_and_leaves_no_key_missing():
     before = pack_state(MODEL_FORM, version, state)
     migrated = migrations.model(state, version)
     assert pack_state(MODEL_FORM, version, state) == before
-    current = Model.from_state(migrated).state()
+    current = restored_model(migrated).state()
     assert migrated.keys() - {"snapshots"} == current.keys()
 
 

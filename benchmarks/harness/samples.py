@@ -4,7 +4,7 @@ import hashlib
 
 import numpy as np
 
-from streamcl.model import Model, Options
+from streamcl.model import Options, new_model, restored_model
 from streamcl.storage.archive import pack_state
 
 SMALL = {"hidden": [8], "memory": 50, "probe_share": 0.1}
@@ -32,7 +32,7 @@ def signals(count, seed=0):
 
 
 def taught(xs=(), ys=(), options=None, kind="classifier"):
-    model = Model(kind, Options.parse(options or {}))
+    model = new_model(kind, Options.parse(options or {}))
     for x, y in zip(xs, ys, strict=True):
         model.learn_one(x, y)
     return model
@@ -40,7 +40,7 @@ def taught(xs=(), ys=(), options=None, kind="classifier"):
 
 def copied(model):
     """What a warm start makes of a model."""
-    copy = Model.from_state(model.state())
+    copy = restored_model(model.state())
     copy.forget_sources()
     return copy
 

@@ -137,6 +137,8 @@ def figures(report: Report) -> Iterator[Sequence[str]]:
     yield "Drift / novelty", events, "Times the loss rose / inputs were unfamiliar"
     if report.readings != report.samples:
         yield "Readings", f"{report.readings:,}", "Raw readings taken, with a label or without"
+    if report.readings_refused:
+        yield "Refused", f"{report.readings_refused:,}", "Readings of sources that had no room"
     if report.observed or report.observed_expired:
         waiting = f"{report.observed:,} / {report.observed_expired:,}"
         yield "Observed / expired", waiting, "Readings that wait for a label / waited too long"

@@ -1,15 +1,18 @@
-"""What the estimators share."""
+"""This is what the estimators share: a model, and river's conventions around it."""
 
 import copy
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, wraps
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from threading import RLock
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 from streamcl import migrations
+from streamcl.errors import BadInput
 from streamcl.input_warnings import InputWarnings, warn
-from streamcl.model import Model, Options, Snapshot, State, warm_up
+from streamcl.model import Model, Options, Snapshot, State, new_model, restored_model, warm_up
 from streamcl.model.rollback import find_snapshot, undo_snapshot
 from streamcl.results import Kind, Prediction, Report
 from streamcl.schema.options import Settings
@@ -17,10 +20,23 @@ from streamcl.storage.saved_model import state_with_snapshots, write_model
 from streamcl.suffixes import misleading_suffix
 from streamcl.vision.encoder import Encoder, load_encoder
 
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def locked(method: F) -> F:
+    """Let one thread at a time into an estimator, whose model has one set of scratch arrays."""
+
+    @wraps(method)
+    def call(self: "Observer", *arguments: Any, **named: Any) -> Any:
+        with self._lock:
+            return method(self, *arguments, **named)
+
+    return cast(F, call)
+
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Observer:
-    """A model that takes readings. Its options are its fields, where river looks for them."""
+    """An observer takes readings. Its options are its fields, where river looks for them."""
 
     _kind: ClassVar[Kind]
 
@@ -34,14 +50,17 @@ class Observer:
             self._encoder = load_encoder(options.encoder, options.encoder_digest)
             options = replace(options, encoder_digest=self._encoder.digest)
         warm_up()  # Or the pause for compiling would come at some sample, in mid-stream.
-        self._install(Model(self._kind, options))
+        self._lock = RLock()
+        self._install(new_model(self._kind, options))
 
+    @locked
     def assess_one(
         self, x: Any, task: str | None = None, *, source: str | None = None
     ) -> Prediction:
         """The prediction, with how far it can be trusted."""
         return self._model.predict(self._input(x), task, True, source)
 
+    @locked
     def observe_one(
         self,
         x: Any,
@@ -56,12 +75,14 @@ class Observer:
         """
         return self._model.observe(self._input(x), time, task, source, True)
 
+    @locked
     def observe_many(
         self, X: Any, times: Any = None, *, task: str | None = None, source: str | None = None
     ) -> list[Prediction]:
-        """`observe_one` for consecutive readings, far quicker under windows. All or nothing."""
+        """Observe consecutive readings, far quicker than one by one. All or nothing."""
         return self._model.observe_many(self._inputs(X), times, task, source, True)
 
+    @locked
     def accept(self, source: str | None = None, *, forget: bool = False) -> None:
         """Accept a source's present state as normal, which ends its alarm and its sensors' faults.
 
@@ -69,23 +90,27 @@ class Observer:
         """
         self._model.accept(source, forget)
 
+    @locked
     def report(self) -> Report:
         """How the model is doing, and how much it has forgotten."""
         return copy.deepcopy(self._model.report())
 
+    @locked
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole model to a file, atomically and without pickle."""
         if problem := misleading_suffix(Path(path)):
-            warn(problem)
+            raise BadInput(problem)
         write_model(self._model, Path(path))
 
+    @locked
     def __getstate__(self) -> State:
         return {"format": migrations.FORMAT, "model": state_with_snapshots(self._model)}
 
     def __setstate__(self, pickled: State) -> None:
         state = migrations.pickled(pickled)
         warm_up()
-        self._install(Model.from_state(state))
+        self._lock = RLock()
+        self._install(restored_model(state))
         self._model.snapshots.extend(Snapshot(**each) for each in state.get("snapshots", ()))
         vars(self).update({f.name: getattr(self._model.options, f.name) for f in fields(self)})
 
@@ -103,7 +128,7 @@ class Observer:
 
     def _install(self, model: Model) -> None:
         self._model = model
-        model.warn_through(InputWarnings(warn))
+        model.warnings = InputWarnings(warn)
 
     def _get_params(self) -> dict[str, Any]:
         """river's `clone` takes any tuple for a nested estimator, and fails on an empty one."""
@@ -115,14 +140,16 @@ class Observer:
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Estimator(Observer, Settings):
-    """One that learns from labels."""
+    """An estimator is an observer that also learns from labels."""
 
+    @locked
     def learn_one(
         self, x: Any, y: Any, task: str | None = None, *, source: str | None = None
     ) -> None:
         """Score the answer for `x`, and then learn from it."""
         self._model.learn_one(self._input(x), y, task, source)
 
+    @locked
     def learn_many(
         self, X: Any, y: Any, task: str | None = None, *, source: str | None = None, epochs: int = 1
     ) -> None:
@@ -130,22 +157,25 @@ class Estimator(Observer, Settings):
 
         With `epochs` above 1, shuffled passes over the same rows follow.
         """
-        self._model.fit(self._inputs(X), y, task, epochs, source)
+        self._model.learn_many(self._inputs(X), y, task, source, epochs)
 
+    @locked
     def label_span(self, start: float, end: float, y: Any, *, source: str | None = None) -> int:
         """Label all that was observed from `start` to `end`. Returns how many samples it made."""
         return self._model.label_span(source, start, end, y)
 
+    @locked
     def boundary(self, task: str) -> str | None:
         """From here on, samples belong to `task`. Returns the name of the snapshot, if any."""
         return self._model.boundary(task)
 
+    @locked
     def rollback(self, snapshot: str) -> str:
         """Go back to one of the latest snapshots. Returns the name of one that undoes this."""
         kept = self._model.snapshots
         chosen = find_snapshot({each.name: each for each in kept}, snapshot)
         undo = undo_snapshot(self._model)
-        self._install(Model.from_state(chosen.state))
+        self._install(restored_model(chosen.state))
         self._model.snapshots.extend([*kept, undo])
         return undo.name
 

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from river import base
 
-from streamcl.estimators.base import Estimator, like
+from streamcl.estimators.base import Estimator, like, locked
+from streamcl.schema.labels import check_new_class_name
 
 
 class Classifier(Estimator, base.Classifier):
@@ -27,21 +28,26 @@ class Classifier(Estimator, base.Classifier):
     def _multiclass(self) -> bool:
         return True
 
+    @locked
     def rename_class(self, old: Any, new: Any) -> None:
         """Rename a class. If `new` is a class already, all that `old` was taught counts for it."""
+        check_new_class_name(new)
         self._model.rename_class(old, new)
 
+    @locked
     def predict_one(  # type: ignore[override]
         self, x: Any, task: str | None = None, *, source: str | None = None
     ) -> Any:
         """The likeliest class, or None before the first label and for `x` with no usable value."""
         return self._model.value(self._input(x), task, source)
 
+    @locked
     def predict_proba_one(  # type: ignore[override]
         self, x: Any, task: str | None = None, *, source: str | None = None
     ) -> dict[Any, float]:
         return self._model.predict(self._input(x), task, False, source).probabilities
 
+    @locked
     def predict_many(self, X: Any, task: str | None = None, *, source: str | None = None) -> Any:
         """An array of classes, or a pandas Series for a pandas frame."""
         table, names = self._model.table(self._inputs(X), task, source), self._model.labels.names
@@ -52,6 +58,7 @@ class Classifier(Estimator, base.Classifier):
         best = np.column_stack([~ready, table]).argmax(axis=1)
         return like(X, np.array([None, *names], object)[best])
 
+    @locked
     def predict_proba_many(
         self, X: Any, task: str | None = None, *, source: str | None = None
     ) -> Any:

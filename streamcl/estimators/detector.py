@@ -1,12 +1,13 @@
 """The anomaly detector. Pickles name this module and class, so neither may move."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Self
 
 from river import base
 
-from streamcl.estimators.base import Observer
-from streamcl.schema.options import NORMAL_READINGS, check_detector_options
+from streamcl.estimators.base import Observer, locked
+from streamcl.model.detector import NORMAL_READINGS, check_detector_options
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -38,10 +39,19 @@ class Detector(Observer, base.AnomalyDetector):
         check_detector_options(options)
         return super().__new__(cls, **options)
 
+    @locked
     def learn_one(self, x: Any, *, source: str | None = None) -> None:
         """river's name for `observe_one`."""
         self._model.observe(x, source=source)
 
+    @locked
     def score_one(self, x: Any, *, source: str | None = None) -> float:
-        """The `anomaly` that `observe_one` would give, or 0.0 while there is none."""
-        return self._model.predict(x, source=source).anomaly or 0.0
+        """The `anomaly` that `observe_one` would give.
+
+        It is 0.0 while the source's normal running is learned, and NaN for `x` that is not usable.
+        """
+        doubted = self._model.warnings.unknown_inputs
+        anomaly = self._model.predict(x, source=source).anomaly
+        if anomaly is None:
+            return math.nan if self._model.warnings.unknown_inputs > doubted else 0.0
+        return anomaly

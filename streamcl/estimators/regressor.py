@@ -5,7 +5,7 @@ from typing import Any, cast
 import numpy as np
 from river import base
 
-from streamcl.estimators.base import Estimator, like
+from streamcl.estimators.base import Estimator, like, locked
 from streamcl.schema.labels import RegressionTargets
 
 
@@ -24,11 +24,13 @@ class Regressor(Estimator, base.Regressor):
 
     _kind = "regressor"
 
+    @locked
     def predict_one(self, x: Any, task: str | None = None, *, source: str | None = None) -> Any:
-        """The targets' values, or 0.0 before the first label."""
+        """The targets' values: 0.0 before the first label, and None for `x` that is not usable."""
         y = self._model.value(self._input(x), task, source)
-        return 0.0 if y is None else y
+        return 0.0 if y is None and not self._model.samples else y
 
+    @locked
     def label_event(
         self, time: float, *, source: str | None = None, cap: float | None = None
     ) -> int:
@@ -38,13 +40,16 @@ class Regressor(Estimator, base.Regressor):
         """
         return self._model.label_event(source, time, cap)
 
+    @locked
     def predict_many(self, X: Any, task: str | None = None, *, source: str | None = None) -> Any:
-        """An array with a column for each target, or flat for a lone number.
+        """An array with a column for each target, or flat for a lone number. NaN is no answer.
 
         A pandas frame gets a Series or a frame back.
         """
         table = self._model.table(self._inputs(X), task, source)
         targets = cast(RegressionTargets, self._model.labels)
-        if targets.form in (None, "number"):
-            return like(X, np.nansum(table, axis=1))
+        if targets.form is None:
+            return like(X, np.zeros(len(table)))
+        if targets.form == "number":
+            return like(X, table[:, 0])
         return like(X, table, targets.names)

@@ -2,6 +2,6 @@
 
 from streamcl.learner.answers import Answers
 from streamcl.learner.kernel.arrays import HALF_WIDTH, VALUE, ScoreBuffer
-from streamcl.learner.learner import Learner, Packed
+from streamcl.learner.learner import RELAX_SAMPLES, Learner, Packed
 
-__all__ = ["HALF_WIDTH", "VALUE", "Answers", "Learner", "Packed", "ScoreBuffer"]
+__all__ = ["HALF_WIDTH", "RELAX_SAMPLES", "VALUE", "Answers", "Learner", "Packed", "ScoreBuffer"]

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from streamcl.learner import merging, minibatch, neighbours, pruning, relabellin
 from streamcl.learner.allocation import LATEST_ROWS, Spare, allocate, extend, scratch
 from streamcl.learner.answers import Answers, logit_gaps
 from streamcl.learner.kernel import entries
-from streamcl.learner.kernel.arrays import ANSWER_ROWS, FREE, HALF_WIDTH, VALUE, Arrays, ScoreBuffer
+from streamcl.learner.kernel.arrays import ANSWER_ROWS, FREE, VALUE, Arrays, ScoreBuffer
 from streamcl.learner.linear_model import LinearModel, linear_values
 from streamcl.learner.minibatch import MiniBatch
 from streamcl.learner.posterior import Posterior, plan_blocks, weight_count
@@ -30,7 +29,7 @@ from streamcl.numerics.arrays import Bytes, Doubles, Floats, State, widened
 from streamcl.numerics.bounds import INFINITE
 from streamcl.numerics.jit import direct, reference_to
 from streamcl.numerics.sampling import evenly
-from streamcl.results import LayerSigma, Prediction
+from streamcl.results import LayerSigma
 from streamcl.schema.features import Entry, Features
 from streamcl.schema.labels import Classes, RegressionTargets
 from streamcl.schema.limits import SAMPLE_VALUES_MAX, WEIGHTS_MAX, require_within
@@ -145,41 +144,6 @@ class Learner:
         if self._targets and best != INFINITE:
             return self._targets.shaped(self._arrays.work.answer[VALUE].tolist())
         return self.labels.names[best] if best >= 0 else None
-
-    def predict(self, task: int, x: Doubles, detail: bool) -> Prediction:
-        """`value`, with the probabilities. `detail` adds the interval and the uncertainty."""
-        y, head, self._last_x = self.value(task, x), self._head(task), x
-        if y is None:
-            return Prediction()
-        prediction, answer = Prediction(y=y, ready=True), self._arrays.work.answer
-        if not self._targets:
-            known = self._arrays.network.known[head].tolist()
-            classes = zip(self.labels.names, answer[VALUE].tolist(), strict=True)
-            prediction.probabilities = dict(compress(classes, known))
-        elif detail:
-            prediction.lower = self._targets.shaped((answer[VALUE] - answer[HALF_WIDTH]).tolist())
-            prediction.upper = self._targets.shaped((answer[VALUE] + answer[HALF_WIDTH]).tolist())
-        if detail:
-            prediction.uncertainty = self._uncertainty(head)
-        return prediction
-
-    def margin(self, task: int) -> float:
-        """How clear the last prediction was. The lower, the more its label would teach.
-
-        For classes it is the gap between the best two logits, over the linear model's standard
-        deviation if there is one. For amounts it is the inverse of the uncertainty.
-        """
-        head = self._head(task)
-        if self.regression:
-            return 1 / (self._uncertainty(head) or 1.0)
-        known = self._arrays.work.answer[VALUE, self._arrays.network.known[head] > 0]
-        logits = np.log(np.sort(known)[-2:] + 1e-12)
-        gap = float(logits[1] - logits[0]) if len(logits) > 1 else 1.0
-        return gap / ((self._linear and self._uncertainty(head)) or 1.0)
-
-    def packed_answer(self) -> Packed:
-        """Of the last call to `predict`."""
-        return self._arrays.work.answer.tobytes(), self.baseline()
 
     def values(self, task: int, xs: Doubles, corrected: bool) -> Doubles:
         """[rows, outputs]: probabilities or target values.
@@ -547,11 +511,6 @@ class Learner:
         inputs = minibatch.encoded(reference, head, x, self.features.rows - 1)
         last_owner = int(arrays.network.last_owner[head])
         arrays.path.embedding[:] = self._trainer.embed(inputs, head, last_owner)
-
-    def _uncertainty(self, head: int) -> float | None:
-        """The posterior's standard deviation of the last prediction."""
-        deviation: float = self.answer(head, self._last_x, True).uncertainty.item()
-        return None if math.isnan(deviation) else deviation
 
     def _unpack(self, packed_answer: bytes, packed_baseline: bytes) -> None:
         """Fill `arrays.late`. Outputs that have come since were not served.

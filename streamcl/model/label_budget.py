@@ -1,4 +1,4 @@
-"""Stream-based active learning: which observed samples are worth one of the few labels."""
+"""Stream-based active learning chooses the observed samples that are worth a scarce label."""
 
 import math
 
@@ -12,7 +12,7 @@ CREDIT_MAX = 30.0  # Labels that a quiet stretch can save for a burst of doubtfu
 
 
 class LabelBudget:
-    """Asks where the margin is among the lowest of late, and a token bucket allows.
+    """A budget asks where the margin is among the lowest of late, and a token bucket allows.
 
     Each sample earns `share` of a label. Savings raise the quantile that asks and spending lowers
     it, so the budget is used. Of the first n samples, at most 1 + share * n ask.

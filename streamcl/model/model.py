@@ -1,169 +1,138 @@
-"""The Model: what the library and the service call."""
+"""`Model` is the protocol of every kind of model, and the pipeline that they share.
 
-import copy
+Each call takes readings through the same steps, and a lone sample is a batch of one:
+
+    read -> preprocess into rows -> answer the rows, as the kind does -> finish for each reading
+"""
+
+from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import cache
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import chain, pairwise, repeat
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from msgspec.structs import replace
 
 from streamcl import interrupts
-from streamcl.errors import BadInput, brief
+from streamcl.errors import BadSample
 from streamcl.input_warnings import InputWarnings
-from streamcl.learner.learner import RELAX_SAMPLES
-from streamcl.model.inference import Inference
-from streamcl.model.observing import Observing
 from streamcl.model.served import Served
-from streamcl.model.state import Components, Snapshot
-from streamcl.model.training import Trained, Training
+from streamcl.model.usability import Doubt, doubts_about
 from streamcl.numerics.arrays import Doubles, State
-from streamcl.results import Event, Kind, Prediction, Report
+from streamcl.results import Event, EventKind, Kind, Prediction, Report
+from streamcl.samples import as_rows, each_row, seconds
 from streamcl.schema.batches import Batch
+from streamcl.schema.features import Entry, Features
 from streamcl.schema.labels import Classes, RegressionTargets
+from streamcl.schema.limits import CATEGORIES_MAX
 from streamcl.schema.options import Options
-from streamcl.schema.tasks import AUTO
-from streamcl.sensing.sources import DEFAULT_SOURCE, source_name
+from streamcl.schema.tasks import Tasks
+from streamcl.sensing.alarms import Alarms
+from streamcl.sensing.preprocessing import Inputs, Preprocessor
+from streamcl.sensing.sources import Source, source_name
 
-EPOCHS_MAX = 10_000
+EVENTS_MAX = 100  # Waiting to be taken; the oldest is dropped.
+SNAPSHOTS_MAX = 4  # Likewise.
+ROWS_AT_ONCE = 1024  # This bounds the memory of a step, and the wait for Ctrl-C.
+
+PassedOver = Mapping[str, list[int]]
+"""For each key that the model has no column for, the readings that have a value for it."""
 
 
-class Model:
-    """A deterministic function of its options and the calls made to it, however they are batched.
+class Snapshot(NamedTuple):
+    """A snapshot is a model as it once was. It is stored by the fields' names."""
 
-    Bad input raises `BadInput` and changes nothing. One thread may predict while another runs
-    `check`, `state` or `report`; nothing else may overlap.
+    name: str
+    samples: int
+    task: str
+    retained: float | None
+    """The retained accuracy or error at the time."""
+    state: State
+    forgetting: float | None = None
+    latest: float | None = None
+    """The accuracy or error of its very latest answers, if there were probes."""
+
+
+class Model(ABC):
+    """A model is a deterministic function of its options and its calls, however they are batched.
+
+    Bad input raises `BadInput` and changes nothing. One thread may predict while another runs a
+    `check`, `state` or `report`; nothing else may overlap. A kind refuses the calls on labels that
+    it does not override.
     """
 
-    def __init__(self, kind: Kind, options: Options) -> None:
-        self._assemble(Components.new(kind, options))
+    kind: Kind
+    labels: Classes | RegressionTargets
+    _no_labels: str
+    """What it says as it refuses a label."""
 
-    def _assemble(self, parts: Components) -> None:
-        self.kind, self.options, self._parts = parts.kind, parts.learner.options, parts
-        self._inference = Inference(parts)
-        self._training = Training(parts, self._inference)
-        self._observing = Observing(parts, self._inference, self._training)
+    def __init__(
+        self, options: Options, features: Features, tasks: Tasks, count: Callable[[], int]
+    ) -> None:
+        """`count` gives the labelled samples so far."""
+        self.options, self._features, self._tasks = options, features, tasks
+        self.snapshots: deque[Snapshot] = deque(maxlen=SNAPSHOTS_MAX)
+        """The latest that boundaries made, unless they were taken."""
+        self.wanted: list[Served] = []
+        """The samples of the last call to observe that want a label, for `learn_served`."""
+        self.warnings = InputWarnings()
+        """Where doubtful input is counted. By default it goes unreported."""
+        self._events: deque[Event] = deque(maxlen=EVENTS_MAX)
+        # Not a bound method: with no cycle, a model's arrays are freed as soon as it is dropped.
+        self._note = partial(_note, self._events, count)
+        self._preprocessor = Preprocessor(options, features, self._note)
+        self._sources = self._preprocessor.sources
+        self._alarms = Alarms(options, features, self._preprocessor, self._note)
+        self._report: Report | None = None
 
     @property
     def samples(self) -> int:
-        return self._parts.learner.samples
+        """The count of labelled samples."""
+        return 0
 
     @property
     def task(self) -> str:
-        return self._parts.tasks.name
+        return self._tasks.name
 
     @property
     def features(self) -> list[str]:
-        return list(dict.fromkeys(self._parts.preprocessor.channels.names))
+        return list(dict.fromkeys(self._preprocessor.channels.names))
 
-    @property
-    def labels(self) -> Classes | RegressionTargets:
-        return self._parts.learner.labels
-
-    @property
-    def snapshots(self) -> deque[Snapshot]:
-        """The latest that boundaries made, unless they were taken."""
-        return self._parts.snapshots
-
-    def warn_through(self, warnings: InputWarnings) -> None:
-        """Have doubtful input counted and reported there. By default it goes unreported."""
-        self._parts.warnings = warnings
-
-    # Inference
-
-    def value(self, x: Any, task: str | None = None, source: str | None = None) -> Any:
-        """The likeliest class or the targets' values; None if nothing is known."""
-        return self._inference.value(x, task, source)
+    # Predicting, which changes nothing
 
     def predict(
         self, x: Any, task: str | None = None, detail: bool = False, source: str | None = None
     ) -> Prediction:
-        return self._inference.predict(x, task, detail, source_name(source))[0]
+        return self._predict(*self._preview([x], task, detail, source, True), task, detail)[0]
 
     def predict_many(
         self, xs: Any, task: str | None = None, detail: bool = False, source: str | None = None
     ) -> list[Prediction]:
-        return self._inference.predict_many(xs, task, detail, source_name(source))
+        return self._predict(*self._preview(xs, task, detail, source, False), task, detail)
 
-    def table(self, xs: Any, task: str | None, source: str | None = None) -> Doubles:
-        """[rows, outputs]: probabilities, or values with NaN for a target that is unknown."""
-        return self._inference.table(xs, task, source_name(source))
+    def value(self, x: Any, task: str | None = None, source: str | None = None) -> Any:
+        """The likeliest class or the targets' values, or None if there is no answer."""
+        return self.predict(x, task, False, source).y
 
     def serve(
         self, x: Any, task: str | None = None, detail: bool = False, source: str | None = None
     ) -> tuple[Prediction, Served]:
         """Predict, and keep what a late label needs to score this very answer."""
-        return self._inference.serve(x, task, detail, source_name(source))
+        return self._serve([x], *self._preview([x], task, detail, source, True), task, detail)[0]
 
     def serve_many(
         self, xs: Any, task: str | None = None, detail: bool = False, source: str | None = None
     ) -> list[tuple[Prediction, Served]]:
-        """For a list or an array of samples."""
-        return self._inference.serve_many(xs, task, detail, source_name(source))
+        """Serve each of a list or an array of samples."""
+        return self._serve(xs, *self._preview(xs, task, detail, source, False), task, detail)
 
-    # Training
+    def table(self, xs: Any, task: str | None, source: str | None = None) -> Doubles:
+        """The answers as [rows, outputs]: probabilities or values, and 0 or NaN for none."""
+        return np.empty((len(self.predict_many(xs, task, False, source)), 0))
 
-    def learn_one(self, x: Any, y: Any, task: str | None = None, source: str | None = None) -> None:
-        training, name = self._training, DEFAULT_SOURCE if source is None else source_name(source)
-        if task is not None or not training.learn_one(x, y, name):
-            with interrupts.deferred():
-                training.learn(training.checked([x], [y], task, numbered=False), task, name)
-
-    @interrupts.deferred()
-    def learn_many(
-        self, xs: Any, ys: Any, task: str | None = None, source: str | None = None
-    ) -> list[Any]:
-        """Returns what was predicted for each row before it was learned, or None."""
-        name, labels = source_name(source), self.labels
-        answers = self._training.learn(self._training.checked(xs, ys, task), task, name).tolist()
-        if isinstance(labels, RegressionTargets):
-            return list(map(labels.shaped, answers))
-        return [labels.names[int(best)] if best >= 0 else None for (best,) in answers]
-
-    @interrupts.deferred()
-    def fit(
-        self, xs: Any, ys: Any, task: str | None = None, epochs: int = 1, source: str | None = None
-    ) -> None:
-        """`learn_many`, and then more passes over the samples that were not held out."""
-        if type(epochs) is not int or not 1 <= epochs <= EPOCHS_MAX:
-            raise BadInput(f"epochs is {brief(epochs)}; use a whole number from 1 to {EPOCHS_MAX}")
-        if epochs > 1 and (task == AUTO or self.options.auto_boundary):
-            raise BadInput("epochs need one known task; they cannot go with automatic tasks")
-        name, training = source_name(source), self._training
-        trained: Trained | None = [] if epochs > 1 else None
-        training.learn(training.checked(xs, ys, task), task, name, trained)
-        if trained:
-            training.repeat(trained, task, epochs - 1)
-
-    def check(self, xs: Any, ys: Any, task: str | None = None, source: str | None = None) -> Batch:
-        """Raises what `learn_many` would."""
-        source_name(source)
-        return self._training.checked(xs, ys, task)
-
-    def learn_checked(self, batch: Batch, task: str | None, source: str | None) -> None:
-        """Learn what `check` gave, whole or as consecutive parts, before anything else."""
-        self._training.learn(batch, task, source_name(source))
-
-    def check_served(self, served: Sequence[Served], ys: Any) -> None:
-        """Raises what `learn_served` would."""
-        self._training.checked_served(served, ys)
-
-    def learn_served(self, served: Sequence[Served], ys: Any) -> None:
-        self._training.learn_served(served, self._training.checked_served(served, ys))
-
-    @interrupts.deferred()
-    def boundary(self, task: str) -> str | None:
-        """Close the current task, and begin or resume `task`. Returns the snapshot's name."""
-        return self._training.boundary(task)
-
-    @interrupts.deferred()
-    def rename_class(self, old: Any, new: Any) -> None:
-        """If `new` is a class already, `old` is merged into it."""
-        self._parts.rename_class(old, new)
-        self._assemble(self._parts)
-
-    # Readings with no label, and the labels that come later for a span of time
+    # Observing: readings with no label, which change their source
 
     def observe(
         self,
@@ -176,9 +145,11 @@ class Model:
     ) -> Prediction:
         """Answer a reading, and keep it for a late label. With no time, its number stands in.
 
-        If it `learns`, a model with `forecast` also takes it as the label of an earlier one.
+        If it `learns`, a forecaster also takes it as the label of an earlier one.
         """
-        return self._observing.observe(x, time, task, source_name(source), detail, learns)
+        name, times = source_name(source), None if time is None else [seconds(time, "time")]
+        batch = self._check_readings([x], task, lone=True)
+        return self._observe_batch(batch, times, task, name, detail, learns)[0]
 
     @interrupts.deferred()
     def observe_many(
@@ -190,42 +161,79 @@ class Model:
         detail: bool = False,
         learns: bool = True,
     ) -> list[Prediction]:
-        return self._observing.observe_many(xs, times, task, source_name(source), detail, learns)
-
-    @contextmanager
-    def keeping_wanted(self) -> Iterator[list[Served]]:
-        """Gives a list that gains each observed sample that wants a label, for `learn_served`."""
-        wanted = self._parts.wanted = list[Served]()
-        try:
-            yield wanted
-        finally:
-            self._parts.wanted = None
+        batch, times = self.check_observed(xs, times, task, source)
+        return self._observe_batch(batch, times, task, source_name(source), detail, learns)
 
     def check_observed(
         self, xs: Any, times: Any = None, task: str | None = None, source: str | None = None
-    ) -> None:
+    ) -> tuple[Batch, list[float] | None]:
         """Raises what `observe_many` would."""
         source_name(source)
-        self._observing.checked(xs, times, task)
+        batch = self._check_readings(xs, task, lone=False)
+        if times is not None:
+            times = each_row(partial(seconds, what="time"), as_rows(times, "times"))
+            if len(times) != len(batch.xs):
+                raise BadSample(
+                    f"xs has {len(batch.xs)} rows but times has {len(times)}; match them up"
+                )
+        return batch, times
 
     def accept(self, source: str | None, forget: bool = False) -> None:
         """Take a source's present state as normal. With `forget`, what was normal no longer is."""
-        self._parts.accept(source_name(source), forget)
+        self._alarms.accept(source_name(source), forget)
+        self._report = None
 
     def check_source(self, source: str | None) -> None:
         """Raises what `accept` would."""
-        self._parts.alarms.check_source(source_name(source))
-
-    def detect_clock_steps(self, detects: bool) -> None:
-        """Format 1 took no step back for a new run, and its logs are replayed as they were made."""
-        self._parts.preprocessor.sources.detects_steps = detects
+        self._alarms.check_source(source_name(source))
 
     def skip_time(self, before: float, after: float) -> None:
-        """The clock that readings may be timed by was set forward, and no time has passed."""
-        for source in self._parts.preprocessor.sources.by_name.values():
+        """Note that the clock which readings may be timed by was set forward."""
+        for source in self._sources.by_name.values():
             source.backlog.skip(before, after, self.options.observed_age_s)
 
+    def forget_sources(self) -> None:
+        """Drop all that is kept for each source, in a copy that is to serve other machines."""
+        self._sources.clear()
+        self._report = None
+
+    # Labels
+
+    def learn_one(self, x: Any, y: Any, task: str | None = None, source: str | None = None) -> None:
+        raise BadSample(self._no_labels)
+
     @interrupts.deferred()
+    def learn_many(
+        self, xs: Any, ys: Any, task: str | None = None, source: str | None = None, epochs: int = 1
+    ) -> None:
+        """Learn the rows in order. More `epochs` are shuffled passes over those not held out."""
+        self.learn_checked(self.check(xs, ys, task, source), task, source, epochs)
+
+    def check(self, xs: Any, ys: Any, task: str | None = None, source: str | None = None) -> Batch:
+        """Raises what `learn_many` would."""
+        raise BadSample(self._no_labels)
+
+    def learn_checked(
+        self, batch: Batch, task: str | None, source: str | None, epochs: int = 1
+    ) -> Doubles:
+        """Learn what `check` gave, whole or as consecutive parts, before anything else.
+
+        Returns what was predicted for each row before it was learned, as a label's row or NaN.
+        """
+        raise BadSample(self._no_labels)
+
+    def check_served(self, served: Sequence[Served], ys: Any) -> Batch:
+        """Raises what `learn_served` would."""
+        raise BadSample(self._no_labels)
+
+    def learn_served(self, served: Sequence[Served], ys: Any) -> None:
+        """Learn the late labels of predictions, and score the answers that were served."""
+        raise BadSample(self._no_labels)
+
+    def check_span(self, source: str | None, start: float, end: float, y: Any) -> int:
+        """Raises what `label_span` would. Returns how many readings wait in the span."""
+        raise BadSample(self._no_labels)
+
     def label_span(
         self, source: str | None, start: float, end: float, y: Any, limit: int | None = None
     ) -> int:
@@ -233,83 +241,230 @@ class Model:
 
         With a `limit` on them, call again until it returns 0.
         """
-        name = source_name(source)
-        span, label = self._observing.checked_span(name, start, end, y)
-        return self._training.learn_span(name, span, label, limit)
+        raise BadSample(self._no_labels)
 
-    def check_span(self, source: str | None, start: float, end: float, y: Any) -> int:
-        """Raises what `label_span` would. Returns how many readings wait in the span."""
-        return len(self._observing.checked_span(source_name(source), start, end, y)[0])
+    def check_event(self, source: str | None, time: float, cap: float | None) -> int:
+        """Raises what `label_event` would. Returns how many readings wait before the event."""
+        raise BadSample(f"an event teaches a time, and this is a {self.kind}; use a regressor")
 
-    @interrupts.deferred()
     def label_event(
         self, source: str | None, time: float, cap: float | None, limit: int | None = None
     ) -> int:
         """As `label_span`, for all up to `time`. Each learns how long before it was, or `cap`."""
-        return self._observing.label_event(source_name(source), time, cap, limit)
+        return self.check_event(source, time, cap)
 
-    def check_event(self, source: str | None, time: float, cap: float | None) -> int:
-        """Raises what `label_event` would. Returns how many readings wait before the event."""
-        return len(self._observing.checked_event(source_name(source), time, cap)[0])
+    def boundary(self, task: str) -> str | None:
+        """Close the current task, and begin or resume `task`. Returns the snapshot's name."""
+        self._tasks.switch(self._tasks.check_new(task))
+        return None
 
-    # Reports and copies
+    def rename_class(self, old: Any, new: Any) -> None:
+        """Rename a class. If `new` is a class already, `old` is merged into it."""
+        raise BadSample(f"the model is a {self.kind}, so it has no classes to rename")
+
+    # Reports and storage
 
     def report(self) -> Report:
-        """Up to date. The same object is returned until the model changes."""
-        return self._parts.report()
+        """The model's report. The same object is returned until the model changes."""
+        report, sources = self._report, self._sources
+        if report is None or report.samples != self.samples:
+            report = self._scores()
+            report.saturated = self._features.saturated()
+        counts = sources.readings, sources.observed, sources.refused
+        if (report.readings, report.observed, report.readings_refused) != counts:
+            report = replace(
+                report,
+                readings=sources.readings,
+                readings_refused=sources.refused,
+                observed=sources.observed,
+                observed_expired=sources.expired,
+                suspects=sources.suspects(self._preprocessor.channels.names),
+                **self._alarms.summary(),
+            )
+        self._report = report
+        return report
 
     def snapshot(self, name: str) -> Snapshot:
-        return self._parts.snapshot(name)
+        return Snapshot(name, self.samples, self.task, None, self.state())
 
     def take_snapshots(self) -> list[Snapshot]:
-        snapshots = self._parts.snapshots
-        return [snapshots.popleft() for _ in range(len(snapshots))]
+        return _taken(self.snapshots)
 
     def take_events(self) -> list[Event]:
-        events = self._parts.events
-        return [events.popleft() for _ in range(len(events))]
+        return _taken(self._events)
 
     def state(self) -> State:
-        """A copy of all that later behaviour depends on."""
-        return self._parts.state()
+        """A copy of all that later behaviour depends on. Its keys are part of the file format."""
+        return {
+            "kind": self.kind,
+            "options": self.options.as_dict(),
+            "tasks": self._tasks.state(),
+            "senses": self._preprocessor.state(),
+        }
 
     @classmethod
-    def from_state(cls, state: State) -> "Model":
-        model = cls.__new__(cls)
-        model._assemble(Components.from_state(state))
-        return model
+    @abstractmethod
+    def new(cls, kind: Kind, options: Options) -> Self:
+        """A model that has had no reading."""
 
-    def forget_sources(self) -> None:
-        """For a copy that is to serve other machines: drop all that is kept for each source."""
-        self._parts.forget_sources()
+    @classmethod
+    @abstractmethod
+    def from_state(cls, state: State, options: Options, tasks: Tasks) -> Self:
+        """Raises ValueError, or the error of a missing or mistyped part, if it does not fit."""
 
-    def with_kind(self, kind: Kind) -> "Model":
-        """A model that has had no label yet, as one of that kind, with all that it observed."""
-        assert not self.labels.names
-        twin, old = Model(kind, self.options), self._parts
-        if kind == "detector":  # It learns from each source's next readings.
-            return twin
-        for added in old.preprocessor.channels.additions:
-            twin._parts.preprocessor.grow(added, None)
-        for task in (*old.tasks.names, self.task):
-            twin.boundary(task)
-        twin.take_events()
-        twin._parts.preprocessor.sources.restore(old.preprocessor.sources.state())
-        twin._parts.novelty.restore(old.novelty.state())
-        twin._parts.budget = copy.deepcopy(old.budget)
-        return twin
+    # What each kind supplies
+
+    @abstractmethod
+    def _predict(
+        self, inputs: Inputs, passed_over: PassedOver, task: str | None, detail: bool
+    ) -> list[Prediction]:
+        """Answer the rows, and `_finish` the predictions."""
+
+    @abstractmethod
+    def _observe(
+        self,
+        inputs: Inputs,
+        times: Sequence[float] | None,
+        task: str | None,
+        detail: bool,
+        learns: bool,
+    ) -> list[Prediction]:
+        """As `_predict`, for readings that their source has taken."""
+
+    @abstractmethod
+    def _scores(self) -> Report:
+        """The part of the report that changes only with a labelled sample or with growth."""
+
+    @abstractmethod
+    def _add(self, features: list[Entry], labels: list[Any]) -> None:
+        """Make room for more features of a row, or for more labels."""
+
+    def _serve(
+        self, xs: Any, inputs: Inputs, passed_over: PassedOver, task: str | None, detail: bool
+    ) -> list[tuple[Prediction, Served]]:
+        nothing = Served({}, self.task, source=inputs.name)
+        return [(each, nothing) for each in self._predict(inputs, passed_over, task, detail)]
+
+    def _check_size(self, features: Features, labels: Classes | RegressionTargets) -> None:
+        self._alarms.check_size(features)
+
+    def _room(self, source: Source, readings: int) -> int:
+        """How many of so many readings would be answered alike, together or one by one."""
+        return min(readings, source.live.until(ROWS_AT_ONCE), self._alarms.room(source, readings))
+
+    # The pipeline
+
+    def _preview(
+        self, xs: Any, task: str | None, detail: bool, source: str | None, lone: bool
+    ) -> tuple[Inputs, PassedOver]:
+        name = source_name(source)
+        self._tasks.check_known(task)
+        batch = self._preprocessor.read(xs, self.labels, False, lone)
+        return self._preprocessor.preview(batch.xs, name, detail), batch.passed_over
+
+    def _check_readings(self, xs: Any, task: str | None, lone: bool) -> Batch:
+        self._tasks.check_known(task)
+        batch = self._preprocessor.read(xs, self.labels, True, lone)
+        self._check_growth(batch, is_taught=False)
+        return batch
+
+    def _check_growth(self, batch: Batch, is_taught: bool) -> None:
+        """Refuse what would pass a limit, and warn of categories that look like mistakes."""
+        if not (batch.new_features or batch.new_labels):
+            return
+        self._check_size(self._preprocessor.features_after(batch), batch.labels)
+        for name, category in chain.from_iterable(batch.new_features.values()):
+            if category is None:
+                continue
+            # Text that is only observed for a numeric feature is reported as unknown instead.
+            is_learned = is_taught or name not in batch.features.numeric
+            if is_learned and batch.features.is_number_as_text(name, category):
+                self.warnings.number_as_text(name, category)
+            if not batch.features.room_for_categories(name):
+                self.warnings.saturated(name, CATEGORIES_MAX)
+
+    def _observe_batch(
+        self,
+        batch: Batch,
+        times: Sequence[float] | None,
+        task: str | None,
+        name: str,
+        detail: bool,
+        learns: bool,
+    ) -> list[Prediction]:
+        predictions: list[Prediction] = []
+        self.wanted = []
+        for rows, xs in self._grown_for(batch, self._preprocessor.channels):
+            while (done := len(predictions)) < rows.stop:
+                interrupts.deliver()
+                left, first = rows.stop - done, done - rows.start
+                count = left if left == 1 else self._room(self._sources.find(name), left)
+                part = times and times[done : done + count]
+                inputs = self._preprocessor.observe(xs[first : first + count], part, name, detail)
+                predictions += self._observe(inputs, part, task, detail, learns)
+        return predictions
+
+    def _grown_for(self, batch: Batch, features: Features) -> Iterator[tuple[slice, Doubles]]:
+        """Grow at each row that brings something new, and yield the rows between.
+
+        `features` are the model's own, in whose columns the batch was read.
+        """
+        starts = sorted({0, len(batch.xs), *batch.new_features, *batch.new_labels})
+        for start, stop in pairwise(starts):
+            if start in batch.new_features or start in batch.new_labels:
+                self._grow(batch.new_features.get(start, []), batch.new_labels.get(start, []))
+            xs = batch.xs[start:stop, : len(features.names)]
+            yield slice(start, stop), np.ascontiguousarray(xs)
+
+    @interrupts.deferred()
+    def _grow(self, channels: list[Entry], labels: list[Any]) -> None:
+        self._add(self._preprocessor.add_channels(channels), labels)
+        self._preprocessor.match()
+        self._report = None
+
+    def _finish(
+        self,
+        inputs: Inputs,
+        by_row: list[Prediction],
+        passed_over: PassedOver,
+        unused: list[int],
+        task: int,
+    ) -> list[Prediction]:
+        """Give each reading its row's prediction, with what is wrong with the reading itself.
+
+        `unused` are the columns of a row that mean nothing to the model.
+        """
+        predictions, count = [*by_row], len(inputs.readings)
+        if len(by_row) < count:
+            stops = [*inputs.starts, count]
+            predictions = [Prediction(task=self._tasks.names[task]) for _ in range(stops[0])]
+            for each, (start, stop) in zip(by_row, pairwise(stops), strict=True):
+                predictions += [each, *map(replace, repeat(each, stop - start - 1))]
+        for reading, names in inputs.suspects.items():
+            predictions[reading].suspect = names
+        if not any(each.ready for each in by_row):
+            return predictions
+        for reading, doubt in self._doubts(inputs, passed_over, unused).items():
+            if (each := predictions[reading]).ready:
+                self.warnings.unknown_keys(*doubt)
+                if not doubt.usable:
+                    predictions[reading] = each = Prediction(
+                        task=each.task, suspect=each.suspect, alarm=each.alarm, causes=each.causes
+                    )
+                each.unknown = doubt.unknown
+        return predictions
+
+    def _doubts(
+        self, inputs: Inputs, passed_over: PassedOver, unused: list[int]
+    ) -> dict[int, Doubt]:
+        preprocessor = self._preprocessor
+        names, columns = preprocessor.channels.names, preprocessor.channels_of(unused)
+        return doubts_about(inputs, names, columns, passed_over)
 
 
-@cache
-def warm_up() -> None:
-    """Call every kernel once. That compiles it, or loads it from numba's cache."""
-    small = {"hidden": [1], "memory": 64, "knots": 0, "probe_share": 0}
-    xs = np.arange(2.0 * RELAX_SAMPLES).reshape(-1, 2)
-    for random_features, rows in ((1, 2), (0, len(xs))):
-        model = Model("classifier", Options.parse(small | {"random_features": random_features}))
-        model.fit(xs[:rows], np.arange(rows) % 2, epochs=2)
-        model.predict(xs[0], task="auto", detail=True)
-    model._parts.learner.encode(0, xs[:1])
-    for settings in ({"window": 32}, {"forecast": "0"}):
-        Model("regressor", Options.parse({"hidden": [1], **settings})).observe_many(xs[:32])
-    Model("detector", Options.parse({"normal": 32})).observe_many(xs[:33])
+def _note(events: deque[Event], count: Callable[[], int], kind: EventKind, message: str) -> None:
+    events.append(Event(kind=kind, samples=count(), message=message))
+
+
+def _taken(waiting: deque[Any]) -> list[Any]:
+    return [waiting.popleft() for _ in range(len(waiting))] if waiting else []

@@ -1,15 +1,16 @@
-"""What is kept of a prediction for its late label."""
+"""A prediction that has an id is kept until its late label comes."""
 
 from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
+from streamcl.samples import NUMERIC_KINDS, named, number
 from streamcl.sensing.sources import DEFAULT_SOURCE
 
 
 class Served(Struct, frozen=True, array_like=True, omit_defaults=True):
-    """What is kept of a prediction until its label comes. It is stored, by the fields' order.
+    """This is what is kept of a prediction for its label. It is stored by the fields' order.
 
     Features are kept by name, because the model may have grown or been rolled back by then.
     """
@@ -35,3 +36,13 @@ class Served(Struct, frozen=True, array_like=True, omit_defaults=True):
 
     def sample(self) -> Any:
         return np.frombuffer(self.x, "<f8") if isinstance(self.x, bytes) else self.x
+
+
+def kept_sample(x: Any) -> dict[str, float | str] | bytes:
+    """A sample that has been checked, in the form that `Served` keeps."""
+    if isinstance(x, np.ndarray) and x.dtype.kind in NUMERIC_KINDS:
+        return x.astype("<f8").tobytes()
+    return {
+        name: str(value) if isinstance(value, str) else number(value, "feature", name)
+        for name, value in named(x, "x").items()
+    }

@@ -1,4 +1,4 @@
-"""Widening the answers for a source whose last label is stale.
+"""Answers are widened for a source whose last label is stale.
 
 The learner calibrates on what it served lately, which for most streams is the sample after a label.
 Its errors are larger on a source that has long had none. So the errors of observed samples are
@@ -12,10 +12,8 @@ from streamcl.learner import Learner
 from streamcl.learner.kernel.outputs import FIRST_STRETCH
 from streamcl.learner.kernel.scaling import TARGET_CLIP
 from streamcl.measures.periods import Period
-from streamcl.numerics.arrays import Doubles, State, widened
+from streamcl.numerics.arrays import Bytes, Doubles, State, widened
 from streamcl.numerics.bounds import LARGEST
-from streamcl.results import Prediction
-from streamcl.schema.labels import RegressionTargets
 from streamcl.sensing.sources import STALEST
 
 PROBES_MIN, PROBES_MAX = 8, 128
@@ -28,7 +26,7 @@ _COUNT, _ERROR, _CLAIM = range(3)
 
 
 class Staleness:
-    """For each level and label column: a count, the mean error, and the mean confidence.
+    """This holds, for each level and label column, a count, the mean error and the mean confidence.
 
     A classifier's error is 1 for a wrong class, and its confidence is that class's probability.
     """
@@ -38,31 +36,19 @@ class Staleness:
         self._means = np.zeros((STALEST + 1, 3, 0))
         self._flatnesses: dict[tuple[int, int], float] = {}  # Until the means change.
 
-    def widen(self, prediction: Prediction, level: int) -> None:
-        labels = self._learner.labels
-        if not (level and prediction.ready and self._means.size):
-            return
-        if not isinstance(labels, RegressionTargets):
-            probabilities = prediction.probabilities
-            flat = self._flatness(level, len(probabilities))
-            even = flat / len(probabilities)
-            prediction.probabilities = {c: (1 - flat) * p + even for c, p in probabilities.items()}
-        elif prediction.upper is not None:
-            values, upper = np.empty((2, labels.width))
-            labels.fill(prediction.y, values)
-            labels.fill(prediction.upper, upper)
-            extra = self._blended(level, FIRST_STRETCH * self._wide()[:, _ERROR] - (upper - values))
-            if extra.any():
-                prediction.lower = labels.shaped((2 * values - upper - extra).tolist())
-                prediction.upper = labels.shaped((upper + extra).tolist())
+    def widened(self, half_widths: Doubles, level: int) -> Doubles:
+        """A regressor's half-widths, [rows, targets], for answers at this level."""
+        if not (level and self._means.size):
+            return half_widths
+        excess = FIRST_STRETCH * self._wide()[:, _ERROR, None] - half_widths
+        return half_widths + self._blended(level, excess)
 
-    def widen_probabilities(self, table: Doubles, levels: list[int]) -> None:
-        """As `widen` does, for [rows, classes], where a class that is not known has 0."""
-        for level in set(levels) - {0} if self._means.size else ():
-            rows = np.equal(levels, level)
-            known = table[rows].any(axis=0)
-            flat = self._flatness(level, max(known.sum(), 1))
-            table[rows] = (1 - flat) * table[rows] + known * (flat / max(known.sum(), 1))
+    def flattened(self, probabilities: Doubles, known: Bytes, level: int) -> Doubles:
+        """A classifier's probabilities, [rows, classes], for answers at this level."""
+        if not (level and self._means.size and (classes := int(np.count_nonzero(known)))):
+            return probabilities
+        flat = self._flatness(level, classes)
+        return (1 - flat) * probabilities + known * (flat / classes)
 
     def note_served(self, task: int, level: int) -> None:
         """Take the sample that the learner has just scored, which was answered at this level."""
@@ -122,7 +108,7 @@ class Staleness:
         return self._flatnesses[level, classes]
 
     def _blended(self, level: int, excess: Doubles) -> Doubles:
-        """One widening from those that each level's errors call for, [levels, columns]."""
+        """One widening from those that each level's errors call for, [levels, ..., columns]."""
         counts = self._wide()[:, _COUNT]
         prior = PROBE_SHARES[level] * np.maximum(excess[_PROBES], 0) * (counts[_PROBES] > 0)
         total = counts[level] * excess[level] + PRIOR_SAMPLES * prior

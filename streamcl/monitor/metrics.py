@@ -44,6 +44,7 @@ _OF_REPORT = (
     ("interval_coverage_ratio", "interval_coverage", "Share of targets in their 90% interval."),
     ("free_capacity_ratio", "free_capacity", "Share of the fullest layer that is free."),
     ("readings_total", "readings", "Raw readings taken, with a label or without."),
+    ("refused_readings_total", "readings_refused", "Readings of sources that had no room."),
     ("observed_readings", "observed", "Observed readings that wait for a label."),
     ("expired_readings_total", "observed_expired", "Readings dropped before a label came."),
     ("alarms", "sources_in_alarm", "Sources that are in alarm."),

@@ -52,6 +52,10 @@ class Classes(Names):
                 return list(map(self._numbers.__getitem__, labels))
         return None
 
+    def shaped(self, row: Sequence[float]) -> Any:
+        """The class in a label's row, or None for NaN."""
+        return self.names[int(row[0])] if row[0] >= 0 else None
+
     def number_of(self, y: Any) -> int | None:
         row = [0.0]
         return None if self.fill(y, row) else int(row[0])
@@ -71,11 +75,9 @@ class Classes(Names):
         return numbers
 
 
-class NoLabels(Classes):
-    """A detector's."""
-
-    def fill(self, y: Any, row: list[float] | Doubles) -> None:
-        raise BadSample("a detector takes no labels; send its readings with observe")
+def check_new_class_name(name: object) -> None:
+    if isinstance(name, str) and not name.strip():
+        raise BadSample(f"a class cannot be named {brief(name)}, which files read as missing")
 
 
 def _check_unmixed(label: Label, others: list[Any]) -> None:

@@ -2,7 +2,7 @@
 
 import difflib
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import PurePath
 from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
@@ -15,8 +15,6 @@ from streamcl.schema.rules import RULES, Rule, RuleName, Sampling
 
 SIGMA_AT_RHO_MINUS_3 = math.log1p(math.exp(-3))
 FORECAST_LAGS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)  # Readings. They name stored features.
-NORMAL_READINGS = 400
-DETECTOR_OPTIONS = ("normal", "tolerance", "window", "hop")
 
 Share = Annotated[float, Meta(gt=0, le=1)]
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
@@ -138,13 +136,6 @@ class Options(Settings):
         """
         return cls.parse({**_FORMAT_1, **stored})
 
-    def of_detector(self) -> "Options":
-        """A detector trains nothing, so its learner is the smallest that can hold its features."""
-        own = {name: getattr(self, name) for name in DETECTOR_OPTIONS}
-        unused = {"hidden": [1], "memory": 0, "knots": 0, "random_features": 0}
-        unused["window_features"] = "basic"  # Each feature is one more chance of a false alarm.
-        return self.parse(unused | own | {"normal": self.normal or NORMAL_READINGS})
-
     def as_dict(self) -> dict[str, Any]:
         return {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(self).items()}
 
@@ -199,13 +190,6 @@ class Options(Settings):
             raise BadOption("option 'observed_max' must be above 'ahead', as forecasts wait there")
         if self.prune_drop is not None and "prn" not in self.snapshots:
             raise BadOption("option 'prune_drop' needs 'prn' in 'snapshots'; add it there")
-
-
-def check_detector_options(names: Iterable[str]) -> None:
-    for name in names:
-        if name not in DETECTOR_OPTIONS:
-            known = ", ".join(DETECTOR_OPTIONS)
-            raise BadOption(f"a detector has no option {brief(name)}; its options are {known}")
 
 
 def _dependent_defaults(settings: Settings) -> dict[str, Any]:

@@ -1,8 +1,13 @@
-"""Observed readings that wait for a label, in runs: a source's clock may step back."""
+"""A backlog holds the observed readings that wait for a label, in order of time.
+
+A reading that is behind its source's clock either came late, or follows a step back of the clock,
+as at a reboot. Late readings fill gaps between those that are held, and join them. Readings that
+repeat the times of those that are held begin a new run.
+"""
 
 import math
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from operator import attrgetter
 
@@ -10,19 +15,20 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from streamcl.numerics.arrays import Doubles, State, widened
+from streamcl.numerics.arrays import Doubles, State
 from streamcl.sensing.segments import BLOCK_ITEMS, Block, Segments, read_block, stored_block
 
 DROP_DIVISOR = 64  # At least one reading in this many is dropped at a time, as that shifts a list.
 STEP_READINGS = 8
-"""This many rising times in a row, all behind the clock, are a step back. Fewer came late."""
+"""This many rising times in a row, behind the clock and in no gap, are a step back."""
 RUNS_MAX = 256  # Past this, the oldest run expires.
-_OVERHEAD_BYTES = 300
+OVERHEAD_BYTES = 300
+_StoredRun = tuple[float, float, float, list[Block]]
 _TIME, _NUMBER = attrgetter("time"), attrgetter("number")
 
 
-class Observed(Struct, array_like=True, gc=False):
-    """One reading, stored by the fields' order. Its row and its answer are packed as float64."""
+class Reading(Struct, array_like=True, gc=False):
+    """This is one reading, stored by the fields' order. Its row and its answer are float64."""
 
     time: float
     number: int
@@ -34,21 +40,18 @@ class Observed(Struct, array_like=True, gc=False):
 
     @property
     def nbytes(self) -> int:
-        return _OVERHEAD_BYTES + len(self.row) + len(self.answer) + len(self.baseline)
-
-    def values(self, columns: int) -> Doubles:
-        return widened(np.frombuffer(self.row, "<f8").astype(float), columns)
+        return OVERHEAD_BYTES + len(self.row) + len(self.answer) + len(self.baseline)
 
 
-class Run(Struct):
-    """Readings from one step back of the clock to the next, in order of time."""
+class ClockRun(Struct):
+    """A run holds the readings from one step back of the clock to the next, in order of time."""
 
     first: float
     last: float
     """How far its clock got. It takes two readings to move this on, so a wild one does not."""
     age: float = 0.0
     """The length of the runs that have begun and ended since it ended."""
-    readings: list[Observed] = []
+    readings: list[Reading] = []
 
     def between(self, start: float, end: float) -> range:
         readings = self.readings
@@ -56,16 +59,30 @@ class Run(Struct):
             bisect_left(readings, start, key=_TIME), bisect_right(readings, end, key=_TIME)
         )
 
-    def take(self, start: int, stop: int) -> list[Observed]:
+    def is_gap(self, start: float, end: float) -> bool:
+        """Whether these times lie between the same two of its readings."""
+        places = self.between(start, end)
+        return 0 < places.start == places.stop < len(self.readings)
+
+    def insert(self, late: list[Reading], renumbers: bool) -> None:
+        """With `renumbers`, the numbers go on rising with the times, as windows need."""
+        first = bisect_right(self.readings, late[0].time, key=_TIME)
+        for reading in late:
+            insort(self.readings, reading, key=_TIME)
+        moved = self.readings[first:] if renumbers else []
+        for reading, number in zip(moved, sorted(map(_NUMBER, moved)), strict=True):
+            reading.number = number
+
+    def take(self, start: int, stop: int) -> list[Reading]:
         taken = self.readings[start:stop]
         del self.readings[start:stop]
         return taken
 
-    def add_age_to(self, earlier: list["Run"]) -> None:
+    def add_age_to(self, earlier: list["ClockRun"]) -> None:
         for run in earlier:
             run.age += self.last - self.first
 
-    def blocks(self) -> Iterator[list[Observed]]:
+    def blocks(self) -> Iterator[list[Reading]]:
         """Cut by the readings' numbers, so that a change to one block moves no other's ends."""
         readings, start = self.readings, 0
         while start < len(readings):
@@ -76,54 +93,57 @@ class Run(Struct):
             start = stop
 
 
-class Span:
-    """The readings that one label is for, oldest first. It holds until the backlog changes."""
+class BacklogSpan:
+    """A span lists the readings that one label is for. It holds until the backlog changes."""
 
-    def __init__(self, parts: list[tuple[Run, range]]) -> None:
+    def __init__(self, parts: list[tuple[ClockRun, range]]) -> None:
         self._parts = parts
 
     def __len__(self) -> int:
         return sum(len(places) for _, places in self._parts)
 
-    def __iter__(self) -> Iterator[Observed]:
+    def __iter__(self) -> Iterator[Reading]:
         return (run.readings[place] for run, places in self._parts for place in places)
 
-    def take(self, count: int) -> list[Observed]:
+    def take(self, count: int) -> list[Reading]:
         """Remove the first `count` from the backlog."""
-        taken: list[Observed] = []
+        taken: list[Reading] = []
         for run, places in self._parts:
             taken += run.take(places.start, places.start + min(count - len(taken), len(places)))
         return taken
 
 
 class Backlog:
-    """One source's runs, in order of arrival. Methods that remove readings return them."""
+    """A backlog holds one source's runs, in order of arrival. It returns what it removes."""
 
-    def __init__(self) -> None:
-        self.runs: list[Run] = []
-        self._last_time = -math.inf
+    def __init__(self, windowed: bool) -> None:
+        self.runs: list[ClockRun] = []
+        self._windowed, self._last_time = windowed, -math.inf
         self._behind = 0
-        """The last run's readings so far, while it is not known whether they only came late."""
+        """Above 0 while the last run may only have come late: its readings that fill no gap."""
 
     def __len__(self) -> int:
         return sum(len(run.readings) for run in self.runs)
 
-    def __iter__(self) -> Iterator[Observed]:
+    def __iter__(self) -> Iterator[Reading]:
         return chain.from_iterable(run.readings for run in self.runs)
 
-    def add(self, reading: Observed, age_max: float, detects_steps: bool) -> list[Observed]:
+    def add(self, reading: Reading, age_max: float) -> list[Reading]:
         time, before = reading.time, self._last_time
         self._last_time = time
         if not self.runs:
-            self.runs.append(Run(time, time))
-        elif detects_steps and (self._behind or time < self.runs[-1].last):
+            self.runs.append(ClockRun(time, time))
+        elif self._behind or time < self.runs[-1].last:
             self._follow_clock(before, time)
         run, now = self.runs[-1], min(before, time)
-        insort(run.readings, reading, key=_TIME)
+        if run.readings and time < run.readings[-1].time:
+            run.insert([reading], self._windowed)
+        else:
+            run.readings.append(reading)
         run.last = max(run.last, now)
         return [] if self._behind else self._expire(now, age_max)
 
-    def extend(self, readings: list[Observed], age_max: float) -> bool:
+    def extend(self, readings: list[Reading], age_max: float) -> bool:
         """Add two or more as `add` would, if that is only to append them. Returns whether it is."""
         if self._behind or not self.runs:
             return False
@@ -140,7 +160,14 @@ class Backlog:
         run.last, self._last_time = times[-2:]
         return True
 
-    def span(self, start: float, end: float) -> Span:
+    def settle(self) -> None:
+        """Take the readings that are behind the clock, if they are not yet a run, to be late."""
+        if self._behind:
+            self._behind, late = 0, self.runs.pop().readings
+            if late:
+                self.runs[-1].insert(late, self._windowed)
+
+    def span(self, start: float, end: float) -> BacklogSpan:
         """Where runs repeat the span's times, it is for the later one."""
         parts = []
         later: list[tuple[float, float]] = []
@@ -156,7 +183,7 @@ class Backlog:
             last = max(run.last, self._last_time) if is_newest else run.last
             if run.first <= end and start <= last and not (is_newest and self._behind):
                 later.append((run.first, last))
-        return Span(parts[::-1])
+        return BacklogSpan(parts[::-1])
 
     def skip(self, before: float, after: float, age_max: float) -> None:
         """A clock was set forward. If it is this source's, a new run keeps the rest from ageing."""
@@ -164,10 +191,10 @@ class Backlog:
         if is_own and after - before > age_max / 2 and self.runs and not self._behind:
             self._last_time += after - before
             self.runs[-1].add_age_to(self.runs[:-1])
-            self.runs.append(Run(self._last_time, self._last_time))
+            self.runs.append(ClockRun(self._last_time, self._last_time))
 
-    def take_oldest(self, count: int) -> list[Observed]:
-        return Span([(run, range(len(run.readings))) for run in self.runs]).take(count)
+    def take_oldest(self, count: int) -> list[Reading]:
+        return BacklogSpan([(run, range(len(run.readings))) for run in self.runs]).take(count)
 
     def state(self, segments: Segments) -> State:
         runs = []
@@ -177,14 +204,10 @@ class Backlog:
         return {"runs": runs, "last_time": self._last_time, "behind": self._behind}
 
     def restore(self, state: State, segments: Segments) -> None:
-        stored = msgspec.convert(state, _Stored)
-        self._behind = stored.behind
-        self._last_time = -math.inf if stored.last_time is None else stored.last_time
-        for first, last, age, blocks in stored.runs:
-            readings = [each for b in blocks for each in read_block(b, segments, list[Observed])]
-            self.runs.append(Run(first, last, age, readings))
-        if readings := stored.readings:
-            self.runs.append(Run(readings[0].time, readings[-2:][0].time, 0.0, readings))
+        self._behind, self._last_time = int(state["behind"]), float(state["last_time"])
+        for first, last, age, blocks in msgspec.convert(state["runs"], list[_StoredRun]):
+            readings = [each for b in blocks for each in read_block(b, segments, list[Reading])]
+            self.runs.append(ClockRun(first, last, age, readings))
         if self._behind and len(self.runs) < 2:
             raise ValueError("a source's waiting readings are damaged")
 
@@ -192,20 +215,18 @@ class Backlog:
         """Make the last run the one for a reading that may be behind the clock."""
         runs = self.runs
         if self._behind and not before <= time < runs[-2].last:
-            self._behind = 0
-            for late in runs.pop().readings:
-                insort(runs[-1].readings, late, key=_TIME)
+            self.settle()
         if not self._behind:
             if time >= runs[-1].last:
                 return
-            runs.append(Run(time, time))
-        self._behind += 1
+            runs.append(ClockRun(time, time))
         ended = runs[-2]
+        self._behind += not (self._behind and ended.is_gap(before, time))
         if self._behind == STEP_READINGS or runs[-1].first == ended.first:  # As a counter restarts.
             self._behind = 0
             ended.add_age_to(runs[:-2])
 
-    def _expire(self, now: float, age_max: float) -> list[Observed]:
+    def _expire(self, now: float, age_max: float) -> list[Reading]:
         expired = []
         while self._is_first_run_over(now, age_max):
             expired += self.runs.pop(0).readings
@@ -225,11 +246,8 @@ class Backlog:
         )
 
 
-class _Stored(Struct):
-    """The names are stored."""
-
-    last_time: float | None
-    runs: list[tuple[float, float, float, list[Block]]] = []
-    behind: int = 0
-    readings: list[Observed] = []
-    """Format 1 has these in place of runs."""
+def rows_of(readings: Sequence[Reading], columns: int) -> Doubles:
+    """The readings' values, with NaN for the columns that have come since."""
+    packed = [reading.row.ljust(8 * columns, b"\xff") for reading in readings]  # That is a NaN.
+    rows = np.frombuffer(b"".join(packed), "<f8").reshape(len(readings), columns)
+    return np.where(np.isnan(rows), math.nan, rows)

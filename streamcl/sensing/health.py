@@ -1,17 +1,17 @@
-"""Sensor health: each sensor is judged against its own past. docs/signals.md has the rules."""
+"""The health check judges each sensor against its own past. docs/signals.md has the rules."""
 
 import math
 
-from streamcl.numerics.arrays import Doubles, Integers
+from streamcl.numerics.arrays import Bytes, Doubles, Integers
 from streamcl.numerics.bounds import ABSURD, INFINITE, LARGEST, bounded, has_infinity
-from streamcl.numerics.jit import entry, inlined
+from streamcl.numerics.jit import entry, inlined, inner
 
 # The fields of a sensor's record, which is stored in this order. TOP and BOTTOM are the extremes,
 # and HIGH and LOW the usual range. FAULT is a verdict that has lasted, and LOGGED is the last that
 # an event told of. COMMON is the value that the sensor has most often, by a majority vote.
 PRESENT, CHANGES, LAST, RUN, USUAL_RUN, GAP, USUAL_GAP, TOP, BOTTOM, HIGH, LOW = range(11)
 VERDICT, STREAK, FAULT, LOGGED, COMMON, VOTES, STUCK_AT, STUCK_TIMES, ABSENT_TIMES = range(11, 20)
-FIELDS, FIELDS_IN_FORMAT_1 = 20, 13
+FIELDS = 20
 SOUND, STUCK, ABSENT, OUT_OF_RANGE = range(4)
 
 READINGS_MIN = 100  # Before which no value is out of range.
@@ -119,29 +119,52 @@ def _judge(record: Doubles, value: float, numeric: bool) -> int:
     return OUT_OF_RANGE if far else SOUND
 
 
+@inner
+def _judge_row(
+    records: Doubles, first_row: Integers, x: Doubles, verdicts: Bytes
+) -> tuple[int, bool]:
+    """Returns the count of suspects, and whether a fault differs from the last that was logged."""
+    suspects, is_news = 0, False
+    for column in range(len(records)):
+        record = records[column]
+        verdict = _judge(record, x[column], first_row[column] >= 0)
+        record[STREAK] = record[STREAK] + 1 if verdict else 0
+        record[VERDICT] = verdicts[column] = verdict
+        if verdict != OUT_OF_RANGE or record[STREAK] >= RUN_MIN:
+            record[FAULT] = verdict
+        is_news |= record[FAULT] != record[LOGGED]
+        suspects += verdict != SOUND
+    return suspects, is_news
+
+
 @entry
-def judge_rows(records: Doubles, first_row: Integers, xs: Doubles, blanks: bool) -> tuple[int, int]:
+def judge_rows(
+    records: Doubles, first_row: Integers, xs: Doubles, verdicts: Bytes
+) -> tuple[int, int]:
     """Take consecutive readings into `records`, [columns, FIELDS], until a fault begins or ends.
 
-    Returns the last one's count of suspects, and how many it took if it stopped for a fault.
-    With `blanks`, each suspect value in `xs` becomes missing.
+    Returns their count of suspect values, and how many it took if it stopped for a fault.
     """
     suspects = 0
     for i in range(len(xs)):
         if has_infinity(xs[i]):
             return INFINITE, 0
-        suspects, is_news = 0, False
-        for column in range(len(records)):
-            record = records[column]
-            verdict = _judge(record, xs[i, column], first_row[column] >= 0)
-            record[STREAK] = record[STREAK] + 1 if verdict else 0
-            record[VERDICT] = verdict
-            if verdict != OUT_OF_RANGE or record[STREAK] >= RUN_MIN:
-                record[FAULT] = verdict
-            is_news |= record[FAULT] != record[LOGGED]
-            suspects += verdict != SOUND
-            if verdict and blanks:
-                xs[i, column] = math.nan
+        found, is_news = _judge_row(records, first_row, xs[i], verdicts[i])
+        suspects += found
         if is_news:
             return suspects, i + 1
     return suspects, 0
+
+
+@entry
+def preview_rows(
+    start: Doubles, records: Doubles, first_row: Integers, xs: Doubles, verdicts: Bytes
+) -> int:
+    """Judge all the readings, each from `start` if that has records, and count the suspects."""
+    suspects = 0
+    for i in range(len(xs)):
+        for column in range(len(start)):
+            for field in range(FIELDS):
+                records[column, field] = start[column, field]
+        suspects += _judge_row(records, first_row, xs[i], verdicts[i])[0]
+    return suspects

@@ -1,14 +1,17 @@
-"""Novelty as a percentile: an input's distance from earlier ones, among their own distances."""
+"""Novelty is a percentile: an input's distance from earlier ones, among their own distances.
+
+A distance is the root mean square difference over the present features, to the nearest three rows.
+"""
 
 import math
-from itertools import compress
+from bisect import bisect_left
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamcl.learner import Learner
-from streamcl.numerics.arrays import Doubles, Integers, State, widened
-from streamcl.numerics.bounds import LARGEST
+from streamcl.numerics.arrays import Doubles, Floats, Integers, State, widened
+from streamcl.numerics.bounds import LARGEST, bounded
+from streamcl.numerics.jit import entry
 from streamcl.numerics.sampling import evenly, survivors
 
 ROWS_MAX, ROWS_MIN = 1024, 64  # Of taught inputs, and of observed ones.
@@ -17,7 +20,6 @@ RENEWAL_SHARE, RENEWAL_MAX = 1 / 8, 8192  # Inputs between renewals: a share of 
 WAIT_MAX = 100_000  # Inputs, before an observed one counts as normal.
 INPUTS_MIN = 16  # Before which there is no percentile.
 CALIBRATING_ROWS = 256
-NEIGHBOURS = 3
 # A calibrating row must stand to the others as a new input does. Taught rows that are close in time
 # are nearly equal, so one is not compared with those within this share of the sample.
 CLOSE_SHARE = 1 / 64
@@ -30,49 +32,58 @@ MISMATCH = 4.0  # The squared distance between two categories.
 
 
 class Novelty:
-    """A reference sample of the taught and the observed inputs. Call `renew` from time to time.
+    """This is a reference sample of the taught and the observed inputs, to rank new ones by.
 
     It is renewed by count, and the rest is worked out on first use, so asking changes nothing.
     """
 
     def __init__(self, learner: Learner) -> None:
         self._learner, self._seen, self._due = learner, 0, INPUTS_MIN
-        self._observed: list[tuple[int, Doubles]] = []  # Each with its number, oldest first.
+        # The first `_held` of the observed inputs and of their numbers are in use, oldest first.
+        self._rows, self._born, self._held = np.empty((0, 0)), np.empty(0, np.int64), 0
         self._sample = (np.empty((0, 0)), np.empty((0, 0)))
         self._percentiles: tuple[int, Percentiles | None] | None = None
 
-    def observe(self, row: Doubles) -> None:
+    def room(self) -> int:
+        """How many inputs may be ranked, and then observed, before the sample is renewed."""
+        return max(self._due - self._seen - self._learner.learned, 1)
+
+    def observe(self, rows: Doubles) -> None:
         """Observed inputs are kept and thinned as the replay buffer's samples are."""
-        kept, capacity = self._observed, _rows_for(len(row))
-        if kept and len(kept[0][1]) != len(row):
-            kept[:] = [(born, widened(each, len(row))) for born, each in kept[1 - capacity :]]
-        kept.append((self._seen, row.copy()))
-        self._seen += 1
-        if len(kept) == capacity:
-            stays = survivors(self._born(), self._seen, capacity, self._learner.options.seed)
-            kept[:] = compress(kept, stays.tolist())
-        self.renew()
+        capacity, seed = _rows_for(rows.shape[1]), self._learner.options.seed
+        while len(rows):
+            if self._rows.shape != (capacity, rows.shape[1]):
+                self._keep(np.arange(self._held)[1 - capacity :], rows.shape[1])
+            count = min(len(rows), capacity - self._held)
+            new = slice(self._held, self._held + count)
+            self._rows[new], self._born[new] = rows[:count], range(self._seen, self._seen + count)
+            self._seen, self._held, rows = self._seen + count, new.stop, rows[count:]
+            if self._held == capacity:
+                stays = survivors(self._born, self._seen, capacity, seed)
+                self._keep(np.flatnonzero(stays), rows.shape[1])
+            self.renew()
 
     def renew(self) -> None:
+        """Draw the sample again if enough inputs have come."""
         inputs = self._seen + self._learner.learned
         if inputs >= self._due:
             self._sample, self._percentiles = self._drawn(), None
             self._due = inputs + min(int(RENEWAL_SHARE * inputs) + 1, RENEWAL_MAX)
 
-    def rank(self, x: Doubles) -> float | None:
-        young = not sum(map(len, self._sample))
-        if young or self._percentiles is None or self._percentiles[0] != len(x):
+    def ranks(self, xs: Doubles) -> list[float] | list[None]:
+        young, columns = not sum(map(len, self._sample)), xs.shape[1]
+        if young or self._percentiles is None or self._percentiles[0] != columns:
             sample = self._drawn() if young else self._sample
-            taught, observed = (widened(part, len(x)) for part in sample)
+            taught, observed = (widened(part, columns) for part in sample)
             categorical = np.array([*self._learner.features.categorical.values()], np.int64)
-            self._percentiles = len(x), Percentiles.of(taught, observed, categorical)
+            self._percentiles = columns, Percentiles.of(taught, observed, categorical)
         percentiles = self._percentiles[1]
-        return percentiles.rank(x) if percentiles else None
+        return percentiles.ranks(xs) if percentiles else [None] * len(xs)
 
     def state(self) -> State:
         taught, observed = (part.copy() for part in self._sample)
-        arrays = {"rows": self._rows(), "born": self._born(), "taught": taught}
-        return {"seen": self._seen, "due": self._due} | arrays | {"observed": observed}
+        held = {"rows": self._rows[: self._held].copy(), "born": self._born[: self._held].copy()}
+        return {"seen": self._seen, "due": self._due, "taught": taught, "observed": observed} | held
 
     def restore(self, state: State) -> None:
         self._seen, self._due = int(state["seen"]), int(state["due"])
@@ -82,43 +93,44 @@ class Novelty:
             raise ValueError("its sample of inputs has the wrong shape")
         if len(rows) > min(_rows_for(rows.shape[1]) - 1, self._seen):
             raise ValueError("its sample of inputs is too long")
-        self._observed = list(zip(map(int, state["born"]), rows, strict=True))
-        self._sample = taught, observed
+        self._rows, self._born = rows, np.array(state["born"], np.int64).reshape(len(rows))
+        self._held, self._sample = len(rows), (taught, observed)
 
-    def _born(self) -> Integers:
-        return np.array([born for born, _ in self._observed], np.int64)
-
-    def _rows(self) -> Doubles:
-        return np.array([row for _, row in self._observed] or np.empty((0, 0)))
+    def _keep(self, places: Integers, columns: int) -> None:
+        """Move these of the observed inputs into new arrays, for inputs of this width."""
+        capacity, held = _rows_for(columns), len(places)
+        rows, born = np.empty((capacity, columns)), np.empty(capacity, np.int64)
+        rows[:held], born[:held] = widened(self._rows[places], columns), self._born[places]
+        self._rows, self._born, self._held = rows, born, held
 
     def _drawn(self) -> tuple[Doubles, Doubles]:
         taught = self._learner.learned_inputs(_rows_for(len(self._learner.features.names)))
-        wait = min(WAIT_SHARE * self._seen, WAIT_MAX)
-        return taught, self._rows()[self._born() < self._seen - wait]
+        has_waited = self._born[: self._held] < self._seen - min(WAIT_SHARE * self._seen, WAIT_MAX)
+        return taught, self._rows[: self._held][has_waited]
 
 
 class Percentiles:
-    """The first `taught` rows were taught and the rest observed, each in order of time."""
+    """This ranks inputs among rows in order of time: first the `taught` ones, then the observed."""
 
     def __init__(self, rows: Doubles, taught: int, categorical: Integers) -> None:
-        self._rows, self._categorical = rows, categorical
         self._mean, self._inverse = _robust_scale(rows)
-        self._inverse[categorical] = 0
-        self._points = np.nan_to_num(self._standard(rows))
-        self._squared = self._points**2
+        points = np.nan_to_num(((rows - self._mean) * self._inverse).clip(-CLIP, CLIP))
+        points[:, categorical], self._inverse[categorical] = rows[:, categorical], math.nan
+        self._points = np.ascontiguousarray(points.T, np.float32)
 
         places = np.arange(len(rows))
         later = places[(taught + len(rows)) // 2 :]
-        chosen = evenly(np.concatenate([places[:taught], later]), CALIBRATING_ROWS)
-        at = chosen[:, None]
-        close = abs(places - at) <= CLOSE_SHARE * taught
-        too_new = places - taught >= (1 - WAIT_SHARE) * (at - taught)
-        self._usual = np.sort(self._distances(rows[chosen], np.where(at < taught, close, too_new)))
+        at = evenly(np.concatenate([places[:taught], later]), CALIBRATING_ROWS)
+        reach = int(CLOSE_SHARE * taught)
+        close = at - reach, at + reach + 1
+        too_new = np.ceil(taught + (1 - WAIT_SHARE) * (at - taught)), np.full(len(at), len(rows))
+        passed_over = np.where(at < taught, close, too_new).T.astype(np.int64, order="C")
+        self._usual = sorted(self._distances(rows[at], passed_over))
 
         # A new input meets as few rows as a calibrating one does, or it would seem nearer.
         observed_share = (1 - WAIT_SHARE) * 3 / 4  # Calibrating rows are from the later half.
         kept = np.where(places < taught, 1 - 2 * CLOSE_SHARE, observed_share)
-        self._passed_over = ((places * kept) % 1 >= kept)[None]
+        self._points = np.ascontiguousarray(self._points[:, (places * kept) % 1 < kept])
 
     @classmethod
     def of(cls, taught: Doubles, observed: Doubles, categorical: Integers) -> "Percentiles | None":
@@ -127,31 +139,67 @@ class Percentiles:
         rows = np.concatenate([taught, observed]).clip(-LARGEST, LARGEST)
         return cls(rows, len(taught), categorical) if len(rows) >= INPUTS_MIN else None
 
-    def rank(self, x: Doubles) -> float:
-        distance, usual = self._distances(x[None], self._passed_over)[0], self._usual
+    def ranks(self, xs: Doubles) -> list[float]:
+        return [*map(self._rank, self._distances(xs, np.zeros((len(xs), 2), np.int64)))]
+
+    def _rank(self, distance: float) -> float:
+        usual = self._usual
         if distance > usual[-1]:  # Still rising, so that the far and the very far are told apart.
-            return float(1 - usual[-1] / distance / (len(usual) + 1))
-        below = int(np.searchsorted(usual, distance))
+            return 1 - usual[-1] / distance / (len(usual) + 1)
+        below = bisect_left(usual, distance)
         lower = usual[below - 1] if below else 0.0
         between = (distance - lower) / (usual[below] - lower) if distance > lower else 0.0
-        return float((below + between) / (len(usual) + 1))
+        return (below + between) / (len(usual) + 1)
 
-    def _standard(self, xs: Doubles) -> Doubles:
-        standard: Doubles = (xs.clip(-LARGEST, LARGEST) - self._mean) * self._inverse
-        return standard.clip(-CLIP, CLIP)
+    def _distances(self, xs: Doubles, passed_over: Integers) -> list[float]:
+        squares, distances = np.empty(self._points.shape[1], np.float32), np.empty(len(xs))
+        measure_distances(
+            self._points, self._mean, self._inverse, xs, passed_over, squares, distances
+        )
+        listed: list[float] = distances.tolist()
+        return listed
 
-    def _distances(self, xs: Doubles, passed_over: NDArray[np.bool_]) -> Doubles:
-        """The root mean square over the present features, to the nearest few rows."""
-        points, squared, present = self._points, self._squared, ~np.isnan(xs)
-        at = np.where(present, self._standard(xs), 0)
-        squares = (at**2).sum(axis=1, keepdims=True) - 2 * at @ points.T + present @ squared.T
-        for column in self._categorical.tolist():
-            differ = xs[:, [column]] != self._rows[:, column]
-            squares += MISMATCH * (differ & present[:, [column]])
-        squares[passed_over] = math.inf
-        nearest = np.partition(squares, NEIGHBOURS - 1, axis=1)[:, :NEIGHBOURS].mean(axis=1)
-        distances: Doubles = np.sqrt(nearest.round(9).clip(0) / present.sum(axis=1).clip(1))
-        return distances
+
+@entry
+def measure_distances(
+    points: Floats,
+    mean: Doubles,
+    inverse: Doubles,
+    xs: Doubles,
+    passed_over: Integers,
+    squares: Floats,
+    distances: Doubles,
+) -> None:
+    """Each row's distance from `points`, [columns, count], less its own range of `passed_over`.
+
+    `inverse` is NaN for a column of categories, and `squares` is scratch space.
+    """
+    count = np.uint64(len(squares))
+    for i in range(len(xs)):
+        present = 0
+        for place in range(count):
+            squares[place] = 0
+        for column in range(len(points)):
+            value, others = bounded(xs[i, column], LARGEST), points[column]
+            if math.isnan(xs[i, column]):
+                continue
+            present += 1
+            if math.isnan(inverse[column]):
+                for place in range(count):
+                    squares[place] += np.float32(MISMATCH * (others[place] != np.float32(value)))
+                continue
+            z = np.float32(bounded((value - mean[column]) * inverse[column], CLIP))
+            for place in range(count):
+                squares[place] += (z - others[place]) * (z - others[place])
+        for at in range(max(passed_over[i, 0], 0), min(passed_over[i, 1], len(squares))):
+            squares[at] = math.inf
+        first = second = third = np.float32(math.inf)
+        for place in range(count):
+            square = squares[place]
+            if square < third:
+                third, second = max(second, square), min(second, max(first, square))
+                first = min(first, square)
+        distances[i] = math.sqrt((first + second + third) / 3 / max(present, 1))
 
 
 def _robust_scale(rows: Doubles) -> tuple[Doubles, Doubles]:

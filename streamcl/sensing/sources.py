@@ -1,8 +1,14 @@
-"""What a model keeps for each machine that sends it readings."""
+"""A source is a machine that sends readings, and this is what a model keeps for each.
+
+When the sources fill their room, a new one replaces the one that has been silent longest. If more
+than fit report in turn, that would drop each before it was of any use. So a source that was dropped
+is refused when it returns, until another has stayed silent through `health.EXPIRY_MIN` of its
+readings.
+"""
 
 import math
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import islice
 
 import msgspec
@@ -14,15 +20,18 @@ from streamcl.results import EventKind, Suspect, SuspectReason
 from streamcl.schema.limits import checked_name
 from streamcl.schema.options import Options
 from streamcl.sensing import health
-from streamcl.sensing.backlog import DROP_DIVISOR, Backlog, Observed, Span
+from streamcl.sensing.backlog import DROP_DIVISOR, OVERHEAD_BYTES, Backlog, BacklogSpan, Reading
+from streamcl.sensing.reference import values_held
 from streamcl.sensing.segments import SEGMENTS, Segments
 from streamcl.sensing.watch import Watch
 from streamcl.sensing.windows import Buffer
 
 DEFAULT_SOURCE = "default"
-SOURCES_MAX = 10_000  # Past this or the next, the source that has been silent longest is forgotten.
+SOURCES_MAX = 10_000
+DROPPED_MAX = 100_000  # Names of dropped sources. Past this, the oldest counts as new again.
 SOURCE_VALUES_MAX = 2**25  # 256 MiB of float64, in all the sources' buffers and health records.
 OBSERVED_BYTES_MAX = 2**27  # Past this or `observed_max`, the fullest sources lose their oldest.
+ANSWER_VALUES_MAX = 16  # That a waiting reading holds for each target.
 STALEST = 6  # Each level of staleness holds four times as many samples as the one before.
 SUSPECTS_MAX = 100  # In a report.
 _END_SHARE = 0.01  # Of a sensor's range.
@@ -45,6 +54,8 @@ def source_name(source: object) -> str:
 
 
 class Source:
+    """A source has its own counts, health records, windows, alarm and waiting readings."""
+
     def __init__(self, options: Options) -> None:
         self.readings = self.labelled_until = 0
         """How many it has sent, and how many of them came up to the newest with a label."""
@@ -52,10 +63,9 @@ class Source:
         """How many readings the model had taken, from all sources, after this one's latest."""
         self.watch: Watch | None = None
         self.records = np.zeros((0, health.FIELDS))
-        self.suspects = 0
         self.live, self.labelled = Buffer(options), Buffer(options)
         """Readings as they come, and observed ones as their labels come."""
-        self.backlog = Backlog()
+        self.backlog = Backlog(windowed=bool(options.window))
 
     def records_for(self, columns: int) -> Doubles:
         """A copy of the health records, with fresh ones for the columns that have come since."""
@@ -66,7 +76,6 @@ class Source:
     def dismiss_suspects(self, forget: bool) -> None:
         """Judge the suspect sensors afresh from now on, or with `forget` all of them."""
         self.records[forget | self.records[:, [health.VERDICT, health.LOGGED]].any(axis=1)] = 0
-        self.suspects = 0
 
     def state(self, segments: Segments) -> State:
         buffers = (self.live, self.labelled)
@@ -81,69 +90,91 @@ class Source:
             "backlog": self.backlog.state(segments),
         }
 
-    def restore(self, state: State, segments: Segments) -> None:
-        self.readings = int(state["readings"])
-        self.labelled_until = int(state.get("labelled_until", 0))
-        self.seen = int(state.get("seen", self.seen))
-        self.watch = Watch.from_state(state["watch"]) if state.get("watch") else None
-        if "health" in state:
-            self.records = _unpacked(state["health"]).reshape(-1, health.FIELDS)
-        else:
-            old = _unpacked(state["records"]).reshape(-1, health.FIELDS_IN_FORMAT_1)
-            self.records = np.pad(old, ((0, 0), (0, health.FIELDS - old.shape[1])))
+    def restore(self, state: State, segments: Segments, columns: int) -> None:
+        self.readings, self.seen = int(state["readings"]), int(state["seen"])
+        self.labelled_until = int(state["labelled_until"])
+        self.watch = state["watch"] and Watch.from_state(state["watch"])
+        self.records = _unpacked(state["health"]).reshape(-1, health.FIELDS)
         verdicts = self.records[:, [health.VERDICT, health.FAULT, health.LOGGED]]
-        if not np.isin(verdicts, [health.SOUND, *_REASONS]).all():
+        if len(self.records) > columns or not np.isin(verdicts, [health.SOUND, *_REASONS]).all():
             raise ValueError("a sensor's health record is damaged")
-        self.suspects = int(np.count_nonzero(self.records[:, health.VERDICT]))
         for buffer, stored in zip((self.live, self.labelled), state["buffers"], strict=True):
-            buffer.next, readings, classes = int(stored[0]), *map(_unpacked, stored[1:])
+            buffer.next, readings, classes, times = int(stored[0]), *map(_unpacked, stored[1:])
             if len(classes):
                 rows = readings.reshape(len(classes), len(readings) // len(classes))
-                buffer.hold(rows, classes, rows.shape[1])
+                buffer.hold(rows, classes, times, min(rows.shape[1], columns))
         self.live.window = None if state["window"] is None else _unpacked(state["window"])
         self.backlog.restore(state["backlog"], segments)
+        if any(not 0 <= reading.staleness <= STALEST for reading in self.backlog):
+            raise ValueError("a waiting reading is damaged")
 
 
 class Sources:
+    """These are a model's sources, with the one that has been silent longest first."""
+
     def __init__(self, options: Options, note: Note) -> None:
         self._options, self._note = options, note
+        self.clear()
+
+    def clear(self) -> None:
         self.by_name: OrderedDict[str, Source] = OrderedDict()
-        self.readings = self.observed = self.expired = self._observed_bytes = 0
-        self.detects_steps = True
-        """False keeps each source's readings in one run, to replay what format 1 logged."""
+        self.readings = self.observed = self.expired = self.refused = self._observed_bytes = 0
+        self._room = SOURCES_MAX
+        self._dropped: OrderedDict[str, tuple[int, int]] = OrderedDict()
+        """For each, a value of `readings`, and how many of its own were refused since."""
 
     def find(self, name: str) -> Source:
-        """For reading. An unknown source is an empty one."""
+        """The source of this name, for reading only. An unknown source is an empty one."""
         return self.by_name.get(name) or Source(self._options)
 
-    def use(self, name: str, columns: int, watched: int) -> Source:
-        """Make a source, or widen it, for so many columns, and `watched` values in its watch."""
+    def refuse(self, name: str, count: int) -> int:
+        """Count and return how many of a source's next readings there is no room for."""
+        if name not in self._dropped or len(self.by_name) < self._room:
+            return 0
+        since, refused = self._dropped.pop(name)
+        if next(iter(self.by_name.values())).seen > since:
+            since, refused = self.readings, 0
+        count = min(count, health.EXPIRY_MIN - refused)
+        self._dropped[name] = since, refused + count
+        if count and not self.refused:
+            self._note("capacity", f"only {self._room:,} sources fit, so others are refused")
+        self.refused += count
+        return count
+
+    def use(self, name: str, columns: int, features: int) -> Source:
+        """Make a source, or widen it, for readings of `columns` and rows of `features`."""
         source = self.by_name[name] = self.find(name)
-        source.records = source.records_for(columns)
+        source.records, self._room = source.records_for(columns), self._room_for(columns, features)
         self.by_name.move_to_end(name)
-        values = (columns + 1) * (health.FIELDS + 4 * self._options.buffered) + watched
-        while len(self.by_name) > min(SOURCES_MAX, max(SOURCE_VALUES_MAX // values, 1)):
-            self._expire([*self.by_name.popitem(last=False)[1].backlog])
+        self._dropped.pop(name, None)
+        while len(self.by_name) > self._room:
+            quietest, dropped = self.by_name.popitem(last=False)
+            self._dropped[quietest] = dropped.seen, 0
+            self._expire([*dropped.backlog])
+        while len(self._dropped) > DROPPED_MAX:
+            self._dropped.popitem(last=False)
         return source
 
-    def staleness(self, source: Source | None, number: int) -> int:
-        """How stale the source's last label is for the answer to its reading `number`, as a level.
+    def count(self, name: str, source: Source, readings: int) -> None:
+        self.by_name.move_to_end(name)
+        source.readings += readings
+        source.seen = self.readings = self.readings + readings
+
+    def staleness(self, source: Source, numbers: Sequence[int]) -> list[int]:
+        """How stale the source's last label is for the answers to these readings, as levels.
 
         0 is for the sample after a label, 1 for the next 3, 2 for the next 12, and so on.
         """
-        options = self._options
+        options, until = self._options, source.labelled_until
         if not options.widen_stale or options.forecast:
-            return 0
-        if source is None or not source.labelled_until:
-            return STALEST
-        if options.hop:
-            ended = number - (number + 1 - options.buffered) % options.hop
-            samples = max(ended - source.labelled_until, 0) // options.hop
-        else:
-            samples = number - source.labelled_until
-        return min((samples.bit_length() + 1) // 2, STALEST)
+            return [0] * len(numbers)
+        if not until:
+            return [STALEST] * len(numbers)
+        hop, phase = options.hop or 1, 1 - options.buffered
+        ages = [max(number - (number + phase) % hop - until, 0) // hop for number in numbers]
+        return [min((age.bit_length() + 1) // 2, STALEST) for age in ages]
 
-    def keep(self, source: Source, readings: list[Observed], ages: bool) -> None:
+    def keep(self, source: Source, readings: list[Reading], ages: bool) -> None:
         """Add consecutive readings. The outcome is the same however they are batched."""
         options, done = self._options, 0
         age_max = options.observed_age_s if ages else math.inf
@@ -152,18 +183,18 @@ class Sources:
             done += len(part)
             has_room = len(part) > 1 and self._observed_bytes + _size(part) <= OBSERVED_BYTES_MAX
             if has_room and source.backlog.extend(part, age_max):
-                self._count(part, 1)
+                self._tally(part, 1)
                 continue
             for reading in part:
                 self.observed += 1
                 self._observed_bytes += reading.nbytes
-                if expired := source.backlog.add(reading, age_max, self.detects_steps):
+                if expired := source.backlog.add(reading, age_max):
                     self._expire(expired)
                 self._make_room()
 
-    def release(self, span: Span, count: int) -> None:
+    def release(self, span: BacklogSpan, count: int) -> None:
         """Remove a span's first readings, which have got their label."""
-        self._count(span.take(count), -1)
+        self._tally(span.take(count), -1)
 
     def active(self) -> dict[str, Source]:
         """All but those that were silent while the others each sent as much as they ever had."""
@@ -200,7 +231,9 @@ class Sources:
     def suspects(self, names: list[str]) -> list[Suspect]:
         found = (
             Suspect(source=name, feature=feature, reason=_REASONS[verdict], readings=int(streak))
-            for name, source in sorted(item for item in self.active().items() if item[1].suspects)
+            for name, source in sorted(
+                item for item in self.active().items() if _has_suspects(item[1])
+            )
             for feature, (verdict, streak) in zip(
                 names, source.records[:, [health.VERDICT, health.STREAK]].tolist(), strict=False
             )
@@ -215,18 +248,34 @@ class Sources:
         return {
             "readings": self.readings,
             "expired": self.expired,
+            "refused": self.refused,
+            "room": self._room,
             "each": np.frombuffer(msgspec.msgpack.encode(each), "B"),
+            "dropped": np.frombuffer(msgspec.msgpack.encode([*self._dropped.items()]), "B"),
             SEGMENTS: segments,
         }
 
-    def restore(self, state: State) -> None:
+    def restore(self, state: State, columns: int) -> None:
         self.readings, self.expired = int(state["readings"]), int(state["expired"])
-        stored = msgspec.msgpack.decode(state["each"].tobytes(), type=list[tuple[str, State]])
-        for name, each in stored:
+        self.refused, self._room = int(state["refused"]), max(int(state["room"]), 1)
+        decode = msgspec.msgpack.decode
+        self._dropped.update(decode(state["dropped"].data, type=list[tuple[str, tuple[int, int]]]))
+        for name, each in decode(state["each"].data, type=list[tuple[str, State]]):
             source = self.by_name[name] = Source(self._options)
-            source.seen = self.readings
-            source.restore(each, state.get(SEGMENTS, []))
-            self._count([*source.backlog], 1)
+            source.restore(each, state[SEGMENTS], columns)
+            self._tally([*source.backlog], 1)
+
+    def _room_for(self, columns: int, features: int) -> int:
+        """How many sources fit. A forecaster's each keep `ahead` readings waiting."""
+        options = self._options
+        watched = values_held(options.normal, features) if options.normal else 0
+        values = (columns + 1) * (health.FIELDS + 4 * options.buffered) + watched
+        room = min(SOURCES_MAX, SOURCE_VALUES_MAX // values)
+        if options.forecast and options.ahead:
+            size = OVERHEAD_BYTES + 8 * (columns + ANSWER_VALUES_MAX * len(options.forecast))
+            waiting = min(options.observed_max, OBSERVED_BYTES_MAX // size)
+            room = min(room, waiting // (options.ahead + 1))
+        return max(room, 1)
 
     def _make_room(self) -> None:
         while (
@@ -238,13 +287,17 @@ class Sources:
                 if len(backlog) >= fair:
                     self._expire(backlog.take_oldest(len(backlog) // DROP_DIVISOR + 1))
 
-    def _expire(self, readings: list[Observed]) -> None:
+    def _expire(self, readings: list[Reading]) -> None:
         self.expired += len(readings)
-        self._count(readings, -1)
+        self._tally(readings, -1)
 
-    def _count(self, readings: list[Observed], sign: int) -> None:
+    def _tally(self, readings: list[Reading], sign: int) -> None:
         self.observed += sign * len(readings)
         self._observed_bytes += sign * _size(readings)
+
+
+def _has_suspects(source: Source) -> bool:
+    return bool(source.records[:, health.VERDICT].any())
 
 
 def _stuck_value(record: Doubles) -> str:
@@ -256,7 +309,7 @@ def _stuck_value(record: Doubles) -> str:
     return f" at {value:g}" + (", an end of its range, so it may be saturated" if is_at_end else "")
 
 
-def _size(readings: list[Observed]) -> int:
+def _size(readings: list[Reading]) -> int:
     return sum(reading.nbytes for reading in readings)
 
 

@@ -60,14 +60,6 @@ class Watch:
         worst = np.argsort(-blame, kind="stable")[:CAUSES_MAX]
         return list(worst[blame[worst] >= CAUSE_SHARE * min(blame[worst[0]], 1 / CAUSE_SHARE)])
 
-    def unused(self, x: Doubles) -> tuple[list[int], bool]:
-        """The columns that have a value and no chart, and whether any value has one."""
-        assert self.reference
-        uncharted, present = self.reference.uncharted, ~np.isnan(x)
-        later = range(self.reference.channels, len(x))
-        columns = [column for column in (*uncharted, *later) if present[column]]
-        return columns, int(np.count_nonzero(present)) > len(columns)
-
     def copy(self) -> "Watch":
         """For scoring only: the normal readings are shared."""
         twin = copy.copy(self)

@@ -1,7 +1,7 @@
-"""Turning raw readings into a sample for each window."""
+"""Windows turn raw readings into one sample for each hop."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +14,7 @@ from streamcl.sensing.window_features import WindowFeatures
 
 
 class Windows:
-    """The raw channels, and how a window of them becomes a row of the learner's `features`."""
+    """This holds the raw channels, and describes a window of them as a row of `features`."""
 
     def __init__(self, options: Options, features: Features) -> None:
         self.channels, self._features = Features(replace(options, knots=0)), features
@@ -64,63 +64,68 @@ class Windows:
 
 
 class Buffer:
-    """The latest consecutive readings of one source. Windows end on a fixed grid of readings."""
+    """A buffer holds one source's latest consecutive readings, with their classes and times.
+
+    Windows end on a fixed grid of readings.
+    """
 
     def __init__(self, options: Options) -> None:
         self._options, self._size, self._hop = options, options.buffered or 1, options.hop or 1
         self._least = options.window or 1  # A forecast makes do with the lags that it has.
-        self._rows, self._classes, self._end = np.empty((0, 0)), np.empty(0), 0
+        self._rows, self._classes, self._times = np.empty((0, 0)), np.empty(0), np.empty(0)
+        self._end = 0
         self.next = 0
         """The number of the reading that would follow on."""
         self.window: Doubles | None = None
-        """The latest complete window, as the learner's row."""
+        """The latest complete window, as a row."""
 
-    def completes(self) -> bool:
-        """Whether the next reading ends a window."""
-        return self._end + 1 >= self._least and (self.next + 1 - self._size) % self._hop == 0
+    def until(self, hops: int) -> int:
+        """How many more readings it takes to end this many hops."""
+        return (self._size - self.next - 1) % self._hop + 1 + (hops - 1) * self._hop
 
-    def room(self) -> int:
-        """How many readings `extend` may take, none of which ends a hop.
-
-        That holds before the first whole window too, since staleness is counted in hops.
-        """
-        return min((self._size - self.next - 1) % self._hop, self._size)
-
-    def extend(self, xs: Doubles) -> None:
-        """Add the next readings, which have no class."""
-        if self._end + len(xs) > len(self._rows) or xs.shape[1] != self._rows.shape[1]:
-            self.hold(*self.held(), xs.shape[1])
-        rows = slice(self._end, self._end + len(xs))
-        self._rows[rows], self._classes[rows] = xs, math.nan
-        self._end, self.next = rows.stop, self.next + len(xs)
-
-    def add(self, number: int, x: Doubles, label: float) -> bool:
-        """Add a reading, with its class or NaN. Returns whether it ends a window."""
+    def slide(
+        self, number: int, xs: Doubles, classes: Doubles | None, times: Sequence[float] | None
+    ) -> Iterator[int]:
+        """Add readings from this number on, and pause at the place of each that ends a window."""
         if number != self.next:
             self._end, self.next = 0, number
-        if self._end == len(self._rows) or len(x) != self._rows.shape[1]:
-            self.hold(*self.held(), len(x))
-        ends = self.completes()
-        self._rows[self._end], self._classes[self._end] = x, label
-        self._end, self.next = self._end + 1, number + 1
-        return ends
+        done = 0
+        while done < len(xs):
+            left = self.until(1)
+            count = min(left, len(xs) - done, self._size)
+            if self._end + count > len(self._rows) or xs.shape[1] != self._rows.shape[1]:
+                self.hold(*self.held(), xs.shape[1])
+            new, given = slice(self._end, self._end + count), slice(done, done + count)
+            self._rows[new] = xs[given]
+            self._classes[new] = math.nan if classes is None else classes[given]
+            self._times[new] = math.nan if times is None else times[given]
+            self._end, self.next, done = new.stop, self.next + count, given.stop
+            if count == left and self._end >= self._least:
+                yield done - 1
 
-    def readings(self) -> Doubles:
-        """A view of the last window's worth."""
-        return self._rows[max(self._end - self._size, 0) : self._end]
+    def in_order(self) -> Doubles:
+        """The last window's readings by time, or as they came if the clock stepped back in it."""
+        readings, _, times = self.held()
+        if times[0] <= times[-1] and (times[1:] < times[:-1]).any():
+            return readings[np.argsort(times, kind="stable")]
+        return readings
 
     def is_of_one_class(self) -> bool:
         classes = self.held()[1]
         return not np.fmin.reduce(classes) < np.fmax.reduce(classes)
 
-    def held(self) -> tuple[Doubles, Doubles]:
-        """With their classes."""
-        return self.readings(), self._classes[max(self._end - self._size, 0) : self._end]
+    def held(self) -> tuple[Doubles, Doubles, Doubles]:
+        """Views of the last window's readings, classes and times, with NaN where there are none."""
+        last = slice(max(self._end - self._size, 0), self._end)
+        return self._rows[last], self._classes[last], self._times[last]
 
-    def hold(self, readings: Doubles, classes: Doubles, columns: int) -> None:
-        self._rows, self._classes = np.empty((2 * self._size, columns)), np.empty(2 * self._size)
-        self._end = len(readings)
-        self._rows[: self._end], self._classes[: self._end] = widened(readings, columns), classes
+    def hold(self, readings: Doubles, classes: Doubles, times: Doubles, columns: int) -> None:
+        """Begin new arrays with what `held` gave."""
+        self._rows = np.empty((2 * self._size, columns))
+        self._classes, self._times = np.empty((2, 2 * self._size))
+        self._end = end = len(readings)
+        self._rows[:end] = widened(readings, columns)
+        self._classes[:end], self._times[:end] = classes, times
 
     def copy(self, columns: int) -> "Buffer":
         twin = Buffer(self._options)

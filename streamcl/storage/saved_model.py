@@ -5,7 +5,7 @@ from pathlib import Path
 from streamcl import migrations
 from streamcl.errors import BadFile
 from streamcl.migrations import FORMAT
-from streamcl.model import Model, State
+from streamcl.model import Model, State, restored_model
 from streamcl.results import Kind
 from streamcl.storage.archive import MODEL_FORM, pack_state, save_state, unpack_state
 
@@ -18,7 +18,7 @@ def state_with_snapshots(model: Model) -> State:
 
 def write_model(model: Model, path: Path) -> None:
     state = state_with_snapshots(model)
-    Model.from_state(state)  # A good file is never replaced by one that would not load.
+    restored_model(state)  # A good file is never replaced by one that would not load.
     save_state(path, MODEL_FORM, FORMAT, state)
 
 
@@ -31,7 +31,7 @@ def unpack_model(archive: bytes, origin: str) -> tuple[Model, Kind | None]:
     """Undo `pack_model`, or raise BadFile. `origin` says in messages where the bytes came from."""
     version, state = unpack_state(archive, MODEL_FORM, FORMAT, origin)
     try:
-        model = Model.from_state(migrations.model(state, version))
+        model = restored_model(migrations.model(state, version))
     except BadFile as error:
         raise BadFile(f"{origin}: {error}") from None
     return model, None if state.get(_UNDECIDED) and not model.samples else model.kind

@@ -64,7 +64,7 @@ def test_each_row_learns_the_time_to_the_end_of_its_run(engines, tmp_path, more,
     saved = tmp_path / "saved.npz"
     arguments = "--source-column", "unit", "--feature", "wear", "--time-to-end", 6, "--save", saved
     evaluated(engines, *arguments, *more, *SMALL)
-    assert load(saved)._model._parts.learner.scores.truth[:9, 0].tolist() == times_left
+    assert load(saved)._model.learner.scores.truth[:9, 0].tolist() == times_left
 
 
 @pytest.mark.parametrize(

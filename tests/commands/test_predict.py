@@ -40,6 +40,14 @@ def test_a_saved_model_and_a_service_answer_as_the_library_does(saved, remote, c
     assert client.status().samples == 400
 
 
+def test_a_file_with_most_columns_renamed_stops_with_their_names(saved, tmp_path):
+    model = saved("a,b,c,y\n" + "".join(f"{i % 7},{i % 5},{i % 3},{i % 2}\n" for i in range(60)))
+    new = written(tmp_path / "new.csv", "a,beta,gamma\n1,2,0\n3,1,2\n2,4,1\n")
+    done = call("predict", new, "--load", model, status=1)
+    assert not done.stdout
+    assert all(name in done.stderr for name in ("'b'", "'c'", "'beta'", "'gamma'"))
+
+
 def test_amounts_come_with_their_intervals(saved, tmp_path):
     model = saved(table_text(400), "--target", "knee", "--target", "hip")
     new, out = written(tmp_path / "new.csv", "a,b,fault\n0.5,1,0\n"), tmp_path / "out.jsonl"

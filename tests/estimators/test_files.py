@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.harness.streams import states
-from streamcl import BadInput, Classifier, InputWarning, load
+from streamcl import BadInput, Classifier, load
 from streamcl.migrations import FORMAT
 from streamcl.storage.archive import MODEL_FORM, load_state, save_state
 from tests.support.estimators import digest
@@ -30,11 +30,10 @@ def test_the_file_is_a_plain_npz_under_the_name_given(path, tmp_path):
     assert [each.read_bytes() for each in tmp_path.iterdir()] == [path.read_bytes()]
 
 
-def test_a_name_that_promises_another_format_is_used_with_a_warning(path, tmp_path):
-    with pytest.warns(InputWarning, match="names the format ONNX") as warned:
+def test_a_name_that_promises_another_format_is_refused(path, tmp_path):
+    with pytest.raises(BadInput, match="names the format ONNX"):
         load(path).save(tmp_path / "m.onnx")
-    assert warned[0].filename == __file__
-    assert (tmp_path / "m.onnx").read_bytes() == path.read_bytes()
+    assert not any(tmp_path.iterdir())
 
 
 @settings(max_examples=30)

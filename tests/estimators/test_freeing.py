@@ -12,10 +12,10 @@ from streamcl import Classifier, Detector, Regressor
 def test_a_dropped_model_is_freed_without_the_garbage_collector(kind):
     model = kind()
     model.observe_one({"rpm": 1200.0})
-    learner = weakref.ref(model._model._parts.learner)
+    parts = [weakref.ref(each) for each in (model._model, model._model._features)]
     gc.disable()
     try:
         del model
-        assert learner() is None
+        assert [part() for part in parts] == [None, None]
     finally:
         gc.enable()

@@ -82,7 +82,7 @@ def test_a_good_file_is_not_replaced_by_one_that_would_not_load(tmp_path):
     model = Classifier(hidden=[4])
     model.learn_many(XS[:9], YS[:9])
     model.save(tmp_path / "model.npz")
-    model._model._parts.learner.features.add([("half added", None)])
+    model._model.learner.features.add([("half added", None)])
     with pytest.raises(BadInput):
         model.save(tmp_path / "model.npz")
     assert load(tmp_path / "model.npz").report().samples == 9

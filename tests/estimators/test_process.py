@@ -3,8 +3,12 @@
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
+
+from streamcl import Classifier
 
 LIFE = """
 import gc, json, sys
@@ -64,3 +68,13 @@ def test_nothing_compiles_after_warming_up(life):
     assert len(life["warmed"]) >= 10
     assert [name for name, signatures in life["warmed"].items() if signatures != 1] == []
     assert life["used"] == life["warmed"]
+
+
+def test_threads_that_share_an_estimator_get_right_answers():
+    xs = np.random.default_rng(0).normal(size=(3000, 4))
+    model = Classifier()
+    model.learn_many(xs, xs[:, 0] > 0)
+    samples = [xs[xs[:, 0] > 1].tolist() * 10, xs[xs[:, 0] < -1].tolist() * 10]
+    with ThreadPoolExecutor(2) as pool:
+        said = [*pool.map(lambda own: {model.predict_one(x) for x in own}, samples)]
+    assert said == [{True}, {False}]

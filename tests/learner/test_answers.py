@@ -11,7 +11,7 @@ from tests.support.estimators import fitted
 @pytest.mark.parametrize("stream", [states, surface])
 @pytest.mark.parametrize("options", [{}, {"random_features": 0}, {"rule": "sgd"}])
 def test_a_row_is_answered_alike_in_any_batch(stream, options):
-    learner, xs = fitted(*stream(300), **options)._model._parts.learner, stream(11, seed=1)[0]
+    learner, xs = fitted(*stream(300), **options)._model.learner, stream(11, seed=1)[0]
     xs[3, 2] = np.nan
     whole = learner.answer(0, xs, detail=True)
     assert np.isnan(whole.uncertainty).all() == (options == {"rule": "sgd"})
@@ -30,7 +30,7 @@ def test_a_row_is_answered_alike_in_any_batch(stream, options):
 
 
 def test_an_infinite_row_is_refused():
-    learner, xs = fitted(*states(20))._model._parts.learner, states(3, seed=1)[0]
+    learner, xs = fitted(*states(20))._model.learner, states(3, seed=1)[0]
     xs[1, 0] = np.inf
     with pytest.raises(BadSample, match="infinite"):
         learner.answer(0, xs, detail=False)

@@ -21,7 +21,7 @@ EXACT = {"random_features": 100, "memory": 0, "hidden": (), "probe_share": 0, "c
 
 def inside(model, xs):
     """The random features and the linear model's means, for each row."""
-    work, features, means = model._model._parts.learner._arrays.work, [], []
+    work, features, means = model._model.learner._arrays.work, [], []
     for x in xs:
         model.predict_one(x)
         features.append(work.features.astype(float))
@@ -38,7 +38,7 @@ def test_the_posterior_is_the_batch_solution_in_any_order(stream):
     if stream is states:
         goals = ys[:, None] == model._model.labels.names
     else:
-        linear = model._model._parts.learner._arrays.linear
+        linear = model._model.learner._arrays.linear
         goals = (ys[:, None] - linear.level) / linear.unit
     expected = Ridge(RIDGE, fit_intercept=False).fit(features, goals).predict(asked_features)
     np.testing.assert_allclose(means, expected.reshape(means.shape), atol=1e-3)

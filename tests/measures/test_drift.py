@@ -6,14 +6,14 @@ from river.drift import PageHinkley
 
 from benchmarks.harness.streams import joined, new_classes, regions, states, surface
 from streamcl.measures import drift
-from streamcl.model import Model, Options
+from streamcl.model import Options, new_model
 from tests.support.estimators import SGD
 
 AT, LENGTH = 2500, 3500
 
 
 def events(xs, ys, **options):
-    model = Model("regressor" if ys.dtype.kind == "f" else "classifier", Options.parse(options))
+    model = new_model("regressor" if ys.dtype.kind == "f" else "classifier", Options.parse(options))
     model.learn_many(xs, ys)
     found, report = model.take_events(), model.report()
     assert report.drift_events + report.novelty_events == len(found)

@@ -7,7 +7,7 @@ from sklearn.metrics import precision_recall_fscore_support
 
 from benchmarks.harness.streams import regions, states, surface
 from streamcl import Classifier, Regressor
-from streamcl.model import Model, Options
+from streamcl.model import Options, new_model
 from tests.support.estimators import SGD, accuracy, fitted
 
 RECENT = 1000
@@ -49,8 +49,9 @@ def test_a_class_that_is_never_found_shows_behind_a_high_accuracy():
 
 
 def test_recent_errors_are_those_of_the_latest_answers():
-    (xs, ys), model = surface(1200), Model("regressor", Options.parse({}))
-    said, report = model.learn_many(xs, ys)[-RECENT:], model.report()
+    (xs, ys), model = surface(1200), new_model("regressor", Options.parse({}))
+    answers = model.learn_checked(model.check(xs, ys), None, None)[-RECENT:]
+    said, report = [*map(model.labels.shaped, answers)], model.report()
     assert report.recent_error == pytest.approx(abs(said - ys[-RECENT:]).mean())
     assert model.snapshot("s").latest == pytest.approx(abs(said - ys[-RECENT:])[-200:].mean())
     assert report.baseline_error == pytest.approx(abs(np.diff(ys))[-RECENT:].mean())
@@ -60,7 +61,7 @@ def test_recent_errors_are_those_of_the_latest_answers():
 
 
 def test_a_late_label_scores_the_answer_and_the_baseline_that_were_served():
-    (xs, ys), model = regions(900, rho=0.98), Model("classifier", Options.parse({}))
+    (xs, ys), model = regions(900, rho=0.98), new_model("classifier", Options.parse({}))
     model.learn_one(xs[0], ys[0])
     right, repeated = [], []
     for start in range(1, 900, 100):

@@ -51,7 +51,7 @@ def test_half_of_film_still_keeps_tasks_apart(film):
     model = taught_in_turn(Classifier(snapshots=["film"], film=film), CONFLICTING)
     assert min(scores(model, CONFLICTING)) > 0.97
     for task in (1, 2, 3):
-        scales, shifts = model._model._parts.learner._posterior.view("mu", f"dense0.film/{task}")
+        scales, shifts = model._model.learner._posterior.view("mu", f"dense0.film/{task}")
         assert ((scales != 1).any(), shifts.any()) == (film == "scale", film == "shift")
 
 
@@ -87,7 +87,7 @@ def test_vcl_holds_the_weights_nearer_to_where_the_boundary_found_them():
         model = Classifier(memory=0, kl_samples=10, **options)
         model.learn_many(*blobs(1000))
         model.boundary("b")
-        mu = model._model._parts.learner._posterior.arrays["mu"]
+        mu = model._model.learner._posterior.arrays["mu"]
         before = mu.copy()
         model.learn_many(*blobs(4200, offset=8))
         return np.linalg.norm(mu - before)

@@ -84,10 +84,10 @@ def test_a_closed_task_outlasts_a_crash_of_the_service_on_every_network(service)
 
 def test_the_weights_with_the_best_signal_to_noise_are_the_ones_kept():
     model = taught_in_turn(Classifier(snapshots=["prn"], keep_share=0.25), {"a": {}}, 300)
-    before = model._model._parts.learner._posterior
+    before = model._model.learner._posterior
     ratios = abs(before.view("mu", "dense1")) / before.view("sigma", "dense1")
     model.boundary("b")
-    owner = model._model._parts.learner._posterior.view("owner", "dense1")
+    owner = model._model.learner._posterior.view("owner", "dense1")
     assert owner.itemsize == 1
     assert (owner != FREE).mean() == pytest.approx(0.25, abs=1e-3)
     assert ratios[owner != FREE].min() >= ratios[owner == FREE].max()

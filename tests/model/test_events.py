@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.harness.samples import fingerprint
 from streamcl import BadInput, Classifier, Regressor
-from streamcl.model.observing import EVENT_LINEAR_SHARE
+from streamcl.model.life_left import EVENT_LINEAR_SHARE
 
 
 def test_each_waiting_reading_learns_its_time_to_the_event_up_to_the_cap():
@@ -18,7 +18,7 @@ def test_each_waiting_reading_learns_its_time_to_the_event_up_to_the_cap():
     assert by_event.label_event(109.5, source="a", cap=6) == 10
     for time in range(100, 110):
         by_hand.label_span(time, time, min(109.5 - time, 6), source="a")
-    by_hand._model._parts.learner.set_linear_share(0, EVENT_LINEAR_SHARE)
+    by_hand._model.learner.set_linear_share(0, EVENT_LINEAR_SHARE)
     assert by_event.report() == by_hand.report()
     xs = np.linspace(-9, 9, 7)
     free = by_hand.predict_many([{"wear": x} for x in xs])

@@ -3,6 +3,7 @@ import copy
 import numpy as np
 import pytest
 
+from benchmarks.harness.rig import Rig
 from benchmarks.harness.samples import samples, signals, taught
 from streamcl import BadInput, Classifier, Regressor, load
 from tests.support.commands import call
@@ -90,3 +91,14 @@ def test_the_command_renames_in_a_saved_model(tmp_path):
     call("rename", 1, 7, "--load", path)
     assert [each.label for each in load(path).report().classes] == [7, 2]
     assert "no class '9'" in call("rename", 9, 7, "--load", path, status=1).stderr
+
+
+@pytest.mark.parametrize("name", ["", " "])
+def test_a_class_cannot_be_renamed_to_a_blank(name, tmp_path):
+    model = Classifier(hidden=[4])
+    model.learn_one([1.0], "idle")
+    with pytest.raises(BadInput, match="cannot be named"):
+        model.rename_class("idle", name)
+    with Rig(tmp_path) as rig:
+        rig.ok("learn", x=[1.0], y="idle")
+        rig.refused("bad_sample", "rename", **{"from": "idle", "to": name})

@@ -6,7 +6,7 @@ import pytest
 from benchmarks.harness.streams import regions, states, surface
 from streamcl import Classifier, Regressor
 from streamcl.measures.prequential import calibration_error
-from streamcl.model import Model, Options
+from streamcl.model import Options, new_model
 from tests.support.estimators import SGD, fitted
 
 LENGTH = 4000
@@ -58,7 +58,7 @@ DRIFTS = {
     ("drift", "delay"), [*((name, 1) for name in DRIFTS), ("the sign flips", 100)]
 )
 def test_intervals_cover_90_percent_of_what_was_served(drift, delay):
-    (xs, ys), model, inside = surface(LENGTH), Model("regressor", Options.parse({})), []
+    (xs, ys), model, inside = surface(LENGTH), new_model("regressor", Options.parse({})), []
     ys = DRIFTS[drift](ys, np.random.default_rng(1).normal(size=LENGTH))
     for start in range(0, LENGTH, delay):
         truth = ys[start : start + delay]

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from benchmarks.harness.samples import taught
-from streamcl import Classifier, InputWarning, Regressor
+from streamcl import Classifier, Detector, InputWarning, Regressor
 from streamcl.schema.limits import CATEGORIES_MAX
 from tests.support.estimators import digest, one_by_one
 
@@ -41,13 +41,14 @@ def test_an_input_with_no_usable_value_gets_no_answer_and_one_warning(form, x, u
 
 
 @pytest.mark.parametrize("x", [x for x, _ in UNUSABLE])
-def test_rivers_methods_decline_a_class_and_guess_an_amount(x):
+def test_rivers_methods_give_no_class_and_no_amount(x):
     model = engine()
     assert (model.predict_one(x), model.predict_proba_one(x)) == (None, {})
     assert model.predict_many([x, {"rpm": 2900.0}]).tolist() == [None, True]
     model = engine(Regressor)
     with pytest.warns(InputWarning):
-        assert 900 < model.predict_one(x) == model.predict_many([x])[0] < 3000
+        assert model.predict_one(x) is None
+    assert np.isnan(model.predict_many([x, {"rpm": 2900.0}])).tolist() == [True, False]
 
 
 def test_a_partly_known_input_is_answered_from_the_rest():
@@ -67,8 +68,36 @@ def test_a_key_that_was_only_observed_is_unknown_until_it_is_taught(options):
     assert model.assess_one(x).unknown == []
 
 
-def test_a_gap_in_a_window_is_still_answered():
-    assert engine(window=4).observe_one({}).ready
+def test_a_gap_in_a_window_is_answered_alike_by_every_entry_until_the_window_is_empty():
+    model, gap = engine(window=4, hop=1), {"rpm": None, "heat": None}
+    for is_answered in (True, True, True, False):
+        one, (many,) = model.predict_one(gap), model.predict_many([gap])
+        assert one == many == model.assess_one(gap).y == model.observe_one(gap).y
+        assert (one is not None) == is_answered
+
+
+def test_a_windowed_regressor_has_no_number_for_a_new_source():
+    model, x = engine(Regressor, window=4), {"rpm": 2900.0, "heat": 20.0}
+    assert model.predict_one(x, source="new") is None
+    assert np.isnan(model.predict_many([x] * 4, source="new")).tolist() == [True] * 3 + [False]
+
+
+def test_a_detector_has_no_score_for_the_wrong_keys():
+    pump = Detector(normal=32)
+    assert pump.score_one({"flow": 1.0}) == 0
+    pump.observe_many([{"flow": float(i % 5)} for i in range(40)])
+    assert pump.score_one({"flow": 1.0}) < 1
+    assert np.isnan(pump.score_one({"Flow": 1.0}))
+    answer = pump.observe_one({"Flow": 1.0})
+    assert (answer.ready, answer.anomaly, answer.unknown) == (False, None, ["Flow"])
+
+
+def test_an_input_with_most_of_its_keys_renamed_gets_no_answer_and_a_sparse_one_does():
+    model = Classifier(hidden=[4])
+    model.learn_many([{"a": i, "b": i, "c": i} for i in range(8)], [*"xy"] * 4)
+    answer = model.assess_one({"a": 1, "B": 1, "C": 1})
+    assert (answer.ready, answer.novelty, answer.unknown) == (False, None, ["B", "C"])
+    assert model.assess_one({"a": 1, "new": 1}).ready
 
 
 def test_rows_and_columns_name_the_same_keys():

@@ -11,7 +11,7 @@ from numba import NumbaError
 
 import streamcl
 from streamcl.learner.kernel import entries
-from streamcl.model import Model, Options, warm_up
+from streamcl.model import Options, new_model, warm_up
 from streamcl.numerics import jit
 
 CALLER = """
@@ -37,7 +37,7 @@ def test_reference_counting_is_off():
 
 
 def test_a_kernel_reads_and_writes_the_arrays_through_a_reference():
-    learner = Model("classifier", Options.parse({"seed": 7}))._parts.learner
+    learner = new_model("classifier", Options.parse({"seed": 7})).learner
 
     @uncached
     def add_seed(arrays):

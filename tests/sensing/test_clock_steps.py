@@ -7,23 +7,22 @@ from hypothesis import strategies as st
 
 from streamcl.schema.options import Options
 from streamcl.sensing import backlog
-from streamcl.sensing.backlog import Observed
+from streamcl.sensing.backlog import Reading
 from streamcl.sensing.sources import Sources
 
 
-def kept(*batches, detects_steps=True, **options):
+def kept(*batches, **options):
     """Sources that were given these times, and read back from their state after each batch."""
     options, number = Options.parse(options), 0
     sources = Sources(options, print)
     for times in batches:
         readings = [
-            Observed(float(t), n, 0, bytes(64), b"", b"") for n, t in enumerate(times, number)
+            Reading(float(t), n, 0, bytes(64), b"", b"") for n, t in enumerate(times, number)
         ]
         number += len(readings)
-        sources.detects_steps = detects_steps
         sources.keep(sources.use("arm", 1, 0), readings, ages=True)
         state, sources = sources.state(), Sources(options, print)
-        sources.restore(state)
+        sources.restore(state, 1)
     return sources
 
 
@@ -58,10 +57,19 @@ def test_a_label_for_times_that_only_the_last_boot_had_finds_them():
     [
         [*range(100), *range(80, 200)],
         [*range(100, 200), *range(100)],
+        [*range(20), *range(30, 100), *range(20, 30)],
+        [*range(20), *range(40, 60), *range(80, 100), *range(20, 40), *range(60, 80), 100],
         [0, 1, 2, 5, 6, 3, 4, 7, 8, 9, 1.5],
         np.random.default_rng(0).permutation(200),
     ],
-    ids=["a corrected clock", "an earlier log", "late readings", "no order"],
+    ids=[
+        "a corrected clock",
+        "an earlier log",
+        "a late batch",
+        "two late batches",
+        "late readings",
+        "no order",
+    ],
 )
 def test_a_span_takes_all_where_no_boot_repeats_another(times):
     assert sorted(labelled(kept(times), 0, 200)) == [*range(len(times))]
@@ -72,11 +80,6 @@ def test_earlier_runs_age_by_the_later_runs_clocks_and_are_limited(monkeypatch):
     assert kept(range(30), range(30), range(40), observed_age_s=60).expired == 30
     monkeypatch.setattr(backlog, "RUNS_MAX", 3)
     assert kept(*[range(10)] * 5).observed == 30
-
-
-def test_format_1_is_replayed_in_one_run():
-    sources = kept(range(100), range(100), detects_steps=False, observed_max=150)
-    assert {reading.time for reading in sources.find("arm").backlog} == {*range(25, 100)}
 
 
 @settings(max_examples=60, deadline=None, derandomize=True)

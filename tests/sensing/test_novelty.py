@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from streamcl import Classifier
-from streamcl.model import Model, Options
+from streamcl.model import Options, new_model
 
 
 def running(random, count, scales):
@@ -13,7 +13,7 @@ def running(random, count, scales):
 
 
 def observer(xs):
-    model = Model("classifier", Options.parse({}))
+    model = new_model("classifier", Options.parse({}))
     model.observe_many(xs)
     return model
 

@@ -5,12 +5,12 @@ import pytest
 
 from benchmarks.harness.samples import fingerprint
 from streamcl import BadInput, Classifier, Regressor
-from streamcl.model import Model, Options
+from streamcl.model import Options, new_model, restored_model, with_kind
 from streamcl.sensing import sources
 
 
 def model_with(kind="classifier", **options):
-    return Model(kind, Options.parse({"memory": 200} | options))
+    return new_model(kind, Options.parse({"memory": 200} | options))
 
 
 def test_a_span_teaches_each_of_its_readings_once():
@@ -66,9 +66,9 @@ def test_batches_slices_and_restarts_give_the_same_model(tones, options):
     single.label_span(None, 10, 300, "slow")
     for part in (slice(77), slice(77, 400)):
         batched.observe_many(xs[part], np.arange(400)[part])
-        batched = Model.from_state(batched.state())
+        batched = restored_model(batched.state())
     while batched.label_span(None, 10, 300, "slow", limit=20):
-        batched = Model.from_state(batched.state())
+        batched = restored_model(batched.state())
     assert fingerprint(batched) == fingerprint(single)
 
 
@@ -99,6 +99,59 @@ def test_the_longest_silent_source_is_forgotten(monkeypatch):
     assert model.report().observed_expired == 1
 
 
+@pytest.mark.parametrize(
+    "order",
+    [
+        [*range(20), *range(30, 100), *range(20, 30)],
+        [*range(20), *range(30, 60), *range(20, 30), *range(60, 100)],
+        [time ^ 1 for time in range(100)],
+    ],
+    ids=["a late batch", "a late batch and then more", "jitter"],
+)
+@pytest.mark.parametrize("options", [{}, {"window": 8, "hop": 2}])
+def test_late_readings_teach_what_punctual_ones_would(order, options):
+    xs = np.random.default_rng(0).normal(size=(100, 2))
+    punctual, late = (model_with(probe_share=0, **options) for _ in range(2))
+    punctual.observe_many(xs, range(100))
+    late.observe_many(xs[order], order)
+    for start, y in ((0, "a"), (25, "a"), (50, "b")):
+        end = start + (49 if y == "b" else 24)
+        assert late.label_span(None, start, end, y) == punctual.label_span(None, start, end, y) > 0
+    ours, theirs = (model.state()["learner"]["arrays"]["memory.x"] for model in (late, punctual))
+    assert np.array_equal(ours, theirs)
+
+
+def test_a_window_is_answered_in_order_of_time(tones):
+    xs, ys = tones(0, stretches=3)
+    model, order = model_with(window=32, hop=32), [0, 2, 1, *range(3, 30), 31, 30]
+    model.learn_many(xs, ys)
+    punctual = model.observe_many(xs[:32], range(32), source="punctual")
+    assert model.observe_many([xs[t] for t in order], order, source="late")[-1] == punctual[-1]
+
+
+@pytest.mark.parametrize("rows", [1, 8])
+def test_when_more_sources_report_than_fit_those_that_fit_are_served(monkeypatch, rows):
+    monkeypatch.setattr(sources, "SOURCES_MAX", 5)
+    model, xs = model_with("detector", normal=32), np.random.default_rng(0).normal(size=(64, 2))
+    for start in range(0, 64, rows):
+        model = restored_model(model.state())
+        ready = [
+            model.observe_many(xs[start : start + rows], source=s)[-1].ready for s in "abcdefg"
+        ]
+    assert ready == [False] * 2 + [True] * 5
+    assert model.report().readings_refused == 2 * (64 - rows)
+    # Once the others have long been silent, a refused source takes a place.
+    assert model.observe_many(xs.repeat(20, axis=0), source="a")[-1].ready
+
+
+def test_a_forecaster_serves_the_sources_whose_forecasts_can_wait():
+    model = model_with("regressor", forecast="v", ahead=9, observed_max=40)
+    for step in range(30):
+        ready = [model.observe({"v": float(step)}, source=source).ready for source in "abcdef"]
+    assert ready == [False] * 2 + [True] * 4
+    assert (model.samples, model.report().readings_refused) == (4 * 21, 2 * 29)
+
+
 @pytest.mark.parametrize("window", [None, 8])
 def test_a_model_that_has_only_observed_can_become_either_kind(tones, window):
     xs, _ = tones(0, stretches=1)
@@ -106,7 +159,7 @@ def test_a_model_that_has_only_observed_can_become_either_kind(tones, window):
     for model in (undecided, regressor):
         model.boundary("hall")
         model.observe_many(xs)
-    decided = undecided.with_kind("regressor")
+    decided = with_kind(undecided, "regressor")
     for model in (decided, regressor):
         model.learn_one(xs[0], 0.5)
         model.label_span(None, 0, 99, 1.5)

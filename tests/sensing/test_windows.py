@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 from benchmarks.harness.samples import fingerprint
 from streamcl import BadInput, Classifier, Regressor, load
-from streamcl.model import Model, Options
+from streamcl.model import Options, new_model, restored_model
 
 
 def windowed(kind="classifier", **options):
-    return Model(kind, Options.parse({"window": 32, "hop": 8, "memory": 200} | options))
+    return new_model(kind, Options.parse({"window": 32, "hop": 8, "memory": 200} | options))
 
 
 def features_of(readings, **options):
@@ -148,7 +148,7 @@ def test_any_split_with_restarts_gives_the_model_of_single_readings(cuts, window
     edges = [0, *sorted(cuts), 300]
     for start, stop in pairwise(edges):
         split.learn_many(xs[start:stop], ys[start:stop])
-        split = Model.from_state(split.state())
+        split = restored_model(split.state())
     assert fingerprint(split) == fingerprint(single)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from streamcl.errors import BadInput, brief
+from streamcl.samples import looks_misnamed
 from streamcl_adapters.tables.cells import Column
 from streamcl_adapters.tables.formats.rows import Block
 from streamcl_adapters.tables.header import all_matching, folded, listed
@@ -42,6 +43,12 @@ class Features:
         others = [column for column in survey.columns if column.name and column not in used]
         self._choose([] if self._rows.image else others)
         if lacking := sorted(set(known) - set(self.columns)):
+            strange = [c.name for c in others if c.name not in self._spellings and not c.role]
+            if self._only_known and looks_misnamed(len(self.columns), len(strange), len(known)):
+                raise BadInput(
+                    f"{self._rows.name} lacks the model's {listed(lacking)}, and has "
+                    f"{listed(strange)}, which the model does not know; rename those columns"
+                )
             note(f"The model also has {listed(lacking)}, which will be missing.")
         if not survey.rows.image and not (self.names if survey.is_whole else self.columns):
             why = " ".join(self._rows.notes) or "It needs a column with values, besides the target."

@@ -11,7 +11,7 @@ from streamcl.commands.evaluate.horizon import Horizon
 from streamcl.commands.evaluate.scores import Score, as_table
 from streamcl.commands.reader import OnResult, apply_or_name
 from streamcl.errors import BadInput
-from streamcl.model import Model
+from streamcl.model import Model, restored_model
 from streamcl.results import Prediction
 
 SOURCES_MAX = 1_000_000
@@ -53,7 +53,7 @@ class HoldoutScore:
         self.score = Score(model.kind)
         self.untaught = 0
         """Rows of classes that the model was never taught."""
-        self._model = Model.from_state(model.state())
+        self._model = restored_model(model.state())
         self._model.forget_sources()
         self._covered = self._bounded = 0
         ahead = model.options.ahead

@@ -8,6 +8,7 @@ from streamcl_adapters.steps import Planner, Run
 from streamcl_adapters.tables.sample import Sample
 from streamcl_adapters.tables.self_labelled import unlabelled
 
+from streamcl import interrupts
 from streamcl.commands.evaluate.holdout import HoldoutScore
 from streamcl.commands.evaluate.horizon import Horizon
 from streamcl.commands.evaluate.late import LateScore
@@ -16,7 +17,7 @@ from streamcl.commands.evaluate.scores import Score
 from streamcl.commands.options import LabelOptions
 from streamcl.commands.reader import OnResult, apply_or_name
 from streamcl.errors import BadInput
-from streamcl.model import Model, Options
+from streamcl.model import Options, new_model
 from streamcl.monitor.alerts import scores
 from streamcl.results import Kind
 
@@ -52,7 +53,7 @@ class Evaluator:
         compare: bool,
         track_retention: bool,
     ) -> None:
-        self.model = Model(kind, options)
+        self.model = new_model(kind, options)
         self.scores = {STREAMCL: Score(kind)}
         self.delay = labelling.delay
         self.late = None if self.delay or options.forecast else LateScore(self.model)
@@ -122,7 +123,10 @@ class Evaluator:
 
     def _learn(self, run: Run) -> None:
         ys = [sample.y for sample in run.samples]
-        y_preds = self.model.learn_many(run.xs, ys, None, run.source)
+        batch = self.model.check(run.xs, ys, None, run.source)
+        with interrupts.deferred():
+            answers = self.model.learn_checked(batch, None, run.source)
+        y_preds = [*map(self.model.labels.shaped, answers.tolist())]
         if self._baselines is None:
             self.scores[STREAMCL].update(y_preds, ys)
             return

@@ -95,13 +95,13 @@ def watch(
 
 
 def _detector(load: Path | None, wanted: dict[str, Any]) -> "Model":
-    from streamcl.model import Model, Options
-    from streamcl.schema.options import check_detector_options
+    from streamcl.model import Options, new_model
+    from streamcl.model.detector import check_detector_options
     from streamcl.service.recovery import read_model
 
     if load is None:
         check_detector_options(wanted)
-        return Model("detector", Options.parse(wanted))
+        return new_model("detector", Options.parse(wanted))
     if wanted:
         raise BadInput(f"a saved detector keeps its options; leave out {', '.join(wanted)}")
     if not load.is_file():

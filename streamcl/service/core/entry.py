@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from streamcl.errors import brief
 from streamcl.input_warnings import InputWarnings
-from streamcl.model import Model, Snapshot
+from streamcl.model import Model, Snapshot, restored_model
 from streamcl.monitor.alerts import FORGETTING_ALERT
 from streamcl.monitor.view import ModelView
 from streamcl.results import COUNTERS, Kind, Report
@@ -199,7 +199,7 @@ class ModelEntry:
         self.metadata, self.pending = stored.metadata, Pending(stored.expired)
         self.pending.restore(stored.pending, checkpoint[SEGMENTS])
         if checkpoint[_MODEL_KEY] is not None:
-            self.install(Model.from_state(checkpoint[_MODEL_KEY]), self.metadata.kind)
+            self.install(restored_model(checkpoint[_MODEL_KEY]), self.metadata.kind)
 
     def commit(self, now: float, mutation: Mutation) -> None:
         """Apply and log a quick mutation that has no sequence number."""
@@ -224,7 +224,7 @@ class ModelEntry:
 
     def install(self, model: Model, kind: Kind | None) -> None:
         self.model, self.metadata.kind, self._snapshot_samples = model, kind, model.samples
-        model.warn_through(self.warnings)
+        model.warnings = self.warnings
         self.is_report_stale = True
 
     def note_change(self, samples: int, now: float) -> list[SnapshotInfo]:

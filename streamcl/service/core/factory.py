@@ -5,10 +5,17 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
 from streamcl.errors import BadFile, BadInput, brief
-from streamcl.model import Model, Options, State
+from streamcl.model import (
+    Model,
+    Options,
+    State,
+    check_options,
+    new_model,
+    restored_model,
+    with_kind,
+)
 from streamcl.model.merging import merged_state
 from streamcl.results import Kind
-from streamcl.schema.options import check_detector_options
 from streamcl.service.core.encoders import Encoders
 from streamcl.service.core.entry import ModelEntry
 from streamcl.service.core.records import PreparedMutation
@@ -62,7 +69,7 @@ class Opened(_Creation, tag="Opened"):
         return self.build()
 
     def build(self) -> Model:
-        return Model(self.kind or "classifier", Options.parse(self.options))
+        return new_model(self.kind or "classifier", Options.parse(self.options))
 
 
 class Decided(_Creation, tag="Decided"):
@@ -71,7 +78,7 @@ class Decided(_Creation, tag="Decided"):
     kind: Kind
 
     def prepare(self, entry: ModelEntry, now: float) -> Model:
-        return entry.existing_model().with_kind(self.kind)
+        return with_kind(entry.existing_model(), self.kind)
 
 
 class Copied(_Creation, tag="Copied"):
@@ -193,8 +200,7 @@ class ModelFactory:
 
     def _build(self, kind: Kind | None, options: dict[str, Any]) -> Steps[_Made]:
         kind = kind or self._defaults.kind
-        if kind == "detector":
-            check_detector_options(options)
+        check_options(kind, options)
         opened = self._opened(kind, options)
         model = yield from offload(opened.build)
         return model, opened.given(model)
@@ -260,20 +266,20 @@ class ModelFactory:
 def _decide(model: Model, kind: Kind | None) -> Steps[tuple[Model, Decided | None]]:
     if kind is None:
         return model, None
-    decided = yield from offload(partial(model.with_kind, kind))
+    decided = yield from offload(partial(with_kind, model, kind))
     return decided, Decided(kind=kind).given(decided)
 
 
 def _warm_start(state: State, kind: Kind | None, wanted: Kind | None) -> tuple[Model, Copied]:
-    model = Model.from_state(state)
+    model = restored_model(state)
     model.forget_sources()
     if kind is None and wanted is not None:
-        model, kind = model.with_kind(wanted), wanted
+        model, kind = with_kind(model, wanted), wanted
     return model, _copied(model, kind)
 
 
 def _merged(base: State, copies: dict[str, State]) -> Copied:
-    model = Model.from_state(merged_state(base, copies))
+    model = restored_model(merged_state(base, copies))
     return _copied(model, model.kind)
 
 

@@ -16,7 +16,7 @@ def test_the_hints_are_kernel_averages_of_the_latest_errors(stream, length):
     xs, ys = stream(length + 1, rho=0.98)
     model = fitted(xs[:-1], ys[:-1], probe_share=0)
     model.predict_one(xs[-1])
-    state, ages = model._model._parts.learner._arrays, np.arange(min(length, arrays.RECENT))
+    state, ages = model._model.learner._arrays, np.arange(min(length, arrays.RECENT))
     places = (length - 1 - ages) % arrays.RECENT
     inputs, errors = state.correction.inputs[0].T[places], state.correction.errors[0].T[places]
     distances = np.mean((inputs - state.path.scaled) ** 2, axis=1)

@@ -8,9 +8,7 @@ from tests.support.estimators import fitted
 
 
 def learner_on(xs, **options):
-    return fitted(
-        xs, np.arange(len(xs)) % 2, probe_share=0, memory=0, **options
-    )._model._parts.learner
+    return fitted(xs, np.arange(len(xs)) % 2, probe_share=0, memory=0, **options)._model.learner
 
 
 def uniform(rows):

@@ -9,7 +9,7 @@ from streamcl.learner.kernel.arrays import FREE
 from streamcl.learner.minibatch import Group
 from streamcl.learner.tensor.layers import Step
 from streamcl.learner.tensor.weights import Weights
-from streamcl.model import Model, Options
+from streamcl.model import Options, new_model
 
 PLAIN = {"memory": 0, "probe_share": 0, "scale": False}
 NETWORKS = {
@@ -26,14 +26,14 @@ def samples(network, count, seed=0):
 
 
 def model_of(network, kind="classifier", **options):
-    return Model(kind, Options.parse(PLAIN | network | options))
+    return new_model(kind, Options.parse(PLAIN | network | options))
 
 
 def unsettled(network, **options):
     """A learner with three classes, whose means and sigmas all differ from their first values."""
     model = model_of(network, **options)
-    model.fit(0 * samples(network, CLASSES)[0], range(CLASSES))
-    learner = model._parts.learner
+    model.learn_many(0 * samples(network, CLASSES)[0], range(CLASSES))
+    learner = model.learner
     posterior, random = learner._posterior, np.random.default_rng(0)
     for name in posterior.blocks:
         mu, sigma = posterior.view("mu", name), posterior.view("sigma", name)

@@ -18,10 +18,10 @@ ON_TORCH = {"device": "cpu:0", "batch_size": 1}  # Any device but plain "cpu" ta
 
 
 def assert_close_posteriors(kernel, tensor):
-    assert kernel._parts.learner._trainer is None
-    assert tensor._parts.learner._trainer.steps > 0
-    for field, array in kernel._parts.learner._posterior.arrays.items():
-        np.testing.assert_allclose(tensor._parts.learner._posterior.arrays[field], array, atol=2e-5)
+    assert kernel.learner._trainer is None
+    assert tensor.learner._trainer.steps > 0
+    for field, array in kernel.learner._posterior.arrays.items():
+        np.testing.assert_allclose(tensor.learner._posterior.arrays[field], array, atol=2e-5)
 
 
 @pytest.mark.parametrize("snapshots", [(), ("film",), ("prn",), ("vcl", "film", "prn")], ids=str)
@@ -37,7 +37,7 @@ def test_the_kernel_takes_the_steps_that_torch_takes(rule, kind, snapshots):
             ys = np.column_stack([xs[:, 0] * xs[:, 1], np.where(ys == 0, np.nan, xs[:, 2])])
         for model in models:
             model.boundary(task)
-            model.fit(xs, ys)
+            model.learn_many(xs, ys)
         assert_close_posteriors(*models)
 
 
@@ -46,9 +46,9 @@ def test_both_paths_cut_a_step_that_is_too_long(rule):
     xs, ys = samples(MLP, 6)
     models = [model_of(MLP, rule=rule, rate=1.0, gain=0, **path) for path in ({}, ON_TORCH)]
     for model in models:
-        model.fit(30 * xs, ys)
+        model.learn_many(30 * xs, ys)
     assert_close_posteriors(*models)
-    assert abs(models[0]._parts.learner._posterior.arrays["mu"]).max() < 10
+    assert abs(models[0].learner._posterior.arrays["mu"]).max() < 10
 
 
 @pytest.mark.parametrize("network", NETWORKS)
@@ -78,11 +78,11 @@ def test_more_draws_of_no_noise_change_nothing():
     xs, ys = samples(MLP, 20)
     once, thrice = (model_of(MLP, draws=draws, batch_size=4) for draws in (1, 3))
     for model in (once, thrice):
-        model.fit(xs, ys)
+        model.learn_many(xs, ys)
     for field in ("mu", "sigma"):
         torch.testing.assert_close(
-            copied(thrice._parts.learner, field),
-            copied(once._parts.learner, field),
+            copied(thrice.learner, field),
+            copied(once.learner, field),
             rtol=0,
             atol=1e-5,
         )

@@ -21,7 +21,7 @@ def optimal_scale(learner, prior_mu, prior_sigma):
 
 
 def scales(model):
-    return copied(model._parts.learner, "mu")["dense0.film/0"][0]
+    return copied(model.learner, "mu")["dense0.film/0"][0]
 
 
 def test_scaling_by_c_star_keeps_the_answers_and_minimises_the_kl():
@@ -49,13 +49,13 @@ def test_training_finds_c_star_and_the_scales_then_stay_put():
     model = model_of(SHALLOW, **VCL_FILM, batch_size=256, kl_samples=256, rate=0.03)
     xs, ys = samples(SHALLOW, 256)
     ys[::4] = 0  # With noisy labels, nothing is gained by ever larger logits.
-    model.fit(xs, ys)
-    assert optimal_scale(model._parts.learner, 0, 1).min() > 2
+    model.learn_many(xs, ys)
+    assert optimal_scale(model.learner, 0, 1).min() > 2
 
-    model.fit(xs, ys, epochs=600)
+    model.learn_many(xs, ys, epochs=600)
     settled = scales(model).abs().max()
-    model.fit(xs, ys, epochs=600)
-    np.testing.assert_allclose(optimal_scale(model._parts.learner, 0, 1), 1, atol=0.1)
+    model.learn_many(xs, ys, epochs=600)
+    np.testing.assert_allclose(optimal_scale(model.learner, 0, 1), 1, atol=0.1)
     assert scales(model).abs().max() < 1.25 * settled
 
 
@@ -64,7 +64,7 @@ def test_the_default_rule_keeps_the_scales_bounded():
     model = model_of(SHALLOW, snapshots=["film"], scale=True, memory=500)
     largest = []
     for seed in range(4):
-        model.fit(*samples(SHALLOW, 50_000, seed))
+        model.learn_many(*samples(SHALLOW, 50_000, seed))
         largest.append(float(scales(model).abs().max()))
     assert 1 < max(largest) < 3
     assert largest[-1] < 1.1 * largest[-2]
@@ -76,7 +76,7 @@ def test_the_default_rule_keeps_the_scales_bounded():
 )
 def test_an_ablation_leaves_the_other_half_at_its_start(film, moved, rule):
     model = model_of(NETWORKS["conv"], rule=rule, snapshots=["film"], film=film)
-    model.fit(*samples(NETWORKS["conv"], 32))
+    model.learn_many(*samples(NETWORKS["conv"], 32))
     for layer in ("conv0", "conv1", "dense0"):
-        values = copied(model._parts.learner, "mu")[f"{layer}.film/0"]
+        values = copied(model.learner, "mu")[f"{layer}.film/0"]
         assert (values != torch.tensor([[1], [0]])).any(dim=1).tolist() == moved

@@ -5,7 +5,7 @@ import torch
 from benchmarks.harness.samples import fingerprint
 from streamcl.errors import BadOption
 from streamcl.learner.tensor.weights import Weights
-from streamcl.model import Model
+from streamcl.model import restored_model
 from tests.learner.tensor.rig import CLASSES, NETWORKS, group_of, model_of, samples, unsettled
 
 COPYING_DEVICE = "cpu:0"  # torch copies to it, as it does to a GPU.
@@ -16,7 +16,7 @@ RULES = ["reg", "bbb", "bbb-reg"]
 def teach(model, network, tasks):
     for task in tasks:
         model.boundary(f"task {task}")
-        model.fit(*samples(network, 10, seed=task))
+        model.learn_many(*samples(network, 10, seed=task))
     return model
 
 
@@ -50,7 +50,7 @@ def test_a_device_that_is_not_there_is_refused():
 def test_a_restart_within_a_batch_leaves_no_trace(rule):
     shape = NETWORKS["conv"]
     unbroken = teach(model_of(shape, rule=rule, **EVERYTHING), shape, [0, 1])
-    restarted = Model.from_state(unbroken.state())
+    restarted = restored_model(unbroken.state())
     first, second = (fingerprint(teach(model, shape, [1, 2])) for model in (unbroken, restarted))
     assert first == second
 

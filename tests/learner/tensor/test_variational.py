@@ -111,7 +111,7 @@ def test_vcl_follows_conjugate_linear_regression():
         LINEAR, "regressor", rule="bbb", snapshots=["vcl"], prior_mix=1, kl_samples=rows, sigma0=0.3
     )
     model.learn_one([0, 0, 0], 0)
-    learner, precision, evidence = model._parts.learner, np.eye(4), np.zeros(4)
+    learner, precision, evidence = model.learner, np.eye(4), np.zeros(4)
     for sizes in ([1, 0.5, 1, 2], [1, 2, 0.2, 1], [1, 1, 1, 1]):
         design = hadamard(rows)[:, :4] * sizes  # The first column is the bias's.
         ys = design @ random.normal(size=4) + random.normal(size=rows)

@@ -14,6 +14,12 @@ def rig(start_rig):
     return start_rig(storage={"sync": False})
 
 
+def test_it_has_no_tasks_whether_or_not_it_has_been_made(rig):
+    for _ in range(2):
+        rig.refused("bad_request", "boundary", task="night", kind="detector")
+        rig.ok("observe", x=XS[0], kind="detector")
+
+
 def test_it_answers_as_the_library_does_across_crashes_and_an_accept(rig):
     expected = Detector(normal=100)
     rig.ok("create", kind="detector", options={"normal": 100})

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from functools import partial
 
-from streamcl.errors import brief
-from streamcl.model import Model, Snapshot
+from streamcl.errors import BadInput, brief
+from streamcl.model import Model, Snapshot, restored_model
 from streamcl.model.rollback import undo_snapshot
-from streamcl.results import Label
+from streamcl.results import TRAITS, Label
+from streamcl.schema.labels import check_new_class_name
 from streamcl.service.core.entry import ModelEntry
 from streamcl.service.core.operations.base import Change, Checked
 from streamcl.service.core.records import Mutation, PreparedMutation
@@ -23,8 +24,9 @@ class Boundary(Change):
 
     def check(self, entry: ModelEntry, now: float) -> Checked:
         task, kind = self.request.task, self.request.kind
-        trial = partial(_after_boundary, task=task)
+        trial = partial(_check_boundary, task=task)
         model = yield from self.context.factory.ensure_model(entry, kind, now, trial)
+        _check_has_tasks(model)
         return {"snapshot": None} if task == model.task else TaskSwitched(task)
 
 
@@ -79,6 +81,7 @@ class Rename(Change):
 
     def check(self, entry: ModelEntry, now: float) -> Checked:
         old, new = self.request.old, self.request.new
+        check_new_class_name(new)
         renamed = yield from offload(partial(_after_renaming, entry.existing_model(), old, new))
         undo = yield from _save_present(entry, "rollback", undo_snapshot, now)
         message = f"class {brief(old)} is now {brief(new)}; {brief(undo.name)} undoes that"
@@ -117,14 +120,24 @@ def scheduled_snapshot(entry: ModelEntry, now: float) -> Steps[None]:
     entry.commit(now, Snapshotted(snapshot))
 
 
+def _check_has_tasks(model: Model) -> None:
+    if not TRAITS[model.kind].takes_labels:
+        raise BadInput(f"a {model.kind} takes no labels, so it has no tasks; send no boundary")
+
+
+def _check_boundary(model: Model, task: str) -> None:
+    _check_has_tasks(model)
+    _after_boundary(model, task)
+
+
 def _after_boundary(model: Model, task: str) -> Model:
-    successor = Model.from_state(model.state())
+    successor = restored_model(model.state())
     successor.boundary(task)
     return successor
 
 
 def _after_renaming(model: Model, old: Label, new: Label) -> Model:
-    successor = Model.from_state(model.state())
+    successor = restored_model(model.state())
     successor.rename_class(old, new)
     return successor
 

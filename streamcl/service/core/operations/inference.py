@@ -5,7 +5,7 @@ from time import monotonic
 
 from streamcl.errors import BadInput, OverLimit
 from streamcl.input_warnings import InputWarnings
-from streamcl.model import Model
+from streamcl.model import Model, Served, restored_model
 from streamcl.results import TRAITS, Kind, Prediction
 from streamcl.samples import at_row
 from streamcl.service.core import rows
@@ -156,18 +156,17 @@ class ReadingsTaken(PreparedMutation[tuple[wire.Observe, RequestSamples]], tag="
         return request, rows.of_observe(request, now)
 
     def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
-        model = entry.existing_model()
-        if not model.options.label_budget:
-            return (yield from self._observe(entry, now, pace))
-        with model.keeping_wanted() as wanted:
-            reply = yield from self._observe(entry, now, pace)
+        wanted: list[Served] = []
+        reply = yield from self._observe(entry, now, pace, wanted)
         if not wanted or self.clock is None:
             return reply
         ids, flags = iter(hold_wanted(entry, wanted, now, self.clock)), reply["wants_label"]
         each = [next(ids) if flag else None for flag in flags] if "ys" in reply else next(ids)
         return reply | {"label_id": each}
 
-    def _observe(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
+    def _observe(
+        self, entry: ModelEntry, now: float, pace: Pace, wanted: list[Served]
+    ) -> Steps[Reply]:
         request, seen = self.prepared(entry, now)
         model = entry.existing_model()
         how, before = (
@@ -178,6 +177,7 @@ class ReadingsTaken(PreparedMutation[tuple[wire.Observe, RequestSamples]], tag="
 
         def observe(part: slice) -> None:
             predictions.extend(model.observe_many(seen.xs[part], seen.times[part], *how))
+            wanted.extend(model.wanted)
 
         if seen.batch:
             check = partial(_check_observed, request, seen, model)
@@ -186,6 +186,7 @@ class ReadingsTaken(PreparedMutation[tuple[wire.Observe, RequestSamples]], tag="
             x, id, clock = seen.xs[0], request.id, self.clock
             served = [] if id is None else [model.serve(x, request.task, False, request.source)[1]]
             predictions.append(model.observe(x, seen.times[0], *how))
+            wanted.extend(model.wanted)
             if id is not None and clock is not None:
                 encoded = [*map(encode_served, served)]
                 entry.pending.add([id], encoded, (now, clock), entry.metadata.limits)
@@ -240,8 +241,8 @@ class _Answers:
             self.predict()
         else:  # Consecutive readings cannot be sliced, so a copy answers them on another thread.
             state = self._model.state()
-            self._model = yield from offload(lambda: Model.from_state(state))
-            self._model.warn_through(warnings)
+            self._model = yield from offload(lambda: restored_model(state))
+            self._model.warnings = warnings
             yield from offload(self.predict)
 
     def conclude(self, entry: ModelEntry, now: float) -> Reply:

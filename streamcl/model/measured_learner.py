@@ -1,0 +1,254 @@
+"""A measured learner is a learner with its tasks, and all that tests and calibrates it.
+
+Each sample is tested first, and then learned or held out. Work that is not done for every sample
+falls due by count, so batching changes nothing.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from itertools import compress, groupby
+
+from msgspec import Struct
+
+from streamcl import interrupts
+from streamcl.learner import Answers, Learner, Packed
+from streamcl.measures.drift import CHECK_SAMPLES, DriftMonitor
+from streamcl.measures.holdout import SPARED, ClassSampler, HoldoutSampler, ValidationSet
+from streamcl.measures.peaks import Peaks
+from streamcl.measures.probes import Probes
+from streamcl.measures.report import report_on
+from streamcl.model.model import ROWS_AT_ONCE
+from streamcl.model.staleness import Staleness
+from streamcl.numerics.arrays import Doubles, State
+from streamcl.results import Prediction, Report
+from streamcl.schema.labels import RegressionTargets
+from streamcl.schema.tasks import AUTO, Tasks
+from streamcl.sensing.novelty import Novelty
+from streamcl.sensing.sources import Note
+
+AUTO_TASK_SAMPLES_MIN = 1000  # A detected shift makes no boundary sooner than this after the last.
+CAPACITY_LOW = 0.05
+PROBING_SAMPLES = 1024  # How often the probes are scored for stale answers, and sooner at first.
+
+
+class Estimates(Struct, gc=False):
+    """Estimates are the calibrated answers to consecutive rows of one task, as [rows, outputs]."""
+
+    rows: slice
+    task: int
+    answers: Answers
+    """What the learner itself said."""
+    values: Doubles
+    bounds: tuple[Doubles, Doubles] | None
+    """The lower and upper ends of a regressor's intervals, if they were asked for."""
+
+
+class MeasuredLearner:
+    """This owns the probes, the drift tests, the calibration and the sample for novelty."""
+
+    def __init__(self, learner: Learner, tasks: Tasks, note: Note) -> None:
+        self._learner, self._tasks, self._note = learner, tasks, note
+        self.novelty, self._staleness = Novelty(learner), Staleness(learner)
+        self._probes, self._validation, self._drift = Probes(), ValidationSet(), DriftMonitor()
+        self._sampler, self._classes = HoldoutSampler(learner.options), ClassSampler(learner)
+        self._task_start = 0  # The count of samples at the last boundary.
+        self._plain = 0  # The next samples of the current task that need only be learned.
+        self.has_shifted = False
+        """Whether the last step found a shift that calls for a boundary."""
+
+    # Answering
+
+    def task_for(self, name: str | None, row: Doubles | None = None) -> int:
+        """The task of this name or, for "auto", the one that the row most likely belongs to."""
+        if name != AUTO:
+            return self._tasks.find(name)
+        task = None if row is None else self._learner.infer_task(row, self._taught_tasks())
+        return self._tasks.current if task is None else task
+
+    def untaught(self, name: str | None) -> list[int]:
+        """The columns that the task has never been taught or, for "auto", that no task has."""
+        if name != AUTO or not (tasks := self._taught_tasks()):
+            return self._learner.untaught(self.task_for(name))
+        return sorted(set.intersection(*(set(self._learner.untaught(task)) for task in tasks)))
+
+    def estimate(
+        self, xs: Doubles, name: str | None, staleness: list[int], detail: bool
+    ) -> Iterator[Estimates]:
+        learner, stop = self._learner, 0
+        if name == AUTO:
+            tasks = [self.task_for(name, x) for x in xs]
+        else:
+            tasks = [self._tasks.find(name)] * len(xs)
+        for (task, level), alike in groupby(zip(tasks, staleness, strict=True)):
+            first, stop = stop, stop + len([*alike])
+            level *= task == self._tasks.current
+            for start in range(first, stop, ROWS_AT_ONCE):
+                rows = slice(start, min(start + ROWS_AT_ONCE, stop))
+                answers = learner.answer(task, xs[rows], detail)
+                values, bounds = answers.values, None
+                if not learner.regression:
+                    values = self._staleness.flattened(values, learner.known(task), level)
+                elif detail:
+                    half_widths = self._staleness.widened(answers.half_widths, level)
+                    bounds = values - half_widths, values + half_widths
+                yield Estimates(rows, task, answers, values, bounds)
+
+    def predictions(self, estimates: Estimates, xs: Doubles, detail: bool) -> list[Prediction]:
+        """A prediction for each of the estimates, which were made from their rows of `xs`."""
+        labels, task = self._learner.labels, self._tasks.names[estimates.task]
+        if isinstance(labels, RegressionTargets):
+            ys = map(labels.shaped, estimates.values.tolist())
+            predictions = [Prediction(ready=y is not None, y=y, task=task) for y in ys]
+        else:
+            known, predictions = self._learner.known(estimates.task).tolist(), []
+            for values in estimates.values.tolist():
+                shares = dict(compress(zip(labels.names, values, strict=True), known))
+                y = labels.names[values.index(max(values))] if shares else None
+                predictions.append(
+                    Prediction(ready=y is not None, y=y, probabilities=shares, task=task)
+                )
+        if not detail:
+            return predictions
+        deviations, ranks = estimates.answers.uncertainty, self.novelty.ranks(xs[estimates.rows])
+        for each, deviation, rank in zip(predictions, deviations.tolist(), ranks, strict=True):
+            each.uncertainty = deviation if each.ready and not math.isnan(deviation) else None
+            each.novelty = rank
+        if estimates.bounds and isinstance(labels, RegressionTargets):
+            lowers, uppers = (map(labels.shaped, each.tolist()) for each in estimates.bounds)
+            for each, lower, upper in zip(predictions, lowers, uppers, strict=True):
+                each.lower, each.upper = lower, upper
+        return predictions
+
+    # Learning
+
+    def learn_plain(self, xs: Doubles, ys: Doubles) -> bool:
+        """Learn a sample of the current task if it needs nothing more, and say whether it did.
+
+        This is safe to interrupt: if that follows the learner's step, `step` counts again.
+        """
+        plain, self._plain = self._plain, 0
+        if not plain or self._classes.picks(ys[0]):
+            return False
+        self._learner.learn(self._tasks.current, xs, ys, True)
+        self._plain = plain - 1
+        return True
+
+    def step(
+        self, task: int, xs: Doubles, ys: Doubles, served: Packed | None = None
+    ) -> tuple[int, bool]:
+        """Take the first sample, or as many as need only be learned, and do what then falls due.
+
+        Returns how many it took, and whether it trained on them.
+        """
+        learner, probes, sample = self._learner, self._probes, self._learner.samples
+        if (count := len(xs)) > 1:
+            count = max(self._classes.until_picked(ys[: min(self._until_due())]), 1)
+        is_picked = not self._sampler.until_next(sample)
+        is_for_class = self._classes.picks(ys[0]) and probes.has_room_for_classes()
+        trains = not ((is_picked or is_for_class) and self._may_hold_out(ys[0], task))
+        learner.learn(task, xs[:count], ys[:count], trains, served)
+        if trains:
+            learner.maintain(task)
+        elif self._sampler.is_probe(sample):
+            probes.add(learner, task, sample, xs[0], ys[0])
+        elif is_picked:
+            self._validation.add(xs[0], ys[0])
+        else:
+            probes.add_for_class(learner, task, sample, xs[0], ys[0])
+        self._tasks.note_sample(task)
+        self.has_shifted = (sample + count) % CHECK_SAMPLES == 0 and self._check_for_shift()
+        until_picked, until_work = self._until_due()
+        self._plain = min(until_picked, until_work - 1) if self._tasks.started else 0
+        return count, trains
+
+    def calibrate(self, task: int, staleness: int) -> None:
+        """Take note of the error of the last sample, which was answered at this staleness."""
+        if staleness and task == self._tasks.current:
+            self._staleness.note_served(task, staleness)
+
+    def repeat(self, task: int, xs: Doubles, ys: Doubles, epochs: int) -> None:
+        for _ in range(epochs):
+            interrupts.deliver()
+            self._learner.train_epochs(task, xs, ys, 1, fresh=True)
+
+    # Boundaries and merges
+
+    def close_task(self) -> None:
+        learner, task, before = self._learner, self._tasks.current, self._learner.free_capacity()
+        validate = partial(self._validation.score, learner, task) if self._validation else None
+        learner.close_task(task, validate)
+        self._probes.close_task(learner, task, learner.samples)
+        free = learner.free_capacity()
+        if free is not None and free < CAPACITY_LOW and free != before:
+            self._note("capacity", f"only {free:.1%} of the weights are free for new tasks")
+
+    def begin_task(self, name: str) -> None:
+        if name not in self._tasks.names:
+            self._learner.add_task(like=self._tasks.current)
+        self._tasks.switch(name)
+        self._validation, self._task_start, self._plain = ValidationSet(), self._learner.samples, 0
+
+    def merge_classes(self, old: int, new: int) -> list[int]:
+        """Count all that `old` was taught for `new`. Returns each former class's new number."""
+        numbers, self._plain = self._learner.merge_classes(old, new), 0
+        self._probes.relabel(numbers)
+        self._validation.relabel(numbers)
+        return numbers
+
+    def merge(self, copies: list[tuple[str, Learner, list[int]]]) -> None:
+        """Add what copies have learned, as `Learner.merge` does, and measure afresh from there."""
+        self._learner.merge(copies)
+        self._drift, self._probes.peaks, self._plain = DriftMonitor(), Peaks(), 0
+        self.novelty.renew()
+
+    # Reports and storage
+
+    def report(self) -> Report:
+        return report_on(self._learner, self._tasks, self._probes, self._drift)
+
+    def state(self) -> State:
+        return {
+            "task_start": self._task_start,
+            "probes": self._probes.state(),
+            "held_out": self._validation.state(),
+            "shifts": self._drift.state(),
+            "staleness": self._staleness.state(),
+            "novelty": self.novelty.state(),
+        }
+
+    def restore(self, state: State) -> None:
+        self._task_start, self._drift = int(state["task_start"]), DriftMonitor(state["shifts"])
+        self._probes = Probes.from_state(state["probes"], self._learner, len(self._tasks.names))
+        self._validation.restore(state["held_out"], self._learner)
+        self._staleness.restore(state["staleness"])
+        self.novelty.restore(state["novelty"])
+
+    def _taught_tasks(self) -> list[int]:
+        return [task for task, taught in enumerate(self._tasks.taught) if taught]
+
+    def _may_hold_out(self, y: Doubles, task: int) -> bool:
+        if task != self._tasks.current:
+            return False
+        # The task's own head must have met the output, or the probe could not be answered.
+        settled = self._learner.samples - self._task_start >= SPARED
+        return settled and self._learner.has_seen(task, y, SPARED)
+
+    def _until_due(self) -> tuple[int, int]:
+        """How many samples come before the next that is picked, and before work falls due."""
+        samples = self._learner.samples
+        until_check = CHECK_SAMPLES - samples % CHECK_SAMPLES
+        return self._sampler.until_next(samples), min(self._learner.room(), until_check)
+
+    def _check_for_shift(self) -> bool:
+        """Renew the calibration and the sample for novelty when due, and test for drift."""
+        learner, options, samples = self._learner, self._learner.options, self._learner.samples
+        is_due = samples % PROBING_SAMPLES == 0 or samples < PROBING_SAMPLES
+        if is_due and options.widen_stale and not options.forecast:
+            self._staleness.score_probes(self._tasks.current, self._probes.periods)
+        self.novelty.renew()
+        events = self._drift.check(learner, samples)
+        for event in events:
+            self._note(event.kind, event.message)
+        settled = samples - self._task_start >= AUTO_TASK_SAMPLES_MIN
+        return bool(events) and settled and options.auto_boundary

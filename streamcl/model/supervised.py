@@ -1,0 +1,495 @@
+"""A supervised model learns classes or targets from labels, which come at once or late."""
+
+import copy
+import math
+from collections.abc import Callable, Iterator, Sequence
+from itertools import count, groupby, islice
+from typing import Any, Self
+
+import numpy as np
+
+from streamcl import interrupts
+from streamcl.errors import BadInput, BadSample, OverLimit, brief
+from streamcl.learner import Learner, Packed
+from streamcl.measures.prequential import latest_score
+from streamcl.model.label_budget import LabelBudget
+from streamcl.model.measured_learner import Estimates, MeasuredLearner
+from streamcl.model.model import ROWS_AT_ONCE, Model, PassedOver, Snapshot
+from streamcl.model.served import Served, kept_sample
+from streamcl.numerics.arrays import Doubles, State, renumbered, widened
+from streamcl.results import Kind, Prediction, Report
+from streamcl.samples import seconds
+from streamcl.schema.batches import Batch
+from streamcl.schema.features import Entry, Features
+from streamcl.schema.labels import Classes, RegressionTargets
+from streamcl.schema.limits import TASKS_MAX, require_within
+from streamcl.schema.options import Options
+from streamcl.schema.tasks import AUTO, Tasks
+from streamcl.sensing.backlog import BacklogSpan, Reading, rows_of
+from streamcl.sensing.preprocessing import Inputs
+from streamcl.sensing.sources import DEFAULT_SOURCE, Source, source_name
+
+EPOCHS_MAX = 10_000
+
+LateLabel = Callable[[Reading, Doubles], Doubles | None]
+"""Gives the label of an observed reading, from it and its row. None teaches nothing."""
+
+
+class Supervised(Model):
+    """A supervised model answers with its learner, and keeps observed readings for their labels."""
+
+    def __init__(self, learner: Learner, tasks: Tasks) -> None:
+        super().__init__(learner.options, learner.features, tasks, lambda: learner.samples)
+        self.kind = "regressor" if learner.regression else "classifier"
+        self.learner, self.labels = learner, learner.labels
+        self._measured = MeasuredLearner(learner, tasks, self._note)
+        share = learner.options.label_budget
+        self._budget = LabelBudget(share) if share else None
+        self._label = np.zeros((1, self.labels.width))  # Of the sample that `learn_one` has.
+
+    @classmethod
+    def new(cls, kind: Kind, options: Options) -> Self:
+        return cls(Learner(options, Features(options), cls._labels_for(kind, options)), Tasks())
+
+    @property
+    def samples(self) -> int:
+        return self.learner.samples
+
+    # Answering
+
+    def value(self, x: Any, task: str | None = None, source: str | None = None) -> Any:
+        """This is the pipeline's one shortcut, for a reading that is its own row and is usable."""
+        preprocessor, learner, current = self._preprocessor, self.learner, self._tasks.current
+        encoder = preprocessor.encoder
+        if task is None and source is None and not preprocessor.alters and not encoder.read(x):
+            is_usable = len(encoder.row) and not math.isnan(encoder.row.item(0))
+            is_usable = is_usable and not learner.untaught(current)
+            if is_usable and (y := learner.value(current, encoder.rows)) is not None:
+                return y
+        return super().value(x, task, source)
+
+    def table(self, xs: Any, task: str | None, source: str | None = None) -> Doubles:
+        inputs, passed_over = self._preview(xs, task, False, source, False)
+        blank = math.nan if self.learner.regression else 0.0
+        values = np.full((1 + len(inputs.rows), len(self.labels.names)), blank)
+        for estimates in self._estimate(inputs, task, False):
+            values[1:][estimates.rows] = estimates.values
+        values = values[1 + inputs.row_of_each()]
+        untaught = self._measured.untaught(task)
+        for reading, doubt in self._doubts(inputs, passed_over, untaught).items():
+            if self.samples:
+                self.warnings.unknown_keys(*doubt)
+            if not doubt.usable:
+                values[reading] = blank
+        return values
+
+    def _estimate(self, inputs: Inputs, task: str | None, detail: bool) -> Iterator[Estimates]:
+        return self._measured.estimate(inputs.rows, task, inputs.staleness, detail)
+
+    def _answer(
+        self, inputs: Inputs, task: str | None, detail: bool
+    ) -> tuple[list[Estimates], list[Prediction]]:
+        """The estimates for the rows, and a prediction for each. A budget needs the detail too."""
+        parts, by_row = [*self._estimate(inputs, task, detail or bool(self._budget))], []
+        for estimates in parts:
+            by_row += self._measured.predictions(estimates, inputs.rows, detail)
+        return parts, by_row
+
+    def _finish_for(
+        self, task: str | None, inputs: Inputs, by_row: list[Prediction], passed_over: PassedOver
+    ) -> list[Prediction]:
+        untaught, number = self._measured.untaught(task), self._measured.task_for(task)
+        return self._finish(inputs, by_row, passed_over, untaught, number)
+
+    def _packed(self, estimates: Estimates) -> list[Packed]:
+        """What a late label needs to score each of the answers."""
+        baseline = self.learner.baseline()
+        return [(answer.tobytes(), baseline) for answer in estimates.answers.packed]
+
+    def _predict(
+        self, inputs: Inputs, passed_over: PassedOver, task: str | None, detail: bool
+    ) -> list[Prediction]:
+        _, by_row = self._answer(inputs, task, detail)
+        self._alarms.preview(inputs, by_row)
+        return self._finish_for(task, inputs, by_row, passed_over)
+
+    def _serve(
+        self, xs: Any, inputs: Inputs, passed_over: PassedOver, task: str | None, detail: bool
+    ) -> list[tuple[Prediction, Served]]:
+        """A late label will teach the reading itself or, under windows, its row."""
+        parts, by_row = self._answer(inputs, task, detail)
+        self._alarms.preview(inputs, by_row)
+        predictions, served = self._finish_for(task, inputs, by_row, passed_over), []
+        packed = [each for estimates in parts for each in self._packed(estimates)]
+        for prediction, x, row in zip(predictions, xs, inputs.row_of_each().tolist(), strict=True):
+            if self._preprocessor.windowed:
+                x = self._features.named(inputs.rows[row]) if row >= 0 else {}
+            answer, baseline = packed[row] if prediction.ready else (b"", b"")
+            assert prediction.task is not None
+            served.append(Served(kept_sample(x), prediction.task, answer, baseline, inputs.name))
+        return [*zip(predictions, served, strict=True)]
+
+    # Observing
+
+    def _room(self, source: Source, readings: int) -> int:
+        until_renewal = source.live.until(self._measured.novelty.room())
+        return min(super()._room(source, readings), until_renewal)
+
+    def _observe(
+        self,
+        inputs: Inputs,
+        times: Sequence[float] | None,
+        task: str | None,
+        detail: bool,
+        learns: bool,
+    ) -> list[Prediction]:
+        parts, by_row = self._answer(inputs, task, detail)
+        self._alarms.observe(inputs, by_row, self._measured.novelty)
+        predictions = self._finish_for(task, inputs, by_row, {})
+        if inputs.name not in self._sources.by_name:  # There was no room for it.
+            return predictions
+        readings = _waiting(inputs, times, self._measured.task_for(task))
+        for estimates in parts if len(by_row) > inputs.carried else ():
+            self._note_answers(inputs, estimates, readings, by_row, predictions)
+        self._sources.keep(inputs.source, readings, ages=times is not None)
+        self._measured.novelty.observe(inputs.rows[inputs.carried :])
+        return predictions
+
+    def _note_answers(
+        self,
+        inputs: Inputs,
+        estimates: Estimates,
+        readings: list[Reading],
+        by_row: list[Prediction],
+        predictions: list[Prediction],
+    ) -> None:
+        """Store each new sample's answer in the reading that ends it, and ask for its label."""
+        task, rows = estimates.task, estimates.rows
+        margins = self.learner.margins(task, estimates.answers).tolist() if self._budget else []
+        for row, packed in enumerate(self._packed(estimates), rows.start):
+            if row < inputs.carried:
+                continue
+            reading, prediction = readings[inputs.starts[row]], predictions[inputs.starts[row]]
+            reading.task, reading.staleness = task, inputs.staleness[row]
+            if prediction.ready:
+                reading.answer, reading.baseline = packed
+            if self._budget and prediction.ready == by_row[row].ready:
+                margin = margins[row - rows.start] if prediction.ready else None
+                prediction.wants_label = self._budget.asks(margin)
+            if prediction.wants_label:
+                x, name = self._features.named(inputs.rows[row]), self._tasks.names[task]
+                served = Served(
+                    x, name, reading.answer, reading.baseline, inputs.name, reading.time
+                )
+                self.wanted.append(served)
+
+    # Labels that come with their readings
+
+    def learn_one(self, x: Any, y: Any, task: str | None = None, source: str | None = None) -> None:
+        """A sample of the current task that brings nothing new skips the making of a batch."""
+        encoder, ys = self._preprocessor.encoder, self._label
+        name = DEFAULT_SOURCE if source is None else source_name(source)
+        if task is None and not encoder.read(x) and not self.labels.fill(y, ys[0]):
+            taken, _, rows = self._preprocessor.take_labelled(encoder.rows, self._classes(ys), name)
+            if len(rows) and not self._measured.learn_plain(rows, ys):
+                with interrupts.deferred():
+                    self._step(self._tasks.current, rows, ys)
+            if taken:
+                return
+        with interrupts.deferred():
+            self.learn_checked(self._check_samples([x], [y], task, lone=True), task, source)
+
+    def check(self, xs: Any, ys: Any, task: str | None = None, source: str | None = None) -> Batch:
+        source_name(source)
+        return self._check_samples(xs, ys, task, lone=False)
+
+    def learn_checked(
+        self, batch: Batch, task: str | None, source: str | None, epochs: int = 1
+    ) -> Doubles:
+        if type(epochs) is not int or not 1 <= epochs <= EPOCHS_MAX:
+            raise BadInput(f"epochs is {brief(epochs)}; use a whole number from 1 to {EPOCHS_MAX}")
+        if epochs > 1 and (task == AUTO or self.options.auto_boundary):
+            raise BadInput("epochs need one known task; they cannot go with automatic tasks")
+        learner, answers, trained = self.learner, np.full(batch.ys.shape, math.nan), []
+        for places, xs, ys in self._samples(batch, source_name(source)):
+            while len(xs):
+                interrupts.deliver()
+                number, first = self._measured.task_for(task, xs[0]), learner.samples
+                taken, trains = self._step(number, xs[: 1 if task == AUTO else None], ys)
+                served = learner.scores.served.take(range(first, first + taken), 0, mode="wrap")
+                answers[places[:taken], : ys.shape[1]] = served
+                if trains and epochs > 1:
+                    trained.append((xs[:taken], ys[:taken]))
+                places, xs, ys = places[taken:], xs[taken:], ys[taken:]
+        if trained:
+            xs = np.concatenate([widened(xs, len(self._features.names)) for xs, _ in trained])
+            ys = np.concatenate([widened(ys, self.labels.width) for _, ys in trained])
+            self._measured.repeat(self._tasks.find(task), xs, ys, epochs - 1)
+        return answers
+
+    def _check_samples(self, xs: Any, ys: Any, task: str | None, lone: bool) -> Batch:
+        self._tasks.check_known(task)
+        batch = self._preprocessor.read(xs, self.labels, True, lone)
+        batch.read_labels(ys)
+        self._check_growth(batch, is_taught=True)
+        return batch
+
+    def _samples(self, batch: Batch, name: str) -> Iterator[tuple[Any, Doubles, Doubles]]:
+        """The places in the batch that make samples, with their rows and labels."""
+        for rows, xs in self._grown_for(batch, self._preprocessor.channels):
+            done, ys = 0, batch.ys[rows, : self.labels.width]
+            while done < len(xs):
+                part = slice(done, done + ROWS_AT_ONCE)
+                classes = self._classes(ys[part])
+                taken, places, made = self._preprocessor.take_labelled(xs[part], classes, name)
+                at = done + np.fromiter(places, int, len(places))
+                yield rows.start + at, made, ys[at]
+                done += taken
+
+    def _classes(self, ys: Doubles) -> Doubles | None:
+        """The labels that a window may not mix. A target may change within one."""
+        return ys[:, 0] if self._preprocessor.windowed and not self.learner.regression else None
+
+    def _step(
+        self, task: int, xs: Doubles, ys: Doubles, served: Packed | None = None
+    ) -> tuple[int, bool]:
+        """Take `MeasuredLearner.step`, and begin a task if that finds a shift."""
+        outcome = self._measured.step(task, xs, ys, served)
+        if self._measured.has_shifted:
+            try:
+                self.boundary(f"shift-{self.samples}")
+            except OverLimit as error:
+                self._note("capacity", f"the shift makes no new task: {error}")
+        return outcome
+
+    # Labels that come late
+
+    def check_served(self, served: Sequence[Served], ys: Any) -> Batch:
+        windowed = self._preprocessor.windowed
+        for entry in served:
+            if entry.task not in self._tasks.names:
+                raise BadSample(f"the prediction's task {brief(entry.task)} was rolled back")
+            if windowed and not entry.x:
+                raise BadSample(
+                    "the prediction was made before its source had a whole window, so there is "
+                    "nothing to teach; only observe and learn fill a window"
+                )
+        batch = Batch(self._features, self.labels, grows=not windowed, numbered=len(served) > 1)
+        batch.read_inputs([entry.sample() for entry in served])
+        batch.read_labels(ys)
+        self._check_growth(batch, is_taught=True)
+        return batch
+
+    def learn_served(self, served: Sequence[Served], ys: Any) -> None:
+        batch = self.check_served(served, ys)
+        for rows, xs in self._grown_for(batch, self._features):
+            labels = np.ascontiguousarray(batch.ys[rows, : self.labels.width])
+            for entry, x, y in zip(served[rows], xs[:, None], labels[:, None], strict=True):
+                if not self._preprocessor.windowed and entry.time is None:
+                    self._preprocessor.take_labelled(x, None, entry.source)
+                elif source := self._sources.by_name.get(entry.source):
+                    source.labelled_until = source.readings
+                task = self._tasks.names.index(entry.task)
+                self._step(task, x, y, (entry.answer, entry.baseline))
+
+    def check_span(self, source: str | None, start: float, end: float, y: Any) -> int:
+        return len(self._check_span(source_name(source), start, end, y)[0])
+
+    @interrupts.deferred()
+    def label_span(
+        self, source: str | None, start: float, end: float, y: Any, limit: int | None = None
+    ) -> int:
+        name = source_name(source)
+        span, label = self._check_span(name, start, end, y)
+        if not span:
+            return 0
+        self._grow_for_label(label)
+        return self._learn_late(name, start, end, lambda *_: label.ys[0], limit, label.ys)
+
+    def _check_span(self, name: str, start: Any, end: Any, y: Any) -> tuple[BacklogSpan, Batch]:
+        """The span's readings, and the label."""
+        start, end = seconds(start, "the span's start"), seconds(end, "the span's end")
+        if start > end:
+            raise BadSample(f"the span starts at {start!r}, after its end at {end!r}; swap them")
+        return self._sources.find(name).backlog.span(start, end), self._check_label(y)
+
+    def _check_label(self, y: Any) -> Batch:
+        batch = Batch(self._preprocessor.channels, self.labels, numbered=False)
+        batch.read_inputs([{}])
+        batch.read_labels([y])
+        self._check_growth(batch, is_taught=True)
+        return batch
+
+    def _grow_for_label(self, label: Batch) -> None:
+        if label.new_labels:
+            self._grow([], label.new_labels[0])
+
+    def _learn_late(
+        self,
+        name: str,
+        start: float,
+        end: float,
+        label: LateLabel,
+        limit: int | None = None,
+        shared: Doubles | None = None,
+    ) -> int:
+        """Teach a source's readings from `start` to `end`, and return how many samples they made.
+
+        `shared` is the label that all of them have, if there is one.
+        """
+        source, made = self._sources.find(name), 0
+        source.backlog.settle()
+        while made != limit and (span := source.backlog.span(start, end)):
+            hops = min(ROWS_AT_ONCE, limit - made if limit else ROWS_AT_ONCE)
+            readings = [*islice(span, hops * (self.options.hop or 1))]
+            for reading, row in self._late_samples(source, readings, shared):
+                if (y := label(reading, row)) is not None:
+                    self._step(reading.task, row[None], y[None], (reading.answer, reading.baseline))
+                    self._measured.calibrate(reading.task, reading.staleness)
+                    made += 1
+            self._sources.note_label(name, source, max(each.number for each in readings))
+            self._sources.release(span, len(readings))
+        return made
+
+    def _late_samples(
+        self, source: Source, readings: list[Reading], shared: Doubles | None
+    ) -> Iterator[tuple[Reading, Doubles]]:
+        """The readings that end a sample, each with its row. No window reaches across a gap."""
+        columns, places = len(self._preprocessor.channels.names), count()
+        for _, group in groupby(readings, lambda each: each.number - next(places)):
+            run = [*group]
+            classes = None if shared is None else self._classes(shared.repeat(len(run), 0))
+            xs, buffer = rows_of(run, columns), source.labelled
+            ends, rows = self._preprocessor.samples(buffer, run[0].number, xs, classes)
+            yield from zip(map(run.__getitem__, ends), rows, strict=True)
+
+    # Tasks, classes and growth
+
+    @interrupts.deferred()
+    def boundary(self, task: str) -> str | None:
+        learner, tasks, snapshot = self.learner, self._tasks, None
+        name = tasks.check_new(task)
+        learner.check_size(self._features, self.labels, new_task=name not in tasks.names)
+        if name == tasks.name:
+            return None
+        if tasks.started:
+            snapshot = f"{tasks.name[:64]}@{self.samples}"
+            self.snapshots.append(self.snapshot(snapshot))
+            self._measured.close_task()
+        self._note("boundary", f"task {brief(tasks.name)} gives way to {brief(name)}")
+        self._measured.begin_task(name)
+        self._report = None
+        return snapshot
+
+    @interrupts.deferred()
+    def rename_class(self, old: Any, new: Any) -> None:
+        if not isinstance(labels := self.labels, Classes):
+            return super().rename_class(old, new)
+        number, heir = labels.number_of(old), labels.number_of(new)
+        if number is None:
+            raise BadSample(f"there is no class {brief(old)}; the model has {brief(labels.names)}")
+        self._report = None
+        if heir is None or heir == number:
+            return labels.rename(number, new)
+        numbers = self._measured.merge_classes(number, heir)
+        for source in self._sources.by_name.values():
+            for classes in (source.live.held()[1], source.labelled.held()[1]):
+                classes[:] = renumbered(classes, numbers)
+        return None
+
+    def take_over(self, other: "Supervised") -> None:
+        """Take the tasks and the readings of a model that has had no label, into this new one."""
+        for added in other._preprocessor.channels.additions:
+            self._grow(added, [])
+        for task in (*other._tasks.names, other.task):
+            self.boundary(task)
+        self.take_events()
+        self._sources.restore(other._sources.state(), len(self._preprocessor.channels.names))
+        self._measured.novelty.restore(other._measured.novelty.state())
+        self._budget = copy.deepcopy(other._budget)
+
+    def merge(self, copies: dict[str, "Supervised"]) -> None:
+        """Add what these copies of it have learned. A refusal, which names one, spoils it."""
+        tasks, channels = self._tasks, self._preprocessor.channels
+        for other in copies.values():
+            for added in other._preprocessor.channels.additions:
+                if new := [entry for entry in added if entry not in channels.input_rows]:
+                    self._grow(new, [])
+            # True is not 1 here, so that `add` refuses the mixture.
+            typed = {(type(label), label) for label in self.labels.names}
+            if labels := [y for y in other.labels.names if (type(y), y) not in typed]:
+                self._grow([], labels)
+            self._check_size(self._features, self.labels)
+            for name, taught in zip(other._tasks.names, other._tasks.taught, strict=True):
+                if name not in tasks.names:
+                    require_within(len(tasks.names) + 1, TASKS_MAX, "tasks", "merge fewer models")
+                    tasks.names.append(name)
+                    tasks.taught.append(False)
+                tasks.taught[tasks.names.index(name)] |= taught
+        self._measured.merge(
+            [(n, c.learner, [*map(tasks.names.index, c._tasks.names)]) for n, c in copies.items()]
+        )
+        self.forget_sources()
+
+    def _check_size(self, features: Features, labels: Classes | RegressionTargets) -> None:
+        super()._check_size(features, labels)
+        self.learner.check_size(features, labels)
+
+    def _add(self, features: list[Entry], labels: list[Any]) -> None:
+        self.learner.grow(features, labels)
+        self._label = np.zeros((1, self.labels.width))
+
+    # Reports and storage
+
+    def snapshot(self, name: str) -> Snapshot:
+        report, regression = self.report(), self.learner.regression
+        return (
+            super()
+            .snapshot(name)
+            ._replace(
+                retained=report.retained_error if regression else report.retained_accuracy,
+                forgetting=report.forgetting,
+                latest=latest_score(self.learner.scores, regression) if report.probes else None,
+            )
+        )
+
+    def state(self) -> State:
+        own = {"learner": self.learner.state(), "budget": self._budget and self._budget.state()}
+        return super().state() | self._measured.state() | own
+
+    @classmethod
+    def from_state(cls, state: State, options: Options, tasks: Tasks) -> Self:
+        labels = Classes() if state["kind"] == "classifier" else RegressionTargets()
+        model = cls(Learner.from_state(state["learner"], options, labels, len(tasks.names)), tasks)
+        model._restore(state)
+        return model
+
+    def _restore(self, state: State) -> None:
+        self._measured.restore(state)
+        if self._budget:
+            self._budget.restore(state["budget"])
+        self._preprocessor.restore(state["senses"])
+        self._alarms.check_restored()
+        columns, no_labels = len(self._preprocessor.channels.names), np.empty((0, 1))
+        for source in self._sources.by_name.values():
+            if any(not 0 <= each.task < len(self._tasks.names) for each in source.backlog):
+                raise ValueError("a waiting reading belongs to an unknown task")
+            rows = rows_of([*source.backlog], columns)
+            if not self._preprocessor.windowed:
+                self.learner.check_rows(rows, no_labels)
+            elif source.live.window is not None:
+                self.learner.check_rows(source.live.window[None], no_labels)
+
+    def _scores(self) -> Report:
+        return self._measured.report()
+
+    @classmethod
+    def _labels_for(cls, kind: Kind, options: Options) -> Classes | RegressionTargets:
+        return Classes() if kind == "classifier" else RegressionTargets()
+
+
+def _waiting(inputs: Inputs, times: Sequence[float] | None, task: int) -> list[Reading]:
+    """The readings that their source has just taken, as its backlog holds them."""
+    first = inputs.source.readings - len(inputs.readings)
+    numbered = zip(inputs.readings, count(first), times or count(float(first)), strict=False)
+    return [Reading(time, number, task, x.tobytes(), b"", b"") for x, number, time in numbered]
