@@ -183,6 +183,43 @@ def _observed_2(record: tuple[float, list[Any]]) -> tuple[float, list[Any]]:
     return record
 
 
+def _learner_2(state: State) -> State:
+    """The arrays are named after the learner's parts, and the blend's fitted gains are not read.
+
+    A model with a linear model and no replay buffer gains a corrector, which begins empty.
+    """
+    learner, options = state["learner"], state["options"]
+    old, linear = learner["arrays"], learner["linear"]
+    parts = {"memory": "replay", "board": "scores", "correction": "corrector"}
+    renamed = {
+        "memory.slot": "replay.head",
+        "latest.slot": "latest.head",
+        "correction.errors": "corrector.residuals",
+        "correction.miss": "calibrator.mean_error",
+        "correction.log_stretch": "calibrator.log_stretch",
+        "levels": "level_shift.records",
+        "linear.scale": "blend.class_scales",
+        "trust.fit": "blend.share_sums",
+    }
+    arrays = {}
+    for key, array in old.items():
+        part, dot, field = key.partition(".")
+        arrays[renamed.get(key, parts.get(part, part) + dot + field)] = array
+    gains = np.stack([old["correction.gains"], old["correction.gain_squares"]], axis=-1)
+    arrays |= {"corrector.gains": gains[:, :9].copy(), "calibrator.logit_gain": gains[:, 9].copy()}
+    if linear:
+        arrays["linear.usual_variance"] = old["trust.usual"][:, 1].copy()
+        posteriors: State = {}
+        for key, array in linear["arrays"].items():
+            field, head = key.split("/")
+            posteriors.setdefault(head, {})[field] = array
+        linear = linear | {"founding_rows": 0, "posteriors": posteriors}
+    if linear and options["correction"] and not options["memory"]:
+        for key in ("corrector.inputs", "corrector.residuals", "corrector.live"):
+            arrays[key] = np.zeros((*arrays[key].shape[:-1], 256), np.float32)
+    return state | {"learner": learner | {"arrays": arrays, "linear": linear}}
+
+
 def _sources_2(state: State) -> State:
     """Windows gain their readings' times, and no source has been dropped."""
 
@@ -208,6 +245,6 @@ def _kinds_2(state: State) -> State:
 
 
 _OPTIONS: Chain[State] = {1: [_options_1], 2: []}
-_MODEL: Chain[State] = {1: [_model_1, _sources_1], 2: [_sources_2, _kinds_2]}
+_MODEL: Chain[State] = {1: [_model_1, _sources_1], 2: [_learner_2, _sources_2, _kinds_2]}
 _CHECKPOINT: Chain[State] = {1: [_pending_1], 2: [_pending_2]}
 _RECORD: Chain[tuple[float, list[Any]]] = {1: [_clocks_1], 2: [_observed_2]}

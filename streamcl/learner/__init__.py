@@ -1,7 +1,22 @@
-"""The predictor, and all that it learns. Other packages reach it through `Learner` alone."""
+"""The learner predicts and learns rows of checked samples. Other packages use these names alone."""
 
 from streamcl.learner.answers import Answers
-from streamcl.learner.kernel.arrays import HALF_WIDTH, VALUE, ScoreBuffer
+from streamcl.learner.kernel.arrays import HALF_WIDTH, VALUE
+from streamcl.learner.kernel.calibrator import FIRST_STRETCH
+from streamcl.learner.kernel.prequential import ScoreBuffer
+from streamcl.learner.kernel.scaling import TARGET_CLIP
 from streamcl.learner.learner import RELAX_SAMPLES, Learner, Packed
+from streamcl.learner.linear_model import ANCHORED_AT
 
-__all__ = ["HALF_WIDTH", "RELAX_SAMPLES", "VALUE", "Answers", "Learner", "Packed", "ScoreBuffer"]
+__all__ = [
+    "ANCHORED_AT",
+    "FIRST_STRETCH",
+    "HALF_WIDTH",
+    "RELAX_SAMPLES",
+    "TARGET_CLIP",
+    "VALUE",
+    "Answers",
+    "Learner",
+    "Packed",
+    "ScoreBuffer",
+]

@@ -11,20 +11,16 @@ from streamcl.learner import merging, minibatch, neighbours, pruning, relabellin
 from streamcl.learner.allocation import LATEST_ROWS, Spare, allocate, extend, scratch
 from streamcl.learner.answers import Answers, logit_gaps
 from streamcl.learner.kernel import entries
-from streamcl.learner.kernel.arrays import ANSWER_ROWS, FREE, VALUE, Arrays, ScoreBuffer
+from streamcl.learner.kernel.arrays import ANSWER_ROWS, FREE, VALUE
+from streamcl.learner.kernel.parts import Arrays
+from streamcl.learner.kernel.prequential import ScoreBuffer
 from streamcl.learner.linear_model import LinearModel, linear_values
 from streamcl.learner.minibatch import MiniBatch
 from streamcl.learner.posterior import Posterior, plan_blocks, weight_count
 from streamcl.learner.random_features import Projection
-from streamcl.learner.scaler_repair import repair_scaler, repair_targets
-from streamcl.learner.state import (
-    Keyed,
-    checked_samples,
-    copy_resized,
-    restore_arrays,
-    stored_arrays,
-    without_spare,
-)
+from streamcl.learner.scaler_repair import repair_scaler
+from streamcl.learner.shapes import Keyed, Sizes
+from streamcl.learner.state import checked_samples, copy_resized, learned_arrays, restore_arrays
 from streamcl.numerics.arrays import Bytes, Doubles, Floats, State, widened
 from streamcl.numerics.bounds import INFINITE
 from streamcl.numerics.jit import direct, reference_to
@@ -77,8 +73,8 @@ class Learner:
             from streamcl.learner.tensor import trainer
 
             self._trainer = trainer.Trainer(options, self.regression)
-        self._projection = Projection(options)
-        self._linear = LinearModel() if options.random_features else None
+        self._projection = Projection(options, features)
+        self._linear = LinearModel(self._projection) if options.random_features else None
         self._allocate(None, Spare())
         reference, rows = self._reference, _NO_COLUMNS
         self._answer_rows = direct(
@@ -210,11 +206,7 @@ class Learner:
             self._finish_batch()
         replay_buffer.thin_if_full(arrays)
         if learned % LATEST_ROWS == 0 or learned.bit_count() == 1:
-            if arrays.network.last_owner[head] == FREE:
-                repair_scaler(arrays, self._reference, head, targets=False)
-            if self.regression:
-                repair_targets(arrays, self._reference, head, self._posterior)
-                self._changed()
+            self._repair_scalers(head)
         if self._linear:
             self._linear.maintain(arrays, self._reference)
         if learned % RELAX_SAMPLES == 0 and self.options.update_rule.closed_form:
@@ -223,8 +215,8 @@ class Learner:
 
     def set_linear_share(self, task: int, share: float) -> None:
         """Give the linear model this share of a regressor's answer, until later errors move it."""
-        fit = self._arrays.trust.fit[self._head(task)]
-        fit[:, 0] = share * fit[:, 1]
+        sums = self._arrays.blend.share_sums[self._head(task)]
+        sums[:, 0] = share * sums[:, 1]
         self._changed()
 
     def train_epochs(self, task: int, xs: Doubles, ys: Doubles, epochs: int, fresh: bool) -> None:
@@ -269,7 +261,7 @@ class Learner:
         if labels:
             self.labels.add(labels)
         fits = not labels and self._posterior.has_room(self.features)
-        if fits and extend(self._arrays, self.features, self._projection, size[0]):
+        if fits and extend(self._arrays, self.features, self._projection, size["columns"]):
             self._posterior.extend(self.features)
             self._fully_taught.clear()
             self._changed()
@@ -361,8 +353,9 @@ class Learner:
 
     @property
     def nbytes(self) -> int:
-        stored = self._stored() | (self._linear.stored() if self._linear else {})
-        return sum(array.nbytes for array in stored.values())
+        linear = self._linear.posteriors.values() if self._linear else ()
+        size = sum(each.factor.nbytes + each.targets.nbytes for each in linear)
+        return size + sum(array.nbytes for array in self._stored().values())
 
     def has_seen(self, task: int, y: Doubles, times: int) -> bool:
         """Whether each output in the label has come that often, and is known to the task's head."""
@@ -434,11 +427,10 @@ class Learner:
         if learner._head(tasks - 1) >= learner._heads:
             raise ValueError("it has more tasks than heads")
         learner._trained, learner._epoch_steps = int(state["trained"]), int(state["practised"])
-        learner._merges = int(state.get("merges", 0))
+        learner._merges = int(state["merges"])
         if learner._trainer:
             learner._trainer.steps = int(state["steps"])
-        arrays = learner._stored(len(stored["memory.x"]))
-        restore_arrays(arrays, {"levels": arrays["levels"]} | stored)  # Format 1 has no levels.
+        restore_arrays(learner._stored(len(stored["replay.x"])), stored)
         if learner._linear:
             learner._linear.restore(state["linear"], learner._arrays)
         for xs, ys in checked_samples(learner._arrays):
@@ -448,7 +440,7 @@ class Learner:
 
     def check_rows(self, xs: Doubles, ys: Doubles) -> None:
         """Stored categories and classes are indices, which the kernels use unchecked."""
-        categories = xs[:, self._arrays.layout.first_row[: xs.shape[1]] < 0]
+        categories = xs[:, self._arrays.encoding.first_row[: xs.shape[1]] < 0]
         known = (categories < self.features.rows) | np.isnan(categories)
         classes = ys[:0] if self.regression else ys
         if not (known.all() and ((classes >= 0) & (classes < len(self.labels.names))).all()):
@@ -459,7 +451,19 @@ class Learner:
         posterior = {
             f"posterior.{key}": self._posterior.stored(key) for key in self._posterior.arrays
         }
-        return posterior | without_spare(stored_arrays(self._arrays, replay_rows), *self._size())
+        stored = posterior | learned_arrays(self._arrays, self._size(), replay_rows)
+        stored.pop("linear.whitening", None)  # It follows from the factor.
+        return stored
+
+    def _repair_scalers(self, head: int) -> None:
+        arrays, latest, learned = self._arrays, self._arrays.latest, self.learned
+        rows = np.arange(max(learned - len(latest.x), 0), learned) % len(latest.x)
+        rows = rows[latest.head[rows] == head]
+        if arrays.network.last_owner[head] == FREE:
+            repair_scaler(arrays.inputs, head, latest.x, rows, arrays.encoding.first_row >= 0)
+        if self.regression:
+            repair_scaler(arrays.targets, head, latest.y, rows, True)
+        arrays.work.head[0] = -1
 
     def _for_merging(self) -> merging.Learned:
         assert self._linear
@@ -473,17 +477,14 @@ class Learner:
     def _head(self, task: int) -> int:
         return task if self._multi_head else 0
 
-    def _size(self) -> tuple[int, int]:
-        return len(self.features.names), self.features.rows
+    def _size(self) -> Sizes:
+        return {"columns": len(self.features.names), "input_rows": self.features.rows}
 
-    def _resize(self, size: tuple[int, int]) -> None:
+    def _resize(self, size: Sizes) -> None:
         """Move all that was learned, by features of that `_size`, into new arrays."""
-        replay_rows = replay_buffer.rows_in_use(self._arrays.replay)
-        learned = without_spare(stored_arrays(self._arrays, replay_rows), *size)
-        whitening = self._arrays.linear.whitening
+        learned = learned_arrays(self._arrays, size, replay_buffer.rows_in_use(self._arrays.replay))
         self._allocate(self._posterior, Spare.for_growth(self.features))
         copy_resized(learned, self._arrays)
-        self._arrays.linear.whitening[: len(whitening)] = whitening
 
     def _allocate(self, before: Posterior | None, spare: Spare) -> None:
         options, features, heads = self.options, self.features, self._heads
@@ -557,13 +558,14 @@ class Learner:
         share = options.keep_share
         if validate:
             share = pruning.least_share(posterior, score, options.prune_drop or 0)
-        masks = pruning.prune_in_place(posterior, share)
+        last_owner = self._arrays.network.last_owner
+        owner = min(int((last_owner != FREE).sum()), FREE - 1)
+        # An owner is one byte. The tasks that share the last one keep no weights of their own.
+        masks = pruning.prune_in_place(posterior, share * (owner < FREE - 1))
         self._changed()
         rows, past = replay_buffer.held(replay), replay.samples
         rows = rows[past.task[rows] == task]
         self.train_epochs(task, past.x[rows], past.y[rows], options.prune_epochs, fresh=False)
-        last_owner = self._arrays.network.last_owner
-        owner = int((last_owner != FREE).sum())
         pruning.freeze_in_place(posterior, masks, owner)
         last_owner[task] = owner
         replay_buffer.close_task(replay, task, options.seed)

@@ -21,10 +21,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streamcl.learner.alignment import aligned_zeros
 from streamcl.learner.kernel.arrays import PANEL
 from streamcl.learner.kernel.linear import panel_start
-from streamcl.numerics.arrays import Doubles, Floats
+from streamcl.learner.shapes import aligned_zeros
+from streamcl.numerics.arrays import Doubles, Floats, State
 from streamcl.numerics.jit import entry, inlined, inner, uncompiled
 from streamcl.numerics.simd import NARROW, Vector, fma, load, narrow, splat, store, total, wide
 
@@ -38,25 +38,43 @@ def packed_rows(width: int) -> int:
 
 
 class LeastSquares:
-    """`factor` is R, and `targets` is Z. It starts as the prior."""
+    """A posterior over linear weights, in which `factor` is R and `targets` is Z."""
 
     def __init__(self, width: int) -> None:
         self.width = width
         self.factor: Doubles = aligned_zeros(packed_rows(width), PANEL, dtype=float)
         self.targets: Doubles = np.zeros((0, width, PANEL))
+        self._is_shared = False
         for _, panel in self._panels():
             np.fill_diagonal(panel[-PANEL:], math.sqrt(RIDGE))
+
+    def share(self) -> State:
+        """Hand out the arrays themselves. They are copied before they next change.
+
+        So a snapshot costs nothing for the heads that have learned nothing since the last one.
+        """
+        self._is_shared = True
+        return {"factor": self.factor, "targets": self.targets}
+
+    def restore(self, state: State) -> None:
+        """Take the arrays that `share` gave. Raises ValueError if they do not fit."""
+        factor, targets = state["factor"], state["targets"]
+        found = factor.shape, targets.shape[1:], factor.dtype, targets.dtype
+        if found != (self.factor.shape, self.targets.shape[1:], float, float):
+            raise ValueError("the linear model's arrays have the wrong shape or type")
+        self.factor, self.targets, self._is_shared = factor, targets, True
 
     def make_room(self, outputs: int) -> None:
         if (missing := math.ceil(outputs / PANEL) - len(self.targets)) > 0:
             self.targets = np.concatenate([self.targets, np.zeros((missing, self.width, PANEL))])
 
     def blank_rows(self, count: int) -> Floats:
-        """Panels of zeros, for the features and then the targets of so many rows."""
+        """Make panels of zeros, for the features and then the targets of so many rows."""
         return aligned_zeros(self.width // PANEL + len(self.targets), count, PANEL)
 
     def absorb(self, rows: Floats) -> None:
-        """`rows` are overwritten."""
+        """Add the rows to the posterior. They are overwritten."""
+        self._unshare()
         vectors = np.empty((self.width, rows.shape[1]), np.float32)
         pivots, moves = np.empty((self.width, OVERLAPS + GROUP)), aligned_zeros(GROUP, PANEL)
         _absorb(self.factor, self.targets, rows, vectors, pivots, moves)
@@ -71,7 +89,7 @@ class LeastSquares:
         _invert(self.factor, inverse)
 
     def matrices(self, outputs: int) -> tuple[Doubles, Doubles]:
-        """R and Z, unpacked."""
+        """Unpack R and Z."""
         factor = np.zeros((self.width, self.width))
         for end, panel in self._panels():
             factor[:end, end - PANEL : end] = panel
@@ -82,6 +100,7 @@ class LeastSquares:
 
     def assign(self, factor: Doubles, targets: Doubles) -> None:
         """Undo `matrices`."""
+        self._unshare()
         for end, panel in self._panels():
             panel[:] = factor[:end, end - PANEL : end]
         self.make_room(targets.shape[1])
@@ -89,19 +108,25 @@ class LeastSquares:
             self.targets[output // PANEL, :, output % PANEL] = column
 
     def explained(self) -> Doubles:
-        """For each output, the sum over the rows of its target times its fitted value."""
+        """Sum over the rows each output's target times its fitted value."""
         squares: Doubles = np.einsum("pjc,pjc->pc", self.targets, self.targets).ravel()
         return squares
 
+    def _unshare(self) -> None:
+        if self._is_shared:
+            factor = aligned_zeros(*self.factor.shape, dtype=float)
+            factor[:] = self.factor
+            self.factor, self.targets, self._is_shared = factor, self.targets.copy(), False
+
     def _panels(self) -> Iterator[tuple[int, Doubles]]:
-        """Each of R's, after the number of the column at which it ends."""
+        """Yield each of R's panels, after the number of the column at which it ends."""
         for end in range(PANEL, self.width + 1, PANEL):
             yield end, self.factor[packed_rows(end - PANEL) : packed_rows(end)]
 
 
 @inlined
 def _products(lower: Floats, one: Floats, other: Floats) -> tuple[Vector, Vector]:
-    """Two vectors' products with the panel. Together they keep the CPU's multipliers busy."""
+    """Multiply two vectors by the panel. Together they keep the CPU's multipliers busy."""
     first = second = zero = wide()
     for row in range(len(lower)):
         values = load(zero, lower, row * PANEL)
@@ -209,7 +234,7 @@ def _solve(factor: Doubles, targets: Doubles, weights: Floats, row: Floats) -> N
 
 @entry
 def _invert(factor: Doubles, inverse: Floats) -> None:
-    """Back substitution, on a panel of the identity's columns at a time."""
+    """Back-substitute a panel of the identity's columns at a time."""
     zero, panel = wide(), 0
     while panel_start(panel) < len(inverse):
         columns, first = inverse[panel_start(panel) :], panel * PANEL

@@ -17,16 +17,16 @@ import numpy as np
 from streamcl.errors import BadInput
 from streamcl.learner import replay_buffer
 from streamcl.learner.architecture import dense_names
-from streamcl.learner.kernel.arrays import Arrays, Samples, Scaler
-from streamcl.learner.kernel.scaling import HORIZON
+from streamcl.learner.kernel.arrays import Samples, Scaler
+from streamcl.learner.kernel.parts import Arrays
+from streamcl.learner.kernel.scaling import HORIZON, inverse_spreads, pooled
 from streamcl.learner.least_squares import LeastSquares
 from streamcl.learner.posterior import Posterior
 from streamcl.numerics.arrays import Doubles, Integers
-from streamcl.numerics.bounds import ROUNDING
 from streamcl.schema.features import Features
 
 PRECISION_SLACK = 5e-3  # By which rounding may leave a copy less certain than its base.
-FIT_SPREAD = 0.1  # Of a target's; the gap between the predictors that a new trust is worth.
+FIT_SPREAD = 0.1  # Of a target's; the gap between the predictors that a first share is worth.
 
 
 class Learned(NamedTuple):
@@ -58,7 +58,7 @@ class Copy:
     def rows(self) -> Integers:
         """Of the first layer; -1 for a knot that the merged model lacks."""
         own, merged = self.own.features, self._merged.features
-        mine, theirs = self.own.arrays.layout, self._merged.arrays.layout
+        mine, theirs = self.own.arrays.encoding, self._merged.arrays.encoding
         rows = np.full(own.rows, -1)
         rows[[0, *own.categories.values()]] = [0, *map(merged.categories.get, own.categories)]
         for name, column in own.numeric.items():
@@ -73,7 +73,7 @@ class Copy:
         held = held[arrays.replay.samples.born[held] >= since]
         x, y, head, task, born = Samples._make(array[held] for array in arrays.replay.samples)
         x = x[:, : len(self.columns)]
-        is_category = (arrays.layout.first_row[: len(self.columns)] < 0) & (x > 0)
+        is_category = (arrays.encoding.first_row[: len(self.columns)] < 0) & (x > 0)
         x[is_category] = self.rows[x[is_category].astype(int)]
         xs = np.full((len(x), len(merged.work.x)), np.nan)
         xs[:, self.columns] = x
@@ -155,15 +155,9 @@ def _merge_scaler(merged: Scaler, parts: list[tuple[Scaler, Integers]]) -> None:
         used = 0, slice(len(at))
         counts[part, at], changes[part, at] = own.samples[used], own.changes[used]
         means[part, at], variances[part, at] = own.mean[used], own.variance[used]
-    shares = counts / np.maximum(counts.sum(axis=0), 1)
-    # Measured from one part's mean, a constant keeps its exact value and no variance.
-    origin = np.take_along_axis(means, counts.argmax(axis=0)[None], axis=0)[0]
-    mean = merged.mean[0] = origin + (shares * (means - origin)).sum(axis=0)
-    merged.variance[0] = (shares * (variances + (means - mean) ** 2)).sum(axis=0)
+    merged.mean[0], merged.variance[0] = pooled(counts, means, variances)
+    merged.inverse[0] = inverse_spreads(merged.mean[0], merged.variance[0])
     merged.samples[0], merged.changes[0] = np.minimum(counts.sum(axis=0), HORIZON), changes.max(0)
-    spread = np.sqrt(merged.variance[0])
-    varies = spread > ROUNDING * abs(mean)
-    merged.inverse[0] = np.divide(1, spread, out=np.zeros_like(spread), where=varies)
 
 
 def _merge_networks(base: Learned, copies: Sequence[Copy]) -> None:
@@ -189,6 +183,8 @@ def _merge_networks(base: Learned, copies: Sequence[Copy]) -> None:
             gained[at] += np.maximum(precision - before[at], 0)
         np.divide(weighted, total, out=mu, where=total > 0, casting="same_kind")
         sigma[:] = (before + gained) ** -0.5
+    if not base.arrays.blend.rehearsed:  # An average of networks is poor until it is rehearsed.
+        base.network.restart(head, slice(None))
 
 
 def _restandardise(head: Doubles, old: Scaler, new: Scaler) -> None:
@@ -220,11 +216,11 @@ def _pool_samples(arrays: Arrays, copies: Sequence[Copy], since: int) -> None:
     for copy, part in zip(copies, parts, strict=True):
         stretch = (learned - since) / max(copy.own.arrays.learned[0] - since, 1)
         part.born[:] = since + (part.born - since) * stretch
-    pooled = Samples._make(np.concatenate(field) for field in zip(*parts, strict=True))
-    waiting, replay = np.argsort(pooled.born, kind="stable"), arrays.replay
+    samples = Samples._make(np.concatenate(field) for field in zip(*parts, strict=True))
+    waiting, replay = np.argsort(samples.born, kind="stable"), arrays.replay
     while len(waiting):
         free = replay.order[replay.span[1] :][: len(waiting)]
-        for array, values in zip(replay.samples, pooled, strict=True):
+        for array, values in zip(replay.samples, samples, strict=True):
             array[free] = values[waiting[: len(free)]]
         replay.span[1] += len(free)
         waiting = waiting[len(free) :]
@@ -234,9 +230,9 @@ def _pool_samples(arrays: Arrays, copies: Sequence[Copy], since: int) -> None:
 def _forget_the_present(arrays: Arrays) -> None:
     """The base's latest answers and errors say nothing about the merged model."""
     arrays.scores.served[:] = np.nan
-    arrays.correction.live[:] = arrays.levels[:] = 0
-    arrays.trust.ages[:] = arrays.learned  # An average of networks is poor until it is rehearsed.
-    arrays.trust.gains[:] = arrays.trust.gain_squares[:] = 0
+    arrays.corrector.live[:] = arrays.level_shift.records[:] = 0
     if arrays.config.regression:
-        share = 0.5 if len(arrays.replay.order) else 1.0
-        arrays.trust.fit[0] = np.outer(FIT_SPREAD**2 * arrays.targets.variance[0], (share, 1))
+        share = 0.5 if arrays.blend.rehearsed else 1.0
+        arrays.blend.share_sums[0] = np.outer(
+            FIT_SPREAD**2 * arrays.targets.variance[0], (share, 1)
+        )

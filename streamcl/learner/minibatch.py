@@ -7,8 +7,9 @@ import numpy as np
 
 from streamcl.learner import replay_buffer
 from streamcl.learner.kernel import entries
-from streamcl.learner.kernel.arrays import FREE, Arrays
+from streamcl.learner.kernel.arrays import FREE
 from streamcl.learner.kernel.learning import rehearsal_count
+from streamcl.learner.kernel.parts import Arrays
 from streamcl.learner.kernel.scaling import TARGET_CLIP
 from streamcl.numerics.arrays import Bytes, Doubles, Floats, Integers
 from streamcl.numerics.bounds import LARGEST

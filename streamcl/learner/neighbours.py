@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from streamcl.learner import replay_buffer
-from streamcl.learner.kernel.arrays import Arrays
-from streamcl.learner.kernel.correction import MISMATCH
-from streamcl.learner.kernel.scaling import squashed
+from streamcl.learner.kernel.corrector import MISMATCH
+from streamcl.learner.kernel.parts import Arrays
+from streamcl.learner.kernel.scaling import inverse_spreads, pooled, squashed
 from streamcl.numerics.arrays import Doubles, Integers
 from streamcl.numerics.bounds import LARGEST, bounded
 from streamcl.numerics.jit import entry, inlined
@@ -40,22 +40,23 @@ def recent_distance(arrays: Arrays, span: int, step: int) -> float | None:
     mean, inverse = _pooled(arrays)
     others, older = arrays.replay.samples.x, replay_buffer.held(arrays.replay)[:-OLDER_THAN]
     if not len(older):
-        others, older = np.where(arrays.layout.first_row < 0, np.nan, mean)[None], np.zeros(1, int)
+        others, older = (
+            np.where(arrays.encoding.first_row < 0, np.nan, mean)[None],
+            np.zeros(1, int),
+        )
     rows = older[:: len(older) // COMPARED + 1].copy()
     latest = arrays.latest.x.take(range(learned - 1, learned - 1 - span, -step), 0, mode="wrap")
     return _mean_distance(latest, others, rows, mean, inverse, mean.copy())
 
 
 def _pooled(arrays: Arrays) -> tuple[Doubles, Doubles]:
-    """Each column's mean and 1 / standard deviation over all heads; 0 for categories."""
+    """Find each column's mean and 1 / standard deviation over all heads; 0 for categories."""
     inputs = arrays.inputs
     mean, inverse = inputs.mean[0], inputs.inverse[0]
     if len(inputs.mean) > 1:
-        shares = inputs.samples / np.maximum(inputs.samples.sum(axis=0), 1)
-        mean = (shares * inputs.mean).sum(axis=0)
-        spread = np.sqrt((shares * (inputs.variance + (inputs.mean - mean) ** 2)).sum(axis=0))
-        inverse = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-9 * abs(mean))
-    return mean, inverse * (arrays.layout.first_row >= 0)
+        mean, variance = pooled(inputs.samples, inputs.mean, inputs.variance)
+        inverse = inverse_spreads(mean, variance)
+    return mean, inverse * (arrays.encoding.first_row >= 0)
 
 
 @inlined

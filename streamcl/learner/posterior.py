@@ -7,10 +7,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamcl.learner.alignment import aligned_zeros
 from streamcl.learner.architecture import convolutions, dense_names, embedding_size, film_name
 from streamcl.learner.kernel.arrays import FREE
 from streamcl.learner.kernel.dense import relax_in_place
+from streamcl.learner.shapes import aligned_zeros
 from streamcl.numerics.simd import NARROW
 from streamcl.results import LayerSigma
 from streamcl.schema.features import Features

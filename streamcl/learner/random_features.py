@@ -1,8 +1,8 @@
 """The fixed random weights that make the linear model's features.
 
-An input's weights depend only on the seed, its name and the first sample's features. So copies of
-a model agree on them, in whatever order they meet new inputs. They are drawn from a hash, since
-they are not stored and numpy's generators may change.
+An input's weights depend only on the seed, its name and the founding inputs: those that were usual
+when the scaling was anchored. So copies of a model agree on them, in whatever order they meet new
+inputs. They are drawn from a hash, since they are not stored and numpy's generators may change.
 """
 
 import hashlib
@@ -12,8 +12,8 @@ from itertools import islice
 
 import numpy as np
 
-from streamcl.learner.alignment import aligned_zeros
 from streamcl.learner.kernel.arrays import PANEL
+from streamcl.learner.shapes import aligned_zeros
 from streamcl.numerics.arrays import Doubles, Floats, Integers
 from streamcl.schema.features import Entry, Features
 from streamcl.schema.options import Options
@@ -25,15 +25,16 @@ SPARSITY = 5
 
 
 def padded_width(options: Options) -> int:
-    """The features beyond `random_features` are always 0."""
+    """Round the width up to whole panels. The features beyond `random_features` are always 0."""
     return math.ceil(options.random_features / PANEL) * PANEL
 
 
 class Projection:
-    """`weights` has the biases in row 0, and a row for each numeric feature and each category."""
+    """The random weights: the biases in row 0, and a row for each numeric feature and category."""
 
-    def __init__(self, options: Options) -> None:
-        self._options = options
+    def __init__(self, options: Options, features: Features) -> None:
+        self._options, self._features = options, features
+        self.founding_rows = 0  # Of the first layer. Those of the first sample always count.
         self._drawn = 0  # How many of the inputs, in the order in which they came.
         self._founding_squares: Doubles | None = None
         self.weights: Floats = aligned_zeros(1, padded_width(options))
@@ -41,20 +42,26 @@ class Projection:
             self.weights[0, : options.random_features] = BIAS_SPREAD * self._gaussians(None)
             self.weights[0, 0] = 1
 
-    def rows_for(self, features: Features) -> Integers:
-        """For each row of the first layer, its row of `weights`. New inputs are drawn first."""
+    def rows(self) -> Integers:
+        """Map each row of the first layer to its row of `weights`. New inputs are drawn first."""
         if not self._options.random_features:
             return np.zeros(0, np.int64)
-        places = features.input_rows
+        features, places = self._features, self._features.input_rows
         if new := [*islice(places, self._drawn, None)]:
-            founding = features.initial_rows
+            founding = max(self.founding_rows, features.initial_rows)
             self._draw(new, [entry[1] is None and places[entry] < founding for entry in new])
         rows = np.zeros(features.rows, np.int64)
         rows[np.fromiter(places.values(), np.int64)] = np.arange(1, 1 + len(places))
         return rows
 
+    def redraw(self, founding_rows: int) -> None:
+        """Draw the weights again, in place, with the inputs below this row as the founding ones."""
+        if founding_rows > max(self.founding_rows, self._features.initial_rows):
+            self.founding_rows, self._drawn, self._founding_squares = founding_rows, 0, None
+            self.rows()
+
     def _draw(self, entries: list[Entry], is_founding: list[bool]) -> None:
-        """Each feature's weights on the first sample's numbers have length 1."""
+        """Draw weights such that each feature's, over the founding numbers, have length 1."""
         drawn = np.array([self._gaussians(entry) for entry in entries])
         drawn **= SPARSITY if self._options.scale else 1
         if self._founding_squares is None:
@@ -70,7 +77,7 @@ class Projection:
         self._drawn += len(entries)
 
     def _gaussians(self, entry: Entry | None) -> Doubles:
-        """By the Box-Muller transform."""
+        """Hash an input's name into Gaussians, by the Box-Muller transform."""
         key, count = json.dumps([self._options.seed, entry]).encode(), self._options.random_features
         whole = np.frombuffer(hashlib.shake_128(key).digest(4 * count), "<u2")
         radius, angle = (whole.reshape(count, 2).T + 0.5) / 2**16

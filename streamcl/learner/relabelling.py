@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamcl.learner import replay_buffer
-from streamcl.learner.kernel.arrays import Arrays
+from streamcl.learner.kernel.parts import Arrays
 from streamcl.learner.posterior import Posterior
 from streamcl.numerics.arrays import renumbered
 
@@ -27,9 +27,7 @@ def merge_in_place(
             units = posterior.view(field, f"head/{head}").T
             units[new] = units[kept]
             units[old:-1] = units[old + 1 :]
-        ages, taught = arrays.trust.ages[head], arrays.linear.taught[head]
-        ages[new], ages[old] = min(ages[new], ages[old]), 0
-        for sums in (known[head], arrays.correction.errors[head], taught, ages):
+        for sums in (known[head], arrays.corrector.residuals[head], arrays.linear.taught[head]):
             fold_in_place(sums, old, new)
     known.clip(max=1, out=known)
     fold_in_place(scores.taught, old, new)

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from streamcl.learner.kernel.arrays import Arrays, ReplayBuffer
+from streamcl.learner.kernel.arrays import ReplayBuffer
+from streamcl.learner.kernel.parts import Arrays
 from streamcl.numerics.arrays import Doubles, Integers
 from streamcl.numerics.sampling import survivors, uniform
 

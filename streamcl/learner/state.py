@@ -1,59 +1,35 @@
-"""The learner's arrays in a stored model: their keys, and the checks on what is read back."""
+"""The learner's arrays are stored as "part.field", and are checked when they are read back.
+
+So a field's name is part of the file format, and a new name needs a step in `streamcl.migrations`.
+"""
 
 import math
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streamcl.learner.kernel.arrays import FREE, Arrays, Linear, Samples, Scaler, Trust
+from streamcl.learner.kernel.arrays import FREE
+from streamcl.learner.kernel.parts import Arrays
+from streamcl.learner.shapes import Keyed, Sizes, views
 from streamcl.numerics.arrays import Doubles
 
-Keyed = dict[str, NDArray[Any]]
-# How the keys begin of the arrays whose second axis is the input columns.
-_BY_COLUMN = (
-    "inputs.",
-    "memory.x",
-    "latest.x",
-    "correction.inputs",
-    "linear.centre",
-    "linear.inverse",
+_PARTS = (
+    "inputs",
+    "network",
+    "corrector",
+    "calibrator",
+    "level_shift",
+    "replay",
+    "latest",
+    "scores",
 )
 
 
-def stored_arrays(arrays: Arrays, replay_rows: int) -> Keyed:
-    """Views of what is learned, other than the posterior. The keys are part of the file format."""
-    correction, scores = arrays.correction, arrays.scores
-    replay = Samples._make(array[:replay_rows] for array in arrays.replay.samples)
-    return {
-        **_scaler("inputs", arrays.inputs),
-        **_scaler("targets", arrays.targets),
-        **_samples("memory", replay),
-        "correction.samples": correction.samples,
-        "correction.inputs": correction.inputs,
-        "correction.errors": correction.errors,
-        "correction.live": correction.live,
-        "correction.gains": correction.gains,
-        "correction.gain_squares": correction.gain_squares,
-        "correction.miss": correction.miss,
-        "correction.log_stretch": correction.log_stretch,
-        "levels": arrays.levels,
-        **_samples("latest", arrays.latest),
-        "board.samples": scores.samples,
-        "board.taught": scores.taught,
-        "board.last": scores.last,
-        "board.served": scores.served,
-        "board.baseline": scores.baseline,
-        "board.truth": scores.truth,
-        "board.claim": scores.claim,
-        "board.loss": scores.loss,
-        "memory.order": arrays.replay.order,
-        "memory.span": arrays.replay.span,
-        "network.last_owner": arrays.network.last_owner,
-        "network.known": arrays.network.known,
-        "learned": arrays.learned,
-        **(_ensemble(arrays.linear, arrays.trust) if arrays.config.combines else {}),
-    }
+def learned_arrays(arrays: Arrays, sizes: Sizes, replay_rows: int) -> Keyed:
+    """View all that is learned, other than the posteriors, without the room beyond `sizes`."""
+    learned = views(arrays, {}) | views(arrays.targets, {}, "targets.")
+    for part in _PARTS + ("linear", "blend") * arrays.config.blends:
+        learned |= views(getattr(arrays, part), sizes, f"{part}.")
+    return learned | views(arrays.replay.samples, sizes | {"rows": replay_rows}, "replay.")
 
 
 def restore_arrays(arrays: Keyed, stored: Keyed) -> None:
@@ -63,19 +39,12 @@ def restore_arrays(arrays: Keyed, stored: Keyed) -> None:
         array[...] = stored[key]
 
 
-def without_spare(stored: Keyed, columns: int, rows: int) -> Keyed:
-    """Views of what `stored_arrays` gave, for so many columns and rows of the first layer."""
-    sizes = {key: columns for key in stored if key.startswith(_BY_COLUMN)}
-    sizes |= dict.fromkeys(stored.keys() & {"linear.absorbed_rows"}, rows)
-    return stored | {key: stored[key][:, :size] for key, size in sizes.items()}
-
-
 def copy_resized(old: Keyed, new: Arrays) -> None:
     """Copy what was learned into the arrays of a model that has grown, or has lost a class."""
-    replay_rows = len(old["memory.x"])
+    replay_rows = len(old["replay.x"])
     for samples, used in ((new.replay.samples, replay_rows), (new.latest, len(new.latest.x))):
         samples.x[:used] = samples.y[:used] = math.nan
-    for key, target in stored_arrays(new, replay_rows).items():
+    for key, target in learned_arrays(new, {}, replay_rows).items():
         source = old[key]
         is_same = source.shape == target.shape
         shared = ... if is_same else tuple(map(slice, map(min, target.shape, source.shape)))
@@ -85,7 +54,7 @@ def copy_resized(old: Keyed, new: Arrays) -> None:
 def checked_samples(arrays: Arrays) -> list[tuple[Doubles, Doubles]]:
     """Check the indices that kernels use unchecked. Returns the samples held, as (xs, ys)."""
     order, (first, last) = arrays.replay.order, arrays.replay.span
-    counters = np.concatenate([arrays.learned, arrays.scores.samples, arrays.correction.samples])
+    counters = np.concatenate([arrays.learned, arrays.scores.samples, arrays.corrector.samples])
     sound = (
         (np.sort(order) == np.arange(len(order))).all()
         and 0 <= first <= last <= len(order)
@@ -100,48 +69,3 @@ def checked_samples(arrays: Arrays) -> list[tuple[Doubles, Doubles]]:
         if not np.isin(samples.head[rows], range(len(arrays.network.known))).all():
             raise ValueError("a stored sample belongs to an unknown task")
     return [(samples.x[rows], samples.y[rows]) for samples, rows in held]
-
-
-def _scaler(prefix: str, scaler: Scaler) -> Keyed:
-    return {
-        f"{prefix}.samples": scaler.samples,
-        f"{prefix}.mean": scaler.mean,
-        f"{prefix}.variance": scaler.variance,
-        f"{prefix}.inverse": scaler.inverse,
-        f"{prefix}.last": scaler.last,
-        f"{prefix}.changes": scaler.changes,
-        f"{prefix}.wild": scaler.wild,
-    }
-
-
-def _ensemble(linear: Linear, trust: Trust) -> Keyed:
-    return {
-        "linear.absorbed_rows": linear.absorbed_rows,
-        "linear.centred": linear.centred,
-        "linear.centre": linear.centre,
-        "linear.inverse": linear.inverse,
-        "linear.level": linear.level,
-        "linear.unit": linear.unit,
-        "linear.samples": linear.samples,
-        "linear.taught": linear.taught,
-        "linear.absorbed": linear.absorbed,
-        "linear.weights": linear.weights,
-        "linear.scale": linear.scale,
-        "linear.offset": linear.offset,
-        "trust.recent": trust.recent,
-        "trust.usual": trust.usual,
-        "trust.gains": trust.gains,
-        "trust.gain_squares": trust.gain_squares,
-        "trust.ages": trust.ages,
-        "trust.fit": trust.fit,
-    }
-
-
-def _samples(prefix: str, samples: Samples) -> Keyed:
-    return {
-        f"{prefix}.x": samples.x,
-        f"{prefix}.y": samples.y,
-        f"{prefix}.slot": samples.head,
-        f"{prefix}.task": samples.task,
-        f"{prefix}.born": samples.born,
-    }

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from streamcl.errors import BadInput, brief
-from streamcl.learner.linear_model import ANCHORED_AT
+from streamcl.learner import ANCHORED_AT
 from streamcl.model.kinds import restored_model
 from streamcl.model.model import Model
 from streamcl.model.supervised import Supervised

@@ -8,9 +8,7 @@ toward the errors on the latest probes, which are as far from the present as a s
 
 import numpy as np
 
-from streamcl.learner import Learner
-from streamcl.learner.kernel.outputs import FIRST_STRETCH
-from streamcl.learner.kernel.scaling import TARGET_CLIP
+from streamcl.learner import FIRST_STRETCH, TARGET_CLIP, Learner
 from streamcl.measures.periods import Period
 from streamcl.numerics.arrays import Bytes, Doubles, State, widened
 from streamcl.numerics.bounds import LARGEST

@@ -15,7 +15,7 @@ State = dict[str, Any]
 
 
 def widened(rows: Doubles, columns: int) -> Doubles:
-    """`rows`, with NaN for the columns that have come since they were stored."""
+    """Pad `rows` with NaN for the columns that have come since they were stored."""
     if rows.shape[-1] == columns:
         return rows
     wider = np.full((*rows.shape[:-1], columns), math.nan)
@@ -24,7 +24,7 @@ def widened(rows: Doubles, columns: int) -> Doubles:
 
 
 def renumbered(classes: Doubles, numbers: list[int]) -> Doubles:
-    """Class i has become `numbers[i]`. NaN stays.
+    """Turn each class i into `numbers[i]`. NaN stays.
 
     >>> renumbered(np.array([0, 1, 2, np.nan]), [1, 0, 1])
     array([ 1.,  0.,  1., nan])

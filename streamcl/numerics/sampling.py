@@ -19,7 +19,7 @@ FREED_SHARE = 1 / 32  # Of the buffer, at each thinning.
 
 
 def evenly(numbers: Integers, most: int) -> Integers:
-    """At most `most` of `numbers`, evenly spaced."""
+    """Pick at most `most` of `numbers`, evenly spaced."""
     count = min(most, len(numbers))
     return numbers[np.arange(count) * len(numbers) // max(count, 1)]
 
@@ -27,7 +27,7 @@ def evenly(numbers: Integers, most: int) -> Integers:
 def survivors(
     born: Integers, seen: int, capacity: int, seed: int, extra_weights: Doubles | float = 0.0
 ) -> NDArray[np.bool_]:
-    """Which of the samples numbered `born` stay in a full buffer, after `seen` have come."""
+    """Choose which of the samples numbered `born` stay in a full buffer, after `seen` have come."""
     weights = HISTORY_SHARE / seen + RECENT_SHARE / (
         (seen - born + RECENT_AGE) * math.log1p(seen / RECENT_AGE)
     )
@@ -39,7 +39,7 @@ def survivors(
 
 
 def uniform(born: Integers, seed: int) -> Doubles:
-    """A number in (0, 1] for each sample, which looks random and never changes."""
+    """Give each sample a number in (0, 1], which looks random and never changes."""
     mixed = (born.astype(np.uint64) + np.uint64(seed + 1)) * np.uint64(0x9E3779B97F4A7C15)
     mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
     draws: Doubles = ((mixed >> np.uint64(11)).view(np.int64) + 1) / 2.0**53

@@ -97,7 +97,7 @@ def widest(typing: Any) -> _Typed:
 
 @_operation
 def splat(typing: Any, like: Any, number: Any) -> _Typed:
-    """`number` in every lane."""
+    """Put `number` in every lane."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return _repeated(builder, values[1], like.lanes)
@@ -107,7 +107,7 @@ def splat(typing: Any, like: Any, number: Any) -> _Typed:
 
 @_operation
 def load(typing: Any, like: Any, array: Any, at: Any) -> _Typed:
-    """From an array of float32, or rounded from one of float64."""
+    """Load from an array of float32, or round from one of float64."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         address = _address(context, builder, array, values[1], values[2], like.lanes)
@@ -128,7 +128,7 @@ def store(typing: Any, vector: Any, array: Any, at: Any) -> _Typed:
 
 @_operation
 def masked(typing: Any, vector: Any, owners: Any, at: Any, last: Any) -> _Typed:
-    """`vector`, with zero in the lanes whose byte in `owners` is above `last`."""
+    """Zero the lanes of `vector` whose byte in `owners` is above `last`."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         found = builder.load(
@@ -142,7 +142,7 @@ def masked(typing: Any, vector: Any, owners: Any, at: Any, last: Any) -> _Typed:
 
 @_operation
 def fma(typing: Any, a: Any, b: Any, c: Any) -> _Typed:
-    """a * b + c."""
+    """Compute a * b + c."""
     return _calling("fmuladd", a, 3)
 
 
@@ -163,7 +163,7 @@ def smaller(typing: Any, a: Any, b: Any) -> _Typed:
 
 @_operation
 def total(typing: Any, vector: Any) -> _Typed:
-    """The sum of the lanes, by halves."""
+    """Sum the lanes, by halves."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         sums = values[0]

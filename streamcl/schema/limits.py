@@ -5,7 +5,7 @@ from streamcl.errors import BadSample, OverLimit, brief
 FEATURES_MAX = 16_384  # A 64 x 64 colour image has 12,288.
 CATEGORIES_MAX = 1_000  # For each feature. Further ones count as missing: it is most likely an id.
 OUTPUTS_MAX = 1_000  # Classes, or regression targets.
-TASKS_MAX = 250  # A weight's owner fits one byte.
+TASKS_MAX = 1_000  # With a linear model each, that many take 1.2 GB.
 NAME_CHARACTERS_MAX = 256  # For a feature, category, class, target or task.
 WEIGHTS_MAX = 32_000_000  # ResNet-18 has 11 million.
 SAMPLE_VALUES_MAX = 2**27  # 1 GiB of float64, in all remembered samples or in one batch.

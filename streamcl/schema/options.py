@@ -88,16 +88,6 @@ class Settings:
 
 _TYPES = get_type_hints(Settings, include_extras=True)
 _HIDDEN = {"mlp": (64, 64), "conv": (100,), "resnet18": ()}
-_FORMAT_1 = {
-    "reach": 0.5,
-    "window_features": "basic",
-    "widen_stale": False,
-    "rehearsal_batch_size": 0,
-    "rehearsal_tolerance": 0.0,
-    "class_probes": 0,
-    "random_features": 0,
-}
-"""For each option that format 1 lacks and whose default is not off, the value that turns it off."""
 
 
 @dataclass(kw_only=True, repr=False)
@@ -126,15 +116,6 @@ class Options(Settings):
         options = cls(**_dependent_defaults(settings) | chosen)
         options._check_together()
         return options
-
-    @classmethod
-    def from_stored(cls, stored: Mapping[str, object]) -> "Options":
-        """Undo `as_dict`. An option that is newer than what was stored is off.
-
-        >>> Options.from_stored({"rule": "reg"}).random_features
-        0
-        """
-        return cls.parse({**_FORMAT_1, **stored})
 
     def as_dict(self) -> dict[str, Any]:
         return {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(self).items()}

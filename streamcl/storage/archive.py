@@ -71,20 +71,26 @@ def pack_state(
 ) -> bytes:
     """Encode dicts and lists whose leaves are JSON values or arrays. Those `apart` become parts.
 
+    An array that stands in several places, as in a model and its snapshots, is stored once.
+
     >>> packed = pack_state("example", 1, {"layers": [{"mu": np.ones(2)}], "seed": 7})
     >>> unpack_state(packed, "example", newest=1, origin="memory")
     (1, {'layers': [{'mu': array([1., 1.])}], 'seed': 7})
     """
     found: list[tuple[Place, NDArray[Any]]] = []
     manifest = {"form": form, "version": version, "state": _without_arrays(state, (), found)}
-    arrays, parts = {}, []
+    arrays, parts, repeats = {}, [], []
+    numbers: dict[int, int] = {}  # Of the members, by their arrays' identity.
     for place, array in found:
         if apart and place in apart:
             part = _as_npy(array)
             parts.append((place, apart[place](_hash(part), part)))
+        elif id(array) in numbers:
+            repeats.append((place, numbers[id(array)]))
         else:
-            arrays[place] = array
+            numbers[id(array)], arrays[place] = len(arrays), array
     manifest |= {"arrays": [*arrays]} | ({"parts": parts} if parts else {})
+    manifest |= {"repeats": repeats} if repeats else {}
     members = {"manifest": np.frombuffer(json.dumps(manifest).encode(), np.uint8)}
     members |= {str(number): array for number, array in enumerate(arrays.values())}
     content = io.BytesIO()
@@ -105,8 +111,11 @@ def unpack_state(
             manifest = _read_manifest(archive)
             check_form(manifest["form"], manifest["version"], form, newest, origin)
             state = dict(manifest["state"])
-            for number, place in enumerate(manifest["arrays"]):
-                _put(state, place, _read_member(archive, str(number)))
+            members = [_read_member(archive, str(at)) for at in range(len(manifest["arrays"]))]
+            for place, array in zip(manifest["arrays"], members, strict=True):
+                _put(state, place, array)
+            for place, number in manifest.get("repeats", ()):
+                _put(state, place, members[number])
             for place, name in manifest.get("parts", ()):
                 if read_part is None:
                     raise BadFile(

@@ -53,7 +53,7 @@ def test_tasks():
     model = Classifier(**TINY)
     for number in range(1, limits.TASKS_MAX):
         model.boundary(str(number))
-    with pytest.raises(OverLimit, match="251 tasks"):
+    with pytest.raises(OverLimit, match="1,001 tasks"):
         model.boundary("one more")
     model.boundary("1")
     assert model.report().task == "1"

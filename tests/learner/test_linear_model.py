@@ -54,9 +54,10 @@ def test_the_posterior_is_the_batch_solution_in_any_order(stream):
 def test_the_random_weights_never_change():
     """They are not stored, and every stored posterior depends on them."""
     options = Options.parse({})
-    features, projection = Features(options), Projection(options)
+    features = Features(options)
+    projection = Projection(options, features)
     features.add([("heat", None), ("load", None), ("gear", "low")])
-    projection.rows_for(features)
+    projection.rows()
     expected = [
         [1.0, 0.5539, -1.20162],
         [0.0, 0.92866, -0.99995],
@@ -107,7 +108,7 @@ def test_a_new_class_counts_before_the_linear_model_has_absorbed_it():
     assert accuracy(model, xs[20:], ys[20:]) > 0.8
 
 
-def test_trust_goes_to_the_network_when_the_labels_change():
+def test_labels_that_change_are_followed_with_no_replay_buffer():
     xs, ys = states(4000)
     ys[2500:] = (ys[2500:] + 1) % 4
     assert fitted(xs, ys, memory=0, random_features=64).report().recent_accuracy > 0.9

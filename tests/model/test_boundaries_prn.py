@@ -107,7 +107,9 @@ def test_prune_drop_keeps_more_when_less_may_be_lost():
     ys = (xs[:, 0] * xs[:, 1] > 0) ^ (xs[:, 2] > 0)
     free, kept = [], []
     for drop in (0.01, 0.5):
-        model = Classifier(snapshots=["prn"], prune_drop=drop, prune_epochs=0, memory=0)
+        model = Classifier(
+            snapshots=["prn"], prune_drop=drop, prune_epochs=0, memory=0, random_features=0
+        )
         model.learn_many(xs[:4000], ys[:4000])
         whole = np.mean(model.predict_many(xs[4000:]) == ys[4000:])
         model.boundary("next")

@@ -19,7 +19,7 @@ ESTIMATES = """
     anomaly alarm alarms causes sources_in_alarm drift_events novelty_events
     recent_accuracy recent_error recent_loss relative_error calibration_error interval_coverage
     retained_accuracy retained_error backward_transfer forgetting matrix periods retained merit
-    recall precision sigma free_capacity probes remembered
+    recall retained_recall precision sigma free_capacity probes remembered
 """
 """Fields whose values depend on the algorithms, which a release may improve. See jobs.py."""
 UNPINNED = {*INCIDENTAL.split(), *ESTIMATES.split()}

@@ -33,7 +33,7 @@ def test_adjoining_spans_teach_the_windows_that_learning_would(tones, span):
     labelled.observe_many(xs)
     for start in range(0, len(xs), span):
         labelled.label_span(None, start, start + span - 1, ys[start])
-    for name in ("posterior.mu", "memory.x"):
+    for name in ("posterior.mu", "replay.x"):
         ours, theirs = (model.state()["learner"]["arrays"][name] for model in (labelled, learned))
         assert np.array_equal(ours, theirs)
 
@@ -117,7 +117,7 @@ def test_late_readings_teach_what_punctual_ones_would(order, options):
     for start, y in ((0, "a"), (25, "a"), (50, "b")):
         end = start + (49 if y == "b" else 24)
         assert late.label_span(None, start, end, y) == punctual.label_span(None, start, end, y) > 0
-    ours, theirs = (model.state()["learner"]["arrays"]["memory.x"] for model in (late, punctual))
+    ours, theirs = (model.state()["learner"]["arrays"]["replay.x"] for model in (late, punctual))
     assert np.array_equal(ours, theirs)
 
 

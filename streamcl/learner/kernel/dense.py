@@ -172,7 +172,7 @@ def _sweep(job: int, amount: float, squared: bool, net: Network, path: Pass, hea
 
 @inner
 def weighted_square(net: Network, path: Pass, head: int, squared: bool) -> float:
-    """The sum of sigma * g^2 over the weights, or of sigma^2 * g^2."""
+    """Sum sigma * g^2 over the weights, or sigma^2 * g^2."""
     if squared:  # Each branch compiles to loops with no test in them.
         return _sweep(MEASURE, 0.0, True, net, path, head)
     return _sweep(MEASURE, 0.0, False, net, path, head)
@@ -180,7 +180,7 @@ def weighted_square(net: Network, path: Pass, head: int, squared: bool) -> float
 
 @inlined
 def _square_length(net: Network, path: Pass, head: int) -> float:
-    """The sum of g^2: cheap, and never less than `weighted_square`."""
+    """Sum g^2, which is cheap, and never less than `weighted_square`."""
     length = 0.0
     for layer in range(len(net.stride)):
         zero = narrow()

@@ -1,17 +1,26 @@
-"""What Python calls. `arrays` comes from `reference_to`; `xs` and `ys` have a row a sample."""
+"""The kernels that Python calls, with `arrays` from `reference_to` and a row for each sample."""
 
 import math
 
-from streamcl.learner.kernel.arrays import FREE, SOLVED_TOGETHER, VALUE, Arrays
+from streamcl.learner.kernel.arrays import FREE, PANEL, SOLVED_TOGETHER, VALUE
 from streamcl.learner.kernel.dense import backward, weighted_square
-from streamcl.learner.kernel.learning import learn, predict, rehearse, run_ensemble, train
-from streamcl.learner.kernel.linear import solve_deviations
-from streamcl.learner.kernel.outputs import conclude, likeliest
+from streamcl.learner.kernel.learning import (
+    conclude,
+    learn,
+    predict,
+    rehearse,
+    run_predictors,
+    train,
+)
+from streamcl.learner.kernel.linear import anchored_target, expand, predict_means, solve_deviations
+from streamcl.learner.kernel.losses import likeliest
+from streamcl.learner.kernel.parts import Arrays
 from streamcl.learner.kernel.prequential import record
 from streamcl.learner.kernel.scaling import encode
 from streamcl.numerics.arrays import Bytes, Doubles, Floats, Integers
 from streamcl.numerics.bounds import INFINITE, has_infinity
 from streamcl.numerics.jit import entry, inner, store_tuple
+from streamcl.numerics.simd import load, store, wide
 
 
 @entry
@@ -21,7 +30,7 @@ def lay_out(arrays: Arrays, space: Bytes) -> None:
 
 @inner
 def _network_deviation(arrays: Arrays, head: int) -> float:
-    """The network's standard deviation of the last prediction, or NaN.
+    """Find the network's standard deviation of the last prediction, or NaN.
 
     It is that of the targets' mean, or of the winning logit against the mean of them all. The
     network is linearised at the means, so the variance is the sum of (sigma * gradient)^2.
@@ -61,7 +70,7 @@ def answer_rows(
         if corrected:
             predict(arrays, head, xs[i])
         else:
-            run_ensemble(arrays, head, xs[i])
+            run_predictors(arrays, head, xs[i])
             conclude(arrays, head, corrected)
         for at in range(packed.shape[1]):
             packed[i, at] = work.answer.flat[at]
@@ -72,7 +81,7 @@ def answer_rows(
             if place + 1 == SOLVED_TOGETHER or i + 1 == len(xs):
                 solve_deviations(factor, work.solving, deviations[i - place : i + 1])
         elif len(deviations):
-            deviations[i] = math.nan if arrays.config.combines else _network_deviation(arrays, head)
+            deviations[i] = math.nan if arrays.config.blends else _network_deviation(arrays, head)
     return likeliest(work.answer[VALUE])
 
 
@@ -86,11 +95,12 @@ def learn_rows(
     """
     served = arrays.late.answer if late else arrays.work.answer
     baseline = arrays.late.baseline if late else arrays.scores.last
+    scales = arrays.targets.inverse[head]
     for i in range(len(xs)):
         if has_infinity(xs[i]):
             return INFINITE
         predict(arrays, head, xs[i])
-        record(arrays, head, ys[i], served, baseline)
+        record(arrays.scores, arrays.config.regression, scales, ys[i], served, baseline)
         if learns:
             learn(arrays, head, task, xs[i], ys[i], served)
     return 0
@@ -113,6 +123,33 @@ def encode_rows(arrays: Arrays, head: int, xs: Doubles, inputs: Floats) -> None:
     path = arrays.path
     arrays.work.head[0] = -1
     for i in range(len(xs)):
-        encode(arrays.layout, arrays.inputs, arrays.config.scale, head, xs[i], path)
+        encode(arrays.encoding, arrays.inputs, arrays.config.scale, head, xs[i], path)
         for place in range(1, path.listed[0]):
             inputs[i, path.rows[0, place] - 1] = path.inputs[0, place]
+
+
+@entry
+def fill_panels(arrays: Arrays, head: int, xs: Doubles, ys: Doubles, panels: Floats) -> None:
+    """Write the linear model's features and then its targets into panels of zeros.
+
+    All targets share R, so a missing one counts as what the model expected, which moves no mean.
+    """
+    linear, work, zero = arrays.linear, arrays.work, wide()
+    work.head[0], first = -1, len(work.features) // PANEL
+    for i in range(len(xs)):
+        x, y = xs[i], ys[i]
+        for column in range(len(x)):
+            if arrays.encoding.first_row[column] < 0 and x[column] > 0:
+                linear.absorbed_rows[head, int(x[column])] = 1
+        expand(linear, arrays.encoding, head, x, work)
+        if arrays.config.regression:
+            predict_means(linear, head, work)
+            for target in range(len(y)):
+                goal = work.means[target]
+                if not math.isnan(y[target]):
+                    goal = anchored_target(linear, arrays.targets, head, target, y[target])
+                panels[first + target // PANEL, i, target % PANEL] = goal
+        else:
+            panels[first + int(y[0]) // PANEL, i, int(y[0]) % PANEL] = 1.0
+        for panel in range(first):
+            store(load(zero, work.features, panel * PANEL), panels[panel], i * PANEL)

@@ -1,32 +1,24 @@
-"""Predicting and learning, sample by sample."""
+"""One sample's prediction and learning step, which call each part of the learner in turn."""
 
 import math
 
 import numpy as np
 
-from streamcl.learner.kernel.arrays import FREE, HINTS, VALUE, Arrays, Pass, Samples
-from streamcl.learner.kernel.correction import average_errors, fit_gains, note_errors, weigh_recent
+from streamcl.learner.kernel import blend, calibrator, corrector, level_shift, linear
+from streamcl.learner.kernel.arrays import FREE, HALF_WIDTH, VALUE, Pass, Samples
 from streamcl.learner.kernel.dense import forward, step
-from streamcl.learner.kernel.ensemble import combine, ensemble_errors, fit_trust
-from streamcl.learner.kernel.level_shift import follow_levels, track_levels
-from streamcl.learner.kernel.outputs import (
-    TEMPERATURE_GAIN_MIN,
-    calibrate_intervals,
-    compare,
-    conclude,
-)
-from streamcl.learner.kernel.scaling import encode, update_scaler
+from streamcl.learner.kernel.losses import compare, network_output, softmax_in_place
+from streamcl.learner.kernel.parts import Arrays
+from streamcl.learner.kernel.scaling import encode, unscaled, update_scaler
 from streamcl.numerics.arrays import Doubles
 from streamcl.numerics.jit import inlined, inner
 
-CLASS_GAIN_RATE = 0.3
-VALUE_GAIN_RATE = 0.05
 SCARCE_MAX = 4  # The most by which rehearsal is multiplied while labels are few.
 
 
 @inlined
 def _draw(seed: int, sample: int, turn: int, below: int) -> int:
-    """A random number under `below` that depends on its arguments alone (SplitMix64's mixer)."""
+    """Draw a number under `below` that depends on its arguments alone (SplitMix64's mixer)."""
     z = np.uint64(seed) + np.uint64(sample * 1024 + turn) * np.uint64(0x9E3779B97F4A7C15)
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -45,17 +37,50 @@ def _use_embedding(path: Pass) -> None:
 @inner
 def run_network(arrays: Arrays, head: int, x: Doubles) -> None:
     arrays.work.head[0] = -1
-    encode(arrays.layout, arrays.inputs, arrays.config.scale, head, x, arrays.path)
+    encode(arrays.encoding, arrays.inputs, arrays.config.scale, head, x, arrays.path)
     if arrays.config.embedded:
         _use_embedding(arrays.path)
     forward(arrays.network, arrays.path, head)
 
 
 @inner
-def run_ensemble(arrays: Arrays, head: int, x: Doubles) -> None:
+def run_predictors(arrays: Arrays, head: int, x: Doubles) -> None:
+    """Run the network and any linear model, and blend them."""
     run_network(arrays, head, x)
-    if arrays.config.combines:
-        combine(arrays, head, x)
+    if not arrays.config.blends:
+        return
+    model, path, work = arrays.linear, arrays.path, arrays.work
+    linear.expand(model, arrays.encoding, head, x, work)
+    linear.predict_means(model, head, work)
+    work.variance[0] = linear.leading_variance(model.whitening[head], work.features)
+    if arrays.config.regression:
+        blend.blend_targets(arrays.blend, model, arrays.targets, head, path, work)
+    else:
+        blend.blend_classes(arrays.blend, model, arrays.network.known[head], head, path, work)
+
+
+@inner
+def conclude(arrays: Arrays, head: int, corrected: bool) -> None:
+    """Turn the blend into `work.answer`: correct it if asked, and calibrate it."""
+    work, known, values = arrays.work, arrays.network.known[head], arrays.work.answer[VALUE]
+    for output in range(len(values)):
+        values[output] = network_output(arrays.path, output) + work.blend_offset[output]
+    if corrected and not arrays.config.regression:
+        calibrator.temper(arrays.calibrator, head, known, work.answer)
+    if corrected:
+        counts = arrays.inputs.samples[head]
+        corrector.correct(arrays.corrector, arrays.encoding, counts, head, arrays.path, work)
+    widening = calibrator.widening(work.variance[0], arrays.linear.usual_variance[head])
+    if arrays.config.regression:
+        for target in range(len(values)):
+            value = unscaled(arrays.targets, head, target, values[target])
+            values[target] = value if known[target] else math.nan
+            half_width = calibrator.half_width(arrays.calibrator, head, target)
+            work.answer[HALF_WIDTH, target] = half_width * widening
+    else:
+        for output in range(len(values)):
+            values[output] /= widening
+        softmax_in_place(values, known)
 
 
 @inner
@@ -68,23 +93,18 @@ def predict(arrays: Arrays, head: int, x: Doubles) -> None:
         work.x[column] = x[column]
     if same:
         return
-    run_ensemble(arrays, head, x)
-    if arrays.config.corrects:
-        columns = 0
-        for count in arrays.inputs.samples[head]:
-            columns += count > 0
-        reach = max(columns, 1) * arrays.config.reach
-        weigh_recent(arrays.correction, arrays.layout, reach, head, arrays.path, work)
-        average_errors(arrays.correction, head, work)
+    run_predictors(arrays, head, x)
     conclude(arrays, head, arrays.config.corrects)
     if arrays.config.follows_levels:
-        follow_levels(arrays, head)
+        level_shift.follow_levels(
+            arrays.level_shift, arrays.targets, head, arrays.path, work.answer
+        )
     work.head[0] = head
 
 
 @inner
 def train(arrays: Arrays, head: int, x: Doubles, y: Doubles, fresh: bool, tolerance: float) -> None:
-    """One step of the network alone, unless every output is within `tolerance` of its goal."""
+    """Step the network alone, unless every output is within `tolerance` of its goal."""
     run_network(arrays, head, x)
     drop_max = compare(arrays.config, arrays.network, arrays.targets, arrays.path, head, y)
     is_fitted = True
@@ -96,7 +116,7 @@ def train(arrays: Arrays, head: int, x: Doubles, y: Doubles, fresh: bool, tolera
 
 @inlined
 def rehearsal_count(usual: int, scarce: int, learned: int) -> int:
-    """For each fresh sample: more than `usual` until `scarce` samples have been learned."""
+    """Count the rehearsals for a fresh sample: over `usual` until `scarce` have been learned."""
     return min(max(usual * scarce // max(learned, 1), usual), SCARCE_MAX * usual)
 
 
@@ -125,19 +145,49 @@ def _put(
 
 
 @inner
-def _learn_from_served(arrays: Arrays, head: int, y: Doubles, served: Doubles) -> None:
-    recent, errors = arrays.correction, arrays.path.errors
-    if arrays.config.follows_levels:
-        track_levels(arrays, head, y)
-    if arrays.config.regression:
-        calibrate_intervals(recent, arrays.targets, head, served, y, errors)
-    else:
-        for output in range(len(errors)):
-            errors[output] = (output == y[0]) - served[VALUE, output]
+def _fit_to_targets(arrays: Arrays, head: int, y: Doubles, served: Doubles) -> None:
+    """Fit all that follows the predictors to a regressor's label."""
+    config, targets, path, work = arrays.config, arrays.targets, arrays.path, arrays.work
+    if config.blends:
+        blend.fit_shares(arrays.blend, arrays.linear, targets, head, path, work, y)
+    if level_shift.is_following(arrays.level_shift, head):
+        conclude(arrays, head, config.corrects)  # The other parts learn from their own answer.
+    if config.follows_levels:
+        own, mean_errors = work.answer[VALUE], arrays.calibrator.mean_error[head]
+        level_shift.track_levels(arrays.level_shift, targets, head, path, own, mean_errors, y)
+    calibrator.fit_intervals(arrays.calibrator, targets, head, served, y, path.errors)
+    if config.corrects:
+        corrector.fit_gains(arrays.corrector, head, served, path.errors, corrector.TARGET_RATE)
+    for target in range(len(y)):
+        arrays.network.known[head, target] |= not math.isnan(y[target])
+    update_scaler(targets, head, y)
+
+
+@inner
+def _fit_to_class(arrays: Arrays, head: int, label: int, served: Doubles) -> None:
+    """Fit all that follows the predictors to a classifier's label."""
+    errors = arrays.path.errors
     if arrays.config.corrects:
-        rate = VALUE_GAIN_RATE if arrays.config.regression else CLASS_GAIN_RATE
-        fit_gains(recent, head, served, errors, rate)
-        recent.gains[head, HINTS - 1] = max(recent.gains[head, HINTS - 1], TEMPERATURE_GAIN_MIN)
+        for output in range(len(errors)):
+            errors[output] = (output == label) - served[VALUE, output]
+        corrector.fit_gains(arrays.corrector, head, served, errors, corrector.CLASS_RATE)
+        calibrator.fit_temperature(arrays.calibrator, head, served, errors)
+    arrays.network.known[head, label] = 1
+
+
+@inner
+def _blend_errors(arrays: Arrays, head: int, y: Doubles) -> None:
+    """Turn `path.errors` from the network's into the blend's."""
+    errors, offset = arrays.path.errors, arrays.work.blend_offset
+    if arrays.config.regression:
+        for target in range(len(y)):
+            errors[target] -= 0.0 if math.isnan(y[target]) else offset[target]
+        return
+    for output in range(len(errors)):
+        errors[output] = network_output(arrays.path, output) + offset[output]
+    softmax_in_place(errors, arrays.network.known[head])
+    for output in range(len(errors)):
+        errors[output] = (output == y[0]) - errors[output]
 
 
 @inner
@@ -148,28 +198,23 @@ def learn(arrays: Arrays, head: int, task: int, x: Doubles, y: Doubles, served: 
     arrays.learned[0] += 1
     is_open = net.last_owner[head] == FREE
 
-    if config.combines:
-        fit_trust(arrays, head, y)
-    _learn_from_served(arrays, head, y, served)
     if config.regression:
-        for output in range(len(y)):
-            net.known[head, output] |= not math.isnan(y[output])
-        update_scaler(arrays.targets, head, y, False)
+        _fit_to_targets(arrays, head, y, served)
     else:
-        net.known[head, int(y[0])] = 1
-
+        _fit_to_class(arrays, head, int(y[0]), served)
     drop_max = compare(config, net, arrays.targets, arrays.path, head, y)
+    if config.blends:
+        linear.count_sample(arrays.linear, config.regression, head, y, arrays.work.variance[0])
+        _blend_errors(arrays, head, y)
     if config.corrects:
-        if config.combines:
-            ensemble_errors(arrays, head, y)
-        note_errors(arrays.correction, head, arrays.path)
+        corrector.note_residuals(arrays.corrector, head, arrays.path)
     if config.steps:
         step(config, net, arrays.path, head, drop_max, True)
 
     _put(arrays.latest, born % len(arrays.latest.born), x, y, head, task, born)
     if not is_open:
         return
-    update_scaler(arrays.inputs, head, x, True)
+    update_scaler(arrays.inputs, head, x)
     if replay.span[1] < len(replay.order):
         _put(replay.samples, replay.order[replay.span[1]], x, y, head, task, born)
         replay.span[1] += 1

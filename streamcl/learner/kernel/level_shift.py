@@ -1,4 +1,4 @@
-"""Level shifts: following a regression target after a step that the model did not predict.
+"""The level shift follows a regression target after a step that the model did not predict.
 
 The targets' statistics resist spikes and the replay buffer holds the old level, so the network
 needs hundreds of samples to reach a new one. A run of large errors of one sign is therefore taken
@@ -11,34 +11,34 @@ level belongs to that, and keeps the model's own answer. The model learns as usu
 """
 
 import math
+from typing import Annotated, NamedTuple
 
-from streamcl.learner.kernel.arrays import HALF_WIDTH, LEVEL_FIELDS, VALUE, Arrays
-from streamcl.learner.kernel.outputs import FIRST_STRETCH, conclude, network_output
+from streamcl.learner.kernel.arrays import HALF_WIDTH, VALUE, Pass, Scaler
+from streamcl.learner.kernel.calibrator import FIRST_STRETCH
+from streamcl.learner.kernel.losses import network_output
+from streamcl.learner.kernel.scaling import unscaled
 from streamcl.numerics.arrays import Doubles
 from streamcl.numerics.bounds import LARGEST, bounded
 from streamcl.numerics.jit import inlined, inner
 
 # The fields of a target's record, which is stored in this order. RUN counts large errors in a row,
 # with their sign, and LIMIT is what makes one large. COUNT is 0 while no shift is followed.
-RUN, LIMIT, COUNT, STEP, MEAN_Y, MEAN_U, VARIANCE, COVARIANCE, MISS, MODEL_MISS, CALM = range(
-    LEVEL_FIELDS
-)
+RUN, LIMIT, COUNT, STEP, MEAN_Y, MEAN_U, VARIANCE, COVARIANCE, ERROR, MODEL_ERROR, CALM = range(11)
 
 SAMPLES_MIN = 8  # Before which the typical error is unknown.
 LARGE = 6.0  # Typical errors.
 RUN_MIN = 4  # A shorter run is a spike.
-HORIZON, MISS_HORIZON = 32, 8  # Samples over which the regression and the errors are averaged.
+HORIZON, ERROR_HORIZON = 32, 8  # Samples over which the regression and the errors are averaged.
 # The model has caught up when, for some samples, its error is under the regression's or the network
 # is within a share of the step; or at once, when the regression's error is a multiple of its own.
-CALM_SAMPLES, CALM_SHARE, OUTDONE = 16, 0.02, 2.0
+CALM_SAMPLES, CALM_SHARE, ERROR_RATIO = 16, 0.02, 2.0
 FAR_SHARE, FAR_SPREADS = 0.25, 4.0  # Of the step, and of u. A far u is further than both.
 
 
-@inlined
-def _network_value(arrays: Arrays, head: int, output: int) -> float:
-    spread = math.sqrt(arrays.targets.variance[head, output])
-    value: float = arrays.targets.mean[head, output] + spread * network_output(arrays.path, output)
-    return bounded(value, LARGEST)
+class LevelShift(NamedTuple):
+    """The level shift's state: a record for each target."""
+
+    records: Annotated[Doubles, "heads", "outputs", CALM + 1]
 
 
 @inlined
@@ -58,19 +58,29 @@ def _shifted(level: Doubles, u: float) -> float:
 
 
 @inner
-def follow_levels(arrays: Arrays, head: int) -> None:
+def follow_levels(
+    shift: LevelShift, targets: Scaler, head: int, path: Pass, answer: Doubles
+) -> None:
     """Replace the answer for each target whose level has shifted."""
-    answer = arrays.work.answer
-    for output in range(answer.shape[1]):
-        level, u = arrays.levels[head, output], _network_value(arrays, head, output)
+    for target in range(answer.shape[1]):
+        level = shift.records[head, target]
+        u = bounded(unscaled(targets, head, target, network_output(path, target)), LARGEST)
         if _applies(level, u):
-            answer[VALUE, output] = _shifted(level, u)
-            answer[HALF_WIDTH, output] = FIRST_STRETCH * level[MISS]
+            answer[VALUE, target] = _shifted(level, u)
+            answer[HALF_WIDTH, target] = FIRST_STRETCH * level[ERROR]
+
+
+@inlined
+def is_following(shift: LevelShift, head: int) -> bool:
+    following = False
+    for target in range(shift.records.shape[1]):
+        following |= shift.records[head, target, COUNT] > 0
+    return following
 
 
 @inlined
 def _ends_run(level: Doubles, error: float, typical: float) -> bool:
-    """Whether this error completes a change point."""
+    """Say whether this error completes a change point."""
     if level[RUN] * error <= 0:
         level[RUN], level[LIMIT] = 0, LARGE * typical
     level[RUN] = level[RUN] + math.copysign(1, error) if abs(error) > level[LIMIT] else 0
@@ -90,34 +100,37 @@ def _average(level: Doubles, u: float, y: float) -> None:
 
 @inlined
 def _has_caught_up(level: Doubles, error: float, model_error: float) -> bool:
-    share = 1 / min(level[COUNT], MISS_HORIZON)
-    level[MISS] += share * (abs(error) - level[MISS])
-    level[MODEL_MISS] += share * (abs(model_error) - level[MODEL_MISS])
+    share = 1 / min(level[COUNT], ERROR_HORIZON)
+    level[ERROR] += share * (abs(error) - level[ERROR])
+    level[MODEL_ERROR] += share * (abs(model_error) - level[MODEL_ERROR])
     offset = abs(level[MEAN_Y] - level[MEAN_U])
-    calm = level[MODEL_MISS] <= level[MISS] or offset <= CALM_SHARE * abs(level[STEP])
+    calm = level[MODEL_ERROR] <= level[ERROR] or offset <= CALM_SHARE * abs(level[STEP])
     level[CALM] = level[CALM] + 1 if calm else 0
-    caught_up: bool = level[CALM] >= CALM_SAMPLES or OUTDONE * level[MODEL_MISS] < level[MISS]
+    caught_up: bool = level[CALM] >= CALM_SAMPLES or ERROR_RATIO * level[MODEL_ERROR] < level[ERROR]
     return caught_up
 
 
 @inner
-def track_levels(arrays: Arrays, head: int, y: Doubles) -> None:
-    """Take the label of the last prediction, and put the model's own answer back to learn from."""
-    levels = arrays.levels[head]
-    for output in range(len(y)):
-        if levels[output, COUNT]:
-            conclude(arrays, head, arrays.config.corrects)
-            break
-    for output in range(len(y)):
-        if math.isnan(y[output]) or arrays.targets.samples[head, output] < SAMPLES_MIN:
+def track_levels(
+    shift: LevelShift,
+    targets: Scaler,
+    head: int,
+    path: Pass,
+    values: Doubles,
+    mean_errors: Doubles,
+    y: Doubles,
+) -> None:
+    """Learn from the label of the last prediction, for which the model itself gave `values`."""
+    for target in range(len(y)):
+        if math.isnan(y[target]) or targets.samples[head, target] < SAMPLES_MIN:
             continue
-        level, truth = levels[output], bounded(y[output], LARGEST)
-        u, own = _network_value(arrays, head, output), arrays.work.answer[VALUE, output]
+        level, truth, own = shift.records[head, target], bounded(y[target], LARGEST), values[target]
+        u = bounded(unscaled(targets, head, target, network_output(path, target)), LARGEST)
         error = truth - (_shifted(level, u) if _applies(level, u) else own)
-        typical = level[MISS] if level[COUNT] else arrays.correction.miss[head, output]
+        typical = level[ERROR] if level[COUNT] else mean_errors[target]
         if _ends_run(level, error, typical):
             level[:] = 0
-            level[STEP], level[MISS] = error, abs(error) / LARGE
+            level[STEP], level[ERROR] = error, abs(error) / LARGE
             _average(level, u, truth)
         elif level[COUNT] and _has_caught_up(level, error, truth - own):
             level[COUNT] = 0

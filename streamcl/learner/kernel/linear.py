@@ -9,31 +9,53 @@ stream has moved far from the anchors. `learner.least_squares` describes R.
 """
 
 import math
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from streamcl.learner.kernel.arrays import PANEL, Arrays
+from streamcl.learner.kernel.arrays import PANEL, Encoding, Scaler, Work
 from streamcl.learner.kernel.scaling import TARGET_CLIP
-from streamcl.numerics.arrays import Doubles, Floats, Integers
+from streamcl.numerics.arrays import Bytes, Doubles, Floats, Integers
 from streamcl.numerics.bounds import LARGEST, bounded
-from streamcl.numerics.jit import entry, inlined, inner
+from streamcl.numerics.jit import inlined, inner
 from streamcl.numerics.simd import fma, larger, load, splat, store, total, wide
 
 GROUP = 4  # Inputs that are added to the features together.
 DEVIATIONS_MAX = 1000.0  # From an anchor.
 TARGET_UNITS_MAX = 1e15  # From an anchor, so that sums of them fit float32.
+LEADING_FEATURES = 128  # Their variance bounds the whole, and is cheap enough for each prediction.
+USUAL_HORIZON = 200  # Samples over which that variance is averaged.
+
+
+class Linear(NamedTuple):
+    """The state of the Bayesian linear model that predictions need."""
+
+    projection: Floats  # [1 + inputs, features] The biases, and then each input's weights.
+    projection_row: Integers  # [rows of the first layer]
+    absorbed_rows: Annotated[Bytes, "heads", "input_rows"]  # Other categories count as missing.
+    centred: Annotated[Bytes, "heads", "columns"]  # The column has its centre.
+    centre: Annotated[Doubles, "heads", "columns"]
+    inverse: Annotated[Doubles, "heads", "columns"]  # 1 / spread; 0 for a column not yet used.
+    level: Annotated[Doubles, "heads", "outputs"]  # A regressor's target is level + unit * mean.
+    unit: Annotated[Doubles, "heads", "outputs"]
+    samples: Annotated[Integers, "heads"]
+    taught: Annotated[Integers, "heads", "outputs"]  # Samples of each class or target.
+    absorbed: Annotated[Integers, "heads", "outputs"]  # Those of them that the posterior has.
+    weights: Annotated[Floats, "heads", "outputs", "features"]  # The posterior's means.
+    whitening: Annotated[Floats, "heads", "packed_rows", PANEL]  # inverse(R), for the leading ones.
+    usual_variance: Annotated[Doubles, "heads"]
 
 
 @inlined
 def panel_start(panel: int) -> int:
-    """The first row of a panel in a packed triangle."""
+    """Find the first row of a panel in a packed triangle."""
     return PANEL * panel * (panel + 1) // 2
 
 
 @inner
-def expand(arrays: Arrays, head: int, x: Doubles) -> None:
+def expand(linear: Linear, encoding: Encoding, head: int, x: Doubles, work: Work) -> None:
     """Fill `work.features` with h."""
-    linear, work, zero = arrays.linear, arrays.work, wide()
+    zero = wide()
     rows, inputs, count, width = work.listed_rows, work.listed_inputs, 0, len(work.features)
     centre, inverse = linear.centre[head], linear.inverse[head]
     for column in range(len(x)):  # With no branch, this is vectorised. A gap becomes 0.
@@ -42,7 +64,7 @@ def expand(arrays: Arrays, head: int, x: Doubles) -> None:
         )
         inputs[column] = z / math.sqrt(1 + abs(z)) * (x[column] == x[column])
     for column in range(len(x)):
-        row, value = arrays.layout.first_row[column], inputs[column]
+        row, value = encoding.first_row[column], inputs[column]
         if row < 0 and x[column] > 0 and linear.absorbed_rows[head, int(x[column])]:
             row, value = int(x[column]), 1.0
         if value != 0:
@@ -66,22 +88,21 @@ def expand(arrays: Arrays, head: int, x: Doubles) -> None:
 
 
 @inner
-def predict_means(arrays: Arrays, head: int, x: Doubles) -> None:
-    """Fill `work.features` and `work.means`."""
-    expand(arrays, head, x)
-    work, zero = arrays.work, wide()
+def predict_means(linear: Linear, head: int, work: Work) -> None:
+    """Fill `work.means` from `work.features`."""
+    zero = wide()
     for output in range(len(work.means)):
-        weights, sums = arrays.linear.weights[head, output], zero
+        weights, sums = linear.weights[head, output], zero
         for first in range(0, len(weights), PANEL):
             sums = fma(load(zero, weights, first), load(zero, work.features, first), sums)
         work.means[output] = total(sums)
 
 
 @inlined
-def leading_variance(whitening: Floats, features: Floats, leading: int) -> float:
-    """The variance of a model that had only so many features. `whitening` is its inverse(R)."""
+def leading_variance(whitening: Floats, features: Floats) -> float:
+    """Find the variance of a model that had only the leading features."""
     zero = squares = wide()
-    for first in range(0, leading, PANEL):
+    for first in range(0, min(len(features), LEADING_FEATURES), PANEL):
         panel, even, odd = whitening[panel_start(first // PANEL) :], zero, zero
         for j in range(0, first + PANEL, 2):
             even = fma(splat(zero, features[j]), load(zero, panel, j * PANEL), even)
@@ -124,38 +145,20 @@ def solve_deviations(factor: Doubles, solving: Floats, deviations: Doubles) -> N
         deviations[i] = math.sqrt(total(squares))
 
 
+@inner
+def count_sample(linear: Linear, regression: bool, head: int, y: Doubles, variance: float) -> None:
+    """Count a sample that waits to be absorbed, and add its variance to the usual one."""
+    for output in range(linear.taught.shape[1]):
+        linear.taught[head, output] += not math.isnan(y[output]) if regression else output == y[0]
+    linear.samples[head] += 1
+    share = 1 / min(linear.samples[head], USUAL_HORIZON)
+    linear.usual_variance[head] += share * (variance - linear.usual_variance[head])
+
+
 @inlined
-def _goal(arrays: Arrays, head: int, target: int, value: float) -> float:
-    """A target in the anchors' units. A spike is clipped, as it would never be forgotten.
-
-    All targets share R, so a missing one counts as what the model expected, which moves no mean.
-    """
-    if math.isnan(value):
-        expected: float = arrays.work.means[target]
-        return expected
-    mean, variance = arrays.targets.mean[head, target], arrays.targets.variance[head, target]
+def anchored_target(linear: Linear, targets: Scaler, head: int, target: int, value: float) -> float:
+    """Put a target in the anchors' units. A spike is clipped, as it would never be forgotten."""
+    mean, variance = targets.mean[head, target], targets.variance[head, target]
     value = mean + bounded(bounded(value, LARGEST) - mean, TARGET_CLIP * math.sqrt(variance))
-    gap = value - arrays.linear.level[head, target]
-    return bounded(gap / max(arrays.linear.unit[head, target], 1 / LARGEST), TARGET_UNITS_MAX)
-
-
-@entry
-def fill_panels(arrays: Arrays, head: int, rows: Integers, panels: Floats) -> None:
-    """Write h and then the targets, for these rows of `latest`, into panels of zeros."""
-    work, latest, zero = arrays.work, arrays.latest, wide()
-    work.head[0], first = -1, len(work.features) // PANEL
-    for i in range(len(rows)):
-        x, y = latest.x[rows[i]], latest.y[rows[i]]
-        for column in range(len(x)):
-            if arrays.layout.first_row[column] < 0 and x[column] > 0:
-                arrays.linear.absorbed_rows[head, int(x[column])] = 1
-        if arrays.config.regression:
-            predict_means(arrays, head, x)
-            for target in range(len(y)):
-                goal = _goal(arrays, head, target, y[target])
-                panels[first + target // PANEL, i, target % PANEL] = goal
-        else:
-            expand(arrays, head, x)
-            panels[first + int(y[0]) // PANEL, i, int(y[0]) % PANEL] = 1.0
-        for panel in range(first):
-            store(load(zero, work.features, panel * PANEL), panels[panel], i * PANEL)
+    gap = value - linear.level[head, target]
+    return bounded(gap / max(linear.unit[head, target], 1 / LARGEST), TARGET_UNITS_MAX)

@@ -1,13 +1,13 @@
-"""Online standardisation that spikes, huge offsets and constant features cannot damage."""
+"""The scalers standardise values online, unharmed by spikes, huge offsets or constant features."""
 
 import math
 
 import numpy as np
 
-from streamcl.learner.kernel.arrays import ONE, Arrays, Layout, Pass, Scaler
-from streamcl.numerics.arrays import Bytes, Doubles, Floats
+from streamcl.learner.kernel.arrays import ONE, Encoding, Pass, Scaler
+from streamcl.numerics.arrays import Doubles, Floats
 from streamcl.numerics.bounds import ABSURD, LARGEST, ROUNDING, bounded
-from streamcl.numerics.jit import entry, inlined, inner
+from streamcl.numerics.jit import inlined, inner
 
 CLIP = 6.0  # Standard deviations that one reading may count for in the statistics.
 HORIZON = 100_000.0  # Samples. Older ones fade, so the statistics follow a slow drift.
@@ -15,39 +15,47 @@ SOFT_LIMIT = 4.0  # Scaled inputs approach this and never reach it.
 KNOT_SPAN = 2.5
 CATEGORY_GAP = 2.0  # The scaled value of a category is its row times this.
 TARGET_CLIP = 8.0
-DWARFED = 1e9  # A spread this many times the latest samples' was set by garbage.
-HUDDLED = 0.6  # A mean distance below this hints at an inflated spread; a Gaussian has 0.8.
-SETTLED = 256  # Changes of value after which a column's spread is trusted.
+
+
+def inverse_spreads(means: Doubles, variances: Doubles) -> Doubles:
+    """Find 1 / standard deviation, which is 0 for a constant."""
+    spreads = np.sqrt(variances)
+    varies = spreads > ROUNDING * abs(means)
+    inverses: Doubles = np.divide(1, spreads, out=np.zeros_like(spreads), where=varies)
+    return inverses
+
+
+def pooled(counts: Doubles, means: Doubles, variances: Doubles) -> tuple[Doubles, Doubles]:
+    """Find each column's mean and variance over all the groups, which are the rows."""
+    shares = counts / np.maximum(counts.sum(axis=0), 1)
+    # Measured from one group's mean, a constant keeps its exact value and no variance.
+    origin = np.take_along_axis(means, counts.argmax(axis=0)[None], axis=0)[0]
+    mean = origin + (shares * (means - origin)).sum(axis=0)
+    return mean, (shares * (variances + (means - mean) ** 2)).sum(axis=0)
 
 
 @inlined
 def standard(scaler: Scaler, head: int, column: int, value: float) -> float:
-    """A value in standard deviations from the mean; 0 if it is missing or the column constant."""
+    """Standardise a value. It becomes 0 if it is missing, or if the column is constant."""
     z: float = (bounded(value, LARGEST) - scaler.mean[head, column]) * scaler.inverse[head, column]
     return 0.0 if math.isnan(value) else bounded(z, LARGEST)
 
 
 @inlined
-def squashed(z: float) -> float:
-    """Nearly z for common values. Unlike a clip, it keeps rare ones in order."""
-    return z * SOFT_LIMIT / (SOFT_LIMIT + abs(z))
+def unscaled(scaler: Scaler, head: int, column: int, z: float) -> float:
+    value: float = scaler.mean[head, column] + math.sqrt(scaler.variance[head, column]) * z
+    return value
 
 
 @inlined
-def _settle(scaler: Scaler, head: int, column: int, mean: float, variance: float) -> None:
-    spread = math.sqrt(variance)
-    scaler.mean[head, column] = mean
-    scaler.variance[head, column] = variance
-    scaler.inverse[head, column] = 1 / spread if spread > ROUNDING * abs(mean) else 0.0
+def squashed(z: float) -> float:
+    """Limit z softly. Common values hardly change, and rare ones keep order."""
+    return z * SOFT_LIMIT / (SOFT_LIMIT + abs(z))
 
 
 @inner
-def update_scaler(scaler: Scaler, head: int, values: Doubles, sentinels: bool) -> None:
-    """Welford's update, with each deviation clipped.
-
-    With `sentinels`, a moving column's far value counts once however often it comes, since it is
-    most likely a logger's code for "no reading". A target's must count, or it could not be reached.
-    """
+def update_scaler(scaler: Scaler, head: int, values: Doubles) -> None:
+    """Apply Welford's update, with each deviation clipped."""
     for column in range(len(values)):
         if math.isnan(values[column]):
             continue
@@ -61,42 +69,17 @@ def update_scaler(scaler: Scaler, head: int, values: Doubles, sentinels: bool) -
         if distance > ABSURD:
             continue
         if distance > CLIP:
-            moving = scaler.changes[head, column] > SETTLED
-            if sentinels and moving and value == scaler.wild[head, column]:
-                continue
-            scaler.wild[head, column] = value
             deviation *= CLIP / distance
         share = 1 / count
+        mean = scaler.mean[head, column] = scaler.mean[head, column] + share * deviation
         variance = (1 - share) * (scaler.variance[head, column] + share * deviation * deviation)
-        _settle(scaler, head, column, scaler.mean[head, column] + share * deviation, variance)
-
-
-@entry
-def mark_doubtful(arrays: Arrays, targets: bool, head: int, doubtful: Bytes) -> None:
-    """Mark the columns whose statistics may not fit the head's latest samples.
-
-    A cheap test, which spares most columns the sorting in `scaler_repair`.
-    """
-    scaler, latest = arrays.targets if targets else arrays.inputs, arrays.latest
-    window = latest.y if targets else latest.x
-    for column in range(len(doubtful)):
-        mean, inverse = scaler.mean[head, column], scaler.inverse[head, column]
-        low, high, present, outside, reach = math.inf, -math.inf, 0, 0, 0.0
-        for row in range(min(arrays.learned[0], len(window))):
-            value = window[row, column]
-            if latest.head[row] == head and not math.isnan(value):
-                low, high, present = min(low, value), max(high, value), present + 1
-                outside += abs(value - mean) * inverse > CLIP
-                reach += abs(value - mean) * inverse
-        huddled = reach < HUDDLED * present or (high - low) * inverse < 1
-        young = huddled and scaler.changes[head, column] <= SETTLED
-        dwarfed = (high - low) * inverse * DWARFED < 1
-        doubtful[column] = high > low and (young or dwarfed or 2 * outside > present)
+        scaler.variance[head, column], spread = variance, math.sqrt(variance)
+        scaler.inverse[head, column] = 1 / spread if spread > ROUNDING * abs(mean) else 0.0
 
 
 @inlined
 def _scale(scaler: Scaler, scale: bool, head: int, x: Doubles, scaled: Floats) -> None:
-    """Every column as if it held numbers. With no branch, these loops are vectorised.
+    """Scale every column as if it held numbers. With no branch, these loops are vectorised.
 
     `bounded` makes a gap finite, and the last factor makes it 0.
     """
@@ -111,7 +94,9 @@ def _scale(scaler: Scaler, scale: bool, head: int, x: Doubles, scaled: Floats) -
 
 
 @inner
-def encode(layout: Layout, scaler: Scaler, scale: bool, head: int, x: Doubles, path: Pass) -> None:
+def encode(
+    encoding: Encoding, scaler: Scaler, scale: bool, head: int, x: Doubles, path: Pass
+) -> None:
     """Turn a raw row into `path.scaled` and the first layer's inputs.
 
     A number drives its own row and, by linear interpolation, the two knots on either side of it.
@@ -122,7 +107,7 @@ def encode(layout: Layout, scaler: Scaler, scale: bool, head: int, x: Doubles, p
     seen, inverse, count = scaler.samples[head], scaler.inverse[head], ONE
     rows[0], inputs[0] = 0, 1.0
     for column in range(len(x)):
-        row, knots, z = layout.first_row[column], layout.knots[column], scaled[column]
+        row, knots, z = encoding.first_row[column], encoding.knots[column], scaled[column]
         if seen[column] == 0:
             scaled[column] = 0.0
         elif row < 0:

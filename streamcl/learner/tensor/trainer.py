@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from streamcl.learner.kernel.outputs import LOGIT_DROP_MAX
+from streamcl.learner.kernel.losses import LOGIT_DROP_MAX
 from streamcl.learner.minibatch import Group
 from streamcl.learner.posterior import Posterior
 from streamcl.learner.tensor.closed_form import closed_form_step
