@@ -353,3 +353,17 @@ def test_a_freeze_amid_a_file_stops_it_after_a_timeout_with_true_counts(feed, cl
     client.freeze(False)
     assert "Taught 1,200 samples" in feed(text).stdout
     assert client.status().samples == 2200
+
+
+def test_a_follower_keeps_the_readings_of_a_frozen_forecaster(remote, client, tmp_path):
+    rows = [f"{at % 5}.5,{at % 7}.5\n" for at in range(200)]
+    log = written(tmp_path / "log.csv", "x,y\n" + "".join(rows[:100]))
+    with feeding(log, "--follow", "--ahead", 2, *remote) as process:
+        eventually(lambda: client.status().readings == 100)
+        before = client.status().samples
+        client.freeze()
+        with log.open("a") as file:
+            file.writelines(rows[100:])
+        assert any(b"Keeping the rows" in line for line in process.stderr)
+        client.freeze(False)
+        eventually(lambda: client.status().samples == before + 100)

@@ -331,6 +331,8 @@ class FeedJob:
         has_window = status.get("options", {}).get("window")
         unit = "sample" if not has_window else "window" if self._labelling.delay else "reading"
         total = counted(status["samples"], "window") if has_window else f"{status['samples']:,}"
+        if self._labelling.ahead:
+            unit, total = "reading", counted(status["samples"], "sample")
         tell(f"Taught {counted(_taught(counts), unit)} to {brief(model)}, which now has {total}.")
         if (had := feeder.rows_had - max(counts["undone"] - counts["taught"], 0)) > 0:
             say(f"It had {had:,} of the rows before; --again would teach them once more.")

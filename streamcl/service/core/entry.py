@@ -125,6 +125,14 @@ class ModelEntry:
             )
         return self.model
 
+    def check_not_frozen(self) -> None:
+        if self.metadata.frozen:
+            raise Refused(
+                f"model {brief(self.name)} is frozen and learns nothing; to resume, run "
+                '`streamcl freeze --off` or send {"op": "freeze", "frozen": false}',
+                "discarded" if self.metadata.discards else "frozen",
+            )
+
     def check_writable(self) -> None:
         if self.fault is not None:
             raise Refused(str(self.fault), self.fault.code)

@@ -52,7 +52,7 @@ class Rollback(Change):
         restored, _ = yield from offload(partial(unpack_model, archive, origin))
         undo = yield from _save_present(entry, "rollback", undo_snapshot, now)
         entry.events.append(("rollback", f"restored {brief(to)}; {brief(undo.name)} undoes that"))
-        cursors = entry.metadata.snapshots.cursors.get(number)
+        cursors = entry.metadata.snapshots.cursors.get(number, {})
         return RolledBack(archive, undo, cursors).given(restored)
 
 
@@ -60,7 +60,7 @@ class RolledBack(PreparedMutation[Model], tag="RolledBack"):
     archive: bytes
     undo: SnapshotInfo
     cursors: dict[str, str] | None = None
-    """None if the snapshot is from a release that kept none with it. They then stay as they are."""
+    """None in a record of a release whose rollbacks left the cursors as they were."""
 
     def prepare(self, entry: ModelEntry, now: float) -> Model:
         return unpack_model(self.archive, "the write-ahead log")[0]

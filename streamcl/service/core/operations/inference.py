@@ -134,6 +134,8 @@ class Observe(Change):
         trial = partial(_check_observed, request, seen)
         model = yield from self.context.factory.ensure_model(entry, request.kind, now, trial)
         _check_reply_size(model, len(seen.times), request.detail)
+        if request.cursor is not None and model.options.forecast:
+            entry.check_not_frozen()  # They are its labels, and come from an input that can wait.
         if (step_s := entry.pending.take_step_s(now)) > _STEP_S_MIN:
             entry.commit(now, ClockSet(step_s))
         is_held = request.id is not None or model.options.label_budget

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain, islice
 
-from streamcl.errors import brief
 from streamcl.model import Model
 from streamcl.service.core import rows
 from streamcl.service.core.entry import ModelEntry
@@ -15,7 +14,7 @@ from streamcl.service.core.rows import RequestSamples
 from streamcl.service.core.steps import UNPACED, Pace, Steps, finish
 from streamcl.wire import requests as wire
 from streamcl.wire.codec import decode_as
-from streamcl.wire.refusals import Refused, Reply
+from streamcl.wire.refusals import Reply
 
 _COALESCED_MAX = 64  # More would gain little, and keep their acknowledgements waiting.
 
@@ -31,7 +30,7 @@ class Learn(Change):
         taught = rows.of_learn(request)
         if not taught.ys:
             return {}
-        _check_not_frozen(entry)
+        entry.check_not_frozen()
 
         def trial(model: Model) -> None:
             model.check(taught.xs, taught.ys, request.task, request.source)
@@ -153,7 +152,7 @@ class Label(Change):
 
     def _check_ids(self, entry: ModelEntry, now: float) -> Checked:
         kind, labels = self.request.kind, rows.of_label(self.request)
-        _check_not_frozen(entry)
+        entry.check_not_frozen()
         served = entry.pending.look_up(labels.ids, labels.batch)
         if not labels.ys:
             return {}
@@ -164,7 +163,7 @@ class Label(Change):
     def _check_span(self, entry: ModelEntry, now: float) -> Checked:
         request, span = self.request, rows.span_of(self.request)
         entry.existing_model()
-        _check_not_frozen(entry)
+        entry.check_not_frozen()
         model = yield from self.context.factory.ensure_model(
             entry, request.kind, now, lambda new: new.check_span(*span), request.y
         )
@@ -173,7 +172,7 @@ class Label(Change):
     def _check_event(self, entry: ModelEntry, now: float) -> Checked:
         event = rows.event_of(self.request)
         is_undecided = entry.existing_model() and entry.metadata.kind is None
-        _check_not_frozen(entry)
+        entry.check_not_frozen()
         kind = self.request.kind or ("regressor" if is_undecided else None)
         model = yield from self.context.factory.ensure_model(
             entry, kind, now, lambda new: new.check_event(*event)
@@ -234,12 +233,3 @@ def _label_observed(
 
 def _check_served(served: list[bytes], labels: RequestSamples, model: Model) -> None:
     model.check_served(decode_served(served), labels.ys)
-
-
-def _check_not_frozen(entry: ModelEntry) -> None:
-    if entry.metadata.frozen:
-        raise Refused(
-            f"model {brief(entry.name)} is frozen and learns nothing; "
-            'send {"op": "freeze", "frozen": false} to resume',
-            "discarded" if entry.metadata.discards else "frozen",
-        )
