@@ -123,15 +123,17 @@ class MeasuredLearner:
     # Learning
 
     def learn_plain(self, xs: Doubles, ys: Doubles) -> bool:
-        """Learn a sample of the current task if it needs nothing more, and say whether it did.
+        """Learn samples of the current task if they need nothing more, and say whether it did.
 
         This is safe to interrupt: if that follows the learner's step, `step` counts again.
         """
-        plain, self._plain = self._plain, 0
-        if not plain or self._classes.picks(ys[0]):
+        plain, self._plain, count = self._plain, 0, len(xs)
+        if plain < count:
+            return False
+        if self._classes.picks(ys[0]) if count == 1 else self._classes.until_picked(ys) < count:
             return False
         self._learner.learn(self._tasks.current, xs, ys, True)
-        self._plain = plain - 1
+        self._plain = plain - count
         return True
 
     def step(

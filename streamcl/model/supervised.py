@@ -215,7 +215,9 @@ class Supervised(Model):
             while len(xs):
                 interrupts.deliver()
                 number, first = self._measured.task_for(task, xs[0]), learner.samples
-                taken, trains = self._step(number, xs[: 1 if task == AUTO else None], ys)
+                taken, trains = len(xs), True
+                if task is not None or not self._measured.learn_plain(xs, ys):
+                    taken, trains = self._step(number, xs[: 1 if task == AUTO else None], ys)
                 served = learner.scores.served.take(range(first, first + taken), 0, mode="wrap")
                 answers[places[:taken], : ys.shape[1]] = served
                 if trains and epochs > 1:

@@ -37,9 +37,10 @@ def is_single(request: Learn) -> bool:
 
 
 def of_learn(request: Learn) -> RequestSamples:
+    if is_single(request):
+        return RequestSamples(False, [unpacked(request.x, "x")], [request.y])
     if request.xs is None and request.ys is None:
         _check_present(request, "x", "y")
-        return RequestSamples(False, [unpacked(request.x, "x")], [request.y])
     _check_batch(request, ("xs", "ys"), singles=("x", "y"))
     return _batch(xs=inputs(request.xs, is_table=True), ys=_values(request.ys, "ys"))
 

@@ -69,7 +69,7 @@ class Pace:
         self._row_s = 1e-4
 
     def rows(self) -> int:
-        return max(1, int(self._spare_s() / self._row_s))
+        return max(1, round(self._spare_s() / self._row_s))
 
     def check(self, count: int, check: Callable[[], T]) -> Steps[T]:
         """Check a whole batch of `count` rows, on another thread if that would take long."""
