@@ -59,7 +59,7 @@ class DetectorModel(Model):
     ) -> list[Prediction]:
         by_row = [Prediction(task=self.task) for _ in inputs.starts]
         self._alarms.preview(inputs, by_row)
-        return self._finish_scored(inputs, by_row, passed_over)
+        return self._finish(inputs, _ready_if_scored(by_row), passed_over, task, detail)
 
     def _observe(
         self,
@@ -71,18 +71,19 @@ class DetectorModel(Model):
     ) -> list[Prediction]:
         by_row = [Prediction(task=self.task) for _ in inputs.starts]
         self._alarms.observe(inputs, by_row, None)
-        return self._finish_scored(inputs, by_row, {})
+        return self._finish(inputs, _ready_if_scored(by_row), {}, task, detail)
 
-    def _finish_scored(
-        self, inputs: Inputs, by_row: list[Prediction], passed_over: PassedOver
-    ) -> list[Prediction]:
-        for prediction in by_row:
-            prediction.ready = prediction.anomaly is not None
-        unwatched = self._alarms.unwatched(inputs.source)
-        return self._finish(inputs, by_row, passed_over, unwatched, self._tasks.current)
+    def _unused(self, inputs: Inputs, task: str | None) -> list[int]:
+        return self._alarms.unwatched(inputs.source)
 
     def _scores(self) -> Report:
         return Report(kind=self.kind)
 
     def _add(self, features: list[Entry], labels: list[Any]) -> None:
         self._features.add(features)
+
+
+def _ready_if_scored(predictions: list[Prediction]) -> list[Prediction]:
+    for prediction in predictions:
+        prediction.ready = prediction.anomaly is not None
+    return predictions

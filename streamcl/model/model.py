@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, pairwise, repeat
+from operator import attrgetter
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -28,7 +29,7 @@ from streamcl.schema.features import Entry, Features
 from streamcl.schema.labels import Classes, RegressionTargets
 from streamcl.schema.limits import CATEGORIES_MAX
 from streamcl.schema.options import Options
-from streamcl.schema.tasks import Tasks
+from streamcl.schema.tasks import AUTO, Tasks
 from streamcl.sensing.alarms import Alarms
 from streamcl.sensing.preprocessing import Inputs, Preprocessor
 from streamcl.sensing.sources import Source, source_name
@@ -36,6 +37,8 @@ from streamcl.sensing.sources import Source, source_name
 EVENTS_MAX = 100  # Waiting to be taken; the oldest is dropped.
 SNAPSHOTS_MAX = 4  # Likewise.
 ROWS_AT_ONCE = 1024  # This bounds the memory of a step, and the wait for Ctrl-C.
+
+_IS_READY = attrgetter("ready")
 
 PassedOver = Mapping[str, list[int]]
 """For each key that the model has no column for, the readings that have a value for it."""
@@ -332,6 +335,10 @@ class Model(ABC):
         """As `_predict`, for readings that their source has taken."""
 
     @abstractmethod
+    def _unused(self, inputs: Inputs, task: str | None) -> list[int]:
+        """The columns of these rows that mean nothing to the model."""
+
+    @abstractmethod
     def _scores(self) -> Report:
         """The part of the report that changes only with a labelled sample or with growth."""
 
@@ -400,7 +407,7 @@ class Model(ABC):
                 left, first = rows.stop - done, done - rows.start
                 count = left if left == 1 else self._room(self._sources.find(name), left)
                 part = times and times[done : done + count]
-                inputs = self._preprocessor.observe(xs[first : first + count], part, name, detail)
+                inputs = self._preprocessor.observe(xs[first : first + count], part, name)
                 predictions += self._observe(inputs, part, task, detail, learns)
         return predictions
 
@@ -427,24 +434,23 @@ class Model(ABC):
         inputs: Inputs,
         by_row: list[Prediction],
         passed_over: PassedOver,
-        unused: list[int],
-        task: int,
+        task: str | None,
+        detail: bool,
     ) -> list[Prediction]:
-        """Give each reading its row's prediction, with what is wrong with the reading itself.
-
-        `unused` are the columns of a row that mean nothing to the model.
-        """
+        """Give each reading its row's prediction, with what is wrong with the reading itself."""
         predictions, count = [*by_row], len(inputs.readings)
         if len(by_row) < count:
             stops = [*inputs.starts, count]
-            predictions = [Prediction(task=self._tasks.names[task]) for _ in range(stops[0])]
+            name = self.task if task in (None, AUTO) else task
+            predictions = [Prediction(task=name) for _ in range(stops[0])]
             for each, (start, stop) in zip(by_row, pairwise(stops), strict=True):
                 predictions += [each, *map(replace, repeat(each, stop - start - 1))]
-        for reading, names in inputs.suspects.items():
-            predictions[reading].suspect = names
-        if not any(each.ready for each in by_row):
-            return predictions
-        for reading, doubt in self._doubts(inputs, passed_over, unused).items():
+        if detail and inputs.verdicts is not None:
+            for reading, column in np.argwhere(inputs.verdicts).tolist():
+                each, name = predictions[reading], self._preprocessor.channels.names[column]
+                each.suspect = each.suspect + [name] * (name not in each.suspect)
+        is_ready = any(map(_IS_READY, by_row))
+        for reading, doubt in self._doubts(inputs, passed_over, task).items() if is_ready else ():
             if (each := predictions[reading]).ready:
                 self.warnings.unknown_keys(*doubt)
                 if not doubt.usable:
@@ -455,11 +461,10 @@ class Model(ABC):
         return predictions
 
     def _doubts(
-        self, inputs: Inputs, passed_over: PassedOver, unused: list[int]
+        self, inputs: Inputs, passed_over: PassedOver, task: str | None
     ) -> dict[int, Doubt]:
-        preprocessor = self._preprocessor
-        names, columns = preprocessor.channels.names, preprocessor.channels_of(unused)
-        return doubts_about(inputs, names, columns, passed_over)
+        unused = self._preprocessor.channels_of(self._unused(inputs, task))
+        return doubts_about(inputs, self._preprocessor.channels.names, unused, passed_over)
 
 
 def _note(events: deque[Event], count: Callable[[], int], kind: EventKind, message: str) -> None:

@@ -32,7 +32,7 @@ class Staleness:
     def __init__(self, learner: Learner) -> None:
         self._learner = learner
         self._means = np.zeros((STALEST + 1, 3, 0))
-        self._flatnesses: dict[tuple[int, int], float] = {}  # Until the means change.
+        self._mixtures: dict[tuple[int, bytes], tuple[Doubles, Doubles]] = {}  # Of these means.
 
     def widened(self, half_widths: Doubles, level: int) -> Doubles:
         """A regressor's half-widths, [rows, targets], for answers at this level."""
@@ -43,17 +43,21 @@ class Staleness:
 
     def flattened(self, probabilities: Doubles, known: Bytes, level: int) -> Doubles:
         """A classifier's probabilities, [rows, classes], for answers at this level."""
-        if not (level and self._means.size and (classes := int(np.count_nonzero(known)))):
+        if not (level and self._means.size):
             return probabilities
-        flat = self._flatness(level, classes)
-        return (1 - flat) * probabilities + known * (flat / classes)
+        if (key := (level, known.tobytes())) not in self._mixtures:
+            classes = max(int(np.count_nonzero(known)), 1)
+            flat = self._flatness(level, classes)
+            self._mixtures[key] = np.array(1 - flat), known.astype(np.float64) * (flat / classes)
+        kept, even = self._mixtures[key]
+        return kept * probabilities + even
 
     def note_served(self, task: int, level: int) -> None:
         """Take the sample that the learner has just scored, which was answered at this level."""
         scores = self._learner.scores
         at = (self._learner.samples - 1) % len(scores.loss)
         errors = self._errors(task, scores.served[at], scores.truth[at])
-        self._means, self._flatnesses = self._wide(), {}
+        self._means, self._mixtures = self._wide(), {}
         means, scored = self._means[level], ~np.isnan(errors)
         means[_COUNT] = np.minimum(means[_COUNT] + scored, HORIZON)
         new = np.array([errors, scores.claim[at]])[:, scored]
@@ -68,7 +72,7 @@ class Staleness:
         values = learner.values(task, xs[-PROBES_MAX:], corrected=True)
         served = values if learner.regression else values.argmax(axis=1)[:, None]
         errors = self._errors(task, served, ys[-PROBES_MAX:])
-        self._means, self._flatnesses = self._wide(), {}
+        self._means, self._mixtures = self._wide(), {}
         probes = self._means[_PROBES]
         probes[_COUNT] = (~np.isnan(errors)).sum(axis=0)
         probes[_ERROR] = np.nansum(errors, axis=0) / np.maximum(probes[_COUNT], 1)
@@ -98,12 +102,9 @@ class Staleness:
 
     def _flatness(self, level: int, classes: int) -> float:
         """The share of a uniform distribution that brings the confidence down to the accuracy."""
-        if (level, classes) not in self._flatnesses:
-            _, error, confidence = self._means.transpose(1, 0, 2)
-            excess = (confidence - (1 - error)) / np.maximum(confidence - 1 / classes, 1e-9)
-            flatness = float(self._blended(level, excess)[0])
-            self._flatnesses[level, classes] = min(flatness, FLATNESS_MAX)
-        return self._flatnesses[level, classes]
+        _, error, confidence = self._means.transpose(1, 0, 2)
+        excess = (confidence - (1 - error)) / np.maximum(confidence - 1 / classes, 1e-9)
+        return min(float(self._blended(level, excess)[0]), FLATNESS_MAX)
 
     def _blended(self, level: int, excess: Doubles) -> Doubles:
         """One widening from those that each level's errors call for, [levels, ..., columns]."""

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
-from itertools import count, groupby, islice
+from itertools import count, groupby, islice, repeat
 from typing import Any, Self
 
 import numpy as np
@@ -75,8 +75,7 @@ class Supervised(Model):
         for estimates in self._estimate(inputs, task, False):
             values[1:][estimates.rows] = estimates.values
         values = values[1 + inputs.row_of_each()]
-        untaught = self._measured.untaught(task)
-        for reading, doubt in self._doubts(inputs, passed_over, untaught).items():
+        for reading, doubt in self._doubts(inputs, passed_over, task).items():
             if self.samples:
                 self.warnings.unknown_keys(*doubt)
             if not doubt.usable:
@@ -95,23 +94,19 @@ class Supervised(Model):
             by_row += self._measured.predictions(estimates, inputs.rows, detail)
         return parts, by_row
 
-    def _finish_for(
-        self, task: str | None, inputs: Inputs, by_row: list[Prediction], passed_over: PassedOver
-    ) -> list[Prediction]:
-        untaught, number = self._measured.untaught(task), self._measured.task_for(task)
-        return self._finish(inputs, by_row, passed_over, untaught, number)
+    def _unused(self, inputs: Inputs, task: str | None) -> list[int]:
+        return self._measured.untaught(task)
 
     def _packed(self, estimates: Estimates) -> list[Packed]:
         """What a late label needs to score each of the answers."""
-        baseline = self.learner.baseline()
-        return [(answer.tobytes(), baseline) for answer in estimates.answers.packed]
+        return [*zip(_row_bytes(estimates.answers.packed), repeat(self.learner.baseline()))]
 
     def _predict(
         self, inputs: Inputs, passed_over: PassedOver, task: str | None, detail: bool
     ) -> list[Prediction]:
         _, by_row = self._answer(inputs, task, detail)
         self._alarms.preview(inputs, by_row)
-        return self._finish_for(task, inputs, by_row, passed_over)
+        return self._finish(inputs, by_row, passed_over, task, detail)
 
     def _serve(
         self, xs: Any, inputs: Inputs, passed_over: PassedOver, task: str | None, detail: bool
@@ -119,7 +114,7 @@ class Supervised(Model):
         """A late label will teach the reading itself or, under windows, its row."""
         parts, by_row = self._answer(inputs, task, detail)
         self._alarms.preview(inputs, by_row)
-        predictions, served = self._finish_for(task, inputs, by_row, passed_over), []
+        predictions, served = self._finish(inputs, by_row, passed_over, task, detail), []
         packed = [each for estimates in parts for each in self._packed(estimates)]
         for prediction, x, row in zip(predictions, xs, inputs.row_of_each().tolist(), strict=True):
             if self._preprocessor.windowed:
@@ -145,7 +140,7 @@ class Supervised(Model):
     ) -> list[Prediction]:
         parts, by_row = self._answer(inputs, task, detail)
         self._alarms.observe(inputs, by_row, self._measured.novelty)
-        predictions = self._finish_for(task, inputs, by_row, {})
+        predictions = self._finish(inputs, by_row, {}, task, detail)
         if inputs.name not in self._sources.by_name:  # There was no room for it.
             return predictions
         readings = _waiting(inputs, times, self._measured.task_for(task))
@@ -490,8 +485,16 @@ class Supervised(Model):
         return Classes() if kind == "classifier" else RegressionTargets()
 
 
+def _row_bytes(rows: Doubles) -> list[bytes]:
+    """Each row as bytes, which is quicker than to take the rows one by one."""
+    data, size = rows.tobytes(), rows.shape[1] * rows.itemsize
+    return [data[row * size : (row + 1) * size] for row in range(len(rows))]
+
+
 def _waiting(inputs: Inputs, times: Sequence[float] | None, task: int) -> list[Reading]:
     """The readings that their source has just taken, as its backlog holds them."""
     first = inputs.source.readings - len(inputs.readings)
-    numbered = zip(inputs.readings, count(first), times or count(float(first)), strict=False)
-    return [Reading(time, number, task, x.tobytes(), b"", b"") for x, number, time in numbered]
+    numbered = zip(
+        _row_bytes(inputs.readings), count(first), times or count(float(first)), strict=False
+    )
+    return [Reading(time, number, task, x, b"", b"") for x, number, time in numbered]

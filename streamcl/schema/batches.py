@@ -3,10 +3,10 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from streamcl.errors import BadInput, BadSample
@@ -27,25 +27,26 @@ from streamcl.schema.features import Entry, Features, SampleEncoder, natural
 from streamcl.schema.labels import Classes, RegressionTargets
 from streamcl.schema.limits import FEATURES_MAX, SAMPLE_VALUES_MAX, require_within
 
+_NOTHING = np.empty((0, 0))
 
-@dataclass
-class Batch:
-    """Checked samples. The arrays have columns for what is new in them, too."""
+
+class Batch(Struct, gc=False):
+    """A batch holds checked samples. The arrays have columns for what is new in them, too."""
 
     features: Features
     labels: Classes | RegressionTargets
     """With `features`, what the model will know after the last row."""
-    xs: Doubles = field(init=False)
-    ys: Doubles = field(init=False)
-    new_features: dict[int, list[Entry]] = field(default_factory=dict)
-    new_labels: dict[int, list[Any]] = field(default_factory=dict)
+    new_features: dict[int, list[Entry]] = {}
+    new_labels: dict[int, list[Any]] = {}
     """With `new_features`, what to add before learning each row."""
     grows: bool = True
     """False for predicting, which passes over what is new."""
     numbered: bool = True
     """False for a lone sample, whose refusal names no row."""
-    passed_over: defaultdict[str, list[int]] = field(default_factory=lambda: defaultdict(list))
+    passed_over: dict[str, list[int]] = {}
     """When predicting, the rows in which each key has a value that there is no column for."""
+    xs: Doubles = _NOTHING
+    ys: Doubles = _NOTHING
 
     def read_inputs(self, xs: Any) -> None:
         if self._read_known_array(xs):
@@ -119,7 +120,7 @@ class Batch:
                         self.xs = wider
                 elif new:
                     for name in self.features.without_column(new):
-                        self.passed_over[name].append(row)
+                        self.passed_over.setdefault(name, []).append(row)
                 self.xs[row, : len(encoder.row)] = encoder.row
             self.xs = np.ascontiguousarray(self.xs[:, : len(encoder.row)])
             if np.isinf(self.xs).any():
@@ -151,7 +152,9 @@ class Batch:
                             new[row].append((name, value))
                 if seen and not self.grows and name not in self.features.categorical:
                     is_text = np.array([isinstance(values[row], str) for row in firsts])
-                    self.passed_over[name] += np.flatnonzero(is_text[codes]).tolist()
+                    self.passed_over.setdefault(name, []).extend(
+                        np.flatnonzero(is_text[codes]).tolist()
+                    )
                 column = as_numbers[codes]
             numbers[name] = _finite_column(column, "feature", name)
             if name in self.features.numeric:
@@ -159,7 +162,7 @@ class Batch:
             if (present := np.flatnonzero(~np.isnan(numbers[name]))).size and self.grows:
                 new[int(present[0])].append((name, None))
             elif present.size:
-                self.passed_over[name] += present.tolist()
+                self.passed_over.setdefault(name, []).extend(present.tolist())
         for row in sorted(new) if self.grows else ():
             with in_row(row):
                 self._add_features(row, new[row])

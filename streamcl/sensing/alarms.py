@@ -69,7 +69,7 @@ class Alarms:
                 self._annotate(prediction, source.watch)
             return
         ends_a_row = len(inputs.rows) > inputs.carried
-        if novelty and not source.watch and ends_a_row:
+        if novelty and inputs.verdicts is not None and ends_a_row and not source.watch:
             source.watch = self._range_watch(inputs, novelty)
         if source.watch:
             self._advance_and_note(name, source.watch, inputs.readings[-1])

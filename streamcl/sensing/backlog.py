@@ -22,7 +22,6 @@ DROP_DIVISOR = 64  # At least one reading in this many is dropped at a time, as 
 STEP_READINGS = 8
 """This many rising times in a row, behind the clock and in no gap, are a step back."""
 RUNS_MAX = 256  # Past this, the oldest run expires.
-OVERHEAD_BYTES = 300
 _StoredRun = tuple[float, float, float, list[Block]]
 _TIME, _NUMBER = attrgetter("time"), attrgetter("number")
 
@@ -37,10 +36,6 @@ class Reading(Struct, array_like=True, gc=False):
     answer: bytes
     baseline: bytes
     staleness: int = 0
-
-    @property
-    def nbytes(self) -> int:
-        return OVERHEAD_BYTES + len(self.row) + len(self.answer) + len(self.baseline)
 
 
 class ClockRun(Struct):

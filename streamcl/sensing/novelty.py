@@ -5,6 +5,7 @@ A distance is the root mean square difference over the present features, to the 
 
 import math
 from bisect import bisect_left
+from functools import cache
 
 import numpy as np
 
@@ -54,10 +55,9 @@ class Novelty:
         while len(rows):
             if self._rows.shape != (capacity, rows.shape[1]):
                 self._keep(np.arange(self._held)[1 - capacity :], rows.shape[1])
-            count = min(len(rows), capacity - self._held)
-            new = slice(self._held, self._held + count)
-            self._rows[new], self._born[new] = rows[:count], range(self._seen, self._seen + count)
-            self._seen, self._held, rows = self._seen + count, new.stop, rows[count:]
+            held, count = self._held, min(len(rows), capacity - self._held)
+            self._rows[held : held + count] = rows[:count]
+            self._seen, self._held, rows = self._seen + count, held + count, rows[count:]
             if self._held == capacity:
                 stays = survivors(self._born, self._seen, capacity, seed)
                 self._keep(np.flatnonzero(stays), rows.shape[1])
@@ -71,7 +71,7 @@ class Novelty:
             self._due = inputs + min(int(RENEWAL_SHARE * inputs) + 1, RENEWAL_MAX)
 
     def ranks(self, xs: Doubles) -> list[float] | list[None]:
-        young, columns = not sum(map(len, self._sample)), xs.shape[1]
+        young, columns = not (len(self._sample[0]) or len(self._sample[1])), xs.shape[1]
         if young or self._percentiles is None or self._percentiles[0] != columns:
             sample = self._drawn() if young else self._sample
             taught, observed = (widened(part, columns) for part in sample)
@@ -97,11 +97,12 @@ class Novelty:
         self._held, self._sample = len(rows), (taught, observed)
 
     def _keep(self, places: Integers, columns: int) -> None:
-        """Move these of the observed inputs into new arrays, for inputs of this width."""
+        """Keep these of the observed inputs, and number the rest of the room for inputs to come."""
         capacity, held = _rows_for(columns), len(places)
-        rows, born = np.empty((capacity, columns)), np.empty(capacity, np.int64)
-        rows[:held], born[:held] = widened(self._rows[places], columns), self._born[places]
-        self._rows, self._born, self._held = rows, born, held
+        kept, coming = widened(self._rows[places], columns), self._seen + np.arange(capacity - held)
+        if self._rows.shape != (capacity, columns):
+            self._rows = np.empty((capacity, columns))
+        self._rows[:held], self._born, self._held = kept, np.r_[self._born[places], coming], held
 
     def _drawn(self) -> tuple[Doubles, Doubles]:
         taught = self._learner.learned_inputs(_rows_for(len(self._learner.features.names)))
@@ -215,5 +216,6 @@ def _robust_scale(rows: Doubles) -> tuple[Doubles, Doubles]:
     return mean, (count > 0) / np.maximum(spread, np.maximum(1e-9 * abs(mean), 1 / LARGEST))
 
 
+@cache
 def _rows_for(columns: int) -> int:
     return min(max(VALUES_MAX // max(columns, 1), ROWS_MIN), ROWS_MAX)

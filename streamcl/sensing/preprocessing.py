@@ -38,8 +38,8 @@ class Inputs(Struct, gc=False):
     """Whether the first row is a window that ended earlier, and so is no new sample."""
     staleness: list[int]
     """For each row, how long the source has had no label, as a level."""
-    suspects: dict[int, list[str]]
-    """The channels that look broken, for each reading that has any."""
+    verdicts: Bytes | None
+    """The health of each reading's channels, or None if none is suspect."""
 
     def row_of_each(self) -> Integers:
         """The place of each reading's row, or -1 if it has none."""
@@ -107,17 +107,17 @@ class Preprocessor:
 
         Under windows the readings follow each other. Otherwise each is the source's next.
         """
-        source, suspects = self.sources.find(name), {}
+        source, verdicts = self.sources.find(name), None
         if detail or self._options.suspect_as_missing:
             records, verdicts = source.records_for(self._columns), self._verdicts(xs)
             start = _NO_RECORDS if self.windowed or len(xs) == 1 else records.copy()
-            if self._preview(start, records, self._kinds, xs, verdicts):
-                suspects = self._flag(xs, verdicts, detail)
+            suspects = self._preview(start, records, self._kinds, xs, verdicts)
+            verdicts = self._blanked(xs, verdicts) if suspects else None
         if not self.windowed:
             staleness = self.sources.staleness(source, [source.readings]) * len(xs)
-            return Inputs(name, source, xs, xs, range(len(xs)), False, staleness, suspects)
+            return Inputs(name, source, xs, xs, range(len(xs)), False, staleness, verdicts)
         buffer = source.live.copy(xs.shape[1]) if len(xs) >= source.live.until(1) else None
-        return self._windowed(name, source, buffer, xs, None, source.readings, suspects)
+        return self._windowed(name, source, buffer, xs, None, source.readings, verdicts)
 
     # Taking readings in
 
@@ -139,19 +139,17 @@ class Preprocessor:
         self._columns = len(self._kinds) * are_sensors
         self._verdict = np.empty((1, self._columns), np.uint8)
 
-    def observe(
-        self, xs: Doubles, times: Sequence[float] | None, name: str, detail: bool
-    ) -> Inputs:
+    def observe(self, xs: Doubles, times: Sequence[float] | None, name: str) -> Inputs:
         """Take unlabelled readings, up to one at which a sensor's fault begins or ends."""
         if refused := self.sources.refuse(name, len(xs)):
-            return Inputs(name, self.sources.find(name), xs[:refused], xs[:0], (), False, [], {})
-        source, xs, suspects = self._take(xs, name, detail)
+            return Inputs(name, self.sources.find(name), xs[:refused], xs[:0], (), False, [], None)
+        source, xs, verdicts = self._take(xs, name)
         first = source.readings - len(xs)
         if self.windowed:
             times = times if self._options.window else None  # A forecast's lags go by count.
-            return self._windowed(name, source, source.live, xs, times, first, suspects)
+            return self._windowed(name, source, source.live, xs, times, first, verdicts)
         staleness = self.sources.staleness(source, range(first, source.readings))
-        return Inputs(name, source, xs, xs, range(len(xs)), False, staleness, suspects)
+        return Inputs(name, source, xs, xs, range(len(xs)), False, staleness, verdicts)
 
     def take_labelled(
         self, xs: Doubles, classes: Doubles | None, name: str
@@ -163,7 +161,7 @@ class Preprocessor:
         sources = self.sources
         if self.windowed and (refused := sources.refuse(name, len(xs))):
             return refused * self.is_finite(xs[:1]), (), xs[:0]
-        source, xs, _ = self._take(xs, name, False)
+        source, xs, _ = self._take(xs, name)
         if count := len(xs):
             sources.note_label(name, source, source.readings - 1)
         if not self.windowed:
@@ -206,37 +204,31 @@ class Preprocessor:
         self.match()
         self.sources.restore(state["sources"], len(self.channels.names))
 
-    def _take(
-        self, xs: Doubles, name: str, detail: bool
-    ) -> tuple[Source, Doubles, dict[int, list[str]]]:
+    def _take(self, xs: Doubles, name: str) -> tuple[Source, Doubles, Bytes | None]:
         """Judge and count readings until a fault begins or ends. Returns those that were taken."""
         sources, verdicts = self.sources, self._verdicts(xs)
         source = sources.by_name.get(name)
         if source is None or len(source.records) != self._columns:
             if not self.is_finite(xs[:1]):
-                return sources.find(name), xs[:0], {}
+                return sources.find(name), xs[:0], None
             source = sources.use(name, self._columns, len(self._features.names))
         suspects, until_news = self._judge(source.records, self._kinds, xs, verdicts)
         if suspects < 0:
-            return source, xs[:0], {}
+            return source, xs[:0], None
         if until_news:
             xs = xs[:until_news]
             sources.log_faults(name, source, self.channels.names)
         sources.count(name, source, len(xs))
-        return source, xs, self._flag(xs, verdicts[: len(xs)], detail) if suspects else {}
+        return source, xs, self._blanked(xs, verdicts[: len(xs)]) if suspects else None
 
     def _verdicts(self, xs: Doubles) -> Bytes:
         return self._verdict if len(xs) == 1 else np.empty((len(xs), self._columns), np.uint8)
 
-    def _flag(self, xs: Doubles, verdicts: Bytes, detail: bool) -> dict[int, list[str]]:
-        """Blank the suspect values if the options say so, and with `detail` name their channels."""
+    def _blanked(self, xs: Doubles, verdicts: Bytes) -> Bytes:
+        """The verdicts on `xs`, whose suspect values become missing if the options say so."""
         if self._options.suspect_as_missing:
             xs[verdicts > 0] = math.nan
-        suspects: dict[int, list[str]] = {}
-        for reading, column in np.argwhere(verdicts).tolist() if detail else ():
-            if (name := self.channels.names[column]) not in suspects.setdefault(reading, []):
-                suspects[reading].append(name)
-        return suspects
+        return verdicts
 
     def _windowed(
         self,
@@ -246,7 +238,7 @@ class Preprocessor:
         xs: Doubles,
         times: Sequence[float] | None,
         first: int,
-        suspects: dict[int, list[str]],
+        verdicts: Bytes | None,
     ) -> Inputs:
         """Slide `buffer` over readings from the number `first` on. With none, no window ends."""
         assert self._windows
@@ -260,7 +252,7 @@ class Preprocessor:
             assert latest is not None
             starts, rows = [0, *starts], [widened(latest, len(self._features.names)), *rows]
         staleness = self.sources.staleness(source, [first + start for start in starts])
-        return Inputs(name, source, xs, self._stacked(rows), starts, carried, staleness, suspects)
+        return Inputs(name, source, xs, self._stacked(rows), starts, carried, staleness, verdicts)
 
     def _stacked(self, rows: list[Doubles]) -> Doubles:
         return np.array(rows) if rows else np.empty((0, len(self._features.names)))

@@ -20,7 +20,7 @@ from streamcl.results import EventKind, Suspect, SuspectReason
 from streamcl.schema.limits import checked_name
 from streamcl.schema.options import Options
 from streamcl.sensing import health
-from streamcl.sensing.backlog import DROP_DIVISOR, OVERHEAD_BYTES, Backlog, BacklogSpan, Reading
+from streamcl.sensing.backlog import DROP_DIVISOR, Backlog, BacklogSpan, Reading
 from streamcl.sensing.reference import values_held
 from streamcl.sensing.segments import SEGMENTS, Segments
 from streamcl.sensing.watch import Watch
@@ -31,6 +31,7 @@ SOURCES_MAX = 10_000
 DROPPED_MAX = 100_000  # Names of dropped sources. Past this, the oldest counts as new again.
 SOURCE_VALUES_MAX = 2**25  # 256 MiB of float64, in all the sources' buffers and health records.
 OBSERVED_BYTES_MAX = 2**27  # Past this or `observed_max`, the fullest sources lose their oldest.
+OVERHEAD_BYTES = 300  # Of a waiting reading.
 ANSWER_VALUES_MAX = 16  # That a waiting reading holds for each target.
 STALEST = 6  # Each level of staleness holds four times as many samples as the one before.
 SUSPECTS_MAX = 100  # In a report.
@@ -171,8 +172,9 @@ class Sources:
         if not until:
             return [STALEST] * len(numbers)
         hop, phase = options.hop or 1, 1 - options.buffered
-        ages = [max(number - (number + phase) % hop - until, 0) // hop for number in numbers]
-        return [min((age.bit_length() + 1) // 2, STALEST) for age in ages]
+        if hop > 1:  # A window is as stale as the reading that ended it.
+            numbers = [until + max(n - (n + phase) % hop - until, 0) // hop for n in numbers]
+        return [min(((number - until).bit_length() + 1) // 2, STALEST) for number in numbers]
 
     def keep(self, source: Source, readings: list[Reading], ages: bool) -> None:
         """Add consecutive readings. The outcome is the same however they are batched."""
@@ -186,8 +188,7 @@ class Sources:
                 self._tally(part, 1)
                 continue
             for reading in part:
-                self.observed += 1
-                self._observed_bytes += reading.nbytes
+                self._tally([reading], 1)
                 if expired := source.backlog.add(reading, age_max):
                     self._expire(expired)
                 self._make_room()
@@ -310,7 +311,7 @@ def _stuck_value(record: Doubles) -> str:
 
 
 def _size(readings: list[Reading]) -> int:
-    return sum(reading.nbytes for reading in readings)
+    return sum([OVERHEAD_BYTES + len(r.row) + len(r.answer) + len(r.baseline) for r in readings])
 
 
 def _packed(values: Doubles) -> bytes:
