@@ -107,9 +107,8 @@ class Change(Operation):
         try:
             entry.metadata.dedup.check_generation(request)
             if entry.metadata.dedup.origins.is_repeat(request.origin):
-                self.log(
-                    entry, now, None, reply := {"ok": True, "samples": samples, "repeated": True}
-                )
+                reply: Reply = {"ok": True, "samples": samples, "repeated": True}
+                self.log(entry, now, None, reply)
                 return reply
             checked = yield from self.check(entry, now)
             if isinstance(checked, Mutation):

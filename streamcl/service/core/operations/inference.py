@@ -158,24 +158,10 @@ class ReadingsTaken(PreparedMutation[tuple[wire.Observe, RequestSamples]], tag="
         return request, rows.of_observe(request, now)
 
     def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
-        wanted: list[Served] = []
-        reply = yield from self._observe(entry, now, pace, wanted)
-        if not wanted or self.clock is None:
-            return reply
-        ids, flags = iter(hold_wanted(entry, wanted, now, self.clock)), reply["wants_label"]
-        each = [next(ids) if flag else None for flag in flags] if "ys" in reply else next(ids)
-        return reply | {"label_id": each}
-
-    def _observe(
-        self, entry: ModelEntry, now: float, pace: Pace, wanted: list[Served]
-    ) -> Steps[Reply]:
         request, seen = self.prepared(entry, now)
-        model = entry.existing_model()
-        how, before = (
-            (request.task, request.source, request.detail, not entry.metadata.frozen),
-            model.samples,
-        )
-        predictions: list[Prediction] = []
+        model, clock = entry.existing_model(), self.clock
+        how = request.task, request.source, request.detail, not entry.metadata.frozen
+        before, predictions, wanted = model.samples, list[Prediction](), list[Served]()
 
         def observe(part: slice) -> None:
             predictions.extend(model.observe_many(seen.xs[part], seen.times[part], *how))
@@ -185,7 +171,7 @@ class ReadingsTaken(PreparedMutation[tuple[wire.Observe, RequestSamples]], tag="
             check = partial(_check_observed, request, seen, model)
             yield from pace.run_all_or_none(len(seen.times), check, observe)
         else:
-            x, id, clock = seen.xs[0], request.id, self.clock
+            x, id = seen.xs[0], request.id
             served = [] if id is None else [model.serve(x, request.task, False, request.source)[1]]
             predictions.append(model.observe(x, seen.times[0], *how))
             wanted.extend(model.wanted)
@@ -194,7 +180,12 @@ class ReadingsTaken(PreparedMutation[tuple[wire.Observe, RequestSamples]], tag="
                 entry.pending.add([id], encoded, (now, clock), entry.metadata.limits)
         entry.predictions += len(predictions)
         entry.note_change(model.samples - before, now)
-        return _reply(predictions, seen.batch, request.detail, model.kind)
+        reply = _reply(predictions, seen.batch, request.detail, model.kind)
+        if wanted and clock is not None:
+            ids = iter(hold_wanted(entry, wanted, now, clock))
+            each = [next(ids) if one.wants_label else None for one in predictions]
+            reply["label_id"] = each if seen.batch else each[0]
+        return reply
 
 
 def _check_observed(request: wire.Observe, seen: RequestSamples, model: Model) -> None:
