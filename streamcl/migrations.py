@@ -220,6 +220,15 @@ def _learner_2(state: State) -> State:
     return state | {"learner": learner | {"arrays": arrays, "linear": linear}}
 
 
+def _matrix_2(state: State) -> State:
+    """The tasks' errors at each closing become a square array."""
+    matrix = np.full(2 * [len(state["tasks"]["names"])], math.nan)
+    for closed, row in state["probes"]["matrix"]:
+        for task, error in row:
+            matrix[closed, task] = math.nan if error is None else error
+    return state | {"probes": state["probes"] | {"matrix": matrix}}
+
+
 def _sources_2(state: State) -> State:
     """Windows gain their readings' times, and no source has been dropped."""
 
@@ -245,6 +254,6 @@ def _kinds_2(state: State) -> State:
 
 
 _OPTIONS: Chain[State] = {1: [_options_1], 2: []}
-_MODEL: Chain[State] = {1: [_model_1, _sources_1], 2: [_learner_2, _sources_2, _kinds_2]}
+_MODEL: Chain[State] = {1: [_model_1, _sources_1], 2: [_learner_2, _matrix_2, _sources_2, _kinds_2]}
 _CHECKPOINT: Chain[State] = {1: [_pending_1], 2: [_pending_2]}
 _RECORD: Chain[tuple[float, list[Any]]] = {1: [_clocks_1], 2: [_observed_2]}

@@ -1,4 +1,4 @@
-"""Which layers each network has. Every network ends in dense layers and a head."""
+"""The architecture lists each network's layers. Every one ends in dense layers and a head."""
 
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ class Image(NamedTuple):
 
 
 def image_of(options: Options) -> Image:
-    """Reads `input_shape` as (height, width), (channels, height, width) or channels last."""
+    """Read `input_shape` as (height, width), (channels, height, width) or channels last."""
     shape = options.input_shape or ()
     first, second, third = (1, *shape)[-3:]
     if third <= 4 < first:
@@ -48,7 +48,7 @@ def convolutions(options: Options) -> list[Convolution]:
 
 
 def embedding_size(options: Options) -> int:
-    """How many numbers the convolutions hand to the dense layers; 0 if there are none."""
+    """Count the numbers that the convolutions, if any, hand to the dense layers."""
     if options.network == "mlp":
         return 0
     channels = convolutions(options)[-1].outputs

@@ -1,4 +1,4 @@
-"""The Learner: the one owner of the posterior and of the kernels' arrays."""
+"""The Learner is the one owner of the posterior and of the kernels' arrays."""
 
 import math
 from collections.abc import Callable
@@ -46,7 +46,7 @@ Packed = tuple[bytes, bytes]
 
 
 class Learner:
-    """Predicts and learns rows of checked samples, each under the number of its task.
+    """A learner predicts and learns rows of checked samples, each under the number of its task.
 
     Rows are C-contiguous float64, in the columns of `features` and `labels`, with NaN for a gap.
     After each call to `learn`, call `maintain`; `room` says how many rows that call may have.
@@ -107,12 +107,12 @@ class Learner:
         return Answers(packed, deviations)
 
     def known(self, task: int) -> Bytes:
-        """For each class or target, 1 if the task's head has been taught it. For reading only."""
+        """Flag each class or target that the head has been taught. Do not write to it."""
         known: Bytes = self._arrays.network.known[self._head(task)]
         return known
 
     def margins(self, task: int, answers: Answers) -> Doubles:
-        """How clear each of these detailed answers is. The lower, the more its label would teach.
+        """Rate how clear each detailed answer is. The lower, the more its label would teach.
 
         For classes it is the gap between the best two logits, over the linear model's standard
         deviation if there is one. For amounts it is the inverse of the uncertainty.
@@ -124,14 +124,14 @@ class Learner:
         return gaps / deviations if self._linear else gaps
 
     def baseline(self) -> bytes:
-        """The latest label, packed. A late label scores it beside the answer that was served."""
+        """Pack the latest label. A late label scores it beside the answer that was served."""
         last = self._arrays.scores.last
         return (np.append(last, self._merges) if self._merges else last).tobytes()
 
     def value(self, task: int, x: Doubles) -> Any:
-        """The likeliest class or the targets' values, for `x` of shape [1, columns].
+        """Give the likeliest class or the targets' values, for `x` of shape [1, columns].
 
-        None if nothing is known, or if `x` holds an infinity.
+        It is None if nothing is known, or if `x` holds an infinity.
         """
         head = task if self._multi_head else 0
         if self._embedded:
@@ -142,7 +142,7 @@ class Learner:
         return self.labels.names[best] if best >= 0 else None
 
     def values(self, task: int, xs: Doubles, corrected: bool) -> Doubles:
-        """[rows, outputs]: probabilities or target values.
+        """Give the probabilities or the targets' values, as [rows, outputs].
 
         It has scratch arrays of its own, so another thread may be predicting meanwhile.
         """
@@ -164,11 +164,11 @@ class Learner:
         return values
 
     def encode(self, task: int, xs: Doubles) -> Floats:
-        """The first layer's inputs."""
+        """Turn rows into the first layer's inputs."""
         return minibatch.encoded(self._reference, self._head(task), xs, self.features.rows - 1)
 
     def infer_task(self, x: Doubles, tasks: list[int]) -> int | None:
-        """Which of `tasks` the row most likely belongs to. None if there is nothing to go by."""
+        """Choose the likeliest of `tasks` for a row, or None if there is nothing to go by."""
         return neighbours.infer_task(self._arrays, widened(x, len(self._arrays.work.x)), tasks)
 
     # Training
@@ -188,7 +188,7 @@ class Learner:
             self._learn_rows(self._reference, head, task, x, y, trains, late)
 
     def room(self) -> int:
-        """How many more samples may be learned before `maintain` has work to do."""
+        """Count the samples that may be learned before `maintain` has work to do."""
         learned = self.learned
         room = LATEST_ROWS - learned % LATEST_ROWS
         if learned < LATEST_ROWS:
@@ -220,7 +220,7 @@ class Learner:
         self._changed()
 
     def train_epochs(self, task: int, xs: Doubles, ys: Doubles, epochs: int, fresh: bool) -> None:
-        """More passes, in random order, over samples that were learned before."""
+        """Make more passes, in random order, over samples that were learned before."""
         self._finish_batch()
         head, size = self._head(task), self.options.batch_size
         xs = widened(xs, len(self._arrays.work.x))
@@ -358,13 +358,13 @@ class Learner:
         return size + sum(array.nbytes for array in self._stored().values())
 
     def has_seen(self, task: int, y: Doubles, times: int) -> bool:
-        """Whether each output in the label has come that often, and is known to the task's head."""
+        """Say whether each output in the label has come that often, and is known to the head."""
         taught, known = self._arrays.scores.taught, self._arrays.network.known[self._head(task)]
         outputs = np.flatnonzero(y == y).tolist() if self.regression else [int(y[0])]
         return all(taught[output] >= times and known[output] for output in outputs)
 
     def untaught(self, task: int) -> list[int]:
-        """The columns in which the task's head has never been taught a value."""
+        """List the columns in which the task's head has never been taught a value."""
         head = task if self._multi_head else 0
         if head in self._fully_taught:
             return []
@@ -375,12 +375,12 @@ class Learner:
         return columns
 
     def target_scales(self, task: int) -> Doubles:
-        """1 / standard deviation of each target, and 0 for a constant one."""
+        """Give 1 / standard deviation of each target, and 0 for a constant one."""
         scales: Doubles = self._arrays.targets.inverse[self._head(task)].copy()
         return scales
 
     def learned_inputs(self, most: int) -> Doubles:
-        """An even sample of the replay buffer or, if that is the smaller, of the latest inputs."""
+        """Sample the replay buffer evenly or, if that is the smaller, the latest inputs."""
         replay, columns, learned = self._arrays.replay, len(self.features.names), self.learned
         latest = self._arrays.latest.x[:, :columns]
         if len(replay.order) >= len(latest):
@@ -389,7 +389,7 @@ class Learner:
         return latest.take(evenly(numbers, most), 0, mode="wrap")
 
     def recent_distance(self, span: int, step: int) -> float | None:
-        """How far one in `step` of the last `span` inputs lies from older ones, from 0 to 1."""
+        """Rate from 0 to 1 how far every `step`th of the last `span` inputs is from older ones."""
         return neighbours.recent_distance(self._arrays, span, step)
 
     def sigmas(self, task: int) -> list[LayerSigma]:
@@ -417,7 +417,7 @@ class Learner:
     def from_state(
         cls, state: State, options: Options, labels: Classes | RegressionTargets, tasks: int
     ) -> "Learner":
-        """Raises ValueError, or the error of a missing or mistyped part, if it does not fit."""
+        """Undo `state`. Raises ValueError, or the error of a missing or mistyped part."""
         features, stored = Features(options), state["arrays"]
         for added in state["features"]:
             features.add([(name, category) for name, category in added])
@@ -439,7 +439,7 @@ class Learner:
         return learner
 
     def check_rows(self, xs: Doubles, ys: Doubles) -> None:
-        """Stored categories and classes are indices, which the kernels use unchecked."""
+        """Check stored categories and classes, which the kernels use as indices unchecked."""
         categories = xs[:, self._arrays.encoding.first_row[: xs.shape[1]] < 0]
         known = (categories < self.features.rows) | np.isnan(categories)
         classes = ys[:0] if self.regression else ys
@@ -501,7 +501,7 @@ class Learner:
         self._changed()
 
     def _changed(self) -> None:
-        """Call this after writing to the posterior from Python."""
+        """Forget the last prediction, after a write to the posterior from Python."""
         self._arrays.work.head[0] = -1
         if self._trainer:
             self._trainer.attach(self._posterior)

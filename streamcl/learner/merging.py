@@ -1,4 +1,4 @@
-"""Pooling what copies of one base have learned.
+"""Merging pools what copies of one base have learned.
 
 The linear models add up exactly, since their precisions A = R'R and their sums B = R'Z do:
 
@@ -56,7 +56,7 @@ class Copy:
 
     @cached_property
     def rows(self) -> Integers:
-        """Of the first layer; -1 for a knot that the merged model lacks."""
+        """Each first-layer row's place in the merged model, or -1 for a knot that it lacks."""
         own, merged = self.own.features, self._merged.features
         mine, theirs = self.own.arrays.encoding, self._merged.arrays.encoding
         rows = np.full(own.rows, -1)
@@ -67,7 +67,7 @@ class Copy:
         return rows
 
     def new_samples(self, since: int) -> Samples:
-        """Those in the replay buffer that the base lacks, as the merged model holds samples."""
+        """Give the remembered samples that the base lacks, in the merged model's terms."""
         arrays, merged = self.own.arrays, self._merged.arrays
         held = replay_buffer.held(arrays.replay)
         held = held[arrays.replay.samples.born[held] >= since]
@@ -82,7 +82,7 @@ class Copy:
 
 
 def merge_into(base: Learned, copies: Sequence[Copy]) -> None:
-    """`base` has grown to hold every copy's features and labels. A refusal leaves it spoiled."""
+    """Add the copies to `base`, which has grown to hold them. A refusal leaves it spoiled."""
     arrays, since = base.arrays, int(base.arrays.learned[0])
     _refuse_twins(base, copies)
     _merge_anchors(base, copies)
@@ -115,7 +115,7 @@ def _refuse_twins(base: Learned, copies: Sequence[Copy]) -> None:
 
 
 def _merge_anchors(base: Learned, copies: Sequence[Copy]) -> None:
-    """Copies may have anchored in different ways a column that the base did not use.
+    """Anchor the columns that the base did not use, which copies may have anchored differently.
 
     Their features then differ, so the sum is approximate, and the median anchors serve best.
     """
@@ -228,7 +228,7 @@ def _pool_samples(arrays: Arrays, copies: Sequence[Copy], since: int) -> None:
 
 
 def _forget_the_present(arrays: Arrays) -> None:
-    """The base's latest answers and errors say nothing about the merged model."""
+    """Drop the base's latest answers and errors, which say nothing about the merged model."""
     arrays.scores.served[:] = np.nan
     arrays.corrector.live[:] = arrays.level_shift.records[:] = 0
     if arrays.config.regression:

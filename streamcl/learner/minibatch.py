@@ -34,7 +34,7 @@ class Group(NamedTuple):
 
 
 def encoded(reference: Arrays, head: int, xs: Doubles, width: int) -> Floats:
-    """The first layer's inputs."""
+    """Turn rows into the first layer's inputs."""
     inputs = np.zeros((len(xs), width), np.float32)
     entries.encode_rows(reference, head, xs, inputs)
     return inputs
@@ -53,7 +53,7 @@ def with_rehearsal(arrays: Arrays, batch: MiniBatch, occasion: int) -> MiniBatch
 
 
 def split(batch: MiniBatch, fresh: int, size: int) -> Iterator[tuple[MiniBatch, int]]:
-    """Parts with about `size` rehearsed rows each, and how many of each one's rows are fresh.
+    """Yield parts with about `size` rehearsed rows each, and each one's count of fresh rows.
 
     A step's drop in loss is bounded, so one step on all the rows would learn little from each.
     """
@@ -66,7 +66,7 @@ def split(batch: MiniBatch, fresh: int, size: int) -> Iterator[tuple[MiniBatch, 
 def grouped(
     arrays: Arrays, reference: Arrays, batch: MiniBatch, fresh: int, width: int
 ) -> list[Group]:
-    """`fresh` counts the rows, from the first, that are not rehearsed."""
+    """Group the rows by head. `fresh` counts the rows, from the first, that are not rehearsed."""
     groups = []
     for head in np.unique(batch.heads).tolist():
         mine, known = np.flatnonzero(batch.heads == head), arrays.network.known[head]

@@ -18,7 +18,7 @@ OLDER_THAN = 512  # Samples; the comparison leaves the latest ones out.
 
 
 def infer_task(arrays: Arrays, x: Doubles, known: list[int]) -> int | None:
-    """The task of the nearest remembered sample or, with none, the best fit of a Gaussian each."""
+    """Take the nearest remembered sample's task or, with none, the best fit of a Gaussian each."""
     mean, inverse = _pooled(arrays)
     rows, past = replay_buffer.held(arrays.replay), arrays.replay.samples
     if len(rows):
@@ -33,7 +33,7 @@ def infer_task(arrays: Arrays, x: Doubles, known: list[int]) -> int | None:
 
 
 def recent_distance(arrays: Arrays, span: int, step: int) -> float | None:
-    """The latest inputs' distance from older ones or, with none, from the mean. None early on."""
+    """Measure the latest inputs' distance from older ones or, with none, from the mean."""
     learned = int(arrays.learned[0])
     if learned < 2 * OLDER_THAN:
         return None
@@ -70,7 +70,7 @@ def _scaled(value: float, mean: float, inverse: float) -> float:
 def _find_nearest(
     x: Doubles, xs: Doubles, rows: Integers, mean: Doubles, inverse: Doubles, scaled: Doubles
 ) -> tuple[int, float]:
-    """Which of `xs[rows]` is nearest to `x`, and the root mean square distance to it.
+    """Find which of `xs[rows]` is nearest to `x`, and the root mean square distance to it.
 
     Only the columns present in `x` count. Where `inverse` is 0, values either match or do not.
     `scaled` is scratch space.
@@ -98,7 +98,7 @@ def _find_nearest(
 def _mean_distance(
     xs: Doubles, others: Doubles, rows: Integers, mean: Doubles, inverse: Doubles, scaled: Doubles
 ) -> float:
-    """The mean of d / (1 + d) over `xs`, for each one's distance d from the nearest other."""
+    """Average d / (1 + d) over `xs`, for each one's distance d from the nearest other."""
     total = 0.0
     for i in range(len(xs)):
         distance = _find_nearest(xs[i], others, rows, mean, inverse, scaled)[1]

@@ -1,4 +1,4 @@
-"""Every weight's Gaussian, in flat arrays that the kernel and torch both view."""
+"""The posterior is every weight's Gaussian, in flat arrays that the kernel and torch both view."""
 
 import math
 import zlib
@@ -32,7 +32,7 @@ class Block(NamedTuple):
 
     @property
     def stride(self) -> int:
-        return math.ceil(self.units / NARROW) * NARROW
+        return self.units + -self.units % NARROW
 
     @property
     def end(self) -> int:
@@ -59,11 +59,11 @@ def plan_blocks(options: Options, input_rows: int, outputs: int, heads: int) -> 
 
 
 def weight_count(blocks: dict[str, Block]) -> int:
-    return max(block.end for block in blocks.values())
+    return next(reversed(blocks.values())).end
 
 
 class Posterior:
-    """`arrays` has one value for each weight under each of these keys, which are stored:
+    """The network's posterior. `arrays` has a value for each weight under each of these keys:
 
     mu       the mean
     sigma    the standard deviation, as a share of the option `sigma0`; 0 freezes the weight
@@ -83,7 +83,7 @@ class Posterior:
         before: "Posterior | None",
         spare_rows: int = 0,
     ) -> None:
-        """What was learned `before` is kept. The first layer has room for `spare_rows` more."""
+        """Keep what was learned `before`. The first layer has room for `spare_rows` more."""
         self.options, self._sizes = options, (outputs, heads)
         self._rows_max = features.rows + spare_rows
         self._room = plan_blocks(options, self._rows_max, outputs, heads)
@@ -95,7 +95,13 @@ class Posterior:
         self.arrays: dict[str, NDArray[Any]] = {name: aligned_zeros(size) for name in names}
         if "prn" in options.snapshots:
             self.arrays["owner"] = np.full(size, FREE, np.uint8)
-        for name, block in self.blocks.items():
+        blocks = list(self.blocks.items())
+        if before and blocks[: len(before.blocks)] == list(before.blocks.items()):
+            end = weight_count(before.blocks)  # Only heads have come, so the rest is copied whole.
+            for field, array in self.arrays.items():
+                array[:end] = before.arrays[field][:end]
+            del blocks[: len(before.blocks)]
+        for name, block in blocks:
             old = before.blocks.get(name) if before else None
             if old is None or (old.rows, old.units) != (block.rows, block.units):
                 self._start(name, features)
@@ -115,7 +121,7 @@ class Posterior:
                 self.restart(name, slice(block.rows, None))
 
     def stored(self, field: str) -> NDArray[Any]:
-        """Without the spare rows. If there are none, it is the array itself."""
+        """Give a field without its spare rows. If there are none, that is the array itself."""
         array = self.arrays[field]
         if self.blocks == self._room:
             return array
@@ -148,7 +154,7 @@ class Posterior:
             self.view(field, name)[chosen] = first_rho if field == "rho" else 0
 
     def become_prior(self) -> None:
-        """VCL: what has been learned is what later learning is measured against."""
+        """Make what has been learned the prior of later learning, as VCL does."""
         self.arrays["anchor"][:] = self.arrays["mu"]
         sigma = self.arrays["sigma"]
         self.arrays["prior"][:] = sigma * (sigma != 1)  # What has learned nothing keeps its first.
@@ -167,6 +173,8 @@ class Posterior:
                 relax_in_place(mu, sigma, anchor, prior, leak, pulled * options.pull, pulled * kl)
 
     def _placed(self, features: Features) -> dict[str, Block]:
+        if features.rows == self._rows_max:
+            return self._room
         blocks = plan_blocks(self.options, features.rows, *self._sizes)
         return {name: block._replace(at=self._room[name].at) for name, block in blocks.items()}
 

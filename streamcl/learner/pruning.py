@@ -15,7 +15,7 @@ Masks = dict[str, NDArray[np.bool_]]
 
 
 def free_capacity(posterior: Posterior) -> float | None:
-    """The free share of the fullest layer.
+    """Find the free share of the fullest layer.
 
     The whole network's would hide a shortage: inputs that never occur keep their weights free.
     """
@@ -25,7 +25,7 @@ def free_capacity(posterior: Posterior) -> float | None:
 
 
 def least_share(posterior: Posterior, score: Callable[[], float], drop_max: float) -> float:
-    """The smallest share to keep that lowers `score` by `drop_max` at most, before any tuning."""
+    """Find the least share to keep that lowers `score` by `drop_max` at most, before any tuning."""
     whole, enough = posterior.arrays["mu"].copy(), score() - drop_max
     for share in SHARES:
         for name in posterior.body():
@@ -55,7 +55,7 @@ def freeze_in_place(posterior: Posterior, masks: Masks, owner: int) -> None:
 
 
 def _mask(posterior: Posterior, name: str, share: float) -> NDArray[np.bool_]:
-    """The free weights of a layer that are not in the top `share` by |mu| / sigma (equation 4)."""
+    """Mark a layer's free weights that are not in the top `share` by |mu| / sigma (equation 4)."""
     mu, sigma = posterior.view("mu", name), posterior.view("sigma", name)
     pruned: NDArray[np.bool_] = posterior.view("owner", name) == FREE
     ratios = abs(mu[pruned]) / np.maximum(sigma[pruned], 1e-30)

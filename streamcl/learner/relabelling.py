@@ -1,4 +1,4 @@
-"""Merging one class into another, in every array that has a place or a number for each class."""
+"""Relabelling merges one class into another, in every array with a place or a number for each."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,7 @@ def fold_in_place(sums: NDArray[np.number], old: int, new: int) -> None:
 def merge_in_place(
     arrays: Arrays, posterior: Posterior, old: int, new: int, numbers: list[int]
 ) -> None:
-    """Counts and errors add up. Logits do not, so the class with more samples gives the weights."""
+    """Add up counts and errors. Logits do not add, so the commoner class gives the weights."""
     scores, known = arrays.scores, arrays.network.known
     for head in range(len(known)):
         weight = known[head] * scores.taught

@@ -1,4 +1,4 @@
-"""Which samples stay in the replay buffer. The kernel adds each, and a full buffer is thinned."""
+"""The replay buffer is filled by the kernel, and thinned here when it is full."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ CLOSED_SHARE = 1 / 4  # Of the buffer, for all the tasks that "prn" has closed.
 
 
 def held(replay: ReplayBuffer) -> Integers:
-    """The rows in use, oldest first within the closed tasks and within the rest."""
+    """List the rows in use, oldest first within the closed tasks and within the rest."""
     return replay.order[: replay.span[1]]
 
 
@@ -21,7 +21,7 @@ def rehearsed(replay: ReplayBuffer) -> Integers:
 
 
 def rows_in_use(replay: ReplayBuffer) -> int:
-    """Rows from here on are untouched, and so take no space."""
+    """Count the rows up to the last in use. The rest are untouched, and so take no space."""
     return int(held(replay).max(initial=-1)) + 1
 
 

@@ -53,10 +53,23 @@ def errors_of(periods: list[Period], learner: Learner) -> list[Doubles]:
     errors: list[Doubles] = []
     for task, group in groupby(periods, key=lambda period: period.task):
         run = list(group)
+        if len(run) == 1:
+            errors.append(run[0].errors(learner))
+            continue
         xs, ys = _stacked([p.xs for p in run]), _stacked([p.ys for p in run])
         ends = np.cumsum([len(period.xs) for period in run])
         errors += np.split(errors_on(learner, task, xs, ys), ends[:-1])
     return errors
+
+
+def period_means(errors: list[Doubles], learner: Learner) -> Doubles:
+    """Average each period's errors, as [periods, targets]. A target that it lacks gives NaN."""
+    starts = np.cumsum([0, *map(len, errors)])[:-1]
+    stacked = np.concatenate([np.empty((0, learner.labels.width)), *errors])
+    present = ~np.isnan(stacked)
+    counts = np.add.reduceat(present, starts, dtype=float)
+    means: Doubles = np.add.reduceat(np.where(present, stacked, 0), starts)
+    return means / np.where(counts, counts, np.nan)
 
 
 def weights_of(periods: list[Period]) -> Doubles:

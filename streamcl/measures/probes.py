@@ -2,13 +2,19 @@
 
 from dataclasses import dataclass, field
 
-import msgspec
 import numpy as np
 
 from streamcl.learner import Learner
 from streamcl.measures.peaks import CLASS_PROBES_MIN, Peaks, ProbeScores, class_scores, task_scores
-from streamcl.measures.periods import Period, check_period, errors_of, likeness_of, merged
-from streamcl.measures.scores import column_means, errors_on, mean_of
+from streamcl.measures.periods import (
+    Period,
+    check_period,
+    errors_of,
+    likeness_of,
+    merged,
+    period_means,
+)
+from streamcl.measures.scores import column_means, errors_on
 from streamcl.numerics.arrays import Doubles, State
 
 # A stretch of the stream closes when it has this many. What is forgotten before then goes unseen.
@@ -26,8 +32,8 @@ class Probes:
     periods: list[Period] = field(default_factory=list)
     start: int = 0
     """The sample number at which the next stretch begins."""
-    matrix: dict[int, dict[int, float | None]] = field(default_factory=dict)
-    """The mean error of each task at each task's latest closing."""
+    matrix: Doubles = field(default_factory=lambda: np.empty((0, 0)))
+    """Row i has the mean error of each task at task i's latest closing, or NaN."""
     class_probes: list[Period] = field(default_factory=list)
     """For each task, early samples of each class. They count toward that class's recall alone."""
     peaks: Peaks = field(default_factory=Peaks)
@@ -46,7 +52,7 @@ class Probes:
             self._merge_stretches(learner.options.seed)
             count = sum(len(each.xs) for each in self.periods + self.class_probes)
             if sample >= self.peaks.samples + REVIEW_SAMPLES * count:
-                self._review(learner)
+                self._review(learner, errors_of(self.periods, learner))
 
     def has_room_for_classes(self) -> bool:
         return sum(len(period.xs) for period in self.class_probes) < TASK_PROBES_MAX
@@ -85,19 +91,27 @@ class Probes:
             whole.end, whole.whole_task, whole.reference = sample, True, whole.errors(learner)
             self.periods.append(whole)
         room = TASK_PROBES_MAX // max(len(self.periods), 1)
-        self.periods = [merged([period], room, learner.options.seed) for period in self.periods]
-        self.matrix[task] = {p.task: mean_of(column_means(p.errors(learner))) for p in self.periods}
+        self.periods = [
+            merged([period], room, learner.options.seed) if len(period.xs) > room else period
+            for period in self.periods
+        ]
+        errors, tasks = errors_of(self.periods, learner), [period.task for period in self.periods]
+        self.matrix = self.padded_matrix(1 + max([task, *tasks]))
+        self.matrix[task] = np.nan
+        self.matrix[task, tasks] = column_means(period_means(errors, learner).T)
         self.start = sample
         self.peaks.close_task(task)
-        self._review(learner)
+        self._review(learner, errors)
+
+    def padded_matrix(self, tasks: int) -> Doubles:
+        """Copy the matrix, with room for at least so many tasks."""
+        return np.pad(self.matrix, (0, max(tasks - len(self.matrix), 0)), constant_values=np.nan)
 
     def state(self) -> State:
-        periods = [period.state() for period in self.periods]
-        matrix = [[task, [list(cell) for cell in row.items()]] for task, row in self.matrix.items()]
         return {
-            "periods": periods,
+            "periods": [period.state() for period in self.periods],
             "start": self.start,
-            "matrix": matrix,
+            "matrix": self.matrix.copy(),
             "class_probes": [period.state() for period in self.class_probes],
             "peaks": self.peaks.state(),
         }
@@ -109,13 +123,12 @@ class Probes:
         for period in periods + class_probes:
             learner.check_rows(period.xs, period.ys)
             check_period(period, tasks, learner.labels.width)
-        rows = msgspec.convert(state["matrix"], list[tuple[int, list[tuple[int, float | None]]]])
-        matrix = {task: dict(row) for task, row in rows}
+        matrix = np.array(state["matrix"], np.float64).reshape(2 * [len(state["matrix"])])
         peaks = Peaks.from_state(state["peaks"])
         return cls(periods, int(state["start"]), matrix, class_probes, peaks)
 
-    def _review(self, learner: Learner) -> None:
-        tasks, classes = self.scores(learner, errors_of(self.periods, learner))
+    def _review(self, learner: Learner, errors: list[Doubles]) -> None:
+        tasks, classes = self.scores(learner, errors)
         self.peaks = self.peaks.faded(learner, likeness_of(self.periods, learner))
         self.peaks.raise_tasks(tasks)
         self.peaks.raise_classes(classes)

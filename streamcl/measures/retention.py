@@ -1,17 +1,19 @@
 """Retained accuracy, backward transfer and forgetting, from the probes."""
 
 import math
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from streamcl import results
 from streamcl.learner import Learner
 from streamcl.measures.forgetting import standard_error, worst_drop
-from streamcl.measures.periods import Period, errors_of, likeness_of, weights_of
+from streamcl.measures.periods import Period, errors_of, likeness_of, period_means, weights_of
 from streamcl.measures.probes import STRETCH_PROBES, Probes
 from streamcl.measures.scores import column_means, losses, mean_of
-from streamcl.numerics.arrays import Doubles
+from streamcl.numerics.arrays import Doubles, widened
+
+T = TypeVar("T", float, Doubles)
 
 PROBES_MIN = 10  # Fewer give no retained figure.
 
@@ -29,18 +31,17 @@ class Retention:
         tasks, self._classes = probes.scores(learner, self._errors)
         peaks = probes.peaks.faded(learner, self._alike)
         self._fall, self._class_falls = peaks.fall(tasks), peaks.class_falls(self._classes, learner)
-        means = [column_means(errors) for errors in self._errors]
-        self._means = np.array(means).reshape(len(means), learner.labels.width)
+        self._means = period_means(self._errors, learner)
 
-    def target_errors(self, task: int | None = None) -> list[float | None]:
-        """Each target's mean error, over one task or all."""
-        if task is None and self.count < PROBES_MIN:
+    def target_errors(self) -> list[float | None]:
+        """Each target's mean error."""
+        if self.count < PROBES_MIN:
             return [None] * self._means.shape[1]
-        rows = slice(None) if task is None else self._tasks == task
-        return [mean_of(column[rows], self._weights[rows]) for column in self._means.T]
+        return [mean_of(column, self._weights) for column in self._means.T]
 
-    def retained(self, task: int | None = None) -> float | None:
-        return self._score(mean_of(np.array(self.target_errors(task), float)))
+    def retained(self) -> float | None:
+        error = mean_of(np.array(self.target_errors(), float))
+        return None if error is None else self._scores(error)
 
     def class_figures(self) -> list[dict[str, Any]]:
         """Each class's fields on its past."""
@@ -57,8 +58,7 @@ class Retention:
     def figures(self, names: list[str], known: list[int], current: int) -> dict[str, Any]:
         """The report's fields on periods and tasks."""
         rises = list(map(self._rises, self._probes.periods, self._errors))
-        tasks = (names[task] for task in self._tasks)
-        periods = list(map(self._described, self._probes.periods, self._errors, rises, tasks))
+        periods = self._described(rises, names)
         drops = np.array([period.drop for period in periods], float)
         whole = np.array([period.whole_task for period in self._probes.periods], bool)
         counted = whole if whole.any() else ~whole  # As in the papers, once there are tasks.
@@ -66,19 +66,13 @@ class Retention:
         worst = worst_drop([rise for rise in rises if rise is not None], self._alike)
         falls = [worst, self._fall, *(each["forgetting"] for each in self.class_figures())]
         forgetting = worst if worst is None else max(fall or 0.0 for fall in falls)
-        matrix = [
-            [self.retained(task) for task in known]
-            if row == current
-            else [self._score(self._probes.matrix.get(row, {}).get(task)) for task in known]
-            for row in known
-        ]
         return {
             "probes": self.count,
             "periods": periods,
             "backward_transfer": transfer if transfer is None else transfer + 0.0,  # Never -0.
             "forgetting": forgetting,
             "tasks": [names[task] for task in known],
-            "matrix": matrix if len(known) > 1 else [],
+            "matrix": self._matrix(known, current) if len(known) > 1 else [],
         }
 
     def reasons(self) -> tuple[str, str]:
@@ -92,8 +86,18 @@ class Retention:
             f"no period has closed; that takes {STRETCH_PROBES} probes or a boundary, and {pace}",
         )
 
-    def _score(self, error: float | None) -> float | None:
-        return error if error is None or self._learner.regression else 1 - error
+    def _scores(self, errors: T) -> T:
+        return errors if self._learner.regression else 1 - errors
+
+    def _matrix(self, known: list[int], current: int) -> list[Any]:
+        """Each known task's score at each one's closing and, in the current one's row, now."""
+        errors = self._probes.padded_matrix(1 + max(known))
+        weights = self._weights[:, None] * ~np.isnan(self._means)
+        sums, totals = np.zeros((2, len(errors), self._means.shape[1]))
+        np.add.at(sums, self._tasks, weights * np.nan_to_num(self._means))
+        np.add.at(totals, self._tasks, weights)
+        errors[current] = column_means((sums / np.where(totals, totals, np.nan)).T)
+        return _listed(self._scores(errors[np.ix_(known, known)]))
 
     def _rises(self, period: Period, errors: Doubles) -> Doubles | None:
         """How far each probe's loss has risen since its period closed."""
@@ -102,21 +106,35 @@ class Retention:
         now, then = (losses(self._learner, period.task, e) for e in (errors, period.reference))
         return now - then
 
-    def _described(
-        self, period: Period, errors: Doubles, rises: Doubles | None, task: str
-    ) -> results.Period:
-        reference = drop = drop_error = None
-        if period.reference is not None and rises is not None:
-            reference = self._score(mean_of(column_means(period.reference)))
-            drop, drop_error = float(rises.mean()), standard_error(rises)
-        return results.Period(
-            task=task,
-            start=period.start,
-            end=period.end,
-            closed=period.reference is not None,
-            probes=len(errors),
-            score=self._score(mean_of(column_means(errors))),
-            reference=reference,
-            drop=drop,
-            drop_error=drop_error,
+    def _described(self, rises: list[Doubles | None], names: list[str]) -> list[results.Period]:
+        periods, width = self._probes.periods, self._means.shape[1]
+        unclosed = np.full((1, width), np.nan)
+        then = [unclosed if p.reference is None else widened(p.reference, width) for p in periods]
+        scores, references = (
+            _listed(self._scores(column_means(means.T)))
+            for means in (self._means, period_means(then, self._learner))
         )
+        return [
+            results.Period(
+                task=names[period.task],
+                start=period.start,
+                end=period.end,
+                closed=period.reference is not None,
+                probes=len(period.xs),
+                score=score,
+                reference=reference,
+                drop=None if rise is None else float(rise.mean()),
+                drop_error=None if rise is None else standard_error(rise),
+            )
+            for period, score, reference, rise in zip(
+                periods, scores, references, rises, strict=True
+            )
+        ]
+
+
+def _listed(values: Doubles) -> list[Any]:
+    """Convert to lists, with None for NaN."""
+    cells = values.astype(object)
+    cells[np.isnan(values)] = None
+    listed: list[Any] = cells.tolist()
+    return listed

@@ -1,4 +1,4 @@
-"""How large a model may grow. But for categories, input that would pass a limit is refused."""
+"""The limits on a model's growth. But for categories, input that would pass one is refused."""
 
 from streamcl.errors import BadSample, OverLimit, brief
 
@@ -17,7 +17,7 @@ def require_within(count: int, limit: int, what: str, fix: str) -> None:
 
 
 def checked_name(name: str, what: str) -> str:
-    """A name that is short enough to keep and that every encoding can carry."""
+    """Check that a name is short enough to keep, and that every encoding can carry it."""
     if len(name) > NAME_CHARACTERS_MAX:
         raise OverLimit(
             f"{what} {brief(name)} has {len(name):,} characters; use {NAME_CHARACTERS_MAX} at most"

@@ -198,7 +198,7 @@ def _dependent_defaults(settings: Settings) -> dict[str, Any]:
 
 
 def _plain(value: Any) -> object:
-    """Python's own types in place of numpy's."""
+    """Replace numpy's types with Python's own."""
     if isinstance(value, list | tuple | range):
         return [item.tolist() if hasattr(item, "tolist") else item for item in value[:100]]
     return value.tolist() if hasattr(value, "tolist") else value

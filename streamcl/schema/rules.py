@@ -9,7 +9,7 @@ Sampling = Literal["none", "activations", "weights"]
 
 @dataclass(frozen=True, kw_only=True)
 class Rule:
-    """How a weight's mean and sigma are learned, with the defaults of three options."""
+    """A rule says how a weight's mean and sigma are learned, and gives three options' defaults."""
 
     rate: float
     gain: float = 0.0

@@ -5,8 +5,10 @@ import copy
 import numpy as np
 import pytest
 
-from streamcl import Classifier, Regressor
+from benchmarks.harness.streams import states
+from streamcl import Classifier, Regressor, load
 from streamcl.learner import learner
+from streamcl.learner.kernel.arrays import FREE
 from tests.support.estimators import digest
 
 
@@ -46,3 +48,35 @@ def test_a_model_with_spare_room_is_identical_to_one_restarted_without(form, opt
             model.learn_many(xs[first : first + 6], ys[first : first + 6], epochs=2)
         assert unbroken.assess_one(xs[first], "auto") == restarted.assess_one(xs[first], "auto")
     assert digest(unbroken) == digest(restarted)
+
+
+def test_snapshots_share_the_linear_models_of_earlier_tasks(tmp_path):
+    model, (xs, ys) = Classifier(snapshots=["film"], hidden=[4]), states(20)
+    for task in range(10):
+        model.boundary(str(task))
+        model.learn_many(xs, ys)
+    model.save(tmp_path / "model.npz")
+    assert (tmp_path / "model.npz").stat().st_size < 1.5 * model.report().memory_bytes
+
+    model = load(tmp_path / "model.npz")
+    before, snapshot = model.assess_one(xs[0], "9"), model.boundary("3")
+    model.boundary("9")
+    model.learn_many(xs, ys[::-1])
+    assert model.assess_one(xs[0]).uncertainty < before.uncertainty
+    model.rollback(snapshot)
+    assert model.assess_one(xs[0]) == before
+
+
+def test_pruned_tasks_stay_unchanged_when_there_are_more_than_owners():
+    options = {"hidden": [32], "knots": 4, "random_features": 0, "probe_share": 0, "memory": 0}
+    model, (xs, ys), answers = (
+        Classifier(snapshots="prn", keep_share=0.004, **options),
+        states(4),
+        {},
+    )
+    for task in map(str, range(FREE + 3)):
+        model.learn_many(xs, ys)
+        closed = model.report().task
+        model.boundary(task)
+        answers[closed] = model.predict_proba_one(xs[0], closed)
+    assert answers == {task: model.predict_proba_one(xs[0], task) for task in answers}

@@ -1,5 +1,6 @@
 """What real sensors send. None of it may bring a NaN or lasting damage."""
 
+import copy
 import math
 
 import numpy as np
@@ -154,3 +155,15 @@ def test_targets_with_gaps_are_each_learned_and_scored():
     errors = abs(model.predict_many(test_xs) - np.column_stack([test_ys, 1000 * test_xs[:, 2]]))
     assert (errors.mean(axis=0) < [0.35, 150]).all()
     assert [target.count for target in model.report().targets] == [1500, 2250]
+
+
+def test_a_gap_in_the_first_sample_costs_no_more_than_one_in_the_second():
+    xs = np.random.default_rng(0).normal(size=(1500, 3))
+    xs[1], errors = xs[0], []
+    ys = xs @ [3.0, 2.0, 1.0]
+    for gap in (0, 1):
+        rows, model = [dict(enumerate(x)) for x in xs[:500].tolist()], Regressor()
+        rows[gap][0] = None
+        model.learn_many(rows, ys[:500])
+        errors.append(error(copy.deepcopy(model), xs[500:], ys[500:]))
+    assert errors[0] < 1.2 * errors[1]

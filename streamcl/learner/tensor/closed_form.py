@@ -14,7 +14,7 @@ from streamcl.learner.tensor.layers import Step, Tap, overflowed
 def closed_form_step(
     step: Step, loss: Tensor, taps: list[tuple[Tap, int]], drop_max: float
 ) -> None:
-    """`taps` says how many rows, from the first, are fresh in each."""
+    """Take one step. `taps` says how many rows, from the first, are fresh in each."""
     options, weights = step.options, step.weights
     taps = [(tap, fresh) for tap, fresh in taps if fresh and options.update_rule.closed_form]
     found = torch.autograd.grad(loss, [*step.mu.values(), *(tap.outputs for tap, _ in taps)])

@@ -64,7 +64,7 @@ class Step:
 
 
 def overflowed(grads: Iterable[Tensor]) -> bool:
-    """Unscaled inputs can overflow float32; such a batch teaches nothing."""
+    """Say whether unscaled inputs overflowed float32. Such a batch teaches nothing."""
     flat = (grad.reshape(-1) for grad in grads)
     return not sum(grad @ grad for grad in flat) < SQUARE_LENGTH_MAX
 
@@ -113,7 +113,7 @@ class Layers:
         return outputs
 
     def _learning(self, name: str) -> Step | None:
-        """A closed task trains its head alone."""
+        """Give the step if this block learns in it. A closed task trains its head alone."""
         is_head = self._weights.blocks[name].role == "head"
         return self._step if is_head or self._last_owner == FREE else None
 

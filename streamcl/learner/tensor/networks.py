@@ -20,7 +20,7 @@ def outputs_of(options: Options, layers: Layers, inputs: Tensor) -> Tensor:
 
 
 def embedding_of(options: Options, layers: Layers, inputs: Tensor) -> Tensor:
-    """What the dense layers get."""
+    """Make the dense layers' inputs."""
     if options.network == "mlp":
         return inputs
     image = image_of(options)
@@ -40,7 +40,7 @@ def embedding_of(options: Options, layers: Layers, inputs: Tensor) -> Tensor:
 
 
 def _resnet(plan: dict[str, Convolution], layers: Layers, maps: Tensor) -> Tensor:
-    """Groups of channels are normalised, not batches.
+    """Run ResNet-18, normalising groups of channels and not batches.
 
     That works on one sample, and leaves no running statistics for later tasks to disturb.
     """

@@ -1,4 +1,4 @@
-"""Taking the learning steps with torch."""
+"""The trainer takes the learning steps with torch."""
 
 from collections.abc import Sequence
 
@@ -19,7 +19,7 @@ from streamcl.schema.options import Options
 
 
 class Trainer:
-    """It leaves inference mode, so that a caller who has switched gradients off can still teach."""
+    """A trainer steps with torch, even for a caller who has switched gradients off."""
 
     def __init__(self, options: Options, regression: bool) -> None:
         self.steps = 0
@@ -28,13 +28,13 @@ class Trainer:
 
     @torch.inference_mode(False)
     def attach(self, posterior: Posterior) -> None:
-        """Call this again whenever the posterior's arrays were changed from outside."""
+        """View the posterior as tensors. Call this again after any change to it from outside."""
         self._weights = Weights(posterior, self._device)
         self._last_used: tuple[int, Layers] | None = None
 
     @torch.inference_mode(False)
     def embed(self, inputs: Floats, head: int, last_owner: int) -> Floats:
-        """The convolutions' output for one row."""
+        """Run the convolutions on one row."""
         used = self._last_used
         if used is None or used[0] != head:  # Masking a closed task's weights is worth keeping.
             used = self._last_used = head, Layers(self._weights, head, last_owner, None)

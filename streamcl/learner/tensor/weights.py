@@ -53,7 +53,7 @@ class Weights:
         return self._views[field, name]
 
     def running_prior(self, name: str) -> RunningPrior | None:
-        """None until a "vcl" boundary has given the block one."""
+        """Give the block's prior, or None until a "vcl" boundary has set one."""
         if self.has("prior") and name not in self._priors:
             sigma = self._sigma0 * self.view("prior", name)
             unset = sigma == 0
