@@ -79,7 +79,8 @@ def pack_state(
     """
     found: list[tuple[Place, NDArray[Any]]] = []
     manifest = {"form": form, "version": version, "state": _without_arrays(state, (), found)}
-    arrays, parts, repeats = {}, [], []
+    arrays: dict[Place, NDArray[Any]] = {}
+    parts, repeats = [], []
     numbers: dict[int, int] = {}  # Of the members, by their arrays' identity.
     for place, array in found:
         if apart and place in apart:
