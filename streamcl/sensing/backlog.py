@@ -217,7 +217,8 @@ class Backlog:
             runs.append(ClockRun(time, time))
         ended = runs[-2]
         self._behind += not (self._behind and ended.is_gap(before, time))
-        if self._behind == STEP_READINGS or runs[-1].first == ended.first:  # As a counter restarts.
+        is_restarted = runs[-1].first == ended.first  # As a counter is, so one more will tell.
+        if self._behind >= (2 if is_restarted else STEP_READINGS):
             self._behind = 0
             ended.add_age_to(runs[:-2])
 
