@@ -193,6 +193,8 @@ def _learner_2(state: State) -> State:
     parts = {"memory": "replay", "board": "scores", "correction": "corrector"}
     renamed = {
         "memory.slot": "replay.head",
+        "inputs.wild": "inputs.outlier",
+        "targets.wild": "targets.outlier",
         "latest.slot": "latest.head",
         "correction.errors": "corrector.residuals",
         "correction.miss": "calibrator.mean_error",

@@ -18,7 +18,7 @@ from streamcl.learner.linear_model import LinearModel, linear_values
 from streamcl.learner.minibatch import MiniBatch
 from streamcl.learner.posterior import Posterior, plan_blocks, weight_count
 from streamcl.learner.random_features import Projection
-from streamcl.learner.scaler_repair import repair_scaler
+from streamcl.learner.scaler_repair import repair_scalers
 from streamcl.learner.shapes import Keyed, Sizes
 from streamcl.learner.state import checked_samples, copy_resized, learned_arrays, restore_arrays
 from streamcl.numerics.arrays import Bytes, Doubles, Floats, State, widened
@@ -206,7 +206,9 @@ class Learner:
             self._finish_batch()
         replay_buffer.thin_if_full(arrays)
         if learned % LATEST_ROWS == 0 or learned.bit_count() == 1:
-            self._repair_scalers(head)
+            repair_scalers(arrays, head, self._posterior.view("mu", f"head/{head}"))
+            if self.regression:
+                self._changed()
         if self._linear:
             self._linear.maintain(arrays, self._reference)
         if learned % RELAX_SAMPLES == 0 and self.options.update_rule.closed_form:
@@ -454,16 +456,6 @@ class Learner:
         stored = posterior | learned_arrays(self._arrays, self._size(), replay_rows)
         stored.pop("linear.whitening", None)  # It follows from the factor.
         return stored
-
-    def _repair_scalers(self, head: int) -> None:
-        arrays, latest, learned = self._arrays, self._arrays.latest, self.learned
-        rows = np.arange(max(learned - len(latest.x), 0), learned) % len(latest.x)
-        rows = rows[latest.head[rows] == head]
-        if arrays.network.last_owner[head] == FREE:
-            repair_scaler(arrays.inputs, head, latest.x, rows, arrays.encoding.first_row >= 0)
-        if self.regression:
-            repair_scaler(arrays.targets, head, latest.y, rows, True)
-        arrays.work.head[0] = -1
 
     def _for_merging(self) -> merging.Learned:
         assert self._linear

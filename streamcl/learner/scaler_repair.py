@@ -9,21 +9,46 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from streamcl.learner.kernel.arrays import Scaler
-from streamcl.learner.kernel.scaling import CLIP, inverse_spreads
-from streamcl.numerics.arrays import Bytes, Doubles, Integers
+from streamcl.learner.kernel.arrays import FREE, Scaler
+from streamcl.learner.kernel.parts import Arrays
+from streamcl.learner.kernel.scaling import CLIP, SETTLED, inverse_spreads
+from streamcl.numerics.arrays import Bytes, Doubles, Floats, Integers
 from streamcl.numerics.bounds import LARGEST
 from streamcl.numerics.jit import entry
 
 VALUES_MIN = 4  # Distinct values. A stuck sensor says nothing about a feature's scale.
-YOUNG = 256 + VALUES_MIN  # Changes of value, after which a column's spread is settled.
+YOUNG = SETTLED + VALUES_MIN  # Changes. Every column gets a check with enough values while young.
 WHISKER = 20  # Median absolute deviations, beyond which a value is pulled in.
 # How far a young spread, and a settled one, may exceed the latest samples' before it is replaced.
 YOUNG_RATIO_MAX, SETTLED_RATIO_MAX = 10, 1e9
 MEAN_DEVIATION_MIN = 0.6  # Less than this suggests an inflated spread. A Gaussian has 0.8.
+GROWN = 2  # A target's spread that grows by more than this takes the network's head with it.
 
 
-def repair_scaler(
+def repair_scalers(arrays: Arrays, head: int, head_weights: Floats) -> None:
+    """Check a head's statistics, and rescale it so that a target's wider spread moves no answer.
+
+    That is Pop-Art, from "Learning values across many orders of magnitude". A spread that shrinks
+    was set by garbage, and so were the answers, which are not worth keeping.
+    """
+    latest, learned, targets = arrays.latest, int(arrays.learned[0]), arrays.targets
+    rows = np.arange(max(learned - len(latest.x), 0), learned) % len(latest.x)
+    rows = rows[latest.head[rows] == head]
+    if arrays.network.last_owner[head] == FREE:
+        _repair(arrays.inputs, head, latest.x, rows, arrays.encoding.first_row >= 0)
+    if not arrays.config.regression:
+        return
+    mean, spread = targets.mean[head].copy(), np.sqrt(targets.variance[head])
+    _repair(targets, head, latest.y, rows, True)
+    inverse = targets.inverse[head]
+    for target in np.flatnonzero(np.sqrt(targets.variance[head]) * (inverse > 0) > GROWN * spread):
+        ratio = spread[target] * inverse[target]
+        head_weights[:, target] *= ratio
+        head_weights[0, target] += (mean[target] - targets.mean[head, target]) * inverse[target]
+        arrays.corrector.residuals[head, target] *= ratio
+
+
+def _repair(
     scaler: Scaler, head: int, window: Doubles, rows: Integers, numeric: NDArray[np.bool_] | bool
 ) -> None:
     """Check the head's `numeric` columns against these `rows` of the window, the newest last."""

@@ -13,7 +13,7 @@ An axis is a length, or the name of one in `Sizes`.
 import ctypes
 import math
 from functools import cache
-from typing import Annotated, Any, TypeVar, get_origin, get_type_hints
+from typing import Annotated, Any, TypeVar, cast, get_origin, get_type_hints
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -37,7 +37,7 @@ def aligned_zeros(*shape: int, dtype: DTypeLike = np.float32) -> NDArray[Any]:
 
 def zeros(kind: type[T], sizes: Sizes, **others: Any) -> T:
     """Make a tuple with zeros in each field that has axes. `others` are its other fields."""
-    for name, (dtype, axes) in _declared(kind).items():
+    for name, (dtype, axes) in _declared(cast(type, kind)).items():
         others[name] = aligned_zeros(*(sizes.get(axis, axis) for axis in axes), dtype=dtype)
     return kind(**others)
 

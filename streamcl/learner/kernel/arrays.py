@@ -59,6 +59,7 @@ class Scaler(NamedTuple):
     inverse: Annotated[Doubles, "heads", "columns"]  # 1 / standard deviation; 0 for a constant.
     last: Annotated[Doubles, "heads", "columns"]
     changes: Annotated[Doubles, "heads", "columns"]  # How often a value differed from the last.
+    outlier: Annotated[Doubles, "heads", "columns"]  # The latest value that was clipped.
 
 
 class Network(NamedTuple):

@@ -160,7 +160,7 @@ def _fit_to_targets(arrays: Arrays, head: int, y: Doubles, served: Doubles) -> N
         corrector.fit_gains(arrays.corrector, head, served, path.errors, corrector.TARGET_RATE)
     for target in range(len(y)):
         arrays.network.known[head, target] |= not math.isnan(y[target])
-    update_scaler(targets, head, y)
+    update_scaler(targets, head, y, False)
 
 
 @inner
@@ -214,7 +214,7 @@ def learn(arrays: Arrays, head: int, task: int, x: Doubles, y: Doubles, served: 
     _put(arrays.latest, born % len(arrays.latest.born), x, y, head, task, born)
     if not is_open:
         return
-    update_scaler(arrays.inputs, head, x)
+    update_scaler(arrays.inputs, head, x, True)
     if replay.span[1] < len(replay.order):
         _put(replay.samples, replay.order[replay.span[1]], x, y, head, task, born)
         replay.span[1] += 1

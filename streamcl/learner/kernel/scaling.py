@@ -15,6 +15,7 @@ SOFT_LIMIT = 4.0  # Scaled inputs approach this and never reach it.
 KNOT_SPAN = 2.5
 CATEGORY_GAP = 2.0  # The scaled value of a category is its row times this.
 TARGET_CLIP = 8.0
+SETTLED = 256  # Changes of value, after which a column's spread is settled.
 
 
 def inverse_spreads(means: Doubles, variances: Doubles) -> Doubles:
@@ -54,8 +55,12 @@ def squashed(z: float) -> float:
 
 
 @inner
-def update_scaler(scaler: Scaler, head: int, values: Doubles) -> None:
-    """Apply Welford's update, with each deviation clipped."""
+def update_scaler(scaler: Scaler, head: int, values: Doubles, sentinels: bool) -> None:
+    """Apply Welford's update, with each deviation clipped.
+
+    With `sentinels`, a settled column's outlier counts once however often it comes, since it is
+    most likely a logger's code for "no reading". A target's must count, or it could not be reached.
+    """
     for column in range(len(values)):
         if math.isnan(values[column]):
             continue
@@ -69,6 +74,10 @@ def update_scaler(scaler: Scaler, head: int, values: Doubles) -> None:
         if distance > ABSURD:
             continue
         if distance > CLIP:
+            settled = scaler.changes[head, column] > SETTLED
+            if sentinels and settled and value == scaler.outlier[head, column]:
+                continue
+            scaler.outlier[head, column] = value
             deviation *= CLIP / distance
         share = 1 / count
         mean = scaler.mean[head, column] = scaler.mean[head, column] + share * deviation

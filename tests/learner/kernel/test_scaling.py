@@ -34,6 +34,12 @@ def test_an_outlier_counts_as_if_clipped_and_an_absurd_one_not_at_all():
     assert inputs.variance[0, :2] == pytest.approx([clipped.var(), xs[:, 1].var()])
 
 
+def test_a_sentinel_that_keeps_coming_does_not_inflate_the_spread():
+    xs = uniform(3000)
+    xs[300::20, 0] = -9999
+    assert learner_on(xs)._arrays.inputs.variance[0, 0] == pytest.approx(1 / 3, rel=0.2)
+
+
 def test_a_level_that_jumps_for_good_is_followed():
     xs = uniform(2000)
     xs[1000:, 0] += 1e8
