@@ -17,7 +17,12 @@ def stepped(before, after, idle=1000, rows=700):
 
 
 def errors_after(model, xs, ys, idle=1000):
-    return abs(np.array(model._model.learn_many(xs, ys)[idle:]) - ys[idle:])
+    model.learn_many(xs[:idle], ys[:idle])
+    errors = []
+    for x, y in zip(xs[idle:], ys[idle:], strict=True):
+        errors.append(abs(model.predict_one(x) - y))
+        model.learn_one(x, y)
+    return np.array(errors)
 
 
 @pytest.mark.parametrize(
