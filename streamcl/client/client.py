@@ -298,7 +298,7 @@ class Client:
     def freeze(self, frozen: bool = True, *, discard: bool = False) -> None:
         """Pause learning, or with False resume it. Predictions go on.
 
-        Senders keep their labels until it resumes, unless `discard` has them refused for good.
+        Senders keep their labels until it resumes. `discard` refuses for good those that reach it.
         """
         self._ask({"op": "freeze", "frozen": frozen, "discard": discard}, numbered=True)
 

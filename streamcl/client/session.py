@@ -10,7 +10,7 @@ thread, and does all this only inside its methods.
 import math
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from dataclasses import dataclass, field
 from itertools import takewhile
 from time import monotonic
@@ -124,6 +124,8 @@ class Session:
     def __init__(
         self, connection: Connection, policy: RetryPolicy, window: int = DEFAULT_WINDOW
     ) -> None:
+        self.spool: Sized | None = None
+        """The owner's store of unacknowledged requests, of which only the first are in flight."""
         self._connection = connection
         self._pid = os.getpid()
         self._policy = policy
@@ -147,6 +149,8 @@ class Session:
 
     @property
     def unacknowledged(self) -> int:
+        if self.spool is not None:
+            return len(self.spool)
         return sum(each.seq is not None and each.reply is None for each in self._in_flight.values())
 
     @property
@@ -170,7 +174,9 @@ class Session:
 
     @property
     def stalled_s(self) -> float:
-        """For how long the service has been silent, or has refused for a passing cause."""
+        """For how long the service has owed a reply, or has refused for a passing cause."""
+        if not self._in_flight:
+            return 0.0
         heard_at = self._progress_at if self.refusal else self._heard_at
         return monotonic() - max(heard_at, self._progress_at)
 

@@ -28,15 +28,10 @@ class SpooledSender(Sender):
 
     def __init__(self, session: Session, model: str, spool: Spool, timeout_s: float) -> None:
         super().__init__(session, model, None)
-        self._spool = spool
+        self._spool = session.spool = spool
         self._timeout_s = timeout_s
         self._is_open = True
         self._warned_at = -math.inf
-
-    @property
-    def unacknowledged(self) -> int:
-        self._poll()
-        return len(self._spool)
 
     def send(self, request: Request) -> None:
         self._poll()  # Before sending, so that a refusal raised here is never this request's.
@@ -199,7 +194,7 @@ class SpooledSender(Sender):
 
     def _warn(self, cause: Exception) -> None:
         self._warned_at = monotonic()
-        log.warning("%s; in the spool %s: %d", cause, self._spool.path, len(self._spool))
+        log.warning("%s; keeping requests in the spool %s", cause, self._spool.path)
 
 
 def _add_times(request: Request) -> None:

@@ -14,7 +14,7 @@ from streamcl.errors import BadInput, brief
 def freeze(
     off: Annotated[bool, typer.Option("--off", help="Let the model learn again.")] = False,
     discard: Annotated[
-        bool, typer.Option("--discard", help="Have senders discard their labels, not keep them.")
+        bool, typer.Option("--discard", help="Discard the labels that reach it meanwhile.")
     ] = False,
     *,
     remote: Remote,
@@ -28,6 +28,7 @@ def freeze(
         client.freeze(not off, discard=discard)
     if off:
         tell(f"{brief(model)} is learning again.")
-    else:
-        labels = "discards labels" if discard else "its senders keep their labels"
-        tell(f"{brief(model)} is frozen: it predicts, but {labels} until you add --off.")
+        return
+    labels = "discards the labels that reach it" if discard else "its senders keep their labels"
+    tell(f"{brief(model)} is frozen: it predicts, but {labels} until you add --off.")
+    tell("Labels that a sender still holds at --off, or at a drop, are then learned.")

@@ -72,7 +72,7 @@ def test_a_freeze_that_discards_empties_the_queue_and_says_how_many(client):
     for x, y in zip(XS[30:40], YS[30:40], strict=True):
         client.learn(x, y)
     client.freeze(discard=True)
-    with pytest.raises(Refused) as raised:
+    with pytest.raises(Refused, match=r"discards the samples.*--off --model '") as raised:
         client.flush()
     client.freeze(False)
     assert (raised.value.lost, client.status().samples) == ({"discarded": 10}, 30)
@@ -87,6 +87,19 @@ def test_with_no_spool_a_full_window_and_closing_say_what_is_not_kept(shared):
     with pytest.raises(Refused) as closing:
         client.close()
     assert (full.value.kept, closing.value.lost) == (False, {"frozen": 4})
+
+
+def test_a_spool_gives_one_count_of_what_is_held_beyond_the_window(shared, tmp_path, caplog):
+    with shared.client("counted", spool=tmp_path, window=16) as client:
+        client.create("classifier")
+        client.freeze()
+        list(map(client.learn, XS, YS))
+        with pytest.raises(Refused, match=r"not acknowledged: 60$"):
+            client.flush()
+        assert client.unacknowledged == 60
+    caplog.clear()
+    shared.client("counted", spool=tmp_path, window=16).close()
+    assert "not acknowledged: 60; keeping requests in the spool" in caplog.text
 
 
 def test_a_spool_waits_for_room_for_its_model_and_for_its_base(start_service, tmp_path):

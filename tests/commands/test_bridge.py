@@ -1,9 +1,11 @@
 import hashlib
 import resource
 import shutil
+import signal
 import socket
 import subprocess
 import sys
+import time
 
 import pytest
 from paho.mqtt.client import Client
@@ -84,6 +86,13 @@ def test_a_message_stays_with_the_broker_until_the_service_has_it(
     assert "is a regressor" in run("bridge", *arguments, "--kind", "classifier", status=1).stderr
     with bridging(*arguments, "--kind", "regressor"):
         eventually(lambda: client.status().samples == 1)
+
+
+def test_an_idle_bridge_stops_with_its_counts(broker, remote):
+    with bridging("--broker", broker.url, "--topic", "arm", *remote) as bridge:
+        time.sleep(1.5)  # Longer than a stopping bridge waits for a silent service.
+        bridge.send_signal(signal.SIGINT)
+        assert (bridge.wait(), bridge.stdout.read()[:18]) == (0, "Messages: 0 taught")
 
 
 def test_topics_name_models_and_predictions_come_back(broker, device, shared_service):

@@ -172,7 +172,8 @@ def test_an_existing_model_decides_the_kind_and_the_window(feed, client):
     assert "is a regressor" in feed("x,y\n1,0\n", "--kind", "classifier", status=1).stderr
     assert "has no window" in feed("x,y\n1,0\n", "--window", "4", status=1).stderr
     client.freeze()
-    assert "is frozen" in feed("x,y\n1,0\n", status=1).stderr
+    said = feed("x,y\n1,0\n", status=1).stderr
+    assert "none discarded; run `streamcl freeze --off --model" in said
     assert client.status().samples == 3
 
 
@@ -262,10 +263,35 @@ def test_what_a_rollback_undid_is_taught_again_and_counted(feed, client):
     assert "It had 1,000 of" in feed(csv_text(xs, ys)).stderr
 
 
-def test_a_file_is_not_taught_twice_for_other_flags_unless_that_is_asked(feed, client):
+def test_rows_that_a_follower_went_past_are_reported_later(feed, remote, client, tmp_path):
+    def add(count):
+        with log.open("a") as file:
+            file.write("1.5,b\n" * count)
+
+    log = written(tmp_path / "fed.csv", "x,y\n" + "0.5,a\n" * 300)
+    with feeding(log, "--follow", *remote) as process:
+        eventually(lambda: client.status().samples == 300)
+        snapshot = client.boundary("later")
+        add(110)
+        eventually(lambda: client.status().samples == 410)
+        client.freeze(discard=True)
+        add(50)
+        assert any(b"discarded 50 rows" in line for line in process.stderr)
+        client.rollback(snapshot)
+        client.freeze(False)
+        add(10)
+        eventually(lambda: client.status().samples == 310)
+    said = feed(log.read_text()).stderr
+    assert ("It had 310 of" in said, "It lacks 160 rows" in said) == (True, True)
+
+
+def test_a_file_is_not_taught_twice_for_other_flags_unless_asked(feed, remote, client, tmp_path):
     text = csv_text(*readings(100))
     feed(text)
-    assert "--again" in feed(text, "--missing", -999, status=1).stderr
+    said = feed(text, "--missing", -999, "--delay", 2, status=1).stderr
+    assert "other flags (--missing, --delay);" in said
+    said = call("feed", tmp_path / "fed.csv", "--target", "Y", *remote, status=1).stderr
+    assert "other flags (--target);" in said
     assert client.status().samples == 100
     for arguments, samples in ((["--again"], 200), ([], 200)):
         feed(text, "--missing", -999, *arguments)

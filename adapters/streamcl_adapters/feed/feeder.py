@@ -70,6 +70,8 @@ class Feeder:
         self.producer = Producer(resumed.name, resumed.seq, new_instance(), resumed.seq)
         self.rows_had = 0
         """How many of the rows that were skipped the model has."""
+        self.rows_lacking = resumed.cursor.lacking
+        """How many of the rows that are done it has refused, discarded or had rolled back."""
         self.held: tuple[Refused, float] | None = None
         """The passing refusal that holds the queue back, and since when."""
         self.failure: BadInput | None = None
@@ -80,7 +82,6 @@ class Feeder:
             self._earlier, earlier._earlier = earlier._earlier, self._earlier
             self._earlier.append(earlier)
         self._stored, self._done = resumed.cursor, Cursor()  # As last accepted, and last answered.
-        self._lacking = resumed.cursor.lacking
         self._buffer = _Part(_NO_STEPS, [])
         self._queue, self._returned = deque[_Part](), list[_Part]()
         self._in_flight, self._is_alone, self._is_stale, self._retry_at = 0, False, False, 0.0
@@ -102,7 +103,7 @@ class Feeder:
         cursors = self.position.advance(run)
         if skipped:
             self._done, run = cursors[skipped - 1], run.after(skipped)
-            self.rows_had = self._done.rows - self._lacking
+            self.rows_had = self._done.rows - self.rows_lacking
         if not run.samples:
             return
         self.position.require_match()
@@ -155,8 +156,8 @@ class Feeder:
             raise BadInput(f"{brief(target.model)} was dropped; run this again to teach a new one")
         check_model(target.model, status, target.spec)
         target.generation, stored = status["generation"], Cursor.parse(status["cursor"])
-        undone = (self._done.rows - self._lacking) - (stored.rows - stored.lacking)
-        self._lacking += undone
+        undone = (self._done.rows - self.rows_lacking) - (stored.rows - stored.lacking)
+        self.rows_lacking += undone
         self._stored = self._stamped(self._done)
         target.on_loss("undone", undone)
 
@@ -165,7 +166,7 @@ class Feeder:
         self._buffer = _Part(like._replace(samples=[]), [])
 
     def _stamped(self, cursor: Cursor) -> Cursor:
-        return cursor._replace(lacking=self._lacking, settings=self._stored.settings)
+        return cursor._replace(lacking=self.rows_lacking, settings=self._stored.settings)
 
     def _send_queued(self) -> bool:
         """Returns whether it sent anything."""
@@ -233,7 +234,7 @@ class Feeder:
         if reply["ok"]:
             self._stored = cursor
         elif run.op in ROW_OPS:
-            self._lacking += len(run.samples)
+            self.rows_lacking += len(run.samples)
         if error_code(reply) == "discarded":
             self.target.on_loss("discarded", len(run.samples))
         elif run.samples and reply.get("labelled") != 0:

@@ -11,6 +11,7 @@ from zlib import crc32
 
 from streamcl.client.session import Producer, Session, accepted, error_code, refusal_in
 from streamcl.errors import BadInput, brief
+from streamcl_adapters.feed.names import differing_flags
 from streamcl_adapters.steps import Run
 
 ROW_OPS = ("learn", "observe")
@@ -31,7 +32,7 @@ class Cursor(NamedTuple):
     lacking: int = 0
     """Of the rows, how many the model refused, discarded or has had rolled back."""
     settings: int = 0
-    """The CRC-32 of the flags with which the file was read."""
+    """The `settings_digest` of the flags with which the file was read."""
 
     def __str__(self) -> str:
         return ":".join(map(str, self))
@@ -102,7 +103,7 @@ class Rounds:
         self, names: Sequence[str], old_names: Sequence[str], settings: int, is_empty: bool
     ) -> Round | None:
         """The round to resume. `old_names` are those that release 0.1 gave the file."""
-        has_other_flags = False
+        other: int | None = None  # The settings with which it was last fed.
         found = (each for name in names for each in reversed([*self._under(name)]))
         old = (each for name in old_names for each in reversed([*self._old(name, settings)]))
         for each in chain(found, old):
@@ -116,12 +117,14 @@ class Rounds:
             if each.cursor.steps and each.cursor.settings == settings:
                 name = self.unused(names[0], settings).name if each.old_name else each.name
                 return each._replace(name=name)
-            has_other_flags |= each.cursor.rows > each.cursor.lacking
-        if has_other_flags:
+            if other is None and each.cursor.rows > each.cursor.lacking:
+                other = each.cursor.settings
+        if other is not None:
+            flags = ", ".join(differing_flags(settings, other)) or "it is not known which"
             raise BadInput(
-                f"this file was fed to {brief(self._model)} with other flags; to learn it only "
-                "with these, first drop the model or roll it back, or else pass --again to teach "
-                "it a second time"
+                f"this file was fed to {brief(self._model)} with other flags ({flags}); to learn "
+                "it only with these, first drop the model or roll it back, or else pass --again to "
+                "teach it a second time"
             )
         return None
 

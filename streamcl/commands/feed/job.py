@@ -9,10 +9,9 @@ from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from typing import Any
-from zlib import crc32
 
 from streamcl_adapters.feed.feeder import RETRY_S, Feeder, Target
-from streamcl_adapters.feed.names import feed_names, naming_rows, settings_text
+from streamcl_adapters.feed.names import feed_names, naming_rows, settings_digest, settings_text
 from streamcl_adapters.feed.progress import OtherFile, Round, Rounds
 from streamcl_adapters.provisioning import ModelSpec, ensure_model
 from streamcl_adapters.steps import Planner, Run
@@ -193,6 +192,12 @@ class FeedJob:
                 feeder.add(run)
             if was_skipping and not feeder.position.steps_to_skip:
                 say(f"{brief(model)} has had this file before: going on from where that stopped.")
+                if feeder.rows_lacking > 0:
+                    say(
+                        f"It lacks {counted(feeder.rows_lacking, 'row')} before that point: "
+                        "refused, discarded, or undone by a rollback that a running feed went "
+                        "past. Only --again teaches those, with all the others."
+                    )
         if sum(feeder.buffered for feeder in self._feeders.values()) > BUFFERED_ROWS_MAX:
             self._flush()
         self._await_held(HELD_ROWS_MAX)
@@ -205,8 +210,11 @@ class FeedJob:
             spec = earlier.target.spec
         status = ensure_model(self._session, model, spec)
         if status.get("frozen") and not self._is_live:
-            advice = "let it learn with: streamcl freeze --off"
-            raise Refused(f"{brief(model)} is frozen; {advice}", "frozen")
+            raise Refused(
+                f"{brief(model)} is frozen, so no row was sent to it, and none discarded; run "
+                f"`streamcl freeze --off --model {brief(model)}`, and then this again",
+                "frozen",
+            )
         actual, labels, delay = status.get("options", {}), labelling.labels, labelling.delay
         limits = [actual.get(name, math.inf) for name in ("observed_max", "observed_age_s")]
         if delay and delay >= min(limits):
@@ -230,13 +238,14 @@ class FeedJob:
         own_labels = {"ahead": labelling.ahead, "time_to_end": labelling.time_to_end}
         identifying = identifying_options(self._options) | own_labels
         settings = settings_text(identifying, labelling.delay, labelling.labels)
+        digest = settings_digest(identifying, labelling.delay, labelling.labels)
         rows = naming_rows(table.rows, table.survey.first)
         rounds, names = Rounds(self._session, model, self._other_rounds), feed_names(rows, path)
         old_names = [] if is_empty else feed_names(rows, path, settings)  # A drop left those.
-        found = None if again else rounds.latest(names, old_names, crc32(settings), is_empty)
+        found = None if again else rounds.latest(names, old_names, digest, is_empty)
         if found and not found.cursor.size:
             say("An older streamcl began to feed it, so only its first rows can be compared.")
-        return found or rounds.unused(names[0], crc32(settings))
+        return found or rounds.unused(names[0], digest)
 
     def _on_loss(self, model: str, cause: str, rows: int) -> None:
         self._counts[model][cause] += rows

@@ -127,10 +127,12 @@ class ModelEntry:
 
     def check_not_frozen(self) -> None:
         if self.metadata.frozen:
+            name, discards = brief(self.name), self.metadata.discards
+            effect = "discards the samples that it is sent" if discards else "learns nothing"
             raise Refused(
-                f"model {brief(self.name)} is frozen and learns nothing; to resume, run "
-                '`streamcl freeze --off` or send {"op": "freeze", "frozen": false}',
-                "discarded" if self.metadata.discards else "frozen",
+                f"model {name} is frozen and {effect}; to resume, run `streamcl freeze --off "
+                f'--model {name}` or send {{"op": "freeze", "frozen": false}}',
+                "discarded" if discards else "frozen",
             )
 
     def check_writable(self) -> None:
