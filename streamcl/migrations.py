@@ -201,6 +201,7 @@ def _learner_2(state: State) -> State:
         "correction.log_stretch": "calibrator.log_stretch",
         "levels": "level_shift.records",
         "linear.scale": "blend.class_scales",
+        "linear.offset": "blend.class_offsets",
         "trust.fit": "blend.share_sums",
     }
     arrays = {}

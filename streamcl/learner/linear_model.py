@@ -18,7 +18,7 @@ from streamcl.learner.kernel.entries import fill_panels
 from streamcl.learner.kernel.parts import Arrays
 from streamcl.learner.least_squares import LeastSquares
 from streamcl.learner.random_features import Projection
-from streamcl.learner.rare_classes import class_scales
+from streamcl.learner.rare_classes import rare_class_terms
 from streamcl.learner.relabelling import fold_in_place
 from streamcl.numerics.arrays import Doubles, Integers, State
 from streamcl.numerics.bounds import LARGEST, ROUNDING
@@ -90,7 +90,8 @@ class LinearModel:
         posterior.invert_leading(linear.whitening[head])
         counts = linear.absorbed[head] = linear.taught[head]
         if not arrays.config.regression:
-            arrays.blend.class_scales[head] = class_scales(posterior, counts)
+            terms = rare_class_terms(posterior, counts)
+            arrays.blend.class_scales[head], arrays.blend.class_offsets[head] = terms
         arrays.work.head[0] = -1
 
     def merge_classes(self, arrays: Arrays, old: int, new: int) -> None:

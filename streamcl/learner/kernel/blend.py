@@ -3,8 +3,8 @@
     logits = a * network + b * linear          a and b are fixed
     target = network + t * (linear - network)  t, in [0, 1], is fitted to the recent errors
 
-A class's linear term counts by the share of its samples that the posterior has absorbed, and a rare
-class's is scaled up (`learner.rare_classes`).
+A class's linear term counts by the share of its samples that the posterior has absorbed. Both terms
+are adjusted for a rare class (`learner.rare_classes`).
 
 The linear model weighs all samples alike, so millions of usual ones outweigh a brief condition,
 which the replay buffer still holds. As a rehearsed model ages, b and t therefore fall for inputs of
@@ -35,6 +35,7 @@ class Blend(NamedTuple):
 
     rehearsed: bool  # Without rehearsal the network forgets, and so deserves less weight.
     class_scales: Annotated[Doubles, "heads", "outputs"]  # Above 1 for a rare class.
+    class_offsets: Annotated[Doubles, "heads", "outputs"]  # Above 0 for a rare class.
     share_sums: Annotated[Doubles, "heads", "outputs", 2]  # The means of gap * error and of gap^2.
 
 
@@ -62,13 +63,15 @@ def blend_classes(
     b *= _discount(blend, linear, head, work.variance[0])
     logits, means = work.blend_offset, work.gaps
     for output in range(len(known)):
-        logits[output] = network_output(path, output)
+        logits[output] = network_output(path, output) + blend.class_offsets[head, output]
         means[output] = blend.class_scales[head, output] * work.means[output]
     top_logit, top_mean = largest_known(logits, known), largest_known(means, known)
     for output in range(len(known)):
         absorbed = linear.absorbed[head, output] / max(linear.taught[head, output], 1)
         blended = a * (logits[output] - top_logit) + b * absorbed * (means[output] - top_mean)
-        work.blend_offset[output] = (blended if known[output] else 0.0) - logits[output]
+        work.blend_offset[output] = (blended if known[output] else 0.0) - network_output(
+            path, output
+        )
 
 
 @inner
