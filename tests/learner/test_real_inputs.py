@@ -97,7 +97,7 @@ def test_spikes_in_a_target_do_no_lasting_damage(rows):
 
 
 def test_wild_inputs_get_finite_answers():
-    wild = [[1e30] * 8, [-1.7e308] * 8, [5e-324] * 8, [1], {"0": "text", "1": 1, "new": 1}]
+    wild = [[1e30] * 8, [-1.7e308] * 8, [5e-324] * 8, [1], {"0": "text", "1": 1, "2": 1, "new": 1}]
     for options in ({}, {"scale": False}, {"memory": 0}):
         classifier, regressor = fitted(*states(300), **options), fitted(*surface(300), **options)
         for x in wild * 2:

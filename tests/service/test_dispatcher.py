@@ -10,7 +10,7 @@ from benchmarks.harness.life import deliver
 from benchmarks.harness.samples import SMALL, fingerprint, samples, taught
 from benchmarks.harness.service import eventually
 from streamcl import Prediction
-from streamcl.model import Model
+from streamcl.model.supervised import Supervised
 from streamcl.service import group_commit, scheduler
 from streamcl.storage import disk
 from tests.support.faulty_disk import FaultyDisk
@@ -55,7 +55,7 @@ def test_a_prediction_overtakes_a_big_batch_unless_its_own_sender_sent_that(rig)
 )
 def test_slow_work_holds_up_neither_predictions_nor_other_models(rig, monkeypatch, method, slow):
     rig.ok("learn", xs=XS[:50], ys=YS[:50])
-    entered, release, real = threading.Event(), threading.Event(), getattr(Model, method)
+    entered, release, real = threading.Event(), threading.Event(), getattr(Supervised, method)
 
     def stall(model, *arguments):
         if model.samples == 50:
@@ -63,7 +63,7 @@ def test_slow_work_holds_up_neither_predictions_nor_other_models(rig, monkeypatc
             release.wait(30)
         return real(model, *arguments)
 
-    monkeypatch.setattr(Model, method, stall)
+    monkeypatch.setattr(Supervised, method, stall)
     rig.dispatcher.registry.loaded["default"].is_report_stale = True
     waiting = rig.send(slow, peer=b"operator")
     work_until(rig, entered.is_set)
@@ -126,14 +126,14 @@ def test_a_full_disk_refuses_learning_keeps_predicting_and_recovers(rig, faulty)
 
 def test_a_failure_inside_a_model_is_undone_and_stops_nothing_else(rig, monkeypatch):
     rig.ok("learn", xs=XS[:50], ys=YS[:50])
-    real = Model.learn_one
+    real = Supervised.learn_one
 
     def fail_half_way(model, x, y, *how):
         real(model, x, y, *how)
         if y == "poison":
             raise ZeroDivisionError
 
-    monkeypatch.setattr(Model, "learn_one", fail_half_way)
+    monkeypatch.setattr(Supervised, "learn_one", fail_half_way)
     replies = [
         rig.send({"op": "learn", "x": XS[49 + seq], "y": y, "producer": "p", "seq": seq})
         for seq, y in ((1, YS[50]), (2, "poison"), (3, YS[52]))

@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.harness.life import deliver
 from benchmarks.harness.samples import samples
-from streamcl.model import Model
+from streamcl.model.supervised import Supervised
 from streamcl.storage import disk
 from streamcl.storage.state_folder import model_path
 from tests.support.faulty_disk import FaultyDisk
@@ -18,7 +18,7 @@ XS, YS = samples(20)
 def test_a_model_that_was_set_aside_is_dropped_and_its_name_is_free(rig, monkeypatch, numbers):
     rig.ok("learn", x=XS[0], y=YS[0])
     with monkeypatch.context() as patch:
-        patch.setattr(Model, "learn_one", lambda *_, **__: 1 / 0)
+        patch.setattr(Supervised, "learn_one", lambda *_, **__: 1 / 0)
         rig.crash_and_restart()
     rig.refused("model_failed", "status")
     rig.ok("drop", **numbers)

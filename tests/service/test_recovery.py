@@ -11,7 +11,7 @@ from benchmarks.harness import rig as rigs
 from benchmarks.harness.life import deliver, life
 from benchmarks.harness.samples import SMALL, fingerprint
 from streamcl.errors import BadFile
-from streamcl.model import Model
+from streamcl.model.supervised import Supervised
 from streamcl.service import recovery
 from streamcl.storage import disk
 from tests.support.faulty_disk import FaultyDisk, VolatileDisk, image_of, unfold
@@ -150,7 +150,7 @@ def test_a_model_that_cannot_be_replayed_is_set_aside_with_its_files(rig, monkey
     rig.ok("create", model="sound", kind="classifier")
     rig.ok("learn", model="unsound", x=[1], y="a")
     with monkeypatch.context() as patch:
-        patch.setattr(Model, "learn_one", lambda *_, **__: 1 / 0)
+        patch.setattr(Supervised, "learn_one", lambda *_, **__: 1 / 0)
         rig.crash_and_restart()
     assert "ZeroDivisionError" in rig.refused("model_failed", "predict", model="unsound", x=[1])
     rig.refused("model_failed", "learn", model="unsound", x=[1], y="a")
