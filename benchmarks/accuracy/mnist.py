@@ -32,7 +32,7 @@ CASES = {
     "permuted-memory": (10, 60_000, LONG_TASKS | {"rehearsals": 1}),
     "permuted": (10, 60_000, UNREHEARSED),
     "split": (0, 60_000, PIXELS | {"rehearsals": 8, "rate": 0.05, "smoothing": 0}),
-    "split-linear": (0, 60_000, NOTHING_STORED | {"random_features": 2048}),
+    "split-linear": (0, 60_000, NOTHING_STORED | {"random_features": 2048, "correction": False}),
     "permuted-linear": (10, 60_000, UNREHEARSED | {"hidden": (400, 400), "random_features": 512}),
     "hundred": (100, 3000, PIXELS | {"rehearsals": 1, "pull": 2e-4}),
     "hundred-defaults": (100, 3000, PIXELS),

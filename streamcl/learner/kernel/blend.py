@@ -24,6 +24,7 @@ from streamcl.numerics.bounds import LARGEST, bounded
 from streamcl.numerics.jit import inlined, inner
 
 WEIGHTS, WEIGHTS_UNREHEARSED = (0.75, 4.0), (0.2, 6.0)  # a and b.
+LOGIT_GAP_MAX = 4.0  # Without rehearsal, the logit of a class that is absent falls without end.
 SHARE_HORIZON = 300  # Samples whose errors fit t.
 ERROR_GAPS_MAX = 3.0  # An error counts for this many times the two predictors' gap, at most.
 DISCOUNT_AFTER = 100_000  # Samples, from which the linear model is discounted for unusual inputs.
@@ -60,6 +61,7 @@ def blend_classes(
 ) -> None:
     """Fill `work.blend_offset`. A class that the head does not know ties with the best."""
     a, b = WEIGHTS if blend.rehearsed else WEIGHTS_UNREHEARSED
+    floor = -math.inf if blend.rehearsed else -LOGIT_GAP_MAX
     b *= _discount(blend, linear, head, work.variance[0])
     logits, means = work.blend_offset, work.gaps
     for output in range(len(known)):
@@ -68,7 +70,8 @@ def blend_classes(
     top_logit, top_mean = largest_known(logits, known), largest_known(means, known)
     for output in range(len(known)):
         absorbed = linear.absorbed[head, output] / max(linear.taught[head, output], 1)
-        blended = a * (logits[output] - top_logit) + b * absorbed * (means[output] - top_mean)
+        logit = max(logits[output] - top_logit, floor)
+        blended = a * logit + b * absorbed * (means[output] - top_mean)
         work.blend_offset[output] = (blended if known[output] else 0.0) - network_output(
             path, output
         )

@@ -14,7 +14,7 @@ from typing import Annotated, NamedTuple
 from streamcl.learner.kernel.arrays import HALF_WIDTH, LOGITS, VALUE, Scaler
 from streamcl.learner.kernel.corrector import fit_gain
 from streamcl.learner.kernel.losses import largest_known
-from streamcl.learner.kernel.scaling import TARGET_CLIP, standard
+from streamcl.learner.kernel.scaling import HORIZON, TARGET_CLIP, standard
 from streamcl.numerics.arrays import Bytes, Doubles
 from streamcl.numerics.bounds import LARGEST, bounded
 from streamcl.numerics.jit import inlined, inner
@@ -44,6 +44,18 @@ def widening(variance: float, usual: float) -> float:
     """Compare the predictive standard deviation, noise included, with the usual one."""
     excess = (1 + VARIANCE_GAIN * variance) / (1 + VARIANCE_GAIN * usual)
     return min(math.sqrt(max(excess, 1.0)), WIDENING_MAX)
+
+
+@inlined
+def lacks_usual_value(counts: Doubles, samples: int, x: Doubles) -> bool:
+    """Say whether `x` lacks a column that most of the head's samples had, by their `counts`.
+
+    A gap counts as the mean, where perhaps no sample lies, so the variance then means little.
+    """
+    most, lacks = min(samples, HORIZON) / 2, False
+    for column in range(len(x)):
+        lacks |= math.isnan(x[column]) and counts[column] > most
+    return lacks
 
 
 @inlined
