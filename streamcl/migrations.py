@@ -184,7 +184,7 @@ def _observed_2(record: tuple[float, list[Any]]) -> tuple[float, list[Any]]:
 
 
 def _learner_2(state: State) -> State:
-    """The arrays are named after the learner's parts, and the blend's fitted gains are not read.
+    """The arrays are named after the learner's parts.
 
     A model with a linear model and no replay buffer gains a corrector, which begins empty.
     """
@@ -202,6 +202,8 @@ def _learner_2(state: State) -> State:
         "levels": "level_shift.records",
         "linear.scale": "blend.class_scales",
         "linear.offset": "blend.class_offsets",
+        "trust.recent": "blend.recent_features",
+        "trust.ages": "blend.ages",
         "trust.fit": "blend.share_sums",
     }
     arrays = {}
@@ -212,6 +214,8 @@ def _learner_2(state: State) -> State:
     arrays |= {"corrector.gains": gains[:, :9].copy(), "calibrator.logit_gain": gains[:, 9].copy()}
     if linear:
         arrays["linear.usual_variance"] = old["trust.usual"][:, 1].copy()
+        arrays["blend.usual_distance"] = old["trust.usual"][:, 0].copy()
+        arrays["blend.gains"] = np.stack([old["trust.gains"], old["trust.gain_squares"]], axis=-1)
         posteriors: State = {}
         for key, array in linear["arrays"].items():
             field, head = key.split("/")

@@ -83,6 +83,7 @@ def allocate(
         "outputs": len(labels.names),
         "labels": labels.width,
         "features": padded_width(options),
+        "leading": min(padded_width(options), LEADING_FEATURES),
         "packed_rows": packed_rows(min(padded_width(options), LEADING_FEATURES)),
         "recent": k.RECENT if config.corrects else 0,
         "memory": options.memory,

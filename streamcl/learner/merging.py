@@ -183,8 +183,6 @@ def _merge_networks(base: Learned, copies: Sequence[Copy]) -> None:
             gained[at] += np.maximum(precision - before[at], 0)
         np.divide(weighted, total, out=mu, where=total > 0, casting="same_kind")
         sigma[:] = (before + gained) ** -0.5
-    if not base.arrays.blend.rehearsed:  # An average of networks is poor until it is rehearsed.
-        base.network.restart(head, slice(None))
 
 
 def _restandardise(head: Doubles, old: Scaler, new: Scaler) -> None:
@@ -230,7 +228,8 @@ def _pool_samples(arrays: Arrays, copies: Sequence[Copy], since: int) -> None:
 def _forget_the_present(arrays: Arrays) -> None:
     """Drop the base's latest answers and errors, which say nothing about the merged model."""
     arrays.scores.served[:] = np.nan
-    arrays.corrector.live[:] = arrays.level_shift.records[:] = 0
+    arrays.corrector.live[:] = arrays.level_shift.records[:] = arrays.blend.gains[:] = 0
+    arrays.blend.ages[:] = arrays.learned  # An average of networks is poor until it is rehearsed.
     if arrays.config.regression:
         share = 0.5 if arrays.blend.rehearsed else 1.0
         arrays.blend.share_sums[0] = np.outer(

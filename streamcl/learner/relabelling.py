@@ -27,7 +27,9 @@ def merge_in_place(
             units = posterior.view(field, f"head/{head}").T
             units[new] = units[kept]
             units[old:-1] = units[old + 1 :]
-        for sums in (known[head], arrays.corrector.residuals[head], arrays.linear.taught[head]):
+        ages, taught = arrays.blend.ages[head], arrays.linear.taught[head]
+        ages[new], ages[old] = min(ages[new], ages[old]), 0
+        for sums in (known[head], arrays.corrector.residuals[head], taught, ages):
             fold_in_place(sums, old, new)
     known.clip(max=1, out=known)
     fold_in_place(scores.taught, old, new)

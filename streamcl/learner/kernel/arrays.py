@@ -100,7 +100,8 @@ class Work(NamedTuple):
     solving: Annotated[Floats, 2, SOLVED_TOGETHER, "features"]  # Features, and the same whitened.
     means: Annotated[Doubles, "outputs"]  # The linear model's.
     variance: Annotated[Doubles, 1]  # The linear model's, over its leading features.
-    gaps: Annotated[Doubles, "outputs"]  # The linear model's term in the blend.
+    terms: Annotated[Doubles, 2, "outputs"]  # The network's and the linear model's, in the blend.
+    distance: Annotated[Doubles, 1]  # Squared, from the latest samples' leading features.
     blend_offset: Annotated[Doubles, "outputs"]  # The blend minus the network.
     kernel_weights: Annotated[Floats, KERNELS, RECENT]
     answer: Annotated[Doubles, ANSWER_ROWS, "outputs"]

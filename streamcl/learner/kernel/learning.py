@@ -168,13 +168,15 @@ def _fit_to_targets(arrays: Arrays, head: int, y: Doubles, served: Doubles) -> N
 @inner
 def _fit_to_class(arrays: Arrays, head: int, label: int, served: Doubles) -> None:
     """Fit all that follows the predictors to a classifier's label."""
-    errors = arrays.path.errors
+    errors, known = arrays.path.errors, arrays.network.known[head]
+    if arrays.config.blends:
+        blend.fit_gains(arrays.blend, arrays.linear, known, head, arrays.path, arrays.work, label)
     if arrays.config.corrects:
         for output in range(len(errors)):
             errors[output] = (output == label) - served[VALUE, output]
         corrector.fit_gains(arrays.corrector, head, served, errors, corrector.CLASS_RATE)
         calibrator.fit_temperature(arrays.calibrator, head, served, errors)
-    arrays.network.known[head, label] = 1
+    known[label] = 1
 
 
 @inner
