@@ -7,7 +7,7 @@ WORKDIR /source
 COPY constraints.txt .
 RUN pip install --no-deps --constraint constraints.txt --index-url https://download.pytorch.org/whl/cpu torch
 COPY . .
-RUN pip install --constraint constraints.txt ".[fleet,mqtt]"
+RUN pip install --constraint constraints.txt ".[fleet,http,mqtt]"
 
 FROM python:3.11-slim-bookworm
 COPY --from=build /opt/streamcl /opt/streamcl

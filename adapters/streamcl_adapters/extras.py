@@ -7,7 +7,9 @@ from streamcl.errors import BadInput
 _LIBRARIES = {
     "bags": ("rosbags", "mcap"),
     "fleet": ("nats", "nkeys"),
+    "http": ("aiohttp",),
     "mqtt": ("paho",),
+    "onnx": ("onnx",),
     "xlsx": ("openpyxl",),
 }
 
