@@ -8,7 +8,7 @@ Kind = Literal["classifier", "regressor", "detector"]
 Label = bool | int | str
 SuspectReason = Literal["stuck", "absent", "out_of_range"]
 EventKind = Literal[
-    "drift", "novelty", "boundary", "capacity", "alarm", "suspect", "cleared", "accept"
+    "drift", "novelty", "boundary", "capacity", "alarm", "suspect", "silent", "cleared", "accept"
 ]
 
 
@@ -57,6 +57,11 @@ class Prediction(Struct, kw_only=True):
     alarm: bool = False
     causes: list[str] = []
     """The features most to blame for the alarm, worst first."""
+    measured: dict[str, float] = {}
+    expected: dict[str, float] = {}
+    """The latest value of each of `causes`, and what normal running would have given."""
+    since: float | None = None
+    """When the alarm began, by the reading's own time. With no time, its number stands in."""
 
 
 class Period(Struct, kw_only=True):
@@ -123,14 +128,35 @@ class Suspect(Struct, kw_only=True):
     """For how many readings in a row."""
 
 
+class Trace(Struct, kw_only=True):
+    """A trace holds the latest values of an alarm's causes, oldest first, with None for a gap."""
+
+    times: list[float] = []
+    measured: dict[str, list[float | None]] = {}
+    expected: dict[str, list[float | None]] = {}
+
+
 class Alarm(Struct, kw_only=True):
-    """A source that is in alarm as of its latest reading."""
+    """A source that is in alarm as of its latest reading. Its fields are as in a Prediction."""
 
     source: str
     anomaly: float
     causes: list[str]
     readings: int
     """For how many readings in a row, or windows."""
+    measured: dict[str, float] = {}
+    expected: dict[str, float] = {}
+    since: float = 0.0
+    trace: Trace | None = None
+    """Only the ten worst alarms have one."""
+
+
+class Silence(Struct, kw_only=True):
+    """A source that has sent nothing for far longer than it usually pauses."""
+
+    source: str
+    since: float
+    """The time of its latest reading."""
 
 
 class Report(Struct, kw_only=True):
@@ -188,6 +214,9 @@ class Report(Struct, kw_only=True):
     """At most 100, worst first."""
     anomaly: float | None = None
     """The highest of any source."""
+    sources_silent: int = 0
+    silent: list[Silence] = []
+    """At most 100, the latest to fall silent first."""
 
 
 COUNTERS = ("readings", "readings_refused", "observed_expired")
@@ -200,3 +229,5 @@ class Event(Struct, kw_only=True, frozen=True):
     kind: EventKind
     samples: int
     message: str
+    source: str | None = None
+    """The source that it is about, if there is one."""

@@ -467,8 +467,14 @@ class Model(ABC):
         return doubts_about(inputs, self._preprocessor.channels.names, unused, passed_over)
 
 
-def _note(events: deque[Event], count: Callable[[], int], kind: EventKind, message: str) -> None:
-    events.append(Event(kind=kind, samples=count(), message=message))
+def _note(
+    events: deque[Event],
+    count: Callable[[], int],
+    kind: EventKind,
+    message: str,
+    source: str | None = None,
+) -> None:
+    events.append(Event(kind=kind, samples=count(), message=message, source=source))
 
 
 def _taken(waiting: deque[Any]) -> list[Any]:

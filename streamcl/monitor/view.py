@@ -24,6 +24,7 @@ class Mark(Struct, kw_only=True, frozen=True):
     kind: str
     """A `MarkKind`, or "restart". The history stores marks, by these fields' names."""
     message: str
+    source: str | None = None
 
 
 class Latency(Struct, kw_only=True, frozen=True):

@@ -110,7 +110,9 @@ class Alarms:
             source.watch.accept()
         else:
             source.watch = None
-        self._note("accept", f"the present state of source {brief(name)} is accepted as normal")
+        self._note(
+            "accept", f"the present state of source {brief(name)} is accepted as normal", name
+        )
 
     def summary(self) -> dict[str, Any]:
         """The fields of a Report that tell of alarms."""
@@ -149,9 +151,9 @@ class Alarms:
         self._advance(watch, x)
         if watch.alarmed and not was_alarmed:
             causes = ", ".join(map(brief, self._causes(watch)))
-            self._note("alarm", f"source {brief(name)} is in alarm; most to blame: {causes}")
+            self._note("alarm", f"source {brief(name)} is in alarm; most to blame: {causes}", name)
         elif was_alarmed and not watch.alarmed:
-            self._note("cleared", f"source {brief(name)} is back to normal")
+            self._note("cleared", f"source {brief(name)} is back to normal", name)
 
     def _advance(self, watch: Watch, x: Doubles) -> None:
         if watch.normal is None:

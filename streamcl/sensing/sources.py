@@ -8,8 +8,9 @@ readings.
 
 import math
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import islice
+from typing import Protocol
 
 import msgspec
 import numpy as np
@@ -42,8 +43,11 @@ _REASONS: dict[float, SuspectReason] = {
     health.OUT_OF_RANGE: "out_of_range",
 }
 
-Note = Callable[[EventKind, str], None]
-"""Takes an event's kind and message."""
+
+class Note(Protocol):
+    """A note makes an event."""
+
+    def __call__(self, kind: EventKind, message: str, source: str | None = None) -> None: ...
 
 
 def source_name(source: object) -> str:
@@ -214,12 +218,12 @@ class Sources:
             sensor = f"{brief(features[column])} of source {brief(name)}"
             if fault := record[health.FAULT]:
                 detail = _stuck_value(record) if fault == health.STUCK else ""
-                self._note("suspect", f"{sensor} is {_REASONS[fault].replace('_', ' ')}{detail}")
+                news = f"is {_REASONS[fault].replace('_', ' ')}{detail}"
             elif record[health.PRESENT]:
-                was = _REASONS[record[health.LOGGED]].replace("_", " ")
-                self._note("cleared", f"{sensor} is no longer {was}")
+                news = f"is no longer {_REASONS[record[health.LOGGED]].replace('_', ' ')}"
             else:
-                self._note("cleared", f"{sensor} has been absent so long that it counts as retired")
+                news = "has been absent so long that it counts as retired"
+            self._note("suspect" if fault else "cleared", f"{sensor} {news}", name)
             record[health.LOGGED] = fault
 
     def note_label(self, name: str, source: Source, number: int) -> None:
@@ -227,7 +231,7 @@ class Sources:
         watch, source.labelled_until = source.watch, max(source.labelled_until, number + 1)
         if watch and not self._options.normal and number >= source.readings - watch.alarmed:
             source.watch = None
-            self._note("cleared", f"the state of source {brief(name)} has a label now")
+            self._note("cleared", f"the state of source {brief(name)} has a label now", name)
 
     def suspects(self, names: list[str]) -> list[Suspect]:
         found = (

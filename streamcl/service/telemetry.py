@@ -75,17 +75,18 @@ class Telemetry:
         self._rejected[code] = self._rejected.get(code, 0) + 1
         self._warnings.warn(code, "model %s: refused (%s): %s", brief(model), code, message)
 
-    def event(self, entry: ModelEntry, kind: str, message: str) -> None:
+    def event(self, entry: ModelEntry, kind: str, message: str, source: str | None = None) -> None:
         level = logging.WARNING if kind in ("capacity", "forgetting", "input") else logging.INFO
         log.log(level, "model %s: %s: %s", brief(entry.name), kind, message)
         now = time()
         event = {"model": entry.name, "kind": kind, "message": message, "samples": entry.samples}
-        self._publish(event | {"time": now})
+        self._publish(event | {"time": now} | ({"source": source} if source else {}))
         if entry.model is None:
             self._events.pop(entry.name, None)
         elif (marked := _MARK_KINDS.get(kind)) is not None:
             past = self._events.get(entry.name, _NO_EVENTS)
-            marks = (*past.marks, Mark(time=now, kind=marked, message=message))[-MARKS_MAX:]
+            mark = Mark(time=now, kind=marked, message=message, source=source)
+            marks = (*past.marks, mark)[-MARKS_MAX:]
             self._events[entry.name] = _Events(
                 past.totals | {marked: past.totals[marked] + 1}, marks
             )

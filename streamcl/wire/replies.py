@@ -14,7 +14,7 @@ DETAILS = ("ready", "uncertainty", "novelty", "lower", "upper", "suspect")
 """The fields of a Prediction that `"detail": true` adds to a reply."""
 FLAGS = ("unknown", "wants_label")
 """Those that come with `detail`, and also without it whenever one is set."""
-ALARM_FIELDS = ("ready", "anomaly", "alarm", "causes")
+ALARM_FIELDS = ("ready", "anomaly", "alarm", "causes", "measured", "expected", "since")
 """Those that every reply of a detector has, and any other model's if it has an `anomaly`."""
 
 

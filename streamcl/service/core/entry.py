@@ -33,6 +33,9 @@ from streamcl.wire.replies import ModelInfo, SnapshotInfo, SnapshotReason, best_
 
 _MODEL_KEY, _METADATA_KEY = "model", "books"  # A checkpoint's two parts, as stored.
 
+_Event = tuple[str, str] | tuple[str, str, str | None]
+"""A kind and a message, and perhaps the source that they are about."""
+
 
 class Metadata(Struct):
     """What a checkpoint holds beside the model and its pending predictions. Names are stored."""
@@ -86,7 +89,7 @@ class ModelEntry:
         self.replay_s = 0.0
         """How long those took to apply."""
         self.writes: list[Write] = []
-        self.events: list[tuple[str, str]] = []
+        self.events: list[_Event] = []
         """Kinds and messages for an operator. Whoever drives the core drains both lists."""
         self.fault: Refused | None = None
         """Why its log takes no records for now."""
@@ -244,7 +247,7 @@ class ModelEntry:
         if samples:
             self.metadata.samples_total += samples
             self.metadata.last_sample_time = now
-        self.events += [(event.kind, event.message) for event in model.take_events()]
+        self.events += [(each.kind, each.message, each.source) for each in model.take_events()]
         return [
             self.index_snapshot(self.save_snapshot(taken, "boundary", now))
             for taken in model.take_snapshots()
@@ -297,7 +300,7 @@ class ModelEntry:
             self.events.append(("cleared", f"forgetting is back at {forgetting:.1%}"))
 
 
-def _warnings_into(events: list[tuple[str, str]]) -> InputWarnings:
+def _warnings_into(events: list[_Event]) -> InputWarnings:
     """Make warnings into events. A reference to the entry would keep an evicted model in memory."""
     return InputWarnings(lambda message: events.append(("input", message)))
 
