@@ -169,6 +169,10 @@ def _clocks_1(record: tuple[float, list[Any]]) -> tuple[float, list[Any]]:
 # From format 2 to format 3
 
 
+def _options_2(options: State) -> State:
+    return {"every": None, "seasons": None, "timezone": "UTC"} | options
+
+
 def _pending_2(state: State) -> State:
     """The list that held format 1's pending predictions goes."""
     metadata, _, expired, pending = msgpack.decode(state["books"], type=list[Raw])
@@ -260,7 +264,7 @@ def _kinds_2(state: State) -> State:
     return {k: v for k, v in state.items() if k == own or k not in ("forecasts", "time_left")}
 
 
-_OPTIONS: Chain[State] = {1: [_options_1], 2: []}
+_OPTIONS: Chain[State] = {1: [_options_1], 2: [_options_2]}
 _MODEL: Chain[State] = {1: [_model_1, _sources_1], 2: [_learner_2, _matrix_2, _sources_2, _kinds_2]}
 _CHECKPOINT: Chain[State] = {1: [_pending_1], 2: [_pending_2]}
 _RECORD: Chain[tuple[float, list[Any]]] = {1: [_clocks_1], 2: [_observed_2]}

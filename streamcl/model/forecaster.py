@@ -91,7 +91,7 @@ class Forecaster(Supervised):
         """Its readings wait by their count, which no clock can disorder."""
         predictions = super()._observe(inputs, None, task, detail, learns)
         channels, names = self._preprocessor.channels.numeric, self.labels.names
-        due = inputs.source.readings - 1 - (self.options.ahead or 1)
+        due = inputs.source.readings - 1 - self.options.leads[-1]
         later = _picked(inputs.readings, [*map(channels.get, names)])[0].clip(-LARGEST, LARGEST)
 
         def change(reading: Reading, row: Doubles) -> Doubles | None:

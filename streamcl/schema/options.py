@@ -4,8 +4,10 @@ import difflib
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from functools import cache
 from pathlib import PurePath
 from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
+from zoneinfo import available_timezones
 
 import msgspec
 from msgspec import Meta
@@ -15,12 +17,16 @@ from streamcl.schema.rules import RULES, Rule, RuleName, Sampling
 
 SIGMA_AT_RHO_MINUS_3 = math.log1p(math.exp(-3))
 FORECAST_LAGS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)  # Readings. They name stored features.
+ITEMS_MAX = 1000  # In an option that is a list.
 
 Share = Annotated[float, Meta(gt=0, le=1)]
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
 NotNegative = Annotated[float, Meta(ge=0, le=1e9)]
 Size = Annotated[int, Meta(ge=1, le=16_384)]
 Widths = Annotated[tuple[Size, ...], Meta(max_length=16)]
+Duration = Annotated[float, Meta(ge=1e-9, le=1e18)]
+Lead = Annotated[int, Meta(ge=1, le=1_000_000)]
+Leads = Annotated[tuple[Lead, ...], Meta(min_length=1, max_length=ITEMS_MAX)]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -45,7 +51,10 @@ class Settings:
     hop: Annotated[int, Meta(ge=1, le=2**31)] | None = None
     window_features: Literal["full", "basic"] = "full"
     forecast: Annotated[tuple[str, ...], Meta(min_length=1, max_length=64)] | None = None
-    ahead: Annotated[int, Meta(ge=1, le=1_000_000)] | None = None
+    ahead: Lead | Leads | None = None
+    every: Duration | None = None
+    seasons: Annotated[tuple[Duration, ...], Meta(max_length=4)] | None = None
+    timezone: Annotated[str, Meta(max_length=64)] = "UTC"
     device: Annotated[str, Meta(max_length=64)] = "cpu"
 
     rate: Positive | None = None
@@ -87,6 +96,7 @@ class Settings:
 
 
 _TYPES = get_type_hints(Settings, include_extras=True)
+_timezones = cache(available_timezones)
 _HIDDEN = {"mlp": (64, 64), "conv": (100,), "resnet18": ()}
 
 
@@ -135,6 +145,11 @@ class Options(Settings):
         return FORECAST_LAGS[-1] + 1 if self.forecast else self.window or 0
 
     @property
+    def leads(self) -> tuple[int, ...]:
+        """The steps ahead that are forecast."""
+        return (self.ahead,) if isinstance(self.ahead, int) else self.ahead or ()
+
+    @property
     def multi_head(self) -> bool:
         return self.task_heads or "film" in self.snapshots or "prn" in self.snapshots
 
@@ -167,7 +182,14 @@ class Options(Settings):
             raise BadOption("option 'forecast' cannot go with 'window' or 'input_shape'")
         if self.forecast and len(set(self.forecast)) < len(self.forecast):
             raise BadOption("option 'forecast' names a feature twice; name each once")
-        if self.ahead and self.ahead >= self.observed_max:
+        if list(self.leads) != sorted(set(self.leads)):
+            raise BadOption("option 'ahead' is out of order; give each lead once, nearest first")
+        if self.timezone != "UTC" and self.timezone not in _timezones():
+            raise BadOption(
+                f"option 'timezone' cannot be {brief(self.timezone)}: use a name such as "
+                "'Europe/Berlin', and install tzdata if the system has no time zones"
+            )
+        if self.ahead and self.leads[-1] >= self.observed_max:
             raise BadOption("option 'observed_max' must be above 'ahead', as forecasts wait there")
         if self.prune_drop is not None and "prn" not in self.snapshots:
             raise BadOption("option 'prune_drop' needs 'prn' in 'snapshots'; add it there")
@@ -200,7 +222,9 @@ def _dependent_defaults(settings: Settings) -> dict[str, Any]:
 def _plain(value: Any) -> object:
     """Replace numpy's types with Python's own."""
     if isinstance(value, list | tuple | range):
-        return [item.tolist() if hasattr(item, "tolist") else item for item in value[:100]]
+        return [
+            each.tolist() if hasattr(each, "tolist") else each for each in value[: ITEMS_MAX + 1]
+        ]
     return value.tolist() if hasattr(value, "tolist") else value
 
 
@@ -210,6 +234,8 @@ def _checked(name: str, value: object) -> Any:
         fix = f"did you mean {near[0]!r}?" if near else f"the options are {', '.join(_TYPES)}"
         raise BadOption(f"there is no option {brief(name)}; {fix}")
     if name in ("snapshots", "forecast") and isinstance(value, str):
+        value = [value]
+    if name == "seasons" and isinstance(value, int | float):
         value = [value]
     if name == "forecast" and isinstance(value, list | tuple):  # A position is a feature's name.
         value = [str(each) if type(each) is int else each for each in value]

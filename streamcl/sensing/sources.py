@@ -279,7 +279,7 @@ class Sources:
         if options.forecast and options.ahead:
             size = OVERHEAD_BYTES + 8 * (columns + ANSWER_VALUES_MAX * len(options.forecast))
             waiting = min(options.observed_max, OBSERVED_BYTES_MAX // size)
-            room = min(room, waiting // (options.ahead + 1))
+            room = min(room, waiting // (options.leads[-1] + 1))
         return max(room, 1)
 
     def _make_room(self) -> None:
