@@ -21,6 +21,7 @@ from streamcl.suffixes import misleading_suffix
 from streamcl.vision.encoder import Encoder, load_encoder
 
 F = TypeVar("F", bound=Callable[..., Any])
+_OPTIONS = frozenset(field.name for field in fields(Settings))
 
 
 def locked(method: F) -> F:
@@ -91,6 +92,28 @@ class Observer:
         self._model.accept(source, forget)
 
     @locked
+    def configure(self, **options: Any) -> None:
+        """Change options, and keep what has been learned. Setting an attribute does the same.
+
+        An option that cannot change, such as a window's length, raises `BadOption`.
+        """
+        self._replace(self._model.configured(options))
+
+    def mutate(self, new_attrs: dict[str, Any]) -> None:
+        """river's name for `configure`."""
+        self.configure(**new_attrs)
+
+    @property
+    def _mutable_attributes(self) -> set[str]:
+        return self._settings().keys() - self._model.fixed.keys()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _OPTIONS and "_model" in vars(self):
+            self.configure(**{name: value})
+        else:
+            super().__setattr__(name, value)
+
+    @locked
     def report(self) -> Report:
         """How the model is doing, and how much it has forgotten."""
         return copy.deepcopy(self._model.report())
@@ -129,6 +152,13 @@ class Observer:
     def _install(self, model: Model) -> None:
         self._model = model
         model.warnings = InputWarnings(warn)
+
+    def _replace(self, successor: Model) -> None:
+        """Go on with another model, which takes over the snapshots and may have other options."""
+        changed = successor.options.differences(self._model.options)
+        vars(self).update({name: changed[name] for name in changed.keys() & self._settings()})
+        successor.snapshots = self._model.snapshots
+        self._install(successor)
 
     def _get_params(self) -> dict[str, Any]:
         """river's `clone` takes any tuple for a nested estimator, and fails on an empty one."""
@@ -175,8 +205,8 @@ class Estimator(Observer, Settings):
         kept = self._model.snapshots
         chosen = find_snapshot({each.name: each for each in kept}, snapshot)
         undo = undo_snapshot(self._model)
-        self._install(restored_model(chosen.state))
-        self._model.snapshots.extend([*kept, undo])
+        self._replace(restored_model(chosen.state))
+        kept.append(undo)
         return undo.name
 
 

@@ -1,6 +1,6 @@
 """A detector is a model with no labels and no learner, whose answers are its sources' alarms."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 from streamcl.errors import BadOption, brief
@@ -49,6 +49,10 @@ class DetectorModel(Model):
         model._preprocessor.restore(state["senses"])
         model._alarms.check_restored()
         return model
+
+    def configured(self, changes: Mapping[str, object]) -> Self:
+        check_detector_options(changes)
+        return super().configured(changes)
 
     def state(self) -> State:
         additions = [[list(entry) for entry in added] for added in self._features.additions]

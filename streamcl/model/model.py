@@ -11,13 +11,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, pairwise, repeat
 from operator import attrgetter
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from msgspec.structs import replace
 
 from streamcl import interrupts
-from streamcl.errors import BadSample
+from streamcl.errors import BadOption, BadSample, brief
 from streamcl.input_warnings import InputWarnings
 from streamcl.model.served import Served
 from streamcl.model.usability import Doubt, doubts_about
@@ -70,6 +70,16 @@ class Model(ABC):
     labels: Classes | RegressionTargets
     _no_labels: str
     """What it says as it refuses a label."""
+    fixed: ClassVar[Mapping[str, str]] = {
+        **dict.fromkeys(
+            ("window", "window_features", "forecast", "encoder", "encoder_digest", "input_shape"),
+            "all that the model has learned is in the features that it makes",
+        ),
+        **dict.fromkeys(("ahead", "every"), "the model has learned the changes over those leads"),
+        **dict.fromkeys(("seasons", "timezone"), "the model has learned the cycles that it sets"),
+        "normal": "each source's normal running is learned from that many readings",
+    }
+    """The options that `configured` refuses to change, each with the reason."""
 
     def __init__(
         self, options: Options, features: Features, tasks: Tasks, count: Callable[[], int]
@@ -264,6 +274,25 @@ class Model(ABC):
     def rename_class(self, old: Any, new: Any) -> None:
         """Rename a class. If `new` is a class already, `old` is merged into it."""
         raise BadSample(f"the model is a {self.kind}, so it has no classes to rename")
+
+    # Corrections, which give a successor and leave this model as it is
+
+    def configured(self, changes: Mapping[str, object]) -> Self:
+        """A copy with other options, which keeps what this one has learned."""
+        options = self.options.changed(changes)
+        differences = options.differences(self.options)
+        for name in (*changes, *differences):
+            if name in differences and name in self.fixed:
+                raise BadOption(
+                    f"option {name!r} cannot change from {brief(getattr(self.options, name))}, as "
+                    f"{self.fixed[name]}; make a new model"
+                )
+        return self._successor(options)
+
+    def _successor(self, options: Options) -> Self:
+        """Restore the state under these options. A kind adapts here what depends on them."""
+        state = self.state()
+        return self.from_state(state, options, Tasks.from_state(state["tasks"]))
 
     # Reports and storage
 

@@ -2,9 +2,9 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import count, groupby, islice, repeat
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -30,6 +30,8 @@ from streamcl.sensing.preprocessing import Inputs
 from streamcl.sensing.sources import DEFAULT_SOURCE, Source, source_name
 
 EPOCHS_MAX = 10_000
+_SHAPES = ("seed", "rule", "memory", "hidden", "random_features", "scale", "network", "knots")
+_SHAPES += ("correction", "batch_size", "width", "sampling", "device")  # type: ignore[assignment]
 
 LateLabel = Callable[[Reading, Doubles], Doubles | None]
 """Gives the label of an observed reading, from it and its row. None teaches nothing."""
@@ -37,6 +39,14 @@ LateLabel = Callable[[Reading, Doubles], Doubles | None]
 
 class Supervised(Model):
     """A supervised model answers with its learner, and keeps observed readings for their labels."""
+
+    fixed: ClassVar[Mapping[str, str]] = {
+        **Model.fixed,
+        **dict.fromkeys(
+            ("snapshots", "task_heads", "film"), "it decides which weights each task has learned"
+        ),
+        **dict.fromkeys(_SHAPES, "the learner's arrays are made for it"),
+    }
 
     def __init__(self, learner: Learner, tasks: Tasks) -> None:
         super().__init__(learner.options, learner.features, tasks, lambda: learner.samples)
@@ -463,7 +473,7 @@ class Supervised(Model):
 
     def _restore(self, state: State) -> None:
         self._measured.restore(state)
-        if self._budget:
+        if self._budget and state["budget"]:
             self._budget.restore(state["budget"])
         self._preprocessor.restore(state["senses"])
         self._alarms.check_restored()

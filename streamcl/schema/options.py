@@ -127,6 +127,20 @@ class Options(Settings):
         options._check_together()
         return options
 
+    def changed(self, changes: Mapping[str, object]) -> "Options":
+        """These options with some changed. Those at a default that depends on others follow it.
+
+        >>> Options.parse({"gain": 3}).changed({"rule": "bayes"}).rate
+        0.03
+        """
+        defaults = _dependent_defaults(self)
+        given = {k: v for k, v in vars(self).items() if k not in defaults or v != defaults[k]}
+        return self.parse(given | dict(changes))
+
+    def differences(self, before: "Options") -> dict[str, Any]:
+        """The options whose values are not those of `before`."""
+        return {name: value for name, value in vars(self).items() if value != getattr(before, name)}
+
     def as_dict(self) -> dict[str, Any]:
         return {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(self).items()}
 
@@ -215,7 +229,7 @@ def _dependent_defaults(settings: Settings) -> dict[str, Any]:
         "knots": 24 if dense and settings.scale and not variational else 0,
         "batch_size": 1 if compiled else 4 if rehearses_images else 16,
         "rehearsal_batch_size": 0 if dense or variational else 16,
-        "sampling": sampling,
+        "sampling": rule.sampling,
     }
 
 
