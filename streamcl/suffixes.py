@@ -23,7 +23,7 @@ def misleading_suffix(path: Path) -> str | None:
     for name, suffixes in _FOREIGN_FORMATS.items():
         if path.suffix.lower() in suffixes:
             return (
-                f"{path} names the format {name}, which streamcl cannot write; a model is saved "
-                f"only as npz, for streamcl itself, so name it {path.with_suffix('.npz')}"
+                f"{path} names the format {name}, and a model is saved as npz; name it "
+                f"{path.with_suffix('.npz')}, or for ONNX use to_onnx or streamcl export"
             )
     return None

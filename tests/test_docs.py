@@ -18,7 +18,7 @@ PAGES = {
 }
 # Their examples need a service, or have a test beside their feature's.
 RUN_ELSEWHERE = {"docs/cameras.md"} | {
-    f"docs/{name}.md" for name in ("bags", "protocol", "service", "signals", "tasks")
+    f"docs/{name}.md" for name in ("bags", "onnx", "protocol", "service", "signals", "tasks")
 }
 
 

@@ -268,7 +268,11 @@ class Client:
         """Save the model, as it is now, to a file on this machine that `streamcl.load` opens."""
         if problem := misleading_suffix(Path(path)):
             raise BadInput(problem)
-        download(self._ask, Path(path))
+        download(self._ask, Path(path), {"op": "export"})
+
+    def to_onnx(self, path: str | os.PathLike[str], task: str | None = None) -> None:
+        """Write the model's answers, as they are now, to an ONNX file on this machine."""
+        download(self._ask, Path(path), {"op": "export", "format": "onnx", "task": task})
 
     def import_model(self, path: str | os.PathLike[str]) -> None:
         """Make the model from a file on this machine that `save` or `export_model` wrote."""

@@ -13,13 +13,13 @@ ATTEMPTS = 3  # The service forgets a transfer when it restarts.
 Ask = Callable[[Request], Reply]
 
 
-def download(ask: Ask, path: Path) -> None:
+def download(ask: Ask, path: Path, request: Request) -> None:
     """The file appears whole or not at all, and only its owner can read its samples."""
     draft = path.parent / f".{os.urandom(8).hex()}.tmp"
     try:
         try:
             draft.touch(0o600, exist_ok=False)
-            retry_transfer(lambda: _download_pieces(ask, draft))
+            retry_transfer(lambda: _download_pieces(ask, draft, request))
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
@@ -50,9 +50,9 @@ def retry_transfer(transfer: Callable[[], object]) -> None:
                 raise
 
 
-def _download_pieces(ask: Ask, path: Path) -> None:
+def _download_pieces(ask: Ask, path: Path, request: Request) -> None:
     with path.open("wb") as file:
-        reply = ask({"op": "export"})
+        reply = ask(request)
         while file.write(reply["data"]) and file.tell() < reply["size"]:
             reply = ask({"op": "export", "transfer": reply["transfer"], "offset": file.tell()})
         file.flush()

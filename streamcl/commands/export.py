@@ -14,14 +14,17 @@ from streamcl.errors import brief
 
 @grouped
 def export(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="Where to save it: arm.npz.")],
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="Where to save it: arm.npz or arm.onnx.")
+    ],
     force: Annotated[bool, typer.Option("--force", help="Replace FILE if it exists.")] = False,
     *,
     remote: Remote,
 ) -> None:
-    """Save a running service's model as a file that streamcl.load and streamcl import open."""
-    check_model_output(file, may_replace=force)
+    """Save a running service's model for streamcl.load and streamcl import, or as ONNX."""
+    is_onnx = file.suffix.lower() == ".onnx"
+    check_model_output(file, may_replace=force, is_onnx=is_onnx)
     with remote.client() as client:
         require_model(client, remote.model)
-        client.export_model(file)
+        (client.to_onnx if is_onnx else client.export_model)(file)
     tell(f"Saved {brief(remote.model)} to {file} ({file.stat().st_size / 1e6:,.1f} MB).")

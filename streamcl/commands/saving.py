@@ -29,10 +29,12 @@ def check_output(path: Path | None, in_use: Paths) -> None:
         raise BadInput(f"{path} would be overwritten while it is in use; choose another name")
 
 
-def check_model_output(path: Path | None, in_use: Paths = (), may_replace: bool = True) -> None:
+def check_model_output(
+    path: Path | None, in_use: Paths = (), may_replace: bool = True, is_onnx: bool = False
+) -> None:
     if path is None:
         return
-    if problem := misleading_suffix(path):
+    if not is_onnx and (problem := misleading_suffix(path)):
         raise BadInput(problem)
     check_output(path, in_use)
     if path.exists() and not may_replace:

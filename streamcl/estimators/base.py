@@ -16,6 +16,7 @@ from streamcl.model import Model, Options, Snapshot, State, new_model, restored_
 from streamcl.model.rollback import find_snapshot, undo_snapshot
 from streamcl.results import Kind, Prediction, Report
 from streamcl.schema.options import Settings
+from streamcl.storage.disk import write_atomically
 from streamcl.storage.saved_model import state_with_snapshots, write_model
 from streamcl.suffixes import misleading_suffix
 from streamcl.vision.encoder import Encoder, load_encoder
@@ -124,6 +125,11 @@ class Observer:
         if problem := misleading_suffix(Path(path)):
             raise BadInput(problem)
         write_model(self._model, Path(path))
+
+    @locked
+    def to_onnx(self, path: str | os.PathLike[str], task: str | None = None) -> None:
+        """Write the answers, with no short-term correction, as an ONNX file. It is atomic."""
+        write_atomically(Path(path), self._model.to_onnx(task))
 
     @locked
     def __getstate__(self) -> State:

@@ -139,7 +139,7 @@ def _config(options: Options, regression: bool) -> k.Config:
         scale=options.scale,
         corrects=options.correction and options.memory + options.random_features > 0,
         blends=options.random_features > 0,
-        follows_levels=regression and not options.forecast,
+        follows_levels=regression and options.correction and not options.forecast,
         steps=not options.needs_torch,
         embedded=options.network != "mlp",
         squared=rule.squared,

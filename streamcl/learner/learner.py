@@ -163,6 +163,13 @@ class Learner:
         self._idle_views.append((arrays, reference))
         return values
 
+    def to_onnx(self, task: int, bounds: tuple[float, float] | None) -> bytes:
+        """Write the task's answers, with no short-term correction, as an ONNX file."""
+        from streamcl.learner.onnx_graph import Exporter
+
+        exporter = Exporter(self._arrays, self._posterior, self.features, self._head(task))
+        return exporter.model(self.labels.names, bounds)
+
     def encode(self, task: int, xs: Doubles) -> Floats:
         """Turn rows into the first layer's inputs."""
         return minibatch.encoded(self._reference, self._head(task), xs, self.features.rows - 1)

@@ -17,7 +17,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamcl import interrupts
-from streamcl.errors import BadOption, BadSample, brief
+from streamcl.errors import BadInput, BadOption, BadSample, brief
 from streamcl.input_warnings import InputWarnings
 from streamcl.model.served import Served
 from streamcl.model.usability import Doubt, doubts_about
@@ -318,6 +318,10 @@ class Model(ABC):
 
     def snapshot(self, name: str) -> Snapshot:
         return Snapshot(name, self.samples, self.task, None, self.state())
+
+    def to_onnx(self, task: str | None = None) -> bytes:
+        """The model's answers for a task, as an ONNX file."""
+        raise BadInput("only a model that learns from labels can be exported as ONNX")
 
     def take_snapshots(self) -> list[Snapshot]:
         return _taken(self.snapshots)

@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from importlib.util import find_spec
 from itertools import count, groupby, islice, repeat
 from typing import Any, ClassVar, Self
 
@@ -459,6 +460,24 @@ class Supervised(Model):
                 latest=latest_score(self.learner.scores, regression) if report.probes else None,
             )
         )
+
+    def to_onnx(self, task: str | None = None) -> bytes:
+        number, options = self._tasks.find(task), self.options
+        for obstacle, reason in (
+            (options.buffered, "it answers from each source's earlier readings"),
+            (options.suspect_as_missing, "'suspect_as_missing' needs each sensor's past"),
+            (options.encoder or options.network != "mlp", "only a dense network can be"),
+            (not self.learner.known(number).any(), "it has learned no label yet"),
+            (not self._features.names, "it has no features"),
+            (not find_spec("onnx"), 'onnx is missing; in a checkout, run: pip install ".[onnx]"'),
+        ):
+            if obstacle:
+                raise BadInput(f"the model cannot be exported as ONNX, since {reason}")
+        return self.learner.to_onnx(number, self._bounds())
+
+    def _bounds(self) -> tuple[float, float] | None:
+        """The least and the most that an answer may be, if there are such."""
+        return None
 
     def state(self) -> State:
         own = {"learner": self.learner.state(), "budget": self._budget and self._budget.state()}

@@ -196,6 +196,8 @@ class Upload(Request, tag="upload", kw_only=True):
 
 
 class Export(Request, tag="export", kw_only=True):
+    format: Literal["npz", "onnx"] = "npz"
+    task: OptionalName = None
     transfer: OptionalName = None
     offset: Offset = 0
 

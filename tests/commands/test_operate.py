@@ -1,6 +1,7 @@
 import json
 from shlex import quote
 
+import onnx
 import pytest
 
 import streamcl
@@ -108,8 +109,10 @@ def test_status_names_a_broken_sensor(arm, command):
 
 def test_a_model_is_exported_and_imported_under_another_name(arm, command, service, tmp_path):
     file = tmp_path / "arm.npz"
-    assert "format ONNX" in command("export", tmp_path / "m.ONNX", status=1).stderr
-    assert not (tmp_path / "m.ONNX").exists()
+    assert "format PyTorch" in command("export", tmp_path / "m.PT", status=1).stderr
+    assert not (tmp_path / "m.PT").exists()
+    command("export", tmp_path / "m.ONNX")
+    assert onnx.load(tmp_path / "m.ONNX", "protobuf").graph.output[0].name == "probabilities"
     with pytest.raises(streamcl.BadInput, match="format ONNX"):
         arm.export_model(tmp_path / "m.onnx")
     command("export", file)

@@ -40,7 +40,7 @@ class Transfers:
         elif offset:
             raise BadInput("'offset' needs the 'transfer' that the first reply gave")
         else:
-            content, digest = yield from offload(partial(_packed, entry))
+            content, digest = yield from offload(partial(_packed, entry, request))
             self._exports += 1
             name = f"{self._exports}-{digest}"  # So no restart gives it to other bytes.
         if offset + PIECE_BYTES < len(content):
@@ -96,6 +96,10 @@ class Transfers:
         held[key] = _Transfer(content, monotonic())
 
 
-def _packed(entry: ModelEntry) -> tuple[bytes, str]:
-    content = pack_model(entry.existing_model().state(), entry.metadata.kind)
+def _packed(entry: ModelEntry, request: Export) -> tuple[bytes, str]:
+    model = entry.existing_model()
+    if request.format == "onnx":
+        content = model.to_onnx(request.task)
+    else:
+        content = pack_model(model.state(), entry.metadata.kind)
     return content, hashlib.sha256(content).hexdigest()[:32]
