@@ -231,6 +231,15 @@ def _learner_2(state: State) -> State:
     return state | {"learner": learner | {"arrays": arrays, "linear": linear}}
 
 
+def _origins_2(state: State) -> State:
+    """The samples that a learner holds gain a source and a time, and have neither."""
+    arrays = dict(state["learner"]["arrays"])
+    for part in ("replay", "latest"):
+        arrays[f"{part}.source"] = np.zeros_like(arrays[f"{part}.born"])
+        arrays[f"{part}.time"] = np.full(len(arrays[f"{part}.born"]), math.nan)
+    return state | {"learner": state["learner"] | {"arrays": arrays}}
+
+
 def _matrix_2(state: State) -> State:
     """The tasks' errors at each closing become a square array."""
     matrix = np.full(2 * [len(state["tasks"]["names"])], math.nan)
@@ -265,6 +274,9 @@ def _kinds_2(state: State) -> State:
 
 
 _OPTIONS: Chain[State] = {1: [_options_1], 2: [_options_2]}
-_MODEL: Chain[State] = {1: [_model_1, _sources_1], 2: [_learner_2, _matrix_2, _sources_2, _kinds_2]}
+_MODEL: Chain[State] = {
+    1: [_model_1, _sources_1],
+    2: [_learner_2, _origins_2, _matrix_2, _sources_2, _kinds_2],
+}
 _CHECKPOINT: Chain[State] = {1: [_pending_1], 2: [_pending_2]}
 _RECORD: Chain[tuple[float, list[Any]]] = {1: [_clocks_1], 2: [_observed_2]}

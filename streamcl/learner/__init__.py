@@ -1,12 +1,13 @@
 """The learner predicts and learns rows of checked samples. Other packages use these names alone."""
 
 from streamcl.learner.answers import Answers
-from streamcl.learner.kernel.arrays import HALF_WIDTH, VALUE
+from streamcl.learner.kernel.arrays import HALF_WIDTH, VALUE, Samples
 from streamcl.learner.kernel.calibrator import FIRST_STRETCH
 from streamcl.learner.kernel.prequential import ScoreBuffer
 from streamcl.learner.kernel.scaling import TARGET_CLIP
 from streamcl.learner.learner import RELAX_SAMPLES, Learner, Packed
 from streamcl.learner.linear_model import ANCHORED_AT
+from streamcl.learner.refitting import refit
 
 __all__ = [
     "ANCHORED_AT",
@@ -18,5 +19,7 @@ __all__ = [
     "Answers",
     "Learner",
     "Packed",
+    "Samples",
     "ScoreBuffer",
+    "refit",
 ]

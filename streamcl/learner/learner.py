@@ -11,10 +11,10 @@ from streamcl.learner import merging, minibatch, neighbours, pruning, relabellin
 from streamcl.learner.allocation import LATEST_ROWS, Spare, allocate, extend, scratch
 from streamcl.learner.answers import Answers, logit_gaps
 from streamcl.learner.kernel import entries
-from streamcl.learner.kernel.arrays import ANSWER_ROWS, FREE, VALUE
+from streamcl.learner.kernel.arrays import ANSWER_ROWS, FREE, VALUE, Samples
 from streamcl.learner.kernel.parts import Arrays
 from streamcl.learner.kernel.prequential import ScoreBuffer
-from streamcl.learner.linear_model import LinearModel, linear_values
+from streamcl.learner.linear_model import LinearModel, linear_values, output_counts
 from streamcl.learner.minibatch import MiniBatch
 from streamcl.learner.posterior import Posterior, plan_blocks, weight_count
 from streamcl.learner.random_features import Projection
@@ -60,7 +60,7 @@ class Learner:
         heads: int = 1,
     ) -> None:
         self.options, self.features, self.labels = options, features, labels
-        self._heads, self._multi_head = heads, options.multi_head
+        self.heads, self._multi_head = heads, options.multi_head
         self._embedded = options.network != "mlp"
         self._targets = labels if isinstance(labels, RegressionTargets) else None
         self.regression = self._targets is not None
@@ -80,7 +80,9 @@ class Learner:
         self._answer_rows = direct(
             entries.answer_rows, reference, 0, rows, True, rows, rows, _NO_ROWS
         )
-        self._learn_rows = direct(entries.learn_rows, reference, 0, 0, rows, rows, True, False)
+        self._learn_rows = direct(
+            entries.learn_rows, reference, 0, 0, 0, rows, rows, _NO_ROWS, True, False
+        )
 
     # Inference
 
@@ -181,18 +183,28 @@ class Learner:
     # Training
 
     def learn(
-        self, task: int, xs: Doubles, ys: Doubles, trains: bool, served: Packed | None = None
+        self,
+        task: int,
+        xs: Doubles,
+        ys: Doubles,
+        trains: bool,
+        served: Packed | None = None,
+        source: int = 0,
+        times: Doubles = _NO_ROWS,
     ) -> None:
-        """Test, then train if `trains`. For a late label, the answer tested is `served`."""
+        """Test, then train if `trains`. For a late label, the answer tested is `served`.
+
+        The samples are held with their `source` and their `times`, if they have any.
+        """
         head, late = task if self._multi_head else 0, served is not None
         if served is not None:
             self._unpack(*served)
         if not self._embedded:
-            self._learn_rows(self._reference, head, task, xs, ys, trains, late)
+            self._learn_rows(self._reference, head, task, source, xs, ys, times, trains, late)
             return
-        for x, y in zip(xs[:, None], ys[:, None], strict=True):
+        for row, (x, y) in enumerate(zip(xs[:, None], ys[:, None], strict=True)):
             self._embed(self._arrays, self._reference, head, x)
-            self._learn_rows(self._reference, head, task, x, y, trains, late)
+            self._learn_rows(self._reference, head, task, source, x, y, times[row:], trains, late)
 
     def room(self) -> int:
         """Count the samples that may be learned before `maintain` has work to do."""
@@ -254,7 +266,7 @@ class Learner:
         self, features: Features, labels: Classes | RegressionTargets, new_task: bool = False
     ) -> None:
         """Refuse to grow past a limit."""
-        heads = self._heads + (new_task and self._multi_head)
+        heads = self.heads + (new_task and self._multi_head)
         blocks = plan_blocks(self.options, features.rows, len(labels.names), heads)
         require_within(weight_count(blocks), WEIGHTS_MAX, "weights", "use a smaller network")
         values = linear_values(self.options, features, len(labels.names), heads)
@@ -280,12 +292,10 @@ class Learner:
     def merge_classes(self, old: int, new: int) -> list[int]:
         """Count all that `old` was taught for `new`. Returns each former class's new number."""
         assert isinstance(self.labels, Classes)
-        self._finish_batch()
+        self._absorb_waiting()
         linear = self._linear
         past, rows = self._arrays.replay.samples, replay_buffer.held(self._arrays.replay)
         tasks = np.unique(past.task[rows[past.y[rows, 0] == old]]).tolist()
-        if linear:
-            linear.absorb(self._arrays, self._reference)
         numbers = self.labels.remove(old, new)
         relabelling.merge_in_place(self._arrays, self._posterior, old, new, numbers)
         self._merges += 1
@@ -302,7 +312,7 @@ class Learner:
         """In a multi-head model, give a new task its head, FiLM, scalers and correction."""
         if not self._multi_head:
             return
-        self._heads += 1
+        self.heads += 1
         if self._linear:
             self._linear.begin_head(self.learned)
         self._resize(self._size())
@@ -313,9 +323,7 @@ class Learner:
 
     def close_task(self, task: int, validate: Callable[[], float] | None) -> None:
         """Apply PRN and VCL. `validate` gives an accuracy, or the like for regression."""
-        self._finish_batch()
-        if self._linear:
-            self._linear.absorb(self._arrays, self._reference)
+        self._absorb_waiting()
         methods = self.options.snapshots
         if "prn" in methods and self._arrays.network.last_owner[task] == FREE:
             self._prune(task, validate)
@@ -338,6 +346,34 @@ class Learner:
         rows, past = replay_buffer.held(self._arrays.replay), self._arrays.replay.samples
         epochs = min(math.ceil(MERGE_STEPS / max(len(rows), 1)), MERGE_EPOCHS_MAX)
         self.train_epochs(0, past.x[rows], past.y[rows], epochs, fresh=False)
+
+    # The samples that are held
+
+    def held(self) -> Samples:
+        """Copy the samples of the replay buffer and the latest ones, oldest first."""
+        return replay_buffer.all_held(self._arrays, len(self.features.names))
+
+    def hold(self, samples: Samples, learned: int) -> None:
+        """Hold these samples in place of its own, as what is left of `learned` in all."""
+        self._absorb_waiting()
+        self._arrays.learned[0] = self._trained = learned
+        if self._linear:
+            self._linear.recount(learned)
+        replay_buffer.replace_all(self._arrays, samples)
+
+    def revise(self, removed: Samples, added: Samples) -> None:
+        """Take some samples out of the counts and the linear model's sums, and put others in."""
+        self._absorb_waiting()
+        for samples, sign in ((added, 1), (removed, -1)):
+            self._arrays.scores.taught[:] += sign * output_counts(self._arrays, samples.y)
+            if self._linear:
+                self._linear.adjust(self._arrays, self._reference, samples, sign)
+
+    def linear_error(self, samples: Samples) -> float:
+        """Find the linear model's leave-one-out error on samples that it has learned."""
+        assert self._linear
+        self._absorb_waiting()
+        return self._linear.leave_one_out(self._arrays, self._reference, samples)
 
     # What the measures read
 
@@ -433,7 +469,7 @@ class Learner:
         if state["labels"]:
             labels.add([state["form"]] * isinstance(labels, RegressionTargets) + state["labels"])
         learner = cls(options, features, labels, heads=len(stored["network.known"]))
-        if learner._head(tasks - 1) >= learner._heads:
+        if learner._head(tasks - 1) >= learner.heads:
             raise ValueError("it has more tasks than heads")
         learner._trained, learner._epoch_steps = int(state["trained"]), int(state["practised"])
         learner._merges = int(state["merges"])
@@ -466,8 +502,7 @@ class Learner:
 
     def _for_merging(self) -> merging.Learned:
         assert self._linear
-        self._finish_batch()
-        self._linear.absorb(self._arrays, self._reference)
+        self._absorb_waiting()
         linear = self._linear.posteriors[0]
         return merging.Learned(
             self.features, self.labels.names, self._arrays, self._posterior, linear
@@ -486,7 +521,7 @@ class Learner:
         copy_resized(learned, self._arrays)
 
     def _allocate(self, before: Posterior | None, spare: Spare) -> None:
-        options, features, heads = self.options, self.features, self._heads
+        options, features, heads = self.options, self.features, self.heads
         self._posterior = Posterior(
             options, features, len(self.labels.names), heads, before, spare.rows
         )
@@ -527,6 +562,12 @@ class Learner:
         answer[:, : served.shape[1]] = served
         last = np.frombuffer(packed_baseline, "<f8")[: len(baseline)]
         baseline[: len(last)] = last
+
+    def _absorb_waiting(self) -> None:
+        """Bring both predictors up to the latest sample."""
+        self._finish_batch()
+        if self._linear:
+            self._linear.absorb(self._arrays, self._reference)
 
     def _finish_batch(self) -> None:
         """Let torch step on the samples that have come since its last step."""

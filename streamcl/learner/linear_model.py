@@ -13,8 +13,8 @@ import math
 
 import numpy as np
 
-from streamcl.learner.kernel.arrays import FREE
-from streamcl.learner.kernel.entries import fill_panels
+from streamcl.learner.kernel.arrays import FREE, Samples
+from streamcl.learner.kernel.entries import answer_rows, fill_panels
 from streamcl.learner.kernel.parts import Arrays
 from streamcl.learner.least_squares import LeastSquares
 from streamcl.learner.random_features import Projection
@@ -22,12 +22,14 @@ from streamcl.learner.rare_classes import rare_class_terms
 from streamcl.learner.relabelling import fold_in_place
 from streamcl.numerics.arrays import Doubles, Integers, State
 from streamcl.numerics.bounds import LARGEST, ROUNDING
+from streamcl.numerics.sampling import evenly
 from streamcl.schema.features import Features
 from streamcl.schema.options import Options
 
 ANCHORED_AT = 256  # Samples, after which a head's anchors stay.
 ANCHOR_VALUES_MIN = 32  # Of a column that comes late or seldom.
 UNITS_RATIO = 100.0  # The features tolerate a spread that is wrong by this factor.
+JUDGED_ROWS = 512  # Whose leave-one-out error chooses between two fits.
 BLOCK_SHARE, BLOCK_MAX = 8, 128  # A block is this many times fewer than the samples so far.
 
 
@@ -35,6 +37,13 @@ def linear_values(options: Options, features: Features, outputs: int, heads: int
     """Count the numbers that the linear model holds."""
     inputs, width = len(features.numeric) + len(features.categories), options.random_features
     return width * (inputs + heads * (width // 2 + 2 * outputs))
+
+
+def output_counts(arrays: Arrays, ys: Doubles) -> Integers:
+    """Count the labels of each class, or those that have each target."""
+    if arrays.config.regression:
+        return np.asarray(np.count_nonzero(~np.isnan(ys), axis=0))
+    return np.bincount(ys[:, 0].astype(int), minlength=len(arrays.scores.taught))
 
 
 class LinearModel:
@@ -82,6 +91,42 @@ class LinearModel:
             self._projection.redraw(1 + int(arrays.encoding.first_row[usual].max(initial=0)))
         self.posteriors[head] = LeastSquares(len(arrays.work.features))
         self._add(arrays, reference, head, xs, ys)
+
+    def recount(self, learned: int) -> None:
+        """Take a new count of the learned samples, none of which waits."""
+        self.absorbed, self._start = learned, min(self._start, learned)
+
+    def adjust(self, arrays: Arrays, reference: Arrays, samples: Samples, sign: int) -> None:
+        """Add samples to the sums or take them out: A <- A + sign H'H and B <- B + sign H'Y."""
+        linear = arrays.linear
+        for head in self.posteriors.keys() & set(samples.head.tolist()):
+            own, posterior = samples.rows(samples.head == head), self.posteriors[head]
+            features, goals = _matrices(posterior, arrays, reference, head, own)
+            factor, targets = posterior.matrices(goals.shape[1])
+            try:
+                lower = np.linalg.cholesky(factor.T @ factor + sign * features.T @ features)
+            except np.linalg.LinAlgError:  # They were absorbed as other features, or not at all.
+                continue
+            sums = factor.T @ targets + sign * features.T @ goals
+            posterior.assign(lower.T.astype(float), np.linalg.solve(lower, sums).astype(float))
+            linear.samples[head] += sign * len(own.y)
+            linear.taught[head] += sign * output_counts(arrays, own.y)
+            self.publish(arrays, head)
+
+    def leave_one_out(self, arrays: Arrays, reference: Arrays, samples: Samples) -> float:
+        """Sum the absolute residuals of absorbed samples, each divided by 1 - its leverage."""
+        total, samples = 0.0, samples.rows(evenly(np.arange(len(samples.y)), JUDGED_ROWS))
+        for head in self.posteriors.keys() & set(samples.head.tolist()):
+            own, posterior = samples.rows(samples.head == head), self.posteriors[head]
+            features, goals = _matrices(posterior, arrays, reference, head, own)
+            residuals = goals - features @ arrays.linear.weights[head].T
+            if arrays.config.regression:
+                residuals *= arrays.linear.unit[head]
+            deviations = np.empty(len(goals))
+            unused = np.empty((len(goals), 0))
+            answer_rows(reference, head, own.x, False, unused, posterior.factor, deviations)
+            total += (abs(residuals).sum(axis=1) / (1 - deviations**2).clip(1e-3)).sum()
+        return total
 
     def publish(self, arrays: Arrays, head: int) -> None:
         """Give the kernels the head's posterior, in which no sample waits."""
@@ -134,6 +179,18 @@ class LinearModel:
         fill_panels(reference, head, xs, ys, panels)
         posterior.absorb(panels)
         self.publish(arrays, head)
+
+
+def _matrices(
+    posterior: LeastSquares, arrays: Arrays, reference: Arrays, head: int, samples: Samples
+) -> tuple[Doubles, Doubles]:
+    """Make H and Y for these samples."""
+    outputs = arrays.linear.taught.shape[1]
+    posterior.make_room(outputs)
+    panels = posterior.blank_rows(len(samples.x))
+    fill_panels(reference, head, samples.x, samples.y, panels)
+    rows = np.hstack(list(panels), dtype=float)
+    return rows[:, : posterior.width], rows[:, posterior.width :][:, :outputs]
 
 
 def _rows_to_refit(arrays: Arrays, head: int, waiting: int) -> Integers:

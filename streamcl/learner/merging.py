@@ -71,14 +71,14 @@ class Copy:
         arrays, merged = self.own.arrays, self._merged.arrays
         held = replay_buffer.held(arrays.replay)
         held = held[arrays.replay.samples.born[held] >= since]
-        x, y, head, task, born = Samples._make(array[held] for array in arrays.replay.samples)
-        x = x[:, : len(self.columns)]
+        own = arrays.replay.samples.rows(held)
+        x, y = own.x[:, : len(self.columns)], own.y
         is_category = (arrays.encoding.first_row[: len(self.columns)] < 0) & (x > 0)
         x[is_category] = self.rows[x[is_category].astype(int)]
         xs = np.full((len(x), len(merged.work.x)), np.nan)
         xs[:, self.columns] = x
         ys = y if arrays.config.regression else self.outputs[y.astype(int)].astype(float)
-        return Samples(xs, ys, head, self.tasks[task], born)
+        return own._replace(x=xs, y=ys, task=self.tasks[own.task])
 
 
 def merge_into(base: Learned, copies: Sequence[Copy]) -> None:
@@ -214,15 +214,7 @@ def _pool_samples(arrays: Arrays, copies: Sequence[Copy], since: int) -> None:
     for copy, part in zip(copies, parts, strict=True):
         stretch = (learned - since) / max(copy.own.arrays.learned[0] - since, 1)
         part.born[:] = since + (part.born - since) * stretch
-    samples = Samples._make(np.concatenate(field) for field in zip(*parts, strict=True))
-    waiting, replay = np.argsort(samples.born, kind="stable"), arrays.replay
-    while len(waiting):
-        free = replay.order[replay.span[1] :][: len(waiting)]
-        for array, values in zip(replay.samples, samples, strict=True):
-            array[free] = values[waiting[: len(free)]]
-        replay.span[1] += len(free)
-        waiting = waiting[len(free) :]
-        replay_buffer.thin_if_full(arrays)
+    replay_buffer.add(arrays, Samples.joined(parts))
 
 
 def _forget_the_present(arrays: Arrays) -> None:

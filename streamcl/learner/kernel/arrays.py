@@ -5,9 +5,11 @@ inputs, "outputs" are the classes or the targets, "labels" are the targets or 1 
 "features" are the linear model's random ones.
 """
 
-from typing import Annotated, NamedTuple
+from collections.abc import Iterable
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamcl.numerics.arrays import Bytes, Doubles, Floats, Integers
 
@@ -122,6 +124,16 @@ class Samples(NamedTuple):
     head: Annotated[Integers, "rows"]
     task: Annotated[Integers, "rows"]
     born: Annotated[Integers, "rows"]  # How many samples were learned before this one.
+    source: Annotated[Integers, "rows"]  # 0 for none.
+    time: Annotated[Doubles, "rows"]  # NaN for none.
+
+    def rows(self, chosen: NDArray[Any]) -> "Samples":
+        """Copy the rows that a mask or a list of numbers chooses."""
+        return Samples._make(field[chosen] for field in self)
+
+    @staticmethod
+    def joined(parts: Iterable["Samples"]) -> "Samples":
+        return Samples._make(map(np.concatenate, zip(*parts, strict=True)))
 
 
 class ReplayBuffer(NamedTuple):

@@ -87,9 +87,17 @@ def answer_rows(
 
 @entry
 def learn_rows(
-    arrays: Arrays, head: int, task: int, xs: Doubles, ys: Doubles, learns: bool, late: bool
+    arrays: Arrays,
+    head: int,
+    task: int,
+    source: int,
+    xs: Doubles,
+    ys: Doubles,
+    times: Doubles,
+    learns: bool,
+    late: bool,
 ) -> int:
-    """Score each row, and then train on it if `learns`.
+    """Score each row, and then train on it if `learns`. `times` may be empty.
 
     For a `late` label, the answer that is scored is the one in `arrays.late`.
     """
@@ -102,7 +110,8 @@ def learn_rows(
         predict(arrays, head, xs[i])
         record(arrays.scores, arrays.config.regression, scales, ys[i], served, baseline)
         if learns:
-            learn(arrays, head, task, xs[i], ys[i], served)
+            origin = task, source, times[i] if len(times) else math.nan
+            learn(arrays, head, origin, xs[i], ys[i], served)
     return 0
 
 

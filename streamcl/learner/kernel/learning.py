@@ -15,6 +15,8 @@ from streamcl.numerics.jit import inlined, inner
 
 SCARCE_MAX = 4  # The most by which rehearsal is multiplied while labels are few.
 
+Origin = tuple[int, int, float]  # A sample's task, source and time.
+
 
 @inlined
 def _draw(seed: int, sample: int, turn: int, below: int) -> int:
@@ -137,13 +139,14 @@ def rehearse(arrays: Arrays, occasion: int) -> None:
 
 @inner
 def _put(
-    samples: Samples, at: int, x: Doubles, y: Doubles, head: int, task: int, born: int
+    samples: Samples, at: int, x: Doubles, y: Doubles, head: int, born: int, origin: Origin
 ) -> None:
     for column in range(len(x)):
         samples.x[at, column] = x[column]
     for column in range(len(y)):
         samples.y[at, column] = y[column]
-    samples.head[at], samples.task[at], samples.born[at] = head, task, born
+    samples.head[at], samples.born[at] = head, born
+    samples.task[at], samples.source[at], samples.time[at] = origin
 
 
 @inner
@@ -195,7 +198,9 @@ def _blend_errors(arrays: Arrays, head: int, y: Doubles) -> None:
 
 
 @inner
-def learn(arrays: Arrays, head: int, task: int, x: Doubles, y: Doubles, served: Doubles) -> None:
+def learn(
+    arrays: Arrays, head: int, origin: Origin, x: Doubles, y: Doubles, served: Doubles
+) -> None:
     """Learn from one sample. `predict` has just run on `x`, and `served` is what the user got."""
     config, net, replay, born = arrays.config, arrays.network, arrays.replay, arrays.learned[0]
     arrays.work.head[0] = -1
@@ -215,12 +220,12 @@ def learn(arrays: Arrays, head: int, task: int, x: Doubles, y: Doubles, served: 
     if config.steps:
         step(config, net, arrays.path, head, drop_max, True)
 
-    _put(arrays.latest, born % len(arrays.latest.born), x, y, head, task, born)
+    _put(arrays.latest, born % len(arrays.latest.born), x, y, head, born, origin)
     if not is_open:
         return
     update_scaler(arrays.inputs, head, x, True)
     if replay.span[1] < len(replay.order):
-        _put(replay.samples, replay.order[replay.span[1]], x, y, head, task, born)
+        _put(replay.samples, replay.order[replay.span[1]], x, y, head, born, origin)
         replay.span[1] += 1
     if config.steps:
         rehearse(arrays, born)
