@@ -224,7 +224,7 @@ def _learner_2(state: State) -> State:
         for key, array in linear["arrays"].items():
             field, head = key.split("/")
             posteriors.setdefault(head, {})[field] = array
-        linear = linear | {"founding_rows": 0, "posteriors": posteriors}
+        linear = linear | {"founding_rows": 0, "blocks": {}, "posteriors": posteriors}
     if linear and options["correction"] and not options["memory"]:
         for key in ("corrector.inputs", "corrector.residuals", "corrector.live"):
             arrays[key] = np.zeros((*arrays[key].shape[:-1], 256), np.float32)

@@ -201,10 +201,14 @@ class Learner:
             self._unpack(*served)
         if not self._embedded:
             self._learn_rows(self._reference, head, task, source, xs, ys, times, trains, late)
-            return
-        for row, (x, y) in enumerate(zip(xs[:, None], ys[:, None], strict=True)):
-            self._embed(self._arrays, self._reference, head, x)
-            self._learn_rows(self._reference, head, task, source, x, y, times[row:], trains, late)
+        else:
+            for row, (x, y) in enumerate(zip(xs[:, None], ys[:, None], strict=True)):
+                self._embed(self._arrays, self._reference, head, x)
+                self._learn_rows(
+                    self._reference, head, task, source, x, y, times[row:], trains, late
+                )
+        if self._linear and trains:
+            self._linear.advance(len(xs))
 
     def room(self) -> int:
         """Count the samples that may be learned before `maintain` has work to do."""
@@ -314,7 +318,7 @@ class Learner:
             return
         self.heads += 1
         if self._linear:
-            self._linear.begin_head(self.learned)
+            self._linear.begin_head(self._arrays)
         self._resize(self._size())
         inputs = self._arrays.inputs
         for array in inputs:
@@ -477,7 +481,7 @@ class Learner:
             learner._trainer.steps = int(state["steps"])
         restore_arrays(learner._stored(len(stored["replay.x"])), stored)
         if learner._linear:
-            learner._linear.restore(state["linear"], learner._arrays)
+            learner._linear.restore(state["linear"], learner._arrays, learner._reference)
         for xs, ys in checked_samples(learner._arrays):
             learner.check_rows(xs, ys)
         learner._changed()
@@ -519,6 +523,8 @@ class Learner:
         learned = learned_arrays(self._arrays, size, replay_buffer.rows_in_use(self._arrays.replay))
         self._allocate(self._posterior, Spare.for_growth(self.features))
         copy_resized(learned, self._arrays)
+        if self._linear:
+            self._linear.resume(self._arrays, self._reference)
 
     def _allocate(self, before: Posterior | None, spare: Spare) -> None:
         options, features, heads = self.options, self.features, self.heads

@@ -16,14 +16,17 @@ Matrices are kept in panels of `PANEL` columns. R's are packed one after another
 rows down to the diagonal.
 """
 
+import copy
 import math
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
+from streamcl.learner.deferred import Loop, Work
 from streamcl.learner.kernel.arrays import PANEL
 from streamcl.learner.kernel.linear import panel_start
-from streamcl.learner.shapes import aligned_zeros
+from streamcl.learner.shapes import aligned_empty, aligned_zeros
 from streamcl.numerics.arrays import Doubles, Floats, State
 from streamcl.numerics.jit import entry, inlined, inner, uncompiled
 from streamcl.numerics.simd import NARROW, Vector, fma, load, narrow, splat, store, total, wide
@@ -31,6 +34,7 @@ from streamcl.numerics.simd import NARROW, Vector, fma, load, narrow, splat, sto
 RIDGE = 0.2  # The prior's precision, in units of the noise's.
 GROUP = 4  # Reflections that are applied together.
 OVERLAPS = 3  # In a reflection's pivot record, where its products with its group's vectors begin.
+ABSORB_STEPS, SOLVE_STEPS, INVERT_STEPS = 25, 3, 1  # In proportion to their usual times.
 
 
 def packed_rows(width: int) -> int:
@@ -38,22 +42,20 @@ def packed_rows(width: int) -> int:
 
 
 class LeastSquares:
-    """A posterior over linear weights, in which `factor` is R and `targets` is Z."""
+    """A posterior over linear weights, in which `factor` is R and `targets` is Z.
+
+    Its arrays are replaced and never changed. So it can answer while its successor is worked out,
+    and a snapshot costs nothing for the heads that have learned nothing since the last one.
+    """
 
     def __init__(self, width: int) -> None:
         self.width = width
         self.factor: Doubles = aligned_zeros(packed_rows(width), PANEL, dtype=float)
         self.targets: Doubles = np.zeros((0, width, PANEL))
-        self._is_shared = False
         for _, panel in self._panels():
             np.fill_diagonal(panel[-PANEL:], math.sqrt(RIDGE))
 
     def share(self) -> State:
-        """Hand out the arrays themselves. They are copied before they next change.
-
-        So a snapshot costs nothing for the heads that have learned nothing since the last one.
-        """
-        self._is_shared = True
         return {"factor": self.factor, "targets": self.targets}
 
     def restore(self, state: State) -> None:
@@ -62,7 +64,7 @@ class LeastSquares:
         found = factor.shape, targets.shape[1:], factor.dtype, targets.dtype
         if found != (self.factor.shape, self.targets.shape[1:], float, float):
             raise ValueError("the linear model's arrays have the wrong shape or type")
-        self.factor, self.targets, self._is_shared = factor, targets, True
+        self.factor, self.targets = factor, targets
 
     def make_room(self, outputs: int) -> None:
         if (missing := math.ceil(outputs / PANEL) - len(self.targets)) > 0:
@@ -72,21 +74,29 @@ class LeastSquares:
         """Make panels of zeros, for the features and then the targets of so many rows."""
         return aligned_zeros(self.width // PANEL + len(self.targets), count, PANEL)
 
-    def absorb(self, rows: Floats) -> None:
-        """Add the rows to the posterior. They are overwritten."""
-        self._unshare()
+    def absorbing(self, rows: Floats) -> Work["LeastSquares"]:
+        """Make the posterior that has these rows too. They are overwritten."""
+        new, panels = copy.copy(self), self.width // PANEL
+        new.factor, new.targets = (
+            aligned_empty(*self.factor.shape, dtype=float),
+            self.targets.copy(),
+        )
         vectors = np.empty((self.width, rows.shape[1]), np.float32)
         pivots, moves = np.empty((self.width, OVERLAPS + GROUP)), aligned_zeros(GROUP, PANEL)
-        _absorb(self.factor, self.targets, rows, vectors, pivots, moves)
+        run = partial(_absorb, self.factor, new.factor, new.targets, rows, vectors, pivots, moves)
+        yield Loop(run, len(self.factor) // PANEL + len(self.targets) * panels, ABSORB_STEPS)
+        return new
 
-    def solve(self, weights: Floats) -> None:
+    def solving(self, weights: Floats) -> Work[None]:
         """Fill `weights`, which has a row for each output, by back substitution."""
         weights[:] = 0
-        _solve(self.factor, self.targets, weights, aligned_zeros(self.width))
+        run = partial(_solve, self.factor, self.targets, weights, aligned_zeros(self.width))
+        yield Loop(run, self.width, SOLVE_STEPS)
 
-    def invert_leading(self, inverse: Floats) -> None:
+    def inverting(self, inverse: Floats) -> Work[None]:
         """Fill `inverse`, a packed triangle of any size, with that corner of inverse(R)."""
-        _invert(self.factor, inverse)
+        panels = math.isqrt(2 * len(inverse) // PANEL)
+        yield Loop(partial(_invert, self.factor, inverse), panels, INVERT_STEPS)
 
     def matrices(self, outputs: int) -> tuple[Doubles, Doubles]:
         """Unpack R and Z."""
@@ -100,7 +110,8 @@ class LeastSquares:
 
     def assign(self, factor: Doubles, targets: Doubles) -> None:
         """Undo `matrices`."""
-        self._unshare()
+        self.factor = aligned_empty(*self.factor.shape, dtype=float)
+        self.targets = self.targets.copy()
         for end, panel in self._panels():
             panel[:] = factor[:end, end - PANEL : end]
         self.make_room(targets.shape[1])
@@ -111,12 +122,6 @@ class LeastSquares:
         """Sum over the rows each output's target times its fitted value."""
         squares: Doubles = np.einsum("pjc,pjc->pc", self.targets, self.targets).ravel()
         return squares
-
-    def _unshare(self) -> None:
-        if self._is_shared:
-            factor = aligned_zeros(*self.factor.shape, dtype=float)
-            factor[:] = self.factor
-            self.factor, self.targets, self._is_shared = factor, self.targets.copy(), False
 
     def _panels(self) -> Iterator[tuple[int, Doubles]]:
         """Yield each of R's panels, after the number of the column at which it ends."""
@@ -152,11 +157,11 @@ def _reflect_row(upper: Doubles, pivot: Doubles, products: Floats) -> None:
 
 @inner
 def _reflect_panel(
-    upper: Doubles, lower: Floats, count: int, vectors: Floats, pivots: Doubles, moves: Floats
+    upper: Doubles, lower: Floats, vectors: Floats, pivots: Doubles, moves: Floats
 ) -> None:
-    """Apply the first `count` reflections, four at a time, so that `lower` is written less."""
+    """Apply one panel's reflections, four at a time, so that `lower` is written less."""
     zero, half = wide(), narrow()
-    for first in range(0, count, GROUP):
+    for first in range(0, PANEL, GROUP):
         for j in range(0, GROUP, 2):
             one, other = _products(lower, vectors[first + j], vectors[first + j + 1])
             store(one, moves[j], 0)
@@ -206,21 +211,40 @@ def _eliminate(
 
 @entry
 def _absorb(
-    factor: Doubles, targets: Doubles, rows: Floats, vectors: Floats, pivots: Doubles, moves: Floats
+    old: Doubles,
+    factor: Doubles,
+    targets: Doubles,
+    rows: Floats,
+    vectors: Floats,
+    pivots: Doubles,
+    moves: Floats,
+    first: int,
+    last: int,
 ) -> None:
-    size = len(pivots)
-    for panel in range(size // PANEL):
-        upper, diagonal = factor[panel_start(panel) :], panel * PANEL
-        _reflect_panel(upper, rows[panel], diagonal, vectors, pivots, moves)
-        _eliminate(upper[diagonal:], rows[panel], vectors[diagonal:], pivots[diagonal:], moves[0])
-    for panel in range(len(targets)):
-        _reflect_panel(targets[panel], rows[size // PANEL + panel], size, vectors, pivots, moves)
+    """Work out these square tiles, which are numbered as they are stored: R's, and then Z's."""
+    panels, tile = len(pivots) // PANEL, 0
+    for panel in range(len(rows)):
+        for top in range(0, min(panel + 1, panels) * PANEL, PANEL):
+            if first <= tile < last:
+                upper = factor[tile * PANEL :] if panel < panels else targets[panel - panels, top:]
+                for row in range(PANEL if panel < panels else 0):
+                    source, copied = old[tile * PANEL + row], upper[row]
+                    for lane in range(PANEL):
+                        copied[lane] = source[lane]
+                if top == panel * PANEL:
+                    _eliminate(upper, rows[panel], vectors[top:], pivots[top:], moves[0])
+                else:
+                    _reflect_panel(upper, rows[panel], vectors[top:], pivots[top:], moves)
+            tile += 1
 
 
 @entry
-def _solve(factor: Doubles, targets: Doubles, weights: Floats, row: Floats) -> None:
+def _solve(
+    factor: Doubles, targets: Doubles, weights: Floats, row: Floats, done: int, last: int
+) -> None:
+    """Find the weights in this range, which counts from the end."""
     zero, size = wide(), len(row)
-    for j in range(size - 1, -1, -1):
+    for j in range(size - 1 - done, size - 1 - last, -1):
         diagonal = j - j % PANEL
         for first in range(diagonal, size, PANEL):
             store(load(zero, factor, (panel_start(first // PANEL) + j) * PANEL), row, first)
@@ -233,10 +257,10 @@ def _solve(factor: Doubles, targets: Doubles, weights: Floats, row: Floats) -> N
 
 
 @entry
-def _invert(factor: Doubles, inverse: Floats) -> None:
+def _invert(factor: Doubles, inverse: Floats, done: int, last: int) -> None:
     """Back-substitute a panel of the identity's columns at a time."""
-    zero, panel = wide(), 0
-    while panel_start(panel) < len(inverse):
+    zero = wide()
+    for panel in range(done, last):
         columns, first = inverse[panel_start(panel) :], panel * PANEL
         for j in range(first + PANEL - 1, -1, -1):
             store(zero, columns, j * PANEL)
@@ -249,4 +273,3 @@ def _invert(factor: Doubles, inverse: Floats) -> None:
                     sums = fma(splat(zero, row[lane]), load(zero, later, lane * PANEL), sums)
             pivot = factor[panel_start(j // PANEL) + j, j % PANEL]
             store(sums * splat(zero, -1 / pivot), columns, j * PANEL)
-        panel += 1

@@ -2,6 +2,7 @@
 
 Its posterior is exact, holds no sample, and does not depend on their order. `kernel.linear`
 predicts with it, and this module has it absorb the latest samples in blocks that fall due by count.
+A block is worked in while the next one's samples come, and shows at a fixed count after its end.
 
 The features must never change, so the inputs are scaled by anchors: copies of the running
 statistics. `refit` renews them and builds the posterior again, which is done while all of a head's
@@ -9,18 +10,22 @@ samples are among the latest. A column that has been constant or absent has adde
 feature, so it can be anchored later.
 """
 
+import copy
 import math
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
+from streamcl.learner.deferred import Deferred, Loop, Work, finished
 from streamcl.learner.kernel.arrays import FREE, Samples
-from streamcl.learner.kernel.entries import answer_rows, fill_panels
+from streamcl.learner.kernel.entries import admit_rows, answer_rows, fill_panels
 from streamcl.learner.kernel.parts import Arrays
 from streamcl.learner.least_squares import LeastSquares
 from streamcl.learner.random_features import Projection
 from streamcl.learner.rare_classes import rare_class_terms
 from streamcl.learner.relabelling import fold_in_place
-from streamcl.numerics.arrays import Doubles, Integers, State
+from streamcl.numerics.arrays import Doubles, Floats, Integers, State
 from streamcl.numerics.bounds import LARGEST, ROUNDING
 from streamcl.numerics.sampling import evenly
 from streamcl.schema.features import Features
@@ -30,7 +35,9 @@ ANCHORED_AT = 256  # Samples, after which a head's anchors stay.
 ANCHOR_VALUES_MIN = 32  # Of a column that comes late or seldom.
 UNITS_RATIO = 100.0  # The features tolerate a spread that is wrong by this factor.
 JUDGED_ROWS = 512  # Whose leave-one-out error chooses between two fits.
-BLOCK_SHARE, BLOCK_MAX = 8, 128  # A block is this many times fewer than the samples so far.
+BLOCK_SHARE, BLOCK_MAX = 16, 64  # A block is this many times fewer than the samples so far.
+LAG_SHARE = 9 / 16  # Of a block. A longer lag makes shorter steps, and staler answers.
+FILL_STEPS, BLOCK_STEPS = 2, 36  # Of finding a block's features, and of all the work on it.
 
 
 def linear_values(options: Options, features: Features, outputs: int, heads: int) -> int:
@@ -46,42 +53,65 @@ def output_counts(arrays: Arrays, ys: Doubles) -> Integers:
     return np.bincount(ys[:, 0].astype(int), minlength=len(arrays.scores.taught))
 
 
+class _Block(NamedTuple):
+    """One head's samples that are being absorbed. It is stored by the fields' names."""
+
+    numbers: Integers
+    goals: Floats
+
+
+class _Solution(NamedTuple):
+    """A posterior, and what the kernels need of it."""
+
+    posterior: LeastSquares
+    weights: Floats
+    whitening: Floats
+
+
 class LinearModel:
     """The linear model's posteriors, one for each head that has absorbed samples."""
 
     def __init__(self, projection: Projection) -> None:
         self._projection = projection
         self.posteriors: dict[int, LeastSquares] = {}
-        self.absorbed = 0  # How many of the learned samples.
+        self.absorbed = 0  # How many of the learned samples, with those in `_blocks`.
         self._start = 0  # The count of learned samples when the newest head was added.
+        self._blocks: dict[int, _Block] = {}
+        self._work: Deferred[dict[int, _Solution]] | None = None
+        self._pace = 0  # Steps of it for each sample.
 
     def room(self, learned: int) -> int:
-        """Count the samples that may be learned before a block is due."""
-        return self._block(learned) - (learned - self._start) % self._block(learned)
+        """Count the samples that may be learned before a block ends, or is to show."""
+        room = self._block(learned) - (learned - self._start) % self._block(learned)
+        return min(room, self.absorbed + self._lag() - learned) if self._blocks else room
+
+    def advance(self, samples: int) -> None:
+        """Do so many samples' share of the work on the last block. No answer changes."""
+        if self._work:
+            self._work.advance(samples * self._pace)
 
     def maintain(self, arrays: Arrays, reference: Arrays) -> None:
         learned = int(arrays.learned[0])
         if (learned - self._start) % self._block(learned) == 0:
-            self.absorb(arrays, reference)
+            self._end_block(arrays, reference)
+        if learned >= self.absorbed + self._lag():
+            self._finish(arrays)
 
-    def begin_head(self, learned: int) -> None:
+    def resume(self, arrays: Arrays, reference: Arrays) -> None:
+        """Begin the work on the last block, or begin it again in new arrays."""
+        work = partial(_absorbing, arrays, reference, dict(self.posteriors), self._blocks)
+        self._work = Deferred(work) if self._blocks else None
+        self._pace = math.ceil(len(self._blocks) * BLOCK_STEPS / max(self._lag(), 1))
+
+    def begin_head(self, arrays: Arrays) -> None:
         """Make the blocks small again, for a head that knows nothing."""
-        self._start = learned
+        self._finish(arrays)
+        self._start = int(arrays.learned[0])
 
     def absorb(self, arrays: Arrays, reference: Arrays) -> None:
-        """Take in all the samples that wait, but for those of tasks that pruning has frozen."""
-        latest, learned = arrays.latest, int(arrays.learned[0])
-        rows = np.arange(self.absorbed, learned) % len(latest.head)
-        heads, self.absorbed = latest.head[rows], learned
-        for head in sorted(present := set(heads.tolist())):
-            if arrays.network.last_owner[head] != FREE:
-                continue
-            own = rows[heads == head] if len(present) > 1 else rows
-            if len(held := _rows_to_refit(arrays, head, len(own))):
-                self.refit(arrays, reference, head, latest.x[held], latest.y[held])
-            else:
-                _anchor_late(arrays, head, own)
-                self._add(arrays, reference, head, latest.x[own], latest.y[own])
+        """Take in all the samples that wait, at once."""
+        self._end_block(arrays, reference)
+        self._finish(arrays)
 
     def refit(self, arrays: Arrays, reference: Arrays, head: int, xs: Doubles, ys: Doubles) -> None:
         """Anchor the head at the running statistics, and fit it anew to these samples alone."""
@@ -89,8 +119,10 @@ class LinearModel:
         if self.posteriors.keys() <= {head}:  # All heads share the projection.
             usual = arrays.inputs.samples[head] >= len(xs) / 2
             self._projection.redraw(1 + int(arrays.encoding.first_row[usual].max(initial=0)))
-        self.posteriors[head] = LeastSquares(len(arrays.work.features))
-        self._add(arrays, reference, head, xs, ys)
+        blank = LeastSquares(len(arrays.work.features))
+        goals = _goals(arrays, reference, head, xs, ys)
+        self.posteriors[head] = finished(_adding(arrays, reference, head, blank, xs, goals))
+        self.publish(arrays, head)
 
     def recount(self, learned: int) -> None:
         """Take a new count of the learned samples, none of which waits."""
@@ -130,14 +162,8 @@ class LinearModel:
 
     def publish(self, arrays: Arrays, head: int) -> None:
         """Give the kernels the head's posterior, in which no sample waits."""
-        linear, posterior = arrays.linear, self.posteriors[head]
-        posterior.solve(linear.weights[head])
-        posterior.invert_leading(linear.whitening[head])
-        counts = linear.absorbed[head] = linear.taught[head]
-        if not arrays.config.regression:
-            terms = rare_class_terms(posterior, counts)
-            arrays.blend.class_scales[head], arrays.blend.class_offsets[head] = terms
-        arrays.work.head[0] = -1
+        arrays.linear.absorbed[head] = arrays.linear.taught[head]
+        self._show(arrays, head, finished(_solving(arrays, self.posteriors[head])))
 
     def merge_classes(self, arrays: Arrays, old: int, new: int) -> None:
         """Give each head the posterior that merged labels would. Z is linear in the targets."""
@@ -152,33 +178,112 @@ class LinearModel:
             "absorbed": self.absorbed,
             "start": self._start,
             "founding_rows": self._projection.founding_rows,
+            "blocks": {str(head): block._asdict() for head, block in self._blocks.items()},
             "posteriors": {
                 str(head): each.share() for head, each in sorted(self.posteriors.items())
             },
         }
 
-    def restore(self, state: State, arrays: Arrays) -> None:
+    def restore(self, state: State, arrays: Arrays, reference: Arrays) -> None:
         self.absorbed, self._start = int(state["absorbed"]), int(state["start"])
         learned = int(arrays.learned[0])
-        if not (0 <= learned - self.absorbed <= BLOCK_MAX and 0 <= self._start <= learned):
+        if not (
+            0 <= learned - self.absorbed <= len(arrays.latest.x) // 2
+            and 0 <= self._start <= learned
+        ):
             raise ValueError("the linear model's counters contradict the others")
         self._projection.redraw(int(state["founding_rows"]))
         for head in np.flatnonzero(arrays.linear.absorbed.any(axis=1)).tolist():
             posterior = self.posteriors[head] = LeastSquares(len(arrays.work.features))
             posterior.restore(state["posteriors"][str(head)])
-            posterior.invert_leading(arrays.linear.whitening[head])
+            finished(posterior.inverting(arrays.linear.whitening[head]))
+        for head, stored in state["blocks"].items():
+            numbers, goals = np.array(stored["numbers"], int), np.array(stored["goals"], "f4")
+            fits = goals.ndim == 2 and goals.shape[1] <= arrays.linear.taught.shape[1]
+            if not (fits and numbers.shape == goals.shape[:1] and int(head) in self.posteriors):
+                raise ValueError("the linear model's last block does not fit it")
+            self._blocks[int(head)] = _Block(numbers, goals)
+        if self._blocks and learned >= self.absorbed + self._lag():
+            raise ValueError("the linear model's last block is overdue")
+        self.resume(arrays, reference)
 
     def _block(self, learned: int) -> int:
         age = max(learned - self._start, BLOCK_SHARE)
         return min((1 << age.bit_length() - 1) // BLOCK_SHARE, BLOCK_MAX)
 
-    def _add(self, arrays: Arrays, reference: Arrays, head: int, xs: Doubles, ys: Doubles) -> None:
-        posterior = self.posteriors[head]
-        posterior.make_room(arrays.linear.taught.shape[1])
-        panels = posterior.blank_rows(len(xs))
-        fill_panels(reference, head, xs, ys, panels)
-        posterior.absorb(panels)
-        self.publish(arrays, head)
+    def _lag(self) -> int:
+        """Count the samples from the last block's end until it shows."""
+        return int(LAG_SHARE * self._block(self.absorbed))
+
+    def _end_block(self, arrays: Arrays, reference: Arrays) -> None:
+        """Begin on the samples that wait, but for those of tasks that pruning has frozen."""
+        self._finish(arrays)
+        latest, learned = arrays.latest, int(arrays.learned[0])
+        numbers, self.absorbed = np.arange(self.absorbed, learned), learned
+        heads = latest.head.take(numbers, mode="wrap")
+        for head in sorted(present := set(heads.tolist())):
+            if arrays.network.last_owner[head] != FREE:
+                continue
+            own = numbers[heads == head] if len(present) > 1 else numbers
+            if len(held := _rows_to_refit(arrays, head, len(own))):
+                self.refit(arrays, reference, head, latest.x[held], latest.y[held])
+                continue
+            xs, ys = (part.take(own, 0, mode="wrap") for part in (latest.x, latest.y))
+            _anchor_late(arrays, head, xs)
+            self._blocks[head] = _Block(own, _goals(arrays, reference, head, xs, ys))
+        self.resume(arrays, reference)
+
+    def _finish(self, arrays: Arrays) -> None:
+        for head, solution in self._work.result().items() if self._work else ():
+            goals = self._blocks[head].goals
+            counts = (goals == goals if arrays.config.regression else goals).sum(0, dtype=int)
+            arrays.linear.absorbed[head, : len(counts)] += counts
+            self._show(arrays, head, solution)
+        self._blocks, self._work = {}, None
+
+    def _show(self, arrays: Arrays, head: int, solution: _Solution) -> None:
+        linear = arrays.linear
+        self.posteriors[head], linear.weights[head], linear.whitening[head] = solution
+        if not arrays.config.regression:
+            terms = rare_class_terms(solution.posterior, linear.absorbed[head])
+            arrays.blend.class_scales[head], arrays.blend.class_offsets[head] = terms
+        arrays.work.head[0] = -1
+
+
+def _goals(arrays: Arrays, reference: Arrays, head: int, xs: Doubles, ys: Doubles) -> Floats:
+    goals = np.zeros((len(xs), arrays.linear.taught.shape[1]), np.float32)
+    admit_rows(reference, head, xs, ys, goals)
+    return goals
+
+
+def _absorbing(
+    arrays: Arrays, reference: Arrays, before: dict[int, LeastSquares], blocks: dict[int, _Block]
+) -> Work[dict[int, _Solution]]:
+    """The ring of the latest samples still holds a block when it is to show."""
+    solutions = {}
+    for head, (numbers, goals) in blocks.items():
+        xs = arrays.latest.x.take(numbers, 0, mode="wrap")
+        posterior = yield from _adding(arrays, reference, head, before[head], xs, goals)
+        solutions[head] = yield from _solving(arrays, posterior)
+    return solutions
+
+
+def _adding(
+    arrays: Arrays, reference: Arrays, head: int, to: LeastSquares, xs: Doubles, goals: Floats
+) -> Work[LeastSquares]:
+    to = copy.copy(to)
+    to.make_room(goals.shape[1])
+    panels = to.blank_rows(len(xs))
+    yield Loop(partial(fill_panels, reference, head, xs, goals, panels), len(xs), FILL_STEPS)
+    return (yield from to.absorbing(panels))
+
+
+def _solving(arrays: Arrays, posterior: LeastSquares) -> Work[_Solution]:
+    weights, whitening = np.empty_like(arrays.linear.weights[0]), arrays.linear.whitening[0].copy()
+    posterior.make_room(len(weights))
+    yield from posterior.solving(weights)
+    yield from posterior.inverting(whitening)
+    return _Solution(posterior, weights, whitening)
 
 
 def _matrices(
@@ -188,7 +293,8 @@ def _matrices(
     outputs = arrays.linear.taught.shape[1]
     posterior.make_room(outputs)
     panels = posterior.blank_rows(len(samples.x))
-    fill_panels(reference, head, samples.x, samples.y, panels)
+    goals = _goals(arrays, reference, head, samples.x, samples.y)
+    fill_panels(reference, head, samples.x, goals, panels, 0, len(goals))
     rows = np.hstack(list(panels), dtype=float)
     return rows[:, : posterior.width], rows[:, posterior.width :][:, :outputs]
 
@@ -216,7 +322,7 @@ def _anchor_all(arrays: Arrays, head: int, count: int) -> None:
     _anchor_targets(arrays, head)
 
 
-def _anchor_late(arrays: Arrays, head: int, rows: Integers) -> None:
+def _anchor_late(arrays: Arrays, head: int, xs: Doubles) -> None:
     linear, inputs = arrays.linear, arrays.inputs
     _anchor_targets(arrays, head)
     if linear.inverse[head].all():
@@ -230,7 +336,7 @@ def _anchor_late(arrays: Arrays, head: int, rows: Integers) -> None:
             linear.centre[at], linear.inverse[at] = inputs.mean[at], inputs.inverse[at]
             linear.centred[at] = True
             continue
-        gaps = abs(arrays.latest.x[rows, column].clip(-LARGEST, LARGEST) - linear.centre[at])
+        gaps = abs(xs[:, column].clip(-LARGEST, LARGEST) - linear.centre[at])
         if len(gaps := gaps[gaps > max(ROUNDING * abs(linear.centre[at]), 1 / LARGEST)]):
             linear.inverse[at] = _usual_or(1 / np.median(gaps), linear.inverse[head])
 

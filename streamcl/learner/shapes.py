@@ -30,9 +30,16 @@ _DTYPES: dict[Any, DTypeLike] = {Floats: "f4", Doubles: "f8", Integers: "i8", By
 
 def aligned_zeros(*shape: int, dtype: DTypeLike = np.float32) -> NDArray[Any]:
     """Make zeros that start on a cache line, so that no vector straddles two."""
-    space = np.zeros(math.prod(shape) + CACHE_LINE_BYTES, dtype)
+    return _aligned(np.zeros(math.prod(shape) + CACHE_LINE_BYTES, dtype), shape)
+
+
+def aligned_empty(*shape: int, dtype: DTypeLike) -> NDArray[Any]:
+    return _aligned(np.empty(math.prod(shape) + CACHE_LINE_BYTES, dtype), shape)
+
+
+def _aligned(space: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
     address = ctypes.addressof(ctypes.c_char.from_buffer(space.data))  # `.ctypes.data` is slow.
-    return np.ndarray(shape, dtype, space, -address % CACHE_LINE_BYTES)
+    return np.ndarray(shape, space.dtype, space, -address % CACHE_LINE_BYTES)
 
 
 def zeros(kind: type[T], sizes: Sizes, **others: Any) -> T:

@@ -1,5 +1,7 @@
 """The Bayesian linear model against scikit-learn, and what it is for."""
 
+import copy
+
 import numpy as np
 import pytest
 from sklearn.gaussian_process import GaussianProcessRegressor
@@ -8,6 +10,7 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.harness.streams import CLASSES, joined, states, surface
+from streamcl.learner.deferred import finished
 from streamcl.learner.kernel.arrays import PANEL
 from streamcl.learner.least_squares import RIDGE, LeastSquares
 from streamcl.learner.linear_model import ANCHORED_AT
@@ -33,7 +36,8 @@ def inside(model, xs):
 def test_the_posterior_is_the_batch_solution_in_any_order(stream):
     (xs, ys), asked = stream(512), 2 * stream(30, seed=1)[0]
     xs[:400, 0] = 5  # This column is anchored late.
-    model = fitted(xs, ys, **EXACT)
+    lag = xs[:20], ys[:20]  # The last block shows after these, which begin the next.
+    model = fitted(*joined((xs, ys), lag), **EXACT)
     features, (asked_features, means) = inside(model, xs)[0], inside(model, asked)
     if stream is states:
         goals = ys[:, None] == model._model.labels.names
@@ -47,8 +51,20 @@ def test_the_posterior_is_the_batch_solution_in_any_order(stream):
     assert [model.assess_one(x).uncertainty for x in asked] == pytest.approx(deviations, rel=1e-3)
 
     order = np.r_[:ANCHORED_AT, 511 : ANCHORED_AT - 1 : -1]
-    reordered = fitted(xs[order], ys[order], **EXACT)
+    reordered = fitted(*joined((xs[order], ys[order]), lag), **EXACT)
     np.testing.assert_allclose(inside(reordered, asked)[1], means, atol=1e-3)
+
+
+@pytest.mark.parametrize("stream", [states, surface])
+def test_a_save_or_a_new_feature_in_the_middle_of_a_block_leaves_no_trace(stream):
+    xs, ys = stream(1200)
+    rows = [dict(enumerate(x)) | ({"new": 1.0} if i > 1100 else {}) for i, x in enumerate(xs)]
+    rows = [{str(name): value for name, value in row.items()} for row in rows]
+    whole, model = fitted(rows, ys, **EXACT), fitted(rows[:1080], ys[:1080], **EXACT)
+    for at in range(1080, 1200):
+        model = copy.deepcopy(model) if at % 7 == 0 else model
+        model.learn_one(rows[at], ys[at])
+    assert saved(model) == saved(whole)
 
 
 def test_the_random_weights_never_change():
@@ -75,9 +91,9 @@ def test_the_factor_stays_sound_over_repeated_and_collinear_rows():
     for _ in range(2500):
         panels = posterior.blank_rows(64)
         panels[0], panels[1, :, 0] = 256 * rows, 256 * rows[:, 0]
-        posterior.absorb(panels)
+        posterior = finished(posterior.absorbing(panels))
     weights = np.zeros((1, PANEL), np.float32)
-    posterior.solve(weights)
+    finished(posterior.solving(weights))
     np.testing.assert_allclose(rows @ weights[0], rows[:, 0], atol=1e-4)
     whitened = np.linalg.solve(posterior.matrices(1)[0].T, np.c_[rows[0], np.eye(PANEL)[0]])
     seen, unseen = (whitened**2).sum(axis=0)
@@ -87,10 +103,10 @@ def test_the_factor_stays_sound_over_repeated_and_collinear_rows():
 def test_the_leading_corner_of_the_factor_is_inverted():
     random, posterior = np.random.default_rng(0), LeastSquares(3 * PANEL)
     posterior.make_room(1)
-    posterior.absorb(random.random((4, 50, PANEL), np.float32))
+    posterior = finished(posterior.absorbing(random.random((4, 50, PANEL), np.float32)))
     inverse = LeastSquares(2 * PANEL)
     inverse.targets, inverse.factor = posterior.targets[:, : 2 * PANEL], inverse.factor.astype("f4")
-    posterior.invert_leading(inverse.factor)
+    finished(posterior.inverting(inverse.factor))
     expected = np.linalg.inv(posterior.matrices(1)[0][: 2 * PANEL, : 2 * PANEL])
     np.testing.assert_allclose(inverse.matrices(1)[0], expected, atol=1e-5)
 

@@ -138,27 +138,42 @@ def encode_rows(arrays: Arrays, head: int, xs: Doubles, inputs: Floats) -> None:
 
 
 @entry
-def fill_panels(arrays: Arrays, head: int, xs: Doubles, ys: Doubles, panels: Floats) -> None:
-    """Write the linear model's features and then its targets into panels of zeros.
+def admit_rows(arrays: Arrays, head: int, xs: Doubles, ys: Doubles, goals: Floats) -> None:
+    """Give the rows' categories to the linear model, and write its targets into zeros.
 
-    All targets share R, so a missing one counts as what the model expected, which moves no mean.
+    A missing target is NaN.
     """
-    linear, work, zero = arrays.linear, arrays.work, wide()
-    work.head[0], first = -1, len(work.features) // PANEL
+    linear = arrays.linear
+    arrays.work.head[0] = -1
     for i in range(len(xs)):
         x, y = xs[i], ys[i]
         for column in range(len(x)):
             if arrays.encoding.first_row[column] < 0 and x[column] > 0:
                 linear.absorbed_rows[head, int(x[column])] = 1
-        expand(linear, arrays.encoding, head, x, work)
+        if not arrays.config.regression:
+            goals[i, int(y[0])] = 1.0
+            continue
+        for target in range(len(y)):
+            goal = anchored_target(linear, arrays.targets, head, target, y[target])
+            goals[i, target] = math.nan if math.isnan(y[target]) else goal
+
+
+@entry
+def fill_panels(
+    arrays: Arrays, head: int, xs: Doubles, goals: Floats, panels: Floats, first: int, last: int
+) -> None:
+    """Write these rows' random features, and then their goals, into panels of zeros.
+
+    All targets share R, so a missing one counts as what the model expected, which moves no mean.
+    """
+    linear, work, zero = arrays.linear, arrays.work, wide()
+    work.head[0], count = -1, len(work.features) // PANEL
+    for i in range(first, last):
+        expand(linear, arrays.encoding, head, xs[i], work)
         if arrays.config.regression:
             predict_means(linear, head, work)
-            for target in range(len(y)):
-                goal = work.means[target]
-                if not math.isnan(y[target]):
-                    goal = anchored_target(linear, arrays.targets, head, target, y[target])
-                panels[first + target // PANEL, i, target % PANEL] = goal
-        else:
-            panels[first + int(y[0]) // PANEL, i, int(y[0]) % PANEL] = 1.0
-        for panel in range(first):
+        for output in range(goals.shape[1]):
+            goal = work.means[output] if math.isnan(goals[i, output]) else goals[i, output]
+            panels[count + output // PANEL, i, output % PANEL] = goal
+        for panel in range(count):
             store(load(zero, work.features, panel * PANEL), panels[panel], i * PANEL)
