@@ -1,6 +1,7 @@
 """The learner predicts and learns rows of checked samples. Other packages use these names alone."""
 
 from streamcl.learner.answers import Answers
+from streamcl.learner.deferred import Deferred, Loop, Work, finished
 from streamcl.learner.kernel.arrays import HALF_WIDTH, VALUE, Samples
 from streamcl.learner.kernel.calibrator import FIRST_STRETCH
 from streamcl.learner.kernel.prequential import ScoreBuffer
@@ -17,9 +18,13 @@ __all__ = [
     "TARGET_CLIP",
     "VALUE",
     "Answers",
+    "Deferred",
     "Learner",
+    "Loop",
     "Packed",
     "Samples",
     "ScoreBuffer",
+    "Work",
+    "finished",
     "refit",
 ]

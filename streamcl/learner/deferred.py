@@ -45,7 +45,7 @@ class Deferred(Generic[T]):
 
     def advance(self, steps: int = 1) -> None:
         if self._results:
-            return
+            return None
         (work, loop, done), self._progress = self._progress or (self._begin(), _NO_LOOP, 0), None
         while steps:
             run, units, total = loop

@@ -5,6 +5,7 @@ import pytest
 
 from benchmarks.harness.streams import states, surface
 from streamcl.learner import Learner, refit
+from streamcl.learner.deferred import finished
 from streamcl.schema.features import Features
 from streamcl.schema.labels import Classes, RegressionTargets
 from streamcl.schema.options import Options
@@ -20,15 +21,8 @@ def taught(xs, ys, sources=None, **given):
         time = np.array([row / 10])
         learner.learn(0, xs[row : row + 1], ys[row : row + 1, None], True, None, source, time)
         learner.maintain(0)
+    learner.close_task(0, None)  # As after a refit, no sample waits for the linear model.
     return learner
-
-
-def finished(steps):
-    try:
-        while True:
-            next(steps)
-    except StopIteration as end:
-        return end.value
 
 
 def accuracy(learner):

@@ -12,8 +12,8 @@ SIZE, LENGTH = 2000, 200_000
 
 
 def blank(size):
-    numbers = (np.zeros(size, np.int64) for _ in range(3))
-    samples = Samples(np.zeros((size, 0)), np.zeros((size, 1)), *numbers)
+    numbers = (np.zeros(size, np.int64) for _ in range(4))
+    samples = Samples(np.zeros((size, 0)), np.zeros((size, 1)), *numbers, np.zeros(size))
     return ReplayBuffer(samples, np.arange(size), np.zeros(2, np.int64))
 
 
