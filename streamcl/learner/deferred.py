@@ -45,7 +45,7 @@ class Deferred(Generic[T]):
 
     def advance(self, steps: int = 1) -> None:
         if self._results:
-            return None
+            return
         (work, loop, done), self._progress = self._progress or (self._begin(), _NO_LOOP, 0), None
         while steps:
             run, units, total = loop
@@ -56,7 +56,8 @@ class Deferred(Generic[T]):
             try:
                 loop, done, steps = next(work) or _NO_LOOP, 0, steps - 1
             except StopIteration as end:
-                return self._results.append(end.value)
+                self._results.append(end.value)
+                return
         self._progress = work, loop, done
 
     def result(self) -> T:
