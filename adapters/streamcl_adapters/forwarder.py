@@ -131,10 +131,10 @@ class Forwarder:
             self._finish(message, self._session.call(query | {"op": "predict"}, may_be_repeat=True))
         elif backlog is None:
             on_reply = partial(self._replied, model, message, model.producer.next_seq)
-            self._session.send(_suited(request, status), model.producer, on_reply)
+            self._session.send(suited(request, status), model.producer, on_reply)
         elif is_reading and model.is_frozen and status:
             on_reply = partial(self._replied_past_backlog, model, message)
-            self._session.send(_suited(request, status), backlog.readings, on_reply)
+            self._session.send(suited(request, status), backlog.readings, on_reply)
         else:
             pack(request | {"tag": message.tag, "ref": bytes(512)})  # With room for its numbers.
             backlog.unstored.append(message)
@@ -272,7 +272,7 @@ class Forwarder:
         requests, replies = [spool.read(seq) for seq in numbers[: backlog.batch]], list[Reply]()
         messages = [Message(request, request.pop("tag")) for request in requests]
         for request in requests:
-            self._session.send(_suited(request, status), producer, replies.append)
+            self._session.send(suited(request, status), producer, replies.append)
         self._session.flush()
         for seq, message, reply in zip(numbers, messages, replies, strict=False):
             is_held = error_code(reply) in _HOLDING_CODES
@@ -299,9 +299,9 @@ class Forwarder:
             spool.path.unlink()
 
 
-def _suited(request: Request, status: Reply) -> Request:
+def suited(request: Request, status: Reply) -> Request:
     """A copy of the request for the model of that status, which no later generation will take."""
-    suited, x = request | {"generation": status["generation"]}, request.get("x")
+    copy, x = request | {"generation": status["generation"]}, request.get("x")
     if status.get("options", {}).get("encoder") and isinstance(x, dict) and len(x) == 1:
-        (suited["x"],) = x.values()  # The one field holds the image, in base64.
-    return suited
+        (copy["x"],) = x.values()  # The one field holds the image, in base64.
+    return copy

@@ -134,3 +134,15 @@ def eventually(condition, timeout_s=30):
         assert time.monotonic() < deadline, f"still false after {timeout_s} s"
         time.sleep(pause_s := min(2 * pause_s, 0.02))
     return value
+
+
+@contextmanager
+def http_adapter(endpoint, *arguments):
+    """The URL of a real `streamcl http`, which must stop cleanly at the end."""
+    command = [*STREAMCL, "http", "--listen", "127.0.0.1:0", "--connect", endpoint]
+    with subprocess.Popen([*command, *map(str, arguments)], stdout=subprocess.PIPE) as process:
+        try:
+            yield process.stdout.readline().decode().removeprefix("ready http=").strip()
+        finally:
+            process.terminate()
+        assert process.wait(PATIENCE_S) == 0

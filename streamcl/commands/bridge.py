@@ -6,21 +6,17 @@ import signal
 import threading
 from contextlib import closing
 from dataclasses import dataclass
-from datetime import UTC, tzinfo
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
-from zoneinfo import ZoneInfo
 
 import typer
 from streamcl_adapters.extras import require
 
-from streamcl.commands import options
+from streamcl.commands.messages import MessageOptions, MessageRemote, secret
 from streamcl.commands.options import grouped
-from streamcl.commands.remote import Remote
 from streamcl.commands.terminal import start_logging, tell
-from streamcl.errors import BadInput, brief
-from streamcl.results import TRAITS
+from streamcl.wire.requests import DEFAULT_MODEL
 
 PASSWORD_VARIABLE = "STREAMCL_MQTT_PASSWORD"
 
@@ -62,24 +58,15 @@ def bridge(
         list[str],
         typer.Option("--topic", metavar="FILTER", help="Such as robots/+/samples. Repeatable."),
     ],
-    remote: Remote,
+    remote: MessageRemote,
     connection: BrokerOptions,
-    source: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The machine that a message is from.")
-    ] = None,
+    messages: MessageOptions,
     reply: Annotated[
         str, typer.Option(metavar="TOPIC", help="Where predictions are published.")
     ] = "streamcl/{model}/prediction",
     ask: Annotated[
         str, typer.Option(metavar="TOPIC", help="Where readings that want a label appear.")
     ] = "streamcl/{model}/ask",
-    targets: options.Targets = None,
-    no_target: Annotated[
-        bool, typer.Option("--no-target", help="No field is a label, not even y.")
-    ] = False,
-    timezone: Annotated[
-        str, typer.Option(metavar="ZONE", help="Of times that have none, such as Europe/Berlin.")
-    ] = "UTC",
     join: Annotated[
         float, typer.Option(metavar="SECONDS", help="The pause that ends a reading of bare values.")
     ] = 0.5,
@@ -90,21 +77,11 @@ def bridge(
         Path | None,
         typer.Option(metavar="FOLDER", help="Holds what a model cannot take yet."),
     ] = None,
-    features: options.Features = None,
-    ignore: options.Ignored = None,
-    keep: options.Kept = None,
-    missing: options.MissingValues = None,
-    kind: options.KindOption = None,
-    window: options.Window = None,
-    hop: options.Hop = None,
-    encoder: options.Encoder = None,
-    ahead: options.Ahead = None,
-    pairs: options.OptionPairs = None,
 ) -> None:
     """Teach and ask a running service from MQTT topics, and publish its predictions.
 
-    A message is a JSON object, or one bare value. The label is the field y, unless --target names
-    another. In --model, --source, --reply and --ask, {1} is what the first wildcard matched.
+    A message is JSON, line protocol or one bare value. The label is the field y, unless --target
+    names another. In --model, --source, --reply and --ask, {1} is what the first wildcard matched.
     """
     require("mqtt")
     from streamcl_adapters.forwarder import Forwarder, gives_up
@@ -112,31 +89,15 @@ def bridge(
     from streamcl_adapters.mqtt.broker import Access, Broker
     from streamcl_adapters.mqtt.identity import Identity, claimed
     from streamcl_adapters.mqtt.joiner import Joiner
-    from streamcl_adapters.mqtt.payloads import Payloads
     from streamcl_adapters.mqtt.routes import Routes
-    from streamcl_adapters.provisioning import ModelSpec
 
-    wanted = options.model_options(pairs, window=window, hop=hop, encoder=encoder)
-    spec = ModelSpec(kind, wanted | options.forecast_options(ahead, targets), targets or ())
-    routes = Routes(topics=topics, model=remote.model, source=source, reply=reply, ask=ask)
-    if targets and no_target:
-        raise BadInput("give --target or --no-target, not both")
-    if ahead:  # What is forecast is a feature like any other.
-        no_target, features = True, features and [*features, *(targets or ())]
-    takes_labels = TRAITS[kind].takes_labels
-    payloads = Payloads(
-        targets=() if no_target or not takes_labels else targets or None,
-        features=features or (),
-        ignore=[*(ignore or ()), *(() if takes_labels else targets or ())],
-        keep=keep or (),
-        missing=missing or (),
-        zone=_zone(timezone),
-    )
+    spec, payloads, model = messages.spec(), messages.payloads(), remote.model or DEFAULT_MODEL
+    routes = Routes(topics=topics, model=remote.model, source=messages.source, reply=reply, ask=ask)
     joiner = Joiner(payloads.label_names, join, hold_label)
     given = {name: value for name, value in vars(connection).items() if name != "password_file"}
-    given["password"] = _password(connection.password_file)
+    given["password"] = secret(connection.password_file, PASSWORD_VARIABLE)
     address = connection.url.rpartition("@")[2]  # With no password, for it is stored.
-    own = Identity(given["client_id"] or "", address, sorted(topics), remote.model, remote.connect)
+    own = Identity(given["client_id"] or "", address, sorted(topics), model, remote.connect)
     start_logging()
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -170,19 +131,3 @@ def bridge(
 
 def _default_spool() -> Path:
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "streamcl/bridge")
-
-
-def _zone(name: str) -> tzinfo:
-    try:
-        return UTC if name == "UTC" else ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        raise BadInput(f"--timezone is {brief(name)}; give one such as Europe/Berlin") from None
-
-
-def _password(file: Path | None) -> str | None:
-    if file is None:
-        return os.environ.get(PASSWORD_VARIABLE)
-    try:
-        return file.read_text(encoding="utf-8-sig").rstrip("\r\n")
-    except UnicodeError:
-        raise BadInput(f"{file} is not UTF-8 text; it must hold only the password") from None

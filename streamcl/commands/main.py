@@ -24,6 +24,7 @@ COMMANDS = (
     "predict",
     "topics",
     "bridge",
+    "http",
     "status",
     "boundary",
     "rollback",

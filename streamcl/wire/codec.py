@@ -82,7 +82,7 @@ def encode(reply: Reply, packed: bool) -> bytes:
 def _decode_loosely(frame: bytes) -> Request:
     fields: dict[Any, Any] = {}
     try:
-        fields = _read_map(frame)
+        fields = read_map(frame)
         check_size(frame)
         return _as_request(fields)
     except BadInput as error:
@@ -98,7 +98,8 @@ def check_size(frame: bytes) -> None:
         )
 
 
-def _read_map(frame: bytes) -> dict[Any, Any]:
+def read_map(frame: bytes) -> dict[Any, Any]:
+    """Read a frame's fields, whatever they are."""
     try:
         if is_packed(frame):
             _skim_packed(frame)

@@ -3,8 +3,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 from streamcl_adapters.mqtt.joiner import Joiner
-from streamcl_adapters.mqtt.payloads import Payloads
 from streamcl_adapters.mqtt.routes import Routes
+from streamcl_adapters.payloads import Payloads, read_points
 
 from streamcl.errors import BadInput
 
@@ -64,15 +64,16 @@ OBSERVE = {"op": "observe", "detail": True, "durable": True}
     ],
 )
 def test_what_a_payload_asks(options, payload, asked):
-    assert Payloads(**options).request(json.dumps(payload).encode()) == asked
+    (point,) = read_points(json.dumps(payload).encode())
+    assert Payloads(**options).request(point) == asked | {"model": "default"}
 
 
 @pytest.mark.parametrize(
     ("payload", "cause"),
     [
-        (b"\xff", "not JSON"),
+        (b"{\xff", "not JSON"),
         (b"[" * 100_000, "not JSON"),
-        (b"21.5", "not a JSON object"),
+        (b"[21.5]", "not a JSON object"),
         (b'{"y": 1}', "no features"),
         (b'{"a": 1, "time": "soon"}', "not a time"),
         (b'{"a": 1, "producer": "p", "seq": -1}', "from 1"),
@@ -82,7 +83,7 @@ def test_what_a_payload_asks(options, payload, asked):
 )
 def test_a_payload_that_asks_nothing_is_named(payload, cause):
     with pytest.raises(BadInput, match=cause):
-        Payloads().request(payload)
+        Payloads().request(*read_points(payload))
 
 
 @pytest.mark.parametrize(
@@ -128,3 +129,25 @@ def test_a_reading_ends_at_a_repeat_or_a_pause_and_holds_the_latest_values(holds
         ("q", {"rpm": 9}),
         ("p", {"gear": "low", "rpm": 3} | ({"state": "ok"} if holds_label else {})),
     ]
+
+
+@pytest.mark.parametrize(
+    ("payload", "flags", "model", "source"),
+    [
+        (b'{"a": 1, "source": "init"}', ("m", "plug"), "m", "plug"),
+        (b'{"a": 1, "source": "own"}', ("{x}", None), "{x}", "own"),
+        (b'pump,unit=7,hall=b a=1,source="init"', ("", None), "pump", "b/7"),
+        (b"pump,source=p7,hall=b a=1", ("", None), "pump", "p7"),
+        (b"pump,unit=7,y=worn,task=t a=1", ("", None), "pump", "7"),
+        (b"pump,unit=7,hall=b a=1", ("{measurement}-{hall}", "u{unit}"), "pump-b", "u7"),
+    ],
+)
+def test_flags_then_tags_then_fields_name_the_model_and_the_source(payload, flags, model, source):
+    request = Payloads().request(*read_points(payload), *flags)
+    assert (request["model"], request["source"], request["x"]) == (model, source, {"a": 1})
+
+
+def test_nan_is_missing_as_c_prints_it():
+    (point,) = read_points(b'{"a":nan,"b":-nan,"c":NaN,"d":2,"nan":"a \\" nan"}')
+    x = {"a": None, "b": None, "c": None, "d": 2, "nan": 'a " nan'}
+    assert Payloads().request(point)["x"] == x

@@ -453,3 +453,18 @@ def test_a_detector_takes_every_field_and_its_alarms_come_back(broker, device, r
         True,
         ["y"],
     )
+
+
+def test_lines_and_arrays_are_read_record_by_record(broker, device, shared_service):
+    device.subscribe("streamcl/+/prediction")
+    array = [{"a": seq, "y": "k", "producer": "p", "seq": seq} for seq in (1, 2, 3)]
+    arguments = ["--broker", broker.url, "--connect", shared_service.endpoint, "--topic", "in"]
+    with bridging(*arguments) as bridge:
+        for payload in (array, [*array, 4], 'fan,unit=7 rpm=1,y="ok"\nfan,unit=7 rpm=2 1700000000'):
+            device.publish("in", payload)
+        topic, answer = device.hear()
+        bridge.terminate()
+        out, _ = bridge.communicate()
+    assert topic == "streamcl/fan/prediction"
+    assert (answer["y"], answer["source"], answer["time"]) == ("ok", "7", 1.7e9)
+    assert out == "Messages: 4 taught, 1 answered, 3 repeated, 1 refused.\n"

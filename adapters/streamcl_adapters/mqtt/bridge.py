@@ -4,11 +4,10 @@ A message is acknowledged only once the service or a spool has stored it. One th
 counted and skipped. The bridge stops only for a fault that would cost every message.
 """
 
-import hashlib
 import logging
 import math
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -23,10 +22,11 @@ from streamcl_adapters.forwarder import Forwarder, Message, OnReply
 from streamcl_adapters.mqtt import topics
 from streamcl_adapters.mqtt.broker import Broker, Delivery
 from streamcl_adapters.mqtt.joiner import Joiner, Reading, bare_value, is_bare
-from streamcl_adapters.mqtt.payloads import Payloads, is_image
 from streamcl_adapters.mqtt.routes import Route, Routes
+from streamcl_adapters.payloads import Payloads, content_origin, hashed, kind_needed, read_points
 
-TOPICS_MAX = 10_000  # That are known to carry JSON. Past it all are found out again.
+PAYLOAD_BYTES_MAX = 4 << 20
+TOPICS_MAX = 10_000  # That are known to carry records. Past it all are found out again.
 WARNINGS_MAX = 20  # In each period. The rest are only counted.
 _WARNINGS_PER_TOPIC = 5
 _WARNING_PERIOD_S = 60
@@ -59,7 +59,7 @@ class Bridge:
         self.counts = Counter[str]()
         self._broker, self._forwarder = broker, forwarder(self._on_reply)
         self._routes, self._payloads, self._joiner = routes, payloads, joiner
-        self._json_topics: set[str] = set()  # A bare value on one of these is a fault.
+        self._record_topics: set[str] = set()  # A bare value on one of these is a fault.
         self._unacknowledged = deque[_Unacknowledged]()  # MQTT wants them acknowledged in order.
         self._warnings, self._warned_since = Counter[str](), monotonic()
         self._listened_s = 0.0
@@ -91,7 +91,9 @@ class Bridge:
         try:
             if (route := self._routes.route(topic)) is None:
                 return []
-            if topic in self._json_topics or is_image(payload) or not is_bare(payload):
+            if len(payload) > PAYLOAD_BYTES_MAX:
+                raise BadInput(f"it has over {PAYLOAD_BYTES_MAX >> 20} MiB")
+            if topic in self._record_topics or not is_bare(payload):
                 # Each new subscription replays what is retained.
                 return [] if delivery.is_retained else [(route, payload)]
             if not delivery.is_retained:
@@ -104,45 +106,51 @@ class Bridge:
     def _forward(self, readings: list[Reading], delivery: Delivery | None) -> None:
         self._unacknowledged.append(message := _Unacknowledged(delivery))
         for route, payload in readings:
-            try:
-                request = self._request(route, payload)
-            except Exception as error:  # Whatever a payload sets off, it costs only itself.
-                self._skip(route.topic, error)
-                continue
-            if delivery and payload is delivery.payload:
-                if len(self._json_topics) >= TOPICS_MAX:
-                    self._json_topics.clear()
-                self._json_topics.add(route.topic)
-                if delivery.qos:  # A redelivery keeps its packet id.
-                    mark = _hashed(route.topic, payload) ^ delivery.packet
-                    request["origin"] |= {"delivery": mark, "redelivered": delivery.is_redelivered}
-            message.requests += 1
-            try:
-                self._forwarder.send(Message(request, route.topic, partial(self._settle, message)))
-            except UNSENDABLE as error:
-                message.requests -= 1
-                self._skip(route.topic, error)
+            whole = delivery if delivery and payload is delivery.payload else None
+            for request in self._requests(route, payload, whole):
+                message.requests += 1
+                on_stored = partial(self._settle, message)
+                try:
+                    self._forwarder.send(Message(request, route.topic, on_stored))
+                except UNSENDABLE as error:
+                    message.requests -= 1
+                    self._skip(route.topic, error)
         self._settle(message)
 
-    def _request(self, route: Route, payload: bytes) -> Request:
-        request: Request = {"model": route.model, "origin": {}}
-        if route.source is not None:
-            request["source"] = route.source
-        request |= self._payloads.request(payload)
-        if "producer" in request:  # The device's numbers only tell the service of repeats.
-            device, digest = _hashed(request.pop("producer")), _hashed(route.topic, payload)
-            request["origin"] = {"device": device, "seq": request.pop("seq"), "digest": digest}
-        return request
+    def _requests(self, route: Route, payload: bytes, whole: Delivery | None) -> Iterator[Request]:
+        """A request for each usable record. `whole` is the delivery, unless it was joined."""
+        try:
+            points = read_points(payload)
+        except BadInput as error:
+            self._skip(route.topic, error)
+            return
+        digest = hashed(route.topic, payload)
+        for index, point in enumerate(points):
+            origin: Request = {}
+            if whole and whole.qos:  # A redelivery keeps its packet id, which has 16 bits.
+                mark = digest ^ whole.packet ^ index << 16
+                origin = {"delivery": mark, "redelivered": whole.is_redelivered}
+            try:
+                request = self._payloads.request(point, route.model, route.source)
+                if "seq" in request and len(points) > 1:  # Their numbers fall back at a resend.
+                    origin = content_origin(request)
+                elif "seq" in request:  # The device's numbers only tell the service of repeats.
+                    device = hashed(request.pop("producer"))
+                    origin |= {"device": device, "seq": request.pop("seq"), "digest": digest}
+            except Exception as error:  # Whatever a record sets off, it costs only itself.
+                self._skip(route.topic, error)
+                continue
+            if whole:
+                if len(self._record_topics) >= TOPICS_MAX:
+                    self._record_topics.clear()
+                self._record_topics.add(route.topic)
+            yield request | {"origin": origin}
 
     def _on_reply(self, message: Message, reply: Reply) -> None:
         """A `duplicate` answers the forwarder's own retry, so it is no repeat of the message."""
         request, topic, code = message.request, message.tag, error_code(reply)
         if code == "kind_needed":
-            cause = (
-                f"the first label of {brief(request['model'])} is {brief(request.get('y'))}, which "
-                "could be a class or an amount; pass --kind classifier or --kind regressor"
-            )
-            self._skip(topic, BadInput(cause))
+            self._skip(topic, kind_needed(request))
         elif code is not None:
             self._skip(topic, refusal_in(reply), "discarded" if code == "discarded" else "refused")
         elif reply.get("repeated") or (reply.get("duplicate") and request["op"] == "observe"):
@@ -158,7 +166,7 @@ class Bridge:
         else:
             self.counts["answered"] += 1
             with suppress(BadInput):  # It was spooled by a run that had other topics.
-                if route := self._routes.route(topic):
+                if route := self._routes.route(topic, request["model"]):
                     self._publish(route, request, reply)
 
     def _publish(self, route: Route, request: Request, reply: Reply) -> None:
@@ -188,8 +196,3 @@ class Bridge:
             log.warning("skipped a message on %s: %s", brief(topic), error)
             if warnings.total() == WARNINGS_MAX or warnings[topic] == _WARNINGS_PER_TOPIC:
                 log.warning("more like it are only counted, for up to a minute")
-
-
-def _hashed(name: str, content: bytes = b"") -> int:
-    digest = hashlib.blake2b(name.encode() + b"\0" + content, digest_size=8).digest()
-    return int.from_bytes(digest, "little", signed=True)

@@ -6,7 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from streamcl.errors import BadInput, OverLimit, brief
+from streamcl_adapters.line_protocol import is_line_protocol
 from streamcl_adapters.mqtt.routes import Route
+from streamcl_adapters.payloads import is_image, is_json
 from streamcl_adapters.tables.header import matching
 
 DEVICES_MAX = 10_000  # Past it the values of the quietest are forgotten.
@@ -19,7 +21,7 @@ Reading = tuple[Route, bytes]
 
 
 def is_bare(payload: bytes) -> bool:
-    return payload.lstrip(b"\xef\xbb\xbf \t\r\n")[:1] not in (b"{", b"[")
+    return not (is_json(payload) or is_image(payload) or is_line_protocol(payload))
 
 
 def bare_value(payload: bytes) -> Value:

@@ -38,18 +38,20 @@ class Routes:
 
     @property
     def has_one_model(self) -> bool:
-        return not topics.places(self.model)
+        return "{" not in self.model
 
     @cached_property
     def is_shared(self) -> bool:
         """Whether other bridges may get some of a device's messages."""
         return any(topics.unshared(pattern) != pattern for pattern in self.topics)
 
-    def route(self, topic: str) -> Route | None:
+    def route(self, topic: str, answering: str = "") -> Route | None:
         """None for the bridge's own answers. Raises BadInput for a filter of an earlier run.
 
+        `answering` is the model that the topics of its answers name.
+
         >>> Routes(topics=["+/sensor/+/state"], model="m-{1}", source=None, reply="out/{1}").route(
-        ...     "pump7/sensor/rpm/state"
+        ...     "pump7/sensor/rpm/state", "m-pump7"
         ... )[1:]
         ('m-pump7', None, 'out/pump7', 'streamcl/m-pump7/ask', 'rpm')
         """
@@ -59,7 +61,7 @@ class Routes:
             if (levels := topics.wildcards(pattern, topic)) is not None:
                 model = topics.filled(self.model, levels)
                 source = self.source and topics.filled(self.source, levels)
-                reply, ask = (topics.filled(own, levels, model) for own in (self.reply, self.ask))
+                reply, ask = (topics.filled(t, levels, answering) for t in (self.reply, self.ask))
                 return Route(topic, model, source, reply, ask, self._field(pattern, topic, levels))
         raise BadInput("no --topic matches it now")
 

@@ -1,8 +1,10 @@
-"""What a JSON payload asks of the service."""
+"""What a payload of JSON or line protocol asks of the service, whether by MQTT or HTTP."""
 
+import hashlib
 import json
 import logging
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, tzinfo
@@ -11,6 +13,9 @@ from typing import Any
 
 from streamcl.client.session import Request
 from streamcl.errors import BadInput, BadSample, brief
+from streamcl.wire.requests import DEFAULT_MODEL
+from streamcl_adapters import line_protocol
+from streamcl_adapters.line_protocol import Point
 from streamcl_adapters.tables.cells import NUMBER_BLANKS, Missing
 from streamcl_adapters.tables.formats.records import flattened
 from streamcl_adapters.tables.formats.rows import COLUMNS_MAX
@@ -19,9 +24,10 @@ from streamcl_adapters.tables.numerals import plain_number
 from streamcl_adapters.tables.roles import is_time_name
 from streamcl_adapters.tables.times import Clock, looks_like_time
 
-PAYLOAD_BYTES_MAX = 4 << 20
 _BLANKS = NUMBER_BLANKS - {"none"}  # That one may be a class.
 _RESERVED = ("id", "source", "task", "producer", "seq", "from", "to")
+_STRING_OR_NAN = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|-?nan', re.IGNORECASE)
+_PLACE = re.compile(r"\{([^{}]+)\}")
 
 log = logging.getLogger(__name__)
 
@@ -41,33 +47,47 @@ class Payloads:
     def label_names(self) -> Sequence[str]:
         return ("y",) if self.targets is None else self.targets
 
-    def request(self, payload: bytes) -> Request:
+    def request(self, point: Point, model: str = "", source: str | None = None) -> Request:
         """Raises BadInput if it asks nothing. `producer` and `seq` are passed on only together.
 
-        >>> Payloads().request(b'{"imu": {"x": "0.5"}, "ts": 12, "y": "walk"}')
-        {'op': 'learn', 'x': {'imu.x': 0.5}, 'y': 'walk'}
+        `model` and `source` win over the point's own. They may hold {measurement} or a {tag}.
+
+        >>> Payloads().request(Point({"imu": {"x": "0.5"}, "ts": 12, "y": "walk"}))
+        {'op': 'learn', 'x': {'imu.x': 0.5}, 'y': 'walk', 'model': 'default'}
         """
-        if is_image(payload):
-            return {"op": "observe", "x": payload, "detail": True, "durable": True}
-        given, fields = _decoded(payload)
+        names, tagged = self._series(point.measurement, point.tags, model, source)
+        given = point.fields
+        if isinstance(given, bytes):
+            return {"op": "observe", "x": given, "detail": True, "durable": True, **names}
+        if not isinstance(given, dict):
+            raise BadInput(f"it is not a JSON object: {brief(given)}")
+        given = tagged | given
+        fields = given if point.measurement else flattened(given)
+        if len(fields) > COLUMNS_MAX:
+            raise BadInput(f"it has over {COLUMNS_MAX:,} fields")
         labels, times, inputs = self._parts(tuple(fields))
-        x = {
-            name: self._value(fields[key])
-            for key, name in inputs
-            if key in self.keep or not (isinstance(v := fields[key], str) and looks_like_time(v))
-        }
+        x, missing = {}, self._missing.numbers
+        for key, name in inputs:
+            value = fields[key]
+            if type(value) is float and value == value and value not in missing:
+                x[name] = value
+            elif key in self.keep or not (isinstance(value, str) and looks_like_time(value)):
+                x[name] = self._value(value)
         y = self._label({key: fields[key] for key in labels})
         if self.targets is None and type(y) in (int, float) and x.keys() & {"x", "X"}:
             _warn_of_axes()
         if "id" in self.ignore and x:
             given.pop("id", None)
         request = self._asked(given, x, y)
-        time = fields[times[0]] if times else None
-        if request["op"] == "observe" and time is not None:
-            request["time"] = self._seconds(times[0], time)
-        request |= {
-            key: str(given[key]) for key in ("source", "task") if given.get(key) is not None
-        }
+        if request["op"] == "observe":
+            if times and (time := fields[times[0]]) is not None:
+                request["time"] = self._seconds(times[0], time)
+            elif point.time is not None:
+                request["time"] = point.time
+        for key in ("source", "task"):
+            if given.get(key) is not None:
+                request[key] = str(given[key])
+        request |= names
         if None not in (given.get("producer"), given.get("seq")):
             seq = given["seq"]
             if type(seq) not in (int, float) or not 0 <= seq < 2**63 or seq % 1:
@@ -98,6 +118,32 @@ class Payloads:
     @cached_property
     def _parts(self) -> Any:
         return lru_cache(maxsize=64)(self._sort)
+
+    @cached_property
+    def _series(self) -> Any:
+        return lru_cache(maxsize=64)(self._name)
+
+    def _name(
+        self, measurement: str, tags: Sequence[tuple[str, str]], model: str, source: str | None
+    ) -> tuple[Request, dict[str, str]]:
+        """The names of the model and the source, and the tags that are read as fields."""
+        named = dict(tags)
+
+        def filled(place: re.Match[str]) -> str:
+            if (text := (named | {"measurement": measurement}).get(place[1])) is None:
+                raise BadInput(f"it has no tag {brief(place[1])}, which --model or --source uses")
+            return text
+
+        if measurement:
+            model, source = _PLACE.sub(filled, model), source and _PLACE.sub(filled, source)
+        wanted = (*self.label_names, *self.features, *self.keep, "task", "producer")
+        tagged = {key: named[key] for name in wanted for key in matching(name, [*named])}
+        ignored = {key for name in self.ignore for key in matching(name, [*named])}
+        rest = "/".join(text for key, text in tags if key not in tagged and key not in ignored)
+        names = {"model": model or measurement or DEFAULT_MODEL}
+        if source := source or named.get("source") or rest:
+            names["source"] = source
+        return names, tagged
 
     def _sort(self, keys: Sequence[str]) -> tuple[list[str], list[str], list[tuple[str, str]]]:
         """The keys of the label and of times, and those of the features with their names."""
@@ -140,6 +186,48 @@ class Payloads:
         return Clock(name, [str(time)], day_first=None, zone=self.zone).seconds(str(time))
 
 
+def read_points(payload: bytes, ticks: float | None = None) -> list[Point]:
+    """The records of line protocol, of a JSON array or object, or of an image."""
+    if is_image(payload):
+        return [Point(payload)]
+    if not is_json(payload):
+        return line_protocol.parse(payload, ticks)
+    text = payload.rstrip(b"\0")  # C programs may send the string's end, and print NaN as nan.
+    if b"nan" in text.lower():
+        text = _STRING_OR_NAN.sub(lambda found: found[1] or b"null", text)
+    try:
+        given = json.loads(text)
+    except (ValueError, RecursionError):
+        raise BadInput(f"it is not JSON: {brief(payload)}") from None
+    is_batch = isinstance(given, list) and any(isinstance(each, dict) for each in given)
+    return [*map(Point, given if is_batch else [given])]
+
+
+def content_origin(request: Request) -> Request:
+    """Take a request's `producer` and `seq`, and give an origin that any exact copy repeats."""
+    digest = hashed(json.dumps(request, sort_keys=True))
+    del request["producer"], request["seq"]
+    return {"delivery": digest, "redelivered": True}
+
+
+def kind_needed(request: Request) -> BadInput:
+    """The service's refusal of that code, in the terms of an adapter's flags."""
+    return BadInput(
+        f"the first label of {brief(request['model'])} is {brief(request.get('y'))}, which "
+        "could be a class or an amount; pass --kind classifier or --kind regressor"
+    )
+
+
+def hashed(name: str, content: bytes = b"") -> int:
+    digest = hashlib.blake2b(name.encode() + b"\0" + content, digest_size=8).digest()
+    return int.from_bytes(digest, "little", signed=True)
+
+
+def is_json(payload: bytes) -> bool:
+    """Whether it begins as a JSON object or array does."""
+    return payload.lstrip(b"\xef\xbb\xbf \t\r\n")[:1] in (b"{", b"[")
+
+
 def is_image(payload: bytes) -> bool:
     """Whether it is a whole PNG or JPEG file, as a camera publishes."""
     return payload.startswith((b"\x89PNG", b"\xff\xd8\xff"))
@@ -151,18 +239,3 @@ def _warn_of_axes() -> None:
         "the field y is being learned as the label, beside a feature x; if they are axes, "
         "name the label with --target, or pass --no-target"
     )
-
-
-def _decoded(payload: bytes) -> tuple[dict[str, Any], dict[str, object]]:
-    if len(payload) > PAYLOAD_BYTES_MAX:
-        raise BadInput(f"it has over {PAYLOAD_BYTES_MAX >> 20} MiB")
-    try:
-        given = json.loads(payload.rstrip(b"\0"))  # C programs may send the string's end too.
-        fields = flattened(given)
-    except (ValueError, RecursionError):
-        raise BadInput(f"it is not JSON: {brief(payload)}") from None
-    if not isinstance(given, dict):
-        raise BadInput(f"it is not a JSON object: {brief(given)}")
-    if len(fields) > COLUMNS_MAX:
-        raise BadInput(f"it has over {COLUMNS_MAX:,} fields")
-    return given, fields

@@ -1,0 +1,145 @@
+"""The HTTP server: its routes, its limits, and the status of each refusal."""
+
+import asyncio
+import signal
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+
+import msgspec
+from aiohttp import web
+
+from streamcl.client.connection import Unreachable
+from streamcl.client.session import Request, Session
+from streamcl.errors import BadInput, OverLimit, brief
+from streamcl.wire.codec import read_map
+from streamcl.wire.refusals import Refused, Reply, refusal
+from streamcl.wire.requests import MESSAGE_BYTES_MAX, OPS
+from streamcl_adapters.http.access import Access
+from streamcl_adapters.http.channel import Channel
+from streamcl_adapters.http.writer import Writer
+from streamcl_adapters.line_protocol import PRECISIONS
+
+CHANNELS_MAX = 32  # Requests that are under way. Others wait, with their bodies unread.
+BODY_WAIT_S = 30
+
+_CODES = {
+    401: "unauthorized",
+    403: "forbidden",
+    404: "unknown_id unknown_model unknown_op unknown_snapshot unknown_task unknown_transfer",
+    408: "slow_body",
+    409: "discarded duplicate_id model_exists out_of_order producer_in_use stale_generation "
+    "unknown_producer wrong_kind",
+    413: "over_limit",
+    500: "internal_error",
+    503: "base_missing busy frozen model_failed model_limit storage_failed unreachable",
+    504: "unconfirmed",
+    507: "disk_full",
+}
+STATUSES = {code: status for status, codes in _CODES.items() for code in codes.split()}
+"""Any other refusal has the status 400."""
+_HEADERS = {401: {"WWW-Authenticate": 'Basic realm="streamcl"'}, 503: {"Retry-After": "1"}}
+
+_Route = Callable[[web.Request, bytes, Channel], Awaitable[Reply | None]]
+
+
+class Server:
+    """`connect` makes a session with the service, for each request that is under way at once."""
+
+    def __init__(self, access: Access, connect: Callable[[], Session], writer: Writer) -> None:
+        self._access, self._connect, self._writer = access, connect, writer
+        self._idle = [Channel(connect)]
+        self._room = asyncio.Semaphore(CHANNELS_MAX)
+        self._threads = ThreadPoolExecutor(CHANNELS_MAX)
+
+    async def run(self, on_ready: Callable[[str], None]) -> None:
+        """Serve until SIGINT or SIGTERM, and then finish what is under way."""
+        app = web.Application(client_max_size=MESSAGE_BYTES_MAX)  # It counts unzipped bytes.
+        app.router.add_post("/v1/{op}", partial(self._handle, self._call))
+        app.router.add_post("/api/v2/write", partial(self._handle, self._write))
+        app.router.add_post("/write", partial(self._handle, self._write))
+        app.router.add_get("/ping", partial(self._handle, self._ping))
+        stopping, exposure, tls = asyncio.Event(), self._access.exposure, self._access.tls
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+        runner = web.AppRunner(app, access_log=None)
+        await runner.setup()
+        try:
+            host = exposure.host
+            await web.TCPSite(runner, host.strip("[]"), exposure.port, ssl_context=tls).start()
+            on_ready(f"{'https' if tls else 'http'}://{host}:{runner.addresses[0][1]}")
+            await stopping.wait()
+        finally:
+            await runner.cleanup()
+
+    async def _handle(self, route: _Route, request: web.Request) -> web.Response:
+        try:
+            self._access.check(request.headers)
+            async with self._room:
+                body = await _body(request)
+                channel = self._idle.pop() if self._idle else Channel(self._connect)
+                try:
+                    reply = await route(request, body, channel)
+                finally:
+                    channel.abandon()
+                    self._idle.append(channel)
+        except Unreachable as error:
+            reply = refusal(Refused(str(error), "unreachable"))
+            reply["error"]["retry"] = True
+        except BadInput as error:
+            reply = refusal(error)
+        if reply is None:
+            return web.Response(status=204)
+        status = 200 if reply["ok"] else STATUSES.get(reply["error"]["code"], 400)
+        if route == self._write:  # InfluxDB's clients show `message`.
+            reply |= {key: reply["error"][key] for key in ("code", "message")}
+        body, headers = msgspec.json.encode(reply), _HEADERS.get(status)
+        return web.Response(
+            body=body, status=status, headers=headers, content_type="application/json"
+        )
+
+    async def _call(self, request: web.Request, body: bytes, channel: Channel) -> Reply:
+        op, fields = request.match_info["op"], read_map(body or b"{}")
+        if op not in OPS:
+            raise Refused(f"there is no op {brief(op)}; use {', '.join(OPS)}", "unknown_op")
+        if fields.setdefault("op", op) != op:
+            raise BadInput(f"the body's 'op' is {brief(fields['op'])}; leave it out, for {op}")
+        if op == "upload":  # The session speaks MessagePack, where bytes are not base64.
+            with suppress(msgspec.ValidationError):
+                fields["data"] = msgspec.convert(fields.get("data"), bytes)
+        return await self._ask(channel, fields)
+
+    async def _ping(self, request: web.Request, body: bytes, channel: Channel) -> None:
+        await self._ask(channel, {"op": "ping"})
+
+    async def _write(self, request: web.Request, body: bytes, channel: Channel) -> None:
+        if (precision := request.query.get("precision", "")) not in ("", *PRECISIONS):
+            raise BadInput(f"precision is {brief(precision)}; use ns, us, ms or s")
+        await self._offload(partial(self._writer.write, channel, body, PRECISIONS.get(precision)))
+
+    async def _ask(self, channel: Channel, fields: Request) -> Reply:
+        ref, replies = fields.get("ref"), list[Reply]()
+        channel.send(fields, replies.append)
+        if fields["op"] == "predict":  # Its reply takes less time than a switch of threads.
+            channel.session.poll()
+        if not replies:
+            await self._offload(channel.session.flush)
+        reply = {key: value for key, value in replies[0].items() if key != "ref"}
+        return reply if ref is None else reply | {"ref": ref}
+
+    async def _offload(self, work: Callable[[], None]) -> None:
+        await asyncio.get_running_loop().run_in_executor(self._threads, work)
+
+
+async def _body(request: web.Request) -> bytes:
+    try:
+        async with asyncio.timeout(BODY_WAIT_S):
+            return await request.read()
+    except web.HTTPRequestEntityTooLarge:
+        limit = f"{MESSAGE_BYTES_MAX >> 20} MiB"
+        raise OverLimit(f"the body has over {limit}, once unzipped; send smaller batches") from None
+    except TimeoutError:
+        raise Refused(f"the body did not arrive within {BODY_WAIT_S} s", "slow_body") from None
+    except (web.RequestPayloadError, ConnectionError):
+        raise BadInput("the body is cut short, or is not as its Content-Encoding says") from None

@@ -1,0 +1,59 @@
+"""`streamcl http`: puts an HTTP port in front of a running service."""
+
+import asyncio
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from streamcl_adapters.extras import require
+
+from streamcl.commands.messages import MessageOptions, MessageRemote, secret
+from streamcl.commands.options import grouped
+from streamcl.commands.terminal import announce, start_logging
+
+TOKEN_VARIABLE = "STREAMCL_HTTP_TOKEN"
+
+
+def _option(flag: str, metavar: str, help: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=help, rich_help_panel="Port")
+
+
+@grouped
+def http(
+    remote: MessageRemote,
+    messages: MessageOptions,
+    listen: Annotated[str, _option("--listen", "HOST:PORT", "Its address.")] = "127.0.0.1:8086",
+    token_file: Annotated[
+        Path | None, _option("--token-file", "FILE", f"The token, or else ${TOKEN_VARIABLE} is.")
+    ] = None,
+    cert: Annotated[Path | None, _option("--cert", "FILE", "Serve TLS, with this.")] = None,
+    cert_key: Annotated[Path | None, _option("--cert-key", "FILE", "Its secret key.")] = None,
+    hosts: Annotated[
+        list[str] | None, _option("--allow-host", "NAME", "A proxy's name for it. Repeatable.")
+    ] = None,
+    insecure: Annotated[
+        bool, _option("--insecure", "", "Listen beyond loopback with no token or no TLS.")
+    ] = False,
+) -> None:
+    """Teach and ask a running service over HTTP, in JSON or InfluxDB's line protocol.
+
+    POST /v1/OP takes any request of the protocol. POST /api/v2/write and /write take lines, to
+    which the flags for columns and models apply. --model and --source may hold a {tag}.
+    """
+    require("http")
+    from streamcl_adapters.http.access import Access, tls_context
+    from streamcl_adapters.http.channel import gives_up
+    from streamcl_adapters.http.server import Server
+    from streamcl_adapters.http.writer import Writer
+
+    from streamcl.monitor.exposure import Exposure
+    from streamcl.service.endpoints import split_address
+
+    start_logging()
+    exposure = Exposure(*split_address(listen), hosts or ())
+    token = secret(token_file, TOKEN_VARIABLE)
+    access = Access(exposure, token, tls_context(cert, cert_key), insecure)
+    writer = Writer(messages.payloads(), messages.spec(), remote.model, messages.source)
+    server = Server(access, partial(remote.session, gives_up=gives_up), writer)
+    asyncio.run(server.run(lambda url: announce({"http": url})))

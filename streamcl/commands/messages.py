@@ -1,0 +1,91 @@
+"""The options that say how `bridge` and `http` read messages, and which models they make."""
+
+import os
+from dataclasses import dataclass
+from datetime import UTC, tzinfo
+from pathlib import Path
+from typing import Annotated
+from zoneinfo import ZoneInfo
+
+import typer
+from streamcl_adapters.payloads import Payloads
+from streamcl_adapters.provisioning import ModelSpec
+
+from streamcl.commands import options
+from streamcl.commands.remote import Remote
+from streamcl.errors import BadInput, brief
+from streamcl.results import TRAITS
+
+
+@dataclass(frozen=True, kw_only=True)
+class MessageRemote(Remote):
+    """The way to the service, for messages that may name their own models."""
+
+    model: Annotated[
+        str, typer.Option("--model", metavar="NAME", help="If left out, a line's measurement.")
+    ] = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class MessageOptions:
+    """Each field is an option."""
+
+    source: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The machine that a message is from.")
+    ] = None
+    targets: options.Targets = None
+    no_target: Annotated[
+        bool, typer.Option("--no-target", help="No field is a label, not even y.")
+    ] = False
+    timezone: Annotated[
+        str, typer.Option(metavar="ZONE", help="Of times that have none, such as Europe/Berlin.")
+    ] = "UTC"
+    features: options.Features = None
+    ignore: options.Ignored = None
+    keep: options.Kept = None
+    missing: options.MissingValues = None
+    kind: options.KindOption = None
+    window: options.Window = None
+    hop: options.Hop = None
+    encoder: options.Encoder = None
+    ahead: options.Ahead = None
+    pairs: options.OptionPairs = None
+
+    def spec(self) -> ModelSpec:
+        flags = {"window": self.window, "hop": self.hop, "encoder": self.encoder}
+        wanted = options.model_options(self.pairs, **flags)
+        wanted |= options.forecast_options(self.ahead, self.targets)
+        return ModelSpec(self.kind, wanted, self.targets or ())
+
+    def payloads(self) -> Payloads:
+        targets, features = self.targets or (), self.features or ()
+        if targets and self.no_target:
+            raise BadInput("give --target or --no-target, not both")
+        if self.ahead and features:  # What is forecast is a feature like any other.
+            features = [*features, *targets]
+        takes_labels = TRAITS[self.kind].takes_labels
+        return Payloads(
+            targets=() if self.no_target or self.ahead or not takes_labels else targets or None,
+            features=features,
+            ignore=[*(self.ignore or ()), *(() if takes_labels else targets)],
+            keep=self.keep or (),
+            missing=self.missing or (),
+            zone=_zone(self.timezone),
+        )
+
+
+def secret(file: Path | None, variable: str) -> str | None:
+    """A password or a token, from its file or else from the environment."""
+    if file is None:
+        return os.environ.get(variable)
+    try:
+        return file.read_text(encoding="utf-8-sig").rstrip("\r\n")
+    except UnicodeError:
+        raise BadInput(f"{file} is not UTF-8 text; it must hold only the secret") from None
+
+
+def _zone(name: str) -> tzinfo:
+    try:
+        return UTC if name == "UTC" else ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise BadInput(f"--timezone is {brief(name)}; give one such as Europe/Berlin") from None
