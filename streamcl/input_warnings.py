@@ -17,7 +17,7 @@ class InputWarning(UserWarning):
 def warn(message: str) -> None:
     """Issue an `InputWarning` at the first caller outside streamcl."""
     frame, level = inspect.currentframe(), 1
-    while frame and str(frame.f_globals.get("__name__")).startswith("streamcl."):
+    while frame and str(frame.f_globals.get("__name__")).startswith(("streamcl.", "contextlib")):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, InputWarning, stacklevel=level)
 
@@ -68,6 +68,13 @@ class InputWarnings:
             self._say(
                 f"option 'forecast' names {brief(feature)}, and no reading has a number for it; "
                 "check its spelling"
+            )
+
+    def readings_expired(self, source: str) -> None:
+        if self._is_first("expired", source):
+            self._say(
+                f"a label for source {brief(source)} covers readings that had expired or been "
+                "thinned, so it teaches only the rest; see 'observed_max' and 'observed_age_s'"
             )
 
     def _is_first(self, kind: str, feature: str = "") -> bool:

@@ -170,7 +170,9 @@ def _clocks_1(record: tuple[float, list[Any]]) -> tuple[float, list[Any]]:
 
 
 def _options_2(options: State) -> State:
-    return {"every": None, "seasons": None, "timezone": "UTC"} | options
+    """Readings no longer expire after a day, where that was only the default."""
+    unlimited = {"observed_age_s": None} if options.get("observed_age_s") == 86_400 else {}
+    return {"every": None, "seasons": None, "timezone": "UTC"} | options | unlimited
 
 
 def _pending_2(state: State) -> State:
@@ -250,18 +252,19 @@ def _matrix_2(state: State) -> State:
 
 
 def _sources_2(state: State) -> State:
-    """Windows gain their readings' times, and no source has been dropped."""
+    """Windows gain their readings' times, and nothing has been dropped or thinned."""
 
     def step(source: State) -> State:
         unknown = [np.full(len(each[2]) // 8, math.nan).tobytes() for each in source["buffers"]]
-        return source | {
-            "buffers": [[*b, t] for b, t in zip(source["buffers"], unknown, strict=True)]
-        }
+        buffers = [[*each, times] for each, times in zip(source["buffers"], unknown, strict=True)]
+        runs = [[*run[:3], -math.inf, 0, 1, run[3]] for run in source["backlog"]["runs"]]
+        return source | {"buffers": buffers, "backlog": source["backlog"] | {"runs": runs}}
 
     sources = _map_sources(state["senses"]["sources"], step)
     sources |= {"refused": 0, "room": 10_000, "dropped": _packed([])}
     senses = {"channels": state["senses"]["channels"], "sources": sources}
-    return state | {"senses": senses, "novelty": state["senses"]["normal"]}
+    time_left = state["time_left"] | {"last": [], "runs": [], "step": 0.0}
+    return state | {"senses": senses, "novelty": state["senses"]["normal"], "time_left": time_left}
 
 
 def _kinds_2(state: State) -> State:

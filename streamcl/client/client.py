@@ -353,6 +353,8 @@ class Client:
 
     def _label_observed(self, fields: Request, source: str | None) -> int | None:
         reply = self._sender.submit(self._scoped({"op": "label"} | fields, None, source))
+        if reply and reply.get("expired"):
+            InputWarnings(warn).readings_expired(source or "default")
         return int(reply.get("labelled", 0)) if reply else None
 
     def _is_classifier(self) -> bool:

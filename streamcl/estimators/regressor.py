@@ -38,6 +38,7 @@ class Regressor(Estimator, base.Regressor):
 
         Returns how many samples that made.
         """
+        self._model.check_event(source, time, cap)
         return self._model.label_event(source, time, cap)
 
     @locked

@@ -5,6 +5,7 @@ Each call takes readings through the same steps, and a lone sample is a batch of
     read -> preprocess into rows -> answer the rows, as the kind does -> finish for each reading
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -203,7 +204,7 @@ class Model(ABC):
     def skip_time(self, before: float, after: float) -> None:
         """Note that the clock which readings may be timed by was set forward."""
         for source in self._sources.by_name.values():
-            source.backlog.skip(before, after, self.options.observed_age_s)
+            source.backlog.skip(before, after, self.options.observed_age_s or math.inf)
 
     def forget_sources(self) -> None:
         """Drop all that is kept for each source, in a copy that is to serve other machines."""
@@ -255,6 +256,10 @@ class Model(ABC):
         With a `limit` on them, call again until it returns 0.
         """
         raise BadSample(self._no_labels)
+
+    def has_expired(self, source: str | None, start: float, end: float) -> bool:
+        """Whether readings that were observed from `start` to `end` have been lost."""
+        return self._sources.find(source_name(source)).backlog.has_expired(start, end)
 
     def check_event(self, source: str | None, time: float, cap: float | None) -> int:
         """Raises what `label_event` would. Returns how many readings wait before the event."""

@@ -309,6 +309,8 @@ class Supervised(Model):
     ) -> int:
         name = source_name(source)
         span, label = self._check_span(name, start, end, y)
+        if self.has_expired(name, start, end):
+            self.warnings.readings_expired(name)
         if not span:
             return 0
         self._grow_for_label(label)

@@ -92,7 +92,7 @@ class Settings:
     widen_stale: bool = True
     suspect_as_missing: bool = False
     observed_max: Annotated[int, Meta(ge=0, le=10_000_000)] = 100_000
-    observed_age_s: Annotated[float, Meta(gt=0, le=1e18)] = 86_400.0
+    observed_age_s: Annotated[float, Meta(gt=0, le=1e18)] | None = None
 
 
 _TYPES = get_type_hints(Settings, include_extras=True)

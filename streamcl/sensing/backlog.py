@@ -3,6 +3,9 @@
 A reading that is behind its source's clock either came late, or follows a step back of the clock,
 as at a reboot. Late readings fill gaps between those that are held, and join them. Readings that
 repeat the times of those that are held begin a new run.
+
+When room runs out, earlier runs go first. In the last, the newest three quarters of the readings
+stay whole, and the rest become an ever thinner, even sample of all its past.
 """
 
 import math
@@ -14,6 +17,7 @@ from operator import attrgetter
 import msgspec
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from streamcl.numerics.arrays import Doubles, State
 from streamcl.sensing.segments import BLOCK_ITEMS, Block, Segments, read_block, stored_block
@@ -21,8 +25,9 @@ from streamcl.sensing.segments import BLOCK_ITEMS, Block, Segments, read_block, 
 DROP_DIVISOR = 64  # At least one reading in this many is dropped at a time, as that shifts a list.
 STEP_READINGS = 8
 """This many rising times in a row, behind the clock and in no gap, are a step back."""
+THINNED_SHARE = 1 / 4
 RUNS_MAX = 256  # Past this, the oldest run expires.
-_StoredRun = tuple[float, float, float, list[Block]]
+_StoredRun = tuple[float, float, float, float, int, int, list[Block]]
 _TIME, _NUMBER = attrgetter("time"), attrgetter("number")
 
 
@@ -46,6 +51,11 @@ class ClockRun(Struct):
     """How far its clock got. It takes two readings to move this on, so a wild one does not."""
     age: float = 0.0
     """The length of the runs that have begun and ended since it ended."""
+    expired_until: float = -math.inf
+    """The time of the latest reading that it lost."""
+    thinned: int = 0
+    stride: int = 1
+    """Its first `thinned` readings are what is left of one block in every `stride`."""
     readings: list[Reading] = []
 
     def between(self, start: float, end: float) -> range:
@@ -71,7 +81,29 @@ class ClockRun(Struct):
     def take(self, start: int, stop: int) -> list[Reading]:
         taken = self.readings[start:stop]
         del self.readings[start:stop]
+        self.thinned -= max(min(stop, self.thinned) - start, 0)
         return taken
+
+    def expire(self, count: int) -> list[Reading]:
+        return self._noted(self.take(0, count))
+
+    def thin(self, count: int, block: int) -> list[Reading]:
+        """Thin the next `count` readings, or if the thinned ones have their share, those again."""
+        start, stop = self.thinned, self.thinned + count
+        if start > THINNED_SHARE * len(self.readings):
+            start, stop, self.stride = 0, start, 2 * self.stride
+        elif not start:
+            self.stride = 2
+        part = self.readings[start:stop]
+        kept = [reading for reading in part if _is_sampled(reading, block, self.stride)]
+        self.readings[start:stop], self.thinned = kept, start + len(kept)
+        return self._noted(
+            [reading for reading in part if not _is_sampled(reading, block, self.stride)]
+        )
+
+    def _noted(self, lost: list[Reading]) -> list[Reading]:
+        self.expired_until = max(self.expired_until, lost[-1].time) if lost else self.expired_until
+        return lost
 
     def add_age_to(self, earlier: list["ClockRun"]) -> None:
         for run in earlier:
@@ -81,7 +113,8 @@ class ClockRun(Struct):
         """Cut by the readings' numbers, so that a change to one block moves no other's ends."""
         readings, start = self.readings, 0
         while start < len(readings):
-            following = (readings[start].number // BLOCK_ITEMS + 1) * BLOCK_ITEMS
+            numbers = BLOCK_ITEMS * (self.stride if start < self.thinned else 1)
+            following = (readings[start].number // numbers + 1) * numbers
             most = min(start + 2 * BLOCK_ITEMS, len(readings))
             stop = bisect_left(readings, following, start + 1, most, key=_NUMBER)
             yield readings[start:stop]
@@ -111,9 +144,10 @@ class BacklogSpan:
 class Backlog:
     """A backlog holds one source's runs, in order of arrival. It returns what it removes."""
 
-    def __init__(self, windowed: bool) -> None:
+    def __init__(self, window: int, hop: int) -> None:
         self.runs: list[ClockRun] = []
-        self._windowed, self._last_time = windowed, -math.inf
+        self._windowed, self._last_time = window > 0, -math.inf
+        self._block = 2 * window + hop  # Readings that are thinned together, so as to hold windows.
         self._behind = 0
         """Above 0 while the last run may only have come late: its readings that fill no gap."""
 
@@ -188,21 +222,38 @@ class Backlog:
             self.runs[-1].add_age_to(self.runs[:-1])
             self.runs.append(ClockRun(self._last_time, self._last_time))
 
-    def take_oldest(self, count: int) -> list[Reading]:
-        return BacklogSpan([(run, range(len(run.readings))) for run in self.runs]).take(count)
+    def make_room(self) -> list[Reading]:
+        """Take a step toward fewer readings. It may have to be taken again."""
+        run = next(run for run in self.runs if run.readings)
+        count = len(self) // DROP_DIVISOR + 1
+        return run.thin(count, self._block) if run is self.runs[-1] else run.expire(count)
+
+    def stride(self) -> int:
+        """One in how many blocks are left where the last run is thinnest."""
+        return self.runs[-1].stride if self.runs[-1].thinned else 1
+
+    def is_sampled(self, reading: Reading, stride: int) -> bool:
+        return _is_sampled(reading, self._block, stride)
+
+    def has_expired(self, start: float, end: float) -> bool:
+        """Whether readings of these times were lost."""
+        return any(max(start, run.first) <= min(end, run.expired_until) for run in self.runs)
 
     def state(self, segments: Segments) -> State:
         runs = []
         for run in self.runs:
             blocks = [stored_block(msgspec.msgpack.encode(b), segments) for b in run.blocks()]
-            runs.append([run.first, run.last, run.age, blocks])
+            runs.append([*astuple(run)[:-1], blocks])
         return {"runs": runs, "last_time": self._last_time, "behind": self._behind}
 
     def restore(self, state: State, segments: Segments) -> None:
         self._behind, self._last_time = int(state["behind"]), float(state["last_time"])
-        for first, last, age, blocks in msgspec.convert(state["runs"], list[_StoredRun]):
-            readings = [each for b in blocks for each in read_block(b, segments, list[Reading])]
-            self.runs.append(ClockRun(first, last, age, readings))
+        for stored in msgspec.convert(state["runs"], list[_StoredRun]):
+            self.runs.append(run := ClockRun(*stored[:-1]))
+            for block in stored[-1]:
+                run.readings += read_block(block, segments, list[Reading])
+            if not (0 <= run.thinned <= len(run.readings) and run.stride > 0):
+                raise ValueError("a source's thinned readings are damaged")
         if self._behind and len(self.runs) < 2:
             raise ValueError("a source's waiting readings are damaged")
 
@@ -230,7 +281,7 @@ class Backlog:
         if run.readings[0].time < now - age_max:
             count = bisect_left(run.readings, now - age_max, key=_TIME)
             if count >= len(run.readings) // DROP_DIVISOR:
-                expired += run.take(0, count)
+                expired += run.expire(count)
         return expired
 
     def _is_first_run_over(self, now: float, age_max: float) -> bool:
@@ -240,6 +291,10 @@ class Backlog:
             or len(runs) > RUNS_MAX
             or runs[0].age + now - runs[-1].first > age_max
         )
+
+
+def _is_sampled(reading: Reading, block: int, stride: int) -> bool:
+    return (reading.number // block + 1) % stride == 0
 
 
 def rows_of(readings: Sequence[Reading], columns: int) -> Doubles:

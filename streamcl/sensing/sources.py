@@ -21,7 +21,7 @@ from streamcl.results import EventKind, Suspect, SuspectReason
 from streamcl.schema.limits import checked_name
 from streamcl.schema.options import Options
 from streamcl.sensing import health
-from streamcl.sensing.backlog import DROP_DIVISOR, Backlog, BacklogSpan, Reading
+from streamcl.sensing.backlog import Backlog, BacklogSpan, Reading
 from streamcl.sensing.reference import values_held
 from streamcl.sensing.segments import SEGMENTS, Segments
 from streamcl.sensing.watch import Watch
@@ -31,7 +31,7 @@ DEFAULT_SOURCE = "default"
 SOURCES_MAX = 10_000
 DROPPED_MAX = 100_000  # Names of dropped sources. Past this, the oldest counts as new again.
 SOURCE_VALUES_MAX = 2**25  # 256 MiB of float64, in all the sources' buffers and health records.
-OBSERVED_BYTES_MAX = 2**27  # Past this or `observed_max`, the fullest sources lose their oldest.
+OBSERVED_BYTES_MAX = 2**27  # Past this or `observed_max`, the fullest sources are thinned.
 OVERHEAD_BYTES = 300  # Of a waiting reading.
 ANSWER_VALUES_MAX = 16  # That a waiting reading holds for each target.
 STALEST = 6  # Each level of staleness holds four times as many samples as the one before.
@@ -70,7 +70,7 @@ class Source:
         self.records = np.zeros((0, health.FIELDS))
         self.live, self.labelled = Buffer(options), Buffer(options)
         """Readings as they come, and observed ones as their labels come."""
-        self.backlog = Backlog(windowed=bool(options.window))
+        self.backlog = Backlog(options.window or 0, options.hop or 1)
 
     def records_for(self, columns: int) -> Doubles:
         """A copy of the health records, with fresh ones for the columns that have come since."""
@@ -183,7 +183,7 @@ class Sources:
     def keep(self, source: Source, readings: list[Reading], ages: bool) -> None:
         """Add consecutive readings. The outcome is the same however they are batched."""
         options, done = self._options, 0
-        age_max = options.observed_age_s if ages else math.inf
+        age_max = (ages and options.observed_age_s) or math.inf
         while done < len(readings):
             part = readings[done : done + max(options.observed_max - self.observed, 1)]
             done += len(part)
@@ -290,7 +290,7 @@ class Sources:
             fair = self.observed // len(backlogs)
             for backlog in backlogs:
                 if len(backlog) >= fair:
-                    self._expire(backlog.take_oldest(len(backlog) // DROP_DIVISOR + 1))
+                    self._expire(backlog.make_room())
 
     def _expire(self, readings: list[Reading]) -> None:
         self.expired += len(readings)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from benchmarks.harness.samples import fingerprint
-from streamcl import BadInput, Classifier, Regressor
+from streamcl import BadInput, Classifier, Client, InputWarning, Regressor
 from streamcl.model.life_left import EVENT_LINEAR_SHARE
 
 
@@ -71,3 +71,67 @@ def test_a_model_that_cannot_learn_one_time_refuses_an_event():
     for model, cause in ((several, "has several"), (Classifier(), "use a regressor")):
         with pytest.raises(BadInput, match=cause):
             model._model.label_event(None, 1, None)
+
+
+HOUR_S, START = 3600, 1.7e9
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_life_of_many_days_waits_for_its_event_and_a_span_may_come_days_late():
+    model, hours = Regressor(), np.arange(120.0)
+    for source in "ab":
+        model.observe_many(hours[:, None], START + HOUR_S * hours, source=source)
+    assert model.label_event(START + HOUR_S * 119, source="a") == 120
+    assert model.predict_one([0.0], source="new") / HOUR_S == pytest.approx(119, abs=15)
+    assert model.label_span(START, START + HOUR_S * 9, 5.0, source="b") == 10
+
+
+@pytest.mark.parametrize("options", [{}, {"window": 4, "hop": 2}])
+def test_a_life_that_does_not_fit_is_taught_evenly_and_says_so(options):
+    whole, single = (Regressor(observed_max=400, probe_share=0, **options) for _ in range(2))
+    xs = np.arange(5000.0)[:, None]
+    whole.observe_many(xs)
+    for x in xs:
+        single.observe_one(x)
+    assert fingerprint(whole._model) == fingerprint(single._model)
+    with pytest.warns(InputWarning, match="expired or been thinned"):
+        taught = whole.label_event(5000)
+    labels = whole._model.learner.scores.truth[:taught, 0]
+    assert np.histogram(labels, 4, (0, 5000))[0].min() > taught / 8 > 2
+
+
+def test_a_client_hears_that_a_label_was_for_expired_readings(service):
+    with Client(service.endpoint) as client:
+        client.create("regressor", {"observed_age_s": 10})
+        client.observe_many([[1.0]] * 50, times=range(50))
+        for end, count in ((9, 0), (42, 5)):
+            with pytest.warns(InputWarning, match="expired"):
+                assert client.label_span(0, end, 1.0) == count
+
+
+def test_an_event_on_another_clock_is_refused():
+    model = Regressor()
+    model.observe_many(np.ones((50, 1)))
+    with pytest.raises(BadInput, match="run from 0 to 49; give its time by the readings' clock"):
+        model.label_event(START, cap=30)
+    assert model.label_event(400, cap=30) == 50
+
+
+@pytest.mark.parametrize("conditions", [1, 3])
+def test_intervals_cover_unseen_machines_that_fail_in_two_ways_and_narrow_at_the_end(conditions):
+    random, model = np.random.default_rng(0), Regressor(window=8, hop=1)
+
+    def run(machine):
+        left = np.arange(random.integers(70, 130))[::-1]
+        xs = random.normal(0, 0.03, (len(left), 3))
+        xs[:, machine % 2] += np.exp(-left / random.uniform(20, 30))
+        xs += random.integers(0, conditions, (len(left), 1))
+        return model.observe_many(xs, source=str(machine))[7:], left[7:].clip(max=60)
+
+    for machine in range(50):
+        model.label_event(len(run(machine)[1]) + 6, source=str(machine), cap=60)
+    answers, truths = map(np.concatenate, zip(*map(run, range(50, 80)), strict=True))
+    lower, upper = np.array([(each.lower, each.upper) for each in answers]).T
+    assert 0.85 < np.mean((lower <= truths) & (truths <= upper)) < 0.95
+    widths = upper - lower
+    assert widths[truths < 5].mean() < widths[abs(truths - 35) < 5].mean() < 45

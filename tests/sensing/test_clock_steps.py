@@ -101,5 +101,5 @@ def test_new_readings_leave_most_segments_as_they_were():
         {bytes(each) for each in kept(range(count), observed_max=10_000).state()["segments"]}
         for count in (20_000, 20_600)
     )
-    assert len(after) >= 10
+    assert sum(map(len, after)) > 0.9 * 10_000 * 80  # Nearly all the readings are in them.
     assert len(after - before) <= 3

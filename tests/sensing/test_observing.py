@@ -86,7 +86,8 @@ def test_a_flooding_source_pushes_out_only_its_own_readings():
     model.observe_many(np.ones((1000, 1)), source="loud")
     report = model.report()
     assert report.observed == 1010 - report.observed_expired <= 100
-    assert model.label_span("loud", 0, 900, "a") == 0
+    assert 0 < model.check_span("loud", 0, 900, "a") < 25  # An even sample of its past.
+    assert model.label_span("loud", 940, 999, "a") == 60
     assert model.label_span("quiet", 0, 9, "a") == 10
 
 

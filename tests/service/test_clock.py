@@ -44,6 +44,7 @@ def test_readings_that_the_service_timed_outlive_a_step_and_not_a_month(
     move, start_rig, clocks, waiting
 ):
     rig = start_rig(memory={"idle_after_s": 0})
+    rig.ok("create", kind="classifier", options={"observed_age_s": DAY_S})
     rig.ok("observe", xs=XS[:3])
     for clock in clocks:
         move(clock, 30 * DAY_S)

@@ -216,7 +216,7 @@ class FeedJob:
                 "frozen",
             )
         actual, labels, delay = status.get("options", {}), labelling.labels, labelling.delay
-        limits = [actual.get(name, math.inf) for name in ("observed_max", "observed_age_s")]
+        limits = [actual.get(name) or math.inf for name in ("observed_max", "observed_age_s")]
         if delay and delay >= min(limits):
             raise BadInput(f"{brief(model)} keeps too few observed readings for --delay {delay}")
         window, keeps_unlabelled = actual.get("window"), not table.targets or bool(labelling.ahead)

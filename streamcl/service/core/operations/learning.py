@@ -1,5 +1,6 @@
 """`learn` and `label`. A batch is checked whole, so it can be learned in slices and not fail."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain, islice
@@ -167,7 +168,9 @@ class Label(Change):
         model = yield from self.context.factory.ensure_model(
             entry, request.kind, now, lambda new: new.check_span(*span), request.y
         )
-        return SpanLabelled(self.frame) if model.check_span(*span) else {"labelled": 0}
+        if model.check_span(*span):
+            return SpanLabelled(self.frame)
+        return _labelled(0, model.has_expired(*span[:3]))
 
     def _check_event(self, entry: ModelEntry, now: float) -> Checked:
         event = rows.event_of(self.request)
@@ -177,7 +180,9 @@ class Label(Change):
         model = yield from self.context.factory.ensure_model(
             entry, kind, now, lambda new: new.check_event(*event)
         )
-        return EventLabelled(self.frame) if model.check_event(*event) else {"labelled": 0}
+        if model.check_event(*event):
+            return EventLabelled(self.frame)
+        return _labelled(0, model.has_expired(event[0], -math.inf, event[1]))
 
 
 class Labelled(PreparedMutation[RequestSamples], tag="Labelled"):
@@ -207,7 +212,8 @@ class SpanLabelled(Mutation, tag="Spanned"):
 
     def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
         span = rows.span_of(decode_as(wire.Label, self.frame))
-        return _label_observed(entry, partial(entry.existing_model().label_span, *span), now, pace)
+        label = partial(entry.existing_model().label_span, *span)
+        return _label_observed(entry, label, span[:3], now, pace)
 
 
 class EventLabelled(Mutation, tag="Ended"):
@@ -218,17 +224,25 @@ class EventLabelled(Mutation, tag="Ended"):
     def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
         event = rows.event_of(decode_as(wire.Label, self.frame))
         label = partial(entry.existing_model().label_event, *event)
-        return _label_observed(entry, label, now, pace)
+        return _label_observed(entry, label, (event[0], -math.inf, event[1]), now, pace)
 
 
 def _label_observed(
-    entry: ModelEntry, label: Callable[[int], int], now: float, pace: Pace
+    entry: ModelEntry,
+    label: Callable[[int], int],
+    times: tuple[str | None, float, float],
+    now: float,
+    pace: Pace,
 ) -> Steps[Reply]:
     model = entry.existing_model()
-    before = model.samples
+    before, has_expired = model.samples, model.has_expired(*times)
     yield from pace.exhaust(label)
     entry.note_change(model.samples - before, now)
-    return {"labelled": model.samples - before}
+    return _labelled(model.samples - before, has_expired)
+
+
+def _labelled(samples: int, has_expired: bool) -> Reply:
+    return {"labelled": samples} | ({"expired": True} if has_expired else {})
 
 
 def _check_served(served: list[bytes], labels: RequestSamples, model: Model) -> None:
