@@ -1,6 +1,6 @@
 """Reads a table for a command, and reports its notes, its progress and the rows it skips."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
 from typing import Any
@@ -38,10 +38,8 @@ def open_table(
     """`needs` are more fields of `ReadOptions`. `embeds` has images encoded here, as features."""
     flags = {field.name for field in fields(ReadOptions)}
     given = {name: v for name, v in vars(options).items() if name in flags and v is not None}
-    if cap := labelling.time_to_end:
-        needs |= {"labelled": False, "timed": needs.get("timed") or None}
-    elif labelling.ahead:
-        needs["labelled"] = True
+    if (cap := labelling.time_to_end) or labelling.ahead:
+        needs |= {"labelled": not cap, "ahead": labelling.ahead, "time_to_end": cap}
     if (labelling.ahead or cap) and given.setdefault("kind", "regressor") != "regressor":
         raise BadInput("--ahead and --time-to-end are for a regressor; leave --kind out")
     reading = ReadOptions(**given, **needs, labels=labelling.labels)
@@ -59,6 +57,17 @@ def open_table(
         with open_rows(reading) as again:
             table = RunsTable(rows, Table(again), cap)
         yield table
+
+
+def follow_log(file: str, follow: bool, read: Callable[[Sequence[str]], Table]) -> None:
+    """Read a file and, if it is followed, each one that takes its place.
+
+    `read` gets the names of the last one's columns, since a rotated log may have no header.
+    """
+    table = read(())
+    while follow:
+        say(f"{file} was rotated or emptied; reading it from the start.")
+        table = read(table.rows.names)
 
 
 class TableReader:

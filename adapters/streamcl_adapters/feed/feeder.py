@@ -99,6 +99,8 @@ class Feeder:
 
     def add(self, run: Run) -> None:
         """Raises OtherFile, before it sends anything, if the steps done were not this file's."""
+        if not (run := self.position.countable(run)).samples:
+            return
         skipped = min(self.position.steps_to_skip, len(run.samples))
         cursors = self.position.advance(run)
         if skipped:
@@ -166,7 +168,7 @@ class Feeder:
         self._buffer = _Part(like._replace(samples=[]), [])
 
     def _stamped(self, cursor: Cursor) -> Cursor:
-        return cursor._replace(lacking=self.rows_lacking, settings=self._stored.settings)
+        return Cursor(*cursor[:4], self.rows_lacking, *self._stored[5:])
 
     def _send_queued(self) -> bool:
         """Returns whether it sent anything."""

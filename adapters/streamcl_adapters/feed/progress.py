@@ -13,6 +13,7 @@ from streamcl.client.session import Producer, Session, accepted, error_code, ref
 from streamcl.errors import BadInput, brief
 from streamcl_adapters.feed.names import differing_flags
 from streamcl_adapters.steps import Run
+from streamcl_adapters.tables.sample import Sample
 
 ROW_OPS = ("learn", "observe")
 _LINE_STEPS_MAX = 3  # A boundary, a reading and a late label.
@@ -33,6 +34,8 @@ class Cursor(NamedTuple):
     """Of the rows, how many the model refused, discarded or has had rolled back."""
     settings: int = 0
     """The `settings_digest` of the flags with which the file was read."""
+    old_rows: int = 0
+    """How many of the rows release 0.1 fed. It skipped those that have an infinite value."""
 
     def __str__(self) -> str:
         return ":".join(map(str, self))
@@ -67,6 +70,16 @@ class Position:
     @property
     def is_matched(self) -> bool:
         return not self.steps_to_skip and self.cursor.size >= self._fed.size
+
+    def countable(self, run: Run) -> Run:
+        """Without the rows that release 0.1 skipped, in the part of the file that it fed."""
+        if (left := self._fed.old_rows - self.cursor.rows) <= 0 or run.op not in ROW_OPS:
+            return run
+        kept: list[Sample] = []
+        for sample in run.samples:
+            if len(kept) >= left or sample.row not in sample.batch.block.infinite:
+                kept.append(sample)
+        return run._replace(samples=kept)
 
     def advance(self, run: Run) -> list[Cursor]:
         """Take the next steps into the checksum, and return the cursor after each."""
@@ -153,7 +166,12 @@ class Rounds:
                 batches -= 1
             steps, cursor = 500 * batches + singles + redone, max(each.cursor for each in known)
             if own not in self._others:
-                yield Round(own, 1, cursor._replace(steps=steps, settings=settings), own)
+                yield Round(
+                    own,
+                    1,
+                    cursor._replace(steps=steps, settings=settings, old_rows=cursor.rows),
+                    own,
+                )
 
     def _was_refused(self, last: Producer) -> bool:
         """A duplicate of a request is answered as the original was."""

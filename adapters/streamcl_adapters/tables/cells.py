@@ -21,6 +21,7 @@ from streamcl_adapters.tables.formats.rows import Block, Cells, Rows, texts_of
 from streamcl_adapters.tables.numerals import DOUBTFUL, GLUED, numerals, plain_number, proven_mark
 
 CODES_MAX = 20  # Whole numbers with more distinct values than this are amounts, not codes.
+EVIDENCE_ROWS = 20  # Fewer show no pattern.
 SPELLINGS_MAX = 2000  # Remembered for each column.
 _STRAY_SHARE = 0.1  # Words rarer than this among codes are faults, not more codes.
 
@@ -29,10 +30,13 @@ NUMBER_BLANKS = BLANKS | {"none", "nil", "missing", "-", "--", "---", "\N{EM DAS
 """These are blanks only among numbers, since "none" is a fine name for a class."""
 _BOOLEANS = {"true": True, "false": False}
 _AMOUNT = re.compile(r"[^\w#]{0,3}\d+[.,]\d+\D{0,12}")
+GARBLED = re.compile(r"\ufffd|([ÂÃÄÅÎÐÑ]|[à-ï][\xa0-\xbf\u0152-\u2122])[\xa0-\xbf\u0152-\u2122]")
+"""A byte that could not be decoded, or UTF-8 that was read as Windows-1252."""
+RECODE = "which is garbled; give the file's --encoding, such as utf-8 or cp1252"
 _NAME_IT = "if that marks a missing value, name it with --missing"
 
 Form = Literal["number", "boolean", "category"]
-Role = Literal["times", "ids", "free text", "settings beside the first rows", "always infinite"]
+Role = Literal["times", "ids", "free text", "evenly rising", "settings", "always infinite"]
 
 
 class Missing:
@@ -92,12 +96,20 @@ class Column:
     @cached_property
     def first_numbers(self) -> NDArray[np.float64]:
         numbers = self.numbers(self.first, {})
-        return numbers[~np.isnan(numbers)]
+        return numbers[np.isfinite(numbers)]
 
     def values(self, block: Block) -> Cells:
         if self.form == "number":
-            return pa.array(self.numbers(self.cells(block), block.faults), from_pandas=True)
+            return pa.array(self.amounts(block), from_pandas=True)
         return pa.array(self.labels(block, False)) if self.form else pa.nulls(len(block.lines))
+
+    def amounts(self, block: Block) -> NDArray[np.float64]:
+        """An infinite one is missing, and is counted."""
+        numbers = self.numbers(self.cells(block), block.faults)
+        if rows := np.flatnonzero(np.isinf(numbers)).tolist():
+            self._rows.passed["infinite value"] += len(rows)
+            block.infinite.update(rows)
+        return np.where(np.isinf(numbers), np.nan, numbers)
 
     def labels(self, block: Block, any_text: bool) -> list[Any]:
         """Classes. Among whole numbers, anything else is bad unless `any_text` is set."""
@@ -120,20 +132,20 @@ class Column:
         if self._rows.limits is not None:
             limits = self._rows.limits.get(self.name, (np.nan, np.nan))
             numbers[numbers == -np.inf], numbers[numbers == np.inf] = limits
-        is_odd = is_unread | np.isinf(numbers) | self._has_other_unit(units)
+        is_odd = is_unread | self._has_other_unit(units)
         for row in np.flatnonzero(is_odd).tolist():
             if not self._is_blank(cell := str(cells[row].as_py()).strip()):
                 faults.setdefault(row, self._said(cell, self._fault(cell, numbers[row])))
             numbers[row] = np.nan
         for sentinel in self.missing.numbers:
-            numbers[numbers == sentinel] = np.nan
+            numbers[np.isin(numbers, [sentinel, pa.scalar(sentinel, "float32").as_py()])] = np.nan
         return numbers
 
     def _uncached_class(self, cell: str, any_text: bool) -> Label | None:
         (number,) = self.numbers(pa.array([cell]), faults := dict[int, str]())
         if faults and not any_text:
             raise BadSample(faults[0])
-        if math.isnan(number):
+        if not math.isfinite(number):
             return cell if faults else None
         if number.is_integer():
             return int(cell) if cell.lstrip("+-").isdecimal() else int(number)
@@ -162,8 +174,8 @@ class Column:
         """A rare spelling is read as the usual one."""
         if self.missing.covers(cell):
             return None
-        if "\N{REPLACEMENT CHARACTER}" in cell and cell not in self.seen:
-            raise BadSample(self._said(cell, "which is garbled; check --encoding"))
+        if not self._rows.is_typed and GARBLED.search(cell):
+            raise BadSample(self._said(cell, RECODE))
         common = self._usual.get(_loosely(cell), cell)
         text, usual = (unicodedata.normalize("NFC", each) for each in (cell, common))
         is_slip = len(usual) > 1 and self.seen[cell] <= _STRAY_SHARE * self.seen[common]
@@ -210,7 +222,7 @@ class Column:
             return f"but its other numbers {f'are in {self.unit}' if self.unit else 'have no unit'}"
         if self.mark is None and re.search(DOUBTFUL, cell):
             return "whose comma could mark a fraction or thousands; pass --decimal comma or point"
-        return f"which is {'not finite' if math.isinf(number) else 'not a number'}; {_NAME_IT}"
+        return f"which is not a number; {_NAME_IT}"
 
     def _said(self, cell: str, fault: str) -> str:
         return f"{brief(self.name)} is {brief(cell)}, {fault}"

@@ -10,11 +10,11 @@ from streamcl.samples import looks_misnamed
 from streamcl_adapters.tables.cells import Column
 from streamcl_adapters.tables.formats.rows import Block
 from streamcl_adapters.tables.header import all_matching, folded, listed
-from streamcl_adapters.tables.numerals import DOUBTFUL, mask
+from streamcl_adapters.tables.numerals import BRACKETED, DOUBTFUL, mask
 from streamcl_adapters.tables.roles import role_of, sentinel_of
 from streamcl_adapters.tables.survey import Survey
 
-_LAST_RESORTS = ("times", "ids", "free text")  # With nothing else, their numbers are features.
+_LAST_RESORTS = ("times", "ids", "evenly rising")
 
 
 class Features:
@@ -50,7 +50,8 @@ class Features:
                     f"{listed(strange)}, which the model does not know; rename those columns"
                 )
             note(f"The model also has {listed(lacking)}, which will be missing.")
-        if not survey.rows.image and not (self.names if survey.is_whole else self.columns):
+        has_some = self.names if survey.is_whole else self.columns
+        if not (has_some or self._rows.image or options.ahead):
             why = " ".join(self._rows.notes) or "It needs a column with values, besides the target."
             raise BadInput(f"{self._rows.name} has no features to learn from. {why}")
 
@@ -84,6 +85,8 @@ class Features:
                     raise BadInput(f"{self._rows.unit} {lines[row]}: {faults[0]}")
         if any(column.mark == "comma" for column in numeric):
             note("Numbers have decimal commas; --decimal overrides this.")
+        if signed := [column.name for column in numeric if mask(column.first, BRACKETED).any()]:
+            note(f"In {listed(signed)}, brackets or a minus after a number make it negative.")
         if with_units := [f"{column.name} in {column.unit}" for column in numeric if column.unit]:
             note(f"Read as numbers, without their units: {listed(with_units)}.")
         odd = {column.name: sentinel_of(column) for column in numeric}
@@ -102,13 +105,20 @@ class Features:
         allowed = self._chosen | self._kept if self._rows.options.features else None
         wanted = (c for c in columns if allowed is None or c.name in allowed)
         reasons = {c: self._reason(c) for c in wanted if c.name not in self._ignored}
-        is_bare = not self.columns and {*reasons.values()} <= {*_LAST_RESORTS, "no readings"}
+        # With nothing else to learn from, numbers are features, whatever they look like.
+        is_bare = not (self.columns or self._rows.options.ahead)
+        is_bare &= {*reasons.values()} <= {*_LAST_RESORTS, "no readings"}
         left_out = defaultdict[str, list[str]](list)
         for column, reason in reasons.items():
             name = self._spellings.get(column.name, column.name)
             if reason is None or (is_bare and column.form == "number" and reason in _LAST_RESORTS):
                 self.columns[name] = column
                 column.form = "category" if column.name in self._rows.categories else column.form
+            elif reason == "evenly rising" and not self._only_known:
+                raise BadInput(
+                    f"{brief(name)} of {self._rows.name} rises evenly; pass --time {brief(name)} "
+                    f"if it is the time, or --keep {brief(name)} if it is a reading"
+                )
             else:
                 self.columns.pop(name, None)
                 left_out[reason].append(column.name)

@@ -16,6 +16,7 @@ from streamcl_adapters.tables.options import Mark
 TWO_WAYS = re.compile(r"^[^\d.,]*[1-9]\d{0,2}[.,]\d{3}($|[^\d.,eE])")
 """Such as 1,234 and 1.234, the only numbers whose value depends on the decimal mark."""
 DOUBTFUL = TWO_WAYS.pattern.replace("[.,]", ",")
+BRACKETED = r"^\(\D?\d|\d-$"  # As accountants write a negative number.
 GLUED = re.compile(r"[-+]?\d+[^\W\d_]+")  # Such as 3D and 12rpm, which may be codes.
 
 _COMMA = re.compile(r"(?!.*,\d{3},).*,\d+[^.,]*$")
@@ -56,6 +57,7 @@ def numerals(cells: Cells, mark: Mark | None) -> tuple[NDArray[np.float64], Cell
     cells = pc.utf8_trim_whitespace(cells)
     if not pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
         cells = pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "\u2019", "'")
+        cells = pc.replace_substring(cells, "\N{INFINITY}", "inf")
         cells = pc.replace_substring_regex(cells, "[\N{MINUS SIGN}\N{EN DASH}]", "-")
     is_unsound = mask(cells, _UNSOUND) & ~mask(cells, "(?i)^[-+]?inf(inity)?$")
     if mark is None:

@@ -36,11 +36,15 @@ class ReadOptions:
     max_age_s: float | None = None
     msg_path: Sequence[str] = ()
     labels: str | None = None  # A file of spans, whose columns `targets` then names.
+    window: int | None = None
+    ahead: int | None = None
+    time_to_end: float | None = None
     follow: bool = False
 
     live: bool = False  # Pass on the rows of a slow pipe as they come.
     names: Sequence[str] = ()  # For a log that lost its header when it was rotated.
-    timed: bool | None = False  # Read the times. With None, only if there are any.
+    timed: bool = False  # Whether there must be times.
+    keeps_copies: bool = False  # Of rows that stand twice.
     labelled: bool = True  # Without it, the targets are only kept out of the features.
     model_kind: Kind | None = None  # Of a model that exists already.
     known: Sequence[str] = ()  # That model's features.
@@ -48,6 +52,11 @@ class ReadOptions:
     @property
     def keys(self) -> tuple[str | None, str | None, str | None]:
         return self.model_column, self.source_column, self.task_column
+
+    @property
+    def needs_times(self) -> bool:
+        """Whether the times, if there are any, decide what is learned."""
+        return bool(self.timed or self.labels or self.ahead or self.time_to_end)
 
     @property
     def own_targets(self) -> Sequence[str]:

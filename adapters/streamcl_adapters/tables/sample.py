@@ -26,9 +26,9 @@ class Batch:
 
     @cached_property
     def records(self) -> list[dict[str, Any]]:
-        table = self.features
+        table, count = self.features, len(self.features) or len(self.block.lines)
         values = (c.to_pylist() if c.null_count else c.to_numpy().tolist() for c in table.columns)
-        return as_records(dict(zip(table.column_names, values, strict=True)), len(table))
+        return as_records(dict(zip(table.column_names, values, strict=True)), count)
 
     def part(self, rows: list[int]) -> pa.Table:
         is_unbroken = rows[-1] - rows[0] == len(rows) - 1

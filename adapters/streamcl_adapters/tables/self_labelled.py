@@ -61,7 +61,7 @@ class RunsTable(Table):
             if runs.count > RUNS_MAX:
                 raise BadInput(f"{rows.name} has over {RUNS_MAX:,} runs; check --source-column")
         self.targets = _TimeLeft()
-        unit = "time" if self._clock else "rows"
+        unit = "time" if self._timeline else "rows"
         self.notes.append(
             f"Learning the {unit} left in each run, up to {cap:g}. Runs found: {runs.count:,}; "
             "each source begins one, and so does a time that goes back."

@@ -2,15 +2,13 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 
 import pyarrow as pa
 
 from streamcl.errors import BadInput, brief
 from streamcl_adapters.tables.bad_rows import BadRowCounter
-from streamcl_adapters.tables.cells import Column
-from streamcl_adapters.tables.formats.opening import open_rows
+from streamcl_adapters.tables.cells import GARBLED, RECODE, Column
 from streamcl_adapters.tables.formats.rows import Block, Rows, texts_of
 from streamcl_adapters.tables.header import distinct, listed, matching, suggestion
 from streamcl_adapters.tables.roles import assign_roles
@@ -19,8 +17,6 @@ from streamcl_adapters.tables.roles import assign_roles
 ROWS_MAX = 10_000
 CELLS_MAX = 250_000
 WAIT_S = 1.5  # For a live input, which may bring only a few rows a second.
-SEARCHED_ROWS_MAX = 2_000_000  # For a target that the first rows do not show.
-_SEARCHED_VALUES = 1000
 
 
 class Survey:
@@ -34,6 +30,7 @@ class Survey:
             bad_rows.add(Block([], [], [row for block in self.first for row in block.bad]))
             bad_rows.check_share()
             raise BadInput(f"{rows.name} has no samples")
+        self._check_names()
         self.grow(rows.names, self.first)
         # A column that does not prove its own decimal mark follows the others.
         marks = {column.mark for column in self.columns if column.form == "number"} - {None}
@@ -68,24 +65,33 @@ class Survey:
 
     def one(self, wanted: str) -> Column:
         first, *others = found = self.named(wanted)
-        if others or self.rows.names.count(first.name) > 1:
+        if others or (self.rows.names.count(first.name) > 1 and not wanted.isdecimal()):
             names = listed([self.rows.names[column.index] for column in found])
             raise BadInput(f"{brief(wanted)} could be several columns of {self.rows.name}: {names}")
         return first
 
     def targets(self) -> list[Column]:
-        """A target that hardly shows in the first rows is looked for in a second reading."""
         if not (wanted := self.rows.options.targets or [*filter(None, [self.rows.target])]):
             file, names = self.rows.name, listed([c.name for c in self.columns if c.name])
             raise BadInput(f"pass --target with the column to predict, or last; {file} has {names}")
-        for name in wanted:
-            if self.rows.absent is not None and not self._matching(name):
-                self.grow(next((own for own, _ in self._later() if matching(name, own)), ()), [])
-        found = {self.one(column.name): None for name in wanted for column in self.named(name)}
-        for column in found:
-            if len(column.seen) < 2 and column.form not in ("category", "boolean"):
-                self._judge_by_later_cells(column)
-        return [*found]
+        if self.rows.absent == "" and not self.is_whole:
+            self.rows.names += [name for name in wanted if not self._matching(name)]  # Yet to come.
+            self.grow(self.rows.names, [])
+        return [*{column: None for name in wanted for column in self._each(name)}]
+
+    def _each(self, wanted: str) -> list[Column]:
+        return found if len(found := self.named(wanted)) > 1 else [self.one(wanted)]
+
+    def _check_names(self) -> None:
+        rows, count = self.rows, sum(len(block.lines) for block in self.first)
+        for name in () if rows.options.encoding else filter(GARBLED.search, rows.names):
+            raise BadInput(f"{rows.name} has the column {brief(name)}, {RECODE}")
+        lists = dict.fromkeys(name.split(".9.")[0] for name in rows.names if ".9." in f"{name}.")
+        if lists and count == 1 and self.is_whole and not rows.options.known:
+            raise BadInput(
+                f"{rows.name} is a single record, with lists such as that of "
+                f"{brief(next(iter(lists)).removesuffix('.9'))}; make each sample a record"
+            )
 
     def _rows_max(self) -> int:
         return min(ROWS_MAX, math.ceil(CELLS_MAX / max(len(self.rows.names), 1)))
@@ -112,23 +118,3 @@ class Survey:
         if self.rows.absent == "0":  # LIBSVM's label has no real name.
             return self.columns[:1] if wanted in self.rows.options.targets else []
         return [column for column in columns.values() if wanted == str(column.index)]
-
-    def _later(self) -> Iterator[tuple[list[str], Block]]:
-        """Each block with the names so far, which come in the same order every time."""
-        if self.rows.is_regular:
-            with open_rows(replace(self.rows.options, follow=False)) as again:
-                count = 0
-                for block in filter(None, again.blocks):
-                    yield again.names, block
-                    if (count := count + len(block.lines)) > SEARCHED_ROWS_MAX:
-                        return
-
-    def _judge_by_later_cells(self, column: Column) -> None:
-        later: list[str] = []
-        for _, block in self._later():
-            cells = texts_of(column.cells(block)).to_pylist()
-            later += (c for c in cells if c not in column.seen and not column.missing.covers(c))
-            if len(later) >= _SEARCHED_VALUES:
-                break
-        if later:
-            column.judge(pa.array(column.first.to_pylist() + later[:_SEARCHED_VALUES]))

@@ -7,21 +7,19 @@ from itertools import chain, count, groupby, repeat
 from operator import attrgetter
 from typing import Any
 
-from pyarrow import compute as pc
-
 from streamcl.errors import BadInput
 from streamcl_adapters.tables.bad_rows import BadRowCounter
-from streamcl_adapters.tables.cells import Column, each_distinct
+from streamcl_adapters.tables.cells import Column
 from streamcl_adapters.tables.features import Features
 from streamcl_adapters.tables.formats.images import with_images
-from streamcl_adapters.tables.formats.rows import BadRow, Block, Cells, Rows, texts_of
-from streamcl_adapters.tables.header import listed
+from streamcl_adapters.tables.formats.rows import BadRow, Block, Rows
+from streamcl_adapters.tables.header import all_matching
 from streamcl_adapters.tables.roles import time_columns
 from streamcl_adapters.tables.sample import Batch, Sample
 from streamcl_adapters.tables.spans import Spans
 from streamcl_adapters.tables.survey import Survey
 from streamcl_adapters.tables.targets import Targets
-from streamcl_adapters.tables.times import Clock
+from streamcl_adapters.tables.timeline import Timeline
 
 
 class Table:
@@ -34,9 +32,10 @@ class Table:
         self.rows, self.notes, options = rows, rows.notes, rows.options
         self.survey = survey = Survey(rows)
         self._keys = [survey.one(name) if name else None for name in options.keys]
-        self._times = [survey.one(name) for name in options.time]
-        self._clock = self._find_clock() if options.timed is not False or options.labels else None
-        self._spans = Spans(options, self._clock) if options.labels and self._clock else None
+        self._times = [survey.one(name) for name in options.time] or self._find_times()
+        keys = [*filter(None, self._keys[:2])]
+        self._timeline = line = Timeline(survey, self._times, keys) if self._times else None
+        self._spans = Spans(options, line.clock) if options.labels and line else None
         self.targets = self._spans.targets if self._spans else None
         if self._spans:
             answers = [c for c in survey.columns if c.name in self._spans.targets.names]
@@ -44,7 +43,8 @@ class Table:
         else:
             answers = survey.targets() if options.labelled or options.targets or rows.target else []
             self.targets = Targets(rows, answers) if options.labelled else None
-        self._used = [*self._times, *filter(None, self._keys), *answers]
+        times = self._times if options.time else []  # Others have the role, which --keep overrides.
+        self._used = [*times, *filter(None, self._keys), *answers]
         self._features = Features(survey, self._used)
         self._features.describe(answers if self.targets else ())
         self.notes += self.targets.notes if self.targets else ()
@@ -87,16 +87,15 @@ class Table:
             yield items
         self.bad_rows.check_classes()
 
-    def _find_clock(self) -> Clock | None:
+    def _find_times(self) -> list[Column]:
         options = self.rows.options
-        self._times = self._times or time_columns(self.survey.columns)
-        if not self._times and (options.timed or options.labels):
+        is_needed = options.timed or options.labels
+        others = [*options.own_targets, *(() if is_needed else options.ignore)]
+        taken = all_matching(others, self.rows.names)
+        found = time_columns([c for c in self.survey.columns if c.name not in taken])
+        if is_needed and not found:
             raise BadInput(f"{self.rows.name} shows no column of times; name one with --time")
-        if not (names := [column.name for column in self._times]):
-            return None
-        self.notes.append(f"Times come from {listed(names)}; --time overrides this.")
-        first = _joined([column.first for column in self._times]).to_pylist()
-        return Clock(" ".join(names), first, options.day_first)
+        return found
 
     def _read(self, block: Block) -> Iterator[Sample | BadRow]:
         batch, faults = Batch(block, self._features.read(block)), block.faults
@@ -104,18 +103,17 @@ class Table:
         model, source, task = (
             c.keys(block, is_needed=at < 2) if c else nothing for at, c in enumerate(self._keys)
         )
-        if self._clock:
-            cells = _joined([column.cells(block) for column in self._times])
-            times = each_distinct(cells, self._clock.seconds, faults)
+        if self._timeline:
+            times = self._timeline.read(block)
         if self._spans:
             ys = list(map(self._spans.label, times, model, source))
         elif self.targets:
             ys = self.targets.read(block)
         self.bad_rows.add(block, self.targets.classes(block, ys) if self.targets else ())
+        dropped = {*faults}
+        if self._timeline:
+            times = self._timeline.elapsed(block, times)
+            dropped |= self._timeline.copies(block)
         samples = map(Sample, block.lines, ys, times, model, source, task, repeat(batch), count())
-        sound = (sample for sample in samples if sample.row not in faults) if faults else samples
+        sound = (sample for sample in samples if sample.row not in dropped) if dropped else samples
         return merge(sound, block.every_bad(), key=attrgetter("line"))
-
-
-def _joined(columns: list[Cells]) -> Cells:
-    return texts_of(pc.binary_join_element_wise(*map(texts_of, columns), " "))

@@ -14,6 +14,7 @@ from streamcl_adapters.tables.formats.rows import Block, Rows, texts_of
 from streamcl_adapters.tables.header import listed, words_of
 
 _CLASS = re.compile(r"(.*\.)?(class|label|category|activity|object|gesture|species)(\.?id)?")
+_FEW = f"holds no more than {CODES_MAX} different whole numbers"
 _BALANCED_MAX, _BALANCED_ROWS_MIN = 100, 20
 
 
@@ -23,6 +24,7 @@ class Targets:
         self._holds_codes = self.names[0] in rows.categories
         self._any_text = rows.options.kind is not None or self._holds_codes
         self.kind, why = self._choose(rows.options.kind or rows.options.model_kind, rows.name)
+        self._codes = set[float]() if _FEW in why else None
         self.notes = [f"Learning {listed(self.names)} as a {self.kind}{why}."]
         if gaps := [cell for column in columns for cell in column.gaps if cell]:
             self.notes.append(f"A target of {listed(gaps)} counts as missing.")
@@ -32,8 +34,9 @@ class Targets:
         if self.kind == "classifier":
             if (column := self.columns[0]).form is None:
                 column.judge(column.cells(block))
+            self._watch_codes(column, block)
             return column.labels(block, self._any_text)
-        numbers = np.array([c.numbers(c.cells(block), block.faults) for c in self.columns])
+        numbers = np.array([column.amounts(block) for column in self.columns])
         ys: list[list[Any]] = np.where(np.isnan(numbers), np.array(None), numbers).tolist()
         if len(ys) == 1:
             return ys[0]
@@ -47,6 +50,17 @@ class Targets:
         column = self.columns[0]
         pairs = zip(ys, texts_of(column.cells(block)).to_pylist(), strict=True)
         return [text if y is None and not column.missing.covers(text) else y for y, text in pairs]
+
+    def _watch_codes(self, column: Column, block: Block) -> None:
+        """Stops if a target that was taken for classes, for its few numbers, turns to amounts."""
+        if self._codes is not None:
+            numbers = column.numbers(column.cells(block), {})
+            self._codes.update(numbers[np.isfinite(numbers)].tolist())
+            if len(self._codes) > 2 * CODES_MAX:
+                raise BadInput(
+                    f"{listed(self.names)} began like classes, but has {len(self._codes):,} "
+                    "different numbers by now; pass --kind regressor or --kind classifier"
+                )
 
     def _choose(self, given: Kind | None, file: str) -> tuple[Kind, str]:
         names, target = listed(self.names), self.columns[0]
@@ -76,7 +90,7 @@ class Targets:
         if (numbers % 1).any():
             return "regressor", "holds fractions"
         if len(numbers) <= CODES_MAX:
-            return "classifier", f"holds no more than {CODES_MAX} different whole numbers"
+            return "classifier", _FEW
         if _CLASS.fullmatch(words_of(target.name)) and len(numbers) <= sum(counts) / 5:
             return "classifier", "is named like a class, and its whole numbers repeat"
         is_full = numbers[0] in (0, 1) and np.ptp(numbers) + 1 == len(numbers) <= _BALANCED_MAX

@@ -1,10 +1,12 @@
 """Recognises times, and reads them as seconds."""
 
 import re
-from collections.abc import Sequence
-from datetime import UTC, datetime, tzinfo
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta, tzinfo
 from functools import lru_cache
 from statistics import median
+from typing import Any
 
 from dateutil import parser
 
@@ -12,24 +14,25 @@ from streamcl.errors import BadInput, BadSample, brief
 from streamcl_adapters.tables.header import folded
 from streamcl_adapters.tables.numerals import plain_number
 
-DAY_S = 86_400
+DAY_S, _HOUR_S = 86_400, 3600
+_CLOCK_CHANGE = "The clock changes for summer time, and the rows keep their order."
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _TIME_LIKE = re.compile(
-    r"\[?([a-z]{3,9},? |\d+ days? )?"
-    r"(\d{4}([-/.])\d\d?\3\d\d?(?!\d)|\d\d?([-/.])\d\d?\4\d\d(\d\d)?(?!\d)|\d+:\d\d(?!\d)|\d{8}T\d{4}"
-    rf"|\d\d?[-. ]+{_MONTH}[-., ]+\d\d|{_MONTH}\.? +\d\d?,? \d\d)",
+    r"[\[(][12]\d{9}[.\])]|\[?([a-z]{3,9},? |\d+ days? )?"
+    r"(\d{4}([-/.])\d\d?\3\d\d?(?!\d)|\d\d?([-/.])\d\d?\4\d\d(\d\d)?(?!\d)|\d+:\d\d(?!\d)"
+    rf"|\d{{8}}[-T:_ ]\d{{4}}|\d\d?[-. ]+{_MONTH}[-., ]+\d\d|{_MONTH}\.? +\d\d?,? \d\d)",
     re.IGNORECASE,
 )
 _CLOCK = re.compile(  # After a date, points may stand for colons. With none, hours may pass 23.
     r"(?:^(?P<elapsed>\d{1,6}):|(?<=\d)(?:T|[\s_,]+)(?P<hours>\d\d?)[:.])"
     r"(?P<minutes>[0-5]\d)(?:[:.](?P<seconds>[0-6]\d(?:[.,]\d+)?))?(?![\d.])"
+    r"(?P<half> ?[AaPp]\.?[Mm])?"
 )
 _STAMP = re.compile(r"(\d{10}) (\d{1,9})")  # ROS's seconds and nanoseconds.
+_CALENDAR = re.compile(r"\d{4}( \d\d?){2,5}(\.\d+)?")  # A year, a month and so on, from columns.
 _EPOCH = datetime(1970, 1, 1)
-_SERIAL_EPOCH = 25_569  # That day, as a spreadsheet counts days.
-_PER_SECOND = {"ms": 1e3, "millis": 1e3, "msec": 1e3, "milliseconds": 1e3, "us": 1e6, "μs": 1e6}
-_PER_SECOND |= {"micros": 1e6, "usec": 1e6, "ns": 1e9, "nanos": 1e9, "s": 1.0, "sec": 1.0}
-_PER_SECOND |= {"min": 1 / 60, "minutes": 1 / 60, "h": 1 / 3600, "hours": 1 / 3600}
+_TICKS = {"ms|msec|milli.*": 1e3, "us|μs|usec|micro.*": 1e6, "ns|nano.*": 1e9, "s|sec.*": 1.0}
+_TICKS |= {"min|minutes": 1 / 60, "h|hours": 1 / 3600}  # In a second, by the unit's name.
 
 
 def looks_like_time(cell: str) -> bool:
@@ -59,25 +62,22 @@ class Clock:
         like: "Clock | None" = None,
         zone: tzinfo = UTC,
     ) -> None:
-        self.name, self._zone = name, zone
-        texts = [text for text in first if text]
-        numbers = [number for text in texts if (number := _number(text)) is not None]
-        named = next((_PER_SECOND[w] for w in folded(name).split(".") if w in _PER_SECOND), None)
+        self.name, self._zone, words = name, zone, folded(name).split(".")
+        numbers = [number for text in first if (number := _number(text)) is not None]
+        named = (_TICKS[unit] for word in words for unit in _TICKS if re.fullmatch(unit, word))
         by_size = epoch_ticks(median(numbers)) if numbers else None
-        self._ticks: float = by_size or named or (like._ticks if like and not like._is_epoch else 1)
-        self._is_serial = not named and _are_serial_dates(numbers)
-        self._is_epoch: bool = by_size is not None or self._is_serial
-        written = [text for text in texts if _number(text) is None]
+        usual = like._ticks if like and not like.has_dates else 1
+        self._ticks: float = by_size or next(named, usual)
+        written = [text for text in first if text and _number(text) is None]
         dated = [text for text in written if not _CLOCK.match(text)]
-        self.has_dates = bool(dated) or self._is_epoch
+        self.has_dates: bool = bool(dated or by_size)
         self.is_time_of_day = bool(written) and not dated
         if day_first is None:
             day_first = self._order(dated, like.day_first if like else None)
         self.day_first: bool | None = day_first
-        moments = [found[0] for text in written if (found := _moment(text, day_first))]
-        offsets = [offset for moment in moments if (offset := moment.utcoffset()) is not None]
-        self.offset_s = offsets[0].total_seconds() if offsets else 0
-        self.is_local = bool(written) and not offsets
+        moment = next(filter(None, (_moment(text, day_first) for text in written)), _EPOCH)
+        self.offset_s = (moment.utcoffset() or timedelta()).total_seconds()
+        self.is_local = bool(written) and moment.tzinfo is None
 
     def seconds(self, text: str) -> float:
         """
@@ -85,14 +85,11 @@ class Clock:
         43200.5
         """
         if (number := _number(text)) is not None:
-            if self._is_serial:
-                return round((number - _SERIAL_EPOCH) * DAY_S, 3)
             return number / self._ticks
-        if (found := _moment(text, self.day_first)) is None:
+        if (moment := _moment(text, self.day_first)) is None:
             raise BadSample(f"{brief(self.name)} is {brief(text)}, which is not a time")
-        moment, more_s = found
-        zone = moment.tzinfo or (UTC if moment.date() == _EPOCH.date() else self._zone)
-        return moment.replace(tzinfo=zone).timestamp() + more_s
+        zone = moment.tzinfo or (UTC if moment.year == _EPOCH.year else self._zone)
+        return moment.replace(tzinfo=zone).timestamp()
 
     def _order(self, dated: Sequence[str], usual: bool | None) -> bool | None:
         dates = {_CLOCK.split(text)[0]: text for text in dated}
@@ -109,28 +106,56 @@ class Clock:
         return usual
 
 
-def _are_serial_dates(numbers: Sequence[float]) -> bool:
-    """A spreadsheet's days of this century: odd fractions, each of which is a whole second."""
-    fit = all(36_526 <= n < 73_051 and (n * DAY_S + 0.01) % 1 < 0.02 for n in numbers)
-    return fit and any(round(number, 6) != number for number in numbers)
+class SummerTime:
+    """Finds where a local clock is put back in the night, and adds that hour until the spring."""
+
+    def __init__(self, clock: Clock, notes: list[str]) -> None:
+        self._is_local, self._notes = clock.is_local and clock.has_dates, notes
+        self._latest: dict[Hashable, tuple[float, ...]] = {}  # A time, two steps and a shift.
+
+    def undone(self, sources: Sequence[Hashable], times: list[Any]) -> list[Any]:
+        return list(map(self._shifted, sources, times)) if self._is_local else times
+
+    def _shifted(self, source: Hashable, time: float | None) -> float | None:
+        if time is None:
+            return None
+        before, last, earlier, shift = self._latest.get(source, (time, 0, 0, 0))
+        step, usual = time - before, min(last, earlier)
+        if abs(abs(step - usual) - _HOUR_S) < usual / 2 <= _HOUR_S / 2:
+            then = _EPOCH + timedelta(seconds=time + _HOUR_S)  # Some zones change before midnight.
+            if then.weekday() == 6 and then.hour < 5 and then.month in (3, 4, 9, 10, 11):
+                shift = _HOUR_S if step < usual else 0
+                self._notes += [_CLOCK_CHANGE] * (_CLOCK_CHANGE not in self._notes)
+        self._latest[source] = time, step, last, shift
+        return time + shift
 
 
 def _number(text: str) -> float | None:
+    if ":" in text:
+        return None
     if stamp := _STAMP.fullmatch(text):
         return int(stamp[1]) + int(stamp[2]) / 1e9
-    number = plain_number(text.replace(",", "" if "." in text else "."))
+    number = plain_number(text.strip("[()]").replace(",", "" if "." in text else "."))
     return number if number is not None and number - number == 0 else None
 
 
-def _moment(text: str, day_first: bool | None) -> tuple[datetime, float] | None:
-    """The time to the minute, which is parsed once for many rows, and the seconds to add."""
-    more_s = 0.0
+def _moment(text: str, day_first: bool | None) -> datetime | None:
+    """The time of day is taken out, so that the slow parser meets each date only once."""
+    with suppress(ValueError):
+        if _CALENDAR.fullmatch(text):
+            year, month, day, *rest = map(float, text.split())
+            rest_s = sum(part * unit for part, unit in zip(rest, (3600, 60, 1), strict=False))
+            return datetime(int(year), int(month), int(day)) + timedelta(seconds=rest_s)
+        if "." not in text[:19]:  # It would take 10.30 for a fraction of an hour.
+            return datetime.fromisoformat(text)
+    more_s, text = 0.0, text.strip("[]")
     if clock := _CLOCK.search(text):
-        days, hours = divmod(int(clock["elapsed"] or clock["hours"]), 24)
-        more_s = days * DAY_S + float((clock["seconds"] or "0").replace(",", "."))
-        text = f"{text[: clock.start()]} {hours}:{clock['minutes']}{text[clock.end() :]}".strip()
+        hours, seconds = int(clock["elapsed"] or clock["hours"]), clock["seconds"] or "0"
+        hours, start = (hours % 12, f"12:00{clock['half']}") if clock["half"] else (hours, "0:00")
+        more_s = 3600 * hours + 60 * int(clock["minutes"]) + float(seconds.replace(",", "."))
+        text = f"{text[: clock.start()]} {start}{text[clock.end() :]}".strip()
     moment = _parsed(text, day_first) if looks_like_time(text) or text[:8].isdecimal() else None
-    return None if moment is None else (moment, more_s)
+    return moment and moment + timedelta(seconds=more_s)
 
 
 @lru_cache(maxsize=4096)

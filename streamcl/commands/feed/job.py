@@ -24,7 +24,7 @@ from streamcl.commands.options import (
     TableOptions,
     forecast_options,
 )
-from streamcl.commands.reader import TableReader, by_model, open_table
+from streamcl.commands.reader import TableReader, by_model, follow_log, open_table
 from streamcl.commands.remote import Remote
 from streamcl.commands.terminal import counted, say, tell
 from streamcl.errors import BadInput, brief
@@ -98,10 +98,7 @@ class FeedJob:
         self._is_following = follow
         with closing(self._session):
             try:
-                names = self._feed_file(follow, again, ())
-                while follow:
-                    say(f"{self._options.file} was rotated or emptied; reading it from the start.")
-                    names = self._feed_file(follow, True, names)
+                follow_log(self._options.file, follow, partial(self._feed_file, follow, again))
                 self._await_held(0)
                 for model in self._feeders:
                     self._tell_total(model)
@@ -119,18 +116,18 @@ class FeedJob:
                 for model in self._counts:
                     self._tell_discarded(model)
 
-    def _feed_file(self, follow: bool, again: bool, names: Sequence[str]) -> Sequence[str]:
-        """Returns the names of its columns. A file that only begins like another is read twice."""
+    def _feed_file(self, follow: bool, again: bool, names: Sequence[str]) -> Table:
+        """A file that only begins like another is read twice."""
         while True:
             try:
-                return self._try_file(follow, again, names)
+                return self._try_file(follow, again or bool(names), names)
             except OtherFile as error:
                 self._other_rounds.add(str(error))
                 self._session.flush()
                 self._feeders = {}
                 say(f"{self._options.file} begins like a file that was fed before, but differs.")
 
-    def _try_file(self, follow: bool, again: bool, names: Sequence[str]) -> Sequence[str]:
+    def _try_file(self, follow: bool, again: bool, names: Sequence[str]) -> Table:
         options, labels = self._options, self._labelling.labels
         status = self._session.ask({"op": "status", "model": self._remote.model})
         status = {} if options.model_column else status
@@ -151,6 +148,7 @@ class FeedJob:
             timed=self._speed is not None,
             labelled=is_labelled,
             live=True,
+            keeps_copies=True,  # The cursor counts every row.
             follow=follow,
             names=names,
             model_kind=status.get("kind"),
@@ -173,7 +171,7 @@ class FeedJob:
             reader.summarize()
             if is_labelled and not follow:
                 reader.require_labels(labels is not None)
-            return table.rows.names
+            return table
 
     def _add(self, samples: list[Sample], table: Table, reader: TableReader, again: bool) -> None:
         for model, own in by_model(samples, self._remote.model).items():

@@ -14,7 +14,7 @@ from streamcl_adapters.tables.table import Table
 from streamcl.commands.options import TableOptions
 from streamcl.commands.predict.models import ModelHandle, ModelPool
 from streamcl.commands.predict.writers import CsvWriter, JsonWriter
-from streamcl.commands.reader import TableReader, apply_or_name, open_table
+from streamcl.commands.reader import TableReader, apply_or_name, follow_log, open_table
 from streamcl.commands.remote import Remote
 from streamcl.results import Prediction
 
@@ -28,18 +28,28 @@ def write_predictions(
         if not options.model_column:
             options = replace(options, encoder=models.get(None).encoder)
         writer: CsvWriter | JsonWriter | None = None
-        names: Sequence[str] = ()
-        while writer is None or follow:
+
+        def read(names: Sequence[str]) -> Table:
+            nonlocal writer
             with open_table(
-                options, labelled=False, live=True, follow=follow, names=names, known=known
+                options,
+                labelled=False,
+                live=True,
+                keeps_copies=True,
+                follow=follow,
+                names=names,
+                known=known,
             ) as table:
-                reader, names = TableReader(table, options.strict), table.rows.names
+                reader = TableReader(table, options.strict)
                 if writer is None:
                     file = sys.stdout
                     if output:
                         file = stack.enter_context(output.open("w", encoding="utf-8", newline=""))
                     writer = JsonWriter(file) if as_json else CsvWriter(file)
                 _write_all(table, reader, models, writer, bar=output is not None)
+                return table
+
+        follow_log(options.file, follow, read)
 
 
 def _write_all(

@@ -1,6 +1,7 @@
 """Runs a detector over a table, and tells of each alarm as it starts and ends."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -10,7 +11,7 @@ from streamcl_adapters.tables.sample import Sample
 from streamcl_adapters.tables.table import Table
 
 from streamcl.commands.options import TableOptions
-from streamcl.commands.reader import TableReader, apply_or_name, open_table
+from streamcl.commands.reader import TableReader, apply_or_name, follow_log, open_table
 from streamcl.commands.terminal import counted, say, tell
 from streamcl.commands.watch.episodes import AlarmLog, Episode
 from streamcl.errors import BadInput, brief
@@ -30,10 +31,7 @@ class WatchJob:
         self._time_columns: list[int] = []
 
     def run(self, follow: bool) -> None:
-        names = self._watch_file(follow, ())
-        while follow:
-            say(f"{self._options.file} was rotated or emptied; reading it from the start.")
-            names = self._watch_file(follow, names)
+        follow_log(self._options.file, follow, partial(self._watch_file, follow))
         self._check_outcome()
 
     def _check_outcome(self) -> None:
@@ -58,8 +56,7 @@ class WatchJob:
                 f"Warning: {faulty:,} of the readings that were learned as normal are faulty."
             )
 
-    def _watch_file(self, follow: bool, names: Sequence[str]) -> Sequence[str]:
-        """Returns the names of its columns."""
+    def _watch_file(self, follow: bool, names: Sequence[str]) -> Table:
         options = self._options
         with open_table(
             options,
@@ -79,7 +76,7 @@ class WatchJob:
                 ):
                     apply_or_name(run, self._observe, reader.record)
             reader.summarize()
-            return table.rows.names
+            return table
 
     def _describe(self, table: Table) -> None:
         self.title, self.unit, notes = table.rows.name, table.rows.unit, table.notes

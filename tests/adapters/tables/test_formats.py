@@ -65,6 +65,7 @@ def test_fields_may_first_come_after_the_survey(read, monkeypatch):
     found = read(
         '{"x": 1, "debug": 0}\n' * 3 + json.dumps(late) + '\n{"x": 3, "more": 4, "y": 2}',
         ignore=["debug"],
+        kind="regressor",
     )
     assert found.pairs == [({"x": 2, "load": 0.5}, 1.5), ({"x": 3, "more": 4}, 2)]
 
@@ -107,7 +108,7 @@ def test_parquet_with_ragged_lists_and_other_types(read):
     }
     content = saved(lambda file: parquet.write_table(pyarrow.table(columns), file))
     assert [x for x, _ in read(content, ignore=["blob"]).pairs] == [
-        {"v.0": 0.5, "m.0.key": "k", "m.0.value": 1, "d": 1.25},
+        {"v.0": 0.5, "m.k": 1, "d": 1.25},
         {},
         {"v.0": 1.5, "v.1": 2.5, "d": 2.5},
     ]

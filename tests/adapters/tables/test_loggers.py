@@ -61,7 +61,7 @@ SCOPE = lines(",,0.{n:03},{b}").replace(",,", "Source,CH1,", 1).replace("\n,,", 
 @pytest.mark.parametrize(
     ("text", "options", "cause"),
     [
-        (SCOPE, {"targets": ["3"]}, "no features.*settings beside the first rows: '0', '1'"),
+        (SCOPE, {"targets": ["3"]}, "no features.*settings: '0', '1'"),
         (
             "Hour\tProbes (C)\n" + lines("{n}\t{a}\t{b}\t1\t"),
             {"targets": ["probes"]},
@@ -111,27 +111,24 @@ def test_typed_text_stays_text(read):
     assert [sample.y for sample in read("u,y\n1.5,01\n2.5,1\n").samples] == ["01", "1"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
-def test_the_first_accent_may_come_late(read, encoding):
+def test_a_late_accent_is_utf8_unless_the_flag_says_otherwise(read):
     text = "u,y\n" + f"0.{'5' * 300},p\n" * 1000 + "1.5,usé\n"
-    assert read(text.encode(encoding)).samples[-1].y == "usé"
+    assert read(text.encode()).samples[-1].y == "usé"
+    assert "--encoding" in read(text.encode("cp1252")).bad[0].cause
+    assert read(text.encode("cp1252"), encoding="cp1252").samples[-1].y == "usé"
 
 
-@pytest.mark.parametrize(
-    "other", [b"# \xff\n", b"1.\xb05,ok\n", b"# \xed\xa0\x80\n", "2.5,usé\n".encode("cp1252")]
-)
-@pytest.mark.parametrize("at", [0, 20])
-def test_a_line_that_is_not_utf8_changes_no_other_line(read, other, at):
+@pytest.mark.parametrize("other", [b"# \xff\n", b"1.\xb05,ok\n", b"2.5,us\xc3\xa9\xe9\n"])
+@pytest.mark.parametrize("name", ["T °C", "T"])
+def test_a_stray_byte_in_utf8_teaches_nothing_garbled(read, other, name):
     rows = lines("{a},usé").encode().splitlines(keepends=True)
-    found = read(b"".join(["T °C,y\n".encode(), *rows[:at], other, *rows[at:]]))
-    assert (found.table.features, {y for _, y in found.pairs}) == (["T °C"], {"usé"})
-    assert len(found.samples) == 40 + (b"us" in other)
+    content = b"".join([f"{name},y\n".encode(), *rows[:20], other, *rows[20:]])
+    with pytest.raises(BadInput, match=r"garbled.*--encoding"):
+        read(content)
+    found = read(content, encoding="utf-8")
+    assert (found.table.features, [y for _, y in found.pairs]) == ([name], ["usé"] * 40)
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le"])
-def test_short_wide_text_needs_no_byte_order_mark_unless_it_begins_outside_latin(read, encoding):
-    assert read("0,y\n1.5,正常\n".encode(encoding)).pairs == [({"0": 1.5}, "正常")]
-    text = "温度,y\n1.5,正常\n".encode(encoding.replace("32", "16"))
-    with pytest.raises(BadInput, match="--encoding"):
-        read(text)
-    assert read(text, encoding=encoding.replace("32", "16")).pairs == [({"温度": 1.5}, "正常")]
+def test_short_wide_text_needs_no_byte_order_mark(read, encoding):
+    assert read("温度,y\n1.5,正常\n".encode(encoding)).pairs == [({"温度": 1.5}, "正常")]

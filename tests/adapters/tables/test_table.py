@@ -83,7 +83,7 @@ def test_missing_values_and_ignored_columns(read):
 
 
 def test_bad_rows_are_named_by_line_and_the_rest_go_on(read):
-    lines = ["x,y", "0.5,a", "oops,a", "0.6,b", "inf,a", "0.7", "0.8,b", "1_0,a", "0.9,a"]
+    lines = ["x,y", "0.5,a", "oops,a", "0.6,b", "1e,a", "0.7", "0.8,b", "1_0,a", "0.9,a"]
     _, samples, bad = read(*lines)
     assert [sample.line for sample in samples] == [2, 4, 7, 9]
     assert [row.line for row in bad] == [3, 5, 6, 8]
@@ -166,7 +166,29 @@ def test_what_first_appears_after_the_survey_is_not_misread(read, monkeypatch):
     _, _, bad = read("x,y", "1,0", "1,1", "1,0.5")
     assert "--kind regressor" in bad[0].cause
     for idle in ("", "0"):
-        assert read("x,y", *[f"1,{idle}"] * 3, "1,0.5").table.targets.kind == "regressor"
+        lines = ["x,y", *[f"1,{idle}"] * 3, *(f"1,{n}" for n in range(50))]
+        with pytest.raises(BadInput, match="--kind"):
+            read(*lines)
+        assert read(*lines, kind="regressor").samples[-1].y == 49
+
+
+def test_an_infinite_value_is_missing_and_is_counted(read):
+    table, samples, bad = read("x,z,y", "0.5,1,a", "∞,2,a", "-inf,3,b", "1.5,1,b")
+    assert ([sample.x["x"] for sample in samples], bad) == ([0.5, None, None, 1.5], [])
+    assert table.rows.passed == {"infinite value": 2}
+
+
+def test_an_even_rise_in_the_first_column_needs_the_user(read):
+    lines = ["set,x,y", *(f"{n / 4},{x},a" for n, x in enumerate(NOISE))]
+    with pytest.raises(BadInput, match=r"--time 'set'.*--keep 'set'"):
+        read(*lines)
+    assert read(*lines, keep=["set"]).table.features == ["set", "x"]
+    assert read(*lines, time=["set"]).table.features == ["x"]
+
+
+def test_an_accountants_negative_number_is_named(read):
+    found = read("x,y", "(2.5),a", "1.5,b")
+    assert (found.samples[0].x, "'x', brackets" in found.said) == ({"x": -2.5}, True)
 
 
 def test_features_are_spelled_as_an_existing_model_knows_them(read):
@@ -183,7 +205,7 @@ def test_features_are_spelled_as_an_existing_model_knows_them(read):
         (["x,OUTPUT", "1,a"], {"targets": ["ouptut"]}, "did you mean 'OUTPUT'"),
         (["rpm,y", "1,a"], {"ignore": ["rmp"]}, "did you mean 'rpm'"),
         (["a,b,c,y", "1,2,3,a"], {"ignore": ["a,b"]}, "once for each column"),
-        (["x,y", "1,a"], {"encoding": "utf-9"}, "'utf-9' is unknown"),
+        (["x,y", "1,a"], {"encoding": "utf-9"}, "unknown encoding: utf-9"),
         (["x~y", "1~a"], {}, "pass --separator"),
         (["1,2", "3,4"], {}, "no header, so give a number from 0 to 1"),
         (["x,y,y", "1,2,a"], {}, "could be several columns"),

@@ -2,17 +2,18 @@
 
 import codecs
 import io
-import json
 import os
 import re
 import select
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import islice
 
-import ftfy
+import chardet
 
-from streamcl.errors import BadInput, brief
+from streamcl.errors import BadInput
 from streamcl_adapters.tables.formats.rows import Fields, Record, Rows
 
 LINE_CHARACTERS_MAX = 16 << 20  # A longer line stops the reading: the input is no table.
@@ -21,8 +22,7 @@ PAUSE_S = 0.05
 HEAD_WAIT_S = 0.3  # For more lines of a live input to judge its layout by.
 HEAD_CHARACTERS_MAX = 2 << 20
 COMMENT = re.compile(r"\s*(#+|//|%|```)")
-_CONTROL = re.compile(r"[\x01-\x08\x0e-\x19]|(?<=\0[^\0])\0(?!\0)")  # NULs, unless they pad.
-_WESTERN = "It is not UTF-8, so it is read as Windows-1252; --encoding overrides this."
+_ENCODINGS = "ascii utf-8 utf-8-sig cp1252 utf-16 utf-16-le utf-16-be utf-32 utf-32-le utf-32-be"
 
 Chunks = Iterator[bytes | None]  # None follows a short wait in which nothing came.
 
@@ -35,7 +35,7 @@ class Lines:
         self.is_cut_short = self.is_paused = self.has_ended = False
         self._chunks, self._rows = chunks, rows
         self._decoder: io.IncrementalNewlineDecoder | None = None
-        self._held: list[str] = []
+        self._held = deque[str]()
         self._partial = ""
 
     def __iter__(self) -> Iterator[str | None]:
@@ -43,7 +43,7 @@ class Lines:
         while self._held or not self.has_ended:
             if not self._held:
                 yield from () if self._fill() else [None]
-            elif COMMENT.match(text := self.take(1)[0]):
+            elif COMMENT.match(text := self.take()):
                 self._rows.passed["comment"] += 1
             elif text.strip():
                 yield text
@@ -64,12 +64,11 @@ class Lines:
             is_full = len(self._held) > 10 and sum(map(len, self._held)) > HEAD_CHARACTERS_MAX
             if is_full or (not self._fill() and time.monotonic() >= deadline):
                 break
-        return self._held[:count]
+        return list(islice(self._held, count))
 
-    def take(self, count: int) -> list[str]:
-        texts, self._held[:count] = self._held[:count], []
-        self.number += count
-        return texts
+    def take(self) -> str:
+        self.number += 1
+        return self._held.popleft()
 
     def check_length(self, characters: int, what: str) -> None:
         if characters > LINE_CHARACTERS_MAX:
@@ -90,10 +89,7 @@ class Lines:
         except EOFError:  # The last line may be half of one.
             self.has_ended = self.is_cut_short = True
             return True
-        except LookupError:
-            unknown = brief(self._rows.options.encoding)
-            raise BadInput(f"--encoding {unknown} is unknown; try cp1251 or shift_jis") from None
-        except UnicodeError as error:
+        except (LookupError, UnicodeError) as error:
             raise BadInput(
                 f"{self._rows.name} is neither text nor a format that streamcl reads ({error}); "
                 "if it is text, give its --encoding, such as cp1251, shift_jis or utf-16-le"
@@ -101,31 +97,22 @@ class Lines:
         except Exception as error:  # Each decompressor has errors of its own.
             where = f"{self._rows.name} past line {self.number}"
             raise BadInput(f"cannot read {where}: {error}") from None
-        text = self._partial + text.replace("\0", "").replace("\x1a", "")  # Padding, and DOS's end.
+        for padding in ("\0", "\x1a", "\N{BYTE ORDER MARK}"):  # Joined files have several marks.
+            text = text.replace(padding, "")
+        text = self._partial + text
         *lines, self._partial = (text + "\n" * (self.has_ended and text != "")).split("\n")
-        self._held += lines if text.isascii() else map(self._decoded, lines)
+        self._held += lines
         self.check_length(len(self._partial), "a line")
         return True
 
     def _new_decoder(self, start: bytes) -> io.IncrementalNewlineDecoder:
-        """Latin-1 keeps the bytes as they are, so that each line can be decoded by itself."""
-        given, found = self._rows.options.encoding, json.detect_encoding(start)
-        self._has_bytes = not given and found.startswith("utf-8")
-        encoding = "latin-1" if self._has_bytes else given or found
-        sample = start[:1000].decode(encoding, "replace") or " "
-        is_text = re.search("[\t-~]", sample) and len(_CONTROL.findall(sample)) <= len(sample) / 50
-        if not (given or is_text):
-            raise UnicodeError(f"it begins with {brief(start[:8])}")
-        decoder = codecs.getincrementaldecoder(encoding)("strict" if given else "replace")
+        given, known = self._rows.options.encoding, _ENCODINGS.split()
+        encoding = given or chardet.detect(start, include_encodings=known)["encoding"]
+        encoding = {"ascii": "utf-8", None: "binary data"}.get(encoding, encoding or "")
+        if not (given or encoding.lower().startswith("utf")):
+            self._rows.notes.append(f"The text is read as {encoding}; --encoding overrides this.")
+        decoder = codecs.getincrementaldecoder(encoding)("replace")
         return io.IncrementalNewlineDecoder(decoder, translate=True)
-
-    def _decoded(self, line: str) -> str:
-        """A stray byte, or a line from another program, changes how no other line is read."""
-        if self._has_bytes and not line.isascii():
-            line, encoding = ftfy.guess_bytes(line.encode("latin-1"))
-            if "1252" in encoding and _WESTERN not in self._rows.notes:
-                self._rows.notes.append(_WESTERN)
-        return line.replace("\N{BYTE ORDER MARK}", "")  # Joined files have several.
 
 
 def from_pipe(pipe: io.BufferedReader) -> Chunks:

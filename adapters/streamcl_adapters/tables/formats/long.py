@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import chain
+from typing import Any
 
 from streamcl.errors import BadInput, brief
 from streamcl.samples import as_records
@@ -14,12 +15,11 @@ from streamcl_adapters.tables.formats.aligning import Reading, aligned
 from streamcl_adapters.tables.formats.rows import COLUMNS_MAX, Block, Rows, texts_of
 from streamcl_adapters.tables.header import all_matching, folded, matching, suggestion
 from streamcl_adapters.tables.numerals import numbers_among
-from streamcl_adapters.tables.times import Clock, looks_like_time
+from streamcl_adapters.tables.times import Clock, SummerTime, looks_like_time
 
 # For each of the three columns, patterns of its name in the order of preference.
 _TIMES = r"time time.?stamp date.?time ts last.changed last.updated date t"
-_SENSORS = r"field entity.id (sensor|tag|metric|variable|signal|channel|parameter).?(name|id)?"
-_SENSORS += " name key measurement"
+_SENSORS = r"field entity.id (sensor|tag|metric|variable|signal|channel|parameter).?(name|id)? name"
 _VALUES = "value val reading state"
 _MACHINE = re.compile(r"(device|host|machine|robot|station|asset)\.?(id|name)?")
 _TAG = re.compile(rf"(table|quality|status|id)$|{_MACHINE.pattern}")  # These may be numbers.
@@ -40,8 +40,13 @@ def pivot(rows: Rows) -> None:
     clock = Clock(time, _texts(first, rows.names.index(time)), options.day_first)
     store = rows.enter_context(closing(sqlite3.connect("")))  # It spills to a temporary file.
     store.execute("CREATE TABLE log (line, time_ns, sensor, fields)")
+    summer_time = SummerTime(clock, rows.notes)
     for block in filter(None, rows.blocks):
-        store.executemany("INSERT INTO log VALUES (?, ?, ?, ?)", _stored(block, rows, found, clock))
+        times = each_distinct(block.column(rows.names.index(time)), clock.seconds, block.faults)
+        keys = [sensor, *all_matching(filter(None, options.keys[:2]), rows.names)]
+        sources = zip(*(_texts(block, rows.names.index(key)) for key in keys), strict=True)
+        stored = _stored(block, rows, found, summer_time.undone([*sources], times))
+        store.executemany("INSERT INTO log VALUES (?, ?, ?, ?)", stored)
     query = "SELECT sensor, count(*) FROM log WHERE sensor != '' GROUP BY 1 ORDER BY 1 LIMIT ?"
     counts = dict(store.execute(query, [COLUMNS_MAX]))
     every, others = _every(counts, rows), [name for name in rows.names if name not in ("", *found)]
@@ -68,26 +73,37 @@ def _find(rows: Rows, first: Block) -> tuple[str, str, str] | None:
         left.pop(name := next(chain(named, otherwise), ""), None)
         return name
 
-    holders = [name for name, at in left.items() if asked and asked & {*_texts(first, at)}]
-    if asked & {"last", "-1"} or not (sensor := take(_SENSORS, holders)):
-        return None
     dated = (n for n, at in left.items() if any(map(looks_like_time, _texts(first, at)[:1])))
     time = take(" ".join(re.escape(folded(name)) for name in options.time) or _TIMES, dated)
-    value = take(_VALUES, [*left] if len(left) == 1 and asked else ())
+    if asked & {"last", "-1"} or not time:
+        return None
+    holders = [name for name, at in left.items() if asked and asked & {*_texts(first, at)}]
+    times = _texts(first, names.index(time))
+    sharers = (name for name, at in left.items() if _shares_times(_texts(first, at), times))
+    if not (sensor := take(_SENSORS, chain(holders, sharers))):
+        return None
+    figures = [name for name, at in left.items() if numbers_among(_texts(first, at)[:100])]
+    value = take(_VALUES, figures if len(figures) == 1 else [*left] * (len(left) == 1))
     exact = [name for name in (*options.wanted, *options.known) if "*" not in name]
     others = (_texts(first, at) for name, at in left.items() if not _TAG.match(folded(name)))
     is_wide = sensor not in holders and any(len(numbers_among(cells)) > 1 for cells in others)
-    is_long = time and value and not (is_wide or all_matching(exact, [sensor, value]))
+    is_long = value and not (is_wide or all_matching(exact, [sensor, value]))
     return (time, sensor, value) if is_long else None
+
+
+def _shares_times(cells: Sequence[str], times: Sequence[str]) -> bool:
+    """Whether the cells are names that recur, and each time stands once for each of several."""
+    names, pairs = set(cells), len(set(zip(cells, times, strict=True)))
+    is_key = pairs > 0.8 * len(cells) and pairs > 1.4 * len(set(times))
+    return is_key and 1 < len(names) < len(cells) / 3 and not numbers_among(names)
 
 
 def _texts(block: Block, at: int) -> list[str]:
     return list(texts_of(block.column(at)).to_pylist())
 
 
-def _stored(block: Block, rows: Rows, found: Sequence[str], clock: Clock) -> Iterator[_Stored]:
-    time, sensor, value = found
-    times = each_distinct(block.column(rows.names.index(time)), clock.seconds, block.faults)
+def _stored(block: Block, rows: Rows, found: Sequence[str], times: list[Any]) -> Iterator[_Stored]:
+    _, sensor, value = found
     columns = {name: _texts(block, at) for at, name in enumerate(rows.names) if name}
     for row, fields in enumerate(as_records(columns, len(times))):
         name, cell = fields.pop(sensor), fields.pop(value)

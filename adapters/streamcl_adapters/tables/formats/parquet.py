@@ -1,49 +1,74 @@
 """Parquet, with nested fields named by their paths."""
 
 from collections.abc import Iterator
-from typing import IO
+from itertools import islice
+from typing import IO, Any
 
 import pyarrow as pa
 from pyarrow import compute as pc
 from pyarrow import parquet, types
 
-from streamcl.errors import BadInput
+from streamcl.errors import BadInput, brief
 from streamcl.samples import index_columns
 from streamcl_adapters.tables.formats.rows import COLUMNS_MAX, Block, Cells, Rows, block_rows
+from streamcl_adapters.tables.header import distinct
 
 _BUFFER_BYTES = 1 << 16  # Without one, each row group is read whole.
 
 
 def read(file: IO[bytes], rows: Rows) -> None:
-    source = parquet.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False)
+    source = parquet.ParquetFile(
+        file, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True
+    )
     rows.blocks, rows.unit, rows.absent, rows.is_typed = _blocks(source, rows), "row", "", True
     rows.spare = index_columns(source.schema_arrow)
     rows.share_read = lambda line: line / source.metadata.num_rows
 
 
 def _blocks(source: parquet.ParquetFile, rows: Rows) -> Iterator[Block]:
-    lines = range(1, 1)
-    for batch in source.iter_batches(block_rows(len(source.schema)), use_threads=False):
-        leaves = dict(_leaves(batch.to_struct_array(), ""))
-        lines = range(lines.stop, lines.stop + len(batch))
-        rows.names[:] = dict.fromkeys([*rows.names, *leaves])
-        if len(rows.names) > COLUMNS_MAX:
-            raise BadInput(f"{rows.name} has over {COLUMNS_MAX:,} values in row {lines.start}")
-        yield Block(lines, [leaves.get(name) or pa.nulls(len(batch)) for name in rows.names])
+    lines, too_wide = range(1, 1), BadInput(f"{rows.name} has over {COLUMNS_MAX:,} values in a row")
+    for at in range(source.num_row_groups):
+        group = source.metadata.row_group(at)
+        chunks = [group.column(column) for column in range(group.num_columns)]
+        if (width := sum(c.num_values for c in chunks) // max(group.num_rows, 1)) > COLUMNS_MAX:
+            raise too_wide
+        for batch in source.iter_batches(block_rows(width), [at], use_threads=False):
+            found = [*islice(_leaves(batch.to_struct_array(), "", too_wide), COLUMNS_MAX + 1)]
+            leaves = dict(zip(distinct([n for n, _ in found]), (c for _, c in found), strict=True))
+            lines = range(lines.stop, lines.stop + len(batch))
+            rows.names[:] = dict.fromkeys([*rows.names, *leaves])
+            if len(rows.names) > COLUMNS_MAX:
+                raise too_wide
+            if len(chunks) == len(found) == batch.num_columns:
+                for chunk, (name, cells) in zip(chunks, found, strict=True):
+                    _check_range(name, cells, chunk.statistics)
+            yield Block(lines, [leaves.get(name) or pa.nulls(len(batch)) for name in rows.names])
 
 
-def _leaves(cells: Cells, prefix: str) -> Iterator[tuple[str, Cells]]:
+def _check_range(name: str, cells: Cells, stated: Any) -> None:
+    """Most files have no checksums, but they do state each column's least and greatest value."""
+    if types.is_floating(cells.type) and stated and isinstance(stated.min, float):
+        for value in pc.min_max(cells).as_py().values():
+            if value is not None and (value < stated.min or value > stated.max):
+                raise ValueError(f"{brief(name)} has {value:g}, outside the range that it states")
+
+
+def _leaves(cells: Cells, prefix: str, too_wide: BadInput) -> Iterator[tuple[str, Cells]]:
     cells = cells.dictionary_decode() if types.is_dictionary(cells.type) else cells
+    cells = cells.storage if isinstance(cells, pa.FixedShapeTensorArray) else cells
     kind = cells.type
     if types.is_struct(kind):
         for field, part in zip(kind, cells.flatten(), strict=True):
-            yield from _leaves(part, f"{prefix}{field.name}.")
+            yield from _leaves(part, f"{prefix}{field.name}.", too_wide)
     elif types.is_map(kind):
-        yield from _leaves(cells.cast(pa.list_(kind.field(0))), prefix)
+        for key in cells.keys.unique():
+            yield from _leaves(pc.map_lookup(cells, key, "last"), f"{prefix}{key}.", too_wide)
     elif types.is_nested(kind):
-        for at in range(min(pc.max(pc.list_value_length(cells)).as_py() or 0, COLUMNS_MAX + 1)):
+        if (length := pc.max(pc.list_value_length(cells)).as_py() or 0) > COLUMNS_MAX:
+            raise too_wide
+        for at in range(length):
             items = pc.list_slice(cells, at, at + 1, return_fixed_size_list=True).values
-            yield from _leaves(items, f"{prefix}{at}.")
+            yield from _leaves(items, f"{prefix}{at}.", too_wide)
     elif types.is_floating(kind) or types.is_integer(kind) or types.is_boolean(kind):
         yield prefix[:-1], cells.cast("float64") if types.is_floating(kind) else cells
     elif types.is_timestamp(kind) or types.is_decimal(kind) or "string" in str(kind):
