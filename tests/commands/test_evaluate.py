@@ -113,7 +113,7 @@ def test_a_column_may_name_the_task_or_the_model(tmp_path):
 def test_users_text_stays_text_and_gaps_are_explained(tmp_path):
     text = "x,y\n1.5,[red]a[/]\noops,b\n2.5,\x1b[2J\n3.5,:smile:\n4.5,<script>$\\x$\n"
     path, page = written(tmp_path / "[bold]<i>.csv", text), tmp_path / "page.html"
-    done = call("evaluate", path, "--target", "y", "--report", page)
+    done = call("evaluate", path, "--target", "y", "--report", page, "--encoding", "utf-8")
     assert all(text in done.stdout for text in ("[bold]<i>", "[red]a[/]", "\\x1b[2J", ":smile:"))
     assert "Not known: " in done.stdout
     assert "Skipped line 3: 'x' is 'oops'" in done.stderr

@@ -9,7 +9,7 @@ import numpy as np
 
 from streamcl_adapters.tables.cells import EVIDENCE_ROWS, Column, Role
 from streamcl_adapters.tables.header import words_of
-from streamcl_adapters.tables.times import epoch_ticks, looks_like_time
+from streamcl_adapters.tables.times import epoch_ticks, is_time, looks_like_time
 
 CATEGORIES_MAX = 1000  # A model takes no more for one feature.
 
@@ -56,8 +56,13 @@ def time_columns(columns: Sequence[Column]) -> list[Column]:
     dates = [c for c in written if not any(":" in cell or len(cell) > 18 for cell in c.seen)]
     clocks = [c for c in written if all(re.match(r"\d\d?[:.]\d\d[^/]{0,13}$", t) for t in c.seen)]
     pairs = [[date, clock] for date in dates for clock in clocks if date is not clock]
-    fullest = sorted(times, key=lambda column: -column.seen.total())[:1]
-    return _parts_of_time(columns) or next(iter(pairs), fullest)
+    return _parts_of_time(columns) or next(iter(pairs), sorted(times, key=_gaps)[:1])
+
+
+def _gaps(column: Column) -> int:
+    """How many tenths of the first cells are no times."""
+    some = column.first[:100].to_pylist()
+    return 10 * sum(not is_time(cell) for cell in some) // len(some)
 
 
 def role_of(column: Column) -> Role | None:

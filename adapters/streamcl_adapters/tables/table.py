@@ -105,11 +105,13 @@ class Table:
         )
         if self._timeline:
             times = self._timeline.read(block)
+        classes: list[Any] = []
         if self._spans:
             ys = list(map(self._spans.label, times, model, source))
         elif self.targets:
             ys = self.targets.read(block)
-        self.bad_rows.add(block, self.targets.classes(block, ys) if self.targets else ())
+            classes = self.targets.classes(block, ys)
+        self.bad_rows.add(block, classes)
         dropped = {*faults}
         if self._timeline:
             times = self._timeline.elapsed(block, times)

@@ -43,6 +43,11 @@ def looks_like_time(cell: str) -> bool:
     return _TIME_LIKE.match(cell) is not None
 
 
+def is_time(cell: str) -> bool:
+    """Whether a clock could read it."""
+    return _number(cell) is not None or any(_moment(cell, order) for order in (True, False))
+
+
 def epoch_ticks(number: float) -> float | None:
     """How many make a second, if this is a recent date as Unix counts it."""
     return next((ticks for ticks in (1.0, 1e3, 1e6, 1e9) if 1e9 <= number / ticks < 3e9), None)
@@ -125,7 +130,7 @@ class SummerTime:
             then = _EPOCH + timedelta(seconds=time + _HOUR_S)  # Some zones change before midnight.
             if then.weekday() == 6 and then.hour < 5 and then.month in (3, 4, 9, 10, 11):
                 shift = _HOUR_S if step < usual else 0
-                self._notes += [_CLOCK_CHANGE] * (_CLOCK_CHANGE not in self._notes)
+                self._notes += [_CLOCK_CHANGE] * (shift and _CLOCK_CHANGE not in self._notes)
         self._latest[source] = time, step, last, shift
         return time + shift
 
