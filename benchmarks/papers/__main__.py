@@ -38,6 +38,7 @@ def parse() -> argparse.Namespace:
     add("--first-seed", type=int, default=0, help="so that seeds can run side by side")
     add("--runs", type=Path, help="save each run in this folder, and resume those that are there")
     add("--epochs", type=int)
+    add("--later-rate", type=float, help="the share of the rate for tasks after the first")
     add("--rows", type=int, help="the most training rows for each task")
     add("--tasks", type=int, help="stop after this many tasks")
     add("--validate", action="store_true", help="score on training rows that are held out")
@@ -67,6 +68,7 @@ def main() -> None:
     size = protocol.full if given.full else protocol.reduced
     size = replace(size, epochs=given.epochs or size.epochs)
     size = replace(size, train_rows=given.rows or size.train_rows)
+    size = replace(size, later_rate=given.later_rate or size.later_rate)
     results: dict[str, list[Result]] = {name: [] for name in given.methods or protocol.methods}
     for seed in range(given.first_seed, given.first_seed + given.seeds):
         random = np.random.default_rng(seed)
@@ -77,7 +79,8 @@ def main() -> None:
         for method, runs in results.items():
             settings = size.settings_for(method) | dict(given.settings) | {"seed": seed}
             start_s = time.perf_counter()
-            runs.append(run(Plan(given.protocol, method, settings, size.epochs), tasks, given.runs))
+            plan = Plan(given.protocol, method, settings, size.epochs, size.later_rate)
+            runs.append(run(plan, tasks, given.runs))
             took_s = time.perf_counter() - start_s
             print(f"{method}, seed {seed}, {took_s:.0f} s: {reporting.figures(runs[-1])}")
             print(reporting.matrix(runs[-1]), end="\n\n", flush=True)

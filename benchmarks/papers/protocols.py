@@ -19,6 +19,8 @@ class Size:
     """What `--validate` chose."""
     plateaus: bool = False
     """The BLLL paper's schedule: hold validation rows out, and cut the rate on their plateaus."""
+    later_rate: float = 1.0
+    """The share of the rate at which torch learns each task after the first."""
 
     def settings_for(self, method: str) -> Settings:
         own = METHODS[method]
@@ -37,7 +39,7 @@ _SMALL: Settings = {"hidden": (100, 100)}
 _WIDE: Settings = {"hidden": (256, 256)}
 # With ten heads, this has 0.1M weights.
 _ONE_LAYER: Settings = {"hidden": (112,), "scale": True, "knots": 0, "keep_share": 0.2}
-_THREE_LAYERS: Settings = {"hidden": (660, 660, 660), "scale": True, "knots": 0, "keep_share": 0.5}
+_ONE_WIDE_LAYER: Settings = {"hidden": (1200,), "scale": True, "knots": 0, "keep_share": 0.5}
 _COLOUR: Settings = {"input_shape": (32, 32, 3), "keep_share": 0.2, "scale": True}
 _RESNET = Size(50, _COLOUR | {"network": "resnet18"}, plateaus=True)
 _CONV = _COLOUR | {"network": "conv"}
@@ -51,6 +53,11 @@ _FOR_MNIST = {"reg": _REG, "bayes": _BAYES, "bbb": {"rate": 0.002, "beta": 0.02}
 _FOR_FULL_MNIST = _FOR_MNIST | {
     "bbb-reg": {"rate": 0.0005, "beta": 0.02},
     "sgd": {"rate": 0.000025, "batch_size": 64},
+}
+# That code multiplies the rate by sigma, about a twentieth, only after the first task.
+_FOR_FULL_SPLIT = _FOR_MNIST | {
+    "bbb-reg": {"rate": 0.01, "beta": 0.02},
+    "sgd": {"rate": 0.0005, "batch_size": 64},
 }
 _FOR_SHORT_PERMUTED = _FOR_MNIST | {
     "bbb-reg": {"rate": 0.005, "beta": 0.02},
@@ -71,7 +78,7 @@ PROTOCOLS = {
     "split-mnist": Protocol(
         sequences.split_mnist,
         BLLL,
-        Size(50, _THREE_LAYERS, by_rule=_FOR_FULL_MNIST, plateaus=True),
+        Size(50, _ONE_WIDE_LAYER, by_rule=_FOR_FULL_SPLIT, plateaus=True, later_rate=0.05),
         Size(4, _WIDE | {"keep_share": 0.5}, by_rule=_FOR_MNIST),
     ),
     "permuted-mnist": Protocol(

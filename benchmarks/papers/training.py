@@ -22,6 +22,7 @@ class Plan:
     method: str
     settings: Settings
     epochs: int
+    later_rate: float = 1.0
 
 
 @dataclass
@@ -77,7 +78,7 @@ def in_turn(model: Classifier, tasks: list[Task], plan: Plan, result: Result) ->
     names = [*(task.name for task in tasks), "end"]
     model.boundary(names[result.stages])
     for task in tasks[result.stages :]:
-        result.cuts += _teach(model, task, plan)
+        result.cuts += _teach(model, task, plan, plan.later_rate if result.stages else 1.0)
         if "prn" in model.snapshots and model.keep_share < 1:
             result.unpruned.append(_accuracy(model, task))
         result.stages += 1
@@ -112,10 +113,11 @@ def jointly(model: Classifier, tasks: list[Task], plan: Plan, result: Result) ->
         yield
 
 
-def _teach(model: Classifier, task: Task, plan: Plan) -> int:
+def _teach(model: Classifier, task: Task, plan: Plan, rate_share: float) -> int:
     """Returns how often the rate was cut. The compiled kernel's rate is fixed, so it never is."""
     options, parts, plateau = inside.options_of(model), task.train.parts(), Plateau()
     first_rate, cuts = options.rate, 0
+    options.rate *= rate_share
     options.kl_samples = plan.settings.get("kl_samples", len(task.train.y))
     for part in parts:
         model.learn_many(part.rows, part.y)
