@@ -118,7 +118,7 @@ class Client:
 
     @property
     def is_connected(self) -> bool:
-        """False while the service is known to be away, or to be failing. This never waits."""
+        """False while the service is away, silent or failing. This never waits."""
         return self._sender.is_connected
 
     @property
@@ -129,6 +129,12 @@ class Client:
     def learn(self, x: Any, y: Any, *, task: str | None = None, source: str | None = None) -> None:
         """Teach one sample."""
         self._send({"op": "learn", "x": as_x(x), "y": as_y(y)}, task, source)
+
+    def try_learn(self, x: Any, y: Any, **scope: Any) -> bool:
+        """As `learn`, but where that would wait for the service, return False and keep nothing."""
+        if has_room := self._sender.has_room():
+            self.learn(x, y, **scope)
+        return has_room
 
     def learn_many(
         self, xs: Any, ys: Any, *, task: str | None = None, source: str | None = None
@@ -141,6 +147,12 @@ class Client:
     def label(self, id: Id, y: Any) -> None:
         """Give the true label of an earlier prediction that had this `id`."""
         self._send({"op": "label", "id": id, "y": as_y(y)})
+
+    def try_label(self, id: Id, y: Any) -> bool:
+        """As `label`, but where that would wait for the service, return False and keep nothing."""
+        if has_room := self._sender.has_room():
+            self.label(id, y)
+        return has_room
 
     def label_many(self, ids: Any, ys: Any) -> None:
         """Give the true labels of earlier predictions: all of them, or none if one is bad."""

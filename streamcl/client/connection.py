@@ -1,7 +1,8 @@
 """The client's socket: it sends and receives frames, and knows when the connection is lost."""
 
 import os
-from time import monotonic
+import select
+from time import monotonic, sleep
 
 import zmq
 from zmq.utils.monitor import recv_monitor_message
@@ -11,7 +12,11 @@ from streamcl.wire.keys import PUBLIC, SECRET, read_key
 
 WAIT_S = 0.02
 """The longest that one `receive` blocks."""
+PATIENCE_S_MIN = 0.25
+"""A shorter timeout is a deadline. It ends a call, and is no reason to give up the connection."""
 
+_SILENT_S = 0.1  # With no answer for this long, the service counts as silent.
+_NAP_S = 1e-4
 _CONNECT_S = 1.0  # With no handshake for this long, the service counts as down.
 _BACKOFF_MAX = 64
 
@@ -51,7 +56,9 @@ class Connection:
         self.is_closed = False
         self.is_down = False
         """From a failure until the next handshake, as far as `was_lost` has seen."""
-        self._timeout_s = timeout_s
+        self.is_silent = False
+        """From an answer that is overdue until the next frame comes."""
+        self._timeout_s = max(timeout_s, PATIENCE_S_MIN)
         self._backoff = 1
         self._unanswered_since: float | None = None
         self._connecting_since: float | None = None
@@ -74,12 +81,19 @@ class Connection:
         except zmq.Again:
             return  # A failed handshake leaves no connection, which `was_lost` reports.
 
-    def receive(self, wait: bool) -> bytes | None:
+    def receive(self, wait_s: float) -> bytes | None:
+        """Wait for a frame, for `wait_s` at most."""
         try:
-            frame = self._socket.recv(0 if wait else _DONTWAIT)
+            frame = self._socket.recv(0 if wait_s >= WAIT_S else _DONTWAIT)
         except zmq.Again:
-            return None
-        self._unanswered_since, self._backoff = None, 1
+            if not 0 < wait_s < WAIT_S:
+                return None
+            try:  # ZeroMQ's own timeouts are whole milliseconds.
+                select.select([self._descriptor], [], [], wait_s)
+            except ValueError:  # `select` takes only the first 1024 descriptors.
+                sleep(min(wait_s, _NAP_S))
+            return self.receive(0)
+        self._unanswered_since, self._backoff, self.is_silent = None, 1, False
         return frame
 
     def was_lost(self) -> bool:
@@ -99,11 +113,12 @@ class Connection:
                     if self._keys
                     else "the handshake failed: the service may need a key, or not be streamcl"
                 )
+        silent_s = 0 if self._unanswered_since is None else now - self._unanswered_since
+        self.is_silent |= silent_s >= _SILENT_S
         if self._connecting_since is not None:
             connecting_s = now - self._connecting_since
             self.is_down |= connecting_s >= min(_CONNECT_S, self._timeout_s / 2)
             return lost or connecting_s >= self._timeout_s
-        silent_s = 0 if self._unanswered_since is None else now - self._unanswered_since
         if silent_s < self._backoff * self._timeout_s / 2:
             return lost
         self.is_down, self._backoff = True, min(2 * self._backoff, _BACKOFF_MAX)
@@ -132,7 +147,7 @@ class Connection:
 
     def _open(self) -> None:
         self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
-        self.is_closed = False
+        self._descriptor, self.is_closed = self._socket.fileno(), False
         self._unanswered_since, self._connecting_since = None, monotonic()
         options: dict[int, int | bytes] = {
             zmq.LINGER: 0,

@@ -30,12 +30,22 @@ class Sender:
     @property
     def is_connected(self) -> bool:
         self._poll()
-        return self._is_frozen or not self._session.is_stalled
+        return self._session.is_answering() and (self._is_frozen or not self._session.is_stalled)
 
     @property
     def unacknowledged(self) -> int:
         self._poll()
         return self._session.unacknowledged
+
+    def has_room(self) -> bool:
+        """Whether `send` would not wait for the service. This never does."""
+        self._poll()
+        session = self._session
+        if self._producer and not self._producer.rejection:
+            return session.has_room()
+        if self._name and not session.oldest:
+            session.send(self._seq_query(), on_reply=self._carry_on)
+        return not session.oldest
 
     def send(self, request: Request) -> None:
         """Send a change, and do not wait for its acknowledgement."""
@@ -81,6 +91,7 @@ class Sender:
             self._session.raise_refusals()
 
     def close(self) -> None:
+        self._session.drop_deadline()
         try:
             if not self._session.is_inherited:
                 self.flush()
@@ -139,11 +150,20 @@ class Sender:
         if self._producer is None or self._producer.rejection:
             self._session.flush()
             if self._name:
-                seq = self.query({"op": "status", "producer": self._name})["expected"]
-                self._producer = Producer(self._name, seq, new_instance(), first_seq=seq)
+                self._carry_on(self.query(self._seq_query()))
             else:
                 self._producer = Producer()
+        assert self._producer
         return self._producer
+
+    def _seq_query(self) -> Request:
+        return {"op": "status", "model": self._model, "producer": self._name}
+
+    def _carry_on(self, reply: Reply) -> None:
+        """Take over the named series, at the number that the service expects."""
+        assert self._name
+        seq = accepted(reply)["expected"]
+        self._producer = Producer(self._name, seq, new_instance(), first_seq=seq)
 
 
 def new_instance() -> int:

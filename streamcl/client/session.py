@@ -11,14 +11,14 @@ import math
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sized
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from time import monotonic
 from typing import Any
 
 import msgspec
 
-from streamcl.client.connection import WAIT_S, Connection, Unreachable
+from streamcl.client.connection import PATIENCE_S_MIN, WAIT_S, Connection, Unreachable
 from streamcl.client.values import pack
 from streamcl.errors import BadInput, BadSample, OverLimit, brief
 from streamcl.wire.refusals import BLOCKING_CODES, PASSING_CODES, Refused, Reply
@@ -29,6 +29,7 @@ UNSENDABLE = (BadSample, OverLimit)
 """Raised for a request that cannot be encoded, or is too large. It has used no sequence number."""
 
 _RESEND_PAUSE_S = 0.1
+_HEARTBEAT_S = 0.1
 _SENDS_PER_POLL = 16  # Finding that no reply has come costs as much as a send.
 _PING = pack({"op": "ping"})
 REJECTION_CODES = (*PASSING_CODES, "out_of_order", "producer_in_use", "unknown_producer")
@@ -79,6 +80,11 @@ class RetryPolicy:
     """Is given the cause of each timeout. If it returns, the session reconnects and tries on."""
     on_poll: Callable[[], None] = lambda: None
     """Is called every few milliseconds while a reply is due, and may raise to end the wait."""
+
+    @property
+    def is_deadline(self) -> bool:
+        """Whether the timeout is so short that it bounds a whole call, whatever else is heard."""
+        return self.timeout_s < PATIENCE_S_MIN
 
 
 class InFlight(msgspec.Struct, gc=False):
@@ -238,9 +244,27 @@ class Session:
 
     def wait_for_room(self) -> None:
         if self.is_full():
-            self.wait_for_acks(self.is_full)
+            self.wait_for_acks(self.is_full, may_be_slow=not self._policy.is_deadline)
 
-    def wait_for_acks(self, is_waiting: Callable[[], bool]) -> None:
+    def has_room(self) -> bool:
+        """Whether `send` would not wait. This never does."""
+        if self.is_full():
+            self._take_replies()
+            self._request_ack()
+        return not self.is_full()
+
+    def is_answering(self) -> bool:
+        """Whether no answer is overdue. This never waits, and pings a service that is quiet."""
+        self._take_replies()
+        if monotonic() - max(self._heard_at, self._pinged_at) >= _HEARTBEAT_S:
+            self._ping()
+        return not self._connection.is_silent
+
+    def drop_deadline(self) -> None:
+        """Give the service time from now on, as for a last flush."""
+        self._policy = replace(self._policy, timeout_s=max(self._policy.timeout_s, PATIENCE_S_MIN))
+
+    def wait_for_acks(self, is_waiting: Callable[[], bool], may_be_slow: bool = True) -> None:
         def lacks_acks() -> bool:
             if lacks := is_waiting():
                 self._request_ack()
@@ -248,7 +272,7 @@ class Session:
                     raise self.stall_cause()
             return lacks
 
-        self._wait_while(lacks_acks, may_be_slow=True)
+        self._wait_while(lacks_acks, may_be_slow)
 
     def is_full(self, share: float = 1) -> bool:
         return (
@@ -258,7 +282,7 @@ class Session:
 
     def poll(self) -> None:
         """Wait briefly for one reply, for a caller with an event loop of its own."""
-        self._receive(wait=True)
+        self._receive(WAIT_S)
         self._deliver()
         if self._in_flight:
             self._check_connection()
@@ -267,10 +291,7 @@ class Session:
     def poll_if_due(self) -> None:
         """Take the replies that have come, without waiting. Cheap enough for every `send`."""
         if self._last_ref % _SENDS_PER_POLL == 0 or monotonic() - self._checked_at >= WAIT_S:
-            while self._receive(wait=False):
-                pass
-            self._deliver()
-            self._check_connection()
+            self._take_replies()
         elif self._resend_at is not None:
             self._check_connection()
 
@@ -367,18 +388,32 @@ class Session:
         self._in_flight_bytes -= len(entry.frame)
 
     def _abandon(self, entry: InFlight) -> None:
-        """Stop waiting. A numbered request must still be delivered; any other must not run late."""
+        """Stop waiting. A numbered request must still be delivered.
+
+        Any other is not to run late, unless that would cost a connection for each missed deadline.
+        """
         self._awaited = None
         if entry.seq is None:
             self._remove(entry)
             self._holds.pop(entry.series, None)
+        if entry.seq is None and not self._policy.is_deadline:
             self._connection.reopen()
             self._resend_at = monotonic()
 
+    def _ping(self) -> None:
+        self._pinged_at = monotonic()
+        self._connection.send(_PING)
+
     # Receiving
 
-    def _receive(self, wait: bool) -> bool:
-        frame = self._connection.receive(wait)
+    def _take_replies(self) -> None:
+        while self._receive(0):
+            pass
+        self._deliver()
+        self._check_connection()
+
+    def _receive(self, wait_s: float) -> bool:
+        frame = self._connection.receive(wait_s)
         if frame is None:
             return False
         self._heard_at = monotonic()
@@ -498,7 +533,8 @@ class Session:
         self._waiting_since = monotonic()
         waiting = is_waiting()
         while waiting:
-            self._receive(wait=True)
+            ping_s = self._policy.timeout_s / 4 if may_be_slow else WAIT_S
+            self._receive(min(self._left_s(may_be_slow), ping_s, WAIT_S))
             self._deliver()
             if waiting := is_waiting():
                 self._check_connection()
@@ -539,21 +575,31 @@ class Session:
             if monotonic() >= hold.tried_at + _RESEND_PAUSE_S:
                 self._resend(series, last=hold.ref)
 
+    def _left_s(self, may_be_slow: bool) -> float:
+        """Find how long the present wait may still take."""
+        policy, since = self._policy, self._waiting_since
+        if may_be_slow or not policy.is_deadline:
+            since = max(since, self._progress_at)
+        if may_be_slow and not self._is_held():
+            slow_s = policy.timeout_s * (policy.slow_work_timeouts - 1)
+            since = min(max(since, self._heard_at), since + slow_s)
+        return since + policy.timeout_s - monotonic()
+
+    def _is_held(self) -> bool:
+        return self._awaited.series in self._holds if self._awaited else bool(self.refusal)
+
     def _check_timeout(self, may_be_slow: bool) -> None:
         """Pings tell a service that is at slow work from one that has gone."""
         policy, now = self._policy, monotonic()
-        unanswered_s = now - max(self._waiting_since, self._progress_at)
-        silent_s = min(unanswered_s, now - self._heard_at)
-        is_held = self._awaited.series in self._holds if self._awaited else bool(self.refusal)
-        may_be_slow = may_be_slow and not is_held
-        allowed_s = policy.timeout_s * (policy.slow_work_timeouts if may_be_slow else 1)
-        if silent_s >= policy.timeout_s or unanswered_s >= allowed_s:
+        if self._left_s(may_be_slow) <= 0:
+            self._connection.is_silent |= self._heard_at < self._waiting_since
             policy.on_timeout(self.stall_cause())
             self._waiting_since = now
             self._schedule_resend()
-        elif may_be_slow and min(silent_s, now - self._pinged_at) >= policy.timeout_s / 4:
-            self._pinged_at = now
-            self._connection.send(_PING)
+        elif may_be_slow and not self._is_held():
+            last = max(self._waiting_since, self._progress_at, self._heard_at, self._pinged_at)
+            if now - last >= policy.timeout_s / 4:
+                self._ping()
 
 
 def error_code(reply: Reply) -> str | None:

@@ -33,6 +33,9 @@ class SpooledSender(Sender):
         self._is_open = True
         self._warned_at = -math.inf
 
+    def has_room(self) -> bool:
+        return True
+
     def send(self, request: Request) -> None:
         self._poll()  # Before sending, so that a refusal raised here is never this request's.
         self._append(request)
@@ -84,6 +87,7 @@ class SpooledSender(Sender):
         if not self._is_open or self._session.is_inherited:
             self.abort()
             return
+        self._session.drop_deadline()
         session, grace_ends = self._session, monotonic() + min(_CLOSING_S, self._timeout_s)
 
         def is_delivering() -> bool:

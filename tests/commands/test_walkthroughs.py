@@ -90,6 +90,8 @@ def test_from_a_bag_to_a_model_that_a_live_node_goes_on_with(shared_service, tmp
     code = code.replace(DEFAULT_ENDPOINT, shared_service.endpoint)
     with patch.dict(sys.modules, ros):
         exec(code.replace("timeout_s=1,", "timeout_s=60,"), names)
+    qos.QoSProfile.assert_called_once_with(depth=1, durability=qos.DurabilityPolicy.TRANSIENT_LOCAL)
+    assert names["node"].create_subscription.call_args_list[0].args[3] is names["latched"]
     status = shared_service.ask({"op": "status", "model": "floor"})
     assert (status["samples"], len(status["features"])) == (321, 3)
 
