@@ -1,7 +1,7 @@
 """A Prometheus collector over the service's view. A figure that is None is left out."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import accumulate
+from itertools import accumulate, chain
 
 from prometheus_client.core import (
     CounterMetricFamily,
@@ -11,6 +11,7 @@ from prometheus_client.core import (
 )
 from prometheus_client.registry import Collector
 
+from streamcl.monitor import answers
 from streamcl.monitor.view import LATENCY_BOUNDS_S, Latency, ModelView, ServiceView, label_texts
 from streamcl.wire.replies import best_snapshot
 
@@ -72,8 +73,8 @@ _Series = tuple[dict[str, str], float | None]
 class ServiceCollector(Collector):
     """A collector that renders a fresh view at each scrape, and so keeps no metric objects."""
 
-    def __init__(self, view: Callable[[], ServiceView]) -> None:
-        self._view = view
+    def __init__(self, view: Callable[[], ServiceView], shows_readings: bool = True) -> None:
+        self._view, self._shows_readings = view, shows_readings
 
     def collect(self) -> Iterator[Metric]:
         view = self._view()
@@ -81,6 +82,8 @@ class ServiceCollector(Collector):
         yield from _model_families(view.models)
         yield from _alarm_families(view.models)
         yield from _part_families(view.models)
+        if self._shows_readings:
+            yield from _answer_families(view.models)
 
 
 def _service_families(view: ServiceView) -> Iterator[Metric]:
@@ -150,6 +153,13 @@ def _alarm_families(models: Sequence[ModelView]) -> Iterator[Metric]:
         for rank, feature in enumerate(dict.fromkeys(alarm.causes), start=1)
     )
     yield family("alarm_cause", "A feature's rank among an alarm's causes; 1 is worst.", causes)
+
+
+def _answer_families(models: Sequence[ModelView]) -> Iterator[Metric]:
+    amounts = chain.from_iterable(map(answers.amounts, models))
+    yield family("prediction", "A source's latest answer, for one target.", amounts)
+    classes = chain.from_iterable(map(answers.classes, models))
+    yield family("predicted_class", "The probability of a source's latest answer.", classes)
 
 
 def _latency_family(latency: Mapping[str, Latency]) -> Metric:

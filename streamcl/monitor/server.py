@@ -68,7 +68,7 @@ class Monitor:
         self._history = History(folder)
         self._files = _static_files()
         self._registry = CollectorRegistry()
-        for collector in (ServiceCollector(view), *collectors):
+        for collector in (ServiceCollector(view, exposure.shows_readings), *collectors):
             self._registry.register(collector)
         ProcessCollector(registry=self._registry)
         self._scraping = threading.Lock()  # One at a time, so that many cannot pile up memory.

@@ -8,13 +8,15 @@ from typing import Literal
 
 from msgspec import Struct
 
-from streamcl.results import EventKind, Label, Report
+from streamcl.results import EventKind, Label, Prediction, Report
 from streamcl.wire.replies import SnapshotInfo
 
 MARKS_MAX = 64  # For each model; the oldest is dropped.
 LATENCY_BOUNDS_S = (25e-6, 1e-4, 25e-5, 5e-4, 1e-3, 25e-4, 0.01, 0.025, 0.1, 0.25, 1.0, 10.0)
 
 MarkKind = Literal[EventKind, "forgetting", "input", "rollback", "freeze"]
+Answer = tuple[float, Prediction]
+"""A prediction, after the time at which it was given."""
 
 
 class Mark(Struct, kw_only=True, frozen=True):
@@ -57,6 +59,10 @@ class ModelView(Struct, kw_only=True, frozen=True):
     marks: Sequence[Mark] = ()
     """The newest `MARKS_MAX`, oldest first."""
     snapshots: Sequence[SnapshotInfo] = ()
+    answers: Mapping[str, Answer] = {}
+    """The latest, by source."""
+    leads: Sequence[int] = ()
+    """The steps ahead that a forecaster answers for."""
 
 
 class ServiceView(Struct, kw_only=True, frozen=True):

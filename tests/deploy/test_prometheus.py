@@ -98,6 +98,9 @@ def test_prometheus_scrapes_all_that_the_panels_and_alerts_ask_for(fleet, query)
     retained = fleet.ask({"op": "status", "model": "arm"})["retained_accuracy"]
     assert query('streamcl_retained_accuracy_ratio{model="arm"}') == [retained]
     assert retained > 0.8
+    answer = fleet.ask({"op": "predict", "model": "torque", "source": "r2", "x": {"a": 1, "b": 1}})
+    latest = 'streamcl_prediction{model="torque", source="r2", target="y"}'
+    assert eventually(lambda: query(latest)) == [answer["y"]]
     firing = 'ALERTS{alertname="StreamclAlarm", alertstate="firing"%s}'
     eventually(lambda: query(firing % ', model="pumps"'), timeout_s=90)
     assert query('streamcl_alarm_cause{model="pumps", source="p7", feature="b"}') == [1]

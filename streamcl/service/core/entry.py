@@ -9,9 +9,11 @@ from streamcl.errors import brief
 from streamcl.input_warnings import InputWarnings
 from streamcl.model import Model, Snapshot, restored_model
 from streamcl.monitor.alerts import FORGETTING_ALERT
+from streamcl.monitor.answers import LatestAnswers
 from streamcl.monitor.view import ModelView
-from streamcl.results import COUNTERS, Kind, Report
+from streamcl.results import COUNTERS, Kind, Prediction, Report
 from streamcl.sensing.segments import SEGMENTS, Segments
+from streamcl.sensing.sources import DEFAULT_SOURCE
 from streamcl.service.core.dedup import DedupTable, Sequenced
 from streamcl.service.core.pending import Pending, StoredPending
 from streamcl.service.core.records import (
@@ -96,6 +98,7 @@ class ModelEntry:
         self.report = Report()
         self.is_report_stale = False
         self.predictions = 0
+        self._answers = LatestAnswers()
         self.warnings = _warnings_into(self.events)
         self.used_at = 0.0
         """By the monotonic clock."""
@@ -168,12 +171,15 @@ class ModelEntry:
             last_sample_time=metadata.last_sample_time,
             checkpoint_time=self.checkpoint_time,
             snapshots=tuple(metadata.snapshots.by_number.copy().values()),
+            answers=dict(self._answers),
+            leads=() if model is None else model.options.leads,
         )
         return ModelSummary(info, view, self.position, self.pending.clock_origin)
 
     def carry_over(self, earlier: ModelSummary) -> None:
         """Keep what is never stored, when this entry is reloaded in place of another."""
         self.predictions = earlier.view.predictions_total
+        self._answers = LatestAnswers(earlier.view.answers)
         self.warnings.unknown_inputs = earlier.view.unknown_inputs_total
         self.pending.clock_origin = earlier.clock_origin
 
@@ -240,6 +246,14 @@ class ModelEntry:
         model.warnings = self.warnings
         self.is_report_stale = True
 
+    def note_answers(self, source: str | None, predictions: list[Prediction], now: float) -> None:
+        """Count a source's predictions, and keep the last that has an answer."""
+        self.predictions += len(predictions)
+        for each in reversed(predictions):
+            if each.y is not None:
+                self._answers.note(source or DEFAULT_SOURCE, each, now)
+                return
+
     def note_change(self, samples: int, now: float) -> list[SnapshotInfo]:
         """Count the samples that a change taught the model, and take its events and snapshots."""
         model = self.existing_model()
@@ -284,7 +298,7 @@ class ModelEntry:
         self.metadata = Metadata(self.metadata.limits, self.metadata.dedup, index)
         self.metadata.dedup.rewind({})
         self.model, self.pending, self.report, self.predictions = None, Pending(), Report(), 0
-        self._monitored, self._is_forgetting = self.report, False
+        self._monitored, self._is_forgetting, self._answers = self.report, False, LatestAnswers()
         self.warnings = _warnings_into(self.events)
         self._is_index_changed = True
 

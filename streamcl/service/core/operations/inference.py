@@ -51,7 +51,7 @@ class Predict(Operation):
         if request.x is not None and request.xs is None and not has_ids:
             x = rows.unpacked(request.x, "x")
             prediction = model.predict(x, request.task, request.detail, request.source)
-            entry.predictions += 1
+            entry.note_answers(request.source, [prediction], now)
             reply = _single_reply(prediction, request.detail, model.kind)
             reply["samples"] = model.samples
             return reply
@@ -178,7 +178,7 @@ class ReadingsTaken(PreparedMutation[tuple[wire.Observe, RequestSamples]], tag="
             if id is not None and clock is not None:
                 encoded = [*map(encode_served, served)]
                 entry.pending.add([id], encoded, (now, clock), entry.metadata.limits)
-        entry.predictions += len(predictions)
+        entry.note_answers(request.source, predictions, now)
         entry.note_change(model.samples - before, now)
         reply = _reply(predictions, seen.batch, request.detail, model.kind)
         if wanted and clock is not None:
@@ -211,7 +211,7 @@ class _Answers:
         _check_reply_size(model, len(asked.xs), request.detail)
         self._model = model
         self._rows = asked
-        self._detail = request.detail
+        self._detail, self._source = request.detail, request.source
         self._how = (request.task, request.detail, source)
         self._predictions: list[Prediction] = []
         self._served: list[bytes] = []
@@ -242,7 +242,7 @@ class _Answers:
         """Give the reply, once every row is predicted, and keep what was served for late labels."""
         if self._rows.ids:
             self._hold(entry, now)
-        entry.predictions += len(self._predictions)
+        entry.note_answers(self._source, self._predictions, now)
         reply = _reply(self._predictions, self._rows.batch, self._detail, self._model.kind)
         reply["samples"] = self._model.samples
         return reply
