@@ -267,6 +267,17 @@ def _sources_2(state: State) -> State:
     return state | {"senses": senses, "novelty": state["senses"]["normal"], "time_left": time_left}
 
 
+def _retraction_2(state: State) -> State:
+    """No sample has been retracted, and no probe has a known origin."""
+    sources = _map_sources(state["senses"]["sources"], lambda each: each | {"labelled_run": []})
+    probes = state["probes"] | {
+        key: [each | {"origins": np.zeros((len(each["xs"]), 3))} for each in state["probes"][key]]
+        for key in ("periods", "class_probes")
+    }
+    senses = state["senses"] | {"sources": sources}
+    return state | {"senses": senses, "probes": probes, "retracted": 0}
+
+
 def _kinds_2(state: State) -> State:
     """Each kind keeps only its own parts, and a detector loses its learner. This step is last."""
     if state["kind"] == "detector":
@@ -279,7 +290,7 @@ def _kinds_2(state: State) -> State:
 _OPTIONS: Chain[State] = {1: [_options_1], 2: [_options_2]}
 _MODEL: Chain[State] = {
     1: [_model_1, _sources_1],
-    2: [_learner_2, _origins_2, _matrix_2, _sources_2, _kinds_2],
+    2: [_learner_2, _origins_2, _matrix_2, _sources_2, _retraction_2, _kinds_2],
 }
 _CHECKPOINT: Chain[State] = {1: [_pending_1], 2: [_pending_2]}
 _RECORD: Chain[tuple[float, list[Any]]] = {1: [_clocks_1], 2: [_observed_2]}

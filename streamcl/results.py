@@ -159,6 +159,18 @@ class Silence(Struct, kw_only=True):
     """The time of its latest reading."""
 
 
+class Retraction(Struct, kw_only=True, frozen=True):
+    """A retraction counts the samples that `retract` was asked for."""
+
+    retracted: int
+    out_of_reach: int
+    """About how many more there were, which the replay buffer no longer holds."""
+
+    def __str__(self) -> str:
+        left = f", and about {self.out_of_reach:,} more had left the replay buffer"
+        return f"{self.retracted:,} of the samples were taken back" + left * bool(self.out_of_reach)
+
+
 class Report(Struct, kw_only=True):
     """How a model is doing. A figure is None while evidence is short, and `reasons` says why."""
 

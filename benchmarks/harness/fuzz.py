@@ -70,6 +70,8 @@ _sound = st.one_of(
     _request("rollback", to=st.sampled_from(["default@1", "default@2", "undo@1"])),
     _request("accept", forget=st.booleans()),
     _request("rename", **{"from": st.sampled_from(["a", "b", 1]), "to": st.sampled_from(["a", 2])}),
+    _request("configure", options=_options),
+    _request("retract", {"source": _source, "from": _time, "to": _time, "fed": st.booleans()}),
     _request("wanted"),
     _request("freeze", frozen=st.sampled_from([False, False, True])),
     st.sampled_from(sorted(OPS)).flatmap(_request),

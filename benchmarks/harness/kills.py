@@ -5,11 +5,13 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from benchmarks.harness.samples import WINDOWED, fingerprint, samples, signals, taught
+from benchmarks.harness.samples import SMALL, WINDOWED, fingerprint, samples, signals, taught
 from benchmarks.harness.service import PATIENCE_S, Service
+from streamcl import Classifier
 from streamcl.service.recovery import read_model
 
 OPTIONS = {"snapshots": ["vcl", "film"]}
+CORRECTED = SMALL | {"random_features": 32}
 CONFIG = """
 [storage]
 checkpoint_interval_s = 0.2
@@ -41,6 +43,19 @@ def observe_round(learner, number):
     learner.learn_many(xs[:40], ys[:40], source="rig")
 
 
+def correct_round(learner, number):
+    """`learner` is a client or an estimator. Labels are corrected, and then the options."""
+    (xs, ys), start = samples(90, seed=number), 30 * number
+    learner.learn_many(xs[:30], ys[:30])
+    learner.learn_many(xs[30:60], ys[:30], source="faulty")
+    learner.observe_many(xs[60:], times=range(start, start + 30), source="arm")
+    learner.label_span(start, start + 29, "idle", source="arm")
+    assert learner.label_span(start, start + 19, "jammed", source="arm") == 20
+    assert learner.retract(source="faulty") == 30
+    assert learner.retract(start + 20, start + 29, source="arm") == 10
+    learner.configure(hidden=[4 + number % 3], memory=50 + number % 2)
+
+
 def survive(home, kills, seed):
     """Returns the samples taught, and whether each model is what it would have been unbroken."""
     moments, done = random.Random(seed), threading.Event()
@@ -49,13 +64,16 @@ def survive(home, kills, seed):
         with (
             service.client(timeout_s=PATIENCE_S) as client,
             service.client("raw", timeout_s=PATIENCE_S) as raw,
+            service.client("corrected", timeout_s=PATIENCE_S) as corrected,
         ):
             client.create("classifier", OPTIONS)
             raw.create(options=WINDOWED)
+            corrected.create("classifier", CORRECTED)
             number = 0
             while not done.is_set():
                 teach_round(client, number)
                 observe_round(raw, number)
+                correct_round(corrected, number)
                 if number % 4 == 0:
                     client.checkpoint()
                     raw.export_model(home / "raw.npz")
@@ -79,9 +97,12 @@ def survive(home, kills, seed):
             done.set()
         rounds = teaching.result()
     unbroken = {"default": taught(options=OPTIONS), "raw": taught(options=WINDOWED)}
+    estimator = Classifier(**CORRECTED)
     for number in range(rounds):
+        correct_round(estimator, number)
         teach_round(unbroken["default"], number)
         observe_round(unbroken["raw"], number)
+    unbroken["corrected"] = estimator._model
     assert unbroken["raw"].report().suspects
     return sum(model.samples for model in unbroken.values()), all(
         fingerprint(read_model(service.state, name)) == fingerprint(model)

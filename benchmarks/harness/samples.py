@@ -46,7 +46,17 @@ def copied(model):
 
 
 def fingerprint(model):
-    """Equal only for models that are identical to the bit."""
+    """Equal only for models that are identical to the bit, but for their samples' origins."""
     model.take_events()
     model.take_snapshots()
-    return hashlib.sha256(pack_state("fingerprint", 1, model.state())).hexdigest()
+    return hashlib.sha256(pack_state("fingerprint", 1, _without_origins(model.state()))).hexdigest()
+
+
+def _without_origins(tree):
+    """The service times a sample by its clock, where the library numbers it."""
+    if isinstance(tree, list):
+        return [*map(_without_origins, tree)]
+    if not isinstance(tree, dict):
+        return tree
+    kept = (key for key in tree if not key.endswith(("origins", ".source", ".time")))
+    return {key: _without_origins(tree[key]) for key in kept}

@@ -28,7 +28,7 @@ from streamcl.client.values import (
 )
 from streamcl.errors import BadInput, BadOption, brief
 from streamcl.input_warnings import InputWarnings, warn
-from streamcl.results import Kind, Prediction, Report
+from streamcl.results import Kind, Prediction, Report, Retraction
 from streamcl.samples import as_records
 from streamcl.suffixes import misleading_suffix
 from streamcl.wire.refusals import BLOCKING_CODES, Refused, Reply
@@ -231,7 +231,7 @@ class Client:
     ) -> int | None:
         """Label all that was observed from `start` to `end`.
 
-        Returns how many samples that made, or None if the label waits in the spool.
+        Returns how many samples that made or corrected, or None if the label waits in the spool.
         """
         start, end = as_time(start, "the span's start"), as_time(end, "the span's end")
         return self._label_observed({"from": start, "to": end, "y": as_y(y)}, source)
@@ -267,7 +267,7 @@ class Client:
         *,
         copy_of: str | None = None,
     ) -> None:
-        """Make the model, with these options or as a copy of another."""
+        """Make the model, or copy another, with these options."""
         request = {"op": "create", "kind": kind or self._kind, "options": options, "from": copy_of}
         self._ask(request, numbered=True)
 
@@ -310,6 +310,24 @@ class Client:
         """Rename a class, or merge it into another. Returns the snapshot that undoes this."""
         request = {"op": "rename", "from": as_y(old), "to": as_y(new)}
         return str(self._ask(request, numbered=True)["undo"])
+
+    def configure(self, **options: Any) -> str | None:
+        """Change options. Returns the snapshot that undoes this, or None if nothing changed."""
+        undo: str | None = self._ask({"op": "configure", "options": options}, numbered=True)["undo"]
+        return undo
+
+    def retract(
+        self, start: float | None = None, end: float | None = None, *, source: str | None = None
+    ) -> int:
+        """Take back a source's samples from `start` to `end`, or all of them. Returns how many.
+
+        What `learn` taught has the Unix time of its arrival. It warns of any out of reach.
+        """
+        span = {"from": as_time(start, "the span's start"), "to": as_time(end, "the span's end")}
+        reply = self._ask({"op": "retract", "source": source} | span, numbered=True)
+        if (counts := msgspec.convert(reply, Retraction)).out_of_reach:
+            warn(str(counts))
+        return counts.retracted
 
     def freeze(self, frozen: bool = True, *, discard: bool = False) -> None:
         """Pause learning, or with False resume it. Predictions go on.

@@ -30,6 +30,8 @@ COMMANDS = (
     "rollback",
     "freeze",
     "rename",
+    "configure",
+    "retract",
     "accept",
     "export",
     "import",

@@ -1,13 +1,13 @@
 """`streamcl rename`: renames a class, or merges it into another."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 from streamcl_adapters.tables.header import suggestion
 
+from streamcl.commands.correcting import SavedModel, corrected
 from streamcl.commands.options import grouped
-from streamcl.commands.remote import Remote, require_model
+from streamcl.commands.remote import Remote
 from streamcl.commands.terminal import tell
 from streamcl.errors import BadInput, brief
 from streamcl.results import Label, Report
@@ -17,32 +17,17 @@ from streamcl.results import Label, Report
 def rename(
     old: Annotated[str, typer.Argument(metavar="OLD", help="The class to do away with.")],
     new: Annotated[str, typer.Argument(metavar="NEW", help="A new name, or another class.")],
-    path: Annotated[
-        Path | None,
-        typer.Option("--load", metavar="FILE.npz", help="Change a saved model, not a service's."),
-    ] = None,
+    path: SavedModel = None,
     *,
     remote: Remote,
 ) -> None:
     """Rename a class. If NEW is a class already, all that OLD was taught now counts for NEW."""
-    if path is None:
-        with remote.client() as client:
-            require_model(client, remote.model)
-            report = client.status()
-            labels = _labels(report, old, new)
-            undo = client.rename_class(*labels)
-        advice = f" To undo that, roll back to {brief(undo)}."
-    else:
-        from streamcl.estimators import Classifier, load
-
-        model, advice = load(path), ""
-        labels = _labels(report := model.report(), old, new)
-        assert isinstance(model, Classifier)
+    with corrected(path, remote) as (model, report):
+        labels = _labels(report, old, new)
         model.rename_class(*labels)
-        model.save(path)
-    is_merge = any(each.label == labels[1] for each in report.classes)
-    done = "is merged into" if is_merge else "is now called"
-    tell(f"Class {brief(labels[0])} {done} {brief(labels[1])}.{advice}")
+        is_merge = any(each.label == labels[1] for each in report.classes)
+        done = "is merged into" if is_merge else "is now called"
+        tell(f"Class {brief(labels[0])} {done} {brief(labels[1])}.")
 
 
 def _labels(report: Report, old: str, new: str) -> tuple[Label, Label]:

@@ -13,6 +13,7 @@ from streamcl import migrations
 from streamcl.errors import BadInput
 from streamcl.input_warnings import InputWarnings, warn
 from streamcl.model import Model, Options, Snapshot, State, new_model, restored_model, warm_up
+from streamcl.model.origins import Selection
 from streamcl.model.rollback import find_snapshot, undo_snapshot
 from streamcl.results import Kind, Prediction, Report
 from streamcl.schema.options import Settings
@@ -197,8 +198,29 @@ class Estimator(Observer, Settings):
 
     @locked
     def label_span(self, start: float, end: float, y: Any, *, source: str | None = None) -> int:
-        """Label all that was observed from `start` to `end`. Returns how many samples it made."""
-        return self._model.label_span(source, start, end, y)
+        """Label all that was observed from `start` to `end`, and correct what has another label.
+
+        Returns how many samples it made or corrected.
+        """
+        corrected = 0
+        if self._model.is_relabelling(source, start, end, y):
+            successor, corrected = self._model.relabelled(source, start, end, y)
+            self._replace(successor)
+        return corrected + self._model.label_span(source, start, end, y)
+
+    @locked
+    def retract(
+        self, start: float | None = None, end: float | None = None, *, source: str | None = None
+    ) -> int:
+        """Take back a source's samples from `start` to `end`, or all of them. Returns how many.
+
+        A sample's time is its reading's, or its number. It warns of any that are out of reach.
+        """
+        successor, counts = self._model.retracted(Selection.checked(source, start, end))
+        self._replace(successor)
+        if counts.out_of_reach:
+            warn(str(counts))
+        return counts.retracted
 
     @locked
     def boundary(self, task: str) -> str | None:

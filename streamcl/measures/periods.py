@@ -1,6 +1,6 @@
 """A period: the probes of one task or stretch of the stream, and how periods are merged."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
@@ -9,11 +9,12 @@ import numpy as np
 from streamcl.learner import Learner
 from streamcl.measures.forgetting import likeness
 from streamcl.measures.scores import errors_on
-from streamcl.numerics.arrays import Doubles, State, widened
+from streamcl.numerics.arrays import Doubles, Integers, State, widened
 from streamcl.numerics.bounds import LARGEST
 
 LIKENESS_PROBES = 256  # The latest ones, which no merge has thinned.
-_STORED = "task", "start", "end", "xs", "ys", "reference", "whole_task"  # Keys of the file format.
+# These are keys of the file format.
+_STORED = "task", "start", "end", "xs", "ys", "origins", "reference", "whole_task"
 
 
 @dataclass
@@ -25,17 +26,25 @@ class Period:
     end: int
     xs: Doubles
     ys: Doubles
+    origins: Doubles
+    """Each probe's source, tag and time, by which it can be retracted."""
     reference: Doubles | None = None
     whole_task: bool = False
 
     @classmethod
     def empty(cls, task: int, start: int) -> "Period":
-        return cls(task, start, start, np.empty((0, 0)), np.empty((0, 0)))
+        return cls(task, start, start, np.empty((0, 0)), np.empty((0, 0)), np.empty((0, 3)))
 
-    def append(self, sample: int, x: Doubles, y: Doubles) -> None:
+    def append(self, sample: int, x: Doubles, y: Doubles, origin: Doubles) -> None:
         self.xs = np.concatenate((widened(self.xs, len(x)), x[None]))
         self.ys = np.concatenate((widened(self.ys, len(y)), y[None]))
-        self.end = sample + 1
+        self.origins, self.end = np.concatenate((self.origins, origin)), sample + 1
+
+    def taken(self, rows: Integers) -> "Period":
+        """The same period, with only these of its probes."""
+        reference = None if self.reference is None else self.reference[rows]
+        own = {key: getattr(self, key)[rows] for key in ("xs", "ys", "origins")}
+        return replace(self, **own, reference=reference)
 
     def errors(self, learner: Learner) -> Doubles:
         return errors_on(learner, self.task, self.xs, self.ys)
@@ -91,6 +100,8 @@ def check_period(period: Period, tasks: int, width: int) -> None:
     for part in (period.ys, period.ys if period.reference is None else period.reference):
         if part.ndim != 2 or len(part) != len(period.xs) or part.shape[1] > width:
             raise ValueError("a period's probes have the wrong shape")
+    if period.origins.shape != (len(period.xs), 3):
+        raise ValueError("a period's origins have the wrong shape")
     if not (len(period.xs) and 0 <= period.start < period.end):
         raise ValueError("a period is empty")
 
@@ -121,6 +132,7 @@ def merged(periods: list[Period], room: int, seed: int) -> Period:
         end=periods[-1].end,
         xs=_stacked([period.xs[pick] for period, pick in chosen]),
         ys=_stacked([period.ys[pick] for period, pick in chosen]),
+        origins=_stacked([period.origins[pick] for period, pick in chosen]),
         reference=_stacked(references) if len(references) == len(periods) else None,
         whole_task=periods[0].whole_task,
     )

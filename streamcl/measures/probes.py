@@ -1,8 +1,10 @@
 """Probes: labelled samples that are held out, in periods, to measure forgetting with."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamcl.learner import Learner
 from streamcl.measures.peaks import CLASS_PROBES_MIN, Peaks, ProbeScores, class_scores, task_scores
@@ -42,11 +44,13 @@ class Probes:
     def nbytes(self) -> int:
         return sum(period.xs.nbytes for period in self.periods + self.class_probes)
 
-    def add(self, learner: Learner, task: int, sample: int, x: Doubles, y: Doubles) -> None:
+    def add(
+        self, learner: Learner, task: int, sample: int, x: Doubles, y: Doubles, origin: Doubles
+    ) -> None:
         if not self.periods or self.periods[-1].reference is not None:
             self.periods.append(Period.empty(task, self.start))
         period = self.periods[-1]
-        period.append(sample, x, y)
+        period.append(sample, x, y, origin)
         if len(period.xs) == STRETCH_PROBES:
             period.reference, self.start = period.errors(learner), period.end
             self._merge_stretches(learner.options.seed)
@@ -58,13 +62,13 @@ class Probes:
         return sum(len(period.xs) for period in self.class_probes) < TASK_PROBES_MAX
 
     def add_for_class(
-        self, learner: Learner, task: int, sample: int, x: Doubles, y: Doubles
+        self, learner: Learner, task: int, sample: int, x: Doubles, y: Doubles, origin: Doubles
     ) -> None:
         """Add a class probe, and score its class now: a rare one may be lost before a review."""
         if task not in [period.task for period in self.class_probes]:
             self.class_probes.append(Period.empty(task, sample))
         period = next(period for period in self.class_probes if period.task == task)
-        period.append(sample, x, y)
+        period.append(sample, x, y, origin)
         xs = period.xs[period.ys[:, 0] == y[0]]
         if len(xs) >= CLASS_PROBES_MIN:
             wrong = errors_on(learner, task, xs, y[None]).sum()
@@ -81,6 +85,12 @@ class Probes:
         for period in self.periods + self.class_probes:
             period.ys = np.array(numbers, np.float64)[period.ys.astype(int)]
         self.peaks = Peaks()
+
+    def withdraw(self, mask: Callable[[Doubles], NDArray[np.bool_]]) -> None:
+        """Drop the probes that `mask` flags by their origins."""
+        for periods in (self.periods, self.class_probes):
+            left = [each.taken(np.flatnonzero(~mask(each.origins))) for each in periods]
+            periods[:] = [each for each in left if len(each.xs)]
 
     def close_task(self, learner: Learner, task: int, sample: int) -> None:
         """Make one period of all the task's probes. Their errors now are its reference."""

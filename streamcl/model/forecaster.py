@@ -46,6 +46,7 @@ class Forecaster(Supervised):
         )
 
     learn_one = check = check_served = check_span = label_span = check_event = _refuse_labels
+    retracted = is_relabelling = _refuse_labels
 
     def state(self) -> State:
         return super().state() | {"forecasts": {"sums": self._sums.copy()}}

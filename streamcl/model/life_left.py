@@ -94,7 +94,7 @@ class LifeLeft(Supervised):
             raise ValueError("its record of events is damaged")
 
     def _bounds(self) -> tuple[float, float] | None:
-        return (0.0, self._cap) if 0 < self._event_samples == self.samples else None
+        return (0.0, self._cap) if 0 < self._event_samples == self.learner.samples else None
 
     def _estimate(self, inputs: Inputs, task: str | None, detail: bool) -> Iterator[Estimates]:
         for each in super()._estimate(inputs, task, detail):

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import compress, groupby
 
+import numpy as np
 from msgspec import Struct
 
 from streamcl import interrupts
@@ -19,8 +20,9 @@ from streamcl.measures.peaks import Peaks
 from streamcl.measures.probes import Probes
 from streamcl.measures.report import report_on
 from streamcl.model.model import ROWS_AT_ONCE
+from streamcl.model.origins import Selection, origin_table
 from streamcl.model.staleness import Staleness
-from streamcl.numerics.arrays import Doubles, State
+from streamcl.numerics.arrays import Doubles, State, widened
 from streamcl.results import Prediction, Report
 from streamcl.schema.labels import RegressionTargets
 from streamcl.schema.tasks import AUTO, Tasks
@@ -122,7 +124,7 @@ class MeasuredLearner:
 
     # Learning
 
-    def learn_plain(self, xs: Doubles, ys: Doubles) -> bool:
+    def learn_plain(self, xs: Doubles, ys: Doubles, origin: int, times: Doubles) -> bool:
         """Learn samples of the current task if they need nothing more, and say whether it did.
 
         This is safe to interrupt: if that follows the learner's step, `step` counts again.
@@ -132,12 +134,18 @@ class MeasuredLearner:
             return False
         if self._classes.picks(ys[0]) if count == 1 else self._classes.until_picked(ys) < count:
             return False
-        self._learner.learn(self._tasks.current, xs, ys, True)
+        self._learner.learn(self._tasks.current, xs, ys, True, None, origin, times)
         self._plain = plain - count
         return True
 
     def step(
-        self, task: int, xs: Doubles, ys: Doubles, served: Packed | None = None
+        self,
+        task: int,
+        xs: Doubles,
+        ys: Doubles,
+        origin: int,
+        times: Doubles,
+        served: Packed | None = None,
     ) -> tuple[int, bool]:
         """Take the first sample, or as many as need only be learned, and do what then falls due.
 
@@ -149,15 +157,14 @@ class MeasuredLearner:
         is_picked = not self._sampler.until_next(sample)
         is_for_class = self._classes.picks(ys[0]) and probes.has_room_for_classes()
         trains = not ((is_picked or is_for_class) and self._may_hold_out(ys[0], task))
-        learner.learn(task, xs[:count], ys[:count], trains, served)
+        learner.learn(task, xs[:count], ys[:count], trains, served, origin, times)
         if trains:
             learner.maintain(task)
-        elif self._sampler.is_probe(sample):
-            probes.add(learner, task, sample, xs[0], ys[0])
-        elif is_picked:
+        elif is_picked and not self._sampler.is_probe(sample):
             self._validation.add(xs[0], ys[0])
         else:
-            probes.add_for_class(learner, task, sample, xs[0], ys[0])
+            add = probes.add if is_picked else probes.add_for_class
+            add(learner, task, sample, xs[0], ys[0], origin_table(np.array([origin]), times[:1]))
         self._tasks.note_sample(task)
         self.has_shifted = (sample + count) % CHECK_SAMPLES == 0 and self._check_for_shift()
         until_picked, until_work = self._until_due()
@@ -203,6 +210,22 @@ class MeasuredLearner:
         self._learner.merge(copies)
         self._drift, self._probes.peaks, self._plain = DriftMonitor(), Peaks(), 0
         self.novelty.renew()
+
+    def held_out(self) -> tuple[Doubles, Doubles]:
+        """The origins and the labels of the probes."""
+        periods, width = (
+            self._probes.periods + self._probes.class_probes,
+            self._learner.labels.width,
+        )
+        origins = np.concatenate([np.empty((0, 3)), *(each.origins for each in periods)])
+        ys = np.concatenate([np.empty((0, width)), *(widened(each.ys, width) for each in periods)])
+        return origins, ys
+
+    def withdraw(self, selection: Selection) -> None:
+        """Drop what was held out of these samples, which the learner has lost or has corrected."""
+        self._probes.withdraw(selection.mask)
+        self._validation, self._drift = ValidationSet(), DriftMonitor()
+        self.novelty.renew(at_once=True)
 
     # Reports and storage
 

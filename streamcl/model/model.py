@@ -20,10 +20,11 @@ from msgspec.structs import replace
 from streamcl import interrupts
 from streamcl.errors import BadInput, BadOption, BadSample, brief
 from streamcl.input_warnings import InputWarnings
+from streamcl.model.origins import Selection
 from streamcl.model.served import Served
 from streamcl.model.usability import Doubt, doubts_about
 from streamcl.numerics.arrays import Doubles, State
-from streamcl.results import Event, EventKind, Kind, Prediction, Report
+from streamcl.results import Event, EventKind, Kind, Prediction, Report, Retraction
 from streamcl.samples import as_rows, each_row, seconds
 from streamcl.schema.batches import Batch
 from streamcl.schema.features import Entry, Features
@@ -184,13 +185,7 @@ class Model(ABC):
         """Raises what `observe_many` would."""
         source_name(source)
         batch = self._check_readings(xs, task, lone=False)
-        if times is not None:
-            times = each_row(partial(seconds, what="time"), as_rows(times, "times"))
-            if len(times) != len(batch.xs):
-                raise BadSample(
-                    f"xs has {len(batch.xs)} rows but times has {len(times)}; match them up"
-                )
-        return batch, times
+        return batch, checked_times(times, len(batch.xs))
 
     def accept(self, source: str | None, forget: bool = False) -> None:
         """Take a source's present state as normal. With `forget`, what was normal no longer is."""
@@ -213,7 +208,16 @@ class Model(ABC):
 
     # Labels
 
-    def learn_one(self, x: Any, y: Any, task: str | None = None, source: str | None = None) -> None:
+    def learn_one(
+        self,
+        x: Any,
+        y: Any,
+        task: str | None = None,
+        source: str | None = None,
+        time: float | None = None,
+        tag: int = 0,
+    ) -> None:
+        """With no `time`, the reading's number stands in. `origins` explains the `tag`."""
         raise BadSample(self._no_labels)
 
     @interrupts.deferred()
@@ -228,7 +232,13 @@ class Model(ABC):
         raise BadSample(self._no_labels)
 
     def learn_checked(
-        self, batch: Batch, task: str | None, source: str | None, epochs: int = 1
+        self,
+        batch: Batch,
+        task: str | None,
+        source: str | None,
+        epochs: int = 1,
+        times: Sequence[float] | None = None,
+        tag: int = 0,
     ) -> Doubles:
         """Learn what `check` gave, whole or as consecutive parts, before anything else.
 
@@ -240,7 +250,7 @@ class Model(ABC):
         """Raises what `learn_served` would."""
         raise BadSample(self._no_labels)
 
-    def learn_served(self, served: Sequence[Served], ys: Any) -> None:
+    def learn_served(self, served: Sequence[Served], ys: Any, now: float) -> None:
         """Learn the late labels of predictions, and score the answers that were served."""
         raise BadSample(self._no_labels)
 
@@ -249,7 +259,13 @@ class Model(ABC):
         raise BadSample(self._no_labels)
 
     def label_span(
-        self, source: str | None, start: float, end: float, y: Any, limit: int | None = None
+        self,
+        source: str | None,
+        start: float,
+        end: float,
+        y: Any,
+        limit: int | None = None,
+        tag: int = 0,
     ) -> int:
         """Label what was observed from `start` to `end`. Returns how many samples that made.
 
@@ -288,11 +304,24 @@ class Model(ABC):
         differences = options.differences(self.options)
         for name in (*changes, *differences):
             if name in differences and name in self.fixed:
+                follows = "" if name in changes else ", whose default follows from that,"
                 raise BadOption(
-                    f"option {name!r} cannot change from {brief(getattr(self.options, name))}, as "
-                    f"{self.fixed[name]}; make a new model"
+                    f"option {name!r}{follows} cannot change from "
+                    f"{brief(getattr(self.options, name))}, as {self.fixed[name]}; make a new model"
                 )
         return self._successor(options)
+
+    def retracted(self, selection: Selection) -> tuple[Self, Retraction]:
+        """A copy that is refitted without these samples. If it holds none, it is this model."""
+        raise BadSample(self._no_labels)
+
+    def is_relabelling(self, source: str | None, start: float, end: float, y: Any) -> bool:
+        """Whether the span has samples that an earlier span gave another label."""
+        raise BadSample(self._no_labels)
+
+    def relabelled(self, source: str | None, start: float, end: float, y: Any) -> tuple[Self, int]:
+        """A copy that is refitted with `y` for those samples, and how many they are."""
+        raise BadSample(self._no_labels)
 
     def _successor(self, options: Options) -> Self:
         """Restore the state under these options. A kind adapts here what depends on them."""
@@ -503,6 +532,15 @@ class Model(ABC):
     ) -> dict[int, Doubt]:
         unused = self._preprocessor.channels_of(self._unused(inputs, task))
         return doubts_about(inputs, self._preprocessor.channels.names, unused, passed_over)
+
+
+def checked_times(times: Any, rows: int) -> list[float] | None:
+    if times is None:
+        return None
+    checked = each_row(partial(seconds, what="time"), as_rows(times, "times"))
+    if len(checked) != rows:
+        raise BadSample(f"xs has {rows} rows but times has {len(checked)}; match them up")
+    return checked
 
 
 def _note(

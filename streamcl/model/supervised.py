@@ -8,18 +8,20 @@ from itertools import count, groupby, islice, repeat
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from streamcl import interrupts
-from streamcl.errors import BadInput, BadSample, OverLimit, brief
-from streamcl.learner import Learner, Packed
+from streamcl.errors import BadInput, BadOption, BadSample, OverLimit, brief
+from streamcl.learner import Learner, Packed, finished, refit
 from streamcl.measures.prequential import latest_score
 from streamcl.model.label_budget import LabelBudget
 from streamcl.model.measured_learner import Estimates, MeasuredLearner
 from streamcl.model.model import ROWS_AT_ONCE, Model, PassedOver, Snapshot
+from streamcl.model.origins import Selection, checked_span, origin_of, origin_table, out_of_reach
 from streamcl.model.served import Served, kept_sample
 from streamcl.numerics.arrays import Doubles, State, renumbered, widened
-from streamcl.results import Kind, Prediction, Report
-from streamcl.samples import seconds
+from streamcl.results import Kind, Prediction, Report, Retraction
 from streamcl.schema.batches import Batch
 from streamcl.schema.features import Entry, Features
 from streamcl.schema.labels import Classes, RegressionTargets
@@ -31,8 +33,14 @@ from streamcl.sensing.preprocessing import Inputs
 from streamcl.sensing.sources import DEFAULT_SOURCE, Source, source_name
 
 EPOCHS_MAX = 10_000
-_SHAPES = ("seed", "rule", "memory", "hidden", "random_features", "scale", "network", "knots")
-_SHAPES += ("correction", "batch_size", "width", "sampling", "device")  # type: ignore[assignment]
+_PREDICTOR_OPTIONS = {"hidden", "random_features", "seed", "rule", "scale", "width"}
+_REFITTED_OPTIONS = _PREDICTOR_OPTIONS | {
+    "memory",
+    "correction",
+    "batch_size",
+    "sampling",
+    "device",
+}
 
 LateLabel = Callable[[Reading, Doubles], Doubles | None]
 """Gives the label of an observed reading, from it and its row. None teaches nothing."""
@@ -46,7 +54,7 @@ class Supervised(Model):
         **dict.fromkeys(
             ("snapshots", "task_heads", "film"), "it decides which weights each task has learned"
         ),
-        **dict.fromkeys(_SHAPES, "the learner's arrays are made for it"),
+        **dict.fromkeys(("knots", "network"), "the samples that it holds are laid out for it"),
     }
 
     def __init__(self, learner: Learner, tasks: Tasks) -> None:
@@ -57,6 +65,8 @@ class Supervised(Model):
         share = learner.options.label_budget
         self._budget = LabelBudget(share) if share else None
         self._label = np.zeros((1, self.labels.width))  # Of the sample that `learn_one` has.
+        self._time = np.zeros(1)  # Likewise.
+        self._retracted = 0
 
     @classmethod
     def new(cls, kind: Kind, options: Options) -> Self:
@@ -64,7 +74,7 @@ class Supervised(Model):
 
     @property
     def samples(self) -> int:
-        return self.learner.samples
+        return self.learner.samples - self._retracted
 
     # Answering
 
@@ -191,44 +201,66 @@ class Supervised(Model):
 
     # Labels that come with their readings
 
-    def learn_one(self, x: Any, y: Any, task: str | None = None, source: str | None = None) -> None:
+    def learn_one(
+        self,
+        x: Any,
+        y: Any,
+        task: str | None = None,
+        source: str | None = None,
+        time: float | None = None,
+        tag: int = 0,
+    ) -> None:
         """A sample of the current task that brings nothing new skips the making of a batch."""
         encoder, ys = self._preprocessor.encoder, self._label
         name = DEFAULT_SOURCE if source is None else source_name(source)
         if task is None and not encoder.read(x) and not self.labels.fill(y, ys[0]):
             taken, _, rows = self._preprocessor.take_labelled(encoder.rows, self._classes(ys), name)
-            if len(rows) and not self._measured.learn_plain(rows, ys):
-                with interrupts.deferred():
-                    self._step(self._tasks.current, rows, ys)
+            if len(rows):
+                origin, times = origin_of(name, tag), self._time
+                times[0] = self._sources.by_name[name].readings - 1 if time is None else time
+                if not self._measured.learn_plain(rows, ys, origin, times):
+                    with interrupts.deferred():
+                        self._step(self._tasks.current, rows, ys, origin, times)
             if taken:
                 return
         with interrupts.deferred():
-            self.learn_checked(self._check_samples([x], [y], task, lone=True), task, source)
+            batch = self._check_samples([x], [y], task, lone=True)
+            self.learn_checked(batch, task, source, 1, None if time is None else [time], tag)
 
     def check(self, xs: Any, ys: Any, task: str | None = None, source: str | None = None) -> Batch:
         source_name(source)
         return self._check_samples(xs, ys, task, lone=False)
 
     def learn_checked(
-        self, batch: Batch, task: str | None, source: str | None, epochs: int = 1
+        self,
+        batch: Batch,
+        task: str | None,
+        source: str | None,
+        epochs: int = 1,
+        times: Sequence[float] | None = None,
+        tag: int = 0,
     ) -> Doubles:
         if type(epochs) is not int or not 1 <= epochs <= EPOCHS_MAX:
             raise BadInput(f"epochs is {brief(epochs)}; use a whole number from 1 to {EPOCHS_MAX}")
         if epochs > 1 and (task == AUTO or self.options.auto_boundary):
             raise BadInput("epochs need one known task; they cannot go with automatic tasks")
         learner, answers, trained = self.learner, np.full(batch.ys.shape, math.nan), []
-        for places, xs, ys in self._samples(batch, source_name(source)):
+        origin = origin_of(name := source_name(source), tag)
+        given = None if times is None else np.array(times, float)
+        for places, numbers, xs, ys in self._samples(batch, name):
+            when = numbers if given is None else given[places]
             while len(xs):
                 interrupts.deliver()
                 number, first = self._measured.task_for(task, xs[0]), learner.samples
                 taken, trains = len(xs), True
-                if task is not None or not self._measured.learn_plain(xs, ys):
-                    taken, trains = self._step(number, xs[: 1 if task == AUTO else None], ys)
+                if task is not None or not self._measured.learn_plain(xs, ys, origin, when):
+                    part = xs[: 1 if task == AUTO else None]
+                    taken, trains = self._step(number, part, ys, origin, when)
                 served = learner.scores.served.take(range(first, first + taken), 0, mode="wrap")
                 answers[places[:taken], : ys.shape[1]] = served
                 if trains and epochs > 1:
                     trained.append((xs[:taken], ys[:taken]))
-                places, xs, ys = places[taken:], xs[taken:], ys[taken:]
+                places, when, xs, ys = places[taken:], when[taken:], xs[taken:], ys[taken:]
         if trained:
             xs = np.concatenate([widened(xs, len(self._features.names)) for xs, _ in trained])
             ys = np.concatenate([widened(ys, self.labels.width) for _, ys in trained])
@@ -242,8 +274,8 @@ class Supervised(Model):
         self._check_growth(batch, is_taught=True)
         return batch
 
-    def _samples(self, batch: Batch, name: str) -> Iterator[tuple[Any, Doubles, Doubles]]:
-        """The places in the batch that make samples, with their rows and labels."""
+    def _samples(self, batch: Batch, name: str) -> Iterator[tuple[Any, Doubles, Doubles, Doubles]]:
+        """The places in the batch that make samples, with their numbers, rows and labels."""
         for rows, xs in self._grown_for(batch, self._preprocessor.channels):
             done, ys = 0, batch.ys[rows, : self.labels.width]
             while done < len(xs):
@@ -251,18 +283,25 @@ class Supervised(Model):
                 classes = self._classes(ys[part])
                 taken, places, made = self._preprocessor.take_labelled(xs[part], classes, name)
                 at = done + np.fromiter(places, int, len(places))
-                yield rows.start + at, made, ys[at]
                 done += taken
+                numbers = at + float(self._sources.find(name).readings - done)
+                yield rows.start + at, numbers, made, ys[at]
 
     def _classes(self, ys: Doubles) -> Doubles | None:
         """The labels that a window may not mix. A target may change within one."""
         return ys[:, 0] if self._preprocessor.windowed and not self.learner.regression else None
 
     def _step(
-        self, task: int, xs: Doubles, ys: Doubles, served: Packed | None = None
+        self,
+        task: int,
+        xs: Doubles,
+        ys: Doubles,
+        origin: int,
+        times: Doubles,
+        served: Packed | None = None,
     ) -> tuple[int, bool]:
         """Take `MeasuredLearner.step`, and begin a task if that finds a shift."""
-        outcome = self._measured.step(task, xs, ys, served)
+        outcome = self._measured.step(task, xs, ys, origin, times, served)
         if self._measured.has_shifted:
             try:
                 self.boundary(f"shift-{self.samples}")
@@ -288,7 +327,7 @@ class Supervised(Model):
         self._check_growth(batch, is_taught=True)
         return batch
 
-    def learn_served(self, served: Sequence[Served], ys: Any) -> None:
+    def learn_served(self, served: Sequence[Served], ys: Any, now: float) -> None:
         batch = self.check_served(served, ys)
         for rows, xs in self._grown_for(batch, self._features):
             labels = np.ascontiguousarray(batch.ys[rows, : self.labels.width])
@@ -298,14 +337,23 @@ class Supervised(Model):
                 elif source := self._sources.by_name.get(entry.source):
                     source.labelled_until = source.readings
                 task = self._tasks.names.index(entry.task)
-                self._step(task, x, y, (entry.answer, entry.baseline))
+                times = np.array([now if entry.time is None else entry.time])
+                self._step(
+                    task, x, y, origin_of(entry.source), times, (entry.answer, entry.baseline)
+                )
 
     def check_span(self, source: str | None, start: float, end: float, y: Any) -> int:
         return len(self._check_span(source_name(source), start, end, y)[0])
 
     @interrupts.deferred()
     def label_span(
-        self, source: str | None, start: float, end: float, y: Any, limit: int | None = None
+        self,
+        source: str | None,
+        start: float,
+        end: float,
+        y: Any,
+        limit: int | None = None,
+        tag: int = 0,
     ) -> int:
         name = source_name(source)
         span, label = self._check_span(name, start, end, y)
@@ -314,14 +362,12 @@ class Supervised(Model):
         if not span:
             return 0
         self._grow_for_label(label)
-        return self._learn_late(name, start, end, lambda *_: label.ys[0], limit, label.ys)
+        return self._learn_late(name, start, end, lambda *_: label.ys[0], limit, label.ys, tag)
 
     def _check_span(self, name: str, start: Any, end: Any, y: Any) -> tuple[BacklogSpan, Batch]:
         """The span's readings, and the label."""
-        start, end = seconds(start, "the span's start"), seconds(end, "the span's end")
-        if start > end:
-            raise BadSample(f"the span starts at {start!r}, after its end at {end!r}; swap them")
-        return self._sources.find(name).backlog.span(start, end), self._check_label(y)
+        span = self._sources.find(name).backlog.span(*checked_span(start, end))
+        return span, self._check_label(y)
 
     def _check_label(self, y: Any) -> Batch:
         batch = Batch(self._preprocessor.channels, self.labels, numbered=False)
@@ -342,6 +388,7 @@ class Supervised(Model):
         label: LateLabel,
         limit: int | None = None,
         shared: Doubles | None = None,
+        tag: int = 0,
     ) -> int:
         """Teach a source's readings from `start` to `end`, and return how many samples they made.
 
@@ -354,7 +401,13 @@ class Supervised(Model):
             readings = [*islice(span, hops * (self.options.hop or 1))]
             for reading, row in self._late_samples(source, readings, shared):
                 if (y := label(reading, row)) is not None:
-                    self._step(reading.task, row[None], y[None], (reading.answer, reading.baseline))
+                    run = source.labelled_run.after(reading, self.learner.samples + 1)
+                    source.labelled_run, times = run, np.array([reading.time], float)
+                    origin, served = (
+                        origin_of(name, tag or run.tag),
+                        (reading.answer, reading.baseline),
+                    )
+                    self._step(reading.task, row[None], y[None], origin, times, served)
                     self._measured.calibrate(reading.task, reading.staleness)
                     made += 1
             self._sources.note_label(name, source, max(each.number for each in readings))
@@ -372,6 +425,69 @@ class Supervised(Model):
             xs, buffer = rows_of(run, columns), source.labelled
             ends, rows = self._preprocessor.samples(buffer, run[0].number, xs, classes)
             yield from zip(map(run.__getitem__, ends), rows, strict=True)
+
+    # Corrections
+
+    def retracted(self, selection: Selection) -> tuple[Self, Retraction]:
+        if not self.options.memory:
+            raise BadInput("with memory=0 the model holds no samples to take back; roll it back")
+        held = self.learner.held()
+        chosen = selection.mask(origin_table(held.source, held.time))
+        count = int(chosen.sum() + selection.mask(self._measured.held_out()[0]).sum())
+        counts = Retraction(retracted=count, out_of_reach=out_of_reach(held.born, chosen))
+        if not count:
+            return self, counts
+        successor = self._refitted(self.options, chosen)
+        successor._measured.withdraw(selection)
+        successor._retracted += count
+        return successor, counts
+
+    def is_relabelling(self, source: str | None, start: float, end: float, y: Any) -> bool:
+        """A span corrects nothing if it only touches another, or if a later run has its times."""
+        name = source_name(source)
+        waiting, label = self._check_span(name, start, end, y)
+        run, (start, end) = self._sources.find(name).labelled_run, checked_span(start, end)
+        if start < end:
+            start, end = math.nextafter(start, end), math.nextafter(end, start)
+        if not (run.tag and self.options.memory) or run.time < start:
+            return False
+        if any(each.number > run.number and each.time <= run.time for each in waiting):
+            return False
+        held, inside = self.learner.held(), Selection(name, start, end, run.tag)
+        parts = (origin_table(held.source, held.time), held.y), self._measured.held_out()
+        return any(_differing(inside, label, *part).any() for part in parts)
+
+    def relabelled(self, source: str | None, start: float, end: float, y: Any) -> tuple[Self, int]:
+        name, grown = source_name(source), self._successor(self.options)
+        selection = Selection(
+            name, *checked_span(start, end), self._sources.find(name).labelled_run.tag
+        )
+        grown._grow_for_label(label := grown._check_label(y))
+        held = grown.learner.held()
+        wrong = _differing(selection, label, origin_table(held.source, held.time), held.y)
+        count = wrong.sum() + _differing(selection, label, *grown._measured.held_out()).sum()
+        successor = grown._refitted(self.options, ys=np.where(wrong[:, None], label.ys, held.y))
+        successor._measured.withdraw(selection)
+        return successor, int(count)
+
+    def _successor(self, options: Options) -> Self:
+        changed = options.differences(self.options).keys()
+        rebuilt = sorted(changed & _PREDICTOR_OPTIONS) if self.samples else []
+        if rebuilt and ("prn" in options.snapshots or not self.options.memory):
+            raise BadOption(
+                f"option {rebuilt[0]!r} cannot change, as with 'prn' or memory=0 the model holds "
+                "too few samples to learn from again; make a new model"
+            )
+        if changed & _REFITTED_OPTIONS:
+            return self._refitted(options)
+        return super()._successor(options)
+
+    def _refitted(
+        self, options: Options, dropped: NDArray[np.bool_] | None = None, ys: Doubles | None = None
+    ) -> Self:
+        learner = finished(refit(self.learner, options, dropped, ys))
+        state = self.state() | {"learner": learner.state()}
+        return self.from_state(state, options, Tasks.from_state(state["tasks"]))
 
     # Tasks, classes and growth
 
@@ -483,7 +599,7 @@ class Supervised(Model):
 
     def state(self) -> State:
         own = {"learner": self.learner.state(), "budget": self._budget and self._budget.state()}
-        return super().state() | self._measured.state() | own
+        return super().state() | self._measured.state() | own | {"retracted": self._retracted}
 
     @classmethod
     def from_state(cls, state: State, options: Options, tasks: Tasks) -> Self:
@@ -494,6 +610,7 @@ class Supervised(Model):
 
     def _restore(self, state: State) -> None:
         self._measured.restore(state)
+        self._retracted = int(state["retracted"])
         if self._budget and state["budget"]:
             self._budget.restore(state["budget"])
         self._preprocessor.restore(state["senses"])
@@ -509,11 +626,19 @@ class Supervised(Model):
                 self.learner.check_rows(source.live.window[None], no_labels)
 
     def _scores(self) -> Report:
-        return self._measured.report()
+        return replace(self._measured.report(), samples=self.samples)
 
     @classmethod
     def _labels_for(cls, kind: Kind, options: Options) -> Classes | RegressionTargets:
         return Classes() if kind == "classifier" else RegressionTargets()
+
+
+def _differing(
+    selection: Selection, label: Batch, origins: Doubles, ys: Doubles
+) -> NDArray[np.bool_]:
+    """Flag the selected samples that have another label."""
+    is_same = np.isclose(widened(ys, label.ys.shape[1]), label.ys, 0, 0, equal_nan=True)
+    return selection.mask(origins) & ~is_same.all(axis=1)
 
 
 def _row_bytes(rows: Doubles) -> list[bytes]:

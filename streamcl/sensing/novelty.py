@@ -63,10 +63,10 @@ class Novelty:
                 self._keep(np.flatnonzero(stays), rows.shape[1])
             self.renew()
 
-    def renew(self) -> None:
+    def renew(self, at_once: bool = False) -> None:
         """Draw the sample again if enough inputs have come."""
         inputs = self._seen + self._learner.learned
-        if inputs >= self._due:
+        if at_once or inputs >= self._due:
             self._sample, self._percentiles = self._drawn(), None
             self._due = inputs + min(int(RENEWAL_SHARE * inputs) + 1, RENEWAL_MAX)
 

@@ -10,7 +10,7 @@ import math
 from collections import OrderedDict
 from collections.abc import Sequence
 from itertools import islice
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import msgspec
 import numpy as np
@@ -58,12 +58,28 @@ def source_name(source: object) -> str:
     return checked_name(source, "source")
 
 
+class LabelledRun(NamedTuple):
+    """This is the newest reading that got a late label, and the tag of its clock's run."""
+
+    number: int = -1
+    time: float = math.inf
+    tag: int = 0
+
+    def after(self, reading: Reading, new_tag: int) -> "LabelledRun":
+        """A newer reading with an earlier time begins another run."""
+        if reading.number <= self.number:
+            return self
+        tag = new_tag if reading.time < self.time else self.tag
+        return LabelledRun(reading.number, reading.time, tag)
+
+
 class Source:
     """A source has its own counts, health records, windows, alarm and waiting readings."""
 
     def __init__(self, options: Options) -> None:
         self.readings = self.labelled_until = 0
         """How many it has sent, and how many of them came up to the newest with a label."""
+        self.labelled_run = LabelledRun()
         self.seen = 0
         """How many readings the model had taken, from all sources, after this one's latest."""
         self.watch: Watch | None = None
@@ -88,6 +104,7 @@ class Source:
             "readings": self.readings,
             "seen": self.seen,
             "labelled_until": self.labelled_until,
+            "labelled_run": [*self.labelled_run],
             "watch": self.watch and self.watch.state(),
             "health": _packed(self.records),
             "buffers": [[b.next, *map(_packed, b.held())] for b in buffers],
@@ -98,6 +115,7 @@ class Source:
     def restore(self, state: State, segments: Segments, columns: int) -> None:
         self.readings, self.seen = int(state["readings"]), int(state["seen"])
         self.labelled_until = int(state["labelled_until"])
+        self.labelled_run = msgspec.convert(state["labelled_run"], LabelledRun)
         self.watch = state["watch"] and Watch.from_state(state["watch"])
         self.records = _unpacked(state["health"]).reshape(-1, health.FIELDS)
         verdicts = self.records[:, [health.VERDICT, health.FAULT, health.LOGGED]]

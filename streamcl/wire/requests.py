@@ -47,6 +47,10 @@ Token = Annotated[_Integer | None, Meta(description="a 64-bit integer")]
 Time = Annotated[
     Annotated[float, Meta(ge=-1e300, le=1e300)] | None, Meta(description="a number, in seconds")
 ]
+Cursor = Annotated[
+    Annotated[str, Meta(min_length=1, max_length=256)] | None,
+    Meta(description="a string of 1 to 256 characters"),
+]
 Offset = Annotated[int, Meta(ge=0, le=2**62, description="a count of bytes, from 0 up")]
 
 
@@ -82,7 +86,7 @@ class Change(Request, kw_only=True):
     instance: Token = None
     takeover: Flag = False
     digest: Token = None
-    cursor: OptionalName = None
+    cursor: Cursor = None
     generation: Token = None
     origin: Annotated[Origin | None, Meta(description="an object, as a bridge sends")] = None
 
@@ -101,8 +105,10 @@ class Predict(Request, tag="predict", kw_only=True):
 class Learn(Change, tag="learn", kw_only=True):
     x: Any = None
     y: Any = None
+    time: Time = None
     xs: Any = None
     ys: Any = None
+    times: Any = None
     task: OptionalName = None
     source: OptionalName = None
     kind: OptionalKind = None
@@ -166,6 +172,17 @@ class Accept(Change, tag="accept", kw_only=True):
 class Rename(Change, tag="rename", kw_only=True, rename={"old": "from", "new": "to"}):
     old: Class
     new: Class
+
+
+class Configure(Change, tag="configure", kw_only=True):
+    options: Annotated[dict[str, Any], Meta(description="a map of options")]
+
+
+class Retract(Change, tag="retract", kw_only=True, rename={"start": "from", "end": "to"}):
+    source: OptionalName = None
+    start: Time = None
+    end: Time = None
+    fed: Flag = False
 
 
 class Freeze(Change, tag="freeze", kw_only=True):
@@ -241,6 +258,8 @@ AnyRequest = (
     | Rollback
     | Accept
     | Rename
+    | Configure
+    | Retract
     | Freeze
     | NameTarget
     | Drop

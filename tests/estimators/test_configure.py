@@ -1,10 +1,13 @@
 """Options change on a model that has learned, or are refused with the reason."""
 
+import pickle
+
 import numpy as np
 import pytest
 
 from streamcl import Classifier, Detector, Regressor, load
 from streamcl.errors import BadOption
+from tests.support.estimators import accuracy, fitted
 
 
 def readings(count, seed=0):
@@ -62,3 +65,34 @@ def test_a_rollback_brings_back_the_options_of_its_time():
     model.rate = 0.5
     model.rollback(snapshot)
     assert model.rate == 0.1
+
+
+def spiral(count, seed=0):
+    xs = readings(count, seed)
+    return xs, np.sin(2 * xs[:, 0]) > xs[:, 1]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"hidden": (128,), "memory": 20_000, "random_features": 256},
+        {"memory": 500},
+        {"random_features": 0},
+        {"rule": "bayes", "seed": 3, "correction": False},
+    ],
+)
+def test_another_shape_keeps_the_score_and_learns_on(change):
+    model, test = fitted(*spiral(2000), memory=1500), spiral(2000, seed=1)
+    before = accuracy(model, *test)
+    model.configure(**change)
+    assert accuracy(model, *test) > before - 0.02
+    assert {name: getattr(model, name) for name in change} == change
+    model.learn_many(*spiral(300, seed=2))
+    assert accuracy(pickle.loads(pickle.dumps(model)), *test) > before - 0.02
+    assert model.report().samples == 2300
+
+
+@pytest.mark.parametrize("options", [{"memory": 0}, {"snapshots": "prn"}])
+def test_a_network_that_could_not_be_taught_again_is_not_replaced(options):
+    with pytest.raises(BadOption, match="holds too few samples"):
+        fitted(*spiral(50), **options).configure(hidden=[8])

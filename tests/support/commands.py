@@ -10,10 +10,10 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 
+from benchmarks.harness.samples import fingerprint
 from benchmarks.harness.service import PATIENCE_S, STREAMCL
 from streamcl.commands.main import main
 from streamcl.service.recovery import read_model
-from streamcl.storage.archive import pack_state
 
 
 def run(*arguments, stdin="", status=0):
@@ -69,6 +69,5 @@ def vibration(count, run=200, seed=0):
 
 
 def assert_same_model(path, other):
-    """Two saved models hold the same bits, snapshots aside."""
-    first, second = (read_model(each).state() for each in (path, other))
-    assert pack_state("model", 1, first) == pack_state("model", 1, second)
+    """Two saved models hold the same bits, snapshots and origins aside."""
+    assert fingerprint(read_model(path)) == fingerprint(read_model(other))

@@ -33,6 +33,7 @@ class Target:
     model: str
     spec: ModelSpec
     generation: int
+    spans_crc: int
     on_result: Callable[[Run, BadInput | None], None]
     """Gets each run that the model took, and each single step that it could not use."""
     on_loss: Callable[[str, int], None]
@@ -66,7 +67,7 @@ class Feeder:
         self, session: Session, target: Target, resumed: Round, earlier: "Feeder | None"
     ) -> None:
         """`earlier` is the feeder of a log's previous file, whose queue goes first."""
-        self.position = Position(resumed)
+        self.position = Position(target.model, resumed, target.spans_crc)
         self.producer = Producer(resumed.name, resumed.seq, new_instance(), resumed.seq)
         self.rows_had = 0
         """How many of the rows that were skipped the model has."""
@@ -254,10 +255,16 @@ def _request(run: Run) -> Request:
     if run.op == "label":
         return request | {"from": time, "to": time, "y": first.y}
     if len(samples) == 1:
-        more = {"y": first.y} if run.op == "learn" else {"time": run.times[0], "durable": True}
-        return request | {"x": first.x} | more
+        more = {"time": run.times[0], "durable": True}
+        return (
+            request
+            | {"x": first.x}
+            | ({"y": first.y, "time": first.time} if run.op == "learn" else more)
+        )
     request["xs"] = (run.op == "learn" and _numbers(run.xs)) or [sample.x for sample in samples]
     if run.op == "learn":
+        times = [sample.time for sample in samples]
+        request["times"] = None if None in times else times
         return request | {"ys": [sample.y for sample in samples]}
     return request | {"times": run.times, "durable": True}
 

@@ -23,6 +23,13 @@ class OtherFile(Exception):
     """The file is not the one whose rows the round, named by the argument, has had."""
 
 
+class EditedLabels(Exception):
+    """The file of spans now gives other labels to the rows that a round has had."""
+
+    def __init__(self, model: str, fed: "Round") -> None:
+        self.model, self.fed = model, fed
+
+
 class Cursor(NamedTuple):
     """A place in a file: the size and the CRC-32 of its rows so far, and counts of them."""
 
@@ -36,6 +43,10 @@ class Cursor(NamedTuple):
     """The `settings_digest` of the flags with which the file was read."""
     old_rows: int = 0
     """How many of the rows release 0.1 fed. It skipped those that have an infinite value."""
+    labels_crc: int = 0
+    """Of the labels that spans have given to the steps so far."""
+    spans_crc: int = 0
+    """Of all the spans, or 0 if there are none."""
 
     def __str__(self) -> str:
         return ":".join(map(str, self))
@@ -58,9 +69,11 @@ class Round(NamedTuple):
 class Position:
     """How far the file has been read, which is checked against the round's cursor on the way."""
 
-    def __init__(self, resumed: Round) -> None:
-        self.cursor = Cursor()
-        self._fed, self._mismatch = resumed.cursor, OtherFile(resumed.old_name or resumed.name)
+    def __init__(self, model: str, resumed: Round, spans_crc: int) -> None:
+        self.cursor, self._fed = Cursor(spans_crc=spans_crc), resumed.cursor
+        self._is_edited = self._fed.spans_crc not in (0, spans_crc)
+        other = OtherFile(resumed.old_name or resumed.name)
+        self._mismatch = EditedLabels(model, resumed) if self._is_edited else other
 
     @property
     def steps_to_skip(self) -> int:
@@ -83,7 +96,7 @@ class Position:
 
     def advance(self, run: Run) -> list[Cursor]:
         """Take the next steps into the checksum, and return the cursor after each."""
-        (size, crc, steps, rows, *_), fed, cursors = self.cursor, self._fed, []
+        (size, crc, steps, rows, *_, labels, spans), fed, cursors = self.cursor, self._fed, []
         for sample in run.samples:
             if run.op in ROW_OPS:
                 content = sample.batch.block.contents[sample.row]
@@ -91,7 +104,14 @@ class Position:
                 if is_last_fed and crc32(content[: fed.size - size], crc) != fed.crc:
                     raise self._mismatch
                 size, crc, rows = size + len(content), crc32(content, crc), rows + 1
-            cursors.append(Cursor(size, crc, steps := steps + 1, rows))
+            labels, steps = spans and crc32(ascii(sample.y).encode(), labels), steps + 1
+            if (
+                self._is_edited
+                and steps == fed.steps
+                and (size, labels) != (fed.size, fed.labels_crc)
+            ):
+                raise self._mismatch
+            cursors.append(Cursor(size, crc, steps, rows, 0, 0, 0, labels, spans))
         self.cursor = cursors[-1]
         return cursors
 

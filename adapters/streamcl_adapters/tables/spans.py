@@ -3,8 +3,10 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple
+from zlib import crc32
 
 from streamcl.errors import BadInput, brief
 from streamcl_adapters.tables.cells import Column, each_distinct
@@ -53,6 +55,11 @@ class Spans:
         for spans in self._by_key.values():
             self._order(spans)
         self._daily_shift_s = clock.offset_s if own.is_time_of_day and clock.has_dates else None
+
+    @cached_property
+    def crc(self) -> int:
+        """A checksum of the spans, which is never 0."""
+        return crc32(ascii([*self._by_key.items()]).encode()) or 1
 
     def label(self, time: float | None, model: str | None, source: str | None) -> Any:
         if time is None:

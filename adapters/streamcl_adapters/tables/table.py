@@ -35,11 +35,11 @@ class Table:
         self._times = [survey.one(name) for name in options.time] or self._find_times()
         keys = [*filter(None, self._keys[:2])]
         self._timeline = line = Timeline(survey, self._times, keys) if self._times else None
-        self._spans = Spans(options, line.clock) if options.labels and line else None
-        self.targets = self._spans.targets if self._spans else None
-        if self._spans:
-            answers = [c for c in survey.columns if c.name in self._spans.targets.names]
-            self.notes.append(f"Labels come from {self._spans.count:,} spans in {options.labels}.")
+        self.spans = Spans(options, line.clock) if options.labels and line else None
+        self.targets = self.spans.targets if self.spans else None
+        if self.spans:
+            answers = [c for c in survey.columns if c.name in self.spans.targets.names]
+            self.notes.append(f"Labels come from {self.spans.count:,} spans in {options.labels}.")
         else:
             answers = survey.targets() if options.labelled or options.targets or rows.target else []
             self.targets = Targets(rows, answers) if options.labelled else None
@@ -106,8 +106,8 @@ class Table:
         if self._timeline:
             times = self._timeline.read(block)
         classes: list[Any] = []
-        if self._spans:
-            ys = list(map(self._spans.label, times, model, source))
+        if self.spans:
+            ys = list(map(self.spans.label, times, model, source))
         elif self.targets:
             ys = self.targets.read(block)
             classes = self.targets.classes(block, ys)

@@ -10,15 +10,18 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import msgspec
 from streamcl_adapters.feed.feeder import RETRY_S, Feeder, Target
 from streamcl_adapters.feed.names import feed_names, naming_rows, settings_digest, settings_text
-from streamcl_adapters.feed.progress import OtherFile, Round, Rounds
+from streamcl_adapters.feed.progress import Cursor, EditedLabels, OtherFile, Round, Rounds
 from streamcl_adapters.provisioning import ModelSpec, ensure_model
 from streamcl_adapters.steps import Planner, Run
 from streamcl_adapters.tables.sample import Sample
 from streamcl_adapters.tables.self_labelled import unlabelled
 from streamcl_adapters.tables.table import Table
 
+from streamcl.client.sender import new_instance
+from streamcl.client.session import Producer, accepted
 from streamcl.commands.options import (
     LabelOptions,
     TableOptions,
@@ -28,7 +31,7 @@ from streamcl.commands.reader import TableReader, by_model, follow_log, open_tab
 from streamcl.commands.remote import Remote
 from streamcl.commands.terminal import counted, say, tell
 from streamcl.errors import BadInput, brief
-from streamcl.results import TRAITS
+from streamcl.results import TRAITS, Retraction
 from streamcl.wire.refusals import Refused
 
 BUFFERED_ROWS_MAX = 20_000  # For all models together, while their batches fill.
@@ -126,6 +129,18 @@ class FeedJob:
                 self._session.flush()
                 self._feeders = {}
                 say(f"{self._options.file} begins like a file that was fed before, but differs.")
+            except EditedLabels as edited:
+                self._flush()
+                self._feeders = {}
+                self._retract(edited.model, edited.fed)
+
+    def _retract(self, model: str, fed: Round) -> None:
+        """Take back all that a round has taught, and rewind its cursor in the same request."""
+        request = {"op": "retract", "model": model, "fed": True, "cursor": str(Cursor())}
+        reply = self._session.call(request, Producer(fed.name, fed.seq, new_instance(), fed.seq))
+        counts = msgspec.convert(accepted(reply), Retraction)
+        say(f"{self._labelling.labels} was edited, so {brief(model)} is taught the file anew.")
+        say(f"First, {counts}.")
 
     def _try_file(self, follow: bool, again: bool, names: Sequence[str]) -> Table:
         options, labels = self._options, self._labelling.labels
@@ -222,7 +237,8 @@ class FeedJob:
             spec = replace(spec, options={**spec.options, "window": window})
         on_result = partial(self._on_result, model, reader, table.rows.unit)
         on_loss = partial(self._on_loss, model)
-        target = Target(model, spec, status["generation"], on_result, on_loss)
+        spans_crc = table.spans.crc if table.spans else 0
+        target = Target(model, spec, status["generation"], spans_crc, on_result, on_loss)
         if earlier and earlier.backlog:  # The service may not have heard of its round yet.
             self._other_rounds.add(earlier.producer.name)
         resumed = self._round(model, table, again, not (status["samples"] or status["readings"]))

@@ -121,14 +121,12 @@ class ModelFactory:
         return self._blank if found is None else found[0]
 
     def check_create(self, entry: ModelEntry, request: Create) -> Steps[_Creation | None]:
-        if request.copy_of is not None and request.options:
-            raise BadInput("a copy keeps its source's options; give 'from' or 'options', not both")
         model = entry.model
         if model is not None and entry.metadata.kind is None and self._suits(model, request):
             return (yield from _decide(model, request.kind or self._defaults.kind))[1]
         yield from self._check_vacant(entry)
         if request.copy_of or (self._has_original(entry.name) and not request.options):
-            _, made = yield from self._copy(request.copy_of, request.kind)
+            _, made = yield from self._copy(request.copy_of, request.kind, request.options)
         else:
             _, made = yield from self._build(request.kind, request.options or {})
         self._check_room(entry)  # Again, since others may have been made in the meantime.
@@ -205,11 +203,14 @@ class ModelFactory:
         model = yield from offload(opened.build)
         return model, opened.given(model)
 
-    def _copy(self, name: str | None, wanted: Kind | None) -> Steps[_Made]:
+    def _copy(
+        self, name: str | None, wanted: Kind | None, options: dict[str, Any] | None = None
+    ) -> Steps[_Made]:
         """Copy the named model, or with None the default. `wanted` is for one with no kind."""
         original, kind = yield from self._require(name, "copy")
         # Its own jobs carry on meanwhile, so its state is taken now and not on another thread.
-        model, copied = yield from offload(partial(_warm_start, original.state(), kind, wanted))
+        start = partial(_warm_start, original.state(), kind, wanted, options)
+        model, copied = yield from offload(start)
         check_kind(name or self._default_name, copied.kind, wanted)
         return model, copied
 
@@ -270,9 +271,15 @@ def _decide(model: Model, kind: Kind | None) -> Steps[tuple[Model, Decided | Non
     return decided, Decided(kind=kind).given(decided)
 
 
-def _warm_start(state: State, kind: Kind | None, wanted: Kind | None) -> tuple[Model, Copied]:
+def _warm_start(
+    state: State, kind: Kind | None, wanted: Kind | None, options: dict[str, Any] | None
+) -> tuple[Model, Copied]:
+    """A copy with other options is tried on the same machines. A plain one serves others."""
     model = restored_model(state)
-    model.forget_sources()
+    if options:
+        model = model.configured(options)
+    else:
+        model.forget_sources()
     if kind is None and wanted is not None:
         model, kind = with_kind(model, wanted), wanted
     return model, _copied(model, kind)

@@ -12,6 +12,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from streamcl.errors import BadInput, BadSample, OverLimit, brief
+from streamcl.model.model import checked_times
 from streamcl.samples import each_row
 from streamcl.schema.limits import FEATURES_MAX
 from streamcl.wire.requests import BATCH_ROWS_MAX, Id, Label, Learn, Observe, Predict, Request
@@ -33,7 +34,7 @@ class RequestSamples(Struct, gc=False):
 def is_single(request: Learn) -> bool:
     """Whether it holds one whole sample, and no part of a batch."""
     has_sample = request.x is not None and request.y is not None
-    return has_sample and request.xs is None and request.ys is None
+    return has_sample and request.xs is None and request.ys is None and request.times is None
 
 
 def of_learn(request: Learn) -> RequestSamples:
@@ -41,8 +42,11 @@ def of_learn(request: Learn) -> RequestSamples:
         return RequestSamples(False, [unpacked(request.x, "x")], [request.y])
     if request.xs is None and request.ys is None:
         _check_present(request, "x", "y")
-    _check_batch(request, ("xs", "ys"), singles=("x", "y"))
-    return _batch(xs=inputs(request.xs, is_table=True), ys=_values(request.ys, "ys"))
+    _check_batch(request, ("xs", "ys"), singles=("x", "y", "time"))
+    taught = _batch(xs=inputs(request.xs, is_table=True), ys=_values(request.ys, "ys"))
+    if request.times is not None:
+        taught.times = checked_times(_values(request.times, "times"), len(taught.ys)) or ()
+    return taught
 
 
 def of_predict(request: Predict) -> RequestSamples:

@@ -11,6 +11,7 @@ from typing import Any, get_type_hints
 import msgspec
 
 from streamcl.service.core.operations import (
+    corrections,
     history,
     inference,
     learning,
@@ -23,7 +24,7 @@ from streamcl.service.core.records import Mutation, Record
 from streamcl.wire.requests import Invalid, Request, Role
 
 __all__ = ["Context", "Operation", "failure"]
-__all__ += ["history", "inference", "learning", "management", "queries", "wanted"]
+__all__ += ["corrections", "history", "inference", "learning", "management", "queries", "wanted"]
 
 
 def _leaves(base: type[Any]) -> Iterator[type[Any]]:

@@ -1,4 +1,4 @@
-"""Boundaries, renaming, snapshots and rollback. The model in use predicts until each is ready."""
+"""Boundaries, snapshots and rollback. The model in use predicts until each is ready."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,8 +6,7 @@ from functools import partial
 from streamcl.errors import BadInput, brief
 from streamcl.model import Model, Snapshot, restored_model
 from streamcl.model.rollback import undo_snapshot
-from streamcl.results import TRAITS, Label
-from streamcl.schema.labels import check_new_class_name
+from streamcl.results import TRAITS
 from streamcl.service.core.entry import ModelEntry
 from streamcl.service.core.operations.base import Change, Checked
 from streamcl.service.core.records import Mutation, PreparedMutation
@@ -50,8 +49,7 @@ class Rollback(Change):
         read = partial(self.context.read_snapshot, entry.name, number)
         archive, origin = yield from offload(read)
         restored, _ = yield from offload(partial(unpack_model, archive, origin))
-        undo = yield from _save_present(entry, "rollback", undo_snapshot, now)
-        entry.events.append(("rollback", f"restored {brief(to)}; {brief(undo.name)} undoes that"))
+        undo = yield from save_undo(entry, "rollback", f"restored {brief(to)}", now)
         cursors = entry.metadata.snapshots.cursors.get(number, {})
         return RolledBack(archive, undo, cursors).given(restored)
 
@@ -71,36 +69,6 @@ class RolledBack(PreparedMutation[Model], tag="RolledBack"):
         dedup = entry.metadata.dedup
         dedup.rewind(dedup.cursors if self.cursors is None else self.cursors)
         return {"undo": self.undo.name}
-
-
-class Rename(Change):
-    """The operation that renames a class, or merges it into another."""
-
-    request: wire.Rename
-    role = "admin"
-
-    def check(self, entry: ModelEntry, now: float) -> Checked:
-        old, new = self.request.old, self.request.new
-        check_new_class_name(new)
-        renamed = yield from offload(partial(_after_renaming, entry.existing_model(), old, new))
-        undo = yield from _save_present(entry, "rollback", undo_snapshot, now)
-        message = f"class {brief(old)} is now {brief(new)}; {brief(undo.name)} undoes that"
-        entry.events.append(("rename", message))
-        return Renamed(old, new, undo).given(renamed)
-
-
-class Renamed(PreparedMutation[Model], tag="Renamed"):
-    old: Label
-    new: Label
-    undo: SnapshotInfo
-
-    def prepare(self, entry: ModelEntry, now: float) -> Model:
-        return _after_renaming(entry.existing_model(), self.old, self.new)
-
-    def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
-        entry.index_snapshot(self.undo)
-        entry.install(self.prepared(entry, now), entry.metadata.kind)
-        return done({"undo": self.undo.name})
 
 
 class Snapshotted(Mutation, tag="Shelved"):
@@ -136,10 +104,17 @@ def _after_boundary(model: Model, task: str) -> Model:
     return successor
 
 
-def _after_renaming(model: Model, old: Label, new: Label) -> Model:
-    successor = restored_model(model.state())
-    successor.rename_class(old, new)
-    return successor
+def save_undo(entry: ModelEntry, event: str, message: str, now: float) -> Steps[SnapshotInfo]:
+    """Save the snapshot that undoes a change which is about to be made, and tell of the change."""
+    undo = yield from _save_present(entry, "rollback", undo_snapshot, now)
+    entry.events.append((event, f"{message}; {brief(undo.name)} undoes that"))
+    return undo
+
+
+def install_successor(entry: ModelEntry, successor: Model, undo: SnapshotInfo) -> Reply:
+    entry.index_snapshot(undo)
+    entry.install(successor, entry.metadata.kind)
+    return {"undo": undo.name}
 
 
 def _save_present(

@@ -6,16 +6,19 @@ from functools import partial
 from itertools import chain, islice
 
 from streamcl.model import Model
+from streamcl.model.origins import feed_tag
 from streamcl.service.core import rows
 from streamcl.service.core.entry import ModelEntry
 from streamcl.service.core.operations.base import Change, Checked, Operation
+from streamcl.service.core.operations.history import install_successor, save_undo
 from streamcl.service.core.pending import decode_served
 from streamcl.service.core.records import Mutation, PreparedMutation
 from streamcl.service.core.rows import RequestSamples
-from streamcl.service.core.steps import UNPACED, Pace, Steps, finish
+from streamcl.service.core.steps import UNPACED, Pace, Steps, finish, offload
 from streamcl.wire import requests as wire
 from streamcl.wire.codec import decode_as
 from streamcl.wire.refusals import Reply
+from streamcl.wire.replies import SnapshotInfo
 
 _COALESCED_MAX = 64  # More would gain little, and keep their acknowledgements waiting.
 
@@ -121,9 +124,10 @@ def _learn(
     try:
         for request, taught in requests:
             if taught.batch:
-                yield from _learn_batch(model, taught, request.task, request.source, pace)
+                yield from _learn_batch(model, request, taught, now, pace)
             else:
-                model.learn_one(taught.xs[0], taught.ys[0], request.task, request.source)
+                time, tag = now if request.time is None else request.time, _tag(request)
+                model.learn_one(taught.xs[0], taught.ys[0], request.task, request.source, time, tag)
             counts.append(model.samples)
     finally:
         if len(counts) > 1:
@@ -132,11 +136,19 @@ def _learn(
 
 
 def _learn_batch(
-    model: Model, taught: RequestSamples, task: str | None, source: str | None, pace: Pace
+    model: Model, request: wire.Learn, taught: RequestSamples, now: float, pace: Pace
 ) -> Steps[None]:
-    count = len(taught.ys)
+    count, task, source, tag = len(taught.ys), request.task, request.source, _tag(request)
+    times = taught.times or [now] * count
     batch = yield from pace.check(count, partial(model.check, taught.xs, taught.ys, task, source))
-    yield from pace.run(count, lambda part: model.learn_checked(batch.part(part), task, source))
+    yield from pace.run(
+        count, lambda part: model.learn_checked(batch.part(part), task, source, 1, times[part], tag)
+    )
+
+
+def _tag(request: wire.Change) -> int:
+    """Tag what a feed teaches, so that it can take just that back. Only a feed has a cursor."""
+    return feed_tag(request.producer) if request.cursor and request.producer else 0
 
 
 class Label(Change):
@@ -168,6 +180,11 @@ class Label(Change):
         model = yield from self.context.factory.ensure_model(
             entry, request.kind, now, lambda new: new.check_span(*span), request.y
         )
+        if not _tag(request) and model.is_relabelling(*span):
+            relabelled = yield from offload(partial(model.relabelled, *span))
+            message = f"{relabelled[1]:,} samples have a new label"
+            undo = yield from save_undo(entry, "relabel", message, now)
+            return SpanRelabelled(self.frame, undo).given(relabelled)
         if model.check_span(*span):
             return SpanLabelled(self.frame)
         return _labelled(0, model.has_expired(*span[:3]))
@@ -196,7 +213,7 @@ class Labelled(PreparedMutation[RequestSamples], tag="Labelled"):
         labels, model = self.prepared(entry, now), entry.existing_model()
 
         def learn(part: slice) -> None:
-            model.learn_served(decode_served(self.served[part]), labels.ys[part])
+            model.learn_served(decode_served(self.served[part]), labels.ys[part], now)
 
         check = partial(_check_served, self.served, labels, model)
         yield from pace.run_all_or_none(len(labels.ys), check, learn)
@@ -211,9 +228,25 @@ class SpanLabelled(Mutation, tag="Spanned"):
     frame: bytes
 
     def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
-        span = rows.span_of(decode_as(wire.Label, self.frame))
-        label = partial(entry.existing_model().label_span, *span)
+        span = rows.span_of(request := decode_as(wire.Label, self.frame))
+        label = partial(entry.existing_model().label_span, *span, tag=_tag(request))
         return _label_observed(entry, label, span[:3], now, pace)
+
+
+class SpanRelabelled(PreparedMutation[tuple[Model, int]], tag="Relabelled"):
+    """A label for a span that has samples with another label."""
+
+    frame: bytes
+    undo: SnapshotInfo
+
+    def prepare(self, entry: ModelEntry, now: float) -> tuple[Model, int]:
+        return entry.existing_model().relabelled(*rows.span_of(decode_as(wire.Label, self.frame)))
+
+    def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
+        successor, corrected = self.prepared(entry, now)
+        reply = install_successor(entry, successor, self.undo)
+        made = yield from SpanLabelled(self.frame).apply(entry, now, pace)
+        return reply | {"labelled": corrected + made["labelled"]}
 
 
 class EventLabelled(Mutation, tag="Ended"):
