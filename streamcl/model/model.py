@@ -250,7 +250,7 @@ class Model(ABC):
         """Raises what `learn_served` would."""
         raise BadSample(self._no_labels)
 
-    def learn_served(self, served: Sequence[Served], ys: Any, now: float) -> None:
+    def learn_served(self, served: Sequence[Served], ys: Any, now: float = math.nan) -> None:
         """Learn the late labels of predictions, and score the answers that were served."""
         raise BadSample(self._no_labels)
 

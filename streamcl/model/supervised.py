@@ -327,7 +327,7 @@ class Supervised(Model):
         self._check_growth(batch, is_taught=True)
         return batch
 
-    def learn_served(self, served: Sequence[Served], ys: Any, now: float) -> None:
+    def learn_served(self, served: Sequence[Served], ys: Any, now: float = math.nan) -> None:
         batch = self.check_served(served, ys)
         for rows, xs in self._grown_for(batch, self._features):
             labels = np.ascontiguousarray(batch.ys[rows, : self.labels.width])

@@ -55,7 +55,7 @@ def test_create_adds_its_options_to_the_defaults_and_never_overwrites(rig):
 def test_a_copy_goes_its_own_way_and_outlives_its_source(rig):
     rig.refused("unknown_model", "create", **{"from": "base"})
     rig.ok("learn", model="base", xs=XS[:30], ys=YS[:30])
-    rig.refused("bad_request", "create", options={"seed": 1}, **{"from": "base"})
+    rig.refused("bad_option", "create", options={"window": 8}, **{"from": "base"})
     rig.refused("wrong_kind", "create", kind="regressor", **{"from": "base"})
     rig.ok("create", **{"from": "base"})
     rig.ok("learn", xs=XS[30:], ys=YS[30:])
