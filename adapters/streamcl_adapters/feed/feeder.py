@@ -169,7 +169,7 @@ class Feeder:
         self._buffer = _Part(like._replace(samples=[]), [])
 
     def _stamped(self, cursor: Cursor) -> Cursor:
-        return Cursor(*cursor[:4], self.rows_lacking, *self._stored[5:])
+        return Cursor(*cursor[:4], self.rows_lacking, *self._stored[5:7], *cursor[7:])
 
     def _send_queued(self) -> bool:
         """Returns whether it sent anything."""

@@ -105,11 +105,8 @@ class Position:
                     raise self._mismatch
                 size, crc, rows = size + len(content), crc32(content, crc), rows + 1
             labels, steps = spans and crc32(ascii(sample.y).encode(), labels), steps + 1
-            if (
-                self._is_edited
-                and steps == fed.steps
-                and (size, labels) != (fed.size, fed.labels_crc)
-            ):
+            is_end = self._is_edited and steps == fed.steps
+            if is_end and (size, labels) != (fed.size, fed.labels_crc):
                 raise self._mismatch
             cursors.append(Cursor(size, crc, steps, rows, 0, 0, 0, labels, spans))
         self.cursor = cursors[-1]
