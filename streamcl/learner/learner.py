@@ -369,9 +369,13 @@ class Learner:
         """Take some samples out of the counts and the linear model's sums, and put others in."""
         self._absorb_waiting()
         for samples, sign in ((added, 1), (removed, -1)):
-            self._arrays.scores.taught[:] += sign * output_counts(self._arrays, samples.y)
+            self.count_labels(samples.y, sign)
             if self._linear:
                 self._linear.adjust(self._arrays, self._reference, samples, sign)
+
+    def count_labels(self, ys: Doubles, times: int) -> None:
+        """Add labels to the counts of what was taught so many times, or take them out."""
+        self._arrays.scores.taught[:] += times * output_counts(self._arrays, ys)
 
     def linear_error(self, samples: Samples) -> float:
         """Find the linear model's leave-one-out error on samples that it has learned."""

@@ -221,8 +221,12 @@ class MeasuredLearner:
         ys = np.concatenate([np.empty((0, width)), *(widened(each.ys, width) for each in periods)])
         return origins, ys
 
-    def withdraw(self, selection: Selection) -> None:
-        """Drop what was held out of these samples, which the learner has lost or has corrected."""
+    def withdraw(self, selection: Selection, label: Doubles | None = None) -> None:
+        """Drop what was held out of these samples, which are retracted or now have this label."""
+        origins, ys = self.held_out()
+        self._learner.count_labels(ys := ys[selection.mask(origins)], -1)
+        if label is not None:
+            self._learner.count_labels(label, len(ys))
         self._probes.withdraw(selection.mask)
         self._validation, self._drift = ValidationSet(), DriftMonitor()
         self.novelty.renew(at_once=True)

@@ -467,7 +467,7 @@ class Supervised(Model):
         wrong = _differing(selection, label, origin_table(held.source, held.time), held.y)
         count = wrong.sum() + _differing(selection, label, *grown._measured.held_out()).sum()
         successor = grown._refitted(self.options, ys=np.where(wrong[:, None], label.ys, held.y))
-        successor._measured.withdraw(selection)
+        successor._measured.withdraw(selection, label.ys)
         return successor, int(count)
 
     def _successor(self, options: Options) -> Self:
