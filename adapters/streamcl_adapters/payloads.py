@@ -12,8 +12,9 @@ from functools import cache, cached_property, lru_cache
 from typing import Any
 
 from streamcl.client.session import Request
-from streamcl.errors import BadInput, BadSample, brief
-from streamcl.wire.requests import DEFAULT_MODEL
+from streamcl.errors import BadInput, BadSample, OverLimit, brief
+from streamcl.wire.refusals import Refused
+from streamcl.wire.requests import BATCH_ROWS_MAX, DEFAULT_MODEL
 from streamcl_adapters import line_protocol
 from streamcl_adapters.line_protocol import Point
 from streamcl_adapters.tables.cells import NUMBER_BLANKS, Missing
@@ -191,6 +192,7 @@ def read_points(payload: bytes, ticks: float | None = None) -> list[Point]:
     if is_image(payload):
         return [Point(payload)]
     if not is_json(payload):
+        _check_count(payload.rstrip().count(b"\n") + 1)
         return line_protocol.parse(payload, ticks)
     text = payload.rstrip(b"\0")  # C programs may send the string's end, and print NaN as nan.
     if b"nan" in text.lower():
@@ -199,8 +201,15 @@ def read_points(payload: bytes, ticks: float | None = None) -> list[Point]:
         given = json.loads(text)
     except (ValueError, RecursionError):
         raise BadInput(f"it is not JSON: {brief(payload)}") from None
-    is_batch = isinstance(given, list) and any(isinstance(each, dict) for each in given)
-    return [*map(Point, given if is_batch else [given])]
+    if not (isinstance(given, list) and any(isinstance(each, dict) for each in given)):
+        return [Point(given)]
+    _check_count(len(given))
+    return [*map(Point, given)]
+
+
+def _check_count(records: int) -> None:
+    if records > BATCH_ROWS_MAX:
+        raise OverLimit(f"it has over {BATCH_ROWS_MAX:,} records; send smaller batches")
 
 
 def content_origin(request: Request) -> Request:
@@ -212,9 +221,10 @@ def content_origin(request: Request) -> Request:
 
 def kind_needed(request: Request) -> BadInput:
     """The service's refusal of that code, in the terms of an adapter's flags."""
-    return BadInput(
+    return Refused(
         f"the first label of {brief(request['model'])} is {brief(request.get('y'))}, which "
-        "could be a class or an amount; pass --kind classifier or --kind regressor"
+        "could be a class or an amount; pass --kind classifier or --kind regressor",
+        "kind_needed",
     )
 
 

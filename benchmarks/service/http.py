@@ -9,9 +9,11 @@ import json
 import socket
 import subprocess
 import time
+from functools import partial
 from http.client import HTTPConnection
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from timeit import timeit
 
 import numpy as np
 from aiohttp import web
@@ -79,9 +81,14 @@ def main(rounds):
             ours, bare = (
                 1e6 * np.median(posted_s(u, "/v1/predict", asks)) for u in (url, echo_url)
             )
-            figures.append((ours, bare, written, (ROWS - FEW) / (whole - few)))
-    ours, bare, written, fed = np.median(figures, axis=0)
+            with service.client(f"lines{at}") as client:
+                direct = 1e6 * np.median(
+                    [timeit(partial(client.predict, x), number=1) for x in xs[:CALLS]]
+                )
+            figures.append((ours, bare, direct, written, (ROWS - FEW) / (whole - few)))
+    ours, bare, direct, written, fed = np.median(figures, axis=0)
     print(f"A prediction: {ours:.0f} us, {ours / bare:.2f} times the echo's {bare:.0f} us")
+    print(f"The same through `Client`, with no HTTP: {direct:.0f} us")
     print(f"Line protocol: {written:,.0f} samples/s, {written / fed:.0%} of feed's {fed:,.0f}")
 
 

@@ -143,6 +143,13 @@ def test_flags_name_the_model_and_make_it_again_after_a_drop(shared_service):
         assert curl(f"{url}/write", "pump,site=c rpm=1,state=1")[0] == 503
 
 
+def test_a_plain_model_flag_is_the_default_of_every_request(shared_service):
+    with http_adapter(shared_service.endpoint, "--model", "only") as url:
+        assert curl(f"{url}/write", [{"a": 1, "y": "k"}])[0] == 204
+        assert curl(f"{url}/write", 'other a=1,y="k"')[0] == 204
+        assert curl(f"{url}/v1/predict", {"x": {"a": 1}})[1]["samples"] == 2
+
+
 def test_many_clients_at_once_are_each_learned(url):
     sample = {"model": "crowd", "x": {"a": 1}, "y": "k"}
     with ThreadPoolExecutor(40) as pool:
@@ -179,9 +186,11 @@ def test_a_model_is_exported_and_imported(url):
         ("write", "m a=1", ("-H", "Host: other.example"), 403, "forbidden"),
         ("write", "m a=1", ("-H", "Content-Encoding: gzip"), 400, "bad_request"),
         ("write", '{"a":' * 9000, (), 400, "bad_request"),
+        ("write", "whole a=1,y=1", (), 400, "kind_needed"),
+        ("write", "m a=1\n" * 100_001, (), 413, "over_limit"),
         ("write?precision=days", "m a=1", (), 400, "bad_request"),
     ],
-    ids=range(14),
+    ids=range(16),
 )
 def test_a_refusal_has_its_status(url, path, body, flags, status, code):
     got, reply = curl(f"{url}/{path}", body, *flags)

@@ -40,6 +40,7 @@ _CODES = {
 STATUSES = {code: status for status, codes in _CODES.items() for code in codes.split()}
 """Any other refusal has the status 400."""
 _HEADERS = {401: {"WWW-Authenticate": 'Basic realm="streamcl"'}, 503: {"Retry-After": "1"}}
+_decode_object = msgspec.json.Decoder(Request).decode
 
 _Route = Callable[[web.Request, bytes, Channel], Awaitable[Reply | None]]
 
@@ -100,11 +101,13 @@ class Server:
         )
 
     async def _call(self, request: web.Request, body: bytes, channel: Channel) -> Reply:
-        op, fields = request.match_info["op"], read_map(body or b"{}")
+        op, fields = request.match_info["op"], _fields(body or b"{}")
         if op not in OPS:
             raise Refused(f"there is no op {brief(op)}; use {', '.join(OPS)}", "unknown_op")
         if fields.setdefault("op", op) != op:
             raise BadInput(f"the body's 'op' is {brief(fields['op'])}; leave it out, for {op}")
+        if (model := self._writer.model) and "{" not in model:
+            fields.setdefault("model", model)
         if op == "upload":  # The session speaks MessagePack, where bytes are not base64.
             with suppress(msgspec.ValidationError):
                 fields["data"] = msgspec.convert(fields.get("data"), bytes)
@@ -132,9 +135,16 @@ class Server:
         await asyncio.get_running_loop().run_in_executor(self._threads, work)
 
 
+def _fields(body: bytes) -> Request:
+    try:
+        return _decode_object(body)
+    except (ValueError, RecursionError):  # The slower reader takes NaN, and names any fault.
+        return read_map(body)
+
+
 async def _body(request: web.Request) -> bytes:
     try:
-        async with asyncio.timeout(BODY_WAIT_S):
+        async with asyncio.timeout(None if request.content.is_eof() else BODY_WAIT_S):
             return await request.read()
     except web.HTTPRequestEntityTooLarge:
         limit = f"{MESSAGE_BYTES_MAX >> 20} MiB"

@@ -57,8 +57,11 @@ class Writer:
                 raise next(iter(write.held.values()))
         if write.refused:
             first, count = min(write.refused), len(write.points)
+            cause = f"point {first + 1}: {write.refused[first]}"
+            if len(write.refused) == count:
+                raise Refused(cause, getattr(write.refused[first], "code", BadInput.code))
             share = f"{len(write.refused):,} of {count:,} points were refused, and the rest stored"
-            raise BadInput(f"partial write: {share}; point {first + 1}: {write.refused[first]}")
+            raise BadInput(f"partial write: {share}; {cause}")
 
     @contextmanager
     def _remembering(self, write: _Write) -> Iterator[None]:
