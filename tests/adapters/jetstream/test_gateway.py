@@ -13,13 +13,14 @@ from benchmarks.harness.failures import exported
 from benchmarks.harness.fleet import Cluster, Fleet, await_even_shares, names_for
 from benchmarks.harness.life import life
 from benchmarks.harness.samples import SMALL, samples
-from benchmarks.harness.service import Service, connected, eventually
+from benchmarks.harness.service import Service, connected, eventually, http_adapter
 from streamcl.client import Client, Refused, Unreachable
 from streamcl.storage.archive import unpack_state
 from streamcl.storage.parts import CHECKPOINT_FORM
 from streamcl.wire.keys import write_pair
 from streamcl.wire.requests import MESSAGE_BYTES_MAX, OPS
 from tests.support.commands import run
+from tests.support.http import curl
 from tests.support.monitor import FLEET_METRIC, series
 from tests.support.programs import program
 
@@ -259,3 +260,11 @@ def test_a_gateway_beyond_loopback_needs_keys():
 def test_the_number_of_shards_cannot_change(fleet):
     options = ["--nats", fleet.cluster.urls[0], "--fleet", "hall", "--http", "127.0.0.1:0"]
     assert "made with 2 shards" in run("worker", *options, "--shards", 3, status=1).stderr
+
+
+def test_http_teaches_and_asks_every_shard(fleet):
+    names = names_for(SHARDS, stem="posted")
+    with http_adapter(fleet.gateway.endpoint) as url:
+        assert curl(f"{url}/write", "".join(f'{name} a=1,y="{name}"\n' for name in names))[0] == 204
+        for name in names:
+            assert curl(f"{url}/v1/predict", {"model": name, "x": {"a": 1}})[1]["y"] == name
