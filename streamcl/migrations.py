@@ -35,7 +35,11 @@ def model(state: State, version: int) -> State:
             state = _migrated(state, _MODEL, old, old + 1)
             state = state | {"options": _migrated(state["options"], _OPTIONS, old, old + 1)}
         inner = UNSTAMPED if version <= 2 else version
-        snapshots = [s | {"state": model(s["state"], inner)} for s in state.get("snapshots", ())]
+        snapshots = [
+            {key: each[key] for key in ("name", "samples", "task", "retained")}
+            | {"state": model(each["state"], inner)}
+            for each in state.get("snapshots", ())
+        ]
     except BadFile:
         raise
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
@@ -108,7 +112,7 @@ def _options_1(options: State) -> State:
 
 def _model_1(state: State) -> State:
     """The parts that format 1 lacks begin empty."""
-    learner, peaks = state["learner"], {"tasks": np.empty(0), "classes": np.empty(0), "samples": 0}
+    learner = state["learner"]
     levels = np.zeros((*learner["arrays"]["network.known"].shape, 11))
     arrays = {"levels": levels} | learner["arrays"]
     return {
@@ -118,7 +122,7 @@ def _model_1(state: State) -> State:
         "budget": None,
         **state,
         "learner": {"merges": 0, "linear": None} | learner | {"arrays": arrays},
-        "probes": {"class_probes": [], "peaks": peaks} | state["probes"],
+        "probes": {"class_probes": []} | state["probes"],
     }
 
 
@@ -251,6 +255,13 @@ def _matrix_2(state: State) -> State:
     return state | {"probes": state["probes"] | {"matrix": matrix}}
 
 
+def _reference_2(state: State) -> State:
+    """The peaks give way to references, of which the next review takes the first."""
+    probes = {key: value for key, value in state["probes"].items() if key != "peaks"}
+    added = {"references": [], "fallen": [], "reviewed": 0, "accepted": 0}
+    return state | {"probes": probes | added}
+
+
 def _sources_2(state: State) -> State:
     """Windows gain their readings' times, and nothing has been dropped or thinned."""
 
@@ -290,7 +301,7 @@ def _kinds_2(state: State) -> State:
 _OPTIONS: Chain[State] = {1: [_options_1], 2: [_options_2]}
 _MODEL: Chain[State] = {
     1: [_model_1, _sources_1],
-    2: [_learner_2, _origins_2, _matrix_2, _sources_2, _retraction_2, _kinds_2],
+    2: [_learner_2, _origins_2, _matrix_2, _sources_2, _retraction_2, _reference_2, _kinds_2],
 }
 _CHECKPOINT: Chain[State] = {1: [_pending_1], 2: [_pending_2]}
 _RECORD: Chain[tuple[float, list[Any]]] = {1: [_clocks_1], 2: [_observed_2]}

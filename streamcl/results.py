@@ -11,6 +11,9 @@ EventKind = Literal[
     "drift", "novelty", "boundary", "capacity", "alarm", "suspect", "silent", "cleared", "accept"
 ]
 
+FORGETTING_ALERT = 0.10
+COLLAPSE_ALERT = 0.25
+
 
 class Traits(NamedTuple):
     """What a kind of model can do. Code outside the model asks this, and not the kind's name."""
@@ -85,6 +88,17 @@ class Period(Struct, kw_only=True):
     """The standard error of `drop`."""
 
 
+class Fall(Struct, kw_only=True):
+    """A score that is worse than it was: an accuracy, a recall or a mean absolute error."""
+
+    figure: str
+    """What was scored, in words."""
+    before: float
+    now: float
+    size: float
+    """The fall less a margin for chance. A regressor's is in its targets' standard deviations."""
+
+
 class ClassScore(Struct, kw_only=True):
     """One class: how often it was taught, how well it was served of late, and what is kept."""
 
@@ -96,7 +110,7 @@ class ClassScore(Struct, kw_only=True):
     retained_recall: float | None = None
     """Its recall now, on its probes from the whole past."""
     forgetting: float | None = None
-    """How far `retained_recall` has fallen from its best, less a margin."""
+    """How far its recall on the reference probes has fallen, less a margin."""
 
 
 class TargetScore(Struct, kw_only=True):
@@ -187,6 +201,13 @@ class Report(Struct, kw_only=True):
     """`recent_error`, in the targets' standard deviations."""
     backward_transfer: float | None = None
     forgetting: float | None = None
+    forgetting_fall: Fall | None = None
+    """The fall whose size is `forgetting`."""
+    collapse: float | None = None
+    """How far the latest answers, or those for a class, score under the reference."""
+    collapse_fall: Fall | None = None
+    drift_accepted_samples: int = 0
+    """The count of samples at the latest `accept_drift`."""
     recent_loss: float | None = None
     calibration_error: float | None = None
     interval_coverage: float | None = None

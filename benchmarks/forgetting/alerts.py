@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from benchmarks.forgetting.runs import parsed_arguments
 from benchmarks.harness.streams import joined, new_classes, regions, states, surface
 from streamcl import Classifier, Regressor
-from streamcl.monitor.alerts import FORGETTING_ALERT
+from streamcl.results import FORGETTING_ALERT
 
 LOOK_SAMPLES = 500  # Between reports.
 SAMPLES = 20_000

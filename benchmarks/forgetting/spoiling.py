@@ -1,8 +1,8 @@
-"""Whether a spell of wrong labels raises the alert, and whether the best snapshot undoes it.
+"""Whether the alert outlasts wrong labels, and whether the best snapshot undoes them.
 
-python -m benchmarks.forgetting.spoiling DATA      # DATA/streams/{wall,gas,insects}.npz
+python -m benchmarks.forgetting.spoiling DATA      # DATA/streams/*.npz
 
-Each run teaches a stream to the service's core, and then some of its rows again with wrong labels.
+Each run teaches a stream to the service's core, and then six times more with a fault in its labels.
 A seeded tenth of the stream is never taught, and is the test set.
 """
 
@@ -17,62 +17,74 @@ from numpy.typing import NDArray
 from benchmarks.forgetting.runs import parsed_arguments
 from benchmarks.harness.rig import Rig
 from streamcl.client import SnapshotInfo, best_snapshot
-from streamcl.monitor.alerts import FORGETTING_ALERT
+from streamcl.results import FORGETTING_ALERT
 
 BATCH = 250
-SPOILED = 2500
-FALL, PROBES_MIN = 0.2, 100
-STREAMS = {"wall": False, "gas": False, "insects": True}  # Whether it is shuffled.
-SHUFFLED_ROWS = 7000
+PASSES = 6
+ROWS_MAX = 5500  # A longer stream gives a seeded sample of so many, in their order.
+STREAMS = {
+    "swapped": ("wall", "gas", "rialto", "insects"),
+    "stuck class": ("wall", "gas", "insects"),
+    "stuck target": ("sarcos", "schunk", "turbine"),
+}
+SHUFFLED = ("insects",)  # In its own order it drifts, so that no model of it is sound for long.
 
 
-def run(xs: NDArray[Any], ys: NDArray[Any], seed: int, state: Path) -> tuple[float, ...]:
-    """The least forgetting at a fall of 20 points, and the test accuracy at each stage."""
+def spoiled(ys: NDArray[Any], fault: str, random: np.random.Generator) -> NDArray[Any]:
+    """Swap two classes, or repeat the label of one sample."""
+    if fault != "swapped":
+        return ys[np.full(len(ys), random.integers(len(ys)))]
+    one, other = random.choice(np.unique(ys), 2, replace=False)
+    return np.where(ys == one, other, np.where(ys == other, one, ys))
+
+
+def run(
+    xs: NDArray[Any], ys: NDArray[Any], fault: str, seed: int, state: Path
+) -> tuple[float, float, float, float]:
+    """The forgetting at the end, and the test score when sound, when spoiled and when restored."""
     random = np.random.default_rng(seed)
-    is_test = random.random(len(ys)) < 0.1
-    test_xs, test_ys, xs, ys = xs[is_test], ys[is_test], xs[~is_test], ys[~is_test]
-    spell = random.integers(len(ys) - SPOILED) + np.arange(SPOILED)
-    wrong = (ys[spell] + random.integers(1, ys.max() + 1)) % (ys.max() + 1)
-    best, least = 0.0, np.inf
-    with Rig(state, defaults={"kind": "classifier", "options": {"seed": seed}}) as rig:
+    rows = np.sort(random.permutation(len(ys))[:ROWS_MAX])
+    is_test = random.random(len(rows)) < 0.1
+    test, taught = rows[is_test], rows[~is_test]
+    kind = "regressor" if fault == "stuck target" else "classifier"
+    with Rig(state, defaults={"kind": kind, "options": {"seed": seed}}) as rig:
 
-        def teach(xs: NDArray[Any], ys: NDArray[Any]) -> float:
-            nonlocal best, least
-            for at in range(0, len(ys), BATCH):
-                rig.ok("learn", xs=xs[at : at + BATCH].tolist(), ys=ys[at : at + BATCH].tolist())
-                report = rig.ok("status")
-                if report["probes"] >= PROBES_MIN:
-                    best = max(best, report["retained_accuracy"])
-                    if best - report["retained_accuracy"] >= FALL:
-                        least = min(least, report["forgetting"])
-            return accuracy()
+        def teach(labels: NDArray[Any]) -> None:
+            for at in range(0, len(taught), BATCH):
+                batch = slice(at, at + BATCH)
+                rig.ok("learn", xs=xs[taught[batch]].tolist(), ys=labels[batch].tolist())
 
-        def accuracy() -> float:
-            return np.mean(rig.ok("predict", xs=test_xs.tolist())["ys"] == test_ys)
+        def score() -> float:
+            said = np.array(rig.ok("predict", xs=xs[test].tolist())["ys"])
+            return np.mean(abs(said - ys[test]) if kind == "regressor" else said == ys[test])
 
-        sound, spoiled = teach(xs, ys), teach(xs[spell], wrong)
+        teach(ys[taught])
+        sound, wrong = score(), spoiled(ys[taught], fault, random)
+        for _ in range(PASSES):
+            teach(wrong)
+        forgetting, worst = rig.ok("status")["forgetting"], score()
         snapshots = msgspec.convert(rig.ok("snapshots")["snapshots"], list[SnapshotInfo])
         rig.ok("rollback", to=best_snapshot(snapshots).name)
-        return least, sound, spoiled, accuracy()
+        return forgetting, sound, worst, score()
 
 
 def main() -> None:
     arguments = parsed_arguments(__doc__)
-    heads = "fell 20", "always alerted", "least", "sound", "spoiled", "restored", "within 5"
-    print("stream", *heads, sep="\t")
-    for name in (name for name in STREAMS if arguments.only in name):
-        stream = np.load(arguments.data / "streams" / f"{name}.npz")
-        xs, ys, results = stream["x"], np.unique(stream["y"], return_inverse=True)[1], []
+    print("fault", "stream", "alert", "restored", "least", "sound", "spoiled", "after", sep="\t")
+    for fault, name in ((key, each) for key, names in STREAMS.items() for each in names):
+        if arguments.only not in f"{fault} {name}":
+            continue
+        stream, results = dict(np.load(arguments.data / "streams" / f"{name}.npz")), []
+        order = np.random.default_rng(0).permutation(len(stream["y"]))
+        xs, ys = (stream[key][order if name in SHUFFLED else slice(None)] for key in "xy")
         for seed in arguments.seeds:
-            shuffled = np.random.default_rng([seed, 1]).permutation(len(ys))[:SHUFFLED_ROWS]
-            rows = shuffled if STREAMS[name] else slice(None)
             with tempfile.TemporaryDirectory() as state:
-                results.append(run(xs[rows], ys[rows], seed, Path(state)))
-        least, *accuracies = np.array(results).T
-        fell, is_restored = least < np.inf, accuracies[2] >= accuracies[0] - 0.05
-        cells = fell.sum(), (least[fell] > FORGETTING_ALERT).sum(), f"{least.min():.2f}"
-        means = (f"{each.mean():.1%}" for each in accuracies)
-        print(name, *cells, *means, is_restored.sum(), sep="\t", flush=True)
+                results.append(run(xs, ys, fault, seed, Path(state)))
+        forgetting, sound, _, after = columns = np.array(results).T
+        is_restored = after <= 1.2 * sound if fault == "stuck target" else after >= sound - 0.05
+        counts = (forgetting > FORGETTING_ALERT).sum(), is_restored.sum()
+        figures = (f"{each:.3f}" for each in (forgetting.min(), *columns[1:].mean(axis=1)))
+        print(fault, name, *counts, *figures, sep="\t", flush=True)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@ rule_files: [alerts.yml]
 evaluation_interval: 1m
 
 tests:
-  - name: forgetting that lasts
+  - name: forgetting that lasts, and a collapse
     interval: 1m
     input_series:
       - {series: 'streamcl_forgetting_ratio{model="arm"}', values: "0.4x10"}
@@ -12,6 +12,8 @@ tests:
       - {series: 'streamcl_forgetting_ratio{model="new"}', values: "0.2x10"}
       - {series: 'streamcl_forgetting_ratio{model="slight"}', values: "0.07x10"}
       - {series: 'streamcl_forgetting_ratio{model="blip"}', values: "0x8 0.4 0.4"}
+      - {series: 'streamcl_collapse_ratio{model="arm"}', values: "0.6x10"}
+      - {series: 'streamcl_collapse_ratio{model="slight"}', values: "0.2x10"}
     alert_rule_test:
       - eval_time: 10m
         alertname: StreamclForgetting
@@ -19,18 +21,26 @@ tests:
           - exp_labels: {model: arm, severity: warning}
             exp_annotations:
               summary: arm has lost 40% on part of its past
-              action: >-
-                streamcl status shows the period or class. If the world really changed, the loss is right.
-                If bad labels came in, restore the best snapshot:
-                streamcl rollback 'scheduled@5000' --model 'arm' (add --connect for a service elsewhere).
-                Otherwise give the model more memory.
+              action: &restore >-
+                streamcl status shows what fell. If the labels are wrong, stop them with
+                streamcl freeze --discard --model 'arm', restore the best snapshot with
+                streamcl rollback 'scheduled@5000' --model 'arm', and resume once they are right
+                (add --connect for a service elsewhere). If the world has changed, say so with streamcl accept-drift.
           - exp_labels: {model: new, severity: warning}
             exp_annotations:
               summary: new has lost 20% on part of its past
               action: >-
-                streamcl status shows the period or class. If the world really changed, the loss is right.
-                If bad labels came in, restore a snapshot with streamcl rollback
-                (add --connect for a service elsewhere). Otherwise give the model more memory.
+                streamcl status shows what fell. If the labels are wrong, stop them with
+                streamcl freeze --discard --model 'new', restore a snapshot with streamcl rollback,
+                and resume once they are right
+                (add --connect for a service elsewhere). If the world has changed, say so with streamcl accept-drift.
+      - eval_time: 10m
+        alertname: StreamclCollapse
+        exp_alerts:
+          - exp_labels: {model: arm, severity: warning}
+            exp_annotations:
+              summary: arm has lost 60% on its latest samples, or on one class of them
+              action: *restore
 
   - name: worse than the baseline, for either kind
     interval: 1m

@@ -8,13 +8,21 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.model }} has lost {{ $value | humanizePercentage }} on part of its past"
-          action: >-
-            streamcl status shows the period or class. If the world really changed, the loss is right.
-            If bad labels came in, restore
+          action: &restore >-
+            streamcl status shows what fell. If the labels are wrong, stop them with
+            streamcl freeze --discard --model '{{ $labels.model }}', restore
             {{ with printf "streamcl_best_snapshot_timestamp_seconds{model=%q, instance=%q}" $labels.model $labels.instance | query -}}
-            the best snapshot: streamcl rollback '{{ . | first | label "snapshot" }}' --model '{{ $labels.model }}'
-            {{- else }}a snapshot with streamcl rollback{{ end }} (add --connect for a service elsewhere).
-            Otherwise give the model more memory.
+            the best snapshot with streamcl rollback '{{ . | first | label "snapshot" }}' --model '{{ $labels.model }}'
+            {{- else }}a snapshot with streamcl rollback{{ end }}, and resume once they are right
+            (add --connect for a service elsewhere). If the world has changed, say so with streamcl accept-drift.
+
+      - alert: StreamclCollapse
+        expr: streamcl_collapse_ratio > 0.25
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }} has lost {{ $value | humanizePercentage }} on its latest samples, or on one class of them"
+          action: *restore
 
       - alert: StreamclWorseThanBaseline
         # Not while the error is small anyway, nor when the last label is too old to repeat.

@@ -306,6 +306,10 @@ class Client:
         """Accept a source's present state as normal. With `forget`, the old normal is dropped."""
         self._ask({"op": "accept", "source": source, "forget": forget}, numbered=True)
 
+    def accept_drift(self) -> str:
+        """Measure forgetting from the present on. Returns the snapshot that undoes this."""
+        return str(self._ask({"op": "accept_drift"}, numbered=True)["undo"])
+
     def rename_class(self, old: Any, new: Any) -> str:
         """Rename a class, or merge it into another. Returns the snapshot that undoes this."""
         request = {"op": "rename", "from": as_y(old), "to": as_y(new)}

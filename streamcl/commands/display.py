@@ -8,9 +8,9 @@ from rich.table import Table
 from rich.text import Text
 
 from streamcl.commands.terminal import counted, plain
-from streamcl.monitor.alerts import FORGETTING_ALERT, Alert, alerts
+from streamcl.monitor.alerts import Alert, alerts
 from streamcl.monitor.view import label_texts
-from streamcl.results import TRAITS, Kind, Report
+from streamcl.results import FORGETTING_ALERT, TRAITS, Kind, Report
 
 ROWS_MAX = 40  # Of a table's rows; --json has them all.
 MATRIX_TASKS_MAX = 8  # The latest, which is as many as fit a terminal.

@@ -33,6 +33,7 @@ COMMANDS = (
     "configure",
     "retract",
     "accept",
+    "accept-drift",
     "export",
     "import",
     "drop",
@@ -65,7 +66,7 @@ def _app(commands: Iterable[str]) -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
     app.callback()(_streamcl)
     for command in commands:
-        name = f"{command}_" if iskeyword(command) else command
+        name = f"{command}_" if iskeyword(command) else command.replace("-", "_")
         app.command(command)(getattr(import_module(f"streamcl.commands.{name}"), name))
     return app
 

@@ -14,7 +14,7 @@ from streamcl.commands.remote import Remote, require_model
 from streamcl.commands.terminal import tell
 from streamcl.errors import brief
 from streamcl.monitor.alerts import scores
-from streamcl.monitor.remedies import command
+from streamcl.monitor.remedies import restoring
 from streamcl.results import Report
 
 
@@ -43,9 +43,9 @@ def rollback(
 def advise(remote: Remote, snapshots: Sequence[SnapshotInfo]) -> None:
     """Name the snapshot to restore, with the command for it."""
     if best := best_snapshot(snapshots):
-        line = command("rollback", best.name, model=remote.model, endpoint=remote.connect)
         tell(f"The best snapshot is {quote(best.name)}, from {_when(best.time)}. To restore it:")
-        tell(f"  {line}")
+        tell(f"  {restoring(best.name, remote.model, remote.connect)}")
+        tell("Once the labels are right again, resume learning with streamcl freeze --off.")
 
 
 def _show_snapshots(remote: Remote, snapshots: Sequence[SnapshotInfo], now: Report) -> None:

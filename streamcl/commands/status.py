@@ -10,7 +10,8 @@ from streamcl.commands.options import AsJson, grouped
 from streamcl.commands.remote import Remote, require_model
 from streamcl.commands.rollback import advise
 from streamcl.commands.terminal import print_json, tell
-from streamcl.monitor.alerts import FORGETTING_ALERT, Alert
+from streamcl.monitor.alerts import Alert, falls
+from streamcl.monitor.remedies import command
 from streamcl.results import TRAITS
 from streamcl.wire.requests import DEFAULT_MODEL
 
@@ -24,8 +25,8 @@ def status(as_json: AsJson = False, *, remote: Remote) -> None:
         if model not in models and model != DEFAULT_MODEL:
             require_model(client, model)
         report = client.status()
-        is_forgetting = (report.forgetting or 0) > FORGETTING_ALERT
-        snapshots = client.snapshots() if is_forgetting else []
+        has_fallen = any(each.size > each.threshold for each in falls(report))
+        snapshots = client.snapshots() if has_fallen else []
     info = models.get(model, ModelInfo(name=model))
     if as_json:
         print_json(asdict(report) | {"frozen": info.frozen, "problem": info.problem})
@@ -33,6 +34,9 @@ def status(as_json: AsJson = False, *, remote: Remote) -> None:
         faults = [Alert("not learning", info.problem)] if info.problem else []
         show_report(model, report, ["frozen"] if info.frozen else [], warnings=faults)
         advise(remote, snapshots)
+        if has_fallen:
+            tell("If the labels are right, and the world has changed, say so:")
+            tell(f"  {command('accept-drift', model=model, endpoint=remote.connect)}")
     else:
         _show_models(list(models.values()))
 

@@ -228,6 +228,11 @@ class Estimator(Observer, Settings):
         return self._model.boundary(task)
 
     @locked
+    def accept_drift(self) -> None:
+        """Say that the right answers have changed: forgetting is measured from the present on."""
+        self._model.accept_drift()
+
+    @locked
     def rollback(self, snapshot: str) -> str:
         """Go back to one of the latest snapshots. Returns the name of one that undoes this."""
         kept = self._model.snapshots

@@ -16,19 +16,26 @@ NEIGHBOUR_ALLOWANCE = 0.25  # The drop that is excused when neighbouring labels 
 FAR_LAG = 16  # Probes. At the default share that is about 800 samples.
 
 
-def standard_error(drops: Doubles) -> float:
+def standard_error(drops: Doubles, correlation: float | None = None) -> float:
     """Estimate the standard error of the mean of `drops`, which are in order of arrival.
 
-    Neighbouring probes can be alike, which makes them fewer than they seem: the variance grows by
-    (1 + r) / (1 - r) for a lag-one correlation r. One extra disagreement keeps it above 0.
+    Neighbouring probes can be alike, which makes them fewer than they seem. Their `correlation` is
+    measured, unless it is given. One extra disagreement keeps it above 0.
 
     >>> round(standard_error(np.array([0.0, 1.0] * 50)), 3)
     0.051
     """
     centred = drops - drops.mean()
     squares = float(centred @ centred) + 1
-    correlation = min(max(float(centred[1:] @ centred[:-1]) / squares, 0), CORRELATION_MAX)
-    return math.sqrt(squares * (1 + correlation) / (1 - correlation)) / len(drops)
+    if correlation is None:
+        correlation = float(centred[1:] @ centred[:-1]) / squares
+    return math.sqrt(squares) * inflation(correlation) / len(drops)
+
+
+def inflation(correlation: float) -> float:
+    """Give the factor by which a lag-one correlation r widens a mean's standard error."""
+    r = min(max(correlation, 0), CORRELATION_MAX)
+    return math.sqrt((1 + r) / (1 - r))
 
 
 def likeness(labels: Doubles, regression: bool) -> float:
@@ -50,17 +57,19 @@ def likeness(labels: Doubles, regression: bool) -> float:
     return max(0.0, 1 - sum(ratios) / len(ratios))
 
 
-def worst_drop(drops: list[Doubles], alike: float) -> float | None:
-    """Find the worst drop. `drops` has each probe's rise in loss, for each closed period in turn.
+def worst_drop(drops: list[Doubles], alike: float) -> tuple[float, slice]:
+    """Find the worst drop, and its periods. `drops` has each probe's rise in loss, by period.
 
     Where readings come in long, alike runs, the network learns a probe's neighbours by heart just
-    before the reference is taken. That fades even on a stationary stream, and is excused in
-    proportion to `alike`, the stream's `likeness`.
+    before its period closes. That fades even on a stationary stream, and is excused in proportion
+    to `alike`, the stream's `likeness`.
     """
-    if not drops:
-        return None
-    runs = (drops[at : at + n] for n in POOLED_PERIODS for at in range(len(drops) - n + 1))
-    tested = drops + [np.concatenate(r) for r in runs if sum(map(len, r)) <= POOLED_PROBES_MAX]
+    runs = (slice(at, at + n) for n in (1, *POOLED_PERIODS) for at in range(len(drops) - n + 1))
+    tested = [
+        (np.concatenate(drops[run]), run)
+        for run in runs
+        if len(drops[run]) == 1 or sum(map(len, drops[run])) <= POOLED_PROBES_MAX
+    ]
     margin = NormalDist().inv_cdf(1 - FALSE_ALARM / len(tested))
-    worst = max(float(each.mean()) - margin * standard_error(each) for each in tested)
-    return max(0.0, worst - NEIGHBOUR_ALLOWANCE * alike)
+    bounds = [float(each.mean()) - margin * standard_error(each) for each, _ in tested]
+    return max(0.0, max(bounds) - NEIGHBOUR_ALLOWANCE * alike), tested[np.argmax(bounds)][1]

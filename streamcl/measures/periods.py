@@ -117,22 +117,24 @@ def _stacked(parts: list[Doubles]) -> Doubles:
 
 def merged(periods: list[Period], room: int, seed: int) -> Period:
     """One period whose probes cover each of `periods` equally densely."""
-    lengths = [period.end - period.start for period in periods]
-    chosen = [(period, np.arange(len(period.xs))) for period in periods]
-    if sum(len(period.xs) for period in periods) > room:
-        random = np.random.default_rng([seed, periods[0].start, periods[-1].end])
-        chosen = [
-            (period, np.sort(random.permutation(rows)[: room * length // sum(lengths) or 1]))
-            for (period, rows), length in zip(chosen, lengths, strict=True)
-        ]
-    references = [p.reference[pick] for p, pick in chosen if p.reference is not None]
-    return Period(
-        task=periods[0].task,
-        start=periods[-1].end - sum(lengths),
+    if sum(len(period.xs) for period in periods) <= room:
+        return joined(periods)
+    random = np.random.default_rng([seed, periods[0].start, periods[-1].end])
+    length = sum(period.end - period.start for period in periods)
+    kept = [room * (period.end - period.start) // length or 1 for period in periods]
+    rows = [np.sort(random.permutation(len(p.xs))[:n]) for p, n in zip(periods, kept, strict=True)]
+    return joined([*map(Period.taken, periods, rows)])
+
+
+def joined(periods: list[Period]) -> Period:
+    """One period with all the probes of `periods`."""
+    references = [period.reference for period in periods if period.reference is not None]
+    return replace(
+        periods[0],
+        start=max(periods[-1].end - sum(period.end - period.start for period in periods), 0),
         end=periods[-1].end,
-        xs=_stacked([period.xs[pick] for period, pick in chosen]),
-        ys=_stacked([period.ys[pick] for period, pick in chosen]),
-        origins=_stacked([period.origins[pick] for period, pick in chosen]),
+        xs=_stacked([period.xs for period in periods]),
+        ys=_stacked([period.ys for period in periods]),
+        origins=_stacked([period.origins for period in periods]),
         reference=_stacked(references) if len(references) == len(periods) else None,
-        whole_task=periods[0].whole_task,
     )

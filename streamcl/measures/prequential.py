@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from streamcl.learner import ScoreBuffer
+from streamcl.learner import Learner, ScoreBuffer
 from streamcl.measures.scores import column_means, mean_of
 from streamcl.numerics.arrays import Doubles
 from streamcl.results import ClassScore, TargetScore
@@ -12,7 +12,6 @@ from streamcl.results import ClassScore, TargetScore
 SCORED_MIN = 10  # Fewer answers give no recent figure.
 CALIBRATION_MIN = 100
 CALIBRATION_BINS = 15
-LATEST_SAMPLES = 200  # Few enough that bad labels show at once.
 
 
 def calibration_error(confidences: Doubles, hits: Doubles) -> float:
@@ -25,12 +24,14 @@ def calibration_error(confidences: Doubles, hits: Doubles) -> float:
     return float(abs(np.bincount(bins, hits - confidences)).sum() / len(hits))
 
 
-def latest_score(scores: ScoreBuffer, regression: bool) -> float | None:
-    """The accuracy, or the mean absolute error, of the very latest answers."""
-    count = int(scores.samples[0])
-    rows = np.arange(max(count - LATEST_SAMPLES, 0), count) % len(scores.loss)
-    errors = abs(scores.served[rows] - scores.truth[rows])
-    return mean_of(column_means(errors if regression else 1 - np.sign(errors)))
+def latest_errors(learner: Learner, count: int) -> tuple[Doubles, Doubles]:
+    """Give the labels and the errors of the answers to the latest samples, at most `count`."""
+    scores = learner.scores
+    rows = np.arange(-min(count, len(scores.loss)), 0) + learner.samples
+    served, truth = (each.take(rows, 0, mode="wrap") for each in (scores.served, scores.truth))
+    errors = abs(served - truth)
+    answered = ~np.isnan(errors).all(axis=1)
+    return truth[answered], (errors if learner.regression else np.sign(errors))[answered]
 
 
 def class_figures(

@@ -1,22 +1,15 @@
 """Probes: labelled samples that are held out, in periods, to measure forgetting with."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamcl.learner import Learner
-from streamcl.measures.peaks import CLASS_PROBES_MIN, Peaks, ProbeScores, class_scores, task_scores
-from streamcl.measures.periods import (
-    Period,
-    check_period,
-    errors_of,
-    likeness_of,
-    merged,
-    period_means,
-)
-from streamcl.measures.scores import column_means, errors_on
+from streamcl.measures.periods import Period, check_period, errors_of, merged, period_means
+from streamcl.measures.reference import REFERENCES_MAX, RENEWAL_GROWTH, Comparison, Keys, Reference
+from streamcl.measures.scores import column_means
 from streamcl.numerics.arrays import Doubles, State
 
 # A stretch of the stream closes when it has this many. What is forgotten before then goes unseen.
@@ -24,7 +17,7 @@ STRETCH_PROBES = 10
 STRETCHES_MAX = 20  # Past this, the two that are shortest for their age are merged.
 PERIOD_PROBES_MAX = 256  # Past this, a merge keeps a sample of them.
 TASK_PROBES_MAX = 8192  # For all closed tasks together. Class probes have as many again.
-REVIEW_SAMPLES = 4  # For each probe, between two updates of the peaks. This bounds their cost.
+REVIEW_SAMPLES = 4  # For each probe, between two reviews of the references. This bounds their cost.
 
 
 @dataclass
@@ -38,11 +31,19 @@ class Probes:
     """Row i has the mean error of each task at task i's latest closing, or NaN."""
     class_probes: list[Period] = field(default_factory=list)
     """For each task, early samples of each class. They count toward that class's recall alone."""
-    peaks: Peaks = field(default_factory=Peaks)
+    references: list[Reference] = field(default_factory=lambda: [Reference([], 0)])
+    """Oldest first."""
+    fallen: Keys = field(default_factory=list)
+    """The classes, and None for the whole, that had fallen from a reference at the last review."""
+    reviewed: int = 0
+    """The count of samples at that review."""
+    accepted: int = 0
+    """The count of samples when an operator last accepted drift."""
 
     @property
     def nbytes(self) -> int:
-        return sum(period.xs.nbytes for period in self.periods + self.class_probes)
+        periods = self.periods + self.class_probes + [p for r in self.references for p in r.periods]
+        return sum(period.xs.nbytes for period in periods)
 
     def add(
         self, learner: Learner, task: int, sample: int, x: Doubles, y: Doubles, origin: Doubles
@@ -55,8 +56,8 @@ class Probes:
             period.reference, self.start = period.errors(learner), period.end
             self._merge_stretches(learner.options.seed)
             count = sum(len(each.xs) for each in self.periods + self.class_probes)
-            if sample >= self.peaks.samples + REVIEW_SAMPLES * count:
-                self._review(learner, errors_of(self.periods, learner))
+            if sample >= self.reviewed + REVIEW_SAMPLES * count:
+                self._review(learner)
 
     def has_room_for_classes(self) -> bool:
         return sum(len(period.xs) for period in self.class_probes) < TASK_PROBES_MAX
@@ -64,31 +65,37 @@ class Probes:
     def add_for_class(
         self, learner: Learner, task: int, sample: int, x: Doubles, y: Doubles, origin: Doubles
     ) -> None:
-        """Add a class probe, and score its class now: a rare one may be lost before a review."""
         if task not in [period.task for period in self.class_probes]:
             self.class_probes.append(Period.empty(task, sample))
         period = next(period for period in self.class_probes if period.task == task)
         period.append(sample, x, y, origin)
-        xs = period.xs[period.ys[:, 0] == y[0]]
-        if len(xs) >= CLASS_PROBES_MIN:
-            wrong = errors_on(learner, task, xs, y[None]).sum()
-            self.peaks.raise_class(int(y[0]), len(xs) - int(wrong), len(xs))
+        self.references[-1].add(period.taken(np.array([-1])), learner)
 
-    def scores(self, learner: Learner, errors: list[Doubles]) -> tuple[ProbeScores, ProbeScores]:
-        """Score the tasks and the classes. `errors` are those of `periods`."""
-        labels = [period.ys for period in self.periods + self.class_probes]
-        classes = class_scores(learner, labels, errors + errors_of(self.class_probes, learner))
-        return task_scores(learner, self.periods, errors), classes
-
-    def relabel(self, numbers: list[int]) -> None:
-        """Make class i into `numbers[i]`. The peaks start again, as the task has changed."""
+    def relabel(self, numbers: list[int], learner: Learner) -> None:
+        """Make class i into `numbers[i]`. The references start again, as the task has changed."""
         for period in self.periods + self.class_probes:
             period.ys = np.array(numbers, np.float64)[period.ys.astype(int)]
-        self.peaks = Peaks()
+        self.restart_references(learner)
+
+    def restart_references(self, learner: Learner) -> None:
+        self.references = [Reference.of(self.periods, self.class_probes, learner)]
+        self.fallen = []
+
+    def compare(self, learner: Learner) -> Comparison:
+        return Comparison(self.references, self.periods, self.fallen, learner)
+
+    def accept_drift(self, learner: Learner, task: int) -> None:
+        """Discard the task's probes, whose labels may be outdated. Hold the rest to the present."""
+        self.periods = [
+            replace(p, reference=p.errors(learner)) for p in self.periods if p.task != task
+        ]
+        self.class_probes = [period for period in self.class_probes if period.task != task]
+        self.start = self.accepted = learner.samples
+        self.restart_references(learner)
 
     def withdraw(self, mask: Callable[[Doubles], NDArray[np.bool_]]) -> None:
         """Drop the probes that `mask` flags by their origins."""
-        for periods in (self.periods, self.class_probes):
+        for periods in (self.periods, self.class_probes, *(r.periods for r in self.references)):
             left = [each.taken(np.flatnonzero(~mask(each.origins))) for each in periods]
             periods[:] = [each for each in left if len(each.xs)]
 
@@ -110,8 +117,7 @@ class Probes:
         self.matrix[task] = np.nan
         self.matrix[task, tasks] = column_means(period_means(errors, learner).T)
         self.start = sample
-        self.peaks.close_task(task)
-        self._review(learner, errors)
+        self._review(learner)
 
     def padded_matrix(self, tasks: int) -> Doubles:
         """Copy the matrix, with room for at least so many tasks."""
@@ -123,25 +129,32 @@ class Probes:
             "start": self.start,
             "matrix": self.matrix.copy(),
             "class_probes": [period.state() for period in self.class_probes],
-            "peaks": self.peaks.state(),
+            "references": [reference.state() for reference in self.references],
+            "fallen": [*self.fallen],
+            "reviewed": self.reviewed,
+            "accepted": self.accepted,
         }
 
     @classmethod
     def from_state(cls, state: State, learner: Learner, tasks: int) -> "Probes":
         periods = [Period.from_state(each) for each in state["periods"]]
         class_probes = [Period.from_state(each) for each in state["class_probes"]]
-        for period in periods + class_probes:
+        references = [*map(Reference.from_state, state["references"])] or [Reference([], 0)]
+        for period in periods + class_probes + [p for r in references for p in r.periods]:
             learner.check_rows(period.xs, period.ys)
             check_period(period, tasks, learner.labels.width)
         matrix = np.array(state["matrix"], np.float64).reshape(2 * [len(state["matrix"])])
-        peaks = Peaks.from_state(state["peaks"])
-        return cls(periods, int(state["start"]), matrix, class_probes, peaks)
+        fallen = [key if key is None else int(key) for key in state["fallen"]]
+        start, reviewed, accepted = (int(state[key]) for key in ("start", "reviewed", "accepted"))
+        return cls(periods, start, matrix, class_probes, references, fallen, reviewed, accepted)
 
-    def _review(self, learner: Learner, errors: list[Doubles]) -> None:
-        tasks, classes = self.scores(learner, errors)
-        self.peaks = self.peaks.faded(learner, likeness_of(self.periods, learner))
-        self.peaks.raise_tasks(tasks)
-        self.peaks.raise_classes(classes)
+    def _review(self, learner: Learner) -> None:
+        compared = self.compare(learner)
+        self.fallen, self.reviewed = compared.fallen(), learner.samples
+        is_due = learner.samples >= RENEWAL_GROWTH * self.references[-1].samples
+        if is_due and compared.is_sound():
+            renewed = Reference.of(self.periods, self.class_probes, learner)
+            self.references = [*self.references, renewed][-REFERENCES_MAX:]
 
     def _merge_stretches(self, seed: int) -> None:
         periods, now = self.periods, self.periods[-1].end

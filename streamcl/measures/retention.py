@@ -1,7 +1,7 @@
 """Retained accuracy, backward transfer and forgetting, from the probes."""
 
-import math
-from typing import Any, TypeVar
+from operator import attrgetter, itemgetter
+from typing import Any
 
 import numpy as np
 
@@ -10,12 +10,11 @@ from streamcl.learner import Learner
 from streamcl.measures.forgetting import standard_error, worst_drop
 from streamcl.measures.periods import Period, errors_of, likeness_of, period_means, weights_of
 from streamcl.measures.probes import STRETCH_PROBES, Probes
-from streamcl.measures.scores import column_means, losses, mean_of
+from streamcl.measures.scores import column_means, losses, mean_of, score_of
 from streamcl.numerics.arrays import Doubles, widened
 
-T = TypeVar("T", float, Doubles)
-
 PROBES_MIN = 10  # Fewer give no retained figure.
+_SIZE = attrgetter("size")
 
 
 class Retention:
@@ -27,10 +26,8 @@ class Retention:
         self.count = sum(map(len, self._errors))
         self._tasks = np.array([period.task for period in probes.periods], int)
         self._weights = weights_of(probes.periods)
-        self._alike = likeness_of(probes.periods, learner)
-        tasks, self._classes = probes.scores(learner, self._errors)
-        peaks = probes.peaks.faded(learner, self._alike)
-        self._fall, self._class_falls = peaks.fall(tasks), peaks.class_falls(self._classes, learner)
+        self._compared = probes.compare(learner)
+        self._falls = self._compared.on_own + self._compared.on_later
         self._means = period_means(self._errors, learner)
 
     def target_errors(self) -> list[float | None]:
@@ -41,18 +38,22 @@ class Retention:
 
     def retained(self) -> float | None:
         error = mean_of(np.array(self.target_errors(), float))
-        return None if error is None else self._scores(error)
+        return None if error is None else score_of(error, self._learner)
 
     def class_figures(self) -> list[dict[str, Any]]:
         """Each class's fields on its past."""
-        recalls, counts = (each.tolist() for each in self._classes)
+        learner, probes = self._learner, self._probes
+        labels = [period.ys for period in probes.periods + probes.class_probes]
+        errors = self._errors + errors_of(probes.class_probes, learner)
+        ys, wrong = (np.concatenate([np.empty((0, 1)), *parts])[:, 0] for parts in (labels, errors))
+        counts, misses = (
+            np.bincount(ys.astype(int), weights, len(learner.labels.names)).tolist()
+            for weights in (None, wrong)
+        )
+        falls = dict(sorted(((k, f.size) for k, f in self._falls), key=itemgetter(1)))
         return [
-            {
-                "probes": int(count),
-                "retained_recall": recall if count else None,
-                "forgetting": None if math.isnan(fall) else fall,
-            }
-            for recall, count, fall in zip(recalls, counts, self._class_falls.tolist(), strict=True)
+            {"probes": n, "retained_recall": 1 - m / n if n else None, "forgetting": falls.get(at)}
+            for at, (n, m) in enumerate(zip(counts, misses, strict=True))
         ]
 
     def figures(self, names: list[str], known: list[int], current: int) -> dict[str, Any]:
@@ -63,14 +64,20 @@ class Retention:
         whole = np.array([period.whole_task for period in self._probes.periods], bool)
         counted = whole if whole.any() else ~whole  # As in the papers, once there are tasks.
         transfer = mean_of(-drops[counted], self._weights[counted])
-        worst = worst_drop([rise for rise in rises if rise is not None], self._alike)
-        falls = [worst, self._fall, *(each["forgetting"] for each in self.class_figures())]
-        forgetting = worst if worst is None else max(fall or 0.0 for fall in falls)
+        fall = collapse = None
+        if closed := [(p, r) for p, r in zip(periods, rises, strict=True) if r is not None]:
+            falls = [each for _, each in self._falls]
+            fall = max([*falls, self._period_fall(closed)], key=_SIZE)
+            collapse = max((each for _, each in self._compared.on_answers), key=_SIZE, default=None)
         return {
             "probes": self.count,
             "periods": periods,
             "backward_transfer": transfer if transfer is None else transfer + 0.0,  # Never -0.
-            "forgetting": forgetting,
+            "forgetting": fall and fall.size,
+            "forgetting_fall": fall,
+            "collapse": collapse and collapse.size,
+            "collapse_fall": collapse,
+            "drift_accepted_samples": self._probes.accepted,
             "tasks": [names[task] for task in known],
             "matrix": self._matrix(known, current) if len(known) > 1 else [],
         }
@@ -86,8 +93,15 @@ class Retention:
             f"no period has closed; that takes {STRETCH_PROBES} probes or a boundary, and {pace}",
         )
 
-    def _scores(self, errors: T) -> T:
-        return errors if self._learner.regression else 1 - errors
+    def _period_fall(self, closed: list[tuple[results.Period, Doubles]]) -> results.Fall:
+        """The worst fall of a period, or of a few short ones, from its score when it closed."""
+        alike = likeness_of(self._probes.periods, self._learner)
+        size, run = worst_drop([rises for _, rises in closed], alike)
+        periods = [period for period, _ in closed[run]]
+        before, now = np.array([(p.reference, p.score) for p in periods], float).mean(0).tolist()
+        score = "error" if self._learner.regression else "accuracy"
+        figure = f"{score} for samples {periods[0].start:,} to {periods[-1].end:,}"
+        return results.Fall(figure=figure, before=before, now=now, size=size)
 
     def _matrix(self, known: list[int], current: int) -> list[Any]:
         """Each known task's score at each one's closing and, in the current one's row, now."""
@@ -97,7 +111,7 @@ class Retention:
         np.add.at(sums, self._tasks, weights * np.nan_to_num(self._means))
         np.add.at(totals, self._tasks, weights)
         errors[current] = column_means((sums / np.where(totals, totals, np.nan)).T)
-        return _listed(self._scores(errors[np.ix_(known, known)]))
+        return _listed(score_of(errors[np.ix_(known, known)], self._learner))
 
     def _rises(self, period: Period, errors: Doubles) -> Doubles | None:
         """How far each probe's loss has risen since its period closed."""
@@ -111,7 +125,7 @@ class Retention:
         unclosed = np.full((1, width), np.nan)
         then = [unclosed if p.reference is None else widened(p.reference, width) for p in periods]
         scores, references = (
-            _listed(self._scores(column_means(means.T)))
+            _listed(score_of(column_means(means.T), self._learner))
             for means in (self._means, period_means(then, self._learner))
         )
         return [

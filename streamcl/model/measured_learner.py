@@ -16,7 +16,7 @@ from streamcl import interrupts
 from streamcl.learner import Answers, Learner, Packed
 from streamcl.measures.drift import CHECK_SAMPLES, DriftMonitor
 from streamcl.measures.holdout import SPARED, ClassSampler, HoldoutSampler, ValidationSet
-from streamcl.measures.peaks import Peaks
+from streamcl.measures.merit import merit
 from streamcl.measures.probes import Probes
 from streamcl.measures.report import report_on
 from streamcl.model.model import ROWS_AT_ONCE
@@ -201,14 +201,15 @@ class MeasuredLearner:
     def merge_classes(self, old: int, new: int) -> list[int]:
         """Count all that `old` was taught for `new`. Returns each former class's new number."""
         numbers, self._plain = self._learner.merge_classes(old, new), 0
-        self._probes.relabel(numbers)
+        self._probes.relabel(numbers, self._learner)
         self._validation.relabel(numbers)
         return numbers
 
     def merge(self, copies: list[tuple[str, Learner, list[int]]]) -> None:
         """Add what copies have learned, as `Learner.merge` does, and measure afresh from there."""
         self._learner.merge(copies)
-        self._drift, self._probes.peaks, self._plain = DriftMonitor(), Peaks(), 0
+        self._drift, self._plain = DriftMonitor(), 0
+        self._probes.restart_references(self._learner)
         self.novelty.renew()
 
     def held_out(self) -> tuple[Doubles, Doubles]:
@@ -231,10 +232,16 @@ class MeasuredLearner:
         self._validation, self._drift = ValidationSet(), DriftMonitor()
         self.novelty.renew(at_once=True)
 
+    def accept_drift(self) -> None:
+        self._probes.accept_drift(self._learner, self._tasks.current)
+
     # Reports and storage
 
     def report(self) -> Report:
         return report_on(self._learner, self._tasks, self._probes, self._drift)
+
+    def merit(self, report: Report) -> float | None:
+        return merit(report, self._probes, self._learner)
 
     def state(self) -> State:
         return {

@@ -55,9 +55,9 @@ class Snapshot(NamedTuple):
     retained: float | None
     """The retained accuracy or error at the time."""
     state: State
-    forgetting: float | None = None
-    latest: float | None = None
-    """The accuracy or error of its very latest answers, if there were probes."""
+    merit: float | None = None
+    """Higher for one that is better to restore."""
+    drift_accepted_samples: int = 0
 
 
 class Model(ABC):
@@ -295,6 +295,10 @@ class Model(ABC):
     def rename_class(self, old: Any, new: Any) -> None:
         """Rename a class. If `new` is a class already, `old` is merged into it."""
         raise BadSample(f"the model is a {self.kind}, so it has no classes to rename")
+
+    def accept_drift(self) -> None:
+        """Take the present as the reference that forgetting is measured from."""
+        raise BadSample(f"a {self.kind} has no forgetting alert; to end an alarm, use accept")
 
     # Corrections, which give a successor and leave this model as it is
 

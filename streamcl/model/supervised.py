@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from streamcl import interrupts
 from streamcl.errors import BadInput, BadOption, BadSample, OverLimit, brief
 from streamcl.learner import Learner, Packed, finished, refit
-from streamcl.measures.prequential import latest_score
 from streamcl.model.label_budget import LabelBudget
 from streamcl.model.measured_learner import Estimates, MeasuredLearner
 from streamcl.model.model import ROWS_AT_ONCE, Model, PassedOver, Snapshot
@@ -523,6 +522,10 @@ class Supervised(Model):
                 classes[:] = renumbered(classes, numbers)
         return None
 
+    def accept_drift(self) -> None:
+        self._measured.accept_drift()
+        self._report = None
+
     def take_over(self, other: "Supervised") -> None:
         """Take the tasks and the readings of a model that has had no label, into this new one."""
         for added in other._preprocessor.channels.additions:
@@ -568,16 +571,10 @@ class Supervised(Model):
     # Reports and storage
 
     def snapshot(self, name: str) -> Snapshot:
-        report, regression = self.report(), self.learner.regression
-        return (
-            super()
-            .snapshot(name)
-            ._replace(
-                retained=report.retained_error if regression else report.retained_accuracy,
-                forgetting=report.forgetting,
-                latest=latest_score(self.learner.scores, regression) if report.probes else None,
-            )
-        )
+        report, learner = self.report(), self.learner
+        retained = report.retained_error if learner.regression else report.retained_accuracy
+        scores = retained, self.state(), self._measured.merit(report), report.drift_accepted_samples
+        return Snapshot(name, self.samples, self.task, *scores)
 
     def to_onnx(self, task: str | None = None) -> bytes:
         number, options = self._tasks.find(task), self.options

@@ -3,14 +3,19 @@
 from typing import NamedTuple
 
 from streamcl.errors import brief
-from streamcl.results import Report, Suspect
+from streamcl.results import COLLAPSE_ALERT, FORGETTING_ALERT, Fall, Report, Suspect
 
-FORGETTING_ALERT = 0.10
 BASELINE_ACCURACY_MARGIN = 0.05
 BASELINE_ERROR_FACTOR = 1.1
 RELATIVE_ERROR_SMALL = 0.1  # An error this small is no worry, whatever the baseline's is.
 FREE_CAPACITY_LOW = 0.05
 _NAMED_MAX = 3  # Alarms, or suspects, in one alert.
+FALL_ADVICE = {
+    "forgetting": "On samples that were held back, its {}. Either wrong labels came in, or the "
+    "world has changed, or it needs more memory.",
+    "collapse": "On the latest samples, its {}. Either wrong labels or bad inputs are coming in, "
+    "or the world has changed.",
+}
 
 
 class Scores(NamedTuple):
@@ -26,6 +31,13 @@ class Alert(NamedTuple):
     advice: str
 
 
+class FallAlert(NamedTuple):
+    name: str
+    threshold: float
+    size: float
+    text: str
+
+
 def scores(report: Report) -> Scores:
     if report.kind == "regressor":
         return Scores(report.recent_error, report.baseline_error, report.retained_error)
@@ -35,14 +47,17 @@ def scores(report: Report) -> Scores:
 def alerts(report: Report) -> list[Alert]:
     """What is wrong with a model, worst first.
 
-    >>> [alert.name for alert in alerts(Report(forgetting=0.3))]
-    ['forgetting']
+    >>> [alert.name for alert in alerts(Report(free_capacity=0.01))]
+    ['out of capacity']
     """
     found = []
     if report.alarms:
         found.append(Alert("alarm", _alarm_advice(report)))
-    if report.forgetting is not None and report.forgetting > FORGETTING_ALERT:
-        found.append(Alert("forgetting", _forgetting_advice(report)))
+    found += [
+        Alert(each.name, FALL_ADVICE[each.name].format(each.text))
+        for each in falls(report)
+        if each.size > each.threshold
+    ]
     if report.suspects:
         found.append(Alert("suspect sensor", _sensor_advice(report.suspects)))
     if report.saturated:
@@ -63,6 +78,24 @@ def alerts(report: Report) -> list[Alert]:
     return found
 
 
+def falls(report: Report) -> list[FallAlert]:
+    """The state of the alerts that a rollback may mend, whether they are raised or not."""
+    forgetting = report.forgetting or 0, _fall_text(report.forgetting_fall, report)
+    collapse = report.collapse or 0, _fall_text(report.collapse_fall, report)
+    return [
+        FallAlert("forgetting", FORGETTING_ALERT, *forgetting),
+        FallAlert("collapse", COLLAPSE_ALERT, *collapse),
+    ]
+
+
+def _fall_text(fall: Fall | None, report: Report) -> str:
+    if fall is None:
+        return "score is clearly worse than it was"
+    if report.kind == "regressor":
+        return f"{fall.figure} has risen from {fall.before:.3g} to {fall.now:.3g}"
+    return f"{fall.figure} has fallen from {fall.before:.0%} to {fall.now:.0%}"
+
+
 def _alarm_advice(report: Report) -> str:
     named = [
         f"source {brief(each.source)} is in alarm for {', '.join(map(brief, each.causes))}"
@@ -71,20 +104,6 @@ def _alarm_advice(report: Report) -> str:
     return (
         f"{_listed(named, report.sources_in_alarm)}. Check the machine; if this is normal too, "
         "as a new load or season may be, accept it."
-    )
-
-
-def _forgetting_advice(report: Report) -> str:
-    lost = [each for each in report.classes if (each.forgetting or 0) > FORGETTING_ALERT]
-    worst = max(lost, key=lambda each: each.forgetting or 0, default=None)
-    detail = (
-        f": its recall of {brief(worst.label)} is down to {worst.retained_recall:.0%}"
-        if worst
-        else ""
-    )
-    return (
-        f"The model does clearly worse on its past than it once did{detail}. Either bad labels "
-        "came in, or the world has changed, or it needs more memory."
     )
 
 

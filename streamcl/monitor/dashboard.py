@@ -4,16 +4,16 @@ from functools import partial
 
 from msgspec.structs import asdict, replace
 
-from streamcl.monitor.alerts import FORGETTING_ALERT, Alert, alerts, scores
+from streamcl.monitor.alerts import Alert, alerts, scores
 from streamcl.monitor.history import PERIODS_MAX, POINTS_MAX, History, period_scores
-from streamcl.monitor.remedies import Access, command
+from streamcl.monitor.remedies import Access, command, restoring
 from streamcl.monitor.view import Mark, ModelView, ServiceView, label_texts
-from streamcl.results import TRAITS
+from streamcl.results import FORGETTING_ALERT, TRAITS
 from streamcl.wire.replies import best_snapshot
 
 LISTED_MAX = 50  # Those with an alert come first, and a search finds the rest.
 UNUSABLE_INPUT_S = 300  # For how long such input is an alert.
-_URGENT = ("forgetting", "alarm")
+_URGENT = ("forgetting", "collapse", "alarm")
 _QUOTES_READINGS = ("input", "suspect")  # The kinds of event whose message may.
 
 
@@ -66,9 +66,10 @@ def detail(
         "marks": [mark if shows_readings else _redacted(mark) for mark in history.marks(name)],
         "best_snapshot": best,
         "commands": {
-            "rollback": best and run("rollback", best.name),
+            "rollback": best and restoring(best.name, name, access.endpoint),
             "snapshots": run("rollback"),
             "accept": next((run("accept", alarm.source) for alarm in model.report.alarms), None),
+            "accept_drift": run("accept-drift"),
             "resume": run("freeze --off"),
         },
     }

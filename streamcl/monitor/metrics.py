@@ -40,6 +40,7 @@ _OF_REPORT = (
     ("relative_error_ratio", "relative_error", "Recent error, in standard deviations."),
     ("backward_transfer_ratio", "backward_transfer", "Mean change in periods since they closed."),
     ("forgetting_ratio", "forgetting", "Worst fall on the past, a period or a class."),
+    ("collapse_ratio", "collapse", "Worst fall of the latest answers, in all or for a class."),
     ("recent_loss", "recent_loss", "Mean loss of the latest answers."),
     ("calibration_error_ratio", "calibration_error", "Gap between confidence and accuracy."),
     ("interval_coverage_ratio", "interval_coverage", "Share of targets in their 90% interval."),

@@ -27,6 +27,12 @@ class Access(NamedTuple):
 UNKNOWN_ACCESS = Access(None)
 
 
+def restoring(snapshot: str, model: str, endpoint: str | None) -> str:
+    """Spell a rollback that holds: wrong labels that still arrive are stopped first."""
+    freeze = command("freeze --discard", model=model, endpoint=endpoint)
+    return f"{freeze} && {command('rollback', snapshot, model=model, endpoint=endpoint)}"
+
+
 def command(verb: str, *words: str, model: str, endpoint: str | None) -> str:
     """Spell a command. `words` are the verb's own. With no `endpoint`, the operator adds one.
 

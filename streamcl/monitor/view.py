@@ -14,7 +14,7 @@ from streamcl.wire.replies import SnapshotInfo
 MARKS_MAX = 64  # For each model; the oldest is dropped.
 LATENCY_BOUNDS_S = (25e-6, 1e-4, 25e-5, 5e-4, 1e-3, 25e-4, 0.01, 0.025, 0.1, 0.25, 1.0, 10.0)
 
-MarkKind = Literal[EventKind, "forgetting", "input", "rollback", "freeze"]
+MarkKind = Literal[EventKind, "forgetting", "collapse", "input", "rollback", "freeze"]
 Answer = tuple[float, Prediction]
 """A prediction, after the time at which it was given."""
 

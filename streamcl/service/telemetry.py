@@ -26,6 +26,7 @@ from streamcl.wire.requests import OPS, Request
 QUIET_S = 10.0
 """A warning is logged at most once in this time, so that a flood cannot fill the log."""
 _MARK_KINDS: dict[str, MarkKind] = {kind: kind for kind in get_args(MarkKind)}
+_WARNING_KINDS = ("capacity", "forgetting", "collapse", "input")
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +77,7 @@ class Telemetry:
         self._warnings.warn(code, "model %s: refused (%s): %s", brief(model), code, message)
 
     def event(self, entry: ModelEntry, kind: str, message: str, source: str | None = None) -> None:
-        level = logging.WARNING if kind in ("capacity", "forgetting", "input") else logging.INFO
+        level = logging.WARNING if kind in _WARNING_KINDS else logging.INFO
         log.log(level, "model %s: %s: %s", brief(entry.name), kind, message)
         now = time()
         event = {"model": entry.name, "kind": kind, "message": message, "samples": entry.samples}

@@ -60,10 +60,16 @@ class SnapshotInfo(Struct, kw_only=True, frozen=True):
     """The retained accuracy then, or for a regressor the retained error."""
     merit: float | None = None
     """Higher for one that retained more, had forgotten less and had learned from more."""
+    drift_accepted_samples: int = 0
+    """As in its report."""
+    outdated: bool = False
+    """Whether an `accept_drift` lies between it and the present model."""
 
 
 def best_snapshot(snapshots: Iterable[SnapshotInfo]) -> SnapshotInfo | None:
     """The last sound one of a list that is oldest first. None if none of them was scored."""
-    scored = [(each.merit, each) for each in snapshots if each.merit is not None]
+    scored = [
+        (each.merit, each) for each in snapshots if each.merit is not None and not each.outdated
+    ]
     least = max((merit for merit, _ in scored), default=0.0) - MERIT_TOLERANCE
     return next((each for merit, each in reversed(scored) if merit >= least), None)

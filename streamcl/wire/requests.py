@@ -169,6 +169,10 @@ class Accept(Change, tag="accept", kw_only=True):
     forget: Flag = False
 
 
+class AcceptDrift(Change, tag="accept_drift", kw_only=True):
+    pass
+
+
 class Rename(Change, tag="rename", kw_only=True, rename={"old": "from", "new": "to"}):
     old: Class
     new: Class
@@ -257,6 +261,7 @@ AnyRequest = (
     | Merge
     | Rollback
     | Accept
+    | AcceptDrift
     | Rename
     | Configure
     | Retract

@@ -84,6 +84,7 @@ def test_the_config_and_the_rules_pass_promtool():
 
 def test_the_alerts_agree_with_the_dashboard_and_say_what_to_do():
     assert f"forgetting_ratio > {thresholds.FORGETTING_ALERT:.2f}" in ALERTS
+    assert f"collapse_ratio > {thresholds.COLLAPSE_ALERT}" in ALERTS
     assert f"baseline_accuracy_ratio - {thresholds.BASELINE_ACCURACY_MARGIN}" in ALERTS
     assert f"> {thresholds.BASELINE_ERROR_FACTOR} * streamcl_baseline_error" in ALERTS
     assert f"free_capacity_ratio < {thresholds.FREE_CAPACITY_LOW}" in ALERTS

@@ -4,12 +4,11 @@ import pickle
 
 import numpy as np
 import pytest
-from scipy.stats import binomtest
 
 from benchmarks.harness.streams import joined, new_classes, regions, states, surface, wander
 from streamcl import Classifier
 from streamcl.measures.forgetting import likeness, standard_error, worst_drop
-from streamcl.measures.peaks import ProbeScores
+from streamcl.results import COLLAPSE_ALERT
 from tests.support.estimators import SGD, accuracy, error, fitted
 
 ALERT = 0.1
@@ -23,21 +22,24 @@ def test_the_standard_error_matches_the_scatter_of_the_mean(rho):
 
 def test_chance_alone_seldom_counts_as_any_forgetting():
     drops = np.random.default_rng(0).choice([-1.0, 0, 1], (200, 20, 10), p=[0.15, 0.7, 0.15])
-    worst = np.array([worst_drop(list(periods), alike=0) for periods in drops])
+    worst = np.array([worst_drop(list(periods), alike=0)[0] for periods in drops])
     assert (worst > 0).mean() < 0.05
     assert (worst > ALERT).mean() <= 0.01
 
 
 def test_short_periods_show_together_what_none_shows_alone():
     half = np.array([0.0, 1.0] * 5)
-    assert worst_drop([half, 0 * half] * 2, alike=0) < ALERT < worst_drop([half] * 4, alike=0) - 0.1
+    assert worst_drop([half, 0 * half] * 2, alike=0)[0] < ALERT
+    assert worst_drop([0 * half, *[half] * 4], alike=0) == (
+        pytest.approx(0.29, abs=0.05),
+        slice(1, 5),
+    )
 
 
 def test_only_alike_neighbours_excuse_a_drop():
     steady = [np.full(250, 0.2)]
-    assert worst_drop(steady, alike=0) == pytest.approx(0.2, abs=0.01)
-    assert worst_drop(steady, alike=0.8) == 0
-    assert worst_drop([], alike=0) is None
+    assert worst_drop(steady, alike=0)[0] == pytest.approx(0.2, abs=0.01)
+    assert worst_drop(steady, alike=0.8)[0] == 0
 
 
 @pytest.mark.parametrize(("stream", "regression"), [(regions, False), (surface, True)])
@@ -118,10 +120,31 @@ def test_the_loss_of_a_rare_class_raises_the_alert_behind_a_perfect_accuracy():
     assert report.forgetting == lost.forgetting > ALERT
 
 
-def test_a_score_on_few_probes_sets_a_lower_peak():
-    few, many = ProbeScores(np.array([0.9, 0.9]), np.array([10.0, 1000.0])).bound(-1.96)
-    theirs = [binomtest(9 * n, 10 * n).proportion_ci(method="wilson").low for n in (1, 100)]
-    assert [few, many] == pytest.approx(theirs, abs=1e-4)
+def test_random_labels_are_a_collapse_for_as_long_as_they_last():
+    model, (xs, ys) = fitted(*states(3000)), states(12_000, seed=1)
+    assert model.report().collapse < 0.05
+    for rows in np.split(np.arange(12_000), 12):
+        model.learn_many(xs[rows], np.random.default_rng(0).permutation(ys)[rows])
+        assert model.report().collapse > COLLAPSE_ALERT
+    fall = model.report().collapse_fall
+    assert fall.before > 0.85 > 0.35 > fall.now
+
+
+def test_the_collapse_of_one_class_is_named():
+    model, (xs, ys) = fitted(*states(8000, classes=range(8))), states(600, 1, classes=range(8))
+    model.learn_many(xs, np.where(ys < 2, 0, ys))
+    report = model.report()
+    assert report.recent_accuracy > 0.75
+    assert report.collapse_fall.figure == "recall of 0"
+    assert report.collapse > 0.1
+
+
+def test_the_alert_ends_when_the_model_recovers():
+    model, (xs, ys) = fitted(*states(2000), **SGD), states(2000, seed=1)
+    model.learn_many(xs, (ys + 1) % 4)
+    assert model.report().forgetting > 0.5
+    model.learn_many(*states(30_000, seed=2))
+    assert max(each.forgetting for each in model.report().classes) < ALERT
 
 
 def test_a_regressor_shows_what_it_forgot():

@@ -53,7 +53,6 @@ def test_recent_errors_are_those_of_the_latest_answers():
     answers = model.learn_checked(model.check(xs, ys), None, None)[-RECENT:]
     said, report = [*map(model.labels.shaped, answers)], model.report()
     assert report.recent_error == pytest.approx(abs(said - ys[-RECENT:]).mean())
-    assert model.snapshot("s").latest == pytest.approx(abs(said - ys[-RECENT:])[-200:].mean())
     assert report.baseline_error == pytest.approx(abs(np.diff(ys))[-RECENT:].mean())
     assert report.relative_error == pytest.approx(report.recent_error / ys.std(), rel=0.1)
     (target,) = report.targets

@@ -1,7 +1,7 @@
 import pytest
 
 from streamcl.monitor.alerts import alerts
-from streamcl.results import ClassScore, Report
+from streamcl.results import Fall, Report
 
 
 @pytest.mark.parametrize(
@@ -20,11 +20,9 @@ def test_concerns(report, names):
     assert [alert.name for alert in alerts(report)] == names
 
 
-def test_the_forgetting_alert_names_the_class_that_lost_most():
-    recent = {"count": 60, "recall": None, "precision": None}
-    classes = [
-        ClassScore(label=label, retained_recall=recall, forgetting=0.7 - recall, **recent)
-        for label, recall in (("worn", 0.5), ("cracked", 0.2))
-    ]
-    (alert,) = alerts(Report(forgetting=0.5, classes=classes))
-    assert "recall of 'cracked' is down to 20%" in alert.advice
+def test_an_alert_quotes_the_figure_that_raised_it():
+    fall = Fall(figure="recall of 'cracked'", before=0.96, now=0.2, size=0.5)
+    figures = {"forgetting": 0.5, "forgetting_fall": fall, "collapse": 0.5, "collapse_fall": fall}
+    found = alerts(Report(retained_accuracy=0.95, **figures))
+    assert [alert.name for alert in found] == ["forgetting", "collapse"]
+    assert all("recall of 'cracked' has fallen from 96% to 20%" in each.advice for each in found)

@@ -16,6 +16,7 @@ from selenium.webdriver import Keys
 
 from benchmarks.harness.service import Service, eventually
 from benchmarks.harness.streams import states
+from streamcl.client import Refused
 from streamcl.monitor.exposure import Exposure
 from streamcl.monitor.history import History
 from streamcl.monitor.server import Monitor
@@ -257,11 +258,13 @@ def test_commands_are_whole_and_a_frozen_model_in_trouble_says_both(browser, pub
     for part in ("#title", "#models"):
         assert [each.text for each in nodes(browser, f"{part} .badge")] == ["forgetting", "frozen"]
     assert "no snapshot to roll back to" in text(browser, "#alerts")
-    assert text(browser, "#alerts code") == f"streamcl freeze --off {reach}"
+    offered = [each.text for each in nodes(browser, "#alerts code")]
+    assert offered == [f"streamcl accept-drift {reach}", f"streamcl freeze --off {reach}"]
     taken = {"reason": "schedule", "time": time.time(), "samples": 9, "task": "default"}
     snapshots = [SnapshotInfo(name=f"s@{n}", retained=n, merit=n, **taken) for n in (0.9, 0.5)]
     published.show(replace(model, snapshots=snapshots))
-    eventually(lambda: text(browser, "#alerts code") == f"streamcl rollback s@0.9 {reach}")
+    restore = f"streamcl freeze --discard {reach} && streamcl rollback s@0.9 {reach}"
+    eventually(lambda: text(browser, "#alerts code") == restore)
 
 
 @on_each_screen
@@ -328,8 +331,11 @@ def test_the_command_on_the_page_restores_a_young_model(browser, restarted):
     pasted = text(browser, "#alerts code")
     subprocess.run(pasted, shell=True, check=True, env=os.environ | {"PATH": path})
     with service.client("left arm") as client:
+        xs, ys = states(2400, seed=3)
+        with pytest.raises(Refused, match="discards"):  # The wrong labels are still coming.
+            client.learn_many(xs, (ys + 1) % 4) or client.flush()
         assert accuracy_of(client) > sound - 0.05
-    eventually(lambda: "forgetting is back" in text(browser, "#marks"))
+    eventually(lambda: "forgetting alert is over" in text(browser, "#marks"))
     eventually(lambda: text(browser, "#title .badge") == "retaining")
 
 

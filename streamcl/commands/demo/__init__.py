@@ -21,8 +21,7 @@ from streamcl.client import Client
 from streamcl.commands.demo.process import temporary_service
 from streamcl.commands.display import console, percent, table
 from streamcl.commands.terminal import tell
-from streamcl.monitor.alerts import FORGETTING_ALERT
-from streamcl.results import Report
+from streamcl.results import FORGETTING_ALERT, Report
 
 TASKS = "ABCD"  # Each is a permutation of the inputs. The models are told of no boundary.
 STEPS = 20  # For each task.

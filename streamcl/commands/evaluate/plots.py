@@ -11,9 +11,8 @@ from streamcl.commands.evaluate.prequential import STREAMCL, Evaluator, Retentio
 from streamcl.commands.evaluate.scores import Score
 from streamcl.commands.plotting import BLUE, GREY, ORANGE, new_figure, with_legend
 from streamcl.commands.terminal import plain
-from streamcl.monitor.alerts import FORGETTING_ALERT
 from streamcl.monitor.view import label_texts
-from streamcl.results import Report
+from streamcl.results import FORGETTING_ALERT, Report
 
 CLASSES_MAX = 20  # The commonest.
 _LABEL_WIDTH = 32  # Characters. A longer name takes more lines.

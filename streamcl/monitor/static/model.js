@@ -50,19 +50,20 @@ function remedy(alert, model, access) {
     return [paragraph(`To accept the present state of ${model.report.alarms[0].source} as normal:`),
       command(commands.accept, access)];
   }
-  if (alert.name !== "forgetting") return null;
-  if (!best) {
-    return paragraph(model.snapshots.length
-      ? "None of its snapshots has been scored, so choose one by its time."
-      : "It has no snapshot to roll back to.");
+  if (!["forgetting", "collapse"].includes(alert.name) || alert !== model.alerts.findLast((each) => each.urgent)) {
+    return null;
   }
-  const score = `retained ${isRegressor(model) ? "error" : "accuracy"}`;
-  const [then, now] = [best.retained, model.retained].map(scoreFormat(model));
+  const none = model.snapshots.length
+    ? "None of its snapshots is known to be sound, so choose one by its time."
+    : "It has no snapshot to roll back to.";
   return [
-    paragraph("Its best snapshot is ", html("strong", {}, best.name),
-      `, taken ${ago(model, best.time)}`,
-      best.retained !== null && `, with a ${score} of ${then} against ${now} now`, ". To restore it:"),
-    command(commands.rollback, access),
+    best ? [
+      paragraph("If the labels are wrong, pause learning and restore ", html("strong", {}, best.name),
+        `, taken ${ago(model, best.time)}. Resume once they are right again:`),
+      command(commands.rollback, access),
+    ] : paragraph(none),
+    paragraph("If they are right, and the world has changed, take the present as the new reference:"),
+    command(commands.accept_drift, access),
   ];
 }
 

@@ -56,7 +56,7 @@ export function snapshots(model, access) {
   if (!rows.length) return [html("h3", {}, "Snapshots"), hint("There is none yet, so nothing can be rolled back.")];
   return [
     listing("Snapshots", "What the model can be rolled back to. A rollback can be undone.", heads, rows),
-    hint(best ? "If it goes wrong, this restores the best:" : "Add one of their names to this command:"),
+    hint(best ? "If it goes wrong, this pauses learning and restores the best:" : "Add one of their names to this command:"),
     command(commands.rollback ?? commands.snapshots, access),
   ];
 }

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from streamcl.errors import brief
 from streamcl.input_warnings import InputWarnings
 from streamcl.model import Model, Snapshot, restored_model
-from streamcl.monitor.alerts import FORGETTING_ALERT
+from streamcl.monitor.alerts import falls
 from streamcl.monitor.answers import LatestAnswers
 from streamcl.monitor.view import ModelView
 from streamcl.results import COUNTERS, Kind, Prediction, Report
@@ -27,7 +27,7 @@ from streamcl.service.core.records import (
     encode_record,
 )
 from streamcl.service.core.settings import Limits
-from streamcl.service.core.snapshots import SnapshotIndex, due_at, merit
+from streamcl.service.core.snapshots import SnapshotIndex, due_at
 from streamcl.service.core.steps import UNPACED, Pace, Steps, finish, offload
 from streamcl.storage.archive import Tree
 from streamcl.wire.refusals import Refused
@@ -106,7 +106,7 @@ class ModelEntry:
         """By kind of work, since a row of one may take many times as long as a row of another."""
         self._is_index_changed = False
         self._monitored = self.report
-        self._is_forgetting = False
+        self._fallen: set[str] = set()  # The names of the falls that have had their event.
         self._snapshot_samples = 0  # As of the last snapshot, or when the model was installed.
 
     @property
@@ -192,7 +192,7 @@ class ModelEntry:
             undone = self.metadata.undone
             totals = {name: getattr(report, name) + undone.get(name, 0) for name in COUNTERS}
             self._monitored = replace(self.report, **totals)
-            self._note_forgetting(report.forgetting or 0.0)
+            self._note_falls(report)
 
     def roll_back(self, restored: Model) -> Steps[None]:
         before = yield from offload(self.existing_model().report)
@@ -200,6 +200,7 @@ class ModelEntry:
         undone = self.metadata.undone
         for name in COUNTERS:
             undone[name] = undone.get(name, 0) + getattr(before, name) - getattr(after, name)
+        self.metadata.snapshots.mark_outdated(after.drift_accepted_samples)
         self.install(restored, self.metadata.kind)
 
     def checkpoint(self, required: bool = False) -> Steps[None]:
@@ -278,7 +279,8 @@ class ModelEntry:
             samples=snapshot.samples,
             task=snapshot.task,
             retained=snapshot.retained,
-            merit=merit(snapshot, self.metadata.kind),
+            merit=snapshot.merit,
+            drift_accepted_samples=snapshot.drift_accepted_samples,
         )
 
     def index_snapshot(self, snapshot: SnapshotInfo) -> SnapshotInfo:
@@ -298,20 +300,21 @@ class ModelEntry:
         self.metadata = Metadata(self.metadata.limits, self.metadata.dedup, index)
         self.metadata.dedup.rewind({})
         self.model, self.pending, self.report, self.predictions = None, Pending(), Report(), 0
-        self._monitored, self._is_forgetting, self._answers = self.report, False, LatestAnswers()
+        self._monitored, self._fallen, self._answers = self.report, set(), LatestAnswers()
         self.warnings = _warnings_into(self.events)
         self._is_index_changed = True
 
-    def _note_forgetting(self, forgetting: float) -> None:
-        """Raise or clear the event. It clears at half the threshold, so that it cannot flap."""
-        was = self._is_forgetting
-        self._is_forgetting = forgetting > (FORGETTING_ALERT / 2 if was else FORGETTING_ALERT)
-        if self._is_forgetting and not was:
-            best = best_snapshot(self.metadata.snapshots.by_number.values())
-            advice = f"; the best snapshot is {brief(best.name)}" if best else ""
-            self.events.append(("forgetting", f"it has risen to {forgetting:.1%}{advice}"))
-        elif was and not self._is_forgetting:
-            self.events.append(("cleared", f"forgetting is back at {forgetting:.1%}"))
+    def _note_falls(self, report: Report) -> None:
+        """Raise or clear their events. One clears at half its threshold, so that it cannot flap."""
+        for name, threshold, size, text in falls(report):
+            if name not in self._fallen and size > threshold:
+                self._fallen.add(name)
+                best = best_snapshot(self.metadata.snapshots.by_number.values())
+                advice = f"; the best snapshot is {brief(best.name)}" if best else ""
+                self.events.append((name, f"its {text}{advice}"))
+            elif name in self._fallen and size <= threshold / 2:
+                self._fallen.remove(name)
+                self.events.append(("cleared", f"the {name} alert is over"))
 
 
 def _warnings_into(events: list[_Event]) -> InputWarnings:

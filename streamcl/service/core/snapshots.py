@@ -1,19 +1,16 @@
-"""The index of a model's snapshots: when one is due by count, its merit, and their retention."""
+"""The index of a model's snapshots: when one is due by count, and which are kept."""
 
 import math
 from itertools import count
+from operator import attrgetter
 
 from msgspec import Struct, field, structs
 
-from streamcl.model import Snapshot
 from streamcl.model.rollback import find_snapshot
-from streamcl.results import Kind
 from streamcl.wire.replies import SnapshotInfo, best_snapshot
 
 GROWTH_SAMPLES_MIN = 256
 GROWTH_SHARE = 1 / 6  # So a model's first million samples make about 50 snapshots by count.
-DOUBLED_SAMPLES_MERIT = 0.12
-HALVED_ERROR_MERIT = 0.15
 
 
 class SnapshotIndex(Struct):
@@ -36,11 +33,18 @@ class SnapshotIndex(Struct):
         self.last_number += 1
         self.by_number[self.last_number], self.cursors[self.last_number] = snapshot, dict(cursors)
         while len(alike := self._numbers(snapshot.reason)) > keep:
-            is_thinned = snapshot.reason == "schedule"
-            number = self._least_missed(alike) if is_thinned else alike[0]
+            if (number := self._least_missed(alike)) is None:
+                break
             del self.by_number[number]
             self.cursors.pop(number, None)
         return snapshot
+
+    def mark_outdated(self, drift_accepted_samples: int) -> None:
+        """Mark the snapshots that have not accepted the same drift as the present model."""
+        self.by_number = {
+            n: structs.replace(each, outdated=each.drift_accepted_samples != drift_accepted_samples)
+            for n, each in self.by_number.items()
+        }
 
     def find(self, name: str) -> int:
         return find_snapshot({each.name: n for n, each in self.by_number.items()}, name)
@@ -48,13 +52,15 @@ class SnapshotIndex(Struct):
     def _numbers(self, reason: str) -> list[int]:
         return [number for number, each in self.by_number.items() if each.reason == reason]
 
-    def _least_missed(self, numbers: list[int]) -> int:
-        """Pick the snapshot to drop. The best stays, as does the top merit that it is judged by."""
+    def _least_missed(self, numbers: list[int]) -> int | None:
+        """Pick one to drop: never the newest, the best, or the top merit that it is judged by."""
         snapshots = [self.by_number[number] for number in numbers]
-        top = max(snapshots, key=lambda each: -math.inf if each.merit is None else each.merit)
-        spared = [] if top.merit is None else [top, best_snapshot(snapshots)]
-        gaps = gaps_for_age([each.time for each in snapshots])
-        return numbers[min(range(len(gaps)), key=lambda at: (snapshots[at] in spared, gaps[at]))]
+        scored = [each for each in snapshots if each.merit is not None and not each.outdated]
+        spared = [max(scored, key=attrgetter("merit"), default=None), best_snapshot(scored)]
+        others = [at for at, each in enumerate(snapshots[:-1]) if each not in spared]
+        if snapshots[0].reason == "schedule":
+            others.sort(key=gaps_for_age([each.time for each in snapshots]).__getitem__)
+        return numbers[others[0]] if others else None
 
 
 def gaps_for_age(times: list[float]) -> list[float]:
@@ -72,18 +78,3 @@ def gaps_for_age(times: list[float]) -> list[float]:
 def due_at(since: int) -> int:
     """At how many samples a model that had `since` at its last snapshot is due another."""
     return since + max(GROWTH_SAMPLES_MIN, math.ceil(GROWTH_SHARE * since))
-
-
-def merit(snapshot: Snapshot, kind: Kind | None) -> float | None:
-    """Score a snapshot: retained + latest / 2 - forgetting + a credit for how much it had learned.
-
-    The latest score is the first to show bad labels, and stands in for the retained one in a young
-    model. Without the credit, the snapshot that knew only the first, easy condition would win.
-    """
-    if snapshot.latest is None:
-        return None
-    scores = [snapshot.latest if snapshot.retained is None else snapshot.retained, snapshot.latest]
-    if kind == "regressor":
-        scores = [-HALVED_ERROR_MERIT * math.log2(min(max(e, 1e-300), 1e300)) for e in scores]
-    credit = DOUBLED_SAMPLES_MERIT * math.log2(snapshot.samples)
-    return scores[0] + scores[1] / 2 - (snapshot.forgetting or 0) + credit

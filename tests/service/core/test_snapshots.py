@@ -4,6 +4,7 @@ import msgspec
 import numpy as np
 import pytest
 
+from benchmarks.forgetting import spoiling
 from benchmarks.harness.streams import states, surface
 from streamcl.client import SnapshotInfo, best_snapshot
 from streamcl.service.core.snapshots import SnapshotIndex
@@ -43,14 +44,44 @@ def test_the_best_snapshot_is_from_before_the_bad_labels(start_rig, kind, stream
     assert listed(rig) == snapshots
     rig.ok("rollback", to=best.name)
     assert (rig.ok("status")["forgetting"] or 0) < 0.05
-    assert [each["kind"] for each in rig.events][-2:] == ["rollback", "cleared"]
+    assert rig.events[-1]["kind"] == "cleared"
 
 
-def test_the_best_outlasts_any_number_of_later_ones():
+@pytest.mark.parametrize(
+    ("fault", "stream"), [("swapped", states), ("stuck class", states), ("stuck target", surface)]
+)
+def test_the_alert_and_the_best_snapshot_outlast_six_times_the_sound_past(fault, stream, tmp_path):
+    forgetting, sound, spoiled, restored = spoiling.run(*stream(2500), fault, 0, tmp_path)
+    assert forgetting > 0.2
+    if fault == "stuck target":
+        assert restored < 1.2 * sound < spoiled
+    else:
+        assert restored > sound - 0.05 > spoiled
+
+
+def test_accepting_drift_ends_the_alert_and_can_be_undone(rig):
+    (xs, ys), (new_xs, new_ys) = states(5000), states(4000, seed=1)
+    teach(rig, "classifier", xs, np.r_[ys[:2000], (ys[2000:] + 1) % 4])
+    sound = best_snapshot(listed(rig))
+    assert sound.samples <= 2000
+    undo = rig.ok("accept_drift")["undo"]
+    assert best_snapshot(listed(rig)).samples == 5000
+    teach(rig, "classifier", new_xs, (new_ys + 1) % 4)
+    snapshots, report = listed(rig), rig.ok("status")
+    assert max(report["forgetting"], report["collapse"]) < 0.05
+    rig.crash_and_restart()
+    assert (listed(rig), rig.ok("status")) == (snapshots, report)
+    rig.ok("rollback", to=undo)
+    assert rig.ok("status")["forgetting"] > 0.3
+    assert best_snapshot(listed(rig)) == sound
+
+
+@pytest.mark.parametrize(("reason", "keep"), [("schedule", 3), ("boundary", 3), ("schedule", 1)])
+def test_the_best_outlasts_any_number_of_later_ones(reason, keep):
     index = SnapshotIndex()
     for number, merit in enumerate([0.5, 0.7, 0.9, 0.895, *np.linspace(0.88, 0.3, 200)]):
-        taken = {"reason": "schedule", "samples": number, "task": "default", "retained": None}
-        index.add(SnapshotInfo(name=str(number), time=number, merit=merit, **taken), {}, keep=3)
+        taken = {"reason": reason, "samples": number, "task": "default", "retained": None}
+        index.add(SnapshotInfo(name=str(number), time=number, merit=merit, **taken), {}, keep)
     assert best_snapshot(index.by_number.values()).name == "3"
     assert len(index.by_number) == 3
 

@@ -71,6 +71,38 @@ class RolledBack(PreparedMutation[Model], tag="RolledBack"):
         return {"undo": self.undo.name}
 
 
+class AcceptDrift(Change):
+    """The operation that makes the present the reference, and its snapshot the best."""
+
+    request: wire.AcceptDrift
+    role = "admin"
+
+    def run(self, entry: ModelEntry, now: float) -> Steps[Reply]:
+        reply = yield from super().run(entry, now)
+        if entry.is_report_stale:
+            yield from scheduled_snapshot(entry, now)
+        return reply
+
+    def check(self, entry: ModelEntry, now: float) -> Checked:
+        accepted = yield from offload(partial(_after_accepting_drift, entry.existing_model()))
+        undo = yield from save_undo(entry, "accept", "the present is the new reference", now)
+        return DriftAccepted(undo).given(accepted)
+
+
+class DriftAccepted(PreparedMutation[Model], tag="DriftAccepted"):
+    undo: SnapshotInfo
+
+    def prepare(self, entry: ModelEntry, now: float) -> Model:
+        return _after_accepting_drift(entry.existing_model())
+
+    def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
+        successor = self.prepared(entry, now)
+        report = yield from offload(successor.report)
+        reply = install_successor(entry, successor, self.undo)
+        entry.metadata.snapshots.mark_outdated(report.drift_accepted_samples)
+        return reply
+
+
 class Snapshotted(Mutation, tag="Shelved"):
     """A snapshot by the clock or by count, whose file is written before this record."""
 
@@ -115,6 +147,12 @@ def install_successor(entry: ModelEntry, successor: Model, undo: SnapshotInfo) -
     entry.index_snapshot(undo)
     entry.install(successor, entry.metadata.kind)
     return {"undo": undo.name}
+
+
+def _after_accepting_drift(model: Model) -> Model:
+    successor = restored_model(model.state())
+    successor.accept_drift()
+    return successor
 
 
 def _save_present(

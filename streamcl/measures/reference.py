@@ -1,0 +1,178 @@
+"""References: protected copies of the probes, with the errors that a sound model made on them.
+
+Wrong labels become probes too, and would in time outnumber the right ones. So a reference gives way
+to a newer one only while the model holds to all of them, and otherwise stays however long it takes.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from streamcl.errors import brief
+from streamcl.learner import Learner
+from streamcl.measures.forgetting import inflation, standard_error
+from streamcl.measures.periods import Period, errors_of, joined, likeness_of, merged
+from streamcl.measures.prequential import latest_errors
+from streamcl.measures.scores import column_means, mean_loss, mean_of, score_of
+from streamcl.numerics.arrays import Doubles, Integers, State, widened
+from streamcl.numerics.bounds import LARGEST
+from streamcl.results import COLLAPSE_ALERT, FORGETTING_ALERT, Fall
+
+# So a reference lasts until the samples have grown fourfold, by when wrong labels have shown.
+REFERENCES_MAX, RENEWAL_GROWTH = 3, 1.6
+PERIOD_PROBES = 64  # The most that a reference takes of each period.
+GROUP_MIN = 5  # Fewer probes, or answers, show no fall.
+MARGIN = 2.5  # Standard errors.
+
+
+class Group(NamedTuple):
+    """Some probes or answers: all of them, or those of one class."""
+
+    errors: Doubles
+    losses: Doubles
+
+
+Groups = dict[int | None, Group]
+"""A key is a class's number, or None for the whole."""
+Keys = list[int | None]
+Falls = list[tuple[int | None, Fall]]
+
+
+@dataclass
+class Reference:
+    """A period for each task, whose `reference` has the errors as of `samples`."""
+
+    periods: list[Period]
+    samples: int
+
+    @classmethod
+    def of(cls, periods: list[Period], class_probes: list[Period], learner: Learner) -> "Reference":
+        """Take the model's present errors on these probes as a reference."""
+        by_task: dict[int, list[Period]] = {}
+        for period in class_probes + [merged([p], PERIOD_PROBES, 0) for p in periods]:
+            by_task.setdefault(period.task, []).append(period)
+        wholes = map(joined, by_task.values())
+        return cls([replace(p, reference=p.errors(learner)) for p in wholes], learner.samples)
+
+    def add(self, probe: Period, learner: Learner) -> None:
+        """Add a class probe, and score its class now: a rare one may be lost before a renewal."""
+        own = [each for each in self.periods if each.task == probe.task]
+        self.periods = [each for each in self.periods if each.task != probe.task]
+        whole = joined([*own, replace(probe, reference=np.zeros((1, 1)))])
+        assert whole.reference is not None
+        rows = np.flatnonzero(whole.ys[:, 0] == probe.ys[0, 0])
+        whole.reference[rows] = whole.taken(rows).errors(learner)
+        self.periods.append(whole)
+
+    def state(self) -> State:
+        return {"periods": [period.state() for period in self.periods], "samples": self.samples}
+
+    @classmethod
+    def from_state(cls, state: State) -> "Reference":
+        return cls([Period.from_state(each) for each in state["periods"]], int(state["samples"]))
+
+
+class Comparison:
+    """The model now, beside its references. Each fall is listed with its group's key.
+
+    The references' own probes show the wrong labels that the model has learned. Later probes, which
+    count for their share of the past, and the answers served show those that it has not.
+    For a group that has `fallen` before, the margin for chance cannot end the alert.
+    """
+
+    def __init__(
+        self, references: list[Reference], periods: list[Period], fallen: Keys, learner: Learner
+    ) -> None:
+        self._learner, self._fallen = learner, fallen
+        self.on_own: Falls = []
+        self.on_later: Falls = []
+        self.on_answers: Falls = []
+        first = sum(period.start < references[0].samples for period in periods)
+        self._later, self._errors = periods[first:], errors_of(periods[first:], learner)
+        for reference in references:
+            if reference.periods:
+                self._compare(reference, is_newest=reference is references[-1])
+
+    def fallen(self) -> Keys:
+        """The groups whose alert has begun, and has not yet shrunk to half its threshold."""
+        keys = [k for k, f in self.on_own if f.size > FORGETTING_ALERT / (1 + (k in self._fallen))]
+        return [*dict.fromkeys(keys)]
+
+    def is_sound(self) -> bool:
+        """Whether each fall is within half its alert's threshold."""
+        limits = (self.on_own + self.on_later, FORGETTING_ALERT), (self.on_answers, COLLAPSE_ALERT)
+        return all(fall.size <= limit / 2 for falls, limit in limits for _, fall in falls)
+
+    def _compare(self, reference: Reference, is_newest: bool) -> None:
+        learner, errors = self._learner, joined(reference.periods).reference
+        assert errors is not None
+        ys, now = _stacked(reference.periods, errors_of(reference.periods, learner), learner)
+        grouped = partial(_groups, learner, _scales(ys) if learner.regression else np.ones(1))
+        before, after = grouped(ys, widened(errors, ys.shape[1])), grouped(ys, now)
+        # Where classes come in long runs, a run's probes are right or wrong together.
+        alike = 0 if learner.regression else likeness_of(reference.periods, learner)
+        margin = MARGIN * inflation(alike)
+        for key, then in before.items():
+            rises = after[key].losses - then.losses
+            size = rises.mean() - margin * standard_error(rises)
+            if key in self._fallen:
+                size = max(size, min(rises.mean(), 2 * FORGETTING_ALERT))
+            self.on_own.append((key, self._fall(key, then, after[key], size)))
+        if not reference.samples:  # It has only class probes, from a model that had just begun.
+            return
+        since = learner.samples - reference.samples
+        first = sum(period.start < reference.samples for period in self._later)
+        later = grouped(*_stacked(self._later[first:], self._errors[first:], learner))
+        self.on_later += self._unpaired(before, later, since / learner.samples, alike)
+        if is_newest:
+            self.on_answers += self._unpaired(before, grouped(*latest_errors(learner, since)))
+
+    def _unpaired(
+        self, before: Groups, after: Groups, weight: float = 1.0, alike: float | None = None
+    ) -> Iterator[tuple[int | None, Fall]]:
+        """A class that has become scarcer counts for less, as a few strays of it are only noise."""
+        for key in (key for key in before if key in after):
+            then, now = before[key].losses, after[key].losses
+            presence = len(now) / len(after[None].losses) * len(before[None].losses) / len(then)
+            error = math.hypot(standard_error(then, alike), standard_error(now, alike))
+            size = weight * min(presence, 1) * (now.mean() - then.mean() - MARGIN * error)
+            yield key, self._fall(key, before[key], after[key], size)
+
+    def _fall(self, key: int | None, before: Group, after: Group, size: float) -> Fall:
+        learner = self._learner
+        whole = "error" if learner.regression else "accuracy"
+        figure = whole if key is None else f"recall of {brief(learner.labels.names[key])}"
+        then, now = (
+            score_of(mean_of(column_means(each.errors)) or 0.0, learner) for each in (before, after)
+        )
+        return Fall(figure=figure, before=then, now=now, size=max(float(size), 0.0))
+
+
+def _scales(ys: Doubles) -> Doubles:
+    """Give 1 / each target's standard deviation. The learner's own would follow wrong labels."""
+    ys = ys.clip(-LARGEST, LARGEST)
+    deviations = np.sqrt(column_means((ys - column_means(ys)) ** 2))
+    return 1 / np.where(deviations > 0, deviations, np.inf)
+
+
+def _stacked(
+    periods: list[Period], errors: list[Doubles], learner: Learner
+) -> tuple[Doubles, Doubles]:
+    """Join the labels of these periods' probes, and their errors."""
+    none = np.empty((0, learner.labels.width))
+    ys = [widened(period.ys, learner.labels.width) for period in periods]
+    return np.concatenate([none, *ys]), np.concatenate([none, *errors])
+
+
+def _groups(learner: Learner, scales: Doubles, ys: Doubles, errors: Doubles) -> Groups:
+    losses = mean_loss(errors, scales)
+    rows: dict[int | None, Integers] = {None: np.arange(len(ys))}
+    if not learner.regression:
+        order = np.argsort(ys[:, 0], kind="stable")
+        labels, starts = np.unique(ys[order, 0].astype(int), return_index=True)
+        rows |= dict(zip(labels.tolist(), np.split(order, starts[1:]), strict=False))
+    return {key: Group(errors[at], losses[at]) for key, at in rows.items() if len(at) >= GROUP_MIN}
