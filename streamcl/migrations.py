@@ -289,19 +289,73 @@ def _retraction_2(state: State) -> State:
     return state | {"senses": senses, "probes": probes, "retracted": 0}
 
 
+def _forecaster_2(state: State) -> State:
+    """Each source's latest readings begin its series, whose forecast is at first the learner's.
+
+    The learner was taught changes as they are, so each such source's unit is 1 for good.
+    """
+    if not state["forecasts"]:
+        return state
+    options, senses, series = state["options"], state["senses"], {}
+    names = [*dict.fromkeys((n, c is None) for added in senses["channels"] for n, c in added)]
+    columns = [names.index((n, True)) if (n, True) in names else -1 for n in options["forecast"]]
+    for name, source in msgpack.decode(senses["sources"]["each"].tobytes()):
+        _, held, classes, _ = source["buffers"][0]
+        history = np.full((2 * options["ahead"] + 33, len(names) + 1), math.nan)
+        for step, row in enumerate(np.frombuffer(held, "<f8").reshape(len(classes) // 8 or 1, -1)):
+            history[step] = history[step - 1]
+            np.copyto(history[step, : len(row)], row.clip(-1e150, 1e150), where=~np.isnan(row))
+        health = np.frombuffer(source["health"], "<f8").reshape(-1, 20)
+        actual, step = history[:, columns], len(classes) // 8 - 1
+        moments = np.zeros((len(columns), 12))
+        for each, values, column in zip(moments, actual.T, columns, strict=True):
+            high, low = health[column, 9:11] if 0 <= column < len(health) else (0, 0)
+            known = np.append(values, [high, low] if high > low else [])
+            each[1:6] = values[step], np.fmin.reduce(known), np.fmax.reduce(known), 1, math.inf
+        arrays = {"history": history[:, :-1], "actual": actual, "moments": moments}
+        series[name] = {"grid": [], "step": step, "seasons": []}
+        series[name] |= {key: array.astype("<f8").tobytes() for key, array in arrays.items()}
+
+    def emptied(source: State) -> State:
+        backlog = {"runs": [], "last_time": -math.inf, "behind": 0}
+        return source | {"buffers": 2 * [[0, b"", b"", b""]], "window": None, "backlog": backlog}
+
+    products, squares = state["forecasts"]["sums"]
+    sources: State = _map_sources(senses["sources"], emptied) | {"segments": []}
+    return {key: state[key] for key in ("kind", "options", "tasks", "learner")} | {
+        "senses": {"channels": [], "sources": sources},
+        "head": state["tasks"]["current"],
+        "samples": int(state["learner"]["arrays"]["scores.samples"][0]),
+        "channels": senses["channels"],
+        "known": [],
+        "priors": ((products + 1) / (squares + 1)).clip(0.05, 1)[None, :, None],
+        "values_each": 0,
+        "series": _packed(series),
+    }
+
+
 def _kinds_2(state: State) -> State:
     """Each kind keeps only its own parts, and a detector loses its learner. This step is last."""
     if state["kind"] == "detector":
         kept = {key: state[key] for key in ("kind", "options", "tasks", "senses")}
         return kept | {"features": state["learner"]["features"]}
-    own = "forecasts" if state["forecasts"] else "time_left" if state["kind"] == "regressor" else ""
+    own = "time_left" if state["kind"] == "regressor" else ""
     return {k: v for k, v in state.items() if k == own or k not in ("forecasts", "time_left")}
 
 
 _OPTIONS: Chain[State] = {1: [_options_1], 2: [_options_2]}
 _MODEL: Chain[State] = {
     1: [_model_1, _sources_1],
-    2: [_learner_2, _origins_2, _matrix_2, _sources_2, _retraction_2, _reference_2, _kinds_2],
+    2: [
+        _learner_2,
+        _origins_2,
+        _matrix_2,
+        _sources_2,
+        _retraction_2,
+        _reference_2,
+        _forecaster_2,
+        _kinds_2,
+    ],
 }
 _CHECKPOINT: Chain[State] = {1: [_pending_1], 2: [_pending_2]}
 _RECORD: Chain[tuple[float, list[Any]]] = {1: [_clocks_1], 2: [_observed_2]}

@@ -185,6 +185,29 @@ class Retraction(Struct, kw_only=True, frozen=True):
         return f"{self.retracted:,} of the samples were taken back" + left * bool(self.out_of_reach)
 
 
+class Curve(Struct):
+    """A curve is a series' values at some times. A forecast's has a 90% interval too."""
+
+    times: list[float]
+    values: list[float]
+    lower: list[float] = []
+    upper: list[float] = []
+
+
+class Forecast(Struct, kw_only=True):
+    """This is how one target of one source is forecast. Errors are recent, and in its own unit."""
+
+    source: str
+    target: str
+    error: float | None
+    baseline_error: float | None
+    baseline: str
+    """What the best naive forecast repeats, such as "last week"."""
+    measured: Curve
+    curves: list[Curve]
+    """The latest forecast whose truth has all come, and the very latest."""
+
+
 class Report(Struct, kw_only=True):
     """How a model is doing. A figure is None while evidence is short, and `reasons` says why."""
 
@@ -199,6 +222,10 @@ class Report(Struct, kw_only=True):
     retained_error: float | None = None
     relative_error: float | None = None
     """`recent_error`, in the targets' standard deviations."""
+    error_over_naive: float | None = None
+    """A forecaster's error over the best naive forecast's, as the mean of its sources' targets."""
+    forecasts: list[Forecast] = []
+    """At most 12, worst first."""
     backward_transfer: float | None = None
     forgetting: float | None = None
     forgetting_fall: Fall | None = None

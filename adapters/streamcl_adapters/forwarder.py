@@ -251,7 +251,8 @@ class Forwarder:
             while backlog.unstored:
                 request, tag, _ = backlog.unstored[0]
                 # The service would give a reading the time of its arrival, which may be days later.
-                timed = {"time": time()} if request["op"] == "observe" else {}
+                is_untimed = request["op"] == "observe" and "time" not in request
+                timed = {"time": time(), "stamped": True} if is_untimed else {}
                 backlog.spool.append(timed | request | {"tag": tag})
                 backlog.unstored.popleft().on_stored()
         except (OverLimit, OSError) as error:

@@ -29,6 +29,7 @@ _BLANKS = NUMBER_BLANKS - {"none"}  # That one may be a class.
 _RESERVED = ("id", "source", "task", "producer", "seq", "from", "to")
 _STRING_OR_NAN = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|-?nan', re.IGNORECASE)
 _PLACE = re.compile(r"\{([^{}]+)\}")
+_FUTURE = re.compile(r"future\.\d+\.")  # A field of one lead's known inputs.
 
 log = logging.getLogger(__name__)
 
@@ -107,6 +108,8 @@ class Payloads:
             return {"op": "learn", "x": x, "y": y}
         if x:
             named = {} if given.get("id") is None else {"id": given["id"]}
+            if isinstance(future := given.get("future"), list) and dict in map(type, future):
+                named["future"] = future
             return {"op": "observe", "x": x, "detail": True, "durable": True} | named
         if y is not None and given.get("id") is not None:
             return {"op": "label", "id": given["id"], "y": y}
@@ -156,6 +159,7 @@ class Payloads:
         # A payload may be shaped like a request, with its features under "x".
         inner = [key for key in keys if key.startswith("x.")]
         rest = [key for key in keys if key not in labels and key not in _RESERVED]
+        rest = [key for key in rest if not _FUTURE.match(key)]
         times = [key for key in rest if is_time_name(key)]
         names = {key.removeprefix("x."): key for key in inner or rest}
         untimed = [name for name in names if names[name] not in times]

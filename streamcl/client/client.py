@@ -17,6 +17,7 @@ from streamcl.client.spool import DEFAULT_SPOOL_BYTES, Spool
 from streamcl.client.store_forward import SpooledSender
 from streamcl.client.transfer import download, retry_transfer, upload
 from streamcl.client.values import (
+    as_future,
     as_ids,
     as_time,
     as_times,
@@ -29,7 +30,7 @@ from streamcl.client.values import (
 from streamcl.errors import BadInput, BadOption, brief
 from streamcl.input_warnings import InputWarnings, warn
 from streamcl.results import Kind, Prediction, Report, Retraction
-from streamcl.samples import as_records
+from streamcl.samples import as_records, as_rows
 from streamcl.suffixes import misleading_suffix
 from streamcl.wire.refusals import BLOCKING_CODES, Refused, Reply
 from streamcl.wire.replies import ModelInfo, SnapshotInfo, WantedSample
@@ -194,9 +195,14 @@ class Client:
         task: str | None = None,
         source: str | None = None,
         detail: bool = False,
+        future: Any = None,
     ) -> Prediction:
-        """Predict, and have the reading kept for `label_span`. The default time is Unix time."""
+        """Predict, and have the reading kept for `label_span`. The default time is Unix time.
+
+        A forecaster takes a `future`: for each lead, a mapping of the inputs that are known ahead.
+        """
         request = {"op": "observe", "x": as_x(x), "time": as_time(time), "detail": detail}
+        request |= {} if future is None else {"future": as_future(future)}
         reply = self._sender.submit(self._scoped(request, task, source), may_be_slow=False)
         if not reply:  # It waits in the spool.
             return Prediction()
@@ -212,12 +218,16 @@ class Client:
         task: str | None = None,
         source: str | None = None,
         detail: bool = False,
+        futures: Any = None,
     ) -> list[Prediction]:
         """Observe consecutive readings: all of them, or none if one is bad."""
         xs = as_xs(xs)
         if times is not None:
             check_matched(xs, times := as_times(times), "times")
         request = {"op": "observe", "xs": xs, "times": times, "detail": detail}
+        if futures is not None:
+            request["futures"] = [*map(as_future, as_rows(futures, "futures"))]
+            check_matched(xs, request["futures"], "futures")
         reply = self._sender.submit(self._scoped(request, task, source))
         if not reply:
             return [Prediction() for _ in request["times"]]

@@ -204,6 +204,6 @@ class SpooledSender(Sender):
 def _add_times(request: Request) -> None:
     """The service would give a reading the time of its arrival, which may be days later."""
     if "xs" in request and request["times"] is None:
-        request["times"] = [time.time()] * row_count(request["xs"])
+        request |= {"times": [time.time()] * row_count(request["xs"]), "stamped": True}
     elif "x" in request and request["time"] is None:
-        request["time"] = time.time()
+        request |= {"time": time.time(), "stamped": True}

@@ -93,6 +93,11 @@ def as_times(times: Any) -> list[Any]:
     return _plain_column(as_time, samples.as_rows(times, "times"))
 
 
+def as_future(future: Any) -> list[Any] | None:
+    rows = None if future is None else samples.as_rows(future, "future")
+    return None if rows is None else [samples.plain_values(x, "future", "input") for x in rows]
+
+
 def pack(request: dict[str, Any]) -> bytes:
     """Encode a request, or raise BadInput for one that the service could never be sent."""
     try:

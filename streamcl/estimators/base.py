@@ -71,19 +71,27 @@ class Observer:
         *,
         task: str | None = None,
         source: str | None = None,
+        future: Any = None,
     ) -> Prediction:
         """Take a reading that has no label yet, and answer as `assess_one` would.
 
-        With no `time`, the source's readings are numbered from 0.
+        With no `time`, the source's readings are numbered from 0. A forecaster takes a `future`:
+        for each lead, a mapping of the inputs that are known ahead.
         """
-        return self._model.observe(self._input(x), time, task, source, True)
+        return self._model.observe(self._input(x), time, task, source, True, future=future)
 
     @locked
     def observe_many(
-        self, X: Any, times: Any = None, *, task: str | None = None, source: str | None = None
+        self,
+        X: Any,
+        times: Any = None,
+        *,
+        task: str | None = None,
+        source: str | None = None,
+        futures: Any = None,
     ) -> list[Prediction]:
         """Observe consecutive readings, far quicker than one by one. All or nothing."""
-        return self._model.observe_many(self._inputs(X), times, task, source, True)
+        return self._model.observe_many(self._inputs(X), times, task, source, True, futures=futures)
 
     @locked
     def accept(self, source: str | None = None, *, forget: bool = False) -> None:

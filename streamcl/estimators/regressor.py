@@ -53,4 +53,6 @@ class Regressor(Estimator, base.Regressor):
             return like(X, np.zeros(len(table)))
         if targets.form == "number":
             return like(X, table[:, 0])
+        if isinstance(leads := self._model.options.ahead, tuple):
+            return like(X, table, [f"{name}+{lead}" for name in targets.names for lead in leads])
         return like(X, table, targets.names)

@@ -280,7 +280,7 @@ class MeasuredLearner:
         """Renew the calibration and the sample for novelty when due, and test for drift."""
         learner, options, samples = self._learner, self._learner.options, self._learner.samples
         is_due = samples % PROBING_SAMPLES == 0 or samples < PROBING_SAMPLES
-        if is_due and options.widen_stale and not options.forecast:
+        if is_due and options.widen_stale:
             self._staleness.score_probes(self._tasks.current, self._probes.periods)
         self.novelty.renew()
         events = self._drift.check(learner, samples)

@@ -1,9 +1,11 @@
 """Models that began as copies of one base can be merged. `learner.merging` has the arithmetic."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from streamcl.errors import BadInput, brief
 from streamcl.learner import ANCHORED_AT
+from streamcl.model.forecaster import Forecaster
 from streamcl.model.kinds import restored_model
 from streamcl.model.model import Model
 from streamcl.model.supervised import Supervised
@@ -16,7 +18,7 @@ def merged_state(base: State, copies: Mapping[str, State]) -> State:
     if not copies:
         raise BadInput("there is no model to merge; give one or more copies of the base")
     merged = restored_model(base)
-    if not isinstance(merged, Supervised):
+    if not isinstance(merged, Supervised | Forecaster):
         raise BadInput(
             f"{merged.kind}s cannot be merged, since each learns its own sources' normal"
         )
@@ -25,7 +27,7 @@ def merged_state(base: State, copies: Mapping[str, State]) -> State:
     return merged.state()
 
 
-def _check_base(base: Supervised) -> None:
+def _check_base(base: Supervised | Forecaster) -> None:
     options, learned = base.options, base.learner.learned
     if not options.random_features:
         raise BadInput(
@@ -41,8 +43,8 @@ def _check_base(base: Supervised) -> None:
         )
 
 
-def _checked(name: str, copy: Model, base: Supervised) -> Supervised:
-    if not isinstance(copy, Supervised) or copy.kind != base.kind:
+def _checked(name: str, copy: Model, base: Supervised | Forecaster) -> Any:
+    if not isinstance(copy, Supervised | Forecaster) or copy.kind != base.kind:
         raise BadInput(f"{name} is a {copy.kind}, but the base is a {base.kind}")
     options = base.options.as_dict()
     for option, value in copy.options.as_dict().items():

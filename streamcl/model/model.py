@@ -157,13 +157,20 @@ class Model(ABC):
         source: str | None = None,
         detail: bool = False,
         learns: bool = True,
+        future: Any = None,
+        stamped: bool = False,
     ) -> Prediction:
         """Answer a reading, and keep it for a late label. With no time, its number stands in.
 
-        If it `learns`, a forecaster also takes it as the label of an earlier one.
+        If it `learns`, a forecaster also takes it as the label of an earlier one. A `stamped` time
+        is that of the reading's arrival, since it had none of its own.
         """
         name, times = source_name(source), None if time is None else [seconds(time, "time")]
         batch = self._check_readings([x], task, lone=True)
+        batch.futures, batch.stamped = (
+            () if future is None else self._check_futures([future]),
+            stamped,
+        )
         return self._observe_batch(batch, times, task, name, detail, learns)[0]
 
     @interrupts.deferred()
@@ -175,16 +182,28 @@ class Model(ABC):
         source: str | None = None,
         detail: bool = False,
         learns: bool = True,
+        futures: Any = None,
+        stamped: bool = False,
     ) -> list[Prediction]:
-        batch, times = self.check_observed(xs, times, task, source)
+        batch, times = self.check_observed(xs, times, task, source, futures)
+        batch.stamped = stamped
         return self._observe_batch(batch, times, task, source_name(source), detail, learns)
 
     def check_observed(
-        self, xs: Any, times: Any = None, task: str | None = None, source: str | None = None
+        self,
+        xs: Any,
+        times: Any = None,
+        task: str | None = None,
+        source: str | None = None,
+        futures: Any = None,
     ) -> tuple[Batch, list[float] | None]:
         """Raises what `observe_many` would."""
         source_name(source)
         batch = self._check_readings(xs, task, lone=False)
+        if futures is not None:
+            batch.futures = self._check_futures(as_rows(futures, "futures"))
+            if len(batch.futures) != len(batch.xs):
+                raise BadSample(f"futures needs an item for each of the {len(batch.xs)} rows")
         return batch, checked_times(times, len(batch.xs))
 
     def accept(self, source: str | None, forget: bool = False) -> None:
@@ -423,6 +442,10 @@ class Model(ABC):
         nothing = Served({}, self.task, source=inputs.name)
         return [(each, nothing) for each in self._predict(inputs, passed_over, task, detail)]
 
+    def _check_futures(self, futures: Sequence[Any]) -> Sequence[Any]:
+        """Check each reading's inputs that are known ahead."""
+        raise BadSample("'future' is for a model with the option 'forecast'; leave it out")
+
     def _check_size(self, features: Features, labels: Classes | RegressionTargets) -> None:
         self._alarms.check_size(features)
 
@@ -479,6 +502,7 @@ class Model(ABC):
                 count = left if left == 1 else self._room(self._sources.find(name), left)
                 part = times and times[done : done + count]
                 inputs = self._preprocessor.observe(xs[first : first + count], part, name)
+                inputs.futures, inputs.stamped = batch.futures[done : done + count], batch.stamped
                 predictions += self._observe(inputs, part, task, detail, learns)
         return predictions
 

@@ -47,6 +47,10 @@ class Batch(Struct, gc=False):
     """When predicting, the rows in which each key has a value that there is no column for."""
     xs: Doubles = _NOTHING
     ys: Doubles = _NOTHING
+    futures: Sequence[Any] = ()
+    """For each observed reading, if any has them, the inputs that are known ahead."""
+    stamped: bool = False
+    """Whether the readings' times are those of their arrival."""
 
     def read_inputs(self, xs: Any) -> None:
         if self._read_known_array(xs):

@@ -16,7 +16,6 @@ from streamcl.errors import BadOption, brief
 from streamcl.schema.rules import RULES, Rule, RuleName, Sampling
 
 SIGMA_AT_RHO_MINUS_3 = math.log1p(math.exp(-3))
-FORECAST_LAGS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)  # Readings. They name stored features.
 ITEMS_MAX = 1000  # In an option that is a list.
 
 Share = Annotated[float, Meta(gt=0, le=1)]
@@ -156,7 +155,7 @@ class Options(Settings):
     @property
     def buffered(self) -> int:
         """How many of a source's latest readings make a sample; 0 if each is one."""
-        return FORECAST_LAGS[-1] + 1 if self.forecast else self.window or 0
+        return self.window or 0
 
     @property
     def leads(self) -> tuple[int, ...]:
@@ -203,8 +202,6 @@ class Options(Settings):
                 f"option 'timezone' cannot be {brief(self.timezone)}: use a name such as "
                 "'Europe/Berlin', and install tzdata if the system has no time zones"
             )
-        if self.ahead and self.leads[-1] >= self.observed_max:
-            raise BadOption("option 'observed_max' must be above 'ahead', as forecasts wait there")
         if self.prune_drop is not None and "prn" not in self.snapshots:
             raise BadOption("option 'prune_drop' needs 'prn' in 'snapshots'; add it there")
 

@@ -40,6 +40,9 @@ class Inputs(Struct, gc=False):
     """For each row, how long the source has had no label, as a level."""
     verdicts: Bytes | None
     """The health of each reading's channels, or None if none is suspect."""
+    futures: Sequence[Any] = ()
+    stamped: bool = False
+    """With `futures`, as in `Batch`."""
 
     def row_of_each(self) -> Integers:
         """The place of each reading's row, or -1 if it has none."""
@@ -57,7 +60,7 @@ class Preprocessor:
 
     def __init__(self, options: Options, features: Features, note: Note) -> None:
         self._options, self._features = options, features
-        self._windows = Windows(options, features) if options.buffered else None
+        self._windows = Windows(options, features) if options.window else None
         self.channels = self._windows.channels if self._windows else features
         self.sources = Sources(options, note)
         self.windowed = self._windows is not None
@@ -146,7 +149,6 @@ class Preprocessor:
         source, xs, verdicts = self._take(xs, name)
         first = source.readings - len(xs)
         if self.windowed:
-            times = times if self._options.window else None  # A forecast's lags go by count.
             return self._windowed(name, source, source.live, xs, times, first, verdicts)
         staleness = self.sources.staleness(source, range(first, source.readings))
         return Inputs(name, source, xs, xs, range(len(xs)), False, staleness, verdicts)

@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from streamcl.numerics.arrays import Doubles
+from streamcl.numerics.arrays import Doubles, Integers
 from streamcl.numerics.jit import entry
 from streamcl.schema.options import Options
 
@@ -28,6 +28,12 @@ def season_lengths(options: Options, time: float | None) -> tuple[float, ...]:
     if options.seasons is not None:
         return options.seasons
     return (DAY_S, WEEK_S) if time is not None and UNIX_MIN_S <= time < UNIX_MAX_S else ()
+
+
+def naive_name(length: float | None) -> str:
+    """What the naive forecast of a season repeats. With no season it is persistence."""
+    names: dict[float | None, str] = {None: "the present value", DAY_S: "yesterday"}
+    return (names | {WEEK_S: "last week"}).get(length) or f"the last cycle of {length:g}"
 
 
 @lru_cache(maxsize=64)
@@ -59,3 +65,14 @@ def slot_of(clock: Doubles, time: float, length: float, slots: int) -> int:
     """
     change = np.searchsorted(clock[0], time, side="right") - 1
     return int((time + clock[1, change]) % length / length * slots + 0.5) % slots
+
+
+@entry
+def fill_slots(
+    clock: Doubles, time: float, later: Doubles, seasons: Doubles, slots: Integers
+) -> None:
+    """Write the slots of the times that are so much `later`, for seasons of (length, slots)."""
+    for row in range(len(later)):
+        for season in range(len(seasons)):
+            length, count = seasons[season, 0], int(seasons[season, 1])
+            slots[row, season] = slot_of(clock, time + later[row], length, count)

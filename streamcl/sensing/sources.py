@@ -33,7 +33,6 @@ DROPPED_MAX = 100_000  # Names of dropped sources. Past this, the oldest counts 
 SOURCE_VALUES_MAX = 2**25  # 256 MiB of float64, in all the sources' buffers and health records.
 OBSERVED_BYTES_MAX = 2**27  # Past this or `observed_max`, the fullest sources are thinned.
 OVERHEAD_BYTES = 300  # Of a waiting reading.
-ANSWER_VALUES_MAX = 16  # That a waiting reading holds for each target.
 STALEST = 6  # Each level of staleness holds four times as many samples as the one before.
 SUSPECTS_MAX = 100  # In a report.
 _END_SHARE = 0.01  # Of a sensor's range.
@@ -143,6 +142,8 @@ class Sources:
         self.by_name: OrderedDict[str, Source] = OrderedDict()
         self.readings = self.observed = self.expired = self.refused = self._observed_bytes = 0
         self._room = SOURCES_MAX
+        self.values_each = 0
+        """The most values that the model itself holds for a source."""
         self._dropped: OrderedDict[str, tuple[int, int]] = OrderedDict()
         """For each, a value of `readings`, and how many of its own were refused since."""
 
@@ -189,7 +190,7 @@ class Sources:
         0 is for the sample after a label, 1 for the next 3, 2 for the next 12, and so on.
         """
         options, until = self._options, source.labelled_until
-        if not options.widen_stale or options.forecast:
+        if not options.widen_stale:
             return [0] * len(numbers)
         if not until:
             return [STALEST] * len(numbers)
@@ -289,16 +290,11 @@ class Sources:
             self._tally([*source.backlog], 1)
 
     def _room_for(self, columns: int, features: int) -> int:
-        """How many sources fit. A forecaster's each keep `ahead` readings waiting."""
+        """How many sources fit."""
         options = self._options
         watched = values_held(options.normal, features) if options.normal else 0
         values = (columns + 1) * (health.FIELDS + 4 * options.buffered) + watched
-        room = min(SOURCES_MAX, SOURCE_VALUES_MAX // values)
-        if options.forecast and options.ahead:
-            size = OVERHEAD_BYTES + 8 * (columns + ANSWER_VALUES_MAX * len(options.forecast))
-            waiting = min(options.observed_max, OBSERVED_BYTES_MAX // size)
-            room = min(room, waiting // (options.leads[-1] + 1))
-        return max(room, 1)
+        return max(min(SOURCES_MAX, SOURCE_VALUES_MAX // (values + self.values_each)), 1)
 
     def _make_room(self) -> None:
         while (

@@ -9,7 +9,6 @@ import numpy as np
 from streamcl.numerics.arrays import Doubles, widened
 from streamcl.schema.features import UNSEEN, Entry, Features
 from streamcl.schema.options import Options
-from streamcl.sensing.lag_features import LagFeatures
 from streamcl.sensing.window_features import WindowFeatures
 
 
@@ -18,11 +17,7 @@ class Windows:
 
     def __init__(self, options: Options, features: Features) -> None:
         self.channels, self._features = Features(replace(options, knots=0)), features
-        self._extractor = (
-            LagFeatures(options.forecast)
-            if options.forecast
-            else WindowFeatures(options.buffered, options.window_features == "basic")
-        )
+        self._extractor = WindowFeatures(options.buffered, options.window_features == "basic")
         self.match()
 
     def derived(self, additions: Iterable[list[Entry]], known: int) -> Iterator[list[Entry]]:
@@ -71,7 +66,6 @@ class Buffer:
 
     def __init__(self, options: Options) -> None:
         self._options, self._size, self._hop = options, options.buffered or 1, options.hop or 1
-        self._least = options.window or 1  # A forecast makes do with the lags that it has.
         self._rows, self._classes, self._times = np.empty((0, 0)), np.empty(0), np.empty(0)
         self._end = 0
         self.next = 0
@@ -100,7 +94,7 @@ class Buffer:
             self._classes[new] = math.nan if classes is None else classes[given]
             self._times[new] = math.nan if times is None else times[given]
             self._end, self.next, done = new.stop, self.next + count, given.stop
-            if count == left and self._end >= self._least:
+            if count == left and self._end >= self._size:
                 yield done - 1
 
     def in_order(self) -> Doubles:

@@ -120,6 +120,9 @@ class Observe(Change, tag="observe", kw_only=True):
     id: OptionalId = None
     xs: Any = None
     times: Any = None
+    stamped: Flag = False
+    future: Any = None
+    futures: Any = None
     detail: Flag = False
     durable: Flag = False
     task: OptionalName = None

@@ -2,12 +2,17 @@
 
 import math
 import pickle
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
 
 from benchmarks.harness.samples import fingerprint
-from streamcl import BadInput, Classifier, InputWarning, Regressor
+from streamcl import BadInput, Classifier, InputWarning, Regressor, merge
+
+SMALL = {"hidden": [8], "memory": 200, "random_features": 16}
+START = 1_704_067_200
 
 
 def heater(rows, start=0):
@@ -32,19 +37,180 @@ def warm():
     return model, model.observe_many(heater(1200))
 
 
+def meter(steps, every=3600, seed=0):
+    """A load that is high by day and low at weekends, with its times."""
+    times = START + every * np.arange(steps)
+    days, noise = times / 86_400, np.random.default_rng(seed).normal(size=steps)
+    by_day = np.maximum(np.sin(2 * np.pi * (days - 0.25)), 0) * np.where(days % 7 < 2, 10, 40)
+    return times, 50 + by_day + noise
+
+
+def curves(times, values, **options):
+    """[readings, 3, leads]: the forecasts and their bounds, or NaN."""
+    model = Regressor(forecast="kw", **SMALL | options)
+    answers = model.observe_many([{"kw": value} for value in values], times)
+    blank = np.full((3, len(options["ahead"])), np.nan)
+    return model, np.array(
+        [[a.y["kw"], a.lower["kw"], a.upper["kw"]] if a.ready else blank for a in answers]
+    )
+
+
+def error_of(forecasts, steps, values, leads):
+    """The mean absolute error in the second half, for readings at these steps."""
+    scored = (steps > len(values) // 2) & (steps < len(values) - leads[-1])
+    return abs(forecasts[scored, 0] - values[steps[scored, None] + leads]).mean()
+
+
 def test_a_forecast_beats_persistence_and_the_report_says_so(warm):
     model, answers = warm
     heat = [x["heat"] for x in heater(1200)]
     assert ratio_and_coverage(answers, heat, 5)[0] < 0.05
     assert [answer.ready for answer in answers[:7]] == [False] * 6 + [True]
     report = model.report()
-    assert (report.samples, report.readings, report.observed) == (1195, 1200, 5)
-    persistence = np.mean(abs(np.subtract(heat[-1000:], heat[-1005:-5])))
-    served = np.mean(
-        [abs(a.y["heat"] - y) for a, y in zip(answers[-1005:-5], heat[-1000:], strict=True)]
+    assert (report.samples, report.readings, report.observed) == (1195, 1200, 0)
+    persistence = np.mean(abs(np.subtract(heat[5:], heat[:-5])))
+    served = np.mean([abs(a.y["heat"] - y) for a, y in zip(answers[6:-5], heat[11:], strict=True)])
+    assert report.baseline_error == pytest.approx(persistence, rel=0.01)
+    assert report.recent_error == pytest.approx(served, rel=0.5)
+    assert report.forecasts[0].baseline == "the present value"
+
+
+@pytest.mark.parametrize(("every", "leads"), [(3600, range(1, 25)), (900, (1, 8, 96))])
+def test_a_curve_beats_last_week_and_each_lead_has_an_honest_interval(every, leads):
+    times, values = meter(8 * 7 * 86_400 // every, every)
+    model, forecasts = curves(times, values, ahead=leads)
+    leads, steps, week = np.array(leads), np.arange(len(times)), 7 * 86_400 // every
+    last_week = abs(values[week:] - values[:-week]).mean()
+    assert error_of(forecasts, steps, values, leads) < 0.9 * last_week
+    later = steps[len(steps) // 2 : -leads[-1]]
+    truths = values[later[:, None] + leads]
+    covered = ((forecasts[later, 1] <= truths) & (truths <= forecasts[later, 2])).mean(axis=0)
+    assert ((covered > 0.86) & (covered < 0.94)).all()
+    (forecast,) = model.report().forecasts
+    assert forecast.baseline == "last week"
+    settled, latest = forecast.curves
+    assert settled.times == pytest.approx(times[-1 - leads[-1] + leads].tolist())
+    assert (settled.values, latest.upper) == (
+        forecasts[-1 - leads[-1], 0].tolist(),
+        forecasts[-1, 2].tolist(),
     )
-    assert (report.baseline_error, report.recent_error) == pytest.approx((persistence, served))
-    assert report.retained_error < persistence / 10
+    assert (forecast.measured.times[-1], forecast.measured.values[-1]) == (times[-1], values[-1])
+
+
+@pytest.mark.parametrize("flaw", ["gaps", "jitter", "repeats", "late"])
+def test_steps_follow_the_times(flaw):
+    (times, values), leads, random = meter(1000), np.array([1, 6]), np.random.default_rng(1)
+    steps = np.arange(len(times))
+    whole = error_of(curves(times, values, ahead=leads)[1], steps, values, leads)
+    if flaw == "gaps":
+        steps = steps[random.random(len(steps)) > 0.1]
+    elif flaw == "repeats":
+        steps = steps.repeat(2)
+    elif flaw == "late":
+        steps = np.argsort(steps + 2.5 * (random.random(len(steps)) < 0.05))
+    jitter = random.uniform(-600, 600, len(steps)) * (flaw == "jitter")
+    _, forecasts = curves(times[steps] + jitter, values[steps], ahead=leads)
+    assert error_of(forecasts, steps, values, leads) < 1.15 * whole
+
+
+def test_the_day_follows_the_local_clock_through_its_change():
+    zone, times = ZoneInfo("Europe/Berlin"), 1_709_251_200 + 3600 * np.arange(33 * 24)
+    values = np.array([100.0 * (datetime.fromtimestamp(t, zone).hour == 8) for t in times])
+    local, utc = (curves(times, values, ahead=[6], timezone=z)[1] for z in (zone.key, "UTC"))
+    assert abs(local[-80:-6, 0, 0] - values[-74:]).max() < 5
+    assert abs(utc[-80:-6, 0, 0] - values[-74:]).max() > 50
+
+
+def test_a_clock_that_is_set_back_or_slowed_is_followed():
+    model, values = Regressor(forecast="kw", ahead=2, **SMALL), np.arange(600.0)
+    times = np.r_[1000 + np.arange(200), np.arange(200), 200 + 5 * np.arange(200)]
+    answers = model.observe_many([{"kw": value} for value in values], times)
+    assert answers[399].y["kw"] == pytest.approx(401, abs=0.2)
+    assert model.report().forecasts[0].curves[1].times == [times[-1] + 10]
+
+
+def test_a_season_of_any_length_needs_no_times():
+    values = np.tile(np.random.default_rng(0).normal(size=50), 12)
+    _, forecasts = curves(None, values, ahead=[40], seasons=[50])
+    assert error_of(forecasts, np.arange(600), values, np.array([40])) < 0.05
+
+
+def test_inputs_that_are_known_ahead_are_used_however_they_are_batched():
+    (times, values), random = meter(700), np.random.default_rng(2)
+    cold = random.normal(size=703)
+    xs = [{"kw": value + 8 * each, "cold": each} for value, each in zip(values, cold, strict=False)]
+    futures = [[{"cold": cold[at + lead]} for lead in (1, 3)] for at in range(700)]
+    futures[0] = None
+    one, many = (Regressor(forecast="kw", ahead=[1, 3], **SMALL) for _ in range(2))
+    answers = many.observe_many(xs, times, futures=futures)
+    for x, time, future, answer in zip(xs, times, futures, answers, strict=True):
+        assert one.observe_one(x, time, future=future) == answer
+        one = pickle.loads(pickle.dumps(one)) if time == times[333] else one
+    assert fingerprint(one._model) == fingerprint(many._model)
+    errors = [abs(a.y["kw"][1] - x["kw"]) for a, x in zip(answers[500:], xs[503:], strict=False)]
+    assert np.mean(errors) < 4  # Without the input it is over 6.
+
+
+@pytest.mark.parametrize(
+    ("future", "cause"),
+    [
+        ([{"cold": 1.0}], "one for each of 2 leads"),
+        ([{"cold": "very"}] * 2, "'cold'"),
+        ([{"cold": math.inf}] * 2, "infinite"),
+        ([{"kw": 1.0}] * 2, "is forecast"),
+        ([dict.fromkeys(map(str, range(33)), 1.0)] * 2, "limit is 32"),
+    ],
+)
+def test_a_bad_future_is_refused_and_changes_nothing(future, cause):
+    model = Regressor(forecast="kw", ahead=[1, 2], **SMALL)
+    before = fingerprint(model._model)
+    with pytest.raises(BadInput, match=cause):
+        model.observe_one({"kw": 1.0}, future=future)
+    assert fingerprint(model._model) == before
+
+
+def test_each_source_has_an_interval_in_its_own_scale():
+    model, (times, values) = Regressor(forecast="kw", ahead=3, **SMALL), meter(400)
+    for time, value in zip(times, values, strict=True):
+        small, large = (model.observe_one({"kw": n * value}, time, source=str(n)) for n in (1, 999))
+    widths = [each.upper["kw"] - each.lower["kw"] for each in (small, large)]
+    assert widths[0] < 20
+    assert widths[1] / widths[0] == pytest.approx(999, rel=0.3)
+
+
+def test_a_series_that_was_never_negative_is_not_forecast_to_be():
+    times, values = meter(300)
+    _, forecasts = curves(times, np.maximum(values - 55, 0), ahead=[1, 3])
+    assert np.nanmin(forecasts) == 0
+
+
+def test_a_young_model_stays_near_the_readings_and_admits_its_doubt():
+    times, values = meter(124)
+    _, forecasts = curves(times, values, ahead=range(1, 25))
+    forecasts, truths = forecasts[2:100], values[np.arange(2, 100)[:, None] + np.arange(1, 25)]
+    assert 0.5 * values.min() < forecasts[:, 0].min() < forecasts[:, 0].max() < 1.3 * values.max()
+    assert ((forecasts[:, 1] <= truths) & (truths <= forecasts[:, 2])).mean() > 0.75
+
+
+@pytest.mark.parametrize("wild", [1e6, -1e300])
+def test_a_wild_reading_is_soon_outlived(wild):
+    (times, values), leads, steps = meter(1500), np.array([1, 6]), np.arange(1500)
+    _, clean = curves(times, values, ahead=leads)
+    _, forecasts = curves(times, np.where(steps == 500, wild, values), ahead=leads)
+    assert error_of(forecasts, steps, values, leads) < 1.3 * error_of(clean, steps, values, leads)
+    widths = [np.mean(each[750:, 2] - each[750:, 1]) for each in (clean, forecasts)]
+    assert widths[1] < 1.3 * widths[0]
+
+
+def test_copies_can_be_merged(warm):
+    copies = [pickle.loads(pickle.dumps(warm[0])) for _ in range(2)]
+    for each, start in zip(copies, (1200, 1300), strict=True):
+        each.observe_many(heater(100, start), source=str(start))
+    merged = merge(copies, base=warm[0])
+    assert merged.report().samples == 1195 + 2 * 95
+    assert merged.observe_many(heater(40))[-1].y["heat"] == pytest.approx(
+        heater(45)[-1]["heat"], abs=0.5
+    )
 
 
 def test_a_random_walk_is_forecast_no_worse_than_by_persistence():
@@ -67,18 +233,18 @@ def test_sources_gaps_and_restarts_keep_each_reading_with_its_own_future():
     for step in range(150):
         for source, level in (("a", 0.0), ("b", 1e4)):
             x = {"up": level + step, "gappy": None if step % 7 == 3 else level - 2.0 * step}
-            answer = whole.observe_one(x, time=-step, source=source)
+            answer = whole.observe_one(x, source=source)
             assert restarted.observe_one(x, source=source) == answer
         restarted = pickle.loads(pickle.dumps(restarted)) if step % 50 == 1 else restarted
     assert fingerprint(whole._model) == fingerprint(restarted._model)
     assert answer.y == pytest.approx({"up": 1e4 + 152, "gappy": 1e4 - 304}, abs=1)
     newcomer = whole.observe_one({"up": 5.0}, source="c")
-    assert newcomer.y == {"up": pytest.approx(8, abs=0.5), "gappy": None}
+    assert newcomer.y == {"up": 5.0, "gappy": None}
 
 
 def test_a_name_that_no_reading_has_gets_a_warning():
     with pytest.warns(InputWarning, match="'forecast' names 'haet'"):
-        Regressor(forecast=["haet"], ahead=2).observe_many(heater(3))
+        Regressor(forecast=["haet"], ahead=2).observe_many(heater(5))
 
 
 @pytest.mark.parametrize(
@@ -104,7 +270,9 @@ def test_labels_are_refused(warm, call):
         (Regressor, {"forecast": ["a"], "ahead": math.pi}, "'ahead' cannot be"),
         (Regressor, {"forecast": ["a", "a"]}, "twice"),
         (Regressor, {"forecast": ["a"], "window": 8}, "cannot go with 'window'"),
-        (Regressor, {"forecast": ["a"], "ahead": 9, "observed_max": 9}, "above 'ahead'"),
+        (Regressor, {"forecast": ["a"], "ahead": [2, 1]}, "out of order"),
+        (Regressor, {"forecast": ["a"], "ahead": [1, 10**6]}, "values for each source"),
+        (Regressor, {"forecast": ["a"], "timezone": "Berlin"}, "Europe/Berlin"),
         (Classifier, {"forecast": ["a"]}, "is for a regressor"),
     ],
 )

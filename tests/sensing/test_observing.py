@@ -145,8 +145,9 @@ def test_when_more_sources_report_than_fit_those_that_fit_are_served(monkeypatch
     assert model.observe_many(xs.repeat(20, axis=0), source="a")[-1].ready
 
 
-def test_a_forecaster_serves_the_sources_whose_forecasts_can_wait():
-    model = model_with("regressor", forecast="v", ahead=9, observed_max=40)
+def test_a_forecaster_serves_the_sources_that_fit(monkeypatch):
+    monkeypatch.setattr(sources, "SOURCE_VALUES_MAX", 4 * 1200)
+    model = model_with("regressor", forecast="v", ahead=9)
     for step in range(30):
         ready = [model.observe({"v": float(step)}, source=source).ready for source in "abcdef"]
     assert ready == [False] * 2 + [True] * 4

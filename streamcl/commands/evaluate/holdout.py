@@ -57,7 +57,7 @@ class HoldoutScore:
         self._model.forget_sources()
         self._covered = self._bounded = 0
         ahead = model.options.ahead
-        self._forecasts = Horizon[Prediction](ahead) if ahead else None
+        self._forecasts = Horizon[Prediction](model.options.leads[-1]) if ahead else None
 
     @property
     def coverage(self) -> float | None:

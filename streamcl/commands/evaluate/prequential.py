@@ -63,7 +63,7 @@ class Evaluator:
         self._planner = Planner(
             options.window, labelling.delay, labelling.labels is not None, bool(options.forecast)
         )
-        self._forecasts = Horizon[_Pending](options.ahead) if options.ahead else None
+        self._forecasts = Horizon[_Pending](options.leads[-1]) if options.ahead else None
         self._track_retention = track_retention
         self._pending: dict[float, _Pending] = {}
         self._retention_samples = _RETENTION_ROWS

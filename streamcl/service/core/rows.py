@@ -29,6 +29,7 @@ class RequestSamples(Struct, gc=False):
     ys: Sequence[Any] = ()
     ids: Sequence[Id] = ()
     times: Sequence[Any] = ()
+    futures: Sequence[Any] = ()
 
 
 def is_single(request: Learn) -> bool:
@@ -60,14 +61,15 @@ def of_predict(request: Predict) -> RequestSamples:
 
 
 def of_observe(request: Observe, now: float) -> RequestSamples:
-    if request.xs is None and request.times is None:
+    if request.xs is None and request.times is None and request.futures is None:
         _check_present(request, "x")
         time = now if request.time is None else request.time
         return RequestSamples(False, [unpacked(request.x, "x")], times=[time])
-    _check_batch(request, ("xs",), singles=("x", "time"))
+    _check_batch(request, ("xs",), singles=("x", "time", "future"))
     xs = inputs(request.xs)
     times = [now] * len(xs) if request.times is None else _values(request.times, "times")
-    return _batch(xs=xs, times=times)
+    known = {} if request.futures is None else {"futures": _values(request.futures, "futures")}
+    return _batch(xs=xs, times=times, **known)
 
 
 def span_of(request: Label) -> tuple[str | None, float, float, Any]:

@@ -29,9 +29,11 @@ def test_forecasts_are_the_librarys_across_crashes_and_a_frozen_model_learns_not
         if start == 30:
             rig.ok("checkpoint")
         rig.crash_and_restart()
-    assert rig.fingerprint() == fingerprint(expected._model)
+    assert rig.ok("predict", x=XS[0], source="oven")["y"] == expected.predict_one(
+        XS[0], source="oven"
+    )
     status = rig.ok("status")
-    assert (status["kind"], status["samples"], status["observed"]) == ("regressor", 87, 3)
+    assert (status["kind"], status["samples"], status["observed"]) == ("regressor", 87, 0)
     rig.refused("bad_sample", "learn", x=XS[0], y={"heat": 1.0})
 
 

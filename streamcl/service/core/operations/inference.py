@@ -161,10 +161,12 @@ class ReadingsTaken(PreparedMutation[tuple[wire.Observe, RequestSamples]], tag="
         request, seen = self.prepared(entry, now)
         model, clock = entry.existing_model(), self.clock
         how = request.task, request.source, request.detail, not entry.metadata.frozen
+        stamped = request.stamped or (request.time is None and request.times is None)
         before, predictions, wanted = model.samples, list[Prediction](), list[Served]()
 
         def observe(part: slice) -> None:
-            predictions.extend(model.observe_many(seen.xs[part], seen.times[part], *how))
+            xs, times, futures = seen.xs[part], seen.times[part], seen.futures[part] or None
+            predictions.extend(model.observe_many(xs, times, *how, futures, stamped))
             wanted.extend(model.wanted)
 
         if seen.batch:
@@ -173,7 +175,7 @@ class ReadingsTaken(PreparedMutation[tuple[wire.Observe, RequestSamples]], tag="
         else:
             x, id = seen.xs[0], request.id
             served = [] if id is None else [model.serve(x, request.task, False, request.source)[1]]
-            predictions.append(model.observe(x, seen.times[0], *how))
+            predictions.append(model.observe(x, seen.times[0], *how, request.future, stamped))
             wanted.extend(model.wanted)
             if id is not None and clock is not None:
                 encoded = [*map(encode_served, served)]
@@ -189,12 +191,14 @@ class ReadingsTaken(PreparedMutation[tuple[wire.Observe, RequestSamples]], tag="
 
 
 def _check_observed(request: wire.Observe, seen: RequestSamples, model: Model) -> None:
-    model.check_observed(seen.xs, seen.times, request.task, request.source)
+    futures = seen.futures or (None if request.future is None else [request.future])
+    model.check_observed(seen.xs, seen.times, request.task, request.source, futures)
 
 
 def _check_reply_size(model: Model, rows: int, detail: bool) -> None:
     """Refuse too large a reply. A row has a value for each class or target, and maybe bounds."""
     values = len(model.labels.names) * (3 if detail and model.kind == "regressor" else 1)
+    values *= len(model.options.leads) or 1
     if rows * values > REPLY_VALUES_MAX:
         raise OverLimit(
             f"the reply would hold {rows * values:,} values, and the limit is "
@@ -228,7 +232,7 @@ class _Answers:
 
     def predict_in_steps(self, pace: Pace, warnings: InputWarnings) -> Steps[None]:
         count = len(self._rows.xs)
-        if not self._model.options.buffered:
+        if not (self._model.options.window or self._model.options.forecast):
             yield from pace.run(count, self.predict)
         elif count <= AT_ONCE_ROWS_MAX:
             self.predict()
