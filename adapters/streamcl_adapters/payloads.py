@@ -55,7 +55,7 @@ class Payloads:
         `model` and `source` win over the point's own. They may hold {measurement} or a {tag}.
 
         >>> Payloads().request(Point({"imu": {"x": "0.5"}, "ts": 12, "y": "walk"}))
-        {'op': 'learn', 'x': {'imu.x': 0.5}, 'y': 'walk', 'model': 'default'}
+        {'op': 'learn', 'x': {'imu.x': 0.5}, 'y': 'walk', 'time': 12.0, 'model': 'default'}
         """
         names, tagged = self._series(point.measurement, point.tags, model, source)
         given = point.fields
@@ -81,11 +81,15 @@ class Payloads:
         if "id" in self.ignore and x:
             given.pop("id", None)
         request = self._asked(given, x, y)
-        if request["op"] == "observe":
-            if times and (time := fields[times[0]]) is not None:
+        time = fields[times[0]] if times else None
+        if request["op"] != "label" and point.time is not None:
+            request["time"] = point.time
+        if request["op"] != "label" and time is not None:
+            try:
                 request["time"] = self._seconds(times[0], time)
-            elif point.time is not None:
-                request["time"] = point.time
+            except BadInput:
+                if request["op"] == "observe":  # A sample needs its time only to be retracted.
+                    raise
         for key in ("source", "task"):
             if given.get(key) is not None:
                 request[key] = str(given[key])

@@ -38,8 +38,9 @@ def http(
 ) -> None:
     """Teach and ask a running service over HTTP, in JSON or InfluxDB's line protocol.
 
-    POST /v1/OP takes any request of the protocol. POST /api/v2/write and /write take lines, to
-    which the flags for columns and models apply. --model and --source may hold a {tag}.
+    POST /v1/OP takes any request of the protocol. POST /api/v2/write and /write take lines.
+
+    The flags for columns and models apply to lines. --model and --source may hold a {tag}.
     """
     require("http")
     from streamcl_adapters.http.access import Access, tls_context

@@ -37,6 +37,7 @@ OBSERVE = {"op": "observe", "detail": True, "durable": True}
             {"imu": {"a": 1}, "b": 2, "y": "k", "producer": 7, "seq": 3.0, "task": "t"},
             {"op": "learn", "x": {"imu.a": 1}, "y": "k", "producer": "7", "seq": 3, "task": "t"},
         ),
+        ({}, {"a": 1, "y": 2, "time": "soon"}, {"op": "learn", "x": {"a": 1}, "y": 2}),
         ({}, {"a": 1, "seq": 4, "y": None}, OBSERVE | {"x": {"a": 1}}),
         (
             {},

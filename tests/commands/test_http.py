@@ -70,6 +70,13 @@ def test_lines_with_no_label_are_observed_at_their_times(url):
     assert curl(f"{url}/v1/label", span)[1]["labelled"] == 5
 
 
+def test_lines_are_retracted_by_their_times(url):
+    lines = "".join(f'undo,by=7 a={at},y="{at % 2}x" {at}\n' for at in range(20))
+    assert curl(f"{url}/write?precision=s", lines)[0] == 204
+    span = {"model": "undo", "source": "7", "from": 4.5, "to": 9.5}
+    assert curl(f"{url}/v1/retract", span)[1]["retracted"] == 5
+
+
 def test_what_is_acknowledged_outlives_a_kill_and_a_retry_is_learned_once(service):
     learn = {"x": {"a": 1}, "y": "k", "producer": "p", "seq": 1}
     lines = "".join(f'default a=1,y="k",producer="q",seq={seq}i\n' for seq in (1, 2, 3))
