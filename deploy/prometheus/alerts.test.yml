@@ -82,6 +82,19 @@ tests:
         expr: *firing
         exp_samples: [{labels: '{alertname="StreamclStreamStalled", model="arm"}', value: 1}]
 
+  - name: a silent source is named
+    interval: 1m
+    input_series:
+      - {series: 'streamcl_source_silent{model="pumps", source="pump7"}', values: "1x5"}
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: StreamclSourceSilent
+        exp_alerts:
+          - exp_labels: {model: pumps, source: pump7, severity: warning}
+            exp_annotations:
+              summary: "pumps: pump7 has stopped sending readings"
+              action: Check the machine and its link to the service.
+
   - name: an alarm names its source, and a detector with no readings is silent
     interval: 1m
     input_series:

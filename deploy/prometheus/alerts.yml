@@ -62,6 +62,14 @@ groups:
             Check the machine, beginning with the feature that is named. If this is its new normal,
             say so with streamcl accept SOURCE --model MODEL.
 
+      - alert: StreamclSourceSilent
+        expr: streamcl_source_silent == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }}: {{ $labels.source }} has stopped sending readings"
+          action: Check the machine and its link to the service.
+
       - alert: StreamclDetectorSilent
         expr: increase(streamcl_readings_total[15m]) == 0 and streamcl_anomaly
         for: 1m

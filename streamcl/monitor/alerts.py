@@ -58,6 +58,12 @@ def alerts(report: Report) -> list[Alert]:
         for each in falls(report)
         if each.size > each.threshold
     ]
+    if report.silent:
+        names = sorted(each.source for each in report.silent)[:_NAMED_MAX]
+        named = _listed(
+            [f"source {brief(name)} is silent" for name in names], report.sources_silent
+        )
+        found.append(Alert("silent source", f"{named}. Check the machine and its link."))
     if report.suspects:
         found.append(Alert("suspect sensor", _sensor_advice(report.suspects)))
     if report.saturated:
@@ -97,10 +103,8 @@ def _fall_text(fall: Fall | None, report: Report) -> str:
 
 
 def _alarm_advice(report: Report) -> str:
-    named = [
-        f"source {brief(each.source)} is in alarm for {', '.join(map(brief, each.causes))}"
-        for each in report.alarms[:_NAMED_MAX]
-    ]
+    names = sorted(each.source for each in report.alarms)[:_NAMED_MAX]
+    named = [f"source {brief(name)} is in alarm" for name in names]
     return (
         f"{_listed(named, report.sources_in_alarm)}. Check the machine; if this is normal too, "
         "as a new load or season may be, accept it."

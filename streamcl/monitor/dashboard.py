@@ -1,20 +1,24 @@
 """The two documents that the dashboard's page polls. Their form is private to that page."""
 
+import math
+from bisect import bisect_left
 from functools import partial
+from operator import attrgetter
 
 from msgspec.structs import asdict, replace
 
 from streamcl.monitor.alerts import Alert, alerts, scores
 from streamcl.monitor.history import PERIODS_MAX, POINTS_MAX, History, period_scores
+from streamcl.monitor.history_log import Point
 from streamcl.monitor.remedies import Access, command, restoring
 from streamcl.monitor.view import Mark, ModelView, ServiceView, label_texts
-from streamcl.results import FORGETTING_ALERT, TRAITS
+from streamcl.results import FORGETTING_ALERT, TRAITS, Report
 from streamcl.wire.replies import best_snapshot
 
 LISTED_MAX = 50  # Those with an alert come first, and a search finds the rest.
 UNUSABLE_INPUT_S = 300  # For how long such input is an alert.
 _URGENT = ("forgetting", "collapse", "alarm")
-_QUOTES_READINGS = ("input", "suspect")  # The kinds of event whose message may.
+_QUOTES_READINGS = ("input", "suspect", "alarm")  # The kinds of event whose message may.
 
 
 def overview(
@@ -47,32 +51,53 @@ def detail(
     model = next((model for model in view.models if model.name == name), None)
     if model is None:
         return None
-    points = history.points(name)
+    marks = history.marks(name)
+    points, outages = _with_outages(history.points(name), marks)
     points += [replace(point, time=now) for point in points[-1:] if point.time < now]
     periods, best = model.report.periods[-PERIODS_MAX:], best_snapshot(model.snapshots)
     run = partial(command, model=name, endpoint=access.endpoint)
     return {
         **asdict(model),
         **_summary(model, _alerts(model, history, now)),
+        "report": model.report if shows_readings else _without_readings(model.report),
         "now": now,
         "forgetting_alert": FORGETTING_ALERT,
         # As text, since JavaScript would round a 64-bit label.
         "labels": label_texts([score.label for score in model.report.classes]),
         "periods": periods,
         "points": [
-            {**asdict(point), "periods": column}
+            {**asdict(point), "periods": column, "outage": point.time in outages}
             for point, column in zip(points, period_scores(points, periods), strict=True)
         ],
-        "marks": [mark if shows_readings else _redacted(mark) for mark in history.marks(name)],
+        "marks": [mark if shows_readings else _redacted(mark) for mark in marks],
         "best_snapshot": best,
         "commands": {
             "rollback": best and restoring(best.name, name, access.endpoint),
             "snapshots": run("rollback"),
-            "accept": next((run("accept", alarm.source) for alarm in model.report.alarms), None),
+            "accept": [run("accept", alarm.source) for alarm in model.report.alarms],
             "accept_drift": run("accept-drift"),
             "resume": run("freeze --off"),
         },
     }
+
+
+def _with_outages(points: list[Point], marks: list[Mark]) -> tuple[list[Point], set[float]]:
+    """Add a point with no scores for the time before each restart, and give those points' times."""
+    outages = set()
+    for mark in marks:
+        at = bisect_left(points, mark.time, key=attrgetter("time"))
+        if mark.kind == "restart" and at:
+            last = points[at - 1]
+            totals = last.samples, last.predictions, last.readings
+            gap = Point(math.nextafter(last.time, math.inf), *totals, periods=last.periods)
+            points[at:at] = gap, replace(last, time=mark.time)
+            outages.add(gap.time)
+    return points, outages
+
+
+def _without_readings(report: Report) -> Report:
+    alarms = [replace(alarm, measured={}, expected={}, trace=None) for alarm in report.alarms]
+    return replace(report, alarms=alarms)
 
 
 def _redacted(mark: Mark) -> Mark:

@@ -1,4 +1,4 @@
-"""Each model's past, for the dashboard: fine while it is recent, coarser as it ages.
+"""Each model's past, for the dashboard: fine while it is recent, and then each step's worst.
 
 It is bounded, and does not grow while a model is idle.
 """
@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from streamcl.monitor.alerts import scores
 from streamcl.monitor.history_log import Entry, HistoryLog, Point
-from streamcl.monitor.view import MARKS_MAX, Mark, ModelView, ServiceView
+from streamcl.monitor.view import Mark, ModelView, ServiceView, with_mark
 from streamcl.results import Period
 
 STEP_S = 1.0
@@ -26,7 +26,6 @@ PERIODS_MAX = 48  # The newest are kept.
 # A checksum of its task's name, its start, probes and score. This is part of the stored format.
 _PERIOD = struct.Struct("<IQHf")
 _SCORE_MAX = 3e38
-_FREQUENT = ("suspect", "cleared", "input")  # These push out no others while they fill half.
 
 
 class History:
@@ -120,7 +119,7 @@ class _Series:
     """One model's points and marks. Adding its stored entries in turn makes it again."""
 
     def __init__(self, entries: Iterable[Entry]) -> None:
-        self.marks: deque[Mark] = deque(maxlen=MARKS_MAX)
+        self.marks: tuple[Mark, ...] = ()
         self._tiers: list[deque[Point]] = [deque(maxlen=POINTS_MAX) for _ in TIER_STEPS_S]
         self.unusable_input_time = 0.0
         self._model: ModelView | None = None
@@ -129,7 +128,8 @@ class _Series:
 
     def is_replaced_by(self, model: ModelView) -> bool:
         """Whether this is a new model under the old name."""
-        return self._model is not None and model.samples_total < self._model.samples_total
+        known = self._model or model
+        return model.created_time != known.created_time or model.samples_total < known.samples_total
 
     def extend(self, model: ModelView, now: float, before: float) -> list[Entry]:
         """Add what has changed since the last call, at the time `before`, and return it."""
@@ -151,12 +151,9 @@ class _Series:
         if isinstance(entry, Point):
             self._add_point(entry)
         elif entry.kind == "restart" and self._is_unchanged_since_restart():
-            self.marks[-1] = entry  # A crash loop must not push out the events before it.
+            self.marks = (*self.marks[:-1], entry)  # A crash loop must not push out earlier events.
         else:
-            frequent = [mark for mark in self.marks if mark.kind in _FREQUENT]
-            if len(self.marks) == MARKS_MAX and len(frequent) > MARKS_MAX // 2:
-                self.marks.remove(frequent[0])
-            self.marks.append(entry)
+            self.marks = with_mark(self.marks, entry)
         return entry
 
     def points(self) -> list[Point]:
@@ -176,13 +173,17 @@ class _Series:
         for tier, step_s in zip(self._tiers[1:], TIER_STEPS_S[1:], strict=True):
             if tier and tier[-1].time < latest.time <= point.time - step_s:
                 tier.append(latest)  # An idle spell keeps its start, too.
-            if not tier or point.time - tier[-1].time >= step_s:
+            if not tier or point.time // step_s > tier[-1].time // step_s:
+                tier.append(point)
+            elif point.trouble > tier[-1].trouble:  # Each step keeps its worst point.
+                if len(tier) > 1 and replace(tier[-2], time=tier[-1].time) != tier[-1]:
+                    tier.pop()  # But not in place of the first, or of an idle spell's end.
                 tier.append(point)
         self._tiers[0].append(point)
 
     def _is_unchanged_since_restart(self) -> bool:
         changed_at = max((tier[-1].time for tier in self._tiers if tier), default=0.0)
-        return any(m.kind == "restart" and m.time >= changed_at for m in [*self.marks][-1:])
+        return any(m.kind == "restart" and m.time >= changed_at for m in self.marks[-1:])
 
 
 def _point(model: ModelView, now: float) -> Point:
@@ -193,7 +194,13 @@ def _point(model: ModelView, now: float) -> Point:
         if each.score is not None
     )
     totals = model.samples_total, model.predictions_total, report.readings
-    return Point(now, *totals, *scores(report), report.anomaly, periods)
+    recent, _, retained = figures = scores(report)
+    errors = [
+        s if report.kind == "regressor" else 1 - s for s in (recent, retained) if s is not None
+    ]
+    return Point(
+        now, *totals, *figures, report.anomaly, periods, sum(errors, report.anomaly or 0.0)
+    )
 
 
 def _checksum(task: str) -> int:

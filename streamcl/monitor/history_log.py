@@ -38,6 +38,8 @@ class Point(Struct, frozen=True, gc=False, array_like=True, tag="point"):
     anomaly: float | None = None
     periods: bytes = b""
     """Packed, since as objects they would outweigh a small model."""
+    trouble: float = 0.0
+    """Higher for a worse moment of the same model."""
 
 
 Entry = Point | Mark

@@ -50,6 +50,7 @@ _OF_REPORT = (
     ("observed_readings", "observed", "Observed readings that wait for a label."),
     ("expired_readings_total", "observed_expired", "Readings dropped before a label came."),
     ("alarms", "sources_in_alarm", "Sources that are in alarm."),
+    ("silent_sources", "sources_silent", "Sources that have stopped sending readings."),
     ("anomaly", "anomaly", "The highest anomaly score of any source. An alarm starts at 1."),
     ("learning_sources", "sources_learning", "Sources whose normal running is being learned."),
     ("probes", "probes", "Samples held out to measure forgetting."),
@@ -154,6 +155,12 @@ def _alarm_families(models: Sequence[ModelView]) -> Iterator[Metric]:
         for rank, feature in enumerate(dict.fromkeys(alarm.causes), start=1)
     )
     yield family("alarm_cause", "A feature's rank among an alarm's causes; 1 is worst.", causes)
+    silent = (
+        ({"model": model.name, "source": each.source}, 1)
+        for model in models
+        for each in model.report.silent[:PARTS_MAX]
+    )
+    yield family("source_silent", "1 for a source that has stopped sending readings.", silent)
 
 
 def _answer_families(models: Sequence[ModelView]) -> Iterator[Metric]:

@@ -3,6 +3,7 @@
 Times are Unix times in seconds. Totals count from the service's start, unless they say otherwise.
 """
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
@@ -11,7 +12,7 @@ from msgspec import Struct
 from streamcl.results import EventKind, Label, Prediction, Report
 from streamcl.wire.replies import SnapshotInfo
 
-MARKS_MAX = 64  # For each model; the oldest is dropped.
+MARKS_MAX = 64  # For each model; `with_mark` says which is dropped.
 LATENCY_BOUNDS_S = (25e-6, 1e-4, 25e-5, 5e-4, 1e-3, 25e-4, 0.01, 0.025, 0.1, 0.25, 1.0, 10.0)
 
 MarkKind = Literal[EventKind, "forgetting", "collapse", "input", "rollback", "freeze"]
@@ -53,11 +54,13 @@ class ModelView(Struct, kw_only=True, frozen=True):
     frozen: bool = False
     idle: bool = False
     """Whether it has left memory until its next request."""
+    created_time: float | None = None
+    """This tells it from an earlier model of the same name."""
     last_sample_time: float | None = None
     checkpoint_time: float | None = None
     events_total: Mapping[MarkKind, int] = {}
     marks: Sequence[Mark] = ()
-    """The newest `MARKS_MAX`, oldest first."""
+    """At most `MARKS_MAX`, oldest first."""
     snapshots: Sequence[SnapshotInfo] = ()
     answers: Mapping[str, Answer] = {}
     """The latest, by source."""
@@ -80,6 +83,21 @@ class ServiceView(Struct, kw_only=True, frozen=True):
     checkpoint_errors_total: int = 0
     storage_failing: bool = False
     """True while learning is refused because the state folder cannot be written."""
+
+
+def with_mark(marks: Sequence[Mark], mark: Mark) -> tuple[Mark, ...]:
+    """Add a mark. Past MARKS_MAX, the source with the most loses its oldest, or else the kind.
+
+    So one that flaps pushes out only its own. An alarm that has not ended is the last to go.
+    """
+    kept = [*marks, mark]
+    if len(kept) > MARKS_MAX:
+        counts = Counter(each.source or each.kind for each in kept)
+        alarms = {each.source: each for each in kept if each.kind == "alarm"}
+        ends = {each.source: each.time for each in kept if each.kind in ("cleared", "accept")}
+        open_ = {each for source, each in alarms.items() if ends.get(source, 0) < each.time}
+        kept.remove(max(kept, key=lambda m: (m not in open_, counts[m.source or m.kind])))
+    return tuple(kept)
 
 
 def label_texts(labels: Sequence[Label]) -> list[str]:

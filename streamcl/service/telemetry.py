@@ -11,12 +11,12 @@ from msgspec import Struct, structs
 from streamcl.errors import brief
 from streamcl.monitor.view import (
     LATENCY_BOUNDS_S,
-    MARKS_MAX,
     Latency,
     Mark,
     MarkKind,
     ModelView,
     ServiceView,
+    with_mark,
 )
 from streamcl.service.core.entry import ModelEntry, ModelSummary
 from streamcl.service.store import Receipt
@@ -82,12 +82,12 @@ class Telemetry:
         now = time()
         event = {"model": entry.name, "kind": kind, "message": message, "samples": entry.samples}
         self._publish(event | {"time": now} | ({"source": source} if source else {}))
-        if entry.model is None:
+        if entry.model is None or kind == "dropped":
             self._events.pop(entry.name, None)
         elif (marked := _MARK_KINDS.get(kind)) is not None:
             past = self._events.get(entry.name, _NO_EVENTS)
             mark = Mark(time=now, kind=marked, message=message, source=source)
-            marks = (*past.marks, mark)[-MARKS_MAX:]
+            marks = with_mark(past.marks, mark)
             self._events[entry.name] = _Events(
                 past.totals | {marked: past.totals[marked] + 1}, marks
             )

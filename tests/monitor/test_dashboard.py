@@ -21,10 +21,10 @@ from streamcl.monitor.exposure import Exposure
 from streamcl.monitor.history import History
 from streamcl.monitor.server import Monitor
 from streamcl.monitor.view import Mark, ModelView, ServiceView
-from streamcl.results import Alarm, Report, Suspect, TargetScore
+from streamcl.results import Alarm, Report, Silence, Suspect, TargetScore, Trace
 from streamcl.wire.replies import SnapshotInfo
 from tests.support.browser import SCREENS, box, emulate, headless, nodes, tap, text
-from tests.support.monitor import classifier_view, period
+from tests.support.monitor import classifier_view, fetch, period
 
 MARKUP = "<script>document.title='run'</script><img src=x onerror=\"document.title='run'\">"
 KEPT, LOST, UNLEARNED = "rgb(58,128,194)", "rgb(178,24,43)", "#98a2b0"
@@ -149,7 +149,7 @@ def test_users_text_stays_text(browser, published):
     assert str(2**63 - 1) in text(browser, "#parts")
     assert "out of range\t1,200" in text(browser, "#sensors")
     assert "suspect sensor" in text(browser, "#models")
-    assert browser.title == "streamcl"
+    assert browser.title == f"1 model set aside · suspect sensor: {MARKUP} · streamcl"
     assert nodes(browser, "body script, img") == []
 
 
@@ -210,7 +210,7 @@ class TestAfterTenIdleMinutes:
     def test_new_forgetting_is_wide_and_throughput_lies_flat(self, browser, published, spoiled):
         published.show(spoiled)
         visit(browser, published.url, "#throughput .idle")
-        assert nodes(browser, "#throughput .idle")[0].text == "idle 10 min"
+        assert nodes(browser, "#throughput .idle")[0].text.split() == ["idle", "10", "min"]
         assert last_fills(browser) == [LOST, KEPT]
         assert box(browser, ".period rect:last-of-type")["width"] > 40
         path = nodes(browser, "#throughput .line.samples")[0].get_attribute("d")
@@ -267,15 +267,99 @@ def test_commands_are_whole_and_a_frozen_model_in_trouble_says_both(browser, pub
     eventually(lambda: text(browser, "#alerts code") == restore)
 
 
+def pumps(*order):
+    """A detector whose sources are in alarm, worst first, and of which two are silent."""
+    now, flows = time.time(), [30.0, 30.2, None, 29.9, 12.5, 12.25]
+    trace = Trace(
+        times=[now - 50 + 10 * n for n in range(6)],
+        measured={"flow": flows, MARKUP: [-flow if flow else None for flow in flows]},
+        expected={"flow": [30.1] * 6, MARKUP: [-30.1] * 6},
+    )
+    values = {
+        "measured": {"flow": 12.25, MARKUP: -12.25},
+        "expected": {"flow": 30.1, MARKUP: -30.1},
+    }
+    shared = {"causes": ["flow", MARKUP], "readings": 300, "since": now - 10, "trace": trace}
+    alarms = [Alarm(source=name, anomaly=245.0, **shared, **values) for name in order]
+    silent = [Silence(source=name, since=now) for name in ("pump 7", "pump9")]
+    counts = {"sources": 4, "sources_in_alarm": len(alarms), "sources_silent": 2}
+    report = Report(kind="detector", anomaly=245.0, alarms=alarms, silent=silent, **counts)
+    marks = [Mark(time=now, kind="alarm", message="flow is 12.25", source=order[0])]
+    return ModelView(name="pumps", report=report, marks=marks)
+
+
 @on_each_screen
-def test_a_detector_shows_its_alarms_and_their_causes(browser, published):
-    alarms = [Alarm(source="pump 7", anomaly=245.0, causes=["heat", MARKUP], readings=300)]
-    report = Report(kind="detector", anomaly=245.0, sources=3, sources_in_alarm=1, alarms=alarms)
-    published.show(ModelView(name="pumps", report=report))
+def test_each_source_in_alarm_has_a_steady_row_a_plot_and_a_command(browser, published):
+    published.show(pumps("pump8", "pump 7"))
     visit(browser, published.url, "#scores .line.anomaly")
-    assert f"pump 7\t245\t300\theat, {MARKUP}" in text(browser, "#sources")
-    assert text(browser, "#alerts code").startswith("streamcl accept 'pump 7' --model pumps")
+    first, second, third = (row.text for row in nodes(browser, ".source"))
+    assert re.match(r"pump 7\salarm since \d\d:.*\ssilent since", first)
+    assert "flow is 12.25, expected 30.1" in second
+    assert f"{MARKUP} is -12.25, expected -30.1" in second
+    assert "silent" not in second
+    assert re.fullmatch(r"pump9\ssilent since .*", third)
+    assert len(nodes(browser, ".source .line.measured, .source .line.expected")) == 8
+    offered = [code.text for code in nodes(browser, ".source code")]
+    assert [line.split(" --")[0] for line in offered] == [
+        "streamcl accept 'pump 7'",
+        "streamcl accept pump8",
+    ]
+    assert browser.title == "alarm: pumps · streamcl"
+    assert "silent source" in text(browser, "#title")
     assert "accuracy" not in text(browser, "body")
+    published.show(replace(pumps("pump 7", "pump8"), frozen=True))
+    eventually(lambda: "frozen" in text(browser, "#title"))
+    assert [code.text for code in nodes(browser, ".source code")] == offered
+
+
+def test_readings_stay_off_a_page_that_may_not_show_them(browser):
+    view = ServiceView(ready=True, models=[pumps("pump8")])
+    with Monitor(Exposure("127.0.0.1", 0, show_readings=False), lambda: view) as monitor:
+        visit(browser, monitor.url, "#marks .event")
+        assert "flow" in text(browser, "#sources")
+        for path in ("api/model?name=pumps", "api/models", "metrics"):
+            assert not re.search(r"\b(12\.25|30\.1)\b", fetch(f"{monitor.url}/{path}"))
+        browser.get("about:blank")
+
+
+@on_each_screen
+def test_the_keyboard_skips_the_list_and_the_last_drop_leaves_the_first_steps(browser, published):
+    published.show(classifier_view())
+    visit(browser, published.url)
+    webdriver.ActionChains(browser).send_keys(Keys.TAB, Keys.ENTER, Keys.TAB).perform()
+    assert (text(browser, ":focus"), text(browser, "#title h2")) == ("2 min", "arm")
+    published.show()
+    eventually(lambda: "No models yet" in text(browser, "body"))
+    assert "No name matches" not in text(browser, "body")
+
+
+def test_only_a_class_that_is_being_forgotten_is_marked(browser, published):
+    model = classifier_view()
+    model.report.classes[1].forgetting = 0.3
+    published.show(model)
+    visit(browser, published.url)
+    assert [cell.text for cell in nodes(browser, "#parts td:first-child")] == [
+        "worn forgetting",
+        "healthy",
+    ]
+
+
+class TestAfterSeveralPauses:
+    @pytest.fixture
+    def past(self, tmp_path):
+        history, start = History(tmp_path / "history"), time.time() - 2400
+        for second in range(2400):
+            samples = 100 * (3 * (second // 600) + min(second % 600, 3))
+            history.record(
+                ServiceView(ready=True, models=[classifier_view(samples=samples)]), start + second
+            )
+
+    @on_each_screen
+    def test_the_axis_still_has_clock_times(self, browser, published):
+        published.show(classifier_view(samples=1200))
+        visit(browser, published.url, "#scores .idle")
+        labels = [each.text for each in nodes(browser, "#scores text")]
+        assert sum(bool(re.search(r"\d\d:\d\d", label)) for label in labels) >= 2
 
 
 def test_unusable_input_is_an_alert_while_it_comes(browser, published):
@@ -321,6 +405,7 @@ def test_charts_and_events_survive_a_kill(browser, restarted):
     assert {"drift", "forgetting"} <= set(kinds[1:])
     assert kinds[0] == "restart"
     assert box(browser, "#scores .line.retained")["height"] > 30
+    assert nodes(browser, "#scores .line.retained")[0].get_attribute("d").count("M") == 2  # A gap.
     assert last_fills(browser)[0] != KEPT
 
 

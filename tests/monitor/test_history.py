@@ -47,6 +47,36 @@ def test_an_idle_spell_adds_one_flat_point_when_it_ends():
     assert [(p.time, p.samples) for p in history.points("arm")] == [(0, 5), (999, 5), (1000, 6)]
 
 
+@pytest.mark.parametrize("start", [100, 610, 1433])
+def test_a_short_incident_stays_in_the_charts(start, tmp_path):
+    history = History(tmp_path)
+    for now in [*range(2000), *range(2000, 200_000, 100)]:
+        accuracy = 0.2 if start <= now < start + 20 else 0.9
+        record(history, now, classifier_view(samples=now, recent_accuracy=accuracy))
+    for kept in (history, reopened(tmp_path)):
+        assert [p.time for p in kept.points("arm") if p.recent < 0.9] == [start]
+
+
+def test_a_new_model_inherits_nothing_though_it_has_as_many_samples():
+    history = History()
+    record(history, 1, replace(marked(5, 1), created_time=0.5))
+    record(history, 2, replace(marked(9), created_time=1.5))
+    assert history.marks("arm") == []
+
+
+@pytest.mark.parametrize("flapping", [1, 100])
+def test_flapping_sources_push_out_no_open_alarm(flapping):
+    history, lasting = History(), Mark(time=1, kind="alarm", message="it is hot", source="pump")
+    flaps = [
+        Mark(
+            time=2 + n, kind=("alarm", "cleared")[n % 2], message="", source=f"{n // 2 % flapping}"
+        )
+        for n in range(500)
+    ]
+    record(history, 600, replace(classifier_view(), marks=[lasting, *flaps]))
+    assert (history.marks("arm")[0], len(history.marks("arm"))) == (lasting, MARKS_MAX)
+
+
 def test_a_rollback_shows_though_no_total_moved():
     history = History()
     record(history, 0, classifier_view(retained_accuracy=0.2))

@@ -9,10 +9,12 @@ export const signedPercent = number({
 });
 export const count = number({});
 export const compact = number({ notation: "compact", maximumSignificantDigits: 3 });
-export const amount = orDash((value) => {
-  const rounded = Number(value.toPrecision(3));
-  return rounded && (rounded >= 1e6 || rounded < 1e-3) ? rounded.toExponential() : `${rounded}`;
+const significant = (digits) => orDash((value) => {
+  const rounded = Number(value.toPrecision(digits));
+  const size = Math.abs(rounded);
+  return size && (size >= 1e6 || size < 1e-3) ? rounded.toExponential() : `${rounded}`;
 });
+export const [amount, reading] = [significant(3), significant(5)];
 
 export const isRegressor = (model) => model.kind === "regressor";
 export const scoreFormat = (model) => (isRegressor(model) ? amount : percent);

@@ -37,6 +37,7 @@ async function refresh() {
   const isLive = Boolean(loaded?.service.ready);
   document.body.classList.toggle("stale", !isLive);
   if (!isLive) {
+    document.title = `${loaded ? "recovering" : "not answering"} · streamcl`;
     show("service", loaded ? "Recovering its state…" : "Not answering");
     show("alarms", !loaded &&
       banner("bad", "The service does not answer. What is shown is the last that it said."));
@@ -58,10 +59,17 @@ function showService(service, name) {
   show("alarms",
     storage_failing && banner("bad", "The state folder cannot be written, so learning is refused."),
     failed_models.map(([model, cause]) => banner("bad", `The model ${model} was set aside: ${cause}`)));
-  const isEmpty = total === 0 && !name;
+  const isEmpty = total === 0;
   [byId("empty").hidden, byId("layout").hidden] = [!isEmpty, isEmpty];
   show("first-command", isEmpty && command(service.first_command, service.access));
   showList(service, name);
+  const [worst] = service.models.filter(({ alerts }) => alerts.length);
+  document.title = [
+    storage_failing && "storage failing",
+    failed_models.length > 0 && `${counted(failed_models.length, "model")} set aside`,
+    worst && `${worst.alerts[0].name}: ${worst.name}`,
+    "streamcl",
+  ].filter(Boolean).join(" · ");
 }
 
 const missing = (name, { failed_models }) => [
@@ -118,6 +126,11 @@ for (const button of spans) {
     redraw();
   });
 }
+// The address's fragment names the model, so the link must not change it.
+byId("skip").addEventListener("click", (event) => {
+  event.preventDefault();
+  byId("model").focus();
+});
 byId("find").value = chosen().find;
 byId("find").addEventListener("input", ({ target }) => {
   choose({ find: target.value });

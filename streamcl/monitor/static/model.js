@@ -8,6 +8,7 @@ import {
 } from "./format.js";
 import { heatMap } from "./heat.js";
 import { badges, severity } from "./list.js";
+import { sources } from "./sources.js";
 import * as tables from "./tables.js";
 import { Timeline } from "./timeline.js";
 
@@ -24,7 +25,8 @@ export function showModel(model, access) {
       paragraph("Learning is paused. To resume it:"), command(model.commands.resume, access)));
   show("figures", model.has_alarms ? alarmFigures(model) : learnerFigures(model));
   show("scores-about", scoresAbout(model));
-  for (const id of ["sources", "sensors", "tasks"]) showCard(id, tables[id](model));
+  for (const id of ["sensors", "tasks"]) showCard(id, tables[id](model));
+  showCard("sources", sources(model, access));
   showCard("parts", isRegressor(model) ? tables.targets(model) : tables.classes(model));
   show("snapshots", tables.snapshots(model, access));
   show("marks", tables.marks(model));
@@ -46,13 +48,8 @@ export function showCharts(model, spanS, cursorTime) {
 
 function remedy(alert, model, access) {
   const { best_snapshot: best, commands } = model;
-  if (alert.name === "alarm") {
-    return [paragraph(`To accept the present state of ${model.report.alarms[0].source} as normal:`),
-      command(commands.accept, access)];
-  }
-  if (!["forgetting", "collapse"].includes(alert.name) || alert !== model.alerts.findLast((each) => each.urgent)) {
-    return null;
-  }
+  const falls = model.alerts.filter(({ name }) => ["forgetting", "collapse"].includes(name));
+  if (alert !== falls.at(-1)) return null;
   const none = model.snapshots.length
     ? "None of its snapshots is known to be sound, so choose one by its time."
     : "It has no snapshot to roll back to.";
@@ -120,6 +117,7 @@ function learnerFigures(model) {
 const alarmFigures = ({ report }) => [
   ["anomaly", amount, "The highest score of any source. An alarm starts at 1.", report.anomaly >= 1],
   ["sources_in_alarm", count, "Machines that are not running as they normally do.", report.sources_in_alarm > 0],
+  ["sources_silent", count, "Machines that have stopped sending readings.", report.sources_silent > 0],
   ["sources_learning", count, "Machines whose normal running is still being learned."],
   ["sources", count, "All the machines that are watched."],
 ].map((row) => figure(report, ...row));

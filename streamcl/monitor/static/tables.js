@@ -8,12 +8,6 @@ const listing = (title, about, heads, rows) => rows.length > 0 && [
   html("h3", {}, title), hint(about), html("div", { class: "scroll" }, table(heads, rows)),
 ];
 
-export const sources = ({ report }) => listing("Sources in alarm",
-  "The features most to blame come first.",
-  ["source", "anomaly", "readings", "causes"],
-  report.alarms.map((alarm) =>
-    [alarm.source, amount(alarm.anomaly), count(alarm.readings), alarm.causes.join(", ")]));
-
 export const sensors = ({ report }) => listing("Suspect sensors",
   "Found with no labels. Each has looked broken for this many readings in a row.",
   ["feature", "source", "fault", "readings"],
@@ -22,14 +16,15 @@ export const sensors = ({ report }) => listing("Suspect sensors",
 
 export function classes({ report, labels, forgetting_alert }) {
   const isLost = (score) => score.forgetting > forgetting_alert;
-  const rows = report.classes.map((score, i) => [isLost(score), [
-    labels[i], count(score.count), percent(score.recall), percent(score.precision),
-    html("b", { class: isLost(score) ? "alarming" : "retained" }, percent(score.retained_recall)),
-  ]]);
+  const rows = report.classes.map((score, i) => [score, labels[i]])
+    .sort(([one], [other]) => isLost(other) - isLost(one))
+    .map(([score, label]) => [
+      [label, isLost(score) && [" ", html("span", { class: "badge bad" }, "forgetting")]],
+      count(score.count), ...[score.recall, score.precision, score.retained_recall].map(percent),
+    ]);
   return listing("Classes",
     "Recall and precision are of late. Retained is the recall on samples held back from the whole past.",
-    ["class", "samples", "recall", "precision", "retained"],
-    rows.sort(([one], [other]) => other - one).map(([, cells]) => cells));
+    ["class", "samples", "recall", "precision", "retained"], rows);
 }
 
 export const targets = ({ report }) => listing("Targets",

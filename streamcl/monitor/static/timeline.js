@@ -2,7 +2,7 @@
 // A long idle spell is drawn as a narrow band, so that it leaves room for what happened.
 
 import { svg } from "./dom.js";
-import { clock, duration } from "./format.js";
+import { clock, duration, moment } from "./format.js";
 import { canvas, scale, text } from "./plot.js";
 
 const TICK_STEPS_S = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200,
@@ -17,7 +17,8 @@ export const [TOP, BOTTOM] = [12, 22];
 function withRates(points) {
   return points.map((point, i) => {
     const from = points[i - 1] ?? point;
-    const rate = (field) => Math.max(0, point[field] - from[field]) / (point.time - from.time || 1);
+    const rate = (field) =>
+      (from.outage ? null : Math.max(0, point[field] - from[field]) / (point.time - from.time || 1));
     return { ...point, rates: Object.fromEntries(TOTALS.map((field) => [field, rate(field)])) };
   });
 }
@@ -34,8 +35,9 @@ function bands(points) {
   const spells = [];
   points.slice(1).forEach((point, i) => {
     if (Object.values(point.rates).some(Boolean)) return;
-    if (spells.at(-1)?.to === points[i].time) spells.at(-1).to = point.time;
-    else spells.push({ from: points[i].time, to: point.time });
+    const [{ time, outage }, last] = [points[i], spells.at(-1)];
+    if (last?.to === time && last.outage === outage) last.to = point.time;
+    else spells.push({ from: time, to: point.time, outage });
   });
   const length = ({ from, to }) => to - from;
   let restS = points.at(-1).time - points[0].time;
@@ -72,7 +74,7 @@ export class Timeline {
       const [from, isIdle] = [edges[i], i % 2 === 1];
       const width = isIdle ? bandWidth : this.pace * (to - from);
       left += width;
-      return { from, to, isIdle, left: left - width, right: left };
+      return { from, to, isIdle, outage: idle[(i - 1) / 2]?.outage, left: left - width, right: left };
     });
     this.x = (time) => {
       const piece = this.pieces.find(({ to }) => time <= to) ?? this.pieces.at(-1);
@@ -103,21 +105,24 @@ export class Timeline {
   }
 
   axis(height) {
-    const label = (x, words) => text(x, height - 6, words, { "text-anchor": "middle" });
+    const label = (x, y, words) => text(x, y, words, { "text-anchor": "middle" });
     const idle = this.pieces.filter((piece) => piece.isIdle);
-    const taken = idle.map(({ left, right }) => (left + right) / 2);
-    const shaded = idle.map(({ from, to, left, right }, i) => svg("g", { class: "idle" },
+    const shaded = idle.map(({ from, to, outage, left, right }) => svg("g", { class: "idle" },
       svg("rect", { x: left, width: right - left, y: TOP, height: height - TOP - BOTTOM }),
-      label(taken[i], `${right - left < BAND.width ? "" : "idle "}${duration(to - from)}`)));
+      [outage ? "no data" : "idle", duration(to - from)].map((words, line) =>
+        label((left + right) / 2, height - BOTTOM - 20 + 13 * line, words))));
     const least = TICK_WIDTH / this.pace;
     const step = TICK_STEPS_S.find((seconds) => seconds >= least) ?? least;
     const zone = 60 * new Date(1000 * this.to).getTimezoneOffset();
-    const ticks = [];
+    const [ticks, taken] = [[], []];
     for (const { from, to } of this.pieces.filter((piece) => !piece.isIdle)) {
-      for (let t = Math.ceil((from - zone) / step) * step + zone; t <= to; t += step) {
-        if (taken.some((x) => Math.abs(x - this.x(t)) < 0.8 * TICK_WIDTH)) continue;
+      // A piece that is too short to hold a round time shows when it began.
+      const round = Math.ceil((from - zone) / step) * step + zone;
+      for (let t = round <= to ? round : from; t <= to; t += step) {
+        if (taken.some((x) => Math.abs(x - this.x(t)) < TICK_WIDTH * 0.95)) continue;
         taken.push(this.x(t));
-        ticks.push(label(this.x(t), clock(t, step)));
+        const isDated = step < 86400 && clock(t, 86400) !== clock(this.to, 86400);
+        ticks.push(label(this.x(t), height - 6, isDated ? moment(t, this.to) : clock(t, step)));
       }
     }
     const isFree = taken.every((x) => this.right - x > BAND.width / 2 - 1);

@@ -51,6 +51,7 @@ class Metadata(Struct):
     discards: bool = field(name="discards", default=False)
     """Whether its freeze refuses labels for good, so that their senders do not keep them."""
     samples_total: int = field(name="samples_total", default=0)
+    created_time: float | None = field(name="created_time", default=None)
     last_sample_time: float | None = field(name="last_sample_time", default=None)
     undone: dict[str, int] = field(name="undone", default_factory=dict)
     """What rollbacks have taken off each of the report's `COUNTERS`."""
@@ -168,6 +169,7 @@ class ModelEntry:
             expired_labels_total=self.pending.expired,
             frozen=info.frozen,
             idle=is_idle,
+            created_time=metadata.created_time,
             last_sample_time=metadata.last_sample_time,
             checkpoint_time=self.checkpoint_time,
             snapshots=tuple(metadata.snapshots.by_number.copy().values()),

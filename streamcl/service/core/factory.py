@@ -54,6 +54,7 @@ class _Creation(PreparedMutation[Model]):
 
     def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
         entry.install(self.prepared(entry, now), self.kind)
+        entry.metadata.created_time = entry.metadata.created_time or now
         if self.kind is not None:
             entry.events.append(("created", f"a new {self.kind}"))
         return done({})
