@@ -7,35 +7,19 @@ import hashlib
 import math
 import os
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from zlib import crc32
 
 from streamcl_adapters.tables.formats.rows import Block, Rows, text_of
 
 _NAMING_ROWS_MAX = 1024
 _DISTINCTIVE_ROWS = 64  # Fewer rows could begin any file, so then its path counts too.
-_FLAGS = {  # By option. A new one goes last.
-    "targets": "--target",
-    "features": "--feature",
-    "ignore": "--ignore",
-    "keep": "--keep",
-    "missing": "--missing",
-    "time": "--time",
-    "model_column": "--model-column",
-    "source_column": "--source-column",
-    "task_column": "--task-column",
-    "delay": "--delay",
-    "labels": "--labels",
-    "ahead": "--ahead",
-    "time_to_end": "--time-to-end",
-    "every": "--every",
-    "max_age_s": "--max-age",
-    "encoding": "--encoding",
-    "separator": "--separator",
-    "decimal": "--decimal",
-    "header": "--header",
-    "day_first": "--day-first",
-    "sheet": "--sheet",
-}
+IDENTIFYING = ["targets", "features", "ignore", "keep", "missing", "time", "every", "max_age_s"]
+IDENTIFYING += ["model_column", "source_column", "task_column"]
+IDENTIFYING += ["encoding", "separator", "decimal", "header", "day_first", "sheet"]
+"""The options that change a file's steps. Their names, order and values' `repr` are stored."""
+_MARKED = [*IDENTIFYING, "ahead", "time_to_end", "delay", "labels"]
+_FLAGS = {"targets": "target", "features": "feature", "max_age_s": "max-age"}  # Where they differ.
 
 NamingRow = tuple[int, list[str] | str]
 """A line, and its cells or the cause for which it is bad."""
@@ -71,18 +55,18 @@ def settings_text(options: Mapping[str, object], delay: int, labels_path: str | 
 def settings_digest(options: Mapping[str, object], delay: int, labels_path: str | None) -> int:
     """The CRC-32 of `settings_text`, and above it a byte for each flag: 0, or a hash of its value.
 
-    Those bytes serve only to name the flags that differ. Their order is that of `_FLAGS`.
+    Those bytes serve only to name the flags that differ. Their order is that of `_MARKED`.
     """
     values = {**options, "delay": delay, "labels": labels_path and os.path.realpath(labels_path)}
-    ordered = (values[option] for option in _FLAGS)
+    ordered = (values[option] for option in _MARKED)
     marks = bytes(crc32(ascii(value).encode()) % 255 + 1 if value else 0 for value in ordered)
     return crc32(settings_text(options, delay, labels_path)) | int.from_bytes(marks, "little") << 32
 
 
 def differing_flags(digest: int, other: int) -> list[str]:
     """The flags in which two settings differ. Each has 1 chance in 255 of being missed."""
-    marks = ((digest ^ other) >> 32).to_bytes(len(_FLAGS), "little")
-    return [flag for flag, mark in zip(_FLAGS.values(), marks, strict=True) if mark]
+    marks = ((digest ^ other) >> 32).to_bytes(len(_MARKED), "little")
+    return [f"--{_FLAGS.get(name, name)}".replace("_", "-") for name in compress(_MARKED, marks)]
 
 
 def feed_names(first: Sequence[NamingRow], path: str, settings: bytes = b"") -> list[str]:

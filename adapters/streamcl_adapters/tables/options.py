@@ -56,7 +56,7 @@ class ReadOptions:
     @property
     def needs_times(self) -> bool:
         """Whether the times, if there are any, decide what is learned."""
-        return bool(self.timed or self.labels or self.ahead or self.time_to_end)
+        return bool(self.timed or self.time or self.labels or self.ahead or self.time_to_end)
 
     @property
     def own_targets(self) -> Sequence[str]:

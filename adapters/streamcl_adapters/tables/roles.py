@@ -59,10 +59,10 @@ def time_columns(columns: Sequence[Column]) -> list[Column]:
     return _parts_of_time(columns) or next(iter(pairs), sorted(times, key=_gaps)[:1])
 
 
-def _gaps(column: Column) -> int:
-    """How many tenths of the first cells are no times."""
+def _gaps(column: Column) -> tuple[bool, int]:
+    """Whether it never changes, and how many tenths of the first cells are no times."""
     some = column.first[:100].to_pylist()
-    return 10 * sum(not is_time(cell) for cell in some) // len(some)
+    return len(column.seen) < 2, 10 * sum(not is_time(cell) for cell in some) // len(some)
 
 
 def role_of(column: Column) -> Role | None:

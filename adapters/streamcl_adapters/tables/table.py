@@ -13,7 +13,8 @@ from streamcl_adapters.tables.cells import Column
 from streamcl_adapters.tables.features import Features
 from streamcl_adapters.tables.formats.images import with_images
 from streamcl_adapters.tables.formats.rows import BadRow, Block, Rows
-from streamcl_adapters.tables.header import all_matching
+from streamcl_adapters.tables.header import all_matching, listed
+from streamcl_adapters.tables.long import pivoted
 from streamcl_adapters.tables.roles import time_columns
 from streamcl_adapters.tables.sample import Batch, Sample
 from streamcl_adapters.tables.spans import Spans
@@ -30,11 +31,10 @@ class Table:
 
     def __init__(self, rows: Rows) -> None:
         self.rows, self.notes, options = rows, rows.notes, rows.options
-        self.survey = survey = Survey(rows)
+        self.survey = survey = pivoted(Survey(rows))
         self._keys = [survey.one(name) if name else None for name in options.keys]
-        self._times = [survey.one(name) for name in options.time] or self._find_times()
-        keys = [*filter(None, self._keys[:2])]
-        self._timeline = line = Timeline(survey, self._times, keys) if self._times else None
+        times = [survey.one(name) for name in options.time]
+        self._timeline = line = self._checked_timeline(times or self._find_times())
         self.spans = Spans(options, line.clock) if options.labels and line else None
         self.targets = self.spans.targets if self.spans else None
         if self.spans:
@@ -43,7 +43,6 @@ class Table:
         else:
             answers = survey.targets() if options.labelled or options.targets or rows.target else []
             self.targets = Targets(rows, answers) if options.labelled else None
-        times = self._times if options.time else []  # Others have the role, which --keep overrides.
         self._used = [*times, *filter(None, self._keys), *answers]
         self._features = Features(survey, self._used)
         self._features.describe(answers if self.targets else ())
@@ -96,6 +95,16 @@ class Table:
         if is_needed and not found:
             raise BadInput(f"{self.rows.name} shows no column of times; name one with --time")
         return found
+
+    def _checked_timeline(self, times: list[Column]) -> Timeline | None:
+        if not times:
+            return None
+        if is_strict := self.rows.options.needs_times:
+            names = listed([column.name for column in times])
+            self.notes.append(f"Times come from {names}; --time overrides this.")
+        timeline = Timeline(self.survey, times, [*filter(None, self._keys[:2])], is_strict)
+        timeline.check(self.survey.first)
+        return timeline
 
     def _read(self, block: Block) -> Iterator[Sample | BadRow]:
         batch, faults = Batch(block, self._features.read(block)), block.faults

@@ -2,26 +2,33 @@
 
 import math
 from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from pyarrow import compute as pc
 
 from streamcl.errors import BadInput, brief
 from streamcl_adapters.tables.cells import EVIDENCE_ROWS, Column, each_distinct
 from streamcl_adapters.tables.formats.rows import Block, Cells, texts_of
-from streamcl_adapters.tables.header import all_matching, listed
+from streamcl_adapters.tables.header import all_matching
 from streamcl_adapters.tables.survey import Survey
 from streamcl_adapters.tables.times import Clock, SummerTime
 
 
 class Timeline:
-    """The times of a table's rows. The first rows of each source, by `keys`, show their order."""
+    """The times of a table's rows. `keys` name their sources.
 
-    def __init__(self, survey: Survey, columns: Sequence[Column], keys: Sequence[Column]) -> None:
+    Unless `is_strict`, a row whose time cannot be read is sound, and has none.
+    """
+
+    def __init__(
+        self, survey: Survey, columns: Sequence[Column], keys: Sequence[Column], is_strict: bool
+    ) -> None:
         self._rows, self._columns, self._keys = survey.rows, columns, keys
         options, names = survey.rows.options, [column.name for column in columns]
-        self._is_strict = bool(options.needs_times or options.time)
+        self._is_strict = is_strict
         first = _joined(column.first for column in columns)
         try:
             self.clock = Clock(" ".join(names), first.to_pylist(), options.day_first)
@@ -30,16 +37,15 @@ class Timeline:
                 raise
             clocks = [Clock(" ".join(names), first.to_pylist(), order) for order in (True, False)]
             self.clock = min(clocks, key=lambda clock: _extent(clock, first))
-        if options.needs_times:
-            self._rows.notes.append(f"Times come from {listed(names)}; --time overrides this.")
         self._summer_time = SummerTime(self.clock, self._rows.notes)
         self._latest: dict[Hashable, bytes] = {}
         self._drops_copies = False
-        self._check(survey.first)
 
     def read(self, block: Block) -> list[Any]:
         """Each row's time on the file's own clock, or None."""
         cells = _joined(column.cells(block) for column in self._columns)
+        with suppress(pa.ArrowInvalid):  # Arrow reads plain ISO 8601 far faster.
+            return list((cells.cast("timestamp[us]").cast("int64").to_numpy() / 1e6).tolist())
         return each_distinct(cells, self.clock.seconds, block.faults if self._is_strict else {})
 
     def elapsed(self, block: Block, times: list[Any]) -> list[Any]:
@@ -60,7 +66,8 @@ class Timeline:
         keys = (key.cells(block) for key in self._keys)
         return list(_joined(keys).to_pylist() if self._keys else [None] * len(block.lines))
 
-    def _check(self, first: Sequence[Block]) -> None:
+    def check(self, first: Sequence[Block]) -> None:
+        """Stop if the first rows are out of order, and note what else is odd."""
         latest, found, copies = dict[Hashable, tuple[float, Block, int]](), list[float](), 0
         summer_time = SummerTime(self.clock, [])
         for block in first:
@@ -75,12 +82,13 @@ class Timeline:
         count, its = f"of its first {len(steps):,} steps", f"The time {brief(self.clock.name)}"
         where = f"{brief(self.clock.name)} of {self._rows.name}"
         advice = f"or pass --ignore {brief(self._columns[0].name)} to take the rows as they stand"
-        ignored = all_matching(options.ignore, self._rows.names)
-        is_judged = len(steps) >= EVIDENCE_ROWS and self._columns[0].name not in ignored
-        if is_judged and back > 4 * on + 1:
+        ignored = all_matching([*options.ignore, *options.keep], self._rows.names)
+        is_judged = self._columns[0].name not in ignored
+        if is_judged and back > 4 * on + 3:
             raise BadInput(f"the times {where} run backwards; put the oldest row first, {advice}")
         # With a coarse clock, rows that share a time are different readings, even if some agree.
         self._drops_copies = copies > 0.9 * repeats and on >= EVIDENCE_ROWS / 2
+        is_judged &= len(steps) >= EVIDENCE_ROWS
         is_shuffled = back > on / 3 and (options.ahead or options.window or options.time_to_end)
         is_shared = options.ahead and repeats > on / 3 and not self._drops_copies
         if is_judged and (is_shuffled or is_shared):

@@ -8,6 +8,7 @@ from functools import lru_cache
 from statistics import median
 from typing import Any
 
+import numpy as np
 from dateutil import parser
 
 from streamcl.errors import BadInput, BadSample, brief
@@ -31,6 +32,7 @@ _CLOCK = re.compile(  # After a date, points may stand for colons. With none, ho
 _STAMP = re.compile(r"(\d{10}) (\d{1,9})")  # ROS's seconds and nanoseconds.
 _CALENDAR = re.compile(r"\d{4}( \d\d?){2,5}(\.\d+)?")  # A year, a month and so on, from columns.
 _EPOCH = datetime(1970, 1, 1)
+_SERIAL_EPOCH = 25_569  # That day, as a spreadsheet counts days.
 _TICKS = {"ms|msec|milli.*": 1e3, "us|μs|usec|micro.*": 1e6, "ns|nano.*": 1e9, "s|sec.*": 1.0}
 _TICKS |= {"min|minutes": 1 / 60, "h|hours": 1 / 3600}  # In a second, by the unit's name.
 
@@ -73,9 +75,12 @@ class Clock:
         by_size = epoch_ticks(median(numbers)) if numbers else None
         usual = like._ticks if like and not like.has_dates else 1
         self._ticks: float = by_size or next(named, usual)
+        # A spreadsheet's days of this century are told by their fractions, which are whole seconds.
+        fit = all(36_526 <= n < 73_051 and (n * DAY_S + 0.01) % 1 < 0.02 for n in numbers)
+        self._is_serial = fit and any(round(number, 6) != number for number in numbers)
         written = [text for text in first if text and _number(text) is None]
         dated = [text for text in written if not _CLOCK.match(text)]
-        self.has_dates: bool = bool(dated or by_size)
+        self.has_dates: bool = bool(dated or by_size or self._is_serial)
         self.is_time_of_day = bool(written) and not dated
         if day_first is None:
             day_first = self._order(dated, like.day_first if like else None)
@@ -90,7 +95,8 @@ class Clock:
         43200.5
         """
         if (number := _number(text)) is not None:
-            return number / self._ticks
+            days = number - _SERIAL_EPOCH
+            return round(days * DAY_S, 3) if self._is_serial else number / self._ticks
         if (moment := _moment(text, self.day_first)) is None:
             raise BadSample(f"{brief(self.name)} is {brief(text)}, which is not a time")
         zone = moment.tzinfo or (UTC if moment.year == _EPOCH.year else self._zone)
@@ -116,10 +122,13 @@ class SummerTime:
 
     def __init__(self, clock: Clock, notes: list[str]) -> None:
         self._is_local, self._notes = clock.is_local and clock.has_dates, notes
+        self._has_changed = False
         self._latest: dict[Hashable, tuple[float, ...]] = {}  # A time, two steps and a shift.
 
     def undone(self, sources: Sequence[Hashable], times: list[Any]) -> list[Any]:
-        return list(map(self._shifted, sources, times)) if self._is_local else times
+        from_sunday = (np.array(times, float) - 3 * DAY_S + 4 * _HOUR_S) % (7 * DAY_S)
+        is_due = self._has_changed or (from_sunday < 10 * _HOUR_S).any()
+        return list(map(self._shifted, sources, times)) if self._is_local and is_due else times
 
     def _shifted(self, source: Hashable, time: float | None) -> float | None:
         if time is None:
@@ -130,7 +139,9 @@ class SummerTime:
             then = _EPOCH + timedelta(seconds=time + _HOUR_S)  # Some zones change before midnight.
             if then.weekday() == 6 and then.hour < 5 and then.month in (3, 4, 9, 10, 11):
                 shift = _HOUR_S if step < usual else 0
-                self._notes += [_CLOCK_CHANGE] * (shift and _CLOCK_CHANGE not in self._notes)
+                if shift and not self._has_changed:
+                    self._has_changed = True
+                    self._notes.append(_CLOCK_CHANGE)
         self._latest[source] = time, step, last, shift
         return time + shift
 

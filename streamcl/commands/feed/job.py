@@ -12,7 +12,13 @@ from typing import Any
 
 import msgspec
 from streamcl_adapters.feed.feeder import RETRY_S, Feeder, Target
-from streamcl_adapters.feed.names import feed_names, naming_rows, settings_digest, settings_text
+from streamcl_adapters.feed.names import (
+    IDENTIFYING,
+    feed_names,
+    naming_rows,
+    settings_digest,
+    settings_text,
+)
 from streamcl_adapters.feed.progress import Cursor, EditedLabels, OtherFile, Round, Rounds
 from streamcl_adapters.provisioning import ModelSpec, ensure_model
 from streamcl_adapters.steps import Planner, Run
@@ -40,29 +46,7 @@ _SLEEP_S_MIN = 0.002
 
 
 def identifying_options(options: TableOptions) -> dict[str, object]:
-    """The options that change a file's steps, and so make it another feed.
-
-    The keys, and the `repr` of the values, are a stored format: see `settings_text`.
-    """
-    return {
-        "day_first": options.day_first,
-        "decimal": options.decimal,
-        "encoding": options.encoding,
-        "every": options.every,
-        "features": options.features,
-        "header": options.header,
-        "ignore": options.ignore,
-        "keep": options.keep,
-        "max_age_s": options.max_age_s,
-        "missing": options.missing,
-        "model_column": options.model_column,
-        "separator": options.separator,
-        "sheet": options.sheet,
-        "source_column": options.source_column,
-        "targets": options.targets,
-        "task_column": options.task_column,
-        "time": options.time,
-    }
+    return {name: getattr(options, name) for name in IDENTIFYING}
 
 
 class FeedJob:

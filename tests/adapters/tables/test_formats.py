@@ -114,6 +114,38 @@ def test_parquet_with_ragged_lists_and_other_types(read):
     ]
 
 
+def written(table, **options):
+    return saved(lambda file: parquet.write_table(table, file, **options))
+
+
+def test_parquet_with_tensors_narrow_floats_and_a_repeated_name(read):
+    tensors = pyarrow.FixedShapeTensorArray.from_numpy_ndarray(np.array([[0.5, 1.5], [2.5, 3.5]]))
+    columns = [tensors, pyarrow.array([-999.9, 1], "float32"), [4.5, 5.5], [*"ab"]]
+    found = read(written(pyarrow.table(columns, names=[*"vxxy"])), missing=["-999.9"])
+    assert [x for x, _ in found.pairs] == [
+        {"v.0": 0.5, "v.1": 1.5, "x_2": 4.5},
+        {"v.0": 2.5, "v.1": 3.5, "x": 1, "x_2": 5.5},
+    ]
+
+
+def test_parquet_that_is_damaged_or_too_wide_is_refused(read):
+    whole = written(pyarrow.table({"x": [1.5, 2.25, 3.5], "y": [*"aba"]}), compression="none")
+    with pytest.raises(BadInput, match=r"damaged.*'x' has 1e\+103"):
+        read(whole.replace(np.float64(2.25).tobytes(), np.float64(1e103).tobytes()))
+    with pytest.raises(BadInput, match="over 16,500 values"):
+        read(written(pyarrow.table({"v": [[0.5] * 20_000, [], []], "y": [*"aba"]})))
+
+
+def test_a_table_inside_one_record_or_one_column_is_named(read):
+    with pytest.raises(BadInput, match=r"single record.*'body\.values'"):
+        read(json.dumps({"y": 1, "body": {"values": VALUES.tolist()}}))
+    book = openpyxl.Workbook()
+    for line in ("x,y", "1.5,a", "2.5,b"):
+        book.active.append([line])
+    with pytest.raises(BadInput, match="unsplit CSV"):
+        read(saved(book.save))
+
+
 def test_a_workbook_as_a_person_lays_it_out(read):
     book = openpyxl.Workbook()
     book.active.append(["Notes on the test"])

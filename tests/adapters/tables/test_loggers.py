@@ -102,6 +102,18 @@ def test_a_first_cell_may_look_like_a_comment_or_a_summary(read):
     assert found.table.rows.passed == {"comment": 1, "repeated header": 1}
 
 
+def test_a_header_in_two_rows_gives_whole_names(read):
+    spaced = "     In   Out\n y  Temp  Temp\n--------------\n" + lines("{y} {a} {b}")
+    for text in (spaced, ",In,Out\ny,Temp,Temp\n" + lines("{y},{a},{b}")):
+        assert read(text).samples[0].x == {"In Temp": A[0], "Out Temp": B[0]}
+    assert read("u,u,y\n" + lines("{a},{b},{y}"), targets=["0"]).samples[0].y == A[0]
+
+
+def test_too_many_columns_are_refused_before_any_is_judged(read):
+    with pytest.raises(BadInput, match="over 16,500 columns"):
+        read(("1," * 16_600 + "a\n") * 3)
+
+
 def test_typed_text_stays_text(read):
     labels = ["01", "1", "NA", None] * 10
     parquet.write_table(pyarrow.table({"u": A, "y": labels}), file := io.BytesIO())

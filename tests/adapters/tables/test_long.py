@@ -67,6 +67,12 @@ def test_machines_are_never_mixed(read):
     assert found.pairs == [PAIRS[0], ({"load": 0.5}, 9.5), *PAIRS[1:]]
 
 
+def test_names_that_share_their_times_are_sensors_whatever_the_header_calls_them(read):
+    readings = [(t, s, t * 7 % 5 + 0.5) for s in ("left", "right") for t in range(10)]
+    found = read("Probe,At,Level\n" + lines("{s},{t},{v}", readings), (), labelled=False)
+    assert (found.table.features, len(found.samples)) == (["left", "right"], 10)
+
+
 def test_a_reading_with_no_time_is_a_bad_row(read):
     found = read(FORMS["in order of time"] + "soon,oil,9\n", targets=["heat"])
     assert (found.pairs, [row.line for row in found.bad]) == (PAIRS, [10])

@@ -49,6 +49,7 @@ def test_a_time_is_read_in_each_spelling(text):
         ("20240313:1405", MOMENT - 6.5),
         ("2024 3 13 14 5 6.5", MOMENT),
         ("(1710338706.5)", MOMENT),
+        ("45364.586875001", MOMENT - 0.5),
         ("45364.25", 45364.25),
     ],
 )

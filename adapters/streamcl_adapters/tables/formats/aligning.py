@@ -6,14 +6,14 @@ from collections.abc import Hashable, Iterable, Iterator
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from streamcl_adapters.tables.formats.rows import COLUMNS_MAX, Record
+from streamcl_adapters.tables.formats.rows import COLUMNS_MAX, Fields, Record
 
 
 class Reading(NamedTuple):
     line: int
     time_ns: int
     topic: str
-    fields: dict[str, Any] | str
+    fields: Fields
     publisher: Hashable = None  # Tells apart those who share a topic, as an arm and a gripper do.
     source: Hashable = None  # Readings join only those of the same machine.
 

@@ -2,13 +2,16 @@
 
 import csv
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, takewhile
+
+import pyarrow as pa
+from pyarrow import compute as pc
 
 from streamcl.errors import BadInput, brief
 from streamcl_adapters.tables.formats.grid import HEAD_ROWS, table_in
 from streamcl_adapters.tables.formats.lines import COMMENT, Lines
-from streamcl_adapters.tables.formats.rows import BLOCK_ROWS, Block, Record, Rows
+from streamcl_adapters.tables.formats.rows import BLOCK_ROWS, BadRow, Block, Rows
 
 ROW_LINES_MAX = 100  # A quote that stays open for longer spoils only the line that it began on.
 SERIAL_TIME = re.compile(r"^(\d\d:\d\d:\d\d\.\d+) -> ")  # From Arduino's serial monitor.
@@ -29,10 +32,8 @@ def read(lines: Lines, rows: Rows) -> Iterator[Block | None]:
         raise BadInput(f"--separator is {brief(separator)}; give one character, tab or space")
     if separator != ",":
         rows.notes.append(f"Cells are separated by {_SEPARATORS.get(separator, repr(separator))}.")
-    last = body[len(body) // 2 :]
-    has_terminator = sum(text.endswith(";") for text in last) > 0.9 * len(last)
-    records = _records(lines, separator, has_terminator and separator != ";")
-    return table_in(records, len(head), rows, dict(enumerate(head, 1)) if separator == " " else {})
+    parts = _parts(lines, head, separator, [*_trims(body[len(body) // 2 :], separator)])
+    return table_in(parts, rows, dict(enumerate(head, 1)) if separator == " " else {})
 
 
 def _await_sample(lines: Lines) -> None:
@@ -57,30 +58,48 @@ def _separator(body: Sequence[str]) -> str:
     return max(counts, key=counts.__getitem__, default=",")
 
 
-def _records(lines: Lines, separator: str, has_terminator: bool) -> Iterator[Record | None]:
-    """A row may run over several lines, and uses those up only if it is sound."""
-    while (texts := lines.head(BLOCK_ROWS, wait_s=0)) or not lines.has_ended:
-        for _ in texts:
-            text, line = lines.take(), lines.number
-            if " -> " in text:
-                text = SERIAL_TIME.sub(lambda found: found[1] + separator, text)
-            if has_terminator:
-                text = text.rstrip().removesuffix(";")
-            if separator == " ":
-                text = re.sub(r"^(#+|//|%) +", "#", text.replace("\t", " ").strip(" "))
-            own: Iterator[str] = iter([text])
-            if is_open := text.count('"') % 2 == 1 and not COMMENT.match(text):
-                more = takewhile(lambda t: t is not None, map(lines.ahead, range(ROW_LINES_MAX)))
-                own = (f"{each}\n" for each in chain(own, more))
-            trims = '"' in text or separator == " "
-            reader = csv.reader(own, delimiter=separator, skipinitialspace=trims, strict=is_open)
-            try:
-                cells: list[str] | str = next(reader) or [""]
-            except csv.Error as error:
-                cells = "a quote is not closed where its cell ends" if is_open else str(error)
-            for _ in range(reader.line_num - 1 if isinstance(cells, list) else 0):
-                lines.take()
-            yield line, cells
-            if is_open:
-                break
+def _trims(body: Sequence[str], separator: str) -> Iterator[Callable[[str], str]]:
+    """What takes from a line all that a logger wrote around its cells."""
+    if any(map(SERIAL_TIME.match, body)):
+        yield lambda text: SERIAL_TIME.sub(lambda found: found[1] + separator, text)
+    if separator != ";" and sum(text.endswith(";") for text in body) > 0.9 * len(body):
+        yield lambda text: text.rstrip().removesuffix(";")
+    if separator == " ":
+        yield lambda text: re.sub(r"^(#+|//|%) +", "#", text.replace("\t", " ").strip(" "))
+
+
+def _parts(
+    lines: Lines, texts: list[str], separator: str, trims: Sequence[Callable[[str], str]]
+) -> Iterator[Block | None]:
+    """Arrow splits the lines that have no quote, at several times the speed of the csv module."""
+    while texts or not lines.has_ended:
+        for trim in trims:
+            texts = list(map(trim, texts))
+        if '"' in "".join(texts):
+            yield _with_quotes(lines, texts, separator)
+        elif lines.take(len(texts)):
+            numbers = range(lines.number + 1 - len(texts), lines.number + 1)
+            pattern = " +" if separator == " " else separator
+            split = pc.split_pattern_regex if separator == " " else pc.split_pattern
+            yield Block(numbers, [split(pa.array(texts), pattern)])
         yield from [None] * lines.is_paused
+        texts = lines.head(BLOCK_ROWS, wait_s=0)
+
+
+def _with_quotes(lines: Lines, texts: list[str], separator: str) -> Block:
+    """A row may run over several lines, and uses those up only if it is sound."""
+    start, rows, bad = lines.number + 1, dict[int, list[str]](), []
+    while (line := lines.number + 1) < start + len(texts):
+        lines.take(1)
+        text = texts[line - start]
+        is_open = text.count('"') % 2 == 1 and not COMMENT.match(text)
+        more = takewhile(lambda t: t is not None, map(lines.ahead, range(ROW_LINES_MAX * is_open)))
+        own = chain([text + "\n" * is_open], (f"{each}\n" for each in more))
+        trims = '"' in text or separator == " "
+        reader = csv.reader(own, delimiter=separator, skipinitialspace=trims, strict=is_open)
+        try:
+            rows[line] = next(reader) or [""]
+            lines.take(reader.line_num - 1)
+        except csv.Error:
+            bad.append(BadRow(line, "a quote is not closed where its cell ends"))
+    return Block([*rows], [pa.array(rows.values(), pa.list_(pa.string()))], bad)

@@ -6,15 +6,13 @@ import os
 import re
 import select
 import time
-from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import islice
 
 import chardet
 
 from streamcl.errors import BadInput
-from streamcl_adapters.tables.formats.rows import Fields, Record, Rows
+from streamcl_adapters.tables.formats.rows import BadRow, Block, Fields, Record, Rows
 
 LINE_CHARACTERS_MAX = 16 << 20  # A longer line stops the reading: the input is no table.
 CHUNK_BYTES = 1 << 18
@@ -32,10 +30,10 @@ class Lines:
 
     def __init__(self, chunks: Chunks, rows: Rows) -> None:
         self.number = 0
-        self.is_cut_short = self.is_paused = self.has_ended = False
+        self._is_cut_short = self.is_paused = self.has_ended = False
         self._chunks, self._rows = chunks, rows
         self._decoder: io.IncrementalNewlineDecoder | None = None
-        self._held = deque[str]()
+        self._held = list[str]()
         self._partial = ""
 
     def __iter__(self) -> Iterator[str | None]:
@@ -43,7 +41,7 @@ class Lines:
         while self._held or not self.has_ended:
             if not self._held:
                 yield from () if self._fill() else [None]
-            elif COMMENT.match(text := self.take()):
+            elif COMMENT.match(text := self.take(1)[0]):
                 self._rows.passed["comment"] += 1
             elif text.strip():
                 yield text
@@ -64,11 +62,17 @@ class Lines:
             is_full = len(self._held) > 10 and sum(map(len, self._held)) > HEAD_CHARACTERS_MAX
             if is_full or (not self._fill() and time.monotonic() >= deadline):
                 break
-        return list(islice(self._held, count))
+        return self._held[:count]
 
-    def take(self) -> str:
-        self.number += 1
-        return self._held.popleft()
+    def take(self, count: int) -> list[str]:
+        texts, self._held[:count] = self._held[:count], []
+        self.number += count
+        return texts
+
+    def cut_short(self) -> Iterator[Block]:
+        """After the last line, a bad row if the input broke off."""
+        if self._is_cut_short:
+            yield Block([], [], [BadRow(self.number + 1, "the file is cut short there")])
 
     def check_length(self, characters: int, what: str) -> None:
         if characters > LINE_CHARACTERS_MAX:
@@ -87,7 +91,7 @@ class Lines:
             self._decoder = self._decoder or self._new_decoder(chunk)
             text = self._decoder.decode(chunk, final=self.has_ended)
         except EOFError:  # The last line may be half of one.
-            self.has_ended = self.is_cut_short = True
+            self.has_ended = self._is_cut_short = True
             return True
         except (LookupError, UnicodeError) as error:
             raise BadInput(

@@ -9,6 +9,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain
 from typing import IO, Any
 
 from xopen import xopen
@@ -18,8 +19,7 @@ from streamcl_adapters.extras import require
 from streamcl_adapters.tables.formats import arrays, delimited, images, parquet, records, sparse
 from streamcl_adapters.tables.formats.grid import HEAD_ROWS
 from streamcl_adapters.tables.formats.lines import CHUNK_BYTES, COMMENT, Lines, following, from_pipe
-from streamcl_adapters.tables.formats.long import pivot
-from streamcl_adapters.tables.formats.rows import BadRow, Block, Rows
+from streamcl_adapters.tables.formats.rows import Block, Rows
 from streamcl_adapters.tables.header import listed
 from streamcl_adapters.tables.options import ReadOptions
 
@@ -28,12 +28,10 @@ _ZIP, _PARQUET, _NPY = b"PK\x03\x04", b"PAR1", b"\x93NUMPY"
 _BAGS = (b"#ROSBAG", b"\x89MCAP", b"SQLite format 3")
 _UNREAD = {
     b"\xd0\xcf\x11\xe0": "is an old or protected Excel workbook; save it as .xlsx or CSV",
-    b"\x89HDF": "is HDF5; save it as Parquet, npz or CSV",
-    b"MATLAB": "is MATLAB's; save it as CSV, with writetable",
-    b"\x89PNG": "is an image; add --encoder",
-    b"\xff\xd8\xff": "is an image; add --encoder",
-    b"%PDF": "is a PDF; save its table as CSV",
-} | dict.fromkeys(_BAGS, "is a bag, which must be a plain file; unpack it and give its path")
+    **dict.fromkeys((b"\x89PNG", b"\xff\xd8\xff"), "is an image; add --encoder"),
+    **dict.fromkeys((b"\x89HDF", b"MATLAB", b"%PDF"), "is in a format that is not read; try CSV"),
+    **dict.fromkeys(_BAGS, "is a bag, which must be a plain file; unpack it and give its path"),
+}
 
 
 @contextmanager
@@ -46,8 +44,6 @@ def open_rows(options: ReadOptions) -> Iterator[Rows]:
             _bag(rows)
         else:
             _file(rows)
-        if rows.unit in ("line", "row"):
-            pivot(rows)
         yield rows
 
 
@@ -111,14 +107,11 @@ def _archive(file: IO[bytes], rows: Rows, is_plain: bool) -> None:
         from streamcl_adapters.tables.formats import workbook
 
         workbook.read(file, rows)
-    elif "content.xml" in members:
-        raise BadInput(f"{rows.name} is an OpenDocument file; save it as .xlsx or CSV")
     elif members and all(member.endswith(".npy") for member in members):
         arrays.read({m[:-4]: _on_disk(archive.open(m), rows) for m in members}, rows)
-    elif len(members) != 1:
-        raise BadInput(f"{rows.name} holds {listed(members) or 'nothing'}; unpack the file to read")
-    elif not is_plain and archive.open(members[0]).read(4) == _ZIP:
-        raise BadInput(f"{rows.name} holds archives within archives; unpack the file to read")
+    elif len(members) != 1 or (not is_plain and archive.open(members[0]).read(4) == _ZIP):
+        advice = "unpack the file to read, or save a spreadsheet as .xlsx or CSV"
+        raise BadInput(f"{rows.name} holds {listed(members) or 'nothing'}; {advice}")
     else:
         _content(archive.open(members[0]), rows, is_plain=False)
 
@@ -161,10 +154,4 @@ def _text(chunks: Iterator[bytes | None], rows: Rows) -> None:
         head = [text for text in lines.head(HEAD_ROWS) if text.strip() and not COMMENT.match(text)]
         named = sparse.read_libsvm(lines, rows, head) or records.read_pairs(lines, rows, head)
         blocks = named or delimited.read(lines, rows)
-    rows.blocks = _to_the_end(blocks, lines)
-
-
-def _to_the_end(blocks: Iterator[Block | None], lines: Lines) -> Iterator[Block | None]:
-    yield from blocks
-    if lines.is_cut_short:
-        yield Block([], [], [BadRow(lines.number + 1, "the file is cut short there")])
+    rows.blocks = chain(blocks, lines.cut_short())

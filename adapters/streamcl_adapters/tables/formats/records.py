@@ -77,7 +77,7 @@ def _indented(start: str, lines: Lines) -> str:
     """An object that is spread over lines, up to the line on which its braces balance."""
     parts, depth, size = [start], 1, 0
     while depth > 0 and (text := lines.ahead(0)) is not None:
-        parts.append(lines.take())
+        parts += lines.take(1)
         bare = re.sub(r'"(\\.|[^"\\])*"', "", text)
         depth += bare.count("{") - bare.count("}")
         if re.fullmatch(r"\s*\}\s*,?\s*\{\s*", bare) and depth == 1:  # The next one opens here.

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice, zip_longest
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -20,8 +19,8 @@ BLOCK_CELLS = 1 << 18
 
 Cells = Any
 """An Arrow array of text, numbers or booleans. A column's type may differ from block to block."""
-Fields = dict[str, Any] | list[str] | str
-"""A record's values by name or in order, or why it cannot be read."""
+Fields = Mapping[str, Any] | str
+"""A record's values by name, or why it cannot be read."""
 Record = tuple[int, Fields]
 
 
@@ -83,7 +82,7 @@ class Rows(ExitStack):
         """For the formats whose libraries give a record at a time. New fields become columns."""
         held, known = list[Record](), set(self.names)
         for record in records:
-            if record and isinstance(record[1], dict) and not known.issuperset(record[1]):
+            if record and not isinstance(record[1], str) and not known.issuperset(record[1]):
                 new = [name for name in record[1] if name not in known]
                 if len(known) + len(new) > COLUMNS_MAX:
                     record, new = (record[0], _TOO_WIDE), []
@@ -100,12 +99,7 @@ class Rows(ExitStack):
 
     def _block(self, records: Sequence[Record]) -> Block:
         sound = [(line, fields) for line, fields in records if not isinstance(fields, str)]
-        if in_order := [fields for _, fields in sound if isinstance(fields, list)]:
-            cells = islice(zip_longest(self.names, *in_order), len(self.names))
-            columns = [pa.array(each[1:], pa.string()) for each in cells]
-        else:
-            by_name = [fields for _, fields in sound if isinstance(fields, dict)]
-            columns = [_cells_of([fields.get(name) for fields in by_name]) for name in self.names]
+        columns = [_cells_of([fields.get(name) for _, fields in sound]) for name in self.names]
         bad = [BadRow(line, cause) for line, cause in records if isinstance(cause, str)]
         return Block([line for line, _ in sound], columns, bad)
 

@@ -7,10 +7,11 @@ from itertools import islice
 from typing import IO, Any
 
 import openpyxl
+import pyarrow as pa
 
 from streamcl.errors import BadInput, brief
 from streamcl_adapters.tables.formats.grid import HEAD_ROWS, table_in
-from streamcl_adapters.tables.formats.rows import Rows, text_of
+from streamcl_adapters.tables.formats.rows import Block, Rows, text_of
 from streamcl_adapters.tables.header import folded, listed, suggestion
 
 
@@ -28,17 +29,23 @@ def read(file: IO[bytes], rows: Rows) -> None:
         rows.notes.append(f"Reading {brief(title)} of the sheets {listed(titles)}; see --sheet.")
     rows.unit = "row"
     head = [cells for _, cells in islice(_rows(book[title]), HEAD_ROWS)]
-    width = max(map(len, head), default=0)  # A sheet's rows end with their last value.
-    if sum(len(c) == 1 and bool(re.search(".[,;\t].", c[0])) for c in head) > 0.9 * len(head):
+    if sum(len(c) == 1 and bool(re.search(".[,;\\t].", c[0])) for c in head) > 0.9 * len(head):
         raise BadInput(f"{rows.name} holds unsplit CSV in one column; read the CSV file itself")
-    padded = ((line, cells + [""] * (width - len(cells))) for line, cells in _rows(book[title]))
-    rows.blocks = table_in(padded, HEAD_ROWS, rows, {})
+    rows.blocks = table_in(_parts(book[title]), rows, {})
 
 
 def _merit(sheet: Any, rows: Rows) -> tuple[bool, bool, bool]:
     wanted, head = set(map(folded, rows.options.wanted)), [*islice(_rows(sheet), HEAD_ROWS // 10)]
     is_named = any(not wanted.isdisjoint(map(folded, cells)) for _, cells in head)
     return is_named, len(head) == HEAD_ROWS // 10, len(head) > 1
+
+
+def _parts(sheet: Any) -> Iterator[Block]:
+    """A sheet's rows end with their last value, so each is padded to the widest of the first."""
+    rest, width = _rows(sheet), 0
+    while part := dict(islice(rest, HEAD_ROWS)):
+        width = width or max(map(len, part.values()))
+        yield Block([*part], [pa.array(row + [""] * (width - len(row)) for row in part.values())])
 
 
 def _rows(sheet: Any) -> Iterator[tuple[int, list[str]]]:

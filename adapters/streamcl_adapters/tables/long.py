@@ -1,0 +1,137 @@
+"""Long format, as InfluxDB, Home Assistant and historians export it: time, sensor, value."""
+
+import json
+import re
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from itertools import chain
+
+from streamcl.errors import BadInput, brief
+from streamcl_adapters.tables.cells import Column
+from streamcl_adapters.tables.formats.aligning import Reading, aligned
+from streamcl_adapters.tables.formats.rows import COLUMNS_MAX, Block, Rows, texts_of
+from streamcl_adapters.tables.header import all_matching, folded, matching, suggestion
+from streamcl_adapters.tables.roles import time_columns
+from streamcl_adapters.tables.survey import Survey
+from streamcl_adapters.tables.timeline import Timeline
+
+# A table that is sorted by sensor may show only one in its first rows, and then only names tell.
+_SENSOR = re.compile(r"field|name|(entity|sensor|tag|metric|variable|signal|channel).?(name|id)?")
+_MACHINE = re.compile(r"(device|host|machine|robot|station|asset)\.?(id|name)?")
+_GAPS = ("unavailable", "unknown")  # Home Assistant's.
+
+_Stored = tuple[int, int, str, str]  # A line, its time in ns, its sensor, and its fields in JSON.
+
+
+def pivoted(survey: Survey) -> Survey:
+    """Give each sensor a column, if the table is long and the options do not take it as it is."""
+    rows, options = survey.rows, survey.rows.options
+    times = [c for c in survey.columns if c.name in all_matching(options.time, rows.names)]
+    times = times or time_columns(survey.columns)
+    if not times or rows.unit not in ("line", "row") or not (found := _find(survey, times)):
+        return survey
+    if options.follow:
+        raise BadInput(f"{rows.name} has a row for each sensor, which --follow cannot put in order")
+    (sensor, value), keys = found, all_matching(filter(None, options.keys[:2]), rows.names)
+    timeline = Timeline(survey, times, [sensor, *map(survey.one, keys)], is_strict=True)
+    store = rows.enter_context(closing(sqlite3.connect("")))  # It spills to a temporary file.
+    store.execute("CREATE TABLE log (line, time_ns, sensor, fields)")
+    for block in filter(None, chain(survey.first, rows.blocks)):
+        stored = _stored(block, rows.names, sensor.name, value.name, timeline)
+        store.executemany("INSERT INTO log VALUES (?, ?, ?, ?)", stored)
+    query = "SELECT sensor, count(*) FROM log WHERE sensor != '' GROUP BY 1 ORDER BY 1 LIMIT ?"
+    counts = dict(store.execute(query, [COLUMNS_MAX]))
+    others = [n for n in rows.names if n not in ("", times[0].name, sensor.name, value.name)]
+    tags = [name for name in others if name not in keys + all_matching(options.ignore, others)]
+    readings = _readings(store.execute("SELECT * FROM log ORDER BY time_ns, line"), keys, tags)
+    rows.names, rows.spare = [*dict.fromkeys([times[0].name, *counts, *others])], set(others)
+    rows.blocks = rows.in_blocks(
+        aligned(readings, every := _every(counts, rows), options.max_age_s)
+    )
+    rows.share_read = lambda _: None
+    rows.notes.append(
+        f"Each name in {brief(sensor.name)} is a column of its {brief(value.name)}. "
+        f"There is a row for each reading of {brief(every)}; --every overrides this."
+    )
+    return Survey(rows)
+
+
+def _find(survey: Survey, times: Sequence[Column]) -> tuple[Column, Column] | None:
+    """The sensors' names, and their values. The names are asked for, or share their times."""
+    options, names = survey.rows.options, survey.rows.names
+    asked = {name for name in options.wanted if not matching(name, names)}
+    if asked & {"last", "-1"} or all_matching(options.own_targets, names):
+        return None
+    free = [c for c in survey.columns if c.name and c.seen and c.role != "times" and c not in times]
+    free = [c for c in free if c.name not in all_matching(filter(None, options.keys), names)]
+    holders = [column for column in free if asked & column.seen.keys()]
+    sure = holders + [column for column in free if _shares_times(column, times)]
+    for sensor in [*holders, *(c for c in free if _SENSOR.fullmatch(folded(c.name))), *sure][:1]:
+        rest = [column for column in free if column is not sensor]
+        numbers = [c for c in rest if c.form == "number"] if sensor in sure else []
+        named = [column for column in rest if folded(column.name) in ("value", "val", "reading")]
+        for value in named[:1] or next((each for each in (rest, numbers) if len(each) == 1), []):
+            is_wide = any((c.first_numbers % 1).any() for c in rest if c is not value)
+            exact = [name for name in (*options.wanted, *options.known) if "*" not in name]
+            if holders or not (is_wide or all_matching(exact, [sensor.name, value.name])):
+                return sensor, value
+    return None
+
+
+def _shares_times(column: Column, times: Sequence[Column]) -> bool:
+    """Whether it holds names that recur, and each time stands once for each of several."""
+    if column.form != "category" or not 1 < len(column.seen) < len(column.first) / 3:
+        return False
+    moments = [*zip(*(time.first.to_pylist() for time in times), strict=True)]
+    pairs = len({*zip(moments, column.first.to_pylist(), strict=True)})
+    return pairs > 0.8 * len(moments) and pairs > 1.4 * len({*moments})
+
+
+def _stored(
+    block: Block, names: Sequence[str], sensor: str, value: str, timeline: Timeline
+) -> Iterator[_Stored]:
+    times = timeline.elapsed(block, timeline.read(block))
+    columns = (texts_of(block.column(at)).to_pylist() for at in range(len(names)))
+    for row, cells in enumerate(zip(*columns, strict=True)):
+        fields = {name: cell for name, cell in zip(names, cells, strict=True) if name}
+        if not (name := fields.pop(sensor)):
+            block.faults[row] = f"{brief(sensor)} is empty"
+        if row not in block.faults:
+            fields[name] = "" if (cell := fields.pop(value)) in _GAPS else cell
+            yield (
+                block.lines[row],
+                min(round(times[row] * 1e9), 2**63 - 1),
+                name,
+                json.dumps(fields),
+            )
+    yield from ((line, 0, "", json.dumps(cause)) for line, cause in block.every_bad())
+
+
+def _every(counts: dict[str, int], rows: Rows) -> str:
+    """The one that was asked for, or the first feature, or else the busiest but the targets."""
+    sensors, options = [*counts], rows.options
+    for name in filter(None, [options.every, *options.features[:1]]):
+        if not (found := matching(name, sensors)):
+            raise BadInput(f"{rows.name} has no sensor {brief(name)}; {suggestion(name, sensors)}")
+        return found[0]
+    labels = all_matching(options.own_targets, sensors)
+    return max(sensors, key=lambda sensor: (sensor not in labels, counts[sensor]), default="")
+
+
+def _readings(stored: Iterable[_Stored], keys: list[str], tags: list[str]) -> Iterator[Reading]:
+    """Stops if the readings of one sensor seem to come from several machines."""
+    machines = [tag for tag in tags if _MACHINE.fullmatch(folded(tag))]
+    latest: dict[object, tuple[int, dict[str, str]]] = {}
+    for line, time_ns, sensor, text in stored:
+        fields = json.loads(text)
+        source = tuple(fields.get(key) for key in keys) if sensor else None
+        before_ns, before = latest.get((sensor, source), (time_ns, fields))
+        latest[sensor, source] = time_ns, fields
+        for tag in (machines + tags * (before_ns == time_ns)) if sensor else ():
+            if before.get(tag) != fields.get(tag):
+                raise BadInput(
+                    f"there is {brief(sensor)} for {brief(before[tag])} and {brief(fields[tag])} "
+                    f"of {brief(tag)}; name that column with --source-column, or with --ignore"
+                )
+        yield Reading(line, time_ns, sensor, fields, source=source)
