@@ -182,13 +182,9 @@ class Rounds:
             if batches and (redone or self._was_refused(Producer(known[0].name, batches))):
                 batches -= 1
             steps, cursor = 500 * batches + singles + redone, max(each.cursor for each in known)
+            cursor = cursor._replace(steps=steps, settings=settings, old_rows=cursor.rows)
             if own not in self._others:
-                yield Round(
-                    own,
-                    1,
-                    cursor._replace(steps=steps, settings=settings, old_rows=cursor.rows),
-                    own,
-                )
+                yield Round(own, 1, cursor, own)
 
     def _was_refused(self, last: Producer) -> bool:
         """A duplicate of a request is answered as the original was."""

@@ -114,7 +114,7 @@ class Features:
             if reason is None or (is_bare and column.form == "number" and reason in _LAST_RESORTS):
                 self.columns[name] = column
                 column.form = "category" if column.name in self._rows.categories else column.form
-            elif reason == "evenly rising" and not self._only_known:
+            elif reason == "evenly rising" and not self._rows.options.known:
                 raise BadInput(
                     f"{brief(name)} of {self._rows.name} rises evenly; pass --time {brief(name)} "
                     f"if it is the time, or --keep {brief(name)} if it is a reading"

@@ -45,7 +45,7 @@ def assign_roles(columns: Sequence[Column]) -> None:
     first = next((c for c in columns if c.seen and c.role != "settings"), None)
     if first and first.form == "number" and not first.role and not time_columns(columns):
         steps = np.diff(first.first_numbers)
-        if len(steps) >= EVIDENCE_ROWS and 0 < steps.max() < 1.1 * steps.min():
+        if len(steps) >= EVIDENCE_ROWS and 0 < steps.max() < 2 * steps.min():
             first.role = "times" if first.name == str(first.index) else "evenly rising"
 
 
@@ -85,9 +85,9 @@ def role_of(column: Column) -> Role | None:
 
 def sentinel_of(column: Column) -> float | None:
     """A round number, or a row of nines, that stands far below all the others."""
-    lowest, *above = [*np.unique(column.first_numbers)[:2].tolist(), 0.0]
+    lowest, above = np.append(np.unique(column.first_numbers), [0, 0])[:2]
     is_round = re.fullmatch(r"-(\d00+|999[9.]*|32768)", f"{lowest:g}")
-    return lowest if is_round and above[0] > lowest / 2 else None
+    return float(lowest) if is_round and above > lowest / 2 else None
 
 
 def _are_times(column: Column) -> bool:
