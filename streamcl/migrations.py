@@ -275,7 +275,8 @@ def _sources_2(state: State) -> State:
     sources |= {"refused": 0, "room": 10_000, "dropped": _packed([])}
     senses = {"channels": state["senses"]["channels"], "sources": sources}
     time_left = state["time_left"] | {"last": [], "runs": [], "step": 0.0}
-    return state | {"senses": senses, "novelty": state["senses"]["normal"], "time_left": time_left}
+    novelty = state["senses"]["normal"] | {"next": None}
+    return state | {"senses": senses, "novelty": novelty, "time_left": time_left}
 
 
 def _retraction_2(state: State) -> State:

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from streamcl.learner.tensor.trainer import Trainer
 
 RELAX_SAMPLES = 1024  # The leak and the pull visit every weight, so they are applied this seldom.
+REPAIR_EARLY, RELAX_EARLY = 2, 1  # Samples, so that neither falls where the linear model works.
 EPOCH_SEEDS = 2**40  # Seeds for rehearsal in extra epochs start above any sample's number.
 INHERITED_SAMPLES = 100  # What the last task's input statistics count for in a new task's.
 RELEARNED_MAX, RELEARNING_EPOCHS = 2000, 2  # Of the replay buffer, once two classes have merged.
@@ -151,9 +152,7 @@ class Learner:
         try:
             arrays, reference = self._idle_views.pop()
         except IndexError:
-            path, work = scratch(self.options, self._arrays.network, len(self._arrays.work.x))
-            arrays = self._arrays._replace(path=path, work=work)
-            reference = reference_to(arrays, entries.lay_out)
+            arrays, reference = self._new_view()
         arrays.work.head[0], head = -1, self._head(task)
         values = np.empty((len(xs), len(self.labels.names)))
         if self._embedded:
@@ -213,9 +212,10 @@ class Learner:
     def room(self) -> int:
         """Count the samples that may be learned before `maintain` has work to do."""
         learned = self.learned
-        room = LATEST_ROWS - learned % LATEST_ROWS
+        room = LATEST_ROWS - (learned + REPAIR_EARLY) % LATEST_ROWS
+        room = min(room, RELAX_SAMPLES - (learned + RELAX_EARLY) % RELAX_SAMPLES)
         if learned < LATEST_ROWS:
-            room = (1 << learned.bit_length()) - learned
+            room = min(room, (1 << learned.bit_length()) - learned)
         if self._trainer:
             room = min(room, self._trained + self.options.batch_size - learned)
         if self._linear:
@@ -228,13 +228,14 @@ class Learner:
         if learned - self._trained >= self.options.batch_size:
             self._finish_batch()
         replay_buffer.thin_if_full(arrays)
-        if learned % LATEST_ROWS == 0 or learned.bit_count() == 1:
+        has_doubled = learned <= LATEST_ROWS and learned.bit_count() == 1
+        if has_doubled or (learned + REPAIR_EARLY) % LATEST_ROWS == 0:
             repair_scalers(arrays, head, self._posterior.view("mu", f"head/{head}"))
             if self.regression:
                 self._changed()
         if self._linear:
             self._linear.maintain(arrays, self._reference)
-        if learned % RELAX_SAMPLES == 0 and self.options.update_rule.closed_form:
+        if (learned + RELAX_EARLY) % RELAX_SAMPLES == 0 and self.options.update_rule.closed_form:
             self._posterior.relax(head, RELAX_SAMPLES)
             self._changed()
 
@@ -437,7 +438,7 @@ class Learner:
         replay, columns, learned = self._arrays.replay, len(self.features.names), self.learned
         latest = self._arrays.latest.x[:, :columns]
         if len(replay.order) >= len(latest):
-            return replay.samples.x[evenly(replay_buffer.held(replay), most), :columns]
+            return replay.samples.x.take(evenly(replay_buffer.held(replay), most), 0)[:, :columns]
         numbers = np.arange(max(learned - len(latest), 0), learned)
         return latest.take(evenly(numbers, most), 0, mode="wrap")
 
@@ -540,9 +541,15 @@ class Learner:
         )
         self._reference = reference_to(self._arrays, entries.lay_out)
         self._answer_size = self._arrays.work.answer.size
-        self._idle_views: list[tuple[Arrays, Arrays]] = []  # Each has scratch arrays of its own.
+        self._idle_views = [self._new_view()]
         self._fully_taught: set[int] = set()
         self._changed()
+
+    def _new_view(self) -> tuple[Arrays, Arrays]:
+        """Make a view of the arrays that has scratch of its own, and a reference to it."""
+        path, work = scratch(self.options, self._arrays.network, len(self._arrays.work.x))
+        arrays = self._arrays._replace(path=path, work=work)
+        return arrays, reference_to(arrays, entries.lay_out)
 
     def _changed(self) -> None:
         """Forget the last prediction, after a write to the posterior from Python."""

@@ -101,7 +101,8 @@ class LinearModel:
         """Begin the work on the last block, or begin it again in new arrays."""
         work = partial(_absorbing, arrays, reference, dict(self.posteriors), self._blocks)
         self._work = Deferred(work) if self._blocks else None
-        self._pace = math.ceil(len(self._blocks) * BLOCK_STEPS / max(self._lag(), 1))
+        left = self.absorbed + self._lag() - int(arrays.learned[0])
+        self._pace = math.ceil(len(self._blocks) * BLOCK_STEPS / max(left, 1))
 
     def begin_head(self, arrays: Arrays) -> None:
         """Make the blocks small again, for a head that knows nothing."""

@@ -4,10 +4,10 @@ import numpy as np
 
 from streamcl.learner.kernel.arrays import FREE, ReplayBuffer, Samples
 from streamcl.learner.kernel.parts import Arrays
-from streamcl.numerics.arrays import Doubles, Integers, widened
-from streamcl.numerics.sampling import survivors, uniform
+from streamcl.numerics.arrays import Integers, widened
+from streamcl.numerics.sampling import NO_CLASSES, thin_in_place, uniform
 
-CLASS_SHARE = 0.1  # Of the weight that `survivors` gives a sample.
+CLASS_SHARE = 0.1  # Of the weight that `thin_in_place` gives a sample.
 CLOSED_SHARE = 1 / 4  # Of the buffer, for all the tasks that "prn" has closed.
 
 
@@ -69,12 +69,11 @@ def thin_if_full(arrays: Arrays) -> None:
 
 
 def thin(replay: ReplayBuffer, learned: int, class_counts: Integers | None, seed: int) -> None:
-    rows, past = rehearsed(replay), replay.samples
-    by_class: Doubles | float = 0.0
+    rows, past, classes = rehearsed(replay), replay.samples, NO_CLASSES
     if class_counts is not None:
-        by_class = CLASS_SHARE / (len(class_counts) * class_counts[past.y[rows, 0].astype(int)])
-    stays = survivors(past.born[rows], learned, len(replay.order), seed, by_class)
-    _arrange(replay, replay.order[: replay.span[0]], rows[stays], rows[~stays])
+        classes = past.y, CLASS_SHARE / len(class_counts) / np.maximum(class_counts, 1)
+    kept = thin_in_place(rows, past.born, learned, len(replay.order), seed, classes)
+    replay.span[1] -= len(rows) - kept
 
 
 def close_task(replay: ReplayBuffer, task: int, seed: int) -> None:
@@ -85,9 +84,6 @@ def close_task(replay: ReplayBuffer, task: int, seed: int) -> None:
     groups = [shuffled[tasks[shuffled] == each] for each in np.unique(tasks[shuffled])]
     quota = int(CLOSED_SHARE * len(replay.order)) // max(len(groups), 1)
     kept = np.concatenate([rows[:0], *(group[:quota] for group in groups)])
-    _arrange(replay, kept, rows[~closed], np.setdiff1d(shuffled, kept))
-
-
-def _arrange(replay: ReplayBuffer, closed: Integers, open_rows: Integers, freed: Integers) -> None:
-    replay.order[: replay.span[1]] = np.concatenate([closed, open_rows, freed])
-    replay.span[:] = len(closed), len(closed) + len(open_rows)
+    staying = np.concatenate([kept, rows[~closed]])
+    rows[:] = np.concatenate([staying, np.setdiff1d(shuffled, kept)])
+    replay.span[:] = len(kept), len(staying)

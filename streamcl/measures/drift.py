@@ -66,19 +66,22 @@ class DriftMonitor:
         tests = {"drift": self.loss, "novelty": self.distance}
         return {key: [test.record.tolist(), test.fired] for key, test in tests.items()}
 
-    def check(self, learner: Learner, samples: int) -> list[Event]:
-        """Feed both tests, and return their events. Call this every CHECK_SAMPLES samples."""
-        events = []
+    def check_loss(self, learner: Learner) -> Event | None:
+        """Feed the test for drift. Call this, and the next, every CHECK_SAMPLES samples."""
+        samples = learner.samples
         losses = learner.scores.loss.take(np.arange(samples - CHECK_SAMPLES, samples), mode="wrap")
         blocks = (np.fmin(losses, LOSS_CAP) / BLOCK).reshape(-1, BLOCK).sum(axis=1)
-        if self.loss.fires(blocks, TARGET_LOSS if learner.regression else LOG_LOSS):
-            message = "the loss has risen: inputs or their labels have changed"
-            events.append(Event(kind="drift", samples=samples, message=message))
+        if not self.loss.fires(blocks, TARGET_LOSS if learner.regression else LOG_LOSS):
+            return None
+        message = "the loss has risen: inputs or their labels have changed"
+        return Event(kind="drift", samples=samples, message=message)
+
+    def check_inputs(self, learner: Learner) -> Event | None:
         distance = learner.recent_distance(CHECK_SAMPLES, BLOCK)
-        if distance is not None and self.distance.fires([distance], DISTANCE):
-            message = "inputs lie further from the remembered ones than they did"
-            events.append(Event(kind="novelty", samples=samples, message=message))
-        return events
+        if distance is None or not self.distance.fires([distance], DISTANCE):
+            return None
+        message = "inputs lie further from the remembered ones than they did"
+        return Event(kind="novelty", samples=learner.samples, message=message)
 
 
 def page_hinkley(readings: list[float], first: int, tolerance: float, threshold: float) -> bool:

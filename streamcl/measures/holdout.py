@@ -7,7 +7,7 @@ from streamcl.measures.scores import errors_on, losses
 from streamcl.numerics.arrays import Doubles, State, renumbered, widened
 from streamcl.schema.options import Options
 
-PAGE = 8192  # Sample numbers that are drawn for at a time.
+SERIES, PAGE = 8192, 1024  # Sample numbers that share a seed, and that are drawn for at a time.
 VALIDATION_SHARE = 0.05
 VALIDATION_MAX = 500  # The latest ones are kept.
 VALIDATION_MIN = 20  # With fewer, pruning falls back on `keep_share`.
@@ -37,7 +37,9 @@ class HoldoutSampler:
         page, place = divmod(sample, PAGE)
         if page != self._page:
             self._page, places = page, np.arange(PAGE)
-            self._draws = np.random.default_rng([self._seed, PAGE, page]).random(PAGE)
+            series, skipped = divmod(page * PAGE, SERIES)
+            bits = np.random.PCG64([self._seed, SERIES, series]).advance(skipped)
+            self._draws = np.random.Generator(bits).random(PAGE)
             picked = np.where(self._draws < self._share, places, PAGE)
             self._gaps = (np.minimum.accumulate(picked[::-1])[::-1] - places).astype(np.int16)
         return place

@@ -31,7 +31,7 @@ from streamcl.sensing.sources import Note
 
 AUTO_TASK_SAMPLES_MIN = 1000  # A detected shift makes no boundary sooner than this after the last.
 CAPACITY_LOW = 0.05
-PROBING_SAMPLES = 1024  # How often the probes are scored for stale answers, and sooner at first.
+CHECKS = 4  # Of those that take turns on the last samples of each CHECK_SAMPLES.
 
 
 class Estimates(Struct, gc=False):
@@ -166,7 +166,7 @@ class MeasuredLearner:
             add = probes.add if is_picked else probes.add_for_class
             add(learner, task, sample, xs[0], ys[0], origin_table(np.array([origin]), times[:1]))
         self._tasks.note_sample(task)
-        self.has_shifted = (sample + count) % CHECK_SAMPLES == 0 and self._check_for_shift()
+        self.has_shifted = self._check_in_turn(-(sample + count) % CHECK_SAMPLES)
         until_picked, until_work = self._until_due()
         self._plain = min(until_picked, until_work - 1) if self._tasks.started else 0
         return count, trains
@@ -273,18 +273,22 @@ class MeasuredLearner:
     def _until_due(self) -> tuple[int, int]:
         """How many samples come before the next that is picked, and before work falls due."""
         samples = self._learner.samples
-        until_check = CHECK_SAMPLES - samples % CHECK_SAMPLES
+        until_check = max(CHECK_SAMPLES - samples % CHECK_SAMPLES - (CHECKS - 1), 1)
         return self._sampler.until_next(samples), min(self._learner.room(), until_check)
 
-    def _check_for_shift(self) -> bool:
-        """Renew the calibration and the sample for novelty when due, and test for drift."""
-        learner, options, samples = self._learner, self._learner.options, self._learner.samples
-        is_due = samples % PROBING_SAMPLES == 0 or samples < PROBING_SAMPLES
-        if is_due and options.widen_stale:
-            self._staleness.score_probes(self._tasks.current, self._probes.periods)
-        self.novelty.renew()
-        events = self._drift.check(learner, samples)
-        for event in events:
-            self._note(event.kind, event.message)
-        settled = samples - self._task_start >= AUTO_TASK_SAMPLES_MIN
-        return bool(events) and settled and options.auto_boundary
+    def _check_in_turn(self, turn: int) -> bool:
+        """Do the check whose turn it is, if any. Returns whether it calls for a boundary."""
+        learner, options, event = self._learner, self._learner.options, None
+        match turn:
+            case 0:
+                event = self._drift.check_loss(learner)
+            case 1:
+                event = self._drift.check_inputs(learner)
+            case 2:
+                self.novelty.renew()
+            case 3 if options.widen_stale:
+                self._staleness.score_probes(self._tasks.current, self._probes.periods)
+        if event is None:
+            return False
+        self._note(event.kind, event.message)
+        return options.auto_boundary and learner.samples - self._task_start >= AUTO_TASK_SAMPLES_MIN

@@ -9,12 +9,14 @@ toward the errors on the latest probes, which are as far from the present as a s
 import numpy as np
 
 from streamcl.learner import FIRST_STRETCH, TARGET_CLIP, Learner
+from streamcl.measures.drift import CHECK_SAMPLES
 from streamcl.measures.periods import Period
 from streamcl.numerics.arrays import Bytes, Doubles, State, widened
 from streamcl.numerics.bounds import LARGEST
 from streamcl.sensing.sources import STALEST
 
 PROBES_MIN, PROBES_MAX = 8, 128
+PROBES_AT_ONCE = 5  # The latest ones are scored in turn.
 PROBE_SHARES = (0.0, 0.03, 0.1, 0.3, 0.7, 0.9, 1.0)  # How far each level leans toward the probes.
 PRIOR_SAMPLES = 64  # What the probes count for, beside the errors that were served.
 HORIZON = 2048  # Samples over which those are averaged.
@@ -57,26 +59,23 @@ class Staleness:
         scores = self._learner.scores
         at = (self._learner.samples - 1) % len(scores.loss)
         errors = self._errors(task, scores.served[at], scores.truth[at])
-        self._means, self._mixtures = self._wide(), {}
-        means, scored = self._means[level], ~np.isnan(errors)
-        means[_COUNT] = np.minimum(means[_COUNT] + scored, HORIZON)
-        new = np.array([errors, scores.claim[at]])[:, scored]
-        means[_ERROR:, scored] += (new - means[_ERROR:, scored]) / means[_COUNT, scored]
+        self._average(level, errors[None], scores.claim[at][None], HORIZON)
 
     def score_probes(self, task: int, periods: list[Period]) -> None:
-        learner, latest = self._learner, [period for period in periods if period.task == task]
-        if sum(len(period.xs) for period in latest) < PROBES_MIN:
+        """Score the next few of the task's latest probes. Call this every CHECK_SAMPLES samples."""
+        learner, own = self._learner, [period for period in periods if period.task == task]
+        if (count := min(sum(len(period.xs) for period in own), PROBES_MAX)) < PROBES_MIN:
             return
-        xs = np.concatenate([widened(each.xs, len(learner.features.names)) for each in latest])
-        ys = np.concatenate([widened(each.ys, learner.labels.width) for each in latest])
-        values = learner.values(task, xs[-PROBES_MAX:], corrected=True)
+        skipped = learner.samples // CHECK_SAMPLES * PROBES_AT_ONCE % count
+        while skipped >= len((period := own.pop()).xs):
+            skipped -= len(period.xs)
+        first = max(len(period.xs) - skipped - PROBES_AT_ONCE, 0)
+        xs, ys = (part[first : first + PROBES_AT_ONCE] for part in (period.xs, period.ys))
+        values = learner.values(task, widened(xs, len(learner.features.names)), corrected=True)
         served = values if learner.regression else values.argmax(axis=1)[:, None]
-        errors = self._errors(task, served, ys[-PROBES_MAX:])
-        self._means, self._mixtures = self._wide(), {}
-        probes = self._means[_PROBES]
-        probes[_COUNT] = (~np.isnan(errors)).sum(axis=0)
-        probes[_ERROR] = np.nansum(errors, axis=0) / np.maximum(probes[_COUNT], 1)
-        probes[_CLAIM] = 0 if learner.regression else values.max(axis=1).mean()
+        errors = self._errors(task, served, widened(ys, learner.labels.width))
+        claims = np.zeros_like(errors) if learner.regression else values.max(axis=1)[:, None]
+        self._average(_PROBES, errors, claims, count)
 
     def state(self) -> State:
         return {"means": self._means.copy()}
@@ -86,6 +85,14 @@ class Staleness:
         if means.shape[2] > self._learner.labels.width or not np.isfinite(means).all():
             raise ValueError("its errors by staleness are damaged")
         self._means = means
+
+    def _average(self, level: int, errors: Doubles, claims: Doubles, horizon: int) -> None:
+        """Move a level's means toward these errors and confidences, [answers, label columns]."""
+        self._means, self._mixtures = self._wide(), {}
+        means, scored = self._means[level], errors == errors
+        means[_COUNT] = np.minimum(means[_COUNT] + scored.sum(axis=0), horizon)
+        gaps = np.where(scored, np.array([errors, claims]) - means[_ERROR:, None], 0).sum(axis=1)
+        means[_ERROR:] += gaps / np.maximum(means[_COUNT], 1)
 
     def _wide(self) -> Doubles:
         """With columns for the targets that have come since."""

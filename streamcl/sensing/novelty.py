@@ -5,19 +5,23 @@ A distance is the root mean square difference over the present features, to the 
 
 import math
 from bisect import bisect_left
-from functools import cache
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
-from streamcl.learner import Learner
+from streamcl.learner import Deferred, Learner, Loop, Work
 from streamcl.numerics.arrays import Doubles, Floats, Integers, State, widened
 from streamcl.numerics.bounds import LARGEST, bounded
 from streamcl.numerics.jit import entry
-from streamcl.numerics.sampling import evenly, survivors
+from streamcl.numerics.sampling import evenly, thin_in_place
+from streamcl.schema.features import Features
 
 ROWS_MAX, ROWS_MIN = 1024, 64  # Of taught inputs, and of observed ones.
 VALUES_MAX = 2**18  # Wide inputs get fewer rows.
 RENEWAL_SHARE, RENEWAL_MAX = 1 / 8, 8192  # Inputs between renewals: a share of all so far.
+LAG_MAX = 256  # Inputs, from drawing a sample until it is in use. They share the work on it.
+BUILD_STEPS = 32  # About how many that takes.
 WAIT_MAX = 100_000  # Inputs, before an observed one counts as normal.
 INPUTS_MIN = 16  # Before which there is no percentile.
 CALIBRATING_ROWS = 256
@@ -36,14 +40,15 @@ class Novelty:
     """This is a reference sample of the taught and the observed inputs, to rank new ones by.
 
     It is renewed by count, and the rest is worked out on first use, so asking changes nothing.
+    The next sample is drawn ahead of time, and each question takes a step of that work.
     """
 
     def __init__(self, learner: Learner) -> None:
         self._learner, self._seen, self._due = learner, 0, INPUTS_MIN
         # The first `_held` of the observed inputs and of their numbers are in use, oldest first.
         self._rows, self._born, self._held = np.empty((0, 0)), np.empty(0, np.int64), 0
-        self._sample = (np.empty((0, 0)), np.empty((0, 0)))
-        self._percentiles: tuple[int, Percentiles | None] | None = None
+        self._sample = _Sample(np.empty((0, 0)), np.empty((0, 0)))
+        self._next: _Sample | None = None
 
     def room(self) -> int:
         """How many inputs may be ranked, and then observed, before the sample is renewed."""
@@ -59,42 +64,46 @@ class Novelty:
             self._rows[held : held + count] = rows[:count]
             self._seen, self._held, rows = self._seen + count, held + count, rows[count:]
             if self._held == capacity:
-                stays = survivors(self._born, self._seen, capacity, seed)
-                self._keep(np.flatnonzero(stays), rows.shape[1])
+                places = np.arange(capacity)
+                kept = thin_in_place(places, self._born, self._seen, capacity, seed)
+                self._keep(places[:kept], rows.shape[1])
             self.renew()
 
     def renew(self, at_once: bool = False) -> None:
-        """Draw the sample again if enough inputs have come."""
+        """Draw the next sample, or put it to use, if enough inputs have come."""
         inputs = self._seen + self._learner.learned
+        if inputs < self._due and not at_once:
+            return
+        period = min(int(RENEWAL_SHARE * inputs) + 1, RENEWAL_MAX)
+        lag = min(period // 2, LAG_MAX)
+        if at_once or inputs >= self._due + period - lag or not self._next:
+            self._next, self._due = self._drawn(), self._due + lag
         if at_once or inputs >= self._due:
-            self._sample, self._percentiles = self._drawn(), None
-            self._due = inputs + min(int(RENEWAL_SHARE * inputs) + 1, RENEWAL_MAX)
+            self._sample, self._next, self._due = self._next, None, inputs + period - lag
 
     def ranks(self, xs: Doubles) -> list[float] | list[None]:
-        young, columns = not (len(self._sample[0]) or len(self._sample[1])), xs.shape[1]
-        if young or self._percentiles is None or self._percentiles[0] != columns:
-            sample = self._drawn() if young else self._sample
-            taught, observed = (widened(part, columns) for part in sample)
-            categorical = np.array([*self._learner.features.categorical.values()], np.int64)
-            self._percentiles = columns, Percentiles.of(taught, observed, categorical)
-        percentiles = self._percentiles[1]
+        sample, features = self._sample, self._learner.features
+        if not (len(sample.taught) or len(sample.observed)):
+            sample = self._drawn()
+        if self._next:
+            self._next.percentiles(features).advance(len(xs) * math.ceil(BUILD_STEPS / self.room()))
+        percentiles = sample.percentiles(features).result()
         return percentiles.ranks(xs) if percentiles else [None] * len(xs)
 
     def state(self) -> State:
-        taught, observed = (part.copy() for part in self._sample)
         held = {"rows": self._rows[: self._held].copy(), "born": self._born[: self._held].copy()}
-        return {"seen": self._seen, "due": self._due, "taught": taught, "observed": observed} | held
+        counts = {"seen": self._seen, "due": self._due, "next": self._next and self._next.state()}
+        return counts | self._sample.state() | held
 
     def restore(self, state: State) -> None:
         self._seen, self._due = int(state["seen"]), int(state["due"])
-        rows, taught, observed = (np.array(state[n], float) for n in ("rows", "taught", "observed"))
         columns = len(self._learner.features.names)
-        if any(part.ndim != 2 or part.shape[1] > columns for part in (rows, taught, observed)):
-            raise ValueError("its sample of inputs has the wrong shape")
+        rows = _checked(state["rows"], columns)
         if len(rows) > min(_rows_for(rows.shape[1]) - 1, self._seen):
             raise ValueError("its sample of inputs is too long")
         self._rows, self._born = rows, np.array(state["born"], np.int64).reshape(len(rows))
-        self._held, self._sample = len(rows), (taught, observed)
+        self._held, self._sample = len(rows), _Sample.from_state(state, columns)
+        self._next = state["next"] and _Sample.from_state(state["next"], columns)
 
     def _keep(self, places: Integers, columns: int) -> None:
         """Keep these of the observed inputs, and number the rest of the room for inputs to come."""
@@ -104,41 +113,82 @@ class Novelty:
             self._rows = np.empty((capacity, columns))
         self._rows[:held], self._born, self._held = kept, np.r_[self._born[places], coming], held
 
-    def _drawn(self) -> tuple[Doubles, Doubles]:
+    def _drawn(self) -> "_Sample":
         taught = self._learner.learned_inputs(_rows_for(len(self._learner.features.names)))
         has_waited = self._born[: self._held] < self._seen - min(WAIT_SHARE * self._seen, WAIT_MAX)
-        return taught, self._rows[: self._held][has_waited]
+        return _Sample(taught, self._rows[: np.count_nonzero(has_waited)].copy())
+
+
+class _Sample:
+    """The inputs to rank by, each kind oldest first. They never change."""
+
+    def __init__(self, taught: Doubles, observed: Doubles) -> None:
+        self.taught, self.observed = taught, observed
+        self._work: tuple[int, Deferred[Percentiles | None]] | None = None
+
+    def percentiles(self, features: Features) -> Deferred["Percentiles | None"]:
+        columns = len(features.names)
+        if self._work is None or self._work[0] != columns:
+            parts = widened(self.taught, columns), widened(self.observed, columns)
+            categorical = np.array([*features.categorical.values()], np.int64)
+            self._work = columns, Deferred(partial(Percentiles.of, *parts, categorical))
+        return self._work[1]
+
+    def state(self) -> State:
+        return {"taught": self.taught.copy(), "observed": self.observed.copy()}
+
+    @classmethod
+    def from_state(cls, state: State, columns: int) -> "_Sample":
+        return cls(_checked(state["taught"], columns), _checked(state["observed"], columns))
 
 
 class Percentiles:
-    """This ranks inputs among rows in order of time: first the `taught` ones, then the observed."""
+    """This ranks inputs by their distance from some `points`, which are [columns, count]."""
 
-    def __init__(self, rows: Doubles, taught: int, categorical: Integers) -> None:
-        self._mean, self._inverse = _robust_scale(rows)
-        points = np.nan_to_num(((rows - self._mean) * self._inverse).clip(-CLIP, CLIP))
-        points[:, categorical], self._inverse[categorical] = rows[:, categorical], math.nan
-        self._points = np.ascontiguousarray(points.T, np.float32)
+    def __init__(self, points: Floats, mean: Doubles, inverse: Doubles) -> None:
+        self._points, self._mean, self._inverse = points, mean, inverse
+        self._usual: list[float] = []
 
-        places = np.arange(len(rows))
+    @classmethod
+    def of(
+        cls, taught: Doubles, observed: Doubles, categorical: Integers
+    ) -> Work["Percentiles | None"]:
+        both, is_new = set[bytes](), list[bool]()
+        yield Loop(lambda i, j: both.update(map(bytes, observed[i:j])), len(observed), 3)
+        yield Loop(
+            lambda i, j: is_new.extend(bytes(x) not in both for x in taught[i:j]), len(taught), 4
+        )
+        taught = taught[np.array(is_new, bool)]
+        rows = np.concatenate([taught, observed]).clip(-LARGEST, LARGEST)
+        if len(rows) < INPUTS_MIN:
+            return None
+        mean, inverse = yield from _robust_scale(rows)
+        yield None
+        points = np.where(rows == rows, ((rows - mean) * inverse).clip(-CLIP, CLIP), 0)
+        points[:, categorical], inverse[categorical] = rows[:, categorical], math.nan
+        yield None
+        percentiles = cls(np.ascontiguousarray(points.T, np.float32), mean, inverse)
+        yield from percentiles._calibrate(rows, len(taught))
+        return percentiles
+
+    def _calibrate(self, rows: Doubles, taught: int) -> Work[None]:
+        """Find the usual distances. The rows are first the `taught` ones, and then the observed."""
+        places, usual = np.arange(len(rows)), self._usual
         later = places[(taught + len(rows)) // 2 :]
         at = evenly(np.concatenate([places[:taught], later]), CALIBRATING_ROWS)
         reach = int(CLOSE_SHARE * taught)
         close = at - reach, at + reach + 1
         too_new = np.ceil(taught + (1 - WAIT_SHARE) * (at - taught)), np.full(len(at), len(rows))
         passed_over = np.where(at < taught, close, too_new).T.astype(np.int64, order="C")
-        self._usual = sorted(self._distances(rows[at], passed_over))
+        yield Loop(
+            lambda i, j: usual.extend(self._distances(rows[at[i:j]], passed_over[i:j])), len(at), 12
+        )
+        usual.sort()
 
         # A new input meets as few rows as a calibrating one does, or it would seem nearer.
         observed_share = (1 - WAIT_SHARE) * 3 / 4  # Calibrating rows are from the later half.
         kept = np.where(places < taught, 1 - 2 * CLOSE_SHARE, observed_share)
-        self._points = np.ascontiguousarray(self._points[:, (places * kept) % 1 < kept])
-
-    @classmethod
-    def of(cls, taught: Doubles, observed: Doubles, categorical: Integers) -> "Percentiles | None":
-        both = set(map(bytes, observed))
-        taught = taught[np.array([bytes(row) not in both for row in taught], bool)]
-        rows = np.concatenate([taught, observed]).clip(-LARGEST, LARGEST)
-        return cls(rows, len(taught), categorical) if len(rows) >= INPUTS_MIN else None
+        self._points = self._points.compress((places * kept) % 1 < kept, axis=1)
 
     def ranks(self, xs: Doubles) -> list[float]:
         return [*map(self._rank, self._distances(xs, np.zeros((len(xs), 2), np.int64)))]
@@ -203,17 +253,28 @@ def measure_distances(
         distances[i] = math.sqrt((first + second + third) / 3 / max(present, 1))
 
 
-def _robust_scale(rows: Doubles) -> tuple[Doubles, Doubles]:
+def _robust_scale(rows: Doubles) -> Work[tuple[Doubles, Doubles]]:
     """Each column's mean, and 1 / its standard deviation."""
-    ordered, count = np.sort(rows, axis=0), (~np.isnan(rows)).sum(axis=0)
+    yield None
+    ordered, count = rows.T.copy(), (rows == rows).sum(axis=0)
+    yield Loop(lambda first, last: ordered[first:last].sort(), len(ordered), 3)
     tail = np.ceil(TAIL * count).astype(int) * (count > 2)
-    low, high = np.take_along_axis(ordered, np.array([tail, count - 1 - tail]), axis=0)
+    low, high = np.take_along_axis(ordered.T, np.array([tail, count - 1 - tail]), axis=0)
     # A column that hardly ever moves keeps its tails, since they are all that it has.
     values = np.where(low < high, rows.clip(low, high), rows)
+    yield None
     shares = 1 / np.maximum(count, 1)
     mean = np.nansum(values * shares, axis=0)
+    yield None
     spread = np.sqrt(np.nansum((values - mean) ** 2 * shares, axis=0))
     return mean, (count > 0) / np.maximum(spread, np.maximum(1e-9 * abs(mean), 1 / LARGEST))
+
+
+def _checked(stored: Any, columns: int) -> Doubles:
+    rows = np.array(stored, float)
+    if rows.ndim != 2 or rows.shape[1] > columns:
+        raise ValueError("its sample of inputs has the wrong shape")
+    return rows
 
 
 @cache
