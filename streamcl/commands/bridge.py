@@ -13,10 +13,10 @@ from typing import Annotated, Any
 import typer
 from streamcl_adapters.extras import require
 
-from streamcl.commands.messages import MessageOptions, MessageRemote, secret
+from streamcl.commands.messages import MessageOptions, given_model, secret
 from streamcl.commands.options import grouped
+from streamcl.commands.remote import Remote
 from streamcl.commands.terminal import start_logging, tell
-from streamcl.wire.requests import DEFAULT_MODEL
 
 PASSWORD_VARIABLE = "STREAMCL_MQTT_PASSWORD"
 
@@ -54,11 +54,12 @@ class BrokerOptions:
 
 @grouped
 def bridge(
+    context: typer.Context,
     topics: Annotated[
         list[str],
         typer.Option("--topic", metavar="FILTER", help="Such as robots/+/samples. Repeatable."),
     ],
-    remote: MessageRemote,
+    remote: Remote,
     connection: BrokerOptions,
     messages: MessageOptions,
     reply: Annotated[
@@ -91,13 +92,13 @@ def bridge(
     from streamcl_adapters.mqtt.joiner import Joiner
     from streamcl_adapters.mqtt.routes import Routes
 
-    spec, payloads, model = messages.spec(), messages.payloads(), remote.model or DEFAULT_MODEL
-    routes = Routes(topics=topics, model=remote.model, source=messages.source, reply=reply, ask=ask)
+    spec, payloads, model = messages.spec(), messages.payloads(), given_model(context)
+    routes = Routes(topics=topics, model=model, source=messages.source, reply=reply, ask=ask)
     joiner = Joiner(payloads.label_names, join, hold_label)
     given = {name: value for name, value in vars(connection).items() if name != "password_file"}
     given["password"] = secret(connection.password_file, PASSWORD_VARIABLE)
     address = connection.url.rpartition("@")[2]  # With no password, for it is stored.
-    own = Identity(given["client_id"] or "", address, sorted(topics), model, remote.connect)
+    own = Identity(given["client_id"] or "", address, sorted(topics), remote.model, remote.connect)
     start_logging()
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -8,8 +8,9 @@ from typing import Annotated, Any
 import typer
 from streamcl_adapters.extras import require
 
-from streamcl.commands.messages import MessageOptions, MessageRemote, secret
+from streamcl.commands.messages import MessageOptions, given_model, secret
 from streamcl.commands.options import grouped
+from streamcl.commands.remote import Remote
 from streamcl.commands.terminal import announce, start_logging
 
 TOKEN_VARIABLE = "STREAMCL_HTTP_TOKEN"
@@ -21,7 +22,8 @@ def _option(flag: str, metavar: str, help: str) -> Any:
 
 @grouped
 def http(
-    remote: MessageRemote,
+    context: typer.Context,
+    remote: Remote,
     messages: MessageOptions,
     listen: Annotated[str, _option("--listen", "HOST:PORT", "Its address.")] = "127.0.0.1:8086",
     token_file: Annotated[
@@ -55,6 +57,6 @@ def http(
     exposure = Exposure(*split_address(listen), hosts or ())
     token = secret(token_file, TOKEN_VARIABLE)
     access = Access(exposure, token, tls_context(cert, cert_key), insecure)
-    writer = Writer(messages.payloads(), messages.spec(), remote.model, messages.source)
+    writer = Writer(messages.payloads(), messages.spec(), given_model(context), messages.source)
     server = Server(access, partial(remote.session, gives_up=gives_up), writer)
     asyncio.run(server.run(lambda url: announce({"http": url})))

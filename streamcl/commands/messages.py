@@ -4,26 +4,18 @@ import os
 from dataclasses import dataclass
 from datetime import UTC, tzinfo
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 from zoneinfo import ZoneInfo
 
 import typer
-from streamcl_adapters.payloads import Payloads
 from streamcl_adapters.provisioning import ModelSpec
 
 from streamcl.commands import options
-from streamcl.commands.remote import Remote
 from streamcl.errors import BadInput, brief
 from streamcl.results import TRAITS
 
-
-@dataclass(frozen=True, kw_only=True)
-class MessageRemote(Remote):
-    """The way to the service, for messages that may name their own models."""
-
-    model: Annotated[
-        str, typer.Option("--model", metavar="NAME", help="If left out, a line's measurement.")
-    ] = ""
+if TYPE_CHECKING:
+    from streamcl_adapters.payloads import Payloads
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +49,9 @@ class MessageOptions:
         wanted |= options.forecast_options(self.ahead, self.targets)
         return ModelSpec(self.kind, wanted, self.targets or ())
 
-    def payloads(self) -> Payloads:
+    def payloads(self) -> "Payloads":
+        from streamcl_adapters.payloads import Payloads  # It loads numpy, which --help need not.
+
         targets, features = self.targets or (), self.features or ()
         if targets and self.no_target:
             raise BadInput("give --target or --no-target, not both")
@@ -72,6 +66,12 @@ class MessageOptions:
             missing=self.missing or (),
             zone=_zone(self.timezone),
         )
+
+
+def given_model(context: typer.Context) -> str:
+    """The value of --model. It is empty if that was left out, for lines to name their own."""
+    origin = context.get_parameter_source("model")
+    return "" if origin is None or origin.name == "DEFAULT" else str(context.params["model"])
 
 
 def secret(file: Path | None, variable: str) -> str | None:

@@ -18,6 +18,7 @@ from streamcl_adapters.provisioning import ModelSpec, ensure_model
 BATCH_ROWS = 256  # The service learns one batch while the next is made.
 REMEMBERED_MAX = 100_000  # Points of unfinished writes. Past it all are forgotten.
 _COLUMNS = {"x": "xs", "y": "ys", "time": "times"}
+_LONE_FIELDS = {"id", "origin", "future"}  # A request with one of these joins no batch.
 
 Batch = list[tuple[int, Request]]
 """Requests that differ only in their `_COLUMNS`, each with the index of its point."""
@@ -90,7 +91,7 @@ class Writer:
                 continue
             if "seq" in request:
                 request["origin"] = content_origin(request)
-            is_alone = request["op"] == "label" or "id" in request or "origin" in request
+            is_alone = request["op"] == "label" or not _LONE_FIELDS.isdisjoint(request)
             form = index if is_alone else (*request, request.get("source"), request.get("task"))
             last_form, batch = growing.get(request["model"], (None, []))
             if form != last_form or len(batch) >= BATCH_ROWS:
