@@ -1,4 +1,4 @@
-"""In how many seeded runs the forgetting alert, a drift event and a novelty event ever come.
+"""In how many seeded runs the forgetting and collapse alerts, and drift and novelty events, come.
 
 python -m benchmarks.forgetting.alerts DATA      # DATA/streams/insects.npz
 """
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from benchmarks.forgetting.runs import parsed_arguments
 from benchmarks.harness.streams import joined, new_classes, regions, states, surface
 from streamcl import Classifier, Regressor
-from streamcl.results import FORGETTING_ALERT
+from streamcl.results import COLLAPSE_ALERT, FORGETTING_ALERT
 
 LOOK_SAMPLES = 500  # Between reports.
 SAMPLES = 20_000
@@ -81,25 +81,29 @@ def scenarios(data: Path) -> dict[str, tuple[Callable[[int], Rows], dict[str, An
 
 def run(
     xs: NDArray[Any], ys: NDArray[Any], options: dict[str, Any], seed: int
-) -> tuple[float, bool, bool]:
-    """The highest forgetting that a report showed, and whether each kind of event came."""
+) -> tuple[float, bool, bool, bool]:
+    """The highest forgetting that a report showed, and whether each other warning came."""
     model, highest = (Regressor if ys.dtype.kind == "f" else Classifier)(seed=seed, **options), 0
+    has_collapsed = False
     for at in range(0, len(ys), LOOK_SAMPLES):
         model.learn_many(xs[at : at + LOOK_SAMPLES], ys[at : at + LOOK_SAMPLES])
         report = model.report()
         highest = max(highest, report.forgetting or 0)
-    return highest, report.drift_events > 0, report.novelty_events > 0
+        has_collapsed |= (report.collapse or 0) > COLLAPSE_ALERT
+    return highest, has_collapsed, report.drift_events > 0, report.novelty_events > 0
 
 
 def main() -> None:
     arguments = parsed_arguments(__doc__)
-    print("stream", "alert", "lowest peak", "highest peak", "drift", "novelty", sep="\t")
+    print(
+        "stream", "alert", "lowest peak", "highest peak", "collapse", "drift", "novelty", sep="\t"
+    )
     for name, (stream, options) in scenarios(arguments.data).items():
         if arguments.only in name:
             runs = [run(*stream(seed), options, seed) for seed in arguments.seeds]
-            peaks, drift, novelty = np.array(runs).T
+            peaks, *others = np.array(runs).T
             cells = (peaks > FORGETTING_ALERT).sum(), f"{peaks.min():.2f}", f"{peaks.max():.2f}"
-            print(name, *cells, int(drift.sum()), int(novelty.sum()), sep="\t", flush=True)
+            print(name, *cells, *(int(each.sum()) for each in others), sep="\t", flush=True)
 
 
 if __name__ == "__main__":

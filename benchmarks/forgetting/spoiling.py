@@ -24,7 +24,7 @@ PASSES = 6
 ROWS_MAX = 5500  # A longer stream gives a seeded sample of so many, in their order.
 STREAMS = {
     "swapped": ("wall", "gas", "rialto", "insects"),
-    "stuck class": ("wall", "gas", "insects"),
+    "stuck class": ("wall", "gas", "rialto"),
     "stuck target": ("sarcos", "schunk", "turbine"),
 }
 SHUFFLED = ("insects",)  # In its own order it drifts, so that no model of it is sound for long.

@@ -374,6 +374,10 @@ class Learner:
             if self._linear:
                 self._linear.adjust(self._arrays, self._reference, samples, sign)
 
+    def forget_scores(self) -> None:
+        """Leave the latest answers unscored, as the labels that judged them are in doubt."""
+        self.scores.served[:] = self.scores.baseline[:] = np.nan
+
     def count_labels(self, ys: Doubles, times: int) -> None:
         """Add labels to the counts of what was taught so many times, or take them out."""
         self._arrays.scores.taught[:] += times * output_counts(self._arrays, ys)

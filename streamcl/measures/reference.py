@@ -17,7 +17,7 @@ from streamcl.learner import Learner
 from streamcl.measures.forgetting import inflation, standard_error
 from streamcl.measures.periods import Period, errors_of, joined, likeness_of, merged
 from streamcl.measures.prequential import latest_errors
-from streamcl.measures.scores import column_means, mean_loss, mean_of, score_of
+from streamcl.measures.scores import column_means, errors_on, mean_loss, mean_of, score_of
 from streamcl.numerics.arrays import Doubles, Integers, State, widened
 from streamcl.numerics.bounds import LARGEST
 from streamcl.results import COLLAPSE_ALERT, FORGETTING_ALERT, Fall
@@ -80,7 +80,7 @@ class Comparison:
     """The model now, beside its references. Each fall is listed with its group's key.
 
     The references' own probes show the wrong labels that the model has learned. Later probes, which
-    count for their share of the past, and the answers served show those that it has not.
+    count for their share of the past, and its answers with the short-term correction show the rest.
     For a group that has `fallen` before, the margin for chance cannot end the alert.
     """
 
@@ -115,13 +115,7 @@ class Comparison:
         before, after = grouped(ys, widened(errors, ys.shape[1])), grouped(ys, now)
         # Where classes come in long runs, a run's probes are right or wrong together.
         alike = 0 if learner.regression else likeness_of(reference.periods, learner)
-        margin = MARGIN * inflation(alike)
-        for key, then in before.items():
-            rises = after[key].losses - then.losses
-            size = rises.mean() - margin * standard_error(rises)
-            if key in self._fallen:
-                size = max(size, min(rises.mean(), 2 * FORGETTING_ALERT))
-            self.on_own.append((key, self._fall(key, then, after[key], size)))
+        self.on_own += self._paired(before, after, alike, self._fallen)
         if not reference.samples:  # It has only class probes, from a model that had just begun.
             return
         since = learner.samples - reference.samples
@@ -129,7 +123,19 @@ class Comparison:
         later = grouped(*_stacked(self._later[first:], self._errors[first:], learner))
         self.on_later += self._unpaired(before, later, since / learner.samples, alike)
         if is_newest:
+            served = [errors_on(learner, p.task, p.xs, p.ys, True) for p in reference.periods]
+            self.on_answers += self._paired(before, grouped(ys, np.concatenate(served)), alike, [])
             self.on_answers += self._unpaired(before, grouped(*latest_errors(learner, since)))
+
+    def _paired(
+        self, before: Groups, after: Groups, alike: float, fallen: Keys
+    ) -> Iterator[tuple[int | None, Fall]]:
+        for key, then in before.items():
+            rises = after[key].losses - then.losses
+            size = rises.mean() - MARGIN * inflation(alike) * standard_error(rises)
+            if key in fallen:
+                size = max(size, min(rises.mean(), 2 * FORGETTING_ALERT))
+            yield key, self._fall(key, then, after[key], size)
 
     def _unpaired(
         self, before: Groups, after: Groups, weight: float = 1.0, alike: float | None = None

@@ -229,6 +229,7 @@ class MeasuredLearner:
         if label is not None:
             self._learner.count_labels(label, len(ys))
         self._probes.withdraw(selection.mask)
+        self._learner.forget_scores()
         self._validation, self._drift = ValidationSet(), DriftMonitor()
         self.novelty.renew(at_once=True)
 

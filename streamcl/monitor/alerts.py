@@ -13,7 +13,7 @@ _NAMED_MAX = 3  # Alarms, or suspects, in one alert.
 FALL_ADVICE = {
     "forgetting": "On samples that were held back, its {}. Either wrong labels came in, or the "
     "world has changed, or it needs more memory.",
-    "collapse": "On the latest samples, its {}. Either wrong labels or bad inputs are coming in, "
+    "collapse": "As it answers now, its {}. Either wrong labels or bad inputs are coming in, "
     "or the world has changed.",
 }
 

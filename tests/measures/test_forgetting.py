@@ -4,10 +4,12 @@ import pickle
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from benchmarks.harness.streams import joined, new_classes, regions, states, surface, wander
 from streamcl import Classifier
 from streamcl.measures.forgetting import likeness, standard_error, worst_drop
+from streamcl.monitor.alerts import alerts
 from streamcl.results import COLLAPSE_ALERT
 from tests.support.estimators import SGD, accuracy, error, fitted
 
@@ -135,8 +137,19 @@ def test_the_collapse_of_one_class_is_named():
     model.learn_many(xs, np.where(ys < 2, 0, ys))
     report = model.report()
     assert report.recent_accuracy > 0.75
-    assert report.collapse_fall.figure == "recall of 0"
-    assert report.collapse > 0.1
+    assert report.collapse_fall.figure == "recall of 1"
+    assert report.collapse > COLLAPSE_ALERT
+
+
+@pytest.mark.filterwarnings("ignore:.*taken back")
+@pytest.mark.parametrize("spoil", [np.flip, lambda ys: (ys + 1) % 4], ids=["random", "shifted"])
+@pytest.mark.parametrize("remedy", ["retract", "accept_drift"])
+def test_a_remedy_ends_the_alerts_at_once(remedy, spoil):
+    model, (xs, ys) = fitted(*states(2000)), states(2500, seed=1)
+    model.learn_many(xs, spoil(ys), source="faulty")
+    assert model.report().forgetting > ALERT
+    model.retract(source="faulty") if remedy == "retract" else model.accept_drift()
+    assert alerts(replace(model.report(), baseline_accuracy=None)) == []
 
 
 def test_the_alert_ends_when_the_model_recovers():
