@@ -230,7 +230,15 @@ def _learner_2(state: State) -> State:
         for key, array in linear["arrays"].items():
             field, head = key.split("/")
             posteriors.setdefault(head, {})[field] = array
-        linear = linear | {"founding_rows": 0, "blocks": {}, "posteriors": posteriors}
+        linear = linear | {
+            "relevance": [],
+            "doubling": 0,
+            "failed": 0,
+            "candidate": None,
+            "founding_rows": 0,
+            "blocks": {},
+            "posteriors": posteriors,
+        }
     if linear and options["correction"] and not options["memory"]:
         for key in ("corrector.inputs", "corrector.residuals", "corrector.live"):
             arrays[key] = np.zeros((*arrays[key].shape[:-1], 256), np.float32)

@@ -248,6 +248,8 @@ class Report(Struct, kw_only=True):
     periods: list[Period] = []
     classes: list[ClassScore] = []
     targets: list[TargetScore] = []
+    relies_on: dict[str, float] = {}
+    """The ten inputs that most move the linear model's answers, each with its share."""
     sigma: list[LayerSigma] = []
     remembered: int = 0
     """Samples held for rehearsal."""

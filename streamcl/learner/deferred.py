@@ -43,6 +43,13 @@ class Deferred(Generic[T]):
         self._progress: tuple[Work[T], Loop, int] | None = None
         self._results: list[T] = []
 
+    @classmethod
+    def done(cls, result: T) -> "Deferred[T]":
+        """Make work that has this result already."""
+        deferred = cls(NotImplemented)
+        deferred._results.append(result)
+        return deferred
+
     def advance(self, steps: int = 1) -> None:
         if self._results:
             return

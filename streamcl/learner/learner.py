@@ -10,6 +10,8 @@ from streamcl.errors import BadSample
 from streamcl.learner import merging, minibatch, neighbours, pruning, relabelling, replay_buffer
 from streamcl.learner.allocation import LATEST_ROWS, Spare, allocate, extend, scratch
 from streamcl.learner.answers import Answers, logit_gaps
+from streamcl.learner.deferred import finished
+from streamcl.learner.fitting import Head
 from streamcl.learner.kernel import entries
 from streamcl.learner.kernel.arrays import ANSWER_ROWS, FREE, VALUE, Samples
 from streamcl.learner.kernel.parts import Arrays
@@ -40,6 +42,7 @@ EPOCH_SEEDS = 2**40  # Seeds for rehearsal in extra epochs start above any sampl
 INHERITED_SAMPLES = 100  # What the last task's input statistics count for in a new task's.
 RELEARNED_MAX, RELEARNING_EPOCHS = 2000, 2  # Of the replay buffer, once two classes have merged.
 MERGE_STEPS, MERGE_EPOCHS_MAX = 100_000, 20  # Of rehearsal on the pooled replay buffer.
+RELIANCE_ROWS, RELIANCE_MAX = 128, 10  # The samples that it is measured on, and the inputs named.
 _NO_COLUMNS, _NO_FACTOR, _NO_ROWS = np.empty((1, 0)), np.empty((0, 0)), np.empty(0)
 
 Packed = tuple[bytes, bytes]
@@ -75,7 +78,7 @@ class Learner:
 
             self._trainer = trainer.Trainer(options, self.regression)
         self._projection = Projection(options, features)
-        self._linear = LinearModel(self._projection) if options.random_features else None
+        self._linear = LinearModel(options, self._projection) if options.random_features else None
         self._allocate(None, Spare())
         reference, rows = self._reference, _NO_COLUMNS
         self._answer_rows = direct(
@@ -344,9 +347,13 @@ class Learner:
         assert self._linear
         base = self._for_merging()
         parts = [merging.Copy(name, c._for_merging(), base, tasks) for name, c, tasks in copies]
-        merging.merge_into(base, parts)
+        pool = merging.merge_into(base, parts)
         self._trained = self._linear.absorbed = self.learned
         self._linear.publish(self._arrays, 0)
+        if pool:
+            self._projection.adopt(pool.relevance)
+            self._arrays.linear.taught[0] += output_counts(self._arrays, pool.samples.y)
+            self._linear.add(self._arrays, self._reference, 0, pool.samples)
         self._changed()
         rows, past = replay_buffer.held(self._arrays.replay), self._arrays.replay.samples
         epochs = min(math.ceil(MERGE_STEPS / max(len(rows), 1)), MERGE_EPOCHS_MAX)
@@ -450,6 +457,24 @@ class Learner:
         """Rate from 0 to 1 how far every `step`th of the last `span` inputs is from older ones."""
         return neighbours.recent_distance(self._arrays, span, step)
 
+    def reliance(self, task: int) -> dict[str, float]:
+        """Give the leading inputs' shares of the linear model's mean squared gradient."""
+        arrays, number = self._arrays, self._head(task)
+        if not (self._linear and number in self._linear.posteriors):
+            return {}
+        pool = arrays.replay.samples if self.remembered else arrays.latest
+        rows = (
+            replay_buffer.held(arrays.replay) if self.remembered else np.flatnonzero(pool.born > 0)
+        )
+        rows, head = evenly(rows, RELIANCE_ROWS), Head(arrays, self._reference, number)
+        rows = rows[pool.head[rows] == number]
+        squares = finished(head.squared_gradients(pool.x[rows], pool.y[rows], head.scales()))
+        leading = np.argsort(-squares, kind="stable")[:RELIANCE_MAX].tolist()
+        names, total = self.features.names, squares.sum()
+        return {
+            names[at]: round(float(squares[at] / total), 4) for at in leading if squares[at] > 0
+        }
+
     def sigmas(self, task: int) -> list[LayerSigma]:
         return self._posterior.sigma_quantiles(self._head(task))
 
@@ -518,7 +543,12 @@ class Learner:
         self._absorb_waiting()
         linear = self._linear.posteriors[0]
         return merging.Learned(
-            self.features, self.labels.names, self._arrays, self._posterior, linear
+            self.features,
+            self.labels.names,
+            self._arrays,
+            self._posterior,
+            linear,
+            self._projection.relevance,
         )
 
     def _head(self, task: int) -> int:

@@ -90,6 +90,7 @@ class LeastSquares:
     def solving(self, weights: Floats) -> Work[None]:
         """Fill `weights`, which has a row for each output, by back substitution."""
         weights[:] = 0
+        self.make_room(len(weights))
         run = partial(_solve, self.factor, self.targets, weights, aligned_zeros(self.width))
         yield Loop(run, self.width, SOLVE_STEPS)
 

@@ -4,40 +4,45 @@ Its posterior is exact, holds no sample, and does not depend on their order. `ke
 predicts with it, and this module has it absorb the latest samples in blocks that fall due by count.
 A block is worked in while the next one's samples come, and shows at a fixed count after its end.
 
-The features must never change, so the inputs are scaled by anchors: copies of the running
-statistics. `refit` renews them and builds the posterior again, which is done while all of a head's
-samples are among the latest. A column that has been constant or absent has added nothing to any
-feature, so it can be anchored later.
+The features must not change under the sums, so new anchors mean a new posterior. A young head is
+refitted at once, from the latest samples. After that a `candidate` is fitted in steps: at each
+doubling while the replay buffer holds every sample, and later when an input has left its anchors.
 """
 
-import copy
 import math
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from streamcl.learner.deferred import Deferred, Loop, Work, finished
+from streamcl.learner import candidate, replay_buffer
+from streamcl.learner.anchors import anchor_all, anchor_late, has_left, robust_statistics
+from streamcl.learner.candidate import Candidate
+from streamcl.learner.deferred import Deferred, Work, finished
+from streamcl.learner.fitting import Head
 from streamcl.learner.kernel.arrays import FREE, Samples
-from streamcl.learner.kernel.entries import admit_rows, answer_rows, fill_panels
 from streamcl.learner.kernel.parts import Arrays
 from streamcl.learner.least_squares import LeastSquares
 from streamcl.learner.random_features import Projection
 from streamcl.learner.rare_classes import rare_class_terms
 from streamcl.learner.relabelling import fold_in_place
 from streamcl.numerics.arrays import Doubles, Floats, Integers, State
-from streamcl.numerics.bounds import LARGEST, ROUNDING
 from streamcl.numerics.sampling import evenly
 from streamcl.schema.features import Features
 from streamcl.schema.options import Options
 
-ANCHORED_AT = 256  # Samples, after which a head's anchors stay.
-ANCHOR_VALUES_MIN = 32  # Of a column that comes late or seldom.
-UNITS_RATIO = 100.0  # The features tolerate a spread that is wrong by this factor.
+ANCHORED_AT = 256  # Samples, after which a head is no longer refitted at once.
+FIRST_CANDIDATE = 768  # Samples.
+CHECK_SAMPLES, CHECKS_FAILED = (
+    256,
+    2,
+)  # So many checks of the anchors in a row call for a candidate.
+PAUSE_MAX = 100_000  # Samples, after a candidate for such a cause.
+CANDIDATE_PACE = 3  # Steps for each sample.
 JUDGED_ROWS = 512  # Whose leave-one-out error chooses between two fits.
 BLOCK_SHARE, BLOCK_MAX = 16, 64  # A block is this many times fewer than the samples so far.
 LAG_SHARE = 9 / 16  # Of a block. A longer lag makes shorter steps, and staler answers.
-FILL_STEPS, BLOCK_STEPS = 2, 36  # Of finding a block's features, and of all the work on it.
+BLOCK_STEPS = 36  # Of all the work on a block.
 
 
 def linear_values(options: Options, features: Features, outputs: int, heads: int) -> int:
@@ -71,7 +76,8 @@ class _Solution(NamedTuple):
 class LinearModel:
     """The linear model's posteriors, one for each head that has absorbed samples."""
 
-    def __init__(self, projection: Projection) -> None:
+    def __init__(self, options: Options, projection: Projection) -> None:
+        self._has_candidates = options.memory > 0 and options.scale and not options.multi_head
         self._projection = projection
         self.posteriors: dict[int, LeastSquares] = {}
         self.absorbed = 0  # How many of the learned samples, with those in `_blocks`.
@@ -79,6 +85,9 @@ class LinearModel:
         self._blocks: dict[int, _Block] = {}
         self._work: Deferred[dict[int, _Solution]] | None = None
         self._pace = 0  # Steps of it for each sample.
+        self._round: Deferred[Candidate] | None = None
+        self._doubling = FIRST_CANDIDATE  # The count at which a candidate is next due, or 0.
+        self._failed = 0  # Checks in a row. It is below 0 during a pause.
 
     def room(self, learned: int) -> int:
         """Count the samples that may be learned before a block ends, or is to show."""
@@ -89,11 +98,17 @@ class LinearModel:
         """Do so many samples' share of the work on the last block. No answer changes."""
         if self._work:
             self._work.advance(samples * self._pace)
+        if self._round:
+            self._round.advance(samples * CANDIDATE_PACE)
 
     def maintain(self, arrays: Arrays, reference: Arrays) -> None:
         learned = int(arrays.learned[0])
         if (learned - self._start) % self._block(learned) == 0:
+            self._finish(arrays)
+            unfinished = self._end_round(arrays)
+            block = learned - self.absorbed
             self._end_block(arrays, reference)
+            self._begin_round(Head(arrays, reference, 0), unfinished, block)
         if learned >= self.absorbed + self._lag():
             self._finish(arrays)
 
@@ -110,19 +125,19 @@ class LinearModel:
         self._start = int(arrays.learned[0])
 
     def absorb(self, arrays: Arrays, reference: Arrays) -> None:
-        """Take in all the samples that wait, at once."""
+        """Take in all the samples that wait, at once. Any candidate begins again."""
+        self._round = None
         self._end_block(arrays, reference)
         self._finish(arrays)
 
-    def refit(self, arrays: Arrays, reference: Arrays, head: int, xs: Doubles, ys: Doubles) -> None:
-        """Anchor the head at the running statistics, and fit it anew to these samples alone."""
-        _anchor_all(arrays, head, len(xs))
-        if self.posteriors.keys() <= {head}:  # All heads share the projection.
-            usual = arrays.inputs.samples[head] >= len(xs) / 2
-            self._projection.redraw(1 + int(arrays.encoding.first_row[usual].max(initial=0)))
-        blank = LeastSquares(len(arrays.work.features))
-        goals = _goals(arrays, reference, head, xs, ys)
-        self.posteriors[head] = finished(_adding(arrays, reference, head, blank, xs, goals))
+    def add(self, arrays: Arrays, reference: Arrays, head: int, samples: Samples) -> None:
+        """Absorb samples that have been counted, at once."""
+        own = Head(arrays, reference, head)
+        for first in range(0, len(samples.x), ANCHORED_AT):
+            xs, ys = (part[first : first + ANCHORED_AT] for part in (samples.x, samples.y))
+            self.posteriors[head] = finished(
+                own.adding(self.posteriors[head], xs, own.goals(xs, ys))
+            )
         self.publish(arrays, head)
 
     def recount(self, learned: int) -> None:
@@ -134,7 +149,7 @@ class LinearModel:
         linear = arrays.linear
         for head in self.posteriors.keys() & set(samples.head.tolist()):
             own, posterior = samples.rows(samples.head == head), self.posteriors[head]
-            features, goals = _matrices(posterior, arrays, reference, head, own)
+            features, goals = Head(arrays, reference, head).matrices(posterior, own)
             factor, targets = posterior.matrices(goals.shape[1])
             try:
                 lower = np.linalg.cholesky(factor.T @ factor + sign * features.T @ features)
@@ -147,18 +162,14 @@ class LinearModel:
             self.publish(arrays, head)
 
     def leave_one_out(self, arrays: Arrays, reference: Arrays, samples: Samples) -> float:
-        """Sum the absolute residuals of absorbed samples, each divided by 1 - its leverage."""
+        """Sum the absolute leave-one-out residuals of some of these absorbed samples."""
         total, samples = 0.0, samples.rows(evenly(np.arange(len(samples.y)), JUDGED_ROWS))
-        for head in self.posteriors.keys() & set(samples.head.tolist()):
-            own, posterior = samples.rows(samples.head == head), self.posteriors[head]
-            features, goals = _matrices(posterior, arrays, reference, head, own)
-            residuals = goals - features @ arrays.linear.weights[head].T
-            if arrays.config.regression:
-                residuals *= arrays.linear.unit[head]
-            deviations = np.empty(len(goals))
-            unused = np.empty((len(goals), 0))
-            answer_rows(reference, head, own.x, False, unused, posterior.factor, deviations)
-            total += (abs(residuals).sum(axis=1) / (1 - deviations**2).clip(1e-3)).sum()
+        for number, posterior in self.posteriors.items():
+            head, own = Head(arrays, reference, number), samples.rows(samples.head == number)
+            errors = finished(head.left_out(posterior, own.x, head.goals(own.x, own.y)))
+            total += abs(
+                errors * (arrays.linear.unit[number] if arrays.config.regression else 1)
+            ).sum()
         return total
 
     def publish(self, arrays: Arrays, head: int) -> None:
@@ -179,6 +190,10 @@ class LinearModel:
             "absorbed": self.absorbed,
             "start": self._start,
             "founding_rows": self._projection.founding_rows,
+            "relevance": self._projection.relevance,
+            "doubling": self._doubling,
+            "failed": self._failed,
+            "candidate": self._round.result().state() if self._round else None,
             "blocks": {str(head): block._asdict() for head, block in self._blocks.items()},
             "posteriors": {
                 str(head): each.share() for head, each in sorted(self.posteriors.items())
@@ -194,6 +209,11 @@ class LinearModel:
         ):
             raise ValueError("the linear model's counters contradict the others")
         self._projection.redraw(int(state["founding_rows"]))
+        self._projection.adopt(np.array(state["relevance"], float))
+        self._doubling, self._failed = int(state["doubling"]), int(state["failed"])
+        if state["candidate"]:
+            stored = Candidate.from_state(state["candidate"], len(arrays.work.features))
+            self._round = Deferred.done(stored)
         for head in np.flatnonzero(arrays.linear.absorbed.any(axis=1)).tolist():
             posterior = self.posteriors[head] = LeastSquares(len(arrays.work.features))
             posterior.restore(state["posteriors"][str(head)])
@@ -227,12 +247,65 @@ class LinearModel:
                 continue
             own = numbers[heads == head] if len(present) > 1 else numbers
             if len(held := _rows_to_refit(arrays, head, len(own))):
-                self.refit(arrays, reference, head, latest.x[held], latest.y[held])
+                self._refit(arrays, reference, head, latest.rows(held))
                 continue
             xs, ys = (part.take(own, 0, mode="wrap") for part in (latest.x, latest.y))
-            _anchor_late(arrays, head, xs)
-            self._blocks[head] = _Block(own, _goals(arrays, reference, head, xs, ys))
+            anchor_late(arrays, head, xs)
+            self._blocks[head] = _Block(own, Head(arrays, reference, head).goals(xs, ys))
         self.resume(arrays, reference)
+
+    def _refit(self, arrays: Arrays, reference: Arrays, head: int, samples: Samples) -> None:
+        """Anchor a young head at the running statistics, and fit it anew to all its samples."""
+        anchor_all(arrays, head, len(samples.x))
+        if self.posteriors.keys() <= {head}:  # All heads share the projection.
+            usual = arrays.inputs.samples[head] >= len(samples.x) / 2
+            self._projection.redraw(1 + int(arrays.encoding.first_row[usual].max(initial=0)))
+        self.posteriors[head] = LeastSquares(len(arrays.work.features))
+        self.add(arrays, reference, head, samples)
+
+    def _begin_round(self, live: Head, unfinished: Candidate | None, block: int) -> None:
+        if unfinished:
+            posterior, projection = self.posteriors[0], self._projection
+            self._round = Deferred(
+                candidate.next_round(unfinished, live, posterior, projection, block)
+            )
+        elif self._has_candidates and self._is_due(live.arrays):
+            self._round = Deferred(
+                candidate.first_round(live, self.posteriors[0], self._projection.columns, block)
+            )
+
+    def _is_due(self, arrays: Arrays) -> bool:
+        learned, linear = self.absorbed, arrays.linear
+        if 0 < self._doubling <= learned == arrays.replay.span[1]:
+            return True
+        if learned % CHECK_SAMPLES != CHECK_SAMPLES // 2 or learned < ANCHORED_AT:
+            return False
+        latest = robust_statistics(arrays.latest.x[:: len(arrays.latest.x) // 32])
+        fails = self._failed < 0 or has_left(*latest, linear.centre[0], linear.inverse[0]).any()
+        self._failed = self._failed + 1 if fails else 0
+        return self._failed >= CHECKS_FAILED
+
+    def _end_round(self, arrays: Arrays) -> Candidate | None:
+        """Take the round's result, and return it unless it has been judged in full."""
+        found, self._round = self._round and self._round.result(), None
+        if not found or found.judged < candidate.JUDGED_ROUNDS:
+            return found
+        if self._failed >= CHECKS_FAILED:
+            self._failed = -(min(self.absorbed, PAUSE_MAX) // CHECK_SAMPLES)
+        elif found.advantage <= 0:
+            self._doubling = 0
+        while 0 < self._doubling <= self.absorbed:
+            self._doubling *= 2
+        if found.advantage > 0:
+            linear, past = arrays.linear, arrays.replay.samples
+            candidate.set_anchors(arrays, found.anchors)
+            self._projection.adopt(found.relevance)
+            rows = replay_buffer.held(arrays.replay)
+            counts = output_counts(arrays, past.y[rows[past.born[rows] < found.until]])
+            linear.taught[0] += counts - linear.absorbed[0]
+            linear.absorbed[0] = counts
+            self._show(arrays, 0, finished(_solving(arrays, found.posterior)))
+        return None
 
     def _finish(self, arrays: Arrays) -> None:
         for head, solution in self._work.result().items() if self._work else ():
@@ -251,12 +324,6 @@ class LinearModel:
         arrays.work.head[0] = -1
 
 
-def _goals(arrays: Arrays, reference: Arrays, head: int, xs: Doubles, ys: Doubles) -> Floats:
-    goals = np.zeros((len(xs), arrays.linear.taught.shape[1]), np.float32)
-    admit_rows(reference, head, xs, ys, goals)
-    return goals
-
-
 def _absorbing(
     arrays: Arrays, reference: Arrays, before: dict[int, LeastSquares], blocks: dict[int, _Block]
 ) -> Work[dict[int, _Solution]]:
@@ -264,40 +331,16 @@ def _absorbing(
     solutions = {}
     for head, (numbers, goals) in blocks.items():
         xs = arrays.latest.x.take(numbers, 0, mode="wrap")
-        posterior = yield from _adding(arrays, reference, head, before[head], xs, goals)
+        posterior = yield from Head(arrays, reference, head).adding(before[head], xs, goals)
         solutions[head] = yield from _solving(arrays, posterior)
     return solutions
 
 
-def _adding(
-    arrays: Arrays, reference: Arrays, head: int, to: LeastSquares, xs: Doubles, goals: Floats
-) -> Work[LeastSquares]:
-    to = copy.copy(to)
-    to.make_room(goals.shape[1])
-    panels = to.blank_rows(len(xs))
-    yield Loop(partial(fill_panels, reference, head, xs, goals, panels), len(xs), FILL_STEPS)
-    return (yield from to.absorbing(panels))
-
-
 def _solving(arrays: Arrays, posterior: LeastSquares) -> Work[_Solution]:
     weights, whitening = np.empty_like(arrays.linear.weights[0]), arrays.linear.whitening[0].copy()
-    posterior.make_room(len(weights))
     yield from posterior.solving(weights)
     yield from posterior.inverting(whitening)
     return _Solution(posterior, weights, whitening)
-
-
-def _matrices(
-    posterior: LeastSquares, arrays: Arrays, reference: Arrays, head: int, samples: Samples
-) -> tuple[Doubles, Doubles]:
-    """Make H and Y for these samples."""
-    outputs = arrays.linear.taught.shape[1]
-    posterior.make_room(outputs)
-    panels = posterior.blank_rows(len(samples.x))
-    goals = _goals(arrays, reference, head, samples.x, samples.y)
-    fill_panels(reference, head, samples.x, goals, panels, 0, len(goals))
-    rows = np.hstack(list(panels), dtype=float)
-    return rows[:, : posterior.width], rows[:, posterior.width :][:, :outputs]
 
 
 def _rows_to_refit(arrays: Arrays, head: int, waiting: int) -> Integers:
@@ -308,54 +351,3 @@ def _rows_to_refit(arrays: Arrays, head: int, waiting: int) -> Integers:
         if len(held) == count:
             return held
     return np.empty(0, np.int64)
-
-
-def _anchor_all(arrays: Arrays, head: int, count: int) -> None:
-    linear, inputs = arrays.linear, arrays.inputs
-    ready = inputs.samples[head] >= min(count / 2, ANCHOR_VALUES_MIN)
-    ready &= arrays.encoding.first_row >= 0
-    inverse = inputs.inverse[head]
-    if not arrays.config.scale and inverse[ready].any():  # One spread for all keeps proportions.
-        inverse = 1 / math.sqrt(inputs.variance[head, ready].mean())
-    linear.centred[head], linear.centre[head] = ready, inputs.mean[head]
-    linear.inverse[head] = ready * inverse
-    linear.weights[head] = linear.unit[head] = 0
-    _anchor_targets(arrays, head)
-
-
-def _anchor_late(arrays: Arrays, head: int, xs: Doubles) -> None:
-    linear, inputs = arrays.linear, arrays.inputs
-    _anchor_targets(arrays, head)
-    if linear.inverse[head].all():
-        return
-    idle = (
-        (linear.inverse[head] == 0) & (inputs.inverse[head] > 0) & (arrays.encoding.first_row >= 0)
-    )
-    for column in np.flatnonzero(idle & (inputs.samples[head] >= ANCHOR_VALUES_MIN)).tolist():
-        at = head, column
-        if not linear.centred[at]:
-            linear.centre[at], linear.inverse[at] = inputs.mean[at], inputs.inverse[at]
-            linear.centred[at] = True
-            continue
-        gaps = abs(xs[:, column].clip(-LARGEST, LARGEST) - linear.centre[at])
-        if len(gaps := gaps[gaps > max(ROUNDING * abs(linear.centre[at]), 1 / LARGEST)]):
-            linear.inverse[at] = _usual_or(1 / np.median(gaps), linear.inverse[head])
-
-
-def _usual_or(inverse: float, others: Doubles) -> float:
-    """Take the other columns' median 1 / spread, unless this one's units are quite unlike theirs.
-
-    A column's first few changes say little about its spread, and copies of a model would disagree.
-    """
-    usual = float(np.median(others[others > 0])) if others.any() else math.inf
-    return usual if 1 / UNITS_RATIO < inverse / usual < UNITS_RATIO else inverse
-
-
-def _anchor_targets(arrays: Arrays, head: int) -> None:
-    """Anchor the targets that have none yet. The unit only keeps the sums within float32."""
-    linear, targets = arrays.linear, arrays.targets
-    if arrays.config.regression and not linear.unit[head].all():
-        new = (linear.unit[head] == 0) & (linear.taught[head] > 0)
-        level = linear.level[head, new] = targets.mean[head, new]
-        size = np.maximum(np.sqrt(targets.variance[head, new]), abs(level))
-        linear.unit[head, new] = np.where(size > 0, size, 1)

@@ -4,7 +4,9 @@ The linear models add up exactly, since their precisions A = R'R and their sums 
 
     A = A_base + sum(A_i - A_base)          B = B_base + sum(B_i - B_base)
 
-The networks' means are averaged by their precisions, and the replay buffers are pooled.
+That needs the same features. If a copy has been refitted, the one that has learned most gives its
+linear model, and the others' replay buffers are added to that. The networks' means are averaged by
+their precisions, and the replay buffers are pooled.
 """
 
 from collections.abc import Sequence
@@ -16,6 +18,7 @@ import numpy as np
 
 from streamcl.errors import BadInput
 from streamcl.learner import replay_buffer
+from streamcl.learner.anchors import has_left
 from streamcl.learner.architecture import dense_names
 from streamcl.learner.kernel.arrays import Samples, Scaler
 from streamcl.learner.kernel.parts import Arrays
@@ -23,6 +26,7 @@ from streamcl.learner.kernel.scaling import HORIZON, inverse_spreads, pooled
 from streamcl.learner.least_squares import LeastSquares
 from streamcl.learner.posterior import Posterior
 from streamcl.numerics.arrays import Doubles, Integers
+from streamcl.numerics.bounds import LARGEST
 from streamcl.schema.features import Features
 
 PRECISION_SLACK = 5e-3  # By which rounding may leave a copy less certain than its base.
@@ -37,6 +41,7 @@ class Learned(NamedTuple):
     arrays: Arrays
     network: Posterior
     linear: LeastSquares
+    relevance: Doubles
 
 
 class Copy:
@@ -66,12 +71,11 @@ class Copy:
             rows[mine.first_row[column] + places] = theirs.first_row[merged.numeric[name]] + places
         return rows
 
-    def new_samples(self, since: int) -> Samples:
-        """Give the remembered samples that the base lacks, in the merged model's terms."""
+    @cached_property
+    def samples(self) -> Samples:
+        """The samples of its replay buffer, in the merged model's terms."""
         arrays, merged = self.own.arrays, self._merged.arrays
-        held = replay_buffer.held(arrays.replay)
-        held = held[arrays.replay.samples.born[held] >= since]
-        own = arrays.replay.samples.rows(held)
+        own = arrays.replay.samples.rows(replay_buffer.held(arrays.replay))
         x, y = own.x[:, : len(self.columns)], own.y
         is_category = (arrays.encoding.first_row[: len(self.columns)] < 0) & (x > 0)
         x[is_category] = self.rows[x[is_category].astype(int)]
@@ -81,19 +85,34 @@ class Copy:
         return own._replace(x=xs, y=ys, task=self.tasks[own.task])
 
 
-def merge_into(base: Learned, copies: Sequence[Copy]) -> None:
+class Pool(NamedTuple):
+    """The samples that the merged linear model has yet to absorb, and its features' relevance, if sums differ."""
+
+    samples: Samples
+    relevance: Doubles
+
+
+def merge_into(base: Learned, copies: Sequence[Copy]) -> Pool | None:
     """Add the copies to `base`, which has grown to hold them. A refusal leaves it spoiled."""
     arrays, since = base.arrays, int(base.arrays.learned[0])
+    held = arrays.replay.samples.rows(replay_buffer.held(arrays.replay))
+    _refuse_strangers(held, since, copies)
     _refuse_twins(base, copies)
-    _merge_anchors(base, copies)
-    _merge_linear(base, copies)
     _merge_scaler(arrays.inputs, [(copy.own.arrays.inputs, copy.columns) for copy in copies])
     if arrays.config.regression:
         _merge_scaler(arrays.targets, [(copy.own.arrays.targets, copy.outputs) for copy in copies])
+    adds_up = _merge_anchors(base, copies)
     _merge_networks(base, copies)
     _merge_counts(arrays, copies)
-    _pool_samples(arrays, copies, since)
-    _forget_the_present(arrays)
+    parts = _new_samples(int(arrays.learned[0]), copies, since)
+    replay_buffer.add(arrays, Samples.joined(parts))
+    _forget_the_present(arrays, copies)
+    if adds_up:
+        _merge_linear(base, copies)
+        return None
+    main = int(np.argmax([copy.own.arrays.learned[0] for copy in copies]))
+    parts[main] = held.rows(held.born < 0)
+    return Pool(Samples.joined(parts), _take_linear(base, copies[main]))
 
 
 def _not_a_copy(copy: Copy) -> BadInput:
@@ -101,6 +120,14 @@ def _not_a_copy(copy: Copy) -> BadInput:
         f"{copy.name} did not begin as a copy of this base, or the base has been taught since; "
         "give the base as it was when it was copied"
     )
+
+
+def _refuse_strangers(held: Samples, since: int, copies: Sequence[Copy]) -> None:
+    for copy in copies:
+        _, ours, theirs = np.intersect1d(held.born, copy.samples.born, return_indices=True)
+        agree = np.array_equal(held.x[ours], copy.samples.x[theirs], equal_nan=True)
+        if copy.own.arrays.learned[0] < since or not agree:
+            raise _not_a_copy(copy)
 
 
 def _refuse_twins(base: Learned, copies: Sequence[Copy]) -> None:
@@ -114,25 +141,37 @@ def _refuse_twins(base: Learned, copies: Sequence[Copy]) -> None:
             )
 
 
-def _merge_anchors(base: Learned, copies: Sequence[Copy]) -> None:
-    """Anchor the columns that the base did not use, which copies may have anchored differently.
+def _merge_anchors(base: Learned, copies: Sequence[Copy]) -> bool:
+    """Take the copies' median anchors, and say whether their sums are to be added up.
 
-    Their features then differ, so the sum is approximate, and the median anchors serve best.
+    With no replay buffer they must be. For a column that each copy anchored, that is approximate.
     """
-    linear = base.arrays.linear
+    linear, inputs, has_buffer = base.arrays.linear, base.arrays.inputs, base.network.options.memory
     centres, inverses = np.full((2, len(copies), linear.centre.shape[1]), np.nan)
-    is_base = linear.inverse[0] > 0
+    is_base, is_same = linear.inverse[0] > 0, True
     for copy, centre, inverse in zip(copies, centres, inverses, strict=True):
         own, used = copy.own.arrays.linear, np.flatnonzero(copy.own.arrays.linear.inverse[0])
         centre[copy.columns[used]] = own.centre[0, used]
         inverse[copy.columns[used]] = own.inverse[0, used]
-        if not ((centre == linear.centre[0]) & (inverse == linear.inverse[0]))[is_base].all():
+        is_same &= ((centre == linear.centre[0]) & (inverse == linear.inverse[0]))[is_base].all()
+        is_same &= np.array_equal(copy.own.relevance, base.relevance)
+        if not (is_same or has_buffer):
             raise _not_a_copy(copy)
         linear.absorbed_rows[0, copy.rows[np.flatnonzero(own.absorbed_rows[0])]] = True
-    late = ~is_base & ~np.isnan(inverses).all(axis=0)
-    linear.centred[0, late] = True
-    linear.centre[0, late] = np.nanmedian(centres[:, late], axis=0)
-    linear.inverse[0, late] = np.nanmedian(inverses[:, late], axis=0)
+    is_used = ~np.isnan(inverses).all(axis=0)
+    linear.centred[0, is_used] = True
+    linear.centre[0, is_used] = np.nanmedian(centres[:, is_used], axis=0)
+    linear.inverse[0, is_used] = np.nanmedian(inverses[:, is_used], axis=0)
+    differs = (abs(inverses - linear.inverse[0]) + abs(centres - linear.centre[0]) > 0).any(axis=0)
+    left = has_left(inputs.mean[0], inputs.variance[0] ** 0.5, linear.centre[0], linear.inverse[0])
+    if is_same and (left | differs).sum() <= is_used.sum() / 2:
+        return True
+    if not has_buffer:
+        raise BadInput(
+            "the base's inputs were unlike the copies', and with memory=0 there are no samples to "
+            "fit again; teach the base typical samples, not those of an idle machine"
+        )
+    return False
 
 
 def _merge_linear(base: Learned, copies: Sequence[Copy]) -> None:
@@ -147,6 +186,23 @@ def _merge_linear(base: Learned, copies: Sequence[Copy]) -> None:
         sums[:, copy.outputs] += own_factor.T @ own_targets
     lower = np.linalg.cholesky(precision).astype(np.float64)
     base.linear.assign(lower.T, np.linalg.solve(lower, sums).astype(np.float64))
+
+
+def _take_linear(base: Learned, copy: Copy) -> Doubles:
+    """Give the merged model this copy's linear model. Returns the relevance of its columns."""
+    linear, own = base.arrays.linear, copy.own.arrays.linear
+    used = np.flatnonzero(own.inverse[0])
+    linear.centre[0, copy.columns[used]] = own.centre[0, used]
+    linear.inverse[0, copy.columns[used]] = own.inverse[0, used]
+    for name in ("level", "unit", "taught"):
+        getattr(linear, name)[0] = 0
+        getattr(linear, name)[0, copy.outputs] = getattr(own, name)[0]
+    targets = np.zeros((base.linear.width, len(base.labels)))
+    factor, targets[:, copy.outputs] = copy.own.linear.matrices(len(copy.outputs))
+    base.linear.assign(factor, targets)
+    relevance = np.ones(len(base.features.names) * bool(len(copy.own.relevance)))
+    relevance[copy.columns[: len(copy.own.relevance)]] = copy.own.relevance
+    return relevance
 
 
 def _merge_scaler(merged: Scaler, parts: list[tuple[Scaler, Integers]]) -> None:
@@ -208,22 +264,29 @@ def _merge_counts(arrays: Arrays, copies: Sequence[Copy]) -> None:
         arrays.network.known[0, copy.outputs] |= copy.own.arrays.network.known[0]
 
 
-def _pool_samples(arrays: Arrays, copies: Sequence[Copy], since: int) -> None:
-    """Add the copies' samples as if they had all been learning over the same time."""
-    learned, parts = int(arrays.learned[0]), [copy.new_samples(since) for copy in copies]
+def _new_samples(learned: int, copies: Sequence[Copy], since: int) -> list[Samples]:
+    """Give the samples that the base lacks, as if the copies had all learned over the same time."""
+    parts = [copy.samples.rows(copy.samples.born >= since) for copy in copies]
     for copy, part in zip(copies, parts, strict=True):
         stretch = (learned - since) / max(copy.own.arrays.learned[0] - since, 1)
         part.born[:] = since + (part.born - since) * stretch
-    replay_buffer.add(arrays, Samples.joined(parts))
+    return parts
 
 
-def _forget_the_present(arrays: Arrays) -> None:
-    """Drop the base's latest answers and errors, which say nothing about the merged model."""
+def _forget_the_present(arrays: Arrays, copies: Sequence[Copy]) -> None:
+    """Drop the base's latest answers and errors, which say nothing about the merged model.
+
+    A regressor starts with the copies' widest intervals, and their highest linear share.
+    """
     arrays.scores.served[:] = np.nan
     arrays.corrector.live[:] = arrays.level_shift.records[:] = arrays.blend.gains[:] = 0
     arrays.blend.ages[:] = arrays.learned  # An average of networks is poor until it is rehearsed.
     if arrays.config.regression:
-        share = 0.5 if arrays.blend.rehearsed else 1.0
-        arrays.blend.share_sums[0] = np.outer(
-            FIT_SPREAD**2 * arrays.targets.variance[0], (share, 1)
-        )
+        own = [copy.own.arrays for copy in copies]
+        arrays.calibrator.mean_error[:] = np.max([each.calibrator.mean_error for each in own], 0)
+        arrays.calibrator.log_stretch[:] = np.mean([each.calibrator.log_stretch for each in own], 0)
+        products, squares = np.array([each.blend.share_sums[0] for each in own]).T
+        share = (products / squares.clip(1 / LARGEST)).max(axis=1)
+        share = share.clip(0.5 if arrays.blend.rehearsed else 1, 1)
+        worth = FIT_SPREAD**2 * arrays.targets.variance[0]
+        arrays.blend.share_sums[0] = np.c_[share * worth, worth]

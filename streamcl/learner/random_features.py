@@ -8,11 +8,12 @@ inputs. They are drawn from a hash, since they are not stored and numpy's genera
 import hashlib
 import json
 import math
-from itertools import islice
+from itertools import compress, islice
 
 import numpy as np
 
 from streamcl.learner.kernel.arrays import PANEL
+from streamcl.learner.kernel.linear import LEADING_FEATURES
 from streamcl.learner.shapes import aligned_zeros
 from streamcl.numerics.arrays import Doubles, Floats, Integers
 from streamcl.schema.features import Entry, Features
@@ -37,10 +38,36 @@ class Projection:
         self.founding_rows = 0  # Of the first layer. Those of the first sample always count.
         self._drawn = 0  # How many of the inputs, in the order in which they came.
         self._founding_squares: Doubles | None = None
+        self._founding_at: Integers = np.zeros(0, int)  # The founding numbers' rows of `weights`.
+        self._founding_columns: list[int] = []
+        self._plain = aligned_zeros(
+            0, max(padded_width(options) - LEADING_FEATURES, 0)
+        )  # As drawn.
+        self.relevance: Doubles = np.zeros(0)  # Of each column. Empty while all count alike.
         self.weights: Floats = aligned_zeros(1, padded_width(options))
         if options.random_features:
             self.weights[0, : options.random_features] = BIAS_SPREAD * self._gaussians(None)
             self.weights[0, 0] = 1
+
+    @property
+    def columns(self) -> int:
+        return len(self._features.names)
+
+    def weigh(self, relevance: Doubles, weights: Floats) -> None:
+        """Write the founding numbers' weights times their relevance, brought to length 1 again.
+
+        The leading features stay as drawn, to notice and learn an input that matters only later.
+        """
+        weighted = self._plain * relevance[self._founding_columns, None].astype(np.float32)
+        lengths = np.sqrt(np.einsum("jf,jf->f", weighted, weighted))
+        weights[self._founding_at, LEADING_FEATURES:] = weighted / lengths.clip(1e-30)
+
+    def adopt(self, relevance: Doubles) -> None:
+        """Weigh the inputs by this relevance from now on. If it is empty, they are as drawn."""
+        self.relevance = relevance
+        self.weights[self._founding_at, LEADING_FEATURES:] = self._plain
+        if len(relevance):
+            self.weigh(relevance, self.weights)
 
     def rows(self) -> Integers:
         """Map each row of the first layer to its row of `weights`. New inputs are drawn first."""
@@ -64,7 +91,7 @@ class Projection:
         """Draw weights such that each feature's, over the founding numbers, have length 1."""
         drawn = np.array([self._gaussians(entry) for entry in entries])
         drawn **= SPARSITY if self._options.scale else 1
-        if self._founding_squares is None:
+        if is_first := self._founding_squares is None:
             self._founding_squares = (drawn[is_founding] ** 2).sum(axis=0)
         own_squares = np.where(np.array(is_founding)[:, None], 0, drawn**2)
         drawn /= np.sqrt(self._founding_squares + own_squares)
@@ -74,6 +101,11 @@ class Projection:
             self.weights = aligned_zeros(len(old) + max(first, len(entries)), old.shape[1])
             self.weights[: len(old)] = old
         self.weights[first:last, 1 : drawn.shape[1]] = drawn[:, 1:]
+        if is_first:
+            self._founding_at = first + np.flatnonzero(is_founding)
+            names = [name for name, _ in compress(entries, is_founding)]
+            self._founding_columns = [self._features.numeric[name] for name in names]
+            self._plain = self.weights[self._founding_at, LEADING_FEATURES:]
         self._drawn += len(entries)
 
     def _gaussians(self, entry: Entry | None) -> Doubles:

@@ -35,6 +35,7 @@ def report_on(learner: Learner, tasks: Tasks, probes: Probes, drift: DriftMonito
         samples=learner.samples,
         reasons={name: why for name, why in reasons.items() if figures.get(name) is None},
         task=tasks.name,
+        relies_on=learner.reliance(tasks.current),
         sigma=learner.sigmas(tasks.current),
         free_capacity=learner.free_capacity(),
         remembered=learner.remembered,
