@@ -133,6 +133,8 @@ def figures(report: Report) -> Iterator[Sequence[str]]:
         elif report.kind == "regressor" and field in ("backward_transfer", "forgetting"):
             meaning += ". As a share of the targets' standard deviation (SD)"
         yield field.replace("_", " ").capitalize(), formatted(value), meaning
+    for name, share in [*report.relies_on.items()][:3]:
+        yield "Relies on", percent(share), name
     events = f"{report.drift_events:,} / {report.novelty_events:,}"
     yield "Drift / novelty", events, "Times the loss rose / inputs were unfamiliar"
     if report.readings != report.samples:

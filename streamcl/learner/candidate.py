@@ -43,16 +43,18 @@ class Candidate(NamedTuple):
     advantage: float = 0.0  # The live model's squared errors, less its own.
 
     def state(self) -> State:
-        return self._asdict() | {"anchors": [*self.anchors], "posterior": self.posterior.share()}
+        columns = np.array([*self.anchors, self.relevance])
+        progress = [self.until, self.judged, self.advantage]
+        return {"columns": columns, "posterior": self.posterior.share(), "progress": progress}
 
     @classmethod
     def from_state(cls, state: State, width: int) -> "Candidate":
         """Undo `state`. Raises ValueError, or the error of a missing or mistyped part."""
-        *anchors, relevance = np.array([*state["anchors"], state["relevance"]], float)
-        posterior = LeastSquares(width)
+        centred, centre, inverse, relevance = np.array(state["columns"], float)
+        anchors, posterior = Anchors(centred > 0, centre, inverse), LeastSquares(width)
         posterior.restore(state["posterior"])
-        progress = int(state["until"]), int(state["judged"]), float(state["advantage"])
-        return cls(Anchors(anchors[0] > 0, *anchors[1:]), relevance, posterior, *progress)
+        until, judged, advantage = state["progress"]
+        return cls(anchors, relevance, posterior, int(until), int(judged), float(advantage))
 
 
 Round = Callable[[], Work[Candidate]]
@@ -60,7 +62,7 @@ Round = Callable[[], Work[Candidate]]
 
 
 def first_round(live: Head, posterior: LeastSquares, columns: int, block: int) -> Round:
-    """Propose a candidate. A column that has left its statistics is anchored at its latest values."""
+    """Propose a candidate. A column that has left its statistics takes the latest samples'."""
     arrays, past = live.arrays, live.arrays.replay.samples
     centred, centre, inverse = running_anchors(arrays, 0, int(arrays.learned[0]))
     latest, samples = arrays.latest.x.copy(), past.rows(_to_judge(arrays, block, GRADIENT_ROWS))
@@ -68,25 +70,18 @@ def first_round(live: Head, posterior: LeastSquares, columns: int, block: int) -
 
     def work() -> Work[Candidate]:
         linear, (median, spread) = live.arrays.linear, robust_statistics(latest)
-        yield
+        yield None
         is_unknown = has_left(median, spread, linear.centre[0], linear.inverse[0])
         moved = is_unknown | has_left(median, spread, centre, inverse)
         anchors = Anchors(centred, np.where(moved, median, centre), inverse.copy())
         anchors.inverse[moved] = 1 / spread[moved]
         squares = yield from live.squared_gradients(samples.x, samples.y, scales)
         errors = yield from live.left_out(posterior, samples.x, goals)
-        distances = abs(samples.x.clip(-LARGEST, LARGEST) - anchors.centre) * anchors.inverse
-        yield
-        unexplained = _correlations(
-            abs(errors * scales).sum(axis=1), np.log1p(np.fmax(distances, 0))
-        )
-        relevance = (
-            squares / (squares.max(initial=0) or 1) + ERROR_WEIGHT * unexplained.clip(0) ** 2
-        )
-        relevance = np.where(is_unknown | (squares == 0), 1, relevance**POWER).clip(
-            RELEVANCE_MIN, 1
-        )
-        yield
+        gaps = abs(samples.x.clip(-LARGEST, LARGEST) - anchors.centre) * anchors.inverse
+        yield None
+        relevance = _relevance(squares, abs(errors * scales).sum(axis=1), np.fmax(gaps, 0))
+        relevance[is_unknown] = 1
+        yield None
         anchors = Anchors._make(part[:columns] for part in anchors)
         return Candidate(anchors, relevance[:columns], LeastSquares(posterior.width))
 
@@ -113,7 +108,7 @@ def next_round(
     def work() -> Work[Candidate]:
         own, fitted = _copied(live, live.arrays.linear.projection.copy()), candidate.posterior
         set_anchors(own.arrays, candidate.anchors)
-        yield
+        yield None
         projection.weigh(candidate.relevance, own.arrays.linear.projection)
         weights = own.arrays.linear.weights[0]
         for first in range(0, len(xs), ADDED_ROWS):
@@ -140,17 +135,24 @@ def set_anchors(arrays: Arrays, anchors: Anchors) -> None:
 
 
 def _to_judge(arrays: Arrays, block: int, count: int) -> Integers:
-    """Pick rows of the buffer from before the last block: half from all, and half from the recent."""
+    """Pick rows of the buffer from before the last block: half of all, and half of the recent."""
     held, born = replay_buffer.held(arrays.replay), arrays.replay.samples.born.item
     rows = held[: bisect_left(held, arrays.learned[0] - block, key=born)]
     return np.concatenate([evenly(rows, count // 2), evenly(rows[-RECENT_ROWS:], count // 2)])
 
 
-def _correlations(values: Doubles, columns: Doubles) -> Doubles:
-    count = max(len(values), 1)
-    values, columns = values - values.sum() / count, columns - columns.sum(axis=0) / count
-    norms = np.sqrt((values**2).sum() * np.einsum("rc,rc->c", columns, columns))
-    return np.asarray(np.einsum("r,rc->c", values, columns) / norms.clip(1 / LARGEST))
+def _relevance(squares: Doubles, errors: Doubles, gaps: Doubles) -> Doubles:
+    """Rate each column by its squared gradients, and by how the errors grow with its `gaps`.
+
+    Inputs that matter only together have no gradient until some feature has both. But the errors
+    are then largest where they are far from their centres. A column that is unused counts in full.
+    """
+    count, gaps = max(len(errors), 1), np.log1p(gaps)
+    errors, gaps = errors - errors.sum() / count, gaps - gaps.sum(axis=0) / count
+    norms = np.sqrt((errors**2).sum() * np.einsum("rc,rc->c", gaps, gaps))
+    correlations = np.einsum("r,rc->c", errors, gaps).clip(0) / norms.clip(1 / LARGEST)
+    relevance = squares / (squares.max(initial=0) or 1) + ERROR_WEIGHT * correlations**2
+    return np.where(squares > 0, relevance**POWER, 1).clip(RELEVANCE_MIN, 1)
 
 
 def _copied(head: Head, projection: Floats | None = None) -> Head:

@@ -190,7 +190,7 @@ class LinearModel:
             "absorbed": self.absorbed,
             "start": self._start,
             "founding_rows": self._projection.founding_rows,
-            "relevance": self._projection.relevance,
+            "relevance": self._projection.relevance.copy(),
             "doubling": self._doubling,
             "failed": self._failed,
             "candidate": self._round.result().state() if self._round else None,
@@ -287,7 +287,7 @@ class LinearModel:
 
     def _end_round(self, arrays: Arrays) -> Candidate | None:
         """Take the round's result, and return it unless it has been judged in full."""
-        found, self._round = self._round and self._round.result(), None
+        found, self._round = self._round.result() if self._round else None, None
         if not found or found.judged < candidate.JUDGED_ROUNDS:
             return found
         if self._failed >= CHECKS_FAILED:

@@ -18,7 +18,7 @@ import numpy as np
 
 from streamcl.errors import BadInput
 from streamcl.learner import replay_buffer
-from streamcl.learner.anchors import has_left
+from streamcl.learner.anchors import UNITS_RATIO
 from streamcl.learner.architecture import dense_names
 from streamcl.learner.kernel.arrays import Samples, Scaler
 from streamcl.learner.kernel.parts import Arrays
@@ -86,7 +86,7 @@ class Copy:
 
 
 class Pool(NamedTuple):
-    """The samples that the merged linear model has yet to absorb, and its features' relevance, if sums differ."""
+    """The samples that the merged linear model has yet to absorb, and its inputs' relevance."""
 
     samples: Samples
     relevance: Doubles
@@ -163,7 +163,7 @@ def _merge_anchors(base: Learned, copies: Sequence[Copy]) -> bool:
     linear.centre[0, is_used] = np.nanmedian(centres[:, is_used], axis=0)
     linear.inverse[0, is_used] = np.nanmedian(inverses[:, is_used], axis=0)
     differs = (abs(inverses - linear.inverse[0]) + abs(centres - linear.centre[0]) > 0).any(axis=0)
-    left = has_left(inputs.mean[0], inputs.variance[0] ** 0.5, linear.centre[0], linear.inverse[0])
+    left = np.sqrt(inputs.variance[0]) * linear.inverse[0] > UNITS_RATIO
     if is_same and (left | differs).sum() <= is_used.sum() / 2:
         return True
     if not has_buffer:

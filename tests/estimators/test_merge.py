@@ -100,3 +100,19 @@ def test_what_cannot_be_merged_is_refused_with_the_reason():
     ):
         with pytest.raises(BadInput, match=reason):
             merge(models, base=given)
+
+
+@pytest.mark.parametrize("noise", [0, 1e-4])
+def test_copies_of_a_base_that_idled_merge_no_worse_than_any_or_are_refused(noise):
+    def base_and_copies(memory):
+        base = fitted(noise * surface(400)[0], np.zeros(400), memory=memory)
+        return base, [taught(base, *surface(1500, seed)) for seed in (1, 2, 3)]
+
+    (base, robots), (xs, ys) = base_and_copies(5000), surface(300, 9)
+    merged = merge(robots, base=base)
+    assert error(merged, xs, ys) < min(error(robot, xs, ys) for robot in robots)
+    answers = [merged.assess_one(x) for x in xs]
+    assert np.mean([a.lower < y < a.upper for a, y in zip(answers, ys, strict=True)]) > 0.85
+    base, robots = base_and_copies(0)
+    with pytest.raises(BadInput, match="idle machine"):
+        merge(robots, base=base)

@@ -67,6 +67,7 @@ function remedy(alert, model, access) {
 function facts(model) {
   const { report } = model;
   const since = (what, time) => time !== null && `${what} ${ago(model, time)}`;
+  const relied = Object.entries(report.relies_on).sort((a, b) => b[1] - a[1]).slice(0, 3);
   return [
     model.kind ?? "no label yet",
     model.takes_labels && counted(report.samples, "sample"),
@@ -76,6 +77,7 @@ function facts(model) {
     report.task !== "default" && `task ${report.task}`,
     model.pending_labels > 0 && `${count(model.pending_labels)} awaiting labels`,
     report.free_capacity !== null && `${percent(report.free_capacity)} of weights free`,
+    relied.length > 0 && `relies on ${relied.map(([name, share]) => `${name} (${percent(share)})`).join(", ")}`,
     model.idle && "idle, kept on disk",
     since("last sample", model.last_sample_time),
     since("checkpoint", model.checkpoint_time),
