@@ -10,7 +10,7 @@ from rich.text import Text
 from streamcl.commands.terminal import counted, plain
 from streamcl.monitor.alerts import Alert, alerts
 from streamcl.monitor.view import label_texts
-from streamcl.results import FORGETTING_ALERT, TRAITS, Kind, Report
+from streamcl.results import COLLAPSE_ALERT, FORGETTING_ALERT, TRAITS, Kind, Report
 
 ROWS_MAX = 40  # Of a table's rows; --json has them all.
 MATRIX_TASKS_MAX = 8  # The latest, which is as many as fit a terminal.
@@ -120,6 +120,7 @@ def figures(report: Report) -> Iterator[Sequence[str]]:
         (f"retained_{name}", score, "On probes, held back from the whole past"),
         ("backward_transfer", signed_percent, "How past periods have fared; below 0 is worse"),
         ("forgetting", percent, f"The worst drop beyond chance; act above {FORGETTING_ALERT:.0%}"),
+        ("collapse", percent, f"The same, as it answers now; act above {COLLAPSE_ALERT:.0%}"),
         ("interval_coverage", percent, "Share of targets inside their 90% interval")
         if report.kind == "regressor"
         else ("calibration_error", percent, "The gap between confidence and accuracy"),
@@ -130,7 +131,11 @@ def figures(report: Report) -> Iterator[Sequence[str]]:
         value = getattr(report, field)
         if value is None:
             meaning = f"Not known: {report.reasons.get(field, 'there is too little evidence')}"
-        elif report.kind == "regressor" and field in ("backward_transfer", "forgetting"):
+        elif report.kind == "regressor" and field in (
+            "backward_transfer",
+            "forgetting",
+            "collapse",
+        ):
             meaning += ". As a share of the targets' standard deviation (SD)"
         yield field.replace("_", " ").capitalize(), formatted(value), meaning
     for name, share in [*report.relies_on.items()][:3]:

@@ -29,6 +29,7 @@ def report_on(learner: Learner, tasks: Tasks, probes: Probes, drift: DriftMonito
         f"retained_{measure}": few_probes,
         "backward_transfer": none_closed,
         "forgetting": none_closed,
+        "collapse": none_closed,
     }
     return Report(
         kind="regressor" if learner.regression else "classifier",

@@ -133,7 +133,7 @@ def test_random_labels_are_a_collapse_for_as_long_as_they_last():
 
 
 def test_the_collapse_of_one_class_is_named():
-    model, (xs, ys) = fitted(*states(8000, classes=range(8))), states(600, 1, classes=range(8))
+    model, (xs, ys) = fitted(*states(8000, classes=range(8))), states(1200, 1, classes=range(8))
     model.learn_many(xs, np.where(ys < 2, 0, ys))
     report = model.report()
     assert report.recent_accuracy > 0.75
