@@ -11,7 +11,7 @@ from streamcl.model import Options, new_model
 from tests.support.estimators import SGD, accuracy, fitted
 
 RECENT = 1000
-EITHER = {"backward_transfer", "forgetting", "recent_loss"}
+EITHER = {"backward_transfer", "forgetting", "collapse", "recent_loss"}
 FIGURES = {
     Classifier: {"recent_accuracy", "baseline_accuracy", "retained_accuracy", "calibration_error"},
     Regressor: {"recent_error", "baseline_error", "retained_error", "interval_coverage"},
