@@ -91,11 +91,12 @@ class Features:
             note(f"Read as numbers, without their units: {listed(with_units)}.")
         odd = {column.name: sentinel_of(column) for column in numeric}
         if number := next(filter(None, odd.values()), None):
-            names = listed([name for name in odd if odd[name] == number])
-            note(f"If {number:g} in {names} means no reading, pass --missing {number:g}")
+            where = listed([name for name in odd if odd[name] == number])
+            note(f"If {number:g} in {where} means no reading, pass --missing {number:g}")
         if renamed := [c.name for c in columns if c.seen and c.name != self._rows.names[c.index]]:
             note(f"Some names stand twice, so there are {listed(renamed)}.")
-        summary = f"Features ({len(self.names)}): {listed(self.names)}."
+        names = self.names + [target.name for target in targets if self._rows.options.ahead]
+        summary = f"Features ({len(names)}): {listed(names)}."
         for form, title in (("category", "Read as categories"), (None, "Empty so far")):
             if own := [column.name for column in columns if column.form == form]:
                 summary += f" {title}: {listed(own)}."

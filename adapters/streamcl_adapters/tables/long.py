@@ -18,6 +18,7 @@ from streamcl_adapters.tables.timeline import Timeline
 
 # A table that is sorted by sensor may show only one in its first rows, and then only names tell.
 _SENSOR = re.compile(r"field|name|(entity|sensor|tag|metric|variable|signal|channel).?(name|id)?")
+_VALUES = ("value", "val", "reading")
 _MACHINE = re.compile(r"(device|host|machine|robot|station|asset)\.?(id|name)?")
 _GAPS = ("unavailable", "unknown")  # Home Assistant's.
 
@@ -63,14 +64,26 @@ def _find(survey: Survey, times: Sequence[Column]) -> tuple[Column, Column] | No
     asked = {name for name in options.wanted if not matching(name, names)}
     if asked & {"last", "-1"} or all_matching(options.own_targets, names):
         return None
-    free = [c for c in survey.columns if c.name and c.seen and c.role != "times" and c not in times]
-    free = [c for c in free if c.name not in all_matching(filter(None, options.keys), names)]
-    holders = [column for column in free if asked & column.seen.keys()]
+    taken = all_matching([*options.time, *filter(None, options.keys)], names)
+    free = [
+        c
+        for c in survey.columns
+        if c.name and c.seen and (c.role != "times" or folded(c.name) in _VALUES)
+    ]
+    free = [column for column in free if column.name not in taken]
+    holders = [column for column in survey.columns if asked & column.seen.keys()]
+    titled = [
+        c for c in survey.columns if c.name not in taken and _SENSOR.fullmatch(folded(c.name))
+    ]
     sure = holders + [column for column in free if _shares_times(column, times)]
-    for sensor in [*holders, *(c for c in free if _SENSOR.fullmatch(folded(c.name))), *sure][:1]:
+    for sensor in [*holders, *titled, *sure][:1]:
         rest = [column for column in free if column is not sensor]
-        numbers = [c for c in rest if c.form == "number"] if sensor in sure else []
-        named = [column for column in rest if folded(column.name) in ("value", "val", "reading")]
+        numbers = (
+            [c for c in rest if c.form == "number" and len(c.seen) > 1 and not c.role]
+            if sensor in sure
+            else []
+        )
+        named = [column for column in rest if folded(column.name) in _VALUES]
         for value in named[:1] or next((each for each in (rest, numbers) if len(each) == 1), []):
             is_wide = any((c.first_numbers % 1).any() for c in rest if c is not value)
             exact = [name for name in (*options.wanted, *options.known) if "*" not in name]
@@ -80,12 +93,12 @@ def _find(survey: Survey, times: Sequence[Column]) -> tuple[Column, Column] | No
 
 
 def _shares_times(column: Column, times: Sequence[Column]) -> bool:
-    """Whether it holds names that recur, and each time stands once for each of several."""
-    if column.form != "category" or not 1 < len(column.seen) < len(column.first) / 3:
+    """Whether it holds names that recur, and most times stand once for each of them."""
+    if (column.first_numbers % 1).any() or not 1 < len(column.seen) < len(column.first) / 3:
         return False
     moments = [*zip(*(time.first.to_pylist() for time in times), strict=True)]
     pairs = len({*zip(moments, column.first.to_pylist(), strict=True)})
-    return pairs > 0.8 * len(moments) and pairs > 1.4 * len({*moments})
+    return pairs > 0.8 * len(moments) and pairs > 0.7 * len(column.seen) * len({*moments})
 
 
 def _stored(

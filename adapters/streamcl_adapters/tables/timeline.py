@@ -14,7 +14,7 @@ from streamcl_adapters.tables.cells import EVIDENCE_ROWS, Column, each_distinct
 from streamcl_adapters.tables.formats.rows import Block, Cells, texts_of
 from streamcl_adapters.tables.header import all_matching
 from streamcl_adapters.tables.survey import Survey
-from streamcl_adapters.tables.times import Clock, SummerTime
+from streamcl_adapters.tables.times import Clock, ClockChanges
 
 
 class Timeline:
@@ -37,7 +37,7 @@ class Timeline:
                 raise
             clocks = [Clock(" ".join(names), first.to_pylist(), order) for order in (True, False)]
             self.clock = min(clocks, key=lambda clock: _extent(clock, first))
-        self._summer_time = SummerTime(self.clock, self._rows.notes)
+        self._changes = ClockChanges(self.clock, self._rows.notes)
         self._latest: dict[Hashable, bytes] = {}
         self._drops_copies = False
 
@@ -50,7 +50,7 @@ class Timeline:
 
     def elapsed(self, block: Block, times: list[Any]) -> list[Any]:
         """The same times, on a clock that is not put back in autumn."""
-        return self._summer_time.undone(self._sources(block), times)
+        return self._changes.undone(self._sources(block), times)
 
     def copies(self, block: Block) -> set[int]:
         """The rows that only repeat their source's last one, if the table has that habit."""
@@ -69,14 +69,16 @@ class Timeline:
     def check(self, first: Sequence[Block]) -> None:
         """Stop if the first rows are out of order, and note what else is odd."""
         latest, found, copies = dict[Hashable, tuple[float, Block, int]](), list[float](), 0
-        summer_time = SummerTime(self.clock, [])
+        distinct = set[tuple[Hashable, float]]()
+        changes = ClockChanges(self.clock, [])
         for block in first:
-            times = summer_time.undone(sources := self._sources(block), self.read(block))
+            times = changes.undone(sources := self._sources(block), self.read(block))
             for row, time in ((row, time) for row, time in enumerate(times) if time is not None):
                 if before := latest.get(sources[row]):
                     found.append(step := time - before[0])
                     copies += not step and before[1].contents[before[2]] == block.contents[row]
                 latest[sources[row]] = time, block, row
+                distinct.add((sources[row], time))
         steps, options, note = np.array(found), self._rows.options, self._rows.notes.append
         on, back, repeats = (steps > 0).sum(), (steps < 0).sum(), (steps == 0).sum()
         count, its = f"of its first {len(steps):,} steps", f"The time {brief(self.clock.name)}"
@@ -90,10 +92,11 @@ class Timeline:
         self._drops_copies = copies > 0.9 * repeats and on >= EVIDENCE_ROWS / 2
         is_judged &= len(steps) >= EVIDENCE_ROWS
         is_shuffled = back > on / 3 and (options.ahead or options.window or options.time_to_end)
-        is_shared = options.ahead and repeats > on / 3 and not self._drops_copies
+        again = len(steps) + len(latest) - len(distinct) if self.clock.has_dates else repeats
+        is_shared = options.ahead and again > on / 3 and not self._drops_copies
         if is_judged and (is_shuffled or is_shared):
             raise BadInput(
-                f"the time {where} goes back or stands still in {back + repeats:,} {count}; "
+                f"the time {where} goes back or repeats in {max(back + repeats, again):,} {count}; "
                 f"sort the rows, name their machines with --source-column, {advice}"
             )
         if self._drops_copies:

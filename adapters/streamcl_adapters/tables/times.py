@@ -19,7 +19,7 @@ DAY_S, _HOUR_S = 86_400, 3600
 _CLOCK_CHANGE = "The clock changes for summer time, and the rows keep their order."
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _TIME_LIKE = re.compile(
-    r"[\[(][12]\d{9}[.\])]|\[?([a-z]{3,9},? |\d+ days? )?"
+    r"[\[(] *(?:\d{10}|\d+\.\d{6})|\[?([a-z]{3,9},? |\d+ days? )?"
     r"(\d{4}([-/.])\d\d?\3\d\d?(?!\d)|\d\d?([-/.])\d\d?\4\d\d(\d\d)?(?!\d)|\d+:\d\d(?!\d)"
     rf"|\d{{8}}[-T:_ ]\d{{4}}|\d\d?[-. ]+{_MONTH}[-., ]+\d\d|{_MONTH}\.? +\d\d?,? \d\d)",
     re.IGNORECASE,
@@ -31,6 +31,9 @@ _CLOCK = re.compile(  # After a date, points may stand for colons. With none, ho
 )
 _STAMP = re.compile(r"(\d{10}) (\d{1,9})")  # ROS's seconds and nanoseconds.
 _CALENDAR = re.compile(r"\d{4}( \d\d?){2,5}(\.\d+)?")  # A year, a month and so on, from columns.
+_COMPACT = re.compile(
+    r"(19\d\d|20\d\d)(0[1-9]|1[0-2])([0-3]\d)([01]\d|2[0-3])?([0-5]\d)?([0-5]\d)?"
+)
 _EPOCH = datetime(1970, 1, 1)
 _SERIAL_EPOCH = 25_569  # That day, as a spreadsheet counts days.
 _TICKS = {"ms|msec|milli.*": 1e3, "us|μs|usec|micro.*": 1e6, "ns|nano.*": 1e9, "s|sec.*": 1.0}
@@ -70,6 +73,8 @@ class Clock:
         zone: tzinfo = UTC,
     ) -> None:
         self.name, self._zone, words = name, zone, folded(name).split(".")
+        self._is_compact = len(first) > 1 and all(map(_COMPACT.fullmatch, filter(None, first)))
+        first = list(map(self._spaced, first))
         numbers = [number for text in first if (number := _number(text)) is not None]
         named = (_TICKS[unit] for word in words for unit in _TICKS if re.fullmatch(unit, word))
         by_size = epoch_ticks(median(numbers)) if numbers else None
@@ -94,13 +99,18 @@ class Clock:
         >>> Clock("t", [], day_first=True).seconds("02/01/1970 1:00:00.5 pm +01:00") - DAY_S
         43200.5
         """
-        if (number := _number(text)) is not None:
+        if (number := _number(text := self._spaced(text))) is not None:
             days = number - _SERIAL_EPOCH
             return round(days * DAY_S, 3) if self._is_serial else number / self._ticks
         if (moment := _moment(text, self.day_first)) is None:
             raise BadSample(f"{brief(self.name)} is {brief(text)}, which is not a time")
         zone = moment.tzinfo or (UTC if moment.year == _EPOCH.year else self._zone)
         return moment.replace(tzinfo=zone).timestamp()
+
+    def _spaced(self, text: str) -> str:
+        """202403130900 as 2024 03 13 09 00, in a column of such numbers."""
+        parts = self._is_compact and _COMPACT.fullmatch(text)
+        return " ".join(filter(None, parts.groups())) if parts else text
 
     def _order(self, dated: Sequence[str], usual: bool | None) -> bool | None:
         dates = {_CLOCK.split(text)[0]: text for text in dated}
@@ -117,25 +127,31 @@ class Clock:
         return usual
 
 
-class SummerTime:
-    """Finds where a local clock is put back in the night, and adds that hour until the spring."""
+class ClockChanges:
+    """Adds the hour by which a local clock is put back in autumn, and a time of day's midnights."""
 
     def __init__(self, clock: Clock, notes: list[str]) -> None:
-        self._is_local, self._notes = clock.is_local and clock.has_dates, notes
+        self._clock, self._notes = clock, notes
         self._has_changed = False
         self._latest: dict[Hashable, tuple[float, ...]] = {}  # A time, two steps and a shift.
 
     def undone(self, sources: Sequence[Hashable], times: list[Any]) -> list[Any]:
         from_sunday = (np.array(times, float) - 3 * DAY_S + 4 * _HOUR_S) % (7 * DAY_S)
-        is_due = self._has_changed or (from_sunday < 10 * _HOUR_S).any()
-        return list(map(self._shifted, sources, times)) if self._is_local and is_due else times
+        is_due = (
+            self._has_changed or self._clock.is_time_of_day or (from_sunday < 10 * _HOUR_S).any()
+        )
+        return (
+            list(map(self._shifted, sources, times)) if self._clock.is_local and is_due else times
+        )
 
     def _shifted(self, source: Hashable, time: float | None) -> float | None:
         if time is None:
             return None
         before, last, earlier, shift = self._latest.get(source, (time, 0, 0, 0))
         step, usual = time - before, min(last, earlier)
-        if abs(abs(step - usual) - _HOUR_S) < usual / 2 <= _HOUR_S / 2:
+        if self._clock.is_time_of_day:
+            shift += DAY_S * (-DAY_S < step < -0.9 * DAY_S)
+        elif abs(abs(step - usual) - _HOUR_S) < usual / 2 <= _HOUR_S / 2:
             then = _EPOCH + timedelta(seconds=time + _HOUR_S)  # Some zones change before midnight.
             if then.weekday() == 6 and then.hour < 5 and then.month in (3, 4, 9, 10, 11):
                 shift = _HOUR_S if step < usual else 0

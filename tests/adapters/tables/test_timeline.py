@@ -26,6 +26,7 @@ def steps(found):
     [
         ("at", "%Y-%m-%d %H:%M"),
         ("at", "%Y%m%d:%H%M"),
+        ("date", "%Y%m%d%H"),
         ("at", "%m/%d/%Y %I:%M %p"),
         ("day,clock", "%d.%m.%Y,%H:%M:%S"),
         ("clock,day", "%H:%M:%S,%Y-%m-%d"),
@@ -48,7 +49,7 @@ def test_times_that_run_backwards_stop_the_reading(read, form):
 
 
 def test_shuffled_or_shared_times_stop_only_what_needs_their_order(read):
-    for times in (np.random.default_rng(0).permutation(HOURS), sorted(HOURS * 2)):
+    for times in (np.random.default_rng(0).permutation(HOURS), sorted(HOURS * 2), HOURS * 2):
         assert "goes back in" in read(table(times)).said
         with pytest.raises(BadInput, match=r"sort the rows.*--source-column"):
             read(table(times), ahead=1)
@@ -60,6 +61,10 @@ def test_rows_that_stand_twice_are_read_once(read):
     found = read(text, ahead=1)
     assert (steps(found), found.table.rows.passed) == ({3600}, {"repeated row": 40})
     assert len(read(text, keeps_copies=True).samples) == 80
+
+
+def test_a_time_of_day_goes_on_past_midnight(read):
+    assert steps(read(table(HOURS, "%H:%M"))) == {3600}
 
 
 def test_gaps_are_counted(read):
