@@ -24,7 +24,8 @@ class Targets:
         self._holds_codes = self.names[0] in rows.categories
         self._any_text = rows.options.kind is not None or self._holds_codes
         self.kind, why = self._choose(rows.options.kind or rows.options.model_kind, rows.name)
-        self._codes = set[float]() if _FEW in why else None
+        is_guess = _FEW in why and not _CLASS.fullmatch(words_of(self.names[0]))
+        self._codes = set[float]() if is_guess else None
         self.notes = [f"Learning {listed(self.names)} as a {self.kind}{why}."]
         if gaps := [cell for column in columns for cell in column.gaps if cell]:
             self.notes.append(f"A target of {listed(gaps)} counts as missing.")
@@ -56,7 +57,7 @@ class Targets:
         if self._codes is not None:
             numbers = column.numbers(column.cells(block), {})
             self._codes.update(numbers[np.isfinite(numbers)].tolist())
-            if len(self._codes) > 2 * CODES_MAX:
+            if len(self._codes) > CODES_MAX:
                 raise BadInput(
                     f"{listed(self.names)} began like classes, but has {len(self._codes):,} "
                     "different numbers by now; pass --kind regressor or --kind classifier"

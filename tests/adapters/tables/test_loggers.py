@@ -104,9 +104,16 @@ def test_a_first_cell_may_look_like_a_comment_or_a_summary(read):
 
 def test_a_header_in_two_rows_gives_whole_names(read):
     spaced = "     In   Out\n y  Temp  Temp\n--------------\n" + lines("{y} {a} {b}")
-    for text in (spaced, ",In,Out\ny,Temp,Temp\n" + lines("{y},{a},{b}")):
+    headers = (",In,Out\ny,Temp,Temp\n", "y,Temp,Temp\n,In,Out\n")
+    upper, lower = (header + lines("{y},{a},{b}") for header in headers)
+    assert read(lower).table.features == ["Temp In", "Temp Out"]
+    for text in (spaced, upper):
         assert read(text).samples[0].x == {"In Temp": A[0], "Out Temp": B[0]}
     assert read("u,u,y\n" + lines("{a},{b},{y}"), targets=["0"]).samples[0].y == A[0]
+
+
+def test_a_log_that_a_power_cut_padded_is_text(read):
+    assert len(read(("u,y\n" + lines("{a},{y}")).encode() + bytes(500)).samples) == 40
 
 
 def test_too_many_columns_are_refused_before_any_is_judged(read):

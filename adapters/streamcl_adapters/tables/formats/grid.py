@@ -160,13 +160,9 @@ class Grid:
 
     def _with_header(self, aligned: Mapping[int, str]) -> None:
         self._table.names = names = [" ".join(name.split()) for name in self._header]
-        upper, unit = self._rows.get(self._above - 1, []), self._table.unit
-        if len({*filter(None, names)}) < _filled(names) and _filled(upper) > 1:  # It has two rows.
-            upper = (
-                _words_over(aligned[self._above], aligned[self._above - 1]) if aligned else upper
-            )
-            if len(upper) == len(names):
-                names[:] = (f"{a} {b}".strip() for a, b in zip(upper, names, strict=True))
+        unit = self._table.unit
+        if len({*filter(None, names)}) < _filled(names):
+            names[:] = self._joined(-1, aligned) or self._joined(1, aligned) or names
         if len(names) == self._width - 1 and any(self._columns[-1]) and self._has_row_names():
             names.insert(0, "")
         self._needed = max(at for at, name in enumerate(names) if name) + 1
@@ -182,6 +178,17 @@ class Grid:
                 break
             self._above = line
             self._note(f"Skipped {unit} {line}, which looks like a row of units.")
+
+    def _joined(self, offset: int, aligned: Mapping[int, str]) -> list[str]:
+        """The names with the words of the row above or below, which tell repeated ones apart."""
+        other = self._rows.get(line := self._above + offset, [])
+        if _filled(other) < 2 or self._figures.intersection(other) or self._is_usual(other):
+            return []
+        other = _words_over(aligned[self._above], aligned[line]) if aligned else other
+        pairs = (
+            zip(self._table.names, other, strict=False) if len(other) == len(self._header) else ()
+        )
+        return [" ".join(pair[::offset]).strip() for pair in pairs]
 
     def _without_header(self, first: int) -> None:
         table, width = self._table, self._width

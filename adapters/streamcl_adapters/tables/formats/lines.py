@@ -111,7 +111,8 @@ class Lines:
 
     def _new_decoder(self, start: bytes) -> io.IncrementalNewlineDecoder:
         given, known = self._rows.options.encoding, _ENCODINGS.split()
-        encoding = given or chardet.detect(start, include_encodings=known)["encoding"]
+        unpadded = start.partition(bytes(8))[0]  # A power cut leaves zeros in a log.
+        encoding = given or chardet.detect(unpadded, include_encodings=known)["encoding"]
         encoding = {"ascii": "utf-8", None: "binary data"}.get(encoding, encoding or "")
         if not (given or encoding.lower().startswith("utf")):
             self._rows.notes.append(f"The text is read as {encoding}; --encoding overrides this.")
