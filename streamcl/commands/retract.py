@@ -13,7 +13,7 @@ from streamcl.commands.remote import Remote
 from streamcl.commands.terminal import tell
 from streamcl.errors import BadInput, brief
 from streamcl.input_warnings import InputWarning
-from streamcl.results import Retraction
+from streamcl.results import TRAITS, Retraction
 
 
 @grouped
@@ -34,8 +34,10 @@ def retract(
     if source is start is end is None:
         raise BadInput("say what to take back, with --source, --from or --to")
     span = _seconds(start, "--from"), _seconds(end, "--to")
-    with corrected(path, remote) as (model, _), warnings.catch_warnings(record=True) as told:
+    with corrected(path, remote) as (model, report), warnings.catch_warnings(record=True) as told:
         warnings.simplefilter("always", InputWarning)
+        if not TRAITS[report.kind].takes_labels:
+            raise BadInput(f"a {report.kind} takes no labels, so it has none to take back")
         count = model.retract(*span, source=source)
         if not count:
             raise BadInput(

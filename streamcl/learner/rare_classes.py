@@ -26,7 +26,7 @@ THRESHOLD_RMS = 3.5
 def rare_class_terms(posterior: LeastSquares, counts: Integers) -> tuple[ArrayLike, ArrayLike]:
     """Find each class's factor for its linear mean, and the offset for its logit."""
     taught = [*filter(None, counts.tolist())]
-    if max(taught) <= RARE_RATIOS[0] * min(taught):
+    if not taught or max(taught) <= RARE_RATIOS[0] * min(taught):
         return 1.0, 0.0
     ratios = np.where(counts, max(taught) / np.maximum(counts, 1), 1)
     rarity = np.interp(np.log(ratios), np.log(RARE_RATIOS), (0, 1))

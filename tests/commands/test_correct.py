@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from streamcl import Classifier, load
+from streamcl import Classifier, Detector, load
 from tests.support.commands import call, readings, written
 
 XS, YS = readings(200)
@@ -42,6 +42,8 @@ def test_retract_changes_a_saved_model(tmp_path):
     model.save(path)
     call("retract", "--load", path, "--source", "arm", "--from", 150)
     assert load(path).report().samples == 150
+    Detector().save(path)
+    assert "no labels" in call("retract", "--load", path, "--source", "arm", status=1).stderr
 
 
 @pytest.mark.parametrize("flags", [(), ("--window", 4, "--hop", 1), ("--delay", 5)])

@@ -96,3 +96,12 @@ def test_another_shape_keeps_the_score_and_learns_on(change):
 def test_a_network_that_could_not_be_taught_again_is_not_replaced(options):
     with pytest.raises(BadOption, match="holds too few samples"):
         fitted(*spiral(50), **options).configure(hidden=[8])
+
+
+def test_a_forecaster_goes_on_with_another_shape():
+    wave = np.sin(np.arange(900) / 3)
+    model = Regressor(forecast="0", ahead=2)
+    model.observe_many(wave[:800, None])
+    model.configure(hidden=[16], memory=300)
+    forecasts = [each.y["0"] for each in model.observe_many(wave[800:-2, None])]
+    assert np.mean(abs(forecasts - wave[802:])) < 0.1

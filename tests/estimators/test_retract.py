@@ -1,5 +1,7 @@
 """Samples are taken back by source and time, and a span that is labelled again is corrected."""
 
+import warnings
+
 import numpy as np
 import pytest
 
@@ -105,3 +107,18 @@ def test_spans_that_touch_or_whose_clock_restarts_correct_nothing():
 def test_a_mistake_is_refused(make, span, reason):
     with pytest.raises(BadInput, match=reason):
         make().retract(*span)
+
+
+@pytest.mark.parametrize("options", [{}, {"snapshots": "film"}, {"snapshots": "prn"}])
+def test_a_whole_task_can_be_taken_back_and_taught_again(options):
+    model, test = Classifier(**options), recording(500, 9)
+    for number in range(3):
+        model.boundary(f"task{number}")
+        model.learn_many(*recording(600, number), source=f"day{number}")
+    with warnings.catch_warnings(action="ignore", category=InputWarning):
+        assert model.retract(source="day1") > 0
+    assert np.mean(model.predict_many(test[0], "task0") == test[1]) > 0.9
+    model.boundary("task1")
+    model.learn_many(*recording(600, 1))
+    assert accuracy(model, *test) > 0.9
+    assert model.report().forgetting < 0.05

@@ -19,7 +19,7 @@ def test_a_span_teaches_each_of_its_readings_once():
         assert not model.observe_one({"v": float(step)}, step / 10, source="arm").ready
     assert model.label_span(0, 9, "low", source="leg") == 0
     assert model.label_span(0, 4.9, "low", source="arm") == 50
-    assert model.label_span(4, 20, "high", source="arm") == 50
+    assert model.label_span(4, 20, "high", source="arm") == 50 + 10  # Ten are corrected.
     assert [model.predict_one({"v": v}) for v in (5.0, 95.0)] == ["low", "high"]
     report = model.report()
     assert (report.samples, report.readings, report.observed) == (100, 100, 0)
