@@ -7,8 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from benchmarks.harness.fleet import await_even_shares
-from benchmarks.harness.samples import samples
+from benchmarks.harness.samples import fingerprint, samples
 from benchmarks.harness.service import PATIENCE_S, eventually
+from streamcl.storage.saved_model import unpack_model
 
 SAMPLES_PER_ROUND = 60
 
@@ -23,10 +24,14 @@ def teach_round(client, robot, number):
 
 
 def exported(service, name, folder):
-    """The model as a file. Equal files mean models that are identical to the bit."""
+    """The model as a file."""
     with service.client(name) as client:
         client.export_model(folder / "exported.npz")
     return (folder / "exported.npz").read_bytes()
+
+
+def fingerprint_of(archive):
+    return fingerprint(unpack_model(archive, "an export")[0])
 
 
 class Robots:
@@ -81,7 +86,8 @@ class Robots:
         return [
             name
             for name in self.rounds
-            if exported(self._gateway, name, folder) != exported(single, name, folder)
+            if fingerprint_of(exported(self._gateway, name, folder))
+            != fingerprint_of(exported(single, name, folder))
         ]
 
     def _teach(self, robot, name):

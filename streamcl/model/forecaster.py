@@ -18,6 +18,7 @@ from streamcl.learner import Learner
 from streamcl.model import series_kernels as kernels
 from streamcl.model.forecast_report import report_on_series
 from streamcl.model.model import Model, PassedOver
+from streamcl.model.reshaping import FIXED, reshaped
 from streamcl.model.series import LAGS, Series, shapes, term_count
 from streamcl.numerics.arrays import Doubles, State, widened
 from streamcl.numerics.bounds import LARGEST
@@ -35,8 +36,6 @@ from streamcl.sensing.sources import SOURCE_VALUES_MAX
 KNOWN_MAX = 32  # Inputs that are known ahead.
 TRIAL_SAMPLES, WEIGHT_MIN, SPARSE_SAMPLES = 1024, 0.3, 4
 """After a trial, a learner whose weight is small is taught only one sample in so many."""
-_LEARNER_SHAPES = "seed rule memory hidden random_features scale network knots correction width "
-_LEARNER_SHAPES += "batch_size sampling device snapshots task_heads film"
 
 Future = list[dict[str, float]]
 """For each lead, the inputs that are known ahead."""
@@ -50,10 +49,7 @@ class Forecaster(Model):
         "a model with 'forecast' takes no labels, since its stream labels itself; "
         "observe the readings instead"
     )
-    fixed: ClassVar[Mapping[str, str]] = {
-        **Model.fixed,
-        **dict.fromkeys(_LEARNER_SHAPES.split(), "the learner's arrays are made for it"),
-    }
+    fixed: ClassVar[Mapping[str, str]] = {**Model.fixed, **FIXED}
 
     def __init__(self, learner: Learner, tasks: Tasks, additions: list[list[Entry]]) -> None:
         """`additions` are the channels from which the learner's features were derived."""
@@ -332,6 +328,9 @@ class Forecaster(Model):
         report.sigma, report.remembered = learner.sigmas(self._head), learner.remembered
         report.memory_bytes = learner.nbytes + 8 * sum(each.size for each in self._series.values())
         return report
+
+    def _successor(self, options: Options) -> Self:
+        return self._restored(options, {"learner": reshaped(self.learner, options).state()})
 
     def state(self) -> State:
         each = {name: series.state() for name, series in self._series.items()}

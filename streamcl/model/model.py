@@ -348,7 +348,11 @@ class Model(ABC):
 
     def _successor(self, options: Options) -> Self:
         """Restore the state under these options. A kind adapts here what depends on them."""
-        state = self.state()
+        return self._restored(options, {})
+
+    def _restored(self, options: Options, parts: State) -> Self:
+        """A copy under these options, with these parts of the state in place of its own."""
+        state = self.state() | parts
         return self.from_state(state, options, Tasks.from_state(state["tasks"]))
 
     # Reports and storage

@@ -12,12 +12,13 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from streamcl import interrupts
-from streamcl.errors import BadInput, BadOption, BadSample, OverLimit, brief
+from streamcl.errors import BadInput, BadSample, OverLimit, brief
 from streamcl.learner import Learner, Packed, finished, refit
 from streamcl.model.label_budget import LabelBudget
 from streamcl.model.measured_learner import Estimates, MeasuredLearner
 from streamcl.model.model import ROWS_AT_ONCE, Model, PassedOver, Snapshot
 from streamcl.model.origins import Selection, checked_span, origin_of, origin_table, out_of_reach
+from streamcl.model.reshaping import FIXED, reshaped
 from streamcl.model.served import Served, kept_sample
 from streamcl.numerics.arrays import Doubles, State, renumbered, widened
 from streamcl.results import Kind, Prediction, Report, Retraction
@@ -32,14 +33,6 @@ from streamcl.sensing.preprocessing import Inputs
 from streamcl.sensing.sources import DEFAULT_SOURCE, Source, source_name
 
 EPOCHS_MAX = 10_000
-_PREDICTOR_OPTIONS = {"hidden", "random_features", "seed", "rule", "scale", "width"}
-_REFITTED_OPTIONS = _PREDICTOR_OPTIONS | {
-    "memory",
-    "correction",
-    "batch_size",
-    "sampling",
-    "device",
-}
 
 LateLabel = Callable[[Reading, Doubles], Doubles | None]
 """Gives the label of an observed reading, from it and its row. None teaches nothing."""
@@ -48,13 +41,7 @@ LateLabel = Callable[[Reading, Doubles], Doubles | None]
 class Supervised(Model):
     """A supervised model answers with its learner, and keeps observed readings for their labels."""
 
-    fixed: ClassVar[Mapping[str, str]] = {
-        **Model.fixed,
-        **dict.fromkeys(
-            ("snapshots", "task_heads", "film"), "it decides which weights each task has learned"
-        ),
-        **dict.fromkeys(("knots", "network"), "the samples that it holds are laid out for it"),
-    }
+    fixed: ClassVar[Mapping[str, str]] = {**Model.fixed, **FIXED}
 
     def __init__(self, learner: Learner, tasks: Tasks) -> None:
         super().__init__(learner.options, learner.features, tasks, lambda: learner.samples)
@@ -436,7 +423,7 @@ class Supervised(Model):
         counts = Retraction(retracted=count, out_of_reach=out_of_reach(held.born, chosen))
         if not count:
             return self, counts
-        successor = self._refitted(self.options, chosen)
+        successor = self._refitted(chosen, None)
         successor._measured.withdraw(selection)
         successor._retracted += count
         return successor, counts
@@ -465,28 +452,16 @@ class Supervised(Model):
         held = grown.learner.held()
         wrong = _differing(selection, label, origin_table(held.source, held.time), held.y)
         count = wrong.sum() + _differing(selection, label, *grown._measured.held_out()).sum()
-        successor = grown._refitted(self.options, ys=np.where(wrong[:, None], label.ys, held.y))
+        successor = grown._refitted(None, np.where(wrong[:, None], label.ys, held.y))
         successor._measured.withdraw(selection, label.ys)
         return successor, int(count)
 
     def _successor(self, options: Options) -> Self:
-        changed = options.differences(self.options).keys()
-        rebuilt = sorted(changed & _PREDICTOR_OPTIONS) if self.samples else []
-        if rebuilt and ("prn" in options.snapshots or not self.options.memory):
-            raise BadOption(
-                f"option {rebuilt[0]!r} cannot change, as with 'prn' or memory=0 the model holds "
-                "too few samples to learn from again; make a new model"
-            )
-        if changed & _REFITTED_OPTIONS:
-            return self._refitted(options)
-        return super()._successor(options)
+        return self._restored(options, {"learner": reshaped(self.learner, options).state()})
 
-    def _refitted(
-        self, options: Options, dropped: NDArray[np.bool_] | None = None, ys: Doubles | None = None
-    ) -> Self:
-        learner = finished(refit(self.learner, options, dropped, ys))
-        state = self.state() | {"learner": learner.state()}
-        return self.from_state(state, options, Tasks.from_state(state["tasks"]))
+    def _refitted(self, dropped: NDArray[np.bool_] | None, ys: Doubles | None) -> Self:
+        learner = finished(refit(self.learner, self.options, dropped, ys))
+        return self._restored(self.options, {"learner": learner.state()})
 
     # Tasks, classes and growth
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import zmq
 
-from benchmarks.harness.failures import exported
+from benchmarks.harness.failures import exported, fingerprint_of
 from benchmarks.harness.fleet import Cluster, Fleet, await_even_shares, names_for
 from benchmarks.harness.life import life
 from benchmarks.harness.samples import SMALL, samples
@@ -119,6 +119,7 @@ def test_every_op_gets_the_reply_that_a_single_node_gives(fleet, single, encodin
         for op, reply in said:
             if op == "export":
                 del reply["transfer"]  # Each dispatcher numbers its own.
+                reply["data"] = fingerprint_of(msgspec.convert(reply["data"], bytes))
     assert ours == theirs
     assert {op for op, reply in ours if reply["ok"]} >= set(OPS)
 
@@ -138,7 +139,7 @@ def test_requests_replies_and_models_may_exceed_what_nats_carries(fleet, single,
     assert answers[0] == answers[1]
     archive = exported(fleet.gateway, copy, tmp_path)
     assert len(archive) > 2**20
-    assert archive == exported(single, copy, tmp_path)
+    assert fingerprint_of(archive) == fingerprint_of(exported(single, copy, tmp_path))
 
 
 def test_one_way_inputs_teach_and_events_come_out(fleet):

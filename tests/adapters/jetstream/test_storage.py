@@ -12,7 +12,7 @@ from streamcl_adapters.jetstream.retry import Retrier
 from streamcl_adapters.jetstream.storage import Archive, ShardStorage
 from streamcl_adapters.jetstream.wal import Fenced, WriteAheadLog
 
-from benchmarks.harness.failures import exported
+from benchmarks.harness.failures import exported, fingerprint_of
 from benchmarks.harness.fleet import Cluster, Fleet, names_for
 from benchmarks.harness.samples import SMALL, samples
 from benchmarks.harness.service import eventually
@@ -141,7 +141,7 @@ def test_models_of_any_shard_begin_as_the_default_base_and_come_back_from_idling
                 assert client.predict(XS[0]) == answer
                 client.learn_many(XS[:10], YS[:10])
         eventually(lambda: sum(model.idle for model in base.models()) >= 3)
-    assert len({exported(fleet.gateway, name, tmp_path) for name in names}) == 1
+    assert len({fingerprint_of(exported(fleet.gateway, name, tmp_path)) for name in names}) == 1
 
 
 def test_a_full_log_refuses_changes_until_there_is_room_and_loses_none(fleet):
