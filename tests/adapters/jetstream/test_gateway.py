@@ -78,6 +78,7 @@ def conversation(service, encoding):
             {"op": "label", "source": "imu", "from": 1, "to": 2, "y": YS[0]},
             {"op": "name_target", "target": "heat"},
             {"op": "accept", "source": "imu"},
+            {"op": "accept_drift"},
             {"op": "wanted"},
             {"op": "rename", "from": YS[0], "to": YS[0]},
             {"op": "label", "source": "imu", "from": 1, "to": 1, "y": "corrected"},
