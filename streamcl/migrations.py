@@ -266,7 +266,7 @@ def _matrix_2(state: State) -> State:
 def _reference_2(state: State) -> State:
     """The peaks give way to references, of which the next review takes the first."""
     probes = {key: value for key, value in state["probes"].items() if key != "peaks"}
-    added = {"references": [], "fallen": [], "reviewed": 0, "accepted": 0}
+    added = {"references": [], "fallen": [], "reviewed": 0, "accepted": 0, "review": None}
     return state | {"probes": probes | added}
 
 

@@ -19,15 +19,15 @@ from benchmarks.service.peers import XS, YS, paced
 RATE, DEADLINE_S = 1000, 0.001
 
 
-def step(client, row):
+def step(asking, teaching, row):
     """The microseconds of a prediction and of a sample, and whether each succeeded."""
     began = perf_counter()
     try:
-        is_answered = client.predict(XS[row]).ready
+        is_answered = asking.predict(XS[row]).ready
     except TimeoutError:
         is_answered = False
     asked = perf_counter()
-    is_taken = client.try_learn(XS[row], YS[row])
+    is_taken = teaching.try_learn(XS[row], YS[row])
     return 1e6 * (asked - began), 1e6 * (perf_counter() - asked), is_answered, is_taken
 
 
@@ -40,11 +40,11 @@ def main(seconds):
         )
         phases = {"running": signal.SIGCONT, "paused": signal.SIGSTOP, "resumed": signal.SIGCONT}
         expected = len(XS)
-        with service.client(timeout_s=DEADLINE_S) as client:
+        with service.client(timeout_s=DEADLINE_S) as asking, service.client() as teaching:
             for name, sent in phases.items():
                 os.kill(service.process.pid, sent)
                 rows = paced(range(RATE * seconds), RATE)
-                steps = np.array([step(client, row % len(XS)) for row in rows])
+                steps = np.array([step(asking, teaching, row % len(XS)) for row in rows])
                 times = np.percentile(steps[:, :2], [50, 99.9, 100], axis=0).T
                 cells = [" / ".join(f"{time:.0f}" for time in each) for each in times]
                 cells += [f"{share:.1%}" for share in steps[:, 2:].mean(axis=0)]

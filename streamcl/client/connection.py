@@ -147,7 +147,8 @@ class Connection:
 
     def _open(self) -> None:
         self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
-        self._descriptor, self.is_closed = self._socket.fileno(), False
+        self._descriptor: int = self._socket.fileno()
+        self.is_closed = False
         self._unanswered_since, self._connecting_since = None, monotonic()
         options: dict[int, int | bytes] = {
             zmq.LINGER: 0,

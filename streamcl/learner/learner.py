@@ -1,5 +1,6 @@
 """The Learner is the one owner of the posterior and of the kernels' arrays."""
 
+import copy
 import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -21,7 +22,7 @@ from streamcl.learner.minibatch import MiniBatch
 from streamcl.learner.posterior import Posterior, plan_blocks, weight_count
 from streamcl.learner.random_features import Projection
 from streamcl.learner.scaler_repair import repair_scalers
-from streamcl.learner.shapes import Keyed, Sizes
+from streamcl.learner.shapes import Keyed, Sizes, copied
 from streamcl.learner.state import checked_samples, copy_resized, learned_arrays, restore_arrays
 from streamcl.numerics.arrays import Bytes, Doubles, Floats, State, widened
 from streamcl.numerics.bounds import INFINITE
@@ -44,6 +45,7 @@ RELEARNED_MAX, RELEARNING_EPOCHS = 2000, 2  # Of the replay buffer, once two cla
 MERGE_STEPS, MERGE_EPOCHS_MAX = 100_000, 20  # Of rehearsal on the pooled replay buffer.
 RELIANCE_ROWS, RELIANCE_MAX = 128, 10  # The samples that it is measured on, and the inputs named.
 _NO_COLUMNS, _NO_FACTOR, _NO_ROWS = np.empty((1, 0)), np.empty((0, 0)), np.empty(0)
+_FROZEN_PARTS = "inputs", "linear", "blend", "corrector", "calibrator", "targets", "level_shift"
 
 Packed = tuple[bytes, bytes]
 """An answer and the baseline beside it, as float64, for a late label to score. Empty for none."""
@@ -166,6 +168,18 @@ class Learner:
             entries.answer_rows(reference, head, xs, corrected, values, _NO_FACTOR, _NO_ROWS)
         self._idle_views.append((arrays, reference))
         return values
+
+    def frozen(self) -> "Learner":
+        """Copy what `values` and the scores need, to stay as it is while this learns.
+
+        The copy is of use until this one grows. It does not cover torch's convolutions.
+        """
+        twin, view = copy.copy(self), self._idle_views[-1][0]
+        parts = {name: copied(getattr(view, name)) for name in _FROZEN_PARTS}
+        network = view.network._replace(mu=view.network.mu.copy(), known=view.network.known.copy())
+        twin._arrays = view._replace(network=network, scores=copied(view.scores), **parts)
+        twin._idle_views = [(twin._arrays, reference_to(twin._arrays, entries.lay_out))]
+        return twin
 
     def to_onnx(self, task: int, bounds: tuple[float, float] | None) -> bytes:
         """Write the task's answers, with no short-term correction, as an ONNX file."""

@@ -49,6 +49,11 @@ def zeros(kind: type[T], sizes: Sizes, **others: Any) -> T:
     return kind(**others)
 
 
+def copied(part: Any) -> Any:
+    """Copy a tuple with its arrays."""
+    return part._make([each.copy() if type(each) is np.ndarray else each for each in part])
+
+
 def views(part: Any, sizes: Sizes, prefix: str = "") -> Keyed:
     """View each field that has axes, under its name, cut to any `sizes` that its axes name."""
     return {

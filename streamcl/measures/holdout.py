@@ -1,5 +1,7 @@
 """Which samples are held out from training: the probes, and the validation set for pruning."""
 
+from bisect import bisect_left
+
 import numpy as np
 
 from streamcl.learner import Learner
@@ -21,12 +23,12 @@ class HoldoutSampler:
     def __init__(self, options: Options) -> None:
         self._seed, self._probe_share = options.seed, options.probe_share
         self._share = options.probe_share + VALIDATION_SHARE * (options.prune_drop is not None)
-        self._page = -1
+        self._page, self._random = -1, np.random.default_rng(0)
 
     def until_next(self, sample: int) -> int:
         """How many samples in a row, from this one on, are certainly not picked."""
         place = self._turn_to(sample)
-        return int(self._gaps[place])
+        return self._picked[bisect_left(self._picked, place)] - place
 
     def is_probe(self, sample: int) -> bool:
         """Whether a picked sample is a probe. If not, it is for validation."""
@@ -36,12 +38,12 @@ class HoldoutSampler:
     def _turn_to(self, sample: int) -> int:
         page, place = divmod(sample, PAGE)
         if page != self._page:
-            self._page, places = page, np.arange(PAGE)
             series, skipped = divmod(page * PAGE, SERIES)
-            bits = np.random.PCG64([self._seed, SERIES, series]).advance(skipped)
-            self._draws = np.random.Generator(bits).random(PAGE)
-            picked = np.where(self._draws < self._share, places, PAGE)
-            self._gaps = (np.minimum.accumulate(picked[::-1])[::-1] - places).astype(np.int16)
+            if page != self._page + 1 or not skipped:
+                bits = np.random.PCG64([self._seed, SERIES, series]).advance(skipped)
+                self._random = np.random.Generator(bits)
+            self._page, self._draws = page, self._random.random(PAGE)
+            self._picked: list[int] = [*(self._draws < self._share).nonzero()[0].tolist(), PAGE]
         return place
 
 

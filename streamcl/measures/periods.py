@@ -1,17 +1,19 @@
 """A period: the probes of one task or stretch of the stream, and how periods are merged."""
 
+import math
 from dataclasses import dataclass, replace
-from itertools import groupby
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from streamcl.learner import Learner
+from streamcl.learner import Learner, Loop, Work, finished
 from streamcl.measures.forgetting import likeness
 from streamcl.measures.scores import errors_on
 from streamcl.numerics.arrays import Doubles, Integers, State, widened
 from streamcl.numerics.bounds import LARGEST
 
+STEP_PROBES = 5
 LIKENESS_PROBES = 256  # The latest ones, which no merge has thinned.
 # These are keys of the file format.
 _STORED = "task", "start", "end", "xs", "ys", "origins", "reference", "whole_task"
@@ -58,16 +60,21 @@ class Period:
 
 
 def errors_of(periods: list[Period], learner: Learner) -> list[Doubles]:
-    """Score each period's probes now. A task's periods share one call to the network."""
-    errors: list[Doubles] = []
-    for task, group in groupby(periods, key=lambda period: period.task):
-        run = list(group)
-        if len(run) == 1:
-            errors.append(run[0].errors(learner))
-            continue
-        xs, ys = _stacked([p.xs for p in run]), _stacked([p.ys for p in run])
-        ends = np.cumsum([len(period.xs) for period in run])
-        errors += np.split(errors_on(learner, task, xs, ys), ends[:-1])
+    return finished(scoring(periods, learner))
+
+
+def scoring(
+    periods: list[Period], learner: Learner, corrected: bool = False
+) -> Work[list[Doubles]]:
+    """Score each period's probes, a few in each step."""
+    errors = [np.empty((len(period.xs), learner.labels.width)) for period in periods]
+
+    def score(period: Period, own: Doubles, first: int, last: int) -> None:
+        xs, ys = period.xs[first:last], period.ys[first:last]
+        own[first:last] = errors_on(learner, period.task, xs, ys, corrected)
+
+    for period, own in zip(periods, errors, strict=True):
+        yield Loop(partial(score, period, own), len(own), math.ceil(len(own) / STEP_PROBES))
     return errors
 
 

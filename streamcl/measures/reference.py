@@ -5,7 +5,6 @@ to a newer one only while the model holds to all of them, and otherwise stays ho
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -13,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from streamcl.errors import brief
-from streamcl.learner import Learner
+from streamcl.learner import Learner, Work
 from streamcl.measures.forgetting import inflation, standard_error
-from streamcl.measures.periods import Period, errors_of, joined, likeness_of, merged
+from streamcl.measures.periods import Period, joined, likeness_of, merged, scoring
 from streamcl.measures.prequential import latest_errors
-from streamcl.measures.scores import column_means, errors_on, mean_loss, mean_of, score_of
+from streamcl.measures.scores import column_means, mean_loss, mean_of, score_of
 from streamcl.numerics.arrays import Doubles, Integers, State, widened
 from streamcl.numerics.bounds import LARGEST
 from streamcl.results import COLLAPSE_ALERT, FORGETTING_ALERT, Fall
@@ -32,7 +31,7 @@ MARGIN = 2.5  # Standard errors.
 class Group(NamedTuple):
     """Some probes or answers: all of them, or those of one class."""
 
-    errors: Doubles
+    error: float  # The mean.
     losses: Doubles
 
 
@@ -50,13 +49,17 @@ class Reference:
     samples: int
 
     @classmethod
-    def of(cls, periods: list[Period], class_probes: list[Period], learner: Learner) -> "Reference":
+    def of(
+        cls, periods: list[Period], class_probes: list[Period], learner: Learner
+    ) -> Work["Reference"]:
         """Take the model's present errors on these probes as a reference."""
-        by_task: dict[int, list[Period]] = {}
-        for period in class_probes + [merged([p], PERIOD_PROBES, 0) for p in periods]:
-            by_task.setdefault(period.task, []).append(period)
-        wholes = map(joined, by_task.values())
-        return cls([replace(p, reference=p.errors(learner)) for p in wholes], learner.samples)
+        by_task: dict[int, list[Period]] = {period.task: [period] for period in class_probes}
+        for period in periods:
+            yield None
+            by_task.setdefault(period.task, []).append(merged([period], PERIOD_PROBES, 0))
+        wholes = [*map(joined, by_task.values())]
+        scored = zip(wholes, (yield from scoring(wholes, learner)), strict=True)
+        return cls([replace(p, reference=errors) for p, errors in scored], learner.samples)
 
     def add(self, probe: Period, learner: Learner) -> None:
         """Add a class probe, and score its class now: a rare one may be lost before a renewal."""
@@ -84,18 +87,20 @@ class Comparison:
     For a group that has `fallen` before, the margin for chance cannot end the alert.
     """
 
-    def __init__(
-        self, references: list[Reference], periods: list[Period], fallen: Keys, learner: Learner
-    ) -> None:
+    def __init__(self, fallen: Keys, learner: Learner) -> None:
         self._learner, self._fallen = learner, fallen
         self.on_own: Falls = []
         self.on_later: Falls = []
         self.on_answers: Falls = []
+
+    def making(self, references: list[Reference], periods: list[Period]) -> Work["Comparison"]:
         first = sum(period.start < references[0].samples for period in periods)
-        self._later, self._errors = periods[first:], errors_of(periods[first:], learner)
+        self._later = periods[first:]
+        self._errors = yield from scoring(self._later, self._learner)
         for reference in references:
             if reference.periods:
-                self._compare(reference, is_newest=reference is references[-1])
+                yield from self._compare(reference, is_newest=reference is references[-1])
+        return self
 
     def fallen(self) -> Keys:
         """The groups whose alert has begun, and has not yet shrunk to half its threshold."""
@@ -107,54 +112,61 @@ class Comparison:
         limits = (self.on_own + self.on_later, FORGETTING_ALERT), (self.on_answers, COLLAPSE_ALERT)
         return all(fall.size <= limit / 2 for falls, limit in limits for _, fall in falls)
 
-    def _compare(self, reference: Reference, is_newest: bool) -> None:
+    def _compare(self, reference: Reference, is_newest: bool) -> Work[None]:
         learner, errors = self._learner, joined(reference.periods).reference
         assert errors is not None
-        ys, now = _stacked(reference.periods, errors_of(reference.periods, learner), learner)
+        scored = yield from scoring(reference.periods, learner)
+        ys, now = _stacked(reference.periods, scored, learner)
         grouped = partial(_groups, learner, _scales(ys) if learner.regression else np.ones(1))
-        before, after = grouped(ys, widened(errors, ys.shape[1])), grouped(ys, now)
+        before = yield from grouped(ys, widened(errors, ys.shape[1]))
+        after = yield from grouped(ys, now)
         # Where classes come in long runs, a run's probes are right or wrong together.
         alike = 0 if learner.regression else likeness_of(reference.periods, learner)
-        self.on_own += self._paired(before, after, alike, self._fallen)
+        self.on_own += yield from self._paired(before, after, alike, self._fallen)
         if not reference.samples:  # It has only class probes, from a model that had just begun.
             return
         since = learner.samples - reference.samples
         first = sum(period.start < reference.samples for period in self._later)
-        later = grouped(*_stacked(self._later[first:], self._errors[first:], learner))
-        self.on_later += self._unpaired(before, later, since / learner.samples, alike)
+        later = yield from grouped(*_stacked(self._later[first:], self._errors[first:], learner))
+        self.on_later += yield from self._unpaired(before, later, since / learner.samples, alike)
         if is_newest:
-            served = [errors_on(learner, p.task, p.xs, p.ys, True) for p in reference.periods]
-            self.on_answers += self._paired(before, grouped(ys, np.concatenate(served)), alike, [])
-            self.on_answers += self._unpaired(before, grouped(*latest_errors(learner, since)))
+            served = yield from scoring(reference.periods, learner, corrected=True)
+            after = yield from grouped(ys, np.concatenate(served))
+            self.on_answers += yield from self._paired(before, after, alike, [])
+            answers = yield from grouped(*latest_errors(learner, since))
+            self.on_answers += yield from self._unpaired(before, answers)
 
-    def _paired(
-        self, before: Groups, after: Groups, alike: float, fallen: Keys
-    ) -> Iterator[tuple[int | None, Fall]]:
+    def _paired(self, before: Groups, after: Groups, alike: float, fallen: Keys) -> Work[Falls]:
+        falls = []
         for key, then in before.items():
+            yield None
             rises = after[key].losses - then.losses
             size = rises.mean() - MARGIN * inflation(alike) * standard_error(rises)
             if key in fallen:
                 size = max(size, min(rises.mean(), 2 * FORGETTING_ALERT))
-            yield key, self._fall(key, then, after[key], size)
+            falls.append((key, self._fall(key, then, after[key], size)))
+        return falls
 
     def _unpaired(
         self, before: Groups, after: Groups, weight: float = 1.0, alike: float | None = None
-    ) -> Iterator[tuple[int | None, Fall]]:
+    ) -> Work[Falls]:
         """A class that has become scarcer counts for less, as a few strays of it are only noise."""
+        falls = []
         for key in (key for key in before if key in after):
+            yield None
             then, now = before[key].losses, after[key].losses
             presence = len(now) / len(after[None].losses) * len(before[None].losses) / len(then)
             error = math.hypot(standard_error(then, alike), standard_error(now, alike))
             size = weight * min(presence, 1) * (now.mean() - then.mean() - MARGIN * error)
-            yield key, self._fall(key, before[key], after[key], size)
+            falls.append((key, self._fall(key, before[key], after[key], size)))
+        yield None
+        return falls
 
     def _fall(self, key: int | None, before: Group, after: Group, size: float) -> Fall:
         learner = self._learner
         whole = "error" if learner.regression else "accuracy"
         figure = whole if key is None else f"recall of {brief(learner.labels.names[key])}"
-        then, now = (
-            score_of(mean_of(column_means(each.errors)) or 0.0, learner) for each in (before, after)
-        )
+        then, now = (score_of(each.error, learner) for each in (before, after))
         return Fall(figure=figure, before=then, now=now, size=max(float(size), 0.0))
 
 
@@ -174,11 +186,18 @@ def _stacked(
     return np.concatenate([none, *ys]), np.concatenate([none, *errors])
 
 
-def _groups(learner: Learner, scales: Doubles, ys: Doubles, errors: Doubles) -> Groups:
-    losses = mean_loss(errors, scales)
+def _groups(learner: Learner, scales: Doubles, ys: Doubles, errors: Doubles) -> Work[Groups]:
+    yield None
+    losses, groups = mean_loss(errors, scales), {}
     rows: dict[int | None, Integers] = {None: np.arange(len(ys))}
     if not learner.regression:
+        yield None
         order = np.argsort(ys[:, 0], kind="stable")
         labels, starts = np.unique(ys[order, 0].astype(int), return_index=True)
         rows |= dict(zip(labels.tolist(), np.split(order, starts[1:]), strict=False))
-    return {key: Group(errors[at], losses[at]) for key, at in rows.items() if len(at) >= GROUP_MIN}
+    for key, at in rows.items():
+        yield None
+        if len(at) >= GROUP_MIN:
+            groups[key] = Group(mean_of(column_means(errors[at])) or 0.0, losses[at])
+    yield None
+    return groups

@@ -58,8 +58,8 @@ def check_options(kind: Kind | None, names: Iterable[str]) -> None:
 @cache
 def warm_up() -> None:
     """Call every kernel once. That compiles it, or loads it from numba's cache."""
-    small = {"hidden": [1], "memory": 64, "knots": 0, "probe_share": 0}
-    xs = np.arange(2.0 * RELAX_SAMPLES).reshape(-1, 2)
+    small = {"hidden": [1], "memory": 64, "knots": 0}
+    xs = np.arange(3.0 * RELAX_SAMPLES).reshape(-1, 2)
     for random_features, rows in ((1, 2), (0, len(xs))):
         options = Options.parse(small | {"random_features": random_features})
         model = Supervised.new("classifier", options)

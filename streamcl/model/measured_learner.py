@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator
 from functools import partial
 from itertools import compress, groupby
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
@@ -24,6 +25,7 @@ from streamcl.model.origins import Selection, origin_table
 from streamcl.model.staleness import Staleness
 from streamcl.numerics.arrays import Doubles, State, widened
 from streamcl.results import Prediction, Report
+from streamcl.schema.features import Entry
 from streamcl.schema.labels import RegressionTargets
 from streamcl.schema.tasks import AUTO, Tasks
 from streamcl.sensing.novelty import Novelty
@@ -136,6 +138,8 @@ class MeasuredLearner:
             return False
         self._learner.learn(self._tasks.current, xs, ys, True, None, origin, times)
         self._plain = plain - count
+        if review := self._probes.review:
+            review.advance(count)
         return True
 
     def step(
@@ -166,7 +170,10 @@ class MeasuredLearner:
             add = probes.add if is_picked else probes.add_for_class
             add(learner, task, sample, xs[0], ys[0], origin_table(np.array([origin]), times[:1]))
         self._tasks.note_sample(task)
-        self.has_shifted = self._check_in_turn(-(sample + count) % CHECK_SAMPLES)
+        turn = -(sample + count) % CHECK_SAMPLES
+        if probes.review and trains and turn >= CHECKS:
+            probes.review.advance(count)
+        self.has_shifted = self._check_in_turn(turn)
         until_picked, until_work = self._until_due()
         self._plain = min(until_picked, until_work - 1) if self._tasks.started else 0
         return count, trains
@@ -197,6 +204,10 @@ class MeasuredLearner:
             self._learner.add_task(like=self._tasks.current)
         self._tasks.switch(name)
         self._validation, self._task_start, self._plain = ValidationSet(), self._learner.samples, 0
+
+    def grow(self, features: list[Entry], labels: list[Any]) -> None:
+        self._probes.end_review()
+        self._learner.grow(features, labels)
 
     def merge_classes(self, old: int, new: int) -> list[int]:
         """Count all that `old` was taught for `new`. Returns each former class's new number."""

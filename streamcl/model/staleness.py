@@ -6,6 +6,8 @@ averaged by the staleness at which they were served. Until a level has enough of
 toward the errors on the latest probes, which are as far from the present as a stale answer is.
 """
 
+import math
+
 import numpy as np
 
 from streamcl.learner import FIRST_STRETCH, TARGET_CLIP, Learner
@@ -13,6 +15,7 @@ from streamcl.measures.drift import CHECK_SAMPLES
 from streamcl.measures.periods import Period
 from streamcl.numerics.arrays import Bytes, Doubles, State, widened
 from streamcl.numerics.bounds import LARGEST
+from streamcl.numerics.jit import entry
 from streamcl.sensing.sources import STALEST
 
 PROBES_MIN, PROBES_MAX = 8, 128
@@ -74,7 +77,7 @@ class Staleness:
         values = learner.values(task, widened(xs, len(learner.features.names)), corrected=True)
         served = values if learner.regression else values.argmax(axis=1)[:, None]
         errors = self._errors(task, served, widened(ys, learner.labels.width))
-        claims = np.zeros_like(errors) if learner.regression else values.max(axis=1)[:, None]
+        claims = np.zeros_like(errors) if learner.regression else values.max(1, keepdims=True)
         self._average(_PROBES, errors, claims, count)
 
     def state(self) -> State:
@@ -89,10 +92,7 @@ class Staleness:
     def _average(self, level: int, errors: Doubles, claims: Doubles, horizon: int) -> None:
         """Move a level's means toward these errors and confidences, [answers, label columns]."""
         self._means, self._mixtures = self._wide(), {}
-        means, scored = self._means[level], errors == errors
-        means[_COUNT] = np.minimum(means[_COUNT] + scored.sum(axis=0), horizon)
-        gaps = np.where(scored, np.array([errors, claims]) - means[_ERROR:, None], 0).sum(axis=1)
-        means[_ERROR:] += gaps / np.maximum(means[_COUNT], 1)
+        _average_in_place(self._means[level], errors, claims, horizon)
 
     def _wide(self) -> Doubles:
         """With columns for the targets that have come since."""
@@ -120,3 +120,13 @@ class Staleness:
         total = counts[level] * excess[level] + PRIOR_SAMPLES * prior
         blended: Doubles = np.fmax(total / (counts[level] + PRIOR_SAMPLES), 0)
         return blended
+
+
+@entry
+def _average_in_place(means: Doubles, errors: Doubles, claims: Doubles, horizon: int) -> None:
+    for row in range(len(errors)):
+        for column in range(errors.shape[1]):
+            if not math.isnan(errors[row, column]):
+                count = means[_COUNT, column] = min(means[_COUNT, column] + 1, horizon)
+                means[_ERROR, column] += (errors[row, column] - means[_ERROR, column]) / count
+                means[_CLAIM, column] += (claims[row, column] - means[_CLAIM, column]) / count

@@ -540,7 +540,7 @@ class Supervised(Model):
         self.learner.check_size(features, labels)
 
     def _add(self, features: list[Entry], labels: list[Any]) -> None:
-        self.learner.grow(features, labels)
+        self._measured.grow(features, labels)
         self._label = np.zeros((1, self.labels.width))
 
     # Reports and storage

@@ -1,5 +1,7 @@
 """Which samples become probes, that nothing learns from them, and how they are kept."""
 
+import copy
+
 import numpy as np
 import pytest
 
@@ -8,7 +10,7 @@ from streamcl import Classifier, Regressor
 from streamcl.measures import holdout, probes
 from streamcl.measures.holdout import HoldoutSampler, ValidationSet
 from streamcl.schema.options import Options
-from tests.support.estimators import fitted
+from tests.support.estimators import fitted, saved
 
 
 def kept(model, kind="periods"):
@@ -109,3 +111,18 @@ def test_the_validation_set_keeps_the_latest():
     for number in range(holdout.VALIDATION_MAX + 7):
         held.add(np.array([float(number)]), np.zeros(1))
     assert held.state()["xs"][:, 0].tolist() == list(range(7, holdout.VALIDATION_MAX + 7))
+
+
+@pytest.mark.parametrize("stream", [states, surface])
+def test_a_review_is_spread_over_samples_and_neither_batching_nor_a_save_changes_it(stream):
+    (xs, ys), options, waits = stream(2500), {"random_features": 32, "class_probes": 0}, 0
+    rows = [{str(column): value for column, value in enumerate(x)} for x in xs]
+    model = fitted(rows[:1], ys[:1], **options)
+    for x, y in zip(rows[1:], ys[1:], strict=True):
+        model.learn_one(x, y)
+        if model._model._measured._probes.review:
+            waits += 1
+            model = copy.deepcopy(model) if waits % 300 == 5 else model
+    assert waits > 100
+    assert len(model._model._measured._probes.references) > 1
+    assert saved(model) == saved(fitted(rows, ys, **options))
