@@ -56,10 +56,10 @@ class Probes:
     def add(
         self, learner: Learner, task: int, sample: int, x: Doubles, y: Doubles, origin: Doubles
     ) -> None:
+        count = sum(len(each.xs) for each in self.periods + self.class_probes)
+        if sample >= self.reviewed + REVIEW_LAG * count:
+            self.end_review()
         if not self.periods or self.periods[-1].reference is not None:
-            count = sum(len(each.xs) for each in self.periods + self.class_probes)
-            if sample >= self.reviewed + REVIEW_LAG * count:
-                self.end_review()
             pause = REVIEW_SAMPLES if self.fallen or self._is_due(learner) else REVIEW_SAMPLES_CALM
             if self.periods and sample >= self.reviewed + pause * count:
                 self._begin_review(learner)
