@@ -13,7 +13,7 @@ from streamcl.results import Report
 
 LATEST_SAMPLES = 200  # Few enough that wrong labels show at once.
 DOUBLED_SAMPLES_MERIT = 0.07
-HALVED_ERROR_MERIT = 0.2
+HALVED_ERROR_MERIT = 0.1
 MERIT_BASE = 10  # Above the merits in stored snapshots of format 2, which have another scale.
 
 

@@ -25,7 +25,7 @@ from streamcl.results import COLLAPSE_ALERT, FORGETTING_ALERT, Fall
 REFERENCES_MAX, RENEWAL_GROWTH = 3, 1.6
 PERIOD_PROBES = 64  # The most that a reference takes of each period.
 GROUP_MIN = 5  # Fewer probes, or answers, show no fall.
-MARGIN = 2.5  # Standard errors.
+WHOLE_MARGIN, CLASS_MARGIN = 2.5, 3.0  # Standard errors. The worst of many classes counts.
 
 
 class Group(NamedTuple):
@@ -141,7 +141,7 @@ class Comparison:
         for key, then in before.items():
             yield None
             rises = after[key].losses - then.losses
-            size = rises.mean() - MARGIN * inflation(alike) * standard_error(rises)
+            size = rises.mean() - _margin(key) * inflation(alike) * standard_error(rises)
             if key in fallen:
                 size = max(size, min(rises.mean(), 2 * FORGETTING_ALERT))
             falls.append((key, self._fall(key, then, after[key], size)))
@@ -157,7 +157,7 @@ class Comparison:
             then, now = before[key].losses, after[key].losses
             presence = len(now) / len(after[None].losses) * len(before[None].losses) / len(then)
             error = math.hypot(standard_error(then, alike), standard_error(now, alike))
-            size = weight * min(presence, 1) * (now.mean() - then.mean() - MARGIN * error)
+            size = weight * min(presence, 1) * (now.mean() - then.mean() - _margin(key) * error)
             falls.append((key, self._fall(key, before[key], after[key], size)))
         yield None
         return falls
@@ -168,6 +168,10 @@ class Comparison:
         figure = whole if key is None else f"recall of {brief(learner.labels.names[key])}"
         then, now = (score_of(each.error, learner) for each in (before, after))
         return Fall(figure=figure, before=then, now=now, size=max(float(size), 0.0))
+
+
+def _margin(key: int | None) -> float:
+    return WHOLE_MARGIN if key is None else CLASS_MARGIN
 
 
 def _scales(ys: Doubles) -> Doubles:
