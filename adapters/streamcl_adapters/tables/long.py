@@ -18,7 +18,7 @@ from streamcl_adapters.tables.timeline import Timeline
 
 # A table that is sorted by sensor may show only one in its first rows, and then only names tell.
 _SENSOR = re.compile(r"field|name|(entity|sensor|tag|metric|variable|signal|channel).?(name|id)?")
-_VALUES = ("value", "val", "reading")
+_VALUES = ("value", "val", "reading", "state")
 _MACHINE = re.compile(r"(device|host|machine|robot|station|asset)\.?(id|name)?")
 _GAPS = ("unavailable", "unknown")  # Home Assistant's.
 
@@ -28,13 +28,12 @@ _Stored = tuple[int, int, str, str]  # A line, its time in ns, its sensor, and i
 def pivoted(survey: Survey) -> Survey:
     """Give each sensor a column, if the table is long and the options do not take it as it is."""
     rows, options = survey.rows, survey.rows.options
-    times = [c for c in survey.columns if c.name in all_matching(options.time, rows.names)]
-    times = times or time_columns(survey.columns)
+    times = [*map(survey.one, options.time)] or time_columns(survey.columns)
     if not times or rows.unit not in ("line", "row") or not (found := _find(survey, times)):
         return survey
     if options.follow:
         raise BadInput(f"{rows.name} has a row for each sensor, which --follow cannot put in order")
-    (sensor, value), keys = found, all_matching(filter(None, options.keys[:2]), rows.names)
+    (sensor, value), keys = found, [survey.one(name).name for name in options.keys[:2] if name]
     timeline = Timeline(survey, times, [sensor, *map(survey.one, keys)], is_strict=True)
     store = rows.enter_context(closing(sqlite3.connect("")))  # It spills to a temporary file.
     store.execute("CREATE TABLE log (line, time_ns, sensor, fields)")
@@ -47,9 +46,8 @@ def pivoted(survey: Survey) -> Survey:
     tags = [name for name in others if name not in keys + all_matching(options.ignore, others)]
     readings = _readings(store.execute("SELECT * FROM log ORDER BY time_ns, line"), keys, tags)
     rows.names, rows.spare = [*dict.fromkeys([times[0].name, *counts, *others])], set(others)
-    rows.blocks = rows.in_blocks(
-        aligned(readings, every := _every(counts, rows), options.max_age_s)
-    )
+    every = _every(counts, rows)
+    rows.blocks = rows.in_blocks(aligned(readings, every, options.max_age_s))
     rows.share_read = lambda _: None
     rows.notes.append(
         f"Each name in {brief(sensor.name)} is a column of its {brief(value.name)}. "
@@ -65,31 +63,24 @@ def _find(survey: Survey, times: Sequence[Column]) -> tuple[Column, Column] | No
     if asked & {"last", "-1"} or all_matching(options.own_targets, names):
         return None
     taken = all_matching([*options.time, *filter(None, options.keys)], names)
-    free = [
-        c
-        for c in survey.columns
-        if c.name and c.seen and (c.role != "times" or folded(c.name) in _VALUES)
-    ]
-    free = [column for column in free if column.name not in taken]
-    holders = [column for column in survey.columns if asked & column.seen.keys()]
-    titled = [
-        c for c in survey.columns if c.name not in taken and _SENSOR.fullmatch(folded(c.name))
-    ]
-    sure = holders + [column for column in free if _shares_times(column, times)]
-    for sensor in [*holders, *titled, *sure][:1]:
-        rest = [column for column in free if column is not sensor]
-        numbers = (
-            [c for c in rest if c.form == "number" and len(c.seen) > 1 and not c.role]
-            if sensor in sure
-            else []
-        )
-        named = [column for column in rest if folded(column.name) in _VALUES]
-        for value in named[:1] or next((each for each in (rest, numbers) if len(each) == 1), []):
-            is_wide = any((c.first_numbers % 1).any() for c in rest if c is not value)
-            exact = [name for name in (*options.wanted, *options.known) if "*" not in name]
-            if holders or not (is_wide or all_matching(exact, [sensor.name, value.name])):
-                return sensor, value
-    return None
+    free = [column for column in survey.columns if column.seen and column.name not in ("", *taken)]
+    holders = [column for column in free if asked & column.seen.keys()]
+    sure = holders or [column for column in free if _shares_times(column, times)]
+    titled = [column for column in free if _SENSOR.fullmatch(folded(column.name))]
+    if not (sensor := next(iter([*holders, *titled, *sure]), None)):
+        return None
+    named = [column for name in _VALUES for column in free if folded(column.name) == name]
+    rest = [column for column in free if column is not sensor and column.role != "times"]
+    numbers = [c for c in rest if c.form == "number" and len(c.seen) > 1 and not c.role]
+    only = [each[0] for each in (rest, numbers * (sensor in sure)) if len(each) == 1]
+    if not (value := next(iter(named + only), None)) or value is sensor:
+        return None
+    # Other whole numbers beside a number are tags, such as a quality code.
+    others = (column.first_numbers for column in numbers if column is not value)
+    is_wide = any(value.form != "number" or (each % 1).any() for each in others)
+    exact = [name for name in (*options.wanted, *options.known) if "*" not in name]
+    is_long = holders or not (is_wide or all_matching(exact, [sensor.name, value.name]))
+    return (sensor, value) if is_long else None
 
 
 def _shares_times(column: Column, times: Sequence[Column]) -> bool:

@@ -1,7 +1,6 @@
 """Tables whose labels lie in their own later rows: forecasts, and runs that end in a failure."""
 
 import math
-from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -15,7 +14,7 @@ from streamcl_adapters.tables.targets import Targets
 
 RUNS_MAX = 1_000_000
 
-_Machine = tuple[str | None, str | None]  # A model and a source.
+_Run = tuple[str | None, str | None, int]  # A model, a source, and the run's number for them.
 
 
 class ForecastTable(Table):
@@ -52,52 +51,37 @@ class RunsTable(Table):
 
     def __init__(self, rows: Rows, surveyed: Table, cap: float) -> None:
         super().__init__(rows)
-        self._cap, self._ends, runs = cap, defaultdict[_Machine, deque[float]](deque), _Runs()
+        self._cap, self._ends, latest = cap, dict[_Run, float](), dict[object, tuple[int, float]]()
         for batch in surveyed.batches(lambda _: None):
-            for machine, time, begins in map(runs.place, batch):
-                if not begins:
-                    self._ends[machine].pop()
-                self._ends[machine].append(time)
-            if runs.count > RUNS_MAX:
+            self._ends.update(_placed(sample, latest) for sample in batch)
+            if len(self._ends) > RUNS_MAX:
                 raise BadInput(f"{rows.name} has over {RUNS_MAX:,} runs; check --source-column")
         self.targets = _TimeLeft()
         unit = "time" if self._timeline else "rows"
         self.notes.append(
-            f"Learning the {unit} left in each run, up to {cap:g}. Runs found: {runs.count:,}; "
-            "each source begins one, and so does a time that goes back."
+            f"Learning the {unit} left in each run, up to {cap:g}. Runs found: "
+            f"{len(self._ends):,}; each source begins one, and so does a time that goes back."
         )
 
     def batches(
         self, skip: Callable[[BadRow], None], idle: Callable[[], None] = lambda: None
     ) -> Iterator[list[Sample]]:
-        runs, ends = _Runs(), dict[_Machine, float]()
+        latest: dict[object, tuple[int, float]] = {}
         for batch in super().batches(skip, idle):
-            labelled = []
-            for sample, (machine, time, begins) in zip(batch, map(runs.place, batch), strict=True):
-                if begins and self._ends[machine]:
-                    ends[machine] = self._ends[machine].popleft()
-                if time > ends.get(machine, -math.inf):
-                    raise BadInput(f"{self.rows.name} grew while it was read; wait for its end")
-                labelled.append(replace(sample, y=min(ends[machine] - time, self._cap)))
-            yield labelled
+            places = [_placed(sample, latest) for sample in batch]
+            left = [self._ends.get(run, -math.inf) - time for run, time in places]
+            if min(left) < 0:
+                raise BadInput(f"{self.rows.name} grew while it was read; wait for its end")
+            yield [replace(s, y=min(y, self._cap)) for s, y in zip(batch, left, strict=True)]
 
 
-class _Runs:
-    """Follows each machine's clock. A table with no times counts the machine's rows."""
-
-    def __init__(self) -> None:
-        self.count = 0
-        self._latest: dict[_Machine, float] = {}
-
-    def place(self, sample: Sample) -> tuple[_Machine, float, bool]:
-        """The sample's machine and time, and whether it begins a run."""
-        machine = sample.model, sample.source
-        before = self._latest.get(machine)
-        time = (before or 0.0) + 1 if sample.time is None else sample.time
-        begins = before is None or time < before
-        self._latest[machine] = time
-        self.count += begins
-        return machine, time, begins
+def _placed(sample: Sample, latest: dict[object, tuple[int, float]]) -> tuple[_Run, float]:
+    """A sample's run and time, which become its machine's `latest`. With no times, rows count."""
+    machine = sample.model, sample.source
+    number, before = latest.get(machine, (0, -math.inf))
+    time = max(before, 0) + 1 if sample.time is None else sample.time
+    latest[machine] = (number := number + (time < before)), time
+    return (*machine, number), time
 
 
 class _TimeLeft(Targets):

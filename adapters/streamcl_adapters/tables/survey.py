@@ -1,6 +1,7 @@
 """Reads a table's first rows, judges its columns by them, and finds those that the user named."""
 
 import math
+import re
 import time
 from collections.abc import Sequence
 
@@ -86,12 +87,10 @@ class Survey:
         rows, count = self.rows, sum(len(block.lines) for block in self.first)
         for name in () if rows.options.encoding else filter(GARBLED.search, rows.names):
             raise BadInput(f"{rows.name} has the column {brief(name)}, {RECODE}")
-        lists = dict.fromkeys(name.split(".9.")[0] for name in rows.names if ".9." in f"{name}.")
-        if lists and count == 1 and self.is_whole and not rows.options.known:
-            raise BadInput(
-                f"{rows.name} is a single record, with lists such as that of "
-                f"{brief(next(iter(lists)).removesuffix('.9'))}; make each sample a record"
-            )
+        listing = re.search(r"(?m)^(.+?)\.9(\.|$)", "\n".join(rows.names))
+        if listing and count == 1 and self.is_whole and not rows.options.known:
+            shape = f"a single record, with lists such as {brief(listing[1])}"
+            raise BadInput(f"{rows.name} is {shape}; make each sample a record of its own")
 
     def _rows_max(self) -> int:
         return min(ROWS_MAX, math.ceil(CELLS_MAX / max(len(self.rows.names), 1)))
