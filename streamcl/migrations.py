@@ -176,7 +176,8 @@ def _clocks_1(record: tuple[float, list[Any]]) -> tuple[float, list[Any]]:
 def _options_2(options: State) -> State:
     """Readings no longer expire after a day, where that was only the default."""
     unlimited = {"observed_age_s": None} if options.get("observed_age_s") == 86_400 else {}
-    return {"every": None, "seasons": None, "timezone": "UTC"} | options | unlimited
+    new = {"every": None, "seasons": None, "timezone": "UTC", "adapt": True, "ignore": []}
+    return new | options | unlimited
 
 
 def _pending_2(state: State) -> State:
@@ -343,6 +344,44 @@ def _forecaster_2(state: State) -> State:
     }
 
 
+def _watches_2(state: State) -> State:
+    """A source's modes give way to readings that are simulated from them, to be fitted again."""
+
+    def step(source: State) -> State:
+        if not (old := source["watch"]):
+            return source
+        rows, blame = _simulated_2(old["reference"]) if old["reference"] else ([], None)
+        if blame and old["anomaly"] is None:  # It was accepted, and is learning further modes.
+            old["anomaly"] = 0.0
+        waiting = [np.float64(math.nan).tobytes() + row for row in (*rows, *(old["normal"] or ()))]
+        new = {"references": [], "cadence": {}, "waiting": waiting, "blame": blame}
+        new |= {"since": source["readings"] - old["alarmed"]}
+        return source | {"watch": new | {key: old[key] for key in ("anomaly", "alarmed")}}
+
+    sources = _map_sources(state["senses"]["sources"], step) | {"latest_time": 0.0}
+    return state | {"senses": state["senses"] | {"sources": sources}}
+
+
+def _simulated_2(reference: State) -> tuple[list[bytes], list[float]]:
+    """Visits to each of a reference's modes, as packed rows, and each channel's present blame."""
+    old = {name: np.frombuffer(stored, "<f8") for name, stored in reference.items()}
+    modes, channels, random = len(old["costs"]), len(old["limits"]) // 4, np.random.default_rng(0)
+    centre, spread = (old[name].reshape(modes, channels) for name in ("centre", "spread"))
+    ar, noise = old["ar"].reshape(modes, -1, 9), old["noise"].reshape(modes, -1)[:, :channels]
+    rows, lags = [], np.zeros((channels, 9))  # The last is the moving average of the others.
+    for mode in np.resize(np.arange(modes), max(2 * modes, 8)):
+        shocks = random.standard_normal((50, channels))
+        if (relations := old["relations"].reshape(modes, -1, channels)[mode]).any():
+            shocks = shocks @ np.linalg.inv(np.eye(channels) + relations.T @ relations)
+            shocks /= shocks.std(axis=0)
+        for shock in shocks:
+            z = (ar[mode, :channels] * lags).sum(axis=1) + np.nan_to_num(noise[mode]) * shock
+            lags = np.column_stack([z, lags[:, :7], 0.9 * lags[:, 8] + 0.1 * z])
+            rows.append((centre[mode] + spread[mode] * z).astype("<f8").tobytes())
+    charts = abs(old["running"].reshape(2, channels, -1)[..., 9:11])
+    return rows, ((charts / old["limits"].reshape(2, channels, 2)) ** 2).sum(axis=(0, 2)).tolist()
+
+
 def _kinds_2(state: State) -> State:
     """Each kind keeps only its own parts, and a detector loses its learner. This step is last."""
     if state["kind"] == "detector":
@@ -362,6 +401,7 @@ _MODEL: Chain[State] = {
         _sources_2,
         _retraction_2,
         _reference_2,
+        _watches_2,
         _forecaster_2,
         _kinds_2,
     ],

@@ -1,8 +1,11 @@
 """What a model answers with. The library and the client share these types, so they stay light."""
 
+import math
 from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
+
+from streamcl.errors import brief
 
 Kind = Literal["classifier", "regressor", "detector"]
 Label = bool | int | str
@@ -165,6 +168,24 @@ class Alarm(Struct, kw_only=True):
     """Only the ten worst alarms have one."""
 
 
+def described(alarm: Prediction | Alarm) -> str:
+    """An alarm's causes in words, with as many digits as tell each value from the expected one.
+
+    >>> described(Prediction(causes=["hz"], measured={"hz": 49.9871}, expected={"hz": 50.0}))
+    "'hz' is 49.987, expected 50"
+    """
+    parts = []
+    for name in alarm.causes:
+        if name not in alarm.measured or name not in alarm.expected:
+            parts.append(brief(name))
+            continue
+        measured, expected = alarm.measured[name], alarm.expected[name]
+        gap = abs(measured - expected)
+        digits = max(4, 2 + int(math.log10(max(abs(measured) / gap, 1)))) if gap else 4
+        parts.append(f"{brief(name)} is {measured:.{digits}g}, expected {expected:.{digits}g}")
+    return "; ".join(parts)
+
+
 class Silence(Struct, kw_only=True):
     """A source that has sent nothing for far longer than it usually pauses."""
 
@@ -279,6 +300,8 @@ class Report(Struct, kw_only=True):
     sources_silent: int = 0
     silent: list[Silence] = []
     """At most 100, the latest to fall silent first."""
+    spikes: int = 0
+    """Lone readings far from what was expected, which raise no alarm."""
 
 
 COUNTERS = ("readings", "readings_refused", "observed_expired")

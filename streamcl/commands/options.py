@@ -14,7 +14,13 @@ from streamcl.errors import BadInput, brief
 from streamcl.results import Kind
 
 DELAY_MAX = 50_000  # A model keeps this many observed readings with room to spare.
-_LISTS = ("hidden", "snapshots", "input_shape", "forecast")  # Options that may have one item.
+_LISTS = (
+    "hidden",
+    "snapshots",
+    "input_shape",
+    "forecast",
+    "ignore",
+)  # Options that may have one item.
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 

@@ -1,6 +1,7 @@
 """The anomaly detector. Pickles name this module and class, so neither may move."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -12,7 +13,7 @@ from streamcl.model.detector import NORMAL_READINGS, check_detector_options
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Detector(Observer, base.AnomalyDetector):
-    """Learns each source's normal running from its first readings, and raises alarms after them.
+    """A detector learns each source's normal running, and raises an alarm when it departs from it.
 
     It needs no labels. docs/alarms.md describes the method, and docs/options.md the options.
 
@@ -30,8 +31,12 @@ class Detector(Observer, base.AnomalyDetector):
 
     normal: int = NORMAL_READINGS
     tolerance: float = 1.0
+    adapt: bool = True
+    ignore: Sequence[str] = ()
     window: int | None = None
     hop: int | None = None
+    seasons: Sequence[float] | None = None
+    timezone: str = "UTC"
 
     _kind = "detector"
 
@@ -48,10 +53,12 @@ class Detector(Observer, base.AnomalyDetector):
     def score_one(self, x: Any, *, source: str | None = None) -> float:
         """The `anomaly` that `observe_one` would give.
 
-        It is 0.0 while the source's normal running is learned, and NaN for `x` that is not usable.
+        It is 0.0 while the source's normal running is learned, and NaN for `x` that is not usable
+        or, once any source has been learned, for a source that has never sent a reading.
         """
         doubted = self._model.warnings.unknown_inputs
         anomaly = self._model.predict(x, source=source).anomaly
-        if anomaly is None:
-            return math.nan if self._model.warnings.unknown_inputs > doubted else 0.0
-        return anomaly
+        if anomaly is not None:
+            return anomaly
+        is_doubted = self._model.warnings.unknown_inputs > doubted
+        return math.nan if is_doubted or self._model.is_stranger(source) else 0.0

@@ -14,7 +14,7 @@ from streamcl.schema.tasks import Tasks
 from streamcl.sensing.preprocessing import Inputs
 
 NORMAL_READINGS = 400
-OPTIONS = ("normal", "tolerance", "window", "hop")
+OPTIONS = ("normal", "tolerance", "adapt", "ignore", "window", "hop", "seasons", "timezone")
 
 
 def check_detector_options(names: Iterable[str]) -> None:
@@ -74,7 +74,7 @@ class DetectorModel(Model):
         learns: bool,
     ) -> list[Prediction]:
         by_row = [Prediction(task=self.task) for _ in inputs.starts]
-        self._alarms.observe(inputs, by_row, None)
+        self._alarms.observe(inputs, times, by_row, None)
         return self._finish(inputs, _ready_if_scored(by_row), {}, task, detail)
 
     def _unused(self, inputs: Inputs, task: str | None) -> list[int]:

@@ -41,6 +41,7 @@ SNAPSHOTS_MAX = 4  # Likewise.
 ROWS_AT_ONCE = 1024  # This bounds the memory of a step, and the wait for Ctrl-C.
 
 _IS_READY = attrgetter("ready")
+_KEPT_IF_UNUSABLE = ("task", "suspect", "alarm", "causes", "measured", "expected", "since")
 
 PassedOver = Mapping[str, list[int]]
 """For each key that the model has no column for, the readings that have a value for it."""
@@ -214,6 +215,21 @@ class Model(ABC):
     def check_source(self, source: str | None) -> None:
         """Raises what `accept` would."""
         self._alarms.check_source(source_name(source))
+
+    def is_stranger(self, source: str | None) -> bool:
+        """Whether the model has learned the normal running of others, and never heard of this."""
+        known = self._sources.by_name
+        learned = (each.watch and each.watch.references for each in known.values())
+        return source_name(source) not in known and any(learned)
+
+    def seconds_to_silence(self) -> float:
+        """A wait of less than this, after the latest reading, leaves no further source silent."""
+        return self._alarms.seconds_to_silence()
+
+    def wait(self, seconds: float) -> None:
+        """Note that no source has sent a reading for so long."""
+        self._alarms.wait(seconds)
+        self._report = None
 
     def skip_time(self, before: float, after: float) -> None:
         """Note that the clock which readings may be timed by was set forward."""
@@ -553,9 +569,8 @@ class Model(ABC):
             if (each := predictions[reading]).ready:
                 self.warnings.unknown_keys(*doubt)
                 if not doubt.usable:
-                    predictions[reading] = each = Prediction(
-                        task=each.task, suspect=each.suspect, alarm=each.alarm, causes=each.causes
-                    )
+                    kept = {name: getattr(each, name) for name in _KEPT_IF_UNUSABLE}
+                    predictions[reading] = each = Prediction(**kept)
                 each.unknown = doubt.unknown
         return predictions
 

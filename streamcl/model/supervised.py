@@ -146,7 +146,7 @@ class Supervised(Model):
         learns: bool,
     ) -> list[Prediction]:
         parts, by_row = self._answer(inputs, task, detail)
-        self._alarms.observe(inputs, by_row, self._measured.novelty)
+        self._alarms.observe(inputs, times, by_row, self._measured.novelty)
         predictions = self._finish(inputs, by_row, {}, task, detail)
         if inputs.name not in self._sources.by_name:  # There was no room for it.
             return predictions

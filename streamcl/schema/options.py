@@ -88,6 +88,8 @@ class Settings:
 
     normal: Annotated[int, Meta(ge=32, le=100_000)] | None = None
     tolerance: Positive = 1.0
+    adapt: bool = True
+    ignore: tuple[str, ...] = ()
     widen_stale: bool = True
     suspect_as_missing: bool = False
     observed_max: Annotated[int, Meta(ge=0, le=10_000_000)] = 100_000
@@ -244,11 +246,13 @@ def _checked(name: str, value: object) -> Any:
         near = difflib.get_close_matches(str(name)[:100], _TYPES, n=1)
         fix = f"did you mean {near[0]!r}?" if near else f"the options are {', '.join(_TYPES)}"
         raise BadOption(f"there is no option {brief(name)}; {fix}")
-    if name in ("snapshots", "forecast") and isinstance(value, str):
+    if name in ("snapshots", "forecast", "ignore") and isinstance(value, str):
         value = [value]
     if name == "seasons" and isinstance(value, int | float):
         value = [value]
-    if name == "forecast" and isinstance(value, list | tuple):  # A position is a feature's name.
+    if name in ("forecast", "ignore") and isinstance(
+        value, list | tuple
+    ):  # A position is a feature's name.
         value = [str(each) if type(each) is int else each for each in value]
     if isinstance(value, PurePath) or type(value).__name__ == "device":  # The last is torch's.
         value = str(value)

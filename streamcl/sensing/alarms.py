@@ -4,6 +4,8 @@ With the option `normal`, each source is watched from its first reading. Any oth
 only a sensor that has stayed far out of its range, until it returns or its readings get a label.
 """
 
+import math
+from collections.abc import Sequence
 from heapq import nlargest
 from typing import Any
 
@@ -11,7 +13,7 @@ import numpy as np
 
 from streamcl.errors import BadInput, brief
 from streamcl.numerics.arrays import Doubles
-from streamcl.results import Alarm, Prediction
+from streamcl.results import Alarm, Prediction, Silence, described
 from streamcl.schema.features import Features
 from streamcl.schema.limits import require_within
 from streamcl.schema.options import Options
@@ -22,9 +24,10 @@ from streamcl.sensing.reference import Reference, values_held
 from streamcl.sensing.sources import SOURCE_VALUES_MAX, Note, Source
 from streamcl.sensing.watch import Watch
 
-ALARMS_MAX = 100  # In a report.
+ALARMS_MAX, TRACES_MAX = 100, 10  # In a report. The first is also for silent sources.
 NOVEL = 0.99  # A less novel reading is like some that the model knows, perhaps of another source.
 _SOURCES_NAMED = 5
+_HEARD_MIN = 32  # Readings, before a source's pauses are known.
 
 
 class Alarms:
@@ -33,10 +36,14 @@ class Alarms:
     def __init__(
         self, options: Options, features: Features, preprocessor: Preprocessor, note: Note
     ) -> None:
-        self._normal, self._tolerance = options.normal, options.tolerance
+        self._options, self._normal = options, options.normal
         self._hop, self._windowed = options.hop or 1, preprocessor.windowed
         self._sources, self._note = preprocessor.sources, note
         self._features = features if self._normal else preprocessor.channels
+        self._width, self._columns, self._texts = 0, list[int](), list[int]()
+        """How many features it has sorted, and the numeric and other ones that are not ignored."""
+        self._deadline = -math.inf
+        """No source falls silent before this time."""
 
     def check_size(self, features: Features) -> None:
         values = values_held(self._normal, len(features.names)) if self._normal else 0
@@ -52,48 +59,74 @@ class Alarms:
         watch = source.watch
         if not self._normal:
             return 1 if watch or (readings > 1 and _out_of_range(source).any()) else readings
-        if watch and watch.normal is None:
-            return readings
-        return source.live.until(self._normal - len((watch and watch.normal) or ()))
+        return source.live.until(watch.room(self._normal) if watch else self._normal)
 
     def observe(
-        self, inputs: Inputs, predictions: list[Prediction], novelty: Novelty | None
+        self,
+        inputs: Inputs,
+        times: Sequence[float] | None,
+        predictions: list[Prediction],
+        novelty: Novelty | None,
     ) -> None:
         """Advance the source's alarm over new readings, which have a prediction for each row."""
-        name, source = inputs.name, inputs.source
+        name, source, count = inputs.name, inputs.source, len(inputs.readings)
+        if not source.readings:  # There was no room for it.
+            return
+        stamps = times or range(source.readings - count, source.readings)
         if self._normal:
-            for place, (row, prediction) in enumerate(zip(inputs.rows, predictions, strict=True)):
-                source.watch = source.watch or Watch()
-                if place or not inputs.carried:
-                    self._advance_and_note(name, source.watch, row)
-                self._annotate(prediction, source.watch)
+            watch = source.watch = source.watch or Watch()
+            if watch.columns is not self._watched():
+                watch.follow(self._columns)
+            for time in times[:count] if times else ():
+                self._hear(name, source, watch, time)
+            if inputs.carried:
+                self._annotate(predictions[0], watch)
+            if self._windowed:
+                stamps = [stamps[start] for start in inputs.starts]
+            self._advance(name, watch, inputs.rows, stamps, predictions, inputs.carried)
             return
         ends_a_row = len(inputs.rows) > inputs.carried
         if novelty and inputs.verdicts is not None and ends_a_row and not source.watch:
             source.watch = self._range_watch(inputs, novelty)
         if source.watch:
-            self._advance_and_note(name, source.watch, inputs.readings[-1])
+            last = predictions[-1:] or [Prediction()]
+            self._advance(name, source.watch, inputs.readings[-1:], [stamps[count - 1]], last, 0)
             source.watch = source.watch if source.watch.alarmed else None
-        if source.watch and predictions:
-            self._annotate(predictions[-1], source.watch)
 
     def preview(self, inputs: Inputs, predictions: list[Prediction]) -> None:
         """Give each row the alarm that it would bring next. Under windows, the one that stands."""
         if (watch := inputs.source.watch) is None:
             return
-        is_scored = self._normal and watch.normal is None and not self._windowed
-        for row, prediction in zip(inputs.rows, predictions, strict=True):
-            trial = watch.copy() if is_scored else watch
+        is_scored, cadence = self._normal and not self._windowed, watch.cadence
+        time = inputs.source.readings if cadence.heard is None else cadence.time
+        for row, prediction in enumerate(predictions):
+            trial = watch.trial() if is_scored else watch
             if is_scored:
-                self._advance(trial, row)
+                trial.advance(inputs.rows[row : row + 1], np.array([time], float), self._options)
             self._annotate(prediction, trial)
 
     def unwatched(self, source: Source) -> list[int]:
-        """The columns of a row that the source's normal running did not have."""
-        reference = source.watch and source.watch.reference
-        if not reference:
+        """The columns of a row that are text, or that the source's normal running does not have."""
+        watch, columns = source.watch, self._watched()
+        if not (watch and self._normal):
             return []
-        return [*reference.uncharted, *range(reference.channels, len(self._features.names))]
+        newer = columns[len(watch.columns) :]
+        return self._texts + watch.unwatched(self._normal) + newer
+
+    def seconds_to_silence(self) -> float:
+        """How long a wait with no reading could leave a source silent."""
+        return self._deadline - self._sources.latest_time
+
+    def wait(self, seconds: float) -> None:
+        """Name each source that is silent so long after the latest time of any."""
+        self._deadline, now = math.inf, self._sources.latest_time + seconds
+        for name, source in self._sources.by_name.items():
+            if source.watch and source.readings >= _HEARD_MIN:
+                cadence = source.watch.cadence
+                if cadence.deadline() < now:
+                    cadence.is_silent = True
+                    self._note("silent", f"source {brief(name)} has fallen silent", name)
+                self._deadline = min(self._deadline, cadence.deadline())
 
     def check_source(self, name: str) -> None:
         known = self._sources.by_name
@@ -106,8 +139,8 @@ class Alarms:
         self.check_source(name)
         source = self._sources.by_name[name]
         source.dismiss_suspects(forget)
-        if self._normal and source.watch and not forget:
-            source.watch.accept()
+        if self._normal and source.watch:
+            source.watch.accept(forget, self._options)
         else:
             source.watch = None
         self._note(
@@ -117,52 +150,103 @@ class Alarms:
     def summary(self) -> dict[str, Any]:
         """The fields of a Report that tell of alarms."""
         active = self._sources.active()
-        watches = {name: source.watch for name, source in active.items() if source.watch}
-        scored = {name: w.anomaly for name, w in watches.items() if w.anomaly is not None}
+        watches = {name: each.watch for name, each in self._sources.by_name.items() if each.watch}
         alarmed = [name for name, watch in watches.items() if watch.alarmed]
-        alarms = [
-            Alarm(
-                source=name,
-                anomaly=scored[name],
-                causes=self._causes(watches[name]),
-                readings=watches[name].alarmed,
-            )
-            for name in nlargest(ALARMS_MAX, alarmed, key=scored.__getitem__)
-        ]
+        silent = {name: w.cadence.time for name, w in watches.items() if w.cadence.is_silent}
+        scored = {name: w.anomaly for name, w in watches.items() if w.anomaly is not None}
+        alarms: list[Alarm] = []
+        for name in nlargest(ALARMS_MAX, alarmed, key=scored.__getitem__):
+            watch = watches[name]
+            alarm = Alarm(source=name, anomaly=scored[name], causes=[], readings=watch.alarmed)
+            self._annotate(alarm, watch)
+            if len(alarms) < TRACES_MAX:
+                alarm.trace = watch.trace(self._features.names)
+            alarms.append(alarm)
+        latest = nlargest(ALARMS_MAX, silent, key=silent.__getitem__)
         return {
             "alarms": alarms,
-            "anomaly": max(scored.values(), default=None),
-            "sources": len(active),
+            "anomaly": max((scored.get(name, 0.0) for name in (*active, *alarmed)), default=None)
+            if scored
+            else None,
+            "silent": [Silence(source=name, since=silent[name]) for name in latest],
+            "sources": len((active.keys() - silent) | {*alarmed}),
             "sources_in_alarm": len(alarmed),
-            "sources_learning": len(active) - len(scored) if self._normal else 0,
+            "sources_learning": len(active.keys() - scored - silent.keys()) if self._normal else 0,
+            "sources_silent": len(silent),
+            "spikes": sum(watch.spikes() for watch in watches.values()),
         }
 
     def check_restored(self) -> None:
-        columns, sources = len(self._features.names), self._sources.by_name.values()
-        if not all(source.watch.fits(columns) for source in sources if source.watch):
-            raise ValueError("a source's normal running does not fit the model")
+        """Check the restored watches, and have them follow the option `ignore`."""
+        for watch in (each.watch for each in self._sources.by_name.values() if each.watch):
+            if not watch.fits(len(self._features.names)):
+                raise ValueError("a source's normal running does not fit the model")
+            if self._normal:
+                watch.follow(self._watched())
 
-    def _annotate(self, prediction: Prediction, watch: Watch) -> None:
-        prediction.anomaly, prediction.alarm = watch.anomaly, watch.alarmed > 0
-        prediction.causes = self._causes(watch)
+    def _watched(self) -> list[int]:
+        """The columns to watch. The list is the same one until the features grow."""
+        features, ignored = self._features, self._options.ignore
+        if self._width != len(features.names):
+            self._width = len(features.names)
 
-    def _advance_and_note(self, name: str, watch: Watch, x: Doubles) -> None:
-        was_alarmed = watch.alarmed
-        self._advance(watch, x)
-        if watch.alarmed and not was_alarmed:
-            causes = ", ".join(map(brief, self._causes(watch)))
-            self._note("alarm", f"source {brief(name)} is in alarm; most to blame: {causes}", name)
-        elif was_alarmed and not watch.alarmed:
-            self._note("cleared", f"source {brief(name)} is back to normal", name)
+            def kept(columns: dict[str, int]) -> list[int]:
+                return sorted(
+                    column
+                    for name, column in columns.items()
+                    if name not in ignored
+                    and not (self._windowed and name.rpartition(".")[0] in ignored)
+                )
 
-    def _advance(self, watch: Watch, x: Doubles) -> None:
-        if watch.normal is None:
-            watch.score(x, self._tolerance if self._normal else 1.0)
-            return
-        numbers = x.copy()
-        numbers[[*self._features.categorical.values()]] = np.nan
-        assert self._normal
-        watch.learn(numbers, self._normal)
+            self._columns, self._texts = kept(features.numeric), kept(features.categorical)
+        return self._columns
+
+    def _hear(self, name: str, source: Source, watch: Watch, time: float) -> None:
+        sources, cadence = self._sources, watch.cadence
+        if cadence.is_silent:
+            self._note("cleared", f"source {brief(name)} is sending again", name)
+        cadence.time, sources.latest_time = time, max(sources.latest_time, time)
+        cadence.hear(sources.latest_time)
+        self._deadline = min(self._deadline, cadence.deadline())
+        if sources.latest_time > self._deadline:
+            self.wait(0)
+
+    def _advance(
+        self,
+        name: str,
+        watch: Watch,
+        rows: Doubles,
+        times: Sequence[float],
+        predictions: list[Prediction],
+        done: int,
+    ) -> None:
+        stamps = np.array(times, float)
+        while done < len(rows):
+            was_alarmed = watch.alarmed
+            part = (rows[done:], stamps[done:]) if done else (rows, stamps)
+            for anomaly in watch.advance(*part, self._options):
+                prediction, done = predictions[done], done + 1
+                prediction.anomaly = anomaly
+            if watch.alarmed:
+                self._annotate(prediction, watch)
+            if watch.alarmed and not was_alarmed:
+                message = f"source {brief(name)} is in alarm: {described(prediction)}"
+                self._note("alarm", message, name)
+            elif was_alarmed and not watch.alarmed:
+                self._note("cleared", f"source {brief(name)} is back to normal", name)
+
+    def _annotate(self, answer: Prediction | Alarm, watch: Watch) -> None:
+        if isinstance(answer, Prediction):
+            answer.anomaly, answer.alarm = watch.anomaly, watch.alarmed > 0
+        if watch.alarmed:
+            causes = {self._features.names[each.column]: each for each in watch.causes()}
+            answer.causes, answer.since = [*causes], watch.since
+            answer.measured = {
+                k: c.measured for k, c in causes.items() if math.isfinite(c.measured)
+            }
+            answer.expected = {
+                k: c.expected for k, c in causes.items() if math.isfinite(c.expected)
+            }
 
     def _range_watch(self, inputs: Inputs, novelty: Novelty) -> Watch | None:
         """A watch for the last reading, if it ends a row at which a sensor's streak has doubled."""
@@ -174,11 +258,8 @@ class Alarms:
             return None
         if (rank := novelty.ranks(inputs.rows[-1:])[0]) is not None and rank < NOVEL:
             return None
-        low, high = np.where(lasting, records[:, [health.LOW, health.HIGH]].T, np.nan)
-        return Watch(Reference.of_range(low, high, health.FAR, inputs.readings[-1]))
-
-    def _causes(self, watch: Watch) -> list[str]:
-        return [self._features.names[column] for column in watch.causes()]
+        low, high = records[lasting][:, [health.LOW, health.HIGH]].T
+        return Watch(Reference.of_range(np.flatnonzero(lasting), low, high, health.FAR))
 
 
 def _out_of_range(source: Source) -> Any:

@@ -1,157 +1,282 @@
-"""EWMA control charts on the residuals of a machine's normal running, a reading at a time.
+"""Control charts score each reading of a group of channels against their normal running.
 
-With C channels there are 2 C series. For a reading x in mode m:
+With e for the autoregression's whitened residuals, and means taken over the channels:
 
-    z = (x - centre[m]) / spread[m]     series 0 to C: each channel's own deviation
-    s = relations[m] z                  series C to 2 C: what the other channels leave unexplained
-    r = (value - ar[m] . (its lags, and their moving average)) / noise[m]
+    SIZE      EWMA of log(1 + mean e^2)             more noise, or a broken relation
+    BIAS      log(1 + mean b^2)                     a shift; b is the standardised EWMA of e
+    LEVEL     as SIZE, for the whitened values      a state far from all that was normal
+    QUIET     log(1 + max (quietest / moves))       a channel that has lost its noise
+    CALENDAR  EWMA of log(1 + max (d / 4)^2)        d is the departure from the seasonal profile
 
-Each series has a chart of r, which shows a shift, and one of |r|, which shows a rise in noise.
+The anomaly is the highest of (chart - its median) / (its limit - its median).
 """
 
 import math
 from typing import NamedTuple
 
-from streamcl.numerics.arrays import Doubles
-from streamcl.numerics.bounds import ABSURD, LARGEST, bounded
-from streamcl.numerics.jit import entry, inlined
+from streamcl.numerics.arrays import Doubles, Integers
+from streamcl.numerics.bounds import ABSURD, bounded
+from streamcl.numerics.jit import entry, inlined, inner
+from streamcl.sensing.autoregression import REGRESSORS, TREND_SMOOTHING
+from streamcl.sensing.seasons import slot_of
 
-ORDER = 8
-SMOOTHING = 0.05
-RESIDUAL_MAX = 8.0  # A residual approaches this and never reaches it, so a spike raises no alarm.
-OUTLIER, STEP_RESIDUAL = 4.0, 6.0  # Residuals.
-LARGE_STEP = 3.0  # Spreads.
-LASTING = 8  # Readings, after which a large step holds until it has halved.
-TREND_SMOOTHING = 0.1
-SWITCH_COST = 4.0  # Nats of evidence, before another mode is believed.
-MEAN_SIZE = math.sqrt(2 / math.pi)  # Of a standard normal residual.
+SMOOTHING, BIAS_SMOOTHING = 0.1, 0.05
+VALUE_MAX = 1e100  # So that the sums of squares are finite.
+RESIDUAL_MAX = 8.0  # In b, a residual approaches this. One beyond it may be a spike.
+SPIKES_APART = 32  # Readings, for each to be passed over.
+CONSTANT_Z = 6.0  # Of any other value, in a channel that has never moved.
+DEPARTURE = 4.0  # From a seasonal profile, in its standard deviations.
+STEP = 1.2  # Times the farthest that a channel has been, for a jump to be held as a step.
+STEP_KEPT, STEP_READINGS = 0.6, 8  # The share of that which holds a step once it has lasted.
+WANDERING = 0.2  # A channel with less of its spread in its residual wanders, and holds no step.
+CLEAR_BELOW = 0.85
+# An alarm that comes back within this many readings must stay under that for longer to clear:
+# for the least hold, and then four times as long.
+FLAP_READINGS = 100
+HOLD_MIN, HOLD_MAX = 16, 64
+CYCLE_SHARE = 0.1  # Of a source's later life, in alarm, past which its alarms are a cycle.
+WEIGHT_LIMIT = 10.0  # A reading whose mean e^2 is higher is learned with less weight.
 
-# A series' running values. Its lags come first, newest first, and then their moving average.
-# STREAK counts the outliers in a row.
-TREND, SHIFT, SIZE, STREAK, RUNNING = range(ORDER, ORDER + 5)
-REGRESSORS = ORDER + 1
+SIZE, BIAS, LEVEL, QUIET, CALENDAR, CHARTS = range(6)
+# The rest of `status`. CALM counts the readings under the limit, and COUNT all of them.
+ANOMALY, ALARMED, CALM, HOLD, SHARE, IS_CYCLE, COUNT, DUE = range(CHARTS, CHARTS + 8)
+SINCE_OUTLIER, WAS_PASSED, SPIKES, STATUS = range(DUE + 1, DUE + 5)
+# The columns of `history` after its charts. Its values follow them.
+TIME, WEIGHT, VALUES = range(CHARTS, CHARTS + 3)
+# The rows of `fit`. Values are held less ORIGIN. QUIETEST is the least mean move between readings.
+ORIGIN, MEAN, SCALE, NOISE, RESOLUTION, QUIETEST, FARTHEST, FIT = range(8)
+# The rows of `running`. The regressors come first, and those from X on are of the latest reading.
+LAST, BEFORE, TREND, MEAN_E, MEAN_SQUARE, MOVES, HELD, BLAME = range(8)
+X, Z, PREDICTED, RESIDUAL, E, WHITE_Z, EXPECTED, OWN_BLAME, RUNNING = range(8, 17)
 
 
-class Modes(NamedTuple):
-    """What was learned of normal running. The arrays are stored under these names."""
+class Charts(NamedTuple):
+    """These arrays are what the kernel needs of C channels. They are stored under these names."""
 
-    centre: Doubles
-    """[modes, C], with NaN for a channel that the mode does not know."""
-    spread: Doubles
+    columns: Integers
+    """[C], the channels' places in a row."""
+    fit: Doubles
+    weights: Doubles
+    whitening: Doubles
     relations: Doubles
-    """[modes, C, C], or [modes, 0, C]. A row is 0 if the others explain little of its channel."""
-    ar: Doubles
-    """[modes, 2 C, REGRESSORS]"""
-    noise: Doubles
-    """[modes, 2 C], with NaN for a series that is not charted."""
+    limits: Doubles
+    """[2, CHARTS]: each chart's median, and how far above it the limit is."""
+    seasons: Doubles
+    profiles: Doubles
+    """[seasons, slots, 2, C]: each slot's mean, and its variance or infinity."""
+    running: Doubles
+    status: Doubles
+    history: Doubles
+    """A ring of the readings that wait to be learned, in which a spike is a gap."""
+    trace: Doubles
+    """A ring of [time, the measured values, the expected values]."""
 
 
 @inlined
-def _deviation(x: float, centre: float, spread: float) -> float:
-    z = (bounded(x, LARGEST) - centre) / spread
-    return math.nan if math.isnan(x) or math.isnan(centre) else bounded(z, ABSURD)
+def _add_product(total: Doubles, vector: Doubles, matrix: Doubles) -> None:
+    for row in range(len(vector)):
+        value = vector[row]
+        for column in range(len(total)):
+            total[column] += value * matrix[row, column]
+
+
+@inner
+def _whiten(whitening: Doubles, xs: Doubles, values: Doubles, white: Doubles) -> float:
+    """Returns the mean square. Where `xs` has a gap, `values` gets its mean, given the others."""
+    gaps = 0
+    for own in range(len(xs)):
+        white[own] = 0.0
+        if math.isnan(xs[own]):
+            values[own], gaps = 0.0, gaps + 1
+    _add_product(white, values, whitening)
+    for _ in range(min(gaps, 4)):  # Gauss-Seidel sweeps. One is exact for one gap.
+        for own in range(len(xs)):
+            if math.isnan(xs[own]):
+                move = -_dot(whitening[own], white) / _dot(whitening[own], whitening[own])
+                values[own] += move
+                for other in range(len(xs)):
+                    white[other] += move * whitening[own, other]
+    return _dot(white, white) / (len(xs) - gaps)
 
 
 @inlined
-def _cheapest(costs: Doubles) -> int:
-    """Code that uses numba's `argmin` imports scipy.linalg whenever it is loaded."""
-    best = 0
-    for mode in range(1, len(costs)):
-        if costs[mode] < costs[best]:
-            best = mode
-    return best
+def _dot(a: Doubles, b: Doubles) -> float:
+    total = 0.0
+    for at in range(len(a)):
+        total += a[at] * b[at]
+    return total
 
 
-@inlined
-def _likeliest(centre: Doubles, spread: Doubles, costs: Doubles, x: Doubles) -> int:
-    """A Viterbi step. The tails are heavy, so that one faulty channel cannot choose the mode."""
-    for mode in range(len(costs)):
-        cost = min(costs[mode], SWITCH_COST)
-        for channel in range(len(x)):
-            z = _deviation(x[channel], centre[mode, channel], spread[mode, channel])
-            if not math.isnan(z):
-                cost += math.log(spread[mode, channel]) + 2.5 * math.log1p(z * z / 4)
-        costs[mode] = cost
-    best = _cheapest(costs)
-    least = costs[best]
-    for mode in range(len(costs)):
-        costs[mode] -= least
-    return best
-
-
-@inlined
-def _residual(series: Doubles, value: float, ar: Doubles, noise: float) -> float:
-    """Also moves the lags, where the prediction stands in for an outlier.
-
-    So a spike spoils no later prediction, and a step that is large beside the spread stays a
-    surprise for as long as it lasts. Any other step is followed at once.
-    """
-    expected = 0.0
+@inner
+def _predict(charts: Charts) -> bool:
+    """Standardise the reading and predict it. Returns whether a channel is an outlier."""
+    fit, running, weights, channels = (
+        charts.fit,
+        charts.running,
+        charts.weights,
+        len(charts.columns),
+    )
+    for own in range(channels):
+        running[PREDICTED, own] = weights[-1, own]
     for lag in range(REGRESSORS):
-        expected += ar[lag] * series[lag]
-    for lag in range(ORDER - 1, 0, -1):
-        series[lag] = series[lag - 1]
-    residual: float = (value - expected) / noise
-    step, streak, is_outlier = abs(value - expected), series[STREAK], abs(residual) > OUTLIER
-    is_large = step > LARGE_STEP and abs(residual) > STEP_RESIDUAL
-    if is_large or (is_outlier and not streak) or (streak >= LASTING and step > LARGE_STEP / 2):
-        series[0], series[STREAK] = expected, streak + 1
-    else:
-        series[0], series[STREAK] = value, is_outlier
-    series[TREND] += TREND_SMOOTHING * (series[0] - series[TREND])
-    return residual
+        for own in range(channels):
+            running[Z, own] = running[lag, own] - fit[MEAN, own]
+        _add_product(running[PREDICTED], running[Z], weights[lag * channels :])
+    is_outlier = False
+    for own in range(channels):
+        deviation, scale = running[X, own] - fit[MEAN, own], fit[SCALE, own]
+        z = deviation / scale if scale else math.copysign(CONSTANT_Z * (deviation != 0), deviation)
+        running[Z, own] = z = bounded(z, ABSURD)
+        running[RESIDUAL, own] = residual = z - running[PREDICTED, own]
+        is_outlier |= not math.isnan(deviation) and abs(residual) > RESIDUAL_MAX * fit[NOISE, own]
+    return is_outlier
+
+
+@inner
+def _move_regressors(charts: Charts) -> float:
+    """Returns the QUIET ratio. The prediction stands in for a step, which so stays a surprise."""
+    fit, running, quiet = charts.fit, charts.running, 0.0
+    for own in range(len(charts.columns)):
+        residual, held, quietest = running[RESIDUAL, own], running[HELD, own], fit[QUIETEST, own]
+        value = fit[MEAN, own] + fit[SCALE, own] * (running[PREDICTED, own] + residual)
+        if not math.isnan(running[X, own]):
+            far = STEP * fit[FARTHEST, own]
+            is_step = abs(running[WHITE_Z, own]) > far * (STEP_KEPT if held >= STEP_READINGS else 1)
+            is_step &= abs(residual) * charts.whitening[1, own, own] > far / 2
+            is_step &= fit[NOISE, own] > WANDERING
+            running[HELD, own] = held + 1 if is_step else 0
+            value = value - fit[SCALE, own] * residual if is_step else running[X, own]
+            move = abs(value - running[LAST, own])
+            if move:  # A stuck sensor is the health check's.
+                running[MOVES, own] += SMOOTHING * (move - running[MOVES, own])
+        ratio = 0.0
+        if quietest and math.isfinite(quietest):
+            ratio = 1 / (running[MOVES, own] / quietest + 0.01)
+        quiet, running[OWN_BLAME, own] = max(quiet, ratio), ratio**2
+        running[BEFORE, own], running[LAST, own] = running[LAST, own], value
+        running[TREND, own] += TREND_SMOOTHING * (value - running[TREND, own])
+    return quiet
+
+
+@inner
+def _expect(charts: Charts, clock: Doubles, time: float) -> float:
+    """Set the expected values. Returns the highest squared departure from a seasonal profile."""
+    fit, running, profiles, highest = charts.fit, charts.running, charts.profiles, 0.0
+    expected = running[EXPECTED]
+    for own in range(len(expected)):
+        expected[own] = 0.0
+    _add_product(expected, running[Z], charts.relations)
+    for own in range(len(expected)):
+        expected[own] = fit[MEAN, own] + fit[SCALE, own] * expected[own]
+    for season in range(len(profiles) * math.isfinite(time)):
+        slot = profiles[season, slot_of(clock, time, charts.seasons[season], profiles.shape[1])]
+        for own in range(len(expected)):
+            square = (running[X, own] - slot[0, own]) ** 2 / slot[1, own]
+            if square > 0:
+                highest = max(highest, min(square, ABSURD))
+            if square > DEPARTURE**2:
+                expected[own] = slot[0, own]
+                running[OWN_BLAME, own] += min(square, ABSURD)
+    return highest
+
+
+@inner
+def _chart(charts: Charts, clock: Doubles, time: float) -> float:
+    """Move the charts by the predicted reading. Returns the weight to learn it with."""
+    running, status, channels = charts.running, charts.status, len(charts.columns)
+    size = _whiten(charts.whitening[0], running[X], running[RESIDUAL], running[E])
+    level = _whiten(charts.whitening[1], running[X], running[Z], running[WHITE_Z])
+    status[SIZE] += SMOOTHING * (math.log1p(size) - status[SIZE])
+    status[LEVEL] += SMOOTHING * (math.log1p(level) - status[LEVEL])
+    status[QUIET] = math.log1p(_move_regressors(charts))
+    departure = _expect(charts, clock, time) / DEPARTURE**2
+    status[CALENDAR] += SMOOTHING * (math.log1p(departure) - status[CALENDAR])
+    bias, level_share = 0.0, min(_share(charts, LEVEL), 1.0)
+    for own in range(channels):
+        e = running[E, own]
+        clipped = e / math.sqrt(1 + (e / RESIDUAL_MAX) ** 2)
+        running[MEAN_E, own] += BIAS_SMOOTHING * (clipped - running[MEAN_E, own])
+        running[MEAN_SQUARE, own] += SMOOTHING * (e * e - running[MEAN_SQUARE, own])
+        square = running[MEAN_E, own] ** 2 * (2 / BIAS_SMOOTHING - 1)
+        bias += square
+        square += 2 * running[MEAN_SQUARE, own] + (level_share * running[WHITE_Z, own]) ** 2
+        running[OWN_BLAME, own] += square
+    status[BIAS] = math.log1p(bias / channels)
+    return WEIGHT_LIMIT / max(size, level, WEIGHT_LIMIT)
 
 
 @inlined
-def _update(series: Doubles, value: float, ar: Doubles, noise: float, is_new_mode: bool) -> None:
-    if is_new_mode:
-        series[0] = math.nan
-    if math.isnan(noise):
-        series[SHIFT] = series[SIZE] = 0.0
-    if math.isnan(noise) or math.isnan(value):
-        return
-    if math.isnan(series[0]):  # With no lags, the value has only its spread to go by.
-        residual = value
-        for lag in range(REGRESSORS):
-            series[lag] = bounded(value, RESIDUAL_MAX)
+def _share(charts: Charts, which: int) -> float:
+    share: float = (charts.status[which] - charts.limits[0, which]) / charts.limits[1, which]
+    return max(share, 0.0)
+
+
+@inner
+def _judge(charts: Charts, tolerance: float) -> None:
+    """Set the anomaly, and begin, hold or end the alarm."""
+    status, anomaly = charts.status, 0.0
+    for which in range(CHARTS):
+        anomaly = max(anomaly, _share(charts, which) / tolerance)
+    if anomaly >= CLEAR_BELOW:  # An alarm that is only held keeps its causes.
+        for own in range(len(charts.columns)):
+            charts.running[BLAME, own] = charts.running[OWN_BLAME, own]
+    if anomaly >= 1 and not status[ALARMED]:
+        flaps = status[CALM] < FLAP_READINGS + 2 * status[HOLD]
+        status[HOLD] = min(max(4 * status[HOLD], HOLD_MIN), HOLD_MAX) if flaps else 1
+        status[IS_CYCLE] = status[SHARE] >= CYCLE_SHARE
+    if anomaly >= 1 or status[ALARMED]:
+        status[CALM] = status[CALM] + 1 if anomaly < CLEAR_BELOW else 0
+        status[ALARMED] = 0 if status[CALM] >= status[HOLD] else status[ALARMED] + 1
     else:
-        residual = _residual(series, value, ar, noise)
-    residual /= math.sqrt(1 + (residual / RESIDUAL_MAX) ** 2)
-    series[SHIFT] += SMOOTHING * (residual - series[SHIFT])
-    series[SIZE] += SMOOTHING * (abs(residual) - MEAN_SIZE - series[SIZE])
+        status[CALM] += 1
+    status[SHARE] += ((anomaly >= 1) - status[SHARE]) * 3 / (status[COUNT] + 3)
+    status[ANOMALY] = anomaly
+
+
+@inner
+def _take(charts: Charts, clock: Doubles, x: Doubles, time: float, tolerance: float) -> None:
+    """Chart a reading, unless it has none of the channels. A lone outlier is only counted."""
+    running, status, channels = charts.running, charts.status, len(charts.columns)
+    is_empty = True
+    for own in range(channels):
+        value = x[charts.columns[own]] - charts.fit[ORIGIN, own]
+        running[X, own] = value if math.isnan(value) else bounded(value, VALUE_MAX)
+        is_empty &= math.isnan(value)
+    if is_empty:
+        return
+    is_outlier = _predict(charts)
+    is_passed = is_outlier and status[SINCE_OUTLIER] >= SPIKES_APART
+    status[SPIKES] += status[WAS_PASSED] * (not is_outlier)
+    status[SINCE_OUTLIER] = 0 if is_outlier else status[SINCE_OUTLIER] + 1
+    status[WAS_PASSED] = is_passed
+    weight = 0.0 if is_passed else _chart(charts, clock, time)
+    _judge(charts, tolerance)
+    kept = charts.history[int(status[COUNT]) % len(charts.history)]
+    traced = charts.trace[int(status[COUNT]) % len(charts.trace)]
+    status[COUNT] += 1
+    for which in range(CHARTS):
+        kept[which] = status[which]
+    kept[TIME] = traced[0] = time
+    kept[WEIGHT] = -1.0 if status[ALARMED] and not status[IS_CYCLE] else weight
+    for own in range(channels):
+        kept[VALUES + own] = math.nan if is_passed else running[X, own]
+        traced[1 + own] = x[charts.columns[own]]
+        traced[1 + channels + own] = running[EXPECTED, own] + charts.fit[ORIGIN, own]
 
 
 @entry
-def chart(
-    centre: Doubles,
-    spread: Doubles,
-    relations: Doubles,
-    ar: Doubles,
-    noise: Doubles,
-    limits: Doubles,
-    costs: Doubles,
-    running: Doubles,
-    x: Doubles,
-) -> float:
-    """Take a reading into `costs`, [modes], and `running`, [2 C, RUNNING].
+def chart_rows(
+    charts: Charts, clock: Doubles, xs: Doubles, times: Doubles, tolerance: float, scores: Doubles
+) -> int:
+    """Take readings, up to one that is in alarm, ends an alarm or makes learning due.
 
-    Returns the highest chart as a share of its limit. `limits` is [2 C, 2], for SHIFT and SIZE.
+    Returns how many it took, and raises their `scores` to their anomalies.
     """
-    channels = len(x)
-    before = _cheapest(costs)
-    mode = _likeliest(centre, spread, costs, x) if len(costs) > 1 else 0
-    for own in range(channels):
-        z = _deviation(x[own], centre[mode, own], spread[mode, own])
-        _update(running[own], z, ar[mode, own], noise[mode, own], mode != before)
-    for own in range(relations.shape[1]):
-        unexplained, series = 0.0, channels + own
-        for other in range(channels):
-            if relations[mode, own, other] != 0:
-                z = _deviation(x[other], centre[mode, other], spread[mode, other])
-                unexplained += relations[mode, own, other] * z
-        _update(running[series], unexplained, ar[mode, series], noise[mode, series], mode != before)
-    highest = 0.0
-    for series in range(len(running)):
-        highest = max(highest, abs(running[series, SHIFT]) / limits[series, 0])
-        highest = max(highest, running[series, SIZE] / limits[series, 1])
-    return highest
+    status = charts.status
+    for row in range(len(xs)):
+        was_alarmed = status[ALARMED]
+        _take(charts, clock, xs[row], times[row], tolerance)
+        scores[row] = max(scores[row], status[ANOMALY])
+        if was_alarmed or status[ALARMED] or status[COUNT] >= status[DUE]:
+            return row + 1
+    return len(xs)

@@ -25,6 +25,13 @@ RECURRENCES = 4  # Of a named run or gap, before it counts as usual. At one valu
 EXPIRY_MIN, EXPIRY_MAX = 1000, 100_000  # Readings. Between these, as many as there have been.
 
 
+def is_outgrown(record: Doubles) -> bool:
+    """Whether a sensor that was logged as out of range is still far from its early extremes."""
+    top, bottom, last = record[[TOP, BOTTOM, LAST]].tolist()
+    is_far = max(last - top, bottom - last) > FAR * (top - bottom)
+    return bool(is_far and record[LOGGED] == OUT_OF_RANGE)
+
+
 @inlined
 def _allowed(usual: float) -> float:
     return max(RUN_MIN, PATIENCE * usual)

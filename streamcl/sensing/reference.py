@@ -1,257 +1,296 @@
-"""One source's reference: its normal running, fitted to readings, and its charts since."""
+"""A reference is what has been learned of the normal running of a group of channels.
 
-import copy
-from itertools import accumulate
-from operator import itemgetter
+A reading is learned only after `DELAY` more have come, so that a fault which grows shows before
+it can be learned. One that was in alarm is not, unless the alarm ended and was part of a cycle.
+"""
+
+import math
+from functools import cache
+from typing import Any, Self
 
 import numpy as np
 
 from streamcl.numerics.arrays import Doubles, Integers, State
-from streamcl.numerics.bounds import LARGEST
-from streamcl.sensing.control_chart import (
-    ORDER,
-    REGRESSORS,
-    RESIDUAL_MAX,
-    RUNNING,
-    SHIFT,
-    SIZE,
-    TREND_SMOOTHING,
-    Modes,
-    chart,
-)
-from streamcl.sensing.modes import MODE_READINGS_MIN, find_modes, unbroken
+from streamcl.numerics.jit import direct
+from streamcl.schema.options import Options
+from streamcl.sensing import control_chart as cc
+from streamcl.sensing.autoregression import REGRESSORS, lagged, solve
+from streamcl.sensing.seasons import clock_of, season_lengths, slot_of
 
-MODES_MAX = 12  # Past it the oldest is forgotten.
-MODES_FOUND_MAX = 6  # In one spell of normal readings.
-RELATED_CHANNELS_MAX = 64  # With more, relations are not charted: they grow with the square.
-EXPLAINED_MIN = 0.75  # Of a channel's variance, by the others, for its relation to be charted.
-MOVES_LEFT = 0.75  # Of its short moves, the most that they may leave unexplained.
-READINGS_PER_PARAMETER = 10
-LIMITS = (1.7, 1.1)  # For a shift and for noise. Each is about ten of its chart's deviations.
-MARGIN = 2.5  # A limit is at least this many times the highest that the normal readings reached.
-CONSTANT_SPREAD = 0.05  # Of its value, for a channel that never moved.
-NOISE_MIN = 1e-3  # Of a channel's spread.
+CHANNELS_MAX = 64  # In a group, since its moments grow with the square.
+READINGS_MIN = 16  # Of a channel, to fit it or to measure its moves.
+DELAY = 400
+BLOCK_MIN, BLOCK_MAX = 32, 128  # Readings that are learned together: a sixteenth of all so far.
+RUN_IN = 48  # Readings before a block, for its moving averages.
+ONSET = 8  # Readings before an alarm, which may be its beginning.
+MEMORY = 100_000  # Readings, past which the older ones fade.
+FOLDS = 5
+ACCEPTED_MAX, ACCEPTED_SHARE = 300, 0.25  # Readings, and their weight beside all before them.
+TRACE_READINGS = 64
+SLOTS = 168  # Of a season, so an hour of a week.
+MARGINS = np.array([0.27, 1.4, 2.5, 1.5, 1.0])  # Of each chart's limit over its median, at least.
+FEW_READINGS = 45  # A reference of so many has limits twice as high.
+_EDGES = np.arange(257) / 20  # Of the histograms of the charts.
+_HISTORY = RUN_IN + BLOCK_MAX + DELAY
+_UTC = clock_of("UTC")
 
 
 class Reference:
-    def __init__(self, modes: Modes, limits: Doubles) -> None:
-        self._modes, self._limits = modes, limits
-        self.channels: int = modes.centre.shape[1]
-        self.uncharted: list[int] = np.flatnonzero(np.isnan(modes.centre).all(axis=0)).tolist()
-        self._costs = np.zeros(len(modes.centre))
-        self._running = np.zeros((len(limits), RUNNING))
-        self._running[:, 0] = np.nan  # No series has lags yet.
+    """A reference owns a group's charts, and the sums that their arrays are solved from."""
+
+    def __init__(self, columns: Integers, seasons: int = 0) -> None:
+        count, zeros = len(columns), np.zeros
+        self.charts = cc.Charts(
+            columns=columns,
+            fit=zeros((cc.FIT, count)),
+            weights=zeros((REGRESSORS * count + 1, count)),
+            whitening=np.stack([np.eye(count)] * 2),
+            relations=zeros((count, count)),
+            limits=np.stack([zeros(cc.CHARTS), np.full(cc.CHARTS, math.inf)]),
+            seasons=zeros(seasons),
+            profiles=zeros((seasons, SLOTS, 2, count)),
+            running=zeros((cc.RUNNING, count)),
+            status=zeros(cc.STATUS),
+            history=np.full((_HISTORY, cc.VALUES + count), math.nan),
+            trace=np.full((TRACE_READINGS, 1 + 2 * count), math.nan),
+        )
+        self.charts.fit[cc.NOISE :] = self.charts.profiles[:, :, 1] = math.inf
+        self.charts.status[[cc.CALM, cc.DUE, cc.SINCE_OUTLIER]] = math.inf
+        self._moments = zeros(2 * [(1 + REGRESSORS) * count + 1])
+        self._histograms = zeros((cc.CHARTS, len(_EDGES) - 1))
+        self._slot_sums = zeros((seasons, SLOTS, 3, count))  # Of 1, x and x^2.
+        self._learned = np.array([0, math.nan])  # Up to which reading, and from which time.
 
     @classmethod
-    def fit(cls, xs: Doubles, earlier: "Reference | None") -> "Reference | None":
-        """From consecutive normal readings, with NaN for gaps. `earlier`'s modes stay normal.
-
-        If they hold too few numbers to chart anything, this returns `earlier`.
-        """
-        if not ((~np.isnan(xs)).sum(axis=0) >= MODE_READINGS_MIN).any():
-            return earlier
-        xs = _without_spikes(xs.clip(-LARGEST, LARGEST))
-        floor = np.array([_least_spread(column[~np.isnan(column)]) for column in xs.T])
-        numbers = find_modes(_filled(xs), floor, MODES_FOUND_MAX)
-        fitted = [
-            _fit_mode(xs, np.flatnonzero(numbers == mode), floor) for mode in np.unique(numbers)
-        ]
-        modes = Modes(*map(np.array, zip(*fitted, strict=True)))
-        limits = np.tile(LIMITS, (2 * xs.shape[1], 1))
-        if earlier is not None:
-            modes, limits = earlier._joined(modes, limits)
-        reference, highest = cls(modes, limits), np.zeros_like(limits)
-        for x in xs:
-            reference.update(x)
-            highest = np.maximum(highest, reference._charts())
-        reference._limits = np.maximum(limits, np.minimum(MARGIN * highest, RESIDUAL_MAX / 2))
-        return reference
+    def fitted(cls, columns: Integers, xs: Doubles, times: Doubles, options: Options) -> Self:
+        """Fit consecutive normal readings. Each fold, charted by the others, sets the limits."""
+        self, origin = cls(columns), np.nanmedian(xs, axis=0)
+        xs = _without_outliers((xs - origin).clip(-cc.VALUE_MAX, cc.VALUE_MAX))
+        js, (fit, status) = lagged(xs), (self.charts.fit, self.charts.status)
+        fit[cc.ORIGIN], self._moments = origin, js.T @ js
+        self._note_moves(js)
+        self._restart(js[0])
+        for fold in np.array_split(np.arange(len(xs)), FOLDS):
+            self._solve(self._moments - js[fold].T @ js[fold])
+            self._count(self._replay(xs[fold], times[fold]), 1.0)
+        fit[cc.FARTHEST] = 3.0  # Gaussian noise goes so far, though a short record may not show it.
+        self._renew(js, times, options)
+        self._learned[0], status[cc.SPIKES] = len(xs), 0
+        status[cc.DUE] = len(xs) + DELAY + BLOCK_MIN
+        return self
 
     @classmethod
-    def of_range(cls, low: Doubles, high: Doubles, widths: float, x: Doubles) -> "Reference":
-        """In alarm at `x`, and until the channels are back within `widths` of these ranges."""
-        channels, width = len(low), np.maximum(high - low, 1 / LARGEST)
-        mode = _blank_mode(channels)._replace(centre=(low + high) / 2, spread=width)
-        mode.noise[:channels] = np.where(np.isnan(low), np.nan, 1.0)
-        limits = np.tile((widths, np.inf), (2 * channels, 1))
-        reference = cls(Modes(*(array[None] for array in mode)), limits)
-        reference._running[:channels, SHIFT] = widths * np.nan_to_num(np.sign(x - mode.centre))
-        return reference
+    def of_range(cls, columns: Integers, low: Doubles, high: Doubles, widths: float) -> Self:
+        """Make one that is in alarm until the channels are within `widths` of these ranges."""
+        self = cls(columns)
+        fit, status = self.charts.fit, self.charts.status
+        fit[cc.ORIGIN], fit[cc.SCALE] = (low + high) / 2, high - low
+        status[cc.LEVEL] = self.charts.limits[1, cc.LEVEL] = math.log1p(widths**2)
+        return self
 
-    def update(self, x: Doubles) -> float:
-        """Chart the next reading. Returns the highest chart, as a share of its limit."""
-        return chart(*self._modes, self._limits, self._costs, self._running, x[: self.channels])
+    def advance(self, xs: Doubles, times: Doubles, scores: Doubles, options: Options) -> int:
+        """Do as `chart_rows` does, and then learn the readings that are due."""
+        charts, tolerance = self.charts, options.tolerance if options.normal else 1.0
+        count: int = _kernel()(charts, clock_of(options.timezone), xs, times, tolerance, scores)
+        if charts.status[cc.COUNT] >= charts.status[cc.DUE]:
+            self._learn(options)
+        return count
 
-    def blame(self) -> Doubles:
-        """For each channel, its own chart and its relation's together."""
-        shares: Doubles = (self._charts() / self._limits).max(axis=1).clip(0).reshape(2, -1)
-        blame: Doubles = np.hypot(shares[0], shares[1])
-        return blame
+    def accept(self, options: Options) -> None:
+        """Learn the latest readings at once, from the start of the alarm, and end the alarm."""
+        status = self.charts.status
+        xs, times = self.latest(int(status[cc.ALARMED]) or READINGS_MIN)
+        js, saved = lagged(xs), status[[cc.COUNT, cc.SPIKES]]
+        self._moments += ACCEPTED_SHARE * self._moments[-1, -1] / len(js) * (js.T @ js)
+        self._note_moves(js)
+        self._renew(js, times, options)
+        self._restart(js[0])
+        status[cc.COUNT] -= len(xs)  # They are charted again, in their own places.
+        self._count(self._replay(xs, times), ACCEPTED_SHARE * self._histograms[0].sum() / len(xs))
+        self._set_limits()
+        status[: cc.CHARTS], status[[cc.COUNT, cc.SPIKES]] = self.charts.limits[0], saved
 
-    def copy(self) -> "Reference":
-        twin = copy.copy(self)
-        twin._costs, twin._running = self._costs.copy(), self._running.copy()
+    def latest(self, count: int) -> tuple[Doubles, Doubles]:
+        """Up to so many of the latest readings, less the origin, and their times."""
+        stop = int(self.charts.status[cc.COUNT])
+        kept = self._kept(max(stop - min(count, ACCEPTED_MAX), 0), stop)
+        return kept[:, cc.VALUES :], kept[:, cc.TIME]
+
+    def keep(self, kept: Integers) -> None:
+        """Keep only the channels at these places, and begin their charts again."""
+        old, count = self.charts, len(self.charts.columns)
+        terms = np.r_[(kept + count * np.arange(1 + REGRESSORS)[:, None]).ravel(), -1]
+        self._moments = self._moments[np.ix_(terms, terms)]
+        self._slot_sums = self._slot_sums.take(kept, -1)
+        self.charts = Reference(old.columns[kept]).charts._replace(
+            **{name: getattr(old, name).take(kept, -1) for name in ("fit", "profiles", "running")},
+            **{name: getattr(old, name) for name in ("limits", "seasons", "status")},
+            history=old.history.take(np.r_[: cc.VALUES, cc.VALUES + kept], -1),
+            trace=old.trace.take(np.r_[0, 1 + kept, 1 + count + kept], -1),
+        )
+        self._solve(self._moments)
+        if old.running[cc.BLAME].argmax() not in kept:
+            self._restart(self.charts.running[cc.LAST])
+
+    def trial(self) -> Self:
+        """A copy that can chart one reading, and that neither keeps nor learns it."""
+        twin, charts = object.__new__(type(self)), self.charts
+        changed = {name: getattr(charts, name).copy() for name in ("running", "status")}
+        rings = {name: getattr(charts, name)[:1].copy() for name in ("history", "trace")}
+        twin.charts = charts._replace(**changed, **rings)
+        twin.charts.status[cc.DUE] = math.inf
         return twin
 
     def state(self) -> State:
-        more = {"limits": self._limits, "costs": self._costs, "running": self._running}
-        arrays = self._modes._asdict() | more
-        return {name: array.astype("<f8").tobytes() for name, array in arrays.items()}
+        return {name: array.astype("<f8").tobytes() for name, array in self._arrays().items()}
 
     @classmethod
-    def from_state(cls, state: State) -> "Reference":
+    def from_state(cls, state: State) -> Self:
         """Raises ValueError if the sizes disagree."""
+        self = cls(np.zeros(len(state["columns"]) // 8, np.int64), len(state["seasons"]) // 8)
+        for name, array in self._arrays().items():
+            array[:] = np.frombuffer(state[name], "<f8").reshape(array.shape)
+        if not (0 <= self.charts.status[cc.COUNT] < math.inf and (self.charts.seasons > 0).all()):
+            raise ValueError("a source's normal running is damaged")
+        return self
 
-        def array(name: str, *shape: int) -> Doubles:
-            return np.frombuffer(state[name], "<f8").astype(np.float64).reshape(shape)
+    def _arrays(self) -> dict[str, Any]:
+        sums = {"moments": self._moments, "histograms": self._histograms}
+        sums |= {"slot_sums": self._slot_sums, "learned": self._learned}
+        return self.charts._asdict() | sums
 
-        costs, limits = array("costs", -1), array("limits", -1, 2)
-        count, channels = len(costs), len(limits) // 2
-        modes = Modes(
-            array("centre", count, -1).reshape(count, channels),
-            array("spread", count, channels),
-            array("relations", count, _related(channels), channels),
-            array("ar", count, 2 * channels, REGRESSORS),
-            array("noise", count, 2 * channels),
-        )
-        reference = cls(modes, limits)
-        reference._costs, reference._running = costs, array("running", 2 * channels, RUNNING)
-        return reference
+    def _kept(self, start: int, stop: int) -> Doubles:
+        return self.charts.history.take(np.arange(start, stop), axis=0, mode="wrap")
 
-    def _charts(self) -> Doubles:
-        return np.column_stack([abs(self._running[:, SHIFT]), self._running[:, SIZE]])
+    def _learn(self, options: Options) -> None:
+        status = self.charts.status
+        count = int(status[cc.COUNT])
+        start, stop = int(self._learned[0]) - RUN_IN, count - DELAY
+        self._learned[0] = stop
+        status[cc.DUE] = count + min(max(count // 16, BLOCK_MIN), BLOCK_MAX)
+        if not (options.adapt and options.normal):
+            return
+        kept = self._kept(start, stop + ONSET)
+        is_faulty = kept[:, cc.WEIGHT] < 0
+        is_faulty[max(count - int(status[cc.ALARMED]) - start, 0) :] = True
+        is_faulty = np.convolve(is_faulty, np.ones(ONSET + 1), "valid") > 0
+        kept = kept[:-ONSET]
+        kept[is_faulty, cc.VALUES :] = math.nan
+        is_learned = ~is_faulty & (kept[:, cc.WEIGHT] > 1 / cc.ABSURD)
+        is_learned[:RUN_IN] = False
+        if is_learned.any():
+            js, kept = lagged(kept[:, cc.VALUES :])[is_learned], kept[is_learned]
+            self._moments *= min(1, MEMORY / self._moments[-1, -1])
+            self._moments += (js.T * kept[:, cc.WEIGHT]) @ js
+            self._note_moves(js)
+            self._count(kept, 1.0)
+            self._renew(js, kept[:, cc.TIME], options)
 
-    def _joined(self, new: Modes, limits: Doubles) -> tuple[Modes, Doubles]:
-        """Its modes, and then the new ones, which may have more channels."""
-        count, known, channels = len(self._costs), self.channels, new.centre.shape[1]
-        series = np.r_[:known, channels : channels + known]
-        old = Modes(*(np.repeat(blank[None], count, 0) for blank in _blank_mode(channels)))
-        old.centre[:, :known], old.spread[:, :known] = self._modes.centre, self._modes.spread
-        if _related(channels):
-            old.relations[:, :known, :known] = self._modes.relations
-        old.ar[:, series], old.noise[:, series] = self._modes.ar, self._modes.noise
-        limits[series] = self._limits
-        pairs = zip(old, new, strict=True)
-        return Modes(*(np.concatenate(pair)[-MODES_MAX:] for pair in pairs)), limits
+    def _renew(self, js: Doubles, times: Doubles, options: Options) -> None:
+        """Bring all that the kernel reads up to date, after these readings were learned."""
+        fit, xs = self.charts.fit, js[:, : len(self.charts.columns)]
+        self._solve(self._moments)
+        self._set_limits()
+        zs = (xs - fit[cc.MEAN]) / np.where(fit[cc.SCALE] > 0, fit[cc.SCALE], math.inf)
+        fit[cc.FARTHEST] = np.maximum(fit[cc.FARTHEST], abs(zs @ self.charts.whitening[1]).max(0))
+        is_timed = np.isfinite(times)
+        if is_timed.any() and (seasons := season_lengths(options, float(times[is_timed][-1]))):
+            self._learn_seasons(seasons, xs[is_timed], times[is_timed], clock_of(options.timezone))
+
+    def _solve(self, moments: Doubles) -> None:
+        charts, fit = self.charts, self.charts.fit
+        solution = solve(moments, fit[cc.RESOLUTION])
+        fit[cc.MEAN], fit[cc.SCALE], fit[cc.NOISE] = solution.mean, solution.scale, solution.noise
+        charts.weights[:], charts.whitening[:] = solution.weights, solution.whitening
+        charts.relations[:] = solution.relations
+
+    def _note_moves(self, js: Doubles) -> None:
+        fit, count = self.charts.fit, len(self.charts.columns)
+        moves = abs(js[:, :count] - js[:, count : 2 * count])
+        spells = moves[len(js) % READINGS_MIN :].reshape(-1, READINGS_MIN, count).mean(axis=1)
+        fit[cc.QUIETEST] = np.minimum(fit[cc.QUIETEST], spells.min(axis=0, initial=math.inf))
+        finest = moves.min(axis=0, where=moves > 0, initial=math.inf)
+        fit[cc.RESOLUTION] = np.minimum(fit[cc.RESOLUTION], finest)
+
+    def _count(self, kept: Doubles, weight: float) -> None:
+        """Add the charts of some readings of the history to their histograms."""
+        histograms, bins = self._histograms, np.searchsorted(_EDGES[1:-1], kept[:, : cc.CHARTS])
+        histograms *= MEMORY / max(histograms[0].sum(), MEMORY)
+        np.add.at(histograms, (np.arange(cc.CHARTS), bins), weight)
+
+    def _set_limits(self) -> None:
+        """Each is above its chart's median by twice as much as the 95th percentile is."""
+        totals = self._histograms.cumsum(axis=1)
+        wanted = totals[0, -1] * np.array([0.5, 0.95])
+        median, high = np.transpose([np.interp(wanted, np.r_[0, t], _EDGES) for t in totals])
+        doubt = 1 + FEW_READINGS / self._moments[-1, -1]
+        self.charts.limits[:] = median, doubt * np.maximum(2 * (high - median), MARGINS)
+
+    def _learn_seasons(
+        self, seasons: tuple[float, ...], xs: Doubles, times: Doubles, clock: Doubles
+    ) -> None:
+        """A profile counts after two seasons. A slot's variance is its own plus all slots' mean."""
+        if len(seasons) != len(self.charts.seasons):
+            blank = Reference(self.charts.columns, len(seasons))
+            self.charts = self.charts._replace(seasons=np.array(seasons, float))
+            self.charts = self.charts._replace(profiles=blank.charts.profiles)
+            self._slot_sums, self._learned[1] = blank._slot_sums, times[0]
+        least = (self.charts.fit[cc.SCALE] / 10) ** 2
+        for length, sums, profile in zip(
+            seasons, self._slot_sums, self.charts.profiles, strict=True
+        ):
+            slots = [slot_of(clock, time, float(length), SLOTS) for time in times.tolist()]
+            np.add.at(sums, slots, np.stack([np.ones_like(xs), xs, xs**2], axis=1))
+            counts, totals, squares = sums.swapaxes(0, 1)
+            profile[:, 0] = means = totals / np.maximum(counts, 1)
+            scatter, degrees = (squares - totals * means).clip(0), (counts - 1).clip(0)
+            pooled = scatter.sum(axis=0) / np.maximum(degrees.sum(axis=0), 1) + least
+            is_known = (degrees > 0) & (least > 0) & (times[-1] - self._learned[1] >= 2 * length)
+            profile[:, 1] = np.where(is_known, scatter / np.maximum(degrees, 1) + pooled, math.inf)
+
+    def _restart(self, j: Doubles) -> None:
+        """Begin the charts again from a reading, with no alarm."""
+        running, status = self.charts.running, self.charts.status
+        running[:REGRESSORS] = j[: running.shape[1]]
+        running[[cc.MEAN_E, cc.MEAN_SQUARE, cc.HELD]] = 0
+        running[cc.MOVES] = np.minimum(2 * self.charts.fit[cc.QUIETEST], cc.VALUE_MAX)
+        status[: cc.CHARTS] = self.charts.limits[0] if status[cc.COUNT] else (0.6, 0.6, 0.6, 0, 0)
+        status[[cc.ANOMALY, cc.ALARMED, cc.CALM, cc.HOLD]] = 0, 0, math.inf, 1
+
+    def _replay(self, xs: Doubles, times: Doubles) -> Doubles:
+        """Chart readings that are known to be normal, and return their rows of the history."""
+        rows, parts = np.zeros((len(xs), self.charts.columns.max() + 1)), []
+        rows[:, self.charts.columns] = xs + self.charts.fit[cc.ORIGIN]
+        for start in range(0, len(xs), _HISTORY):
+            part, before = slice(start, start + _HISTORY), int(self.charts.status[cc.COUNT])
+            _kernel()(
+                self.charts, _UTC, rows[part], times[part].copy(), math.inf, np.zeros(_HISTORY)
+            )
+            parts.append(self._kept(before, int(self.charts.status[cc.COUNT])))
+        return np.vstack(parts)
 
 
 def values_held(readings: int, channels: int) -> int:
-    """The most numbers that one source's reference, with its normal readings, may take."""
-    return channels * (readings + MODES_MAX * (_related(channels) + 2 * RUNNING))
-
-
-def _related(channels: int) -> int:
-    return channels if channels <= RELATED_CHANNELS_MAX else 0
-
-
-def _blank_mode(channels: int) -> Modes:
-    return Modes(
-        np.full(channels, np.nan),
-        np.ones(channels),
-        np.zeros((_related(channels), channels)),
-        np.zeros((2 * channels, REGRESSORS)),
-        np.full(2 * channels, np.nan),
+    """The most numbers that one source's references take, or its normal readings before them."""
+    each = 22 * min(channels, CHANNELS_MAX) + _HISTORY + 2 * TRACE_READINGS + 2 * 5 * SLOTS
+    return max(
+        channels * readings, channels * each + cc.VALUES * _HISTORY + cc.CHARTS * len(_EDGES)
     )
 
 
-def _fit_mode(xs: Doubles, rows: Integers, floor: Doubles) -> Modes:
-    """One mode's arrays, without their first axis."""
-    xs = xs[rows]
-    mode, channels, present = _blank_mode(xs.shape[1]), xs.shape[1], ~np.isnan(xs)
-    known = np.flatnonzero(present.sum(axis=0) >= MODE_READINGS_MIN)
-    mode.centre[known] = np.nanmean(xs[:, known], axis=0)
-    mode.spread[known] = np.maximum(np.nanstd(xs[:, known], axis=0), floor[known])
-    zs, least = (xs - mode.centre) / mode.spread, np.maximum(floor / mode.spread, NOISE_MIN)
-    for own in known:
-        has = present[:, own]
-        mode.ar[own], mode.noise[own] = _autoregression(zs[has, own], rows[has], least[own])
-    usual = np.flatnonzero((present.mean(axis=0) >= 0.9) & (least < 1))
-    complete = np.flatnonzero(present[:, usual].all(axis=1))
-    whole = zs[complete][:, usual]
-    if (
-        _related(channels)
-        and len(usual) > 1
-        and len(whole) >= max(4 * len(usual), MODE_READINGS_MIN)
-    ):
-        for at, own in enumerate(usual):
-            if (weights := _relation(whole, at)) is not None:
-                mode.relations[own, usual] = weights
-                lowest = float(np.linalg.norm(weights * least[usual]))
-                fitted = _autoregression(whole @ weights, rows[complete], lowest)
-                mode.ar[channels + own], mode.noise[channels + own] = fitted
-    return mode
+@cache
+def _kernel() -> Any:
+    row = np.zeros(1)
+    return direct(cc.chart_rows, Reference(np.zeros(1, np.int64)).charts, _UTC, _UTC, row, 1.0, row)
 
 
-def _relation(zs: Doubles, own: int) -> Doubles | None:
-    """The weights that take from one channel its regression on the others, and leave a spread of 1.
+def _without_outliers(xs: Doubles) -> Doubles:
+    """A value that misses the range of the middle 98% by twice its width becomes a gap.
 
-    Channels that merely wander seem related, so the residual's autocorrelation is taken out first,
-    by Cochrane and Orcutt's iteration. None if the others explain little, or only a common trend.
+    The first eighth has no say in that range, since a sensor may be starting or warming up.
     """
-    ridge, persistence = NOISE_MIN**2 * np.eye(zs.shape[1]), 0.0
-    for _ in range(4):
-        steps = zs[1:] - persistence * zs[:-1]
-        weights = np.linalg.solve(steps.T @ steps / len(steps) + ridge, ridge[own])
-        weights /= weights[own]
-        left = zs @ weights
-        variance = max(float(left @ left) / len(left), NOISE_MIN**2)
-        persistence = float(left[1:] @ left[:-1]) / len(left) / variance
-    moves = zs[ORDER:] - zs[:-ORDER]
-    if variance > 1 - EXPLAINED_MIN or (moves @ weights).var() > MOVES_LEFT * moves[:, own].var():
-        return None
-    scaled: Doubles = weights / np.sqrt(variance)
-    return scaled
-
-
-def _autoregression(values: Doubles, rows: Integers, least: float) -> tuple[Doubles, float]:
-    """The regressors' weights, and the spread of the residuals. AIC chooses the regressors.
-
-    A short record makes a slow wander look like a pull to its mean, so that pull is weakened by
-    the bias of least squares, (1 + 3 sum) / n, and by two standard errors. It is never a push.
-    """
-    most = min(ORDER, len(values) // READINGS_PER_PARAMETER)
-    trend = list(accumulate(values.tolist(), lambda old, new: old + TREND_SMOOTHING * (new - old)))
-    windows = np.lib.stride_tricks.sliding_window_view(values, most + 1)
-    table = np.column_stack([windows[:, ::-1], trend[most - 1 : -1]])[unbroken(rows, most)]
-    present, regressors, count = table[:, 0], table[:, 1:], len(table)
-    gram = regressors.T @ regressors + count * (least / 10) ** 2 * np.eye(most + 1)
-
-    def fitted(chosen: list[int]) -> tuple[float, Doubles]:
-        weights = np.zeros(most + 1)
-        weights[chosen] = np.linalg.solve(gram[chosen][:, chosen], present @ regressors[:, chosen])
-        if weights[most] < 0:  # The moving average is there to follow drift.
-            return np.inf, weights
-        squares = ((present - regressors @ weights) ** 2).mean() + least**2
-        return count * np.log(squares) + 2 * len(chosen), weights
-
-    choices = [[*range(order), *more] for order in range(1, most + 1) for more in ([], [most])]
-    weights = min(map(fitted, choices), key=itemgetter(0))[1]
-    persistence = weights.sum()
-    error = np.sqrt(max(1 - persistence**2, 0) / count)
-    doubt = max(persistence, 0) * ((1 + 3 * persistence) / count + 2 * error)
-    weights[0] += min(doubt, 1 - persistence)
-    squares = ((present - regressors @ weights) ** 2).sum()
-    noise = np.sqrt(squares / (count - np.count_nonzero(weights)))
-    return np.insert(weights, most, np.zeros(ORDER - most)), max(float(noise), least)
-
-
-def _least_spread(values: Doubles) -> float:
-    """Half of a channel's resolution, since a coarse one may rest on either of two values."""
-    levels = np.unique(values)
-    if len(levels) > 1:
-        return max(float(np.diff(levels).min()) / 2, 1 / LARGEST)
-    return max(CONSTANT_SPREAD * float(abs(levels).sum()), 1 / LARGEST)
-
-
-def _without_spikes(xs: Doubles) -> Doubles:
-    """A value that misses the range of the middle 98% by twice its width becomes a gap."""
-    low, high = np.quantile(_filled(xs), [0.01, 0.99], axis=0, method="nearest")
-    reach = 2 * (high - low)
-    return np.where((reach > 0) & ((xs < low - reach) | (xs > high + reach)), np.nan, xs)
-
-
-def _filled(xs: Doubles) -> Doubles:
-    """Each gap holds the channel's value before it, or else its first."""
-    present = ~np.isnan(xs)
-    rows = np.where(present, np.arange(len(xs))[:, None], present.argmax(axis=0))
-    return np.nan_to_num(np.take_along_axis(xs, np.maximum.accumulate(rows, axis=0), axis=0))
+    start = len(xs) // 8
+    low, high = np.quantile(lagged(xs[start:])[:, : xs.shape[1]], [0.01, 0.99], 0, method="nearest")
+    is_far = (xs < low - 2 * (high - low)) | (xs > high + 2 * (high - low))
+    is_far[start:] &= high > low
+    return np.where(is_far, math.nan, xs)

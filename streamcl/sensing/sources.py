@@ -111,11 +111,11 @@ class Source:
             "backlog": self.backlog.state(segments),
         }
 
-    def restore(self, state: State, segments: Segments, columns: int) -> None:
+    def restore(self, state: State, segments: Segments, columns: int, options: Options) -> None:
         self.readings, self.seen = int(state["readings"]), int(state["seen"])
         self.labelled_until = int(state["labelled_until"])
         self.labelled_run = msgspec.convert(state["labelled_run"], LabelledRun)
-        self.watch = state["watch"] and Watch.from_state(state["watch"])
+        self.watch = state["watch"] and Watch.from_state(state["watch"], options)
         self.records = _unpacked(state["health"]).reshape(-1, health.FIELDS)
         verdicts = self.records[:, [health.VERDICT, health.FAULT, health.LOGGED]]
         if len(self.records) > columns or not np.isin(verdicts, [health.SOUND, *_REASONS]).all():
@@ -141,6 +141,8 @@ class Sources:
     def clear(self) -> None:
         self.by_name: OrderedDict[str, Source] = OrderedDict()
         self.readings = self.observed = self.expired = self.refused = self._observed_bytes = 0
+        self.latest_time = 0.0
+        """Of any watched source's reading."""
         self._room = SOURCES_MAX
         self.values_each = 0
         """The most values that the model itself holds for a source."""
@@ -238,6 +240,8 @@ class Sources:
             if fault := record[health.FAULT]:
                 detail = _stuck_value(record) if fault == health.STUCK else ""
                 news = f"is {_REASONS[fault].replace('_', ' ')}{detail}"
+            elif record[health.PRESENT] and health.is_outgrown(record):
+                news = "has been out of range so long that its range has grown to take it in"
             elif record[health.PRESENT]:
                 news = f"is no longer {_REASONS[record[health.LOGGED]].replace('_', ' ')}"
             else:
@@ -248,6 +252,8 @@ class Sources:
     def note_label(self, name: str, source: Source, number: int) -> None:
         """The reading of this number has a label. That ends an alarm for a sensor's range."""
         watch, source.labelled_until = source.watch, max(source.labelled_until, number + 1)
+        if watch:
+            watch.cadence.heard = None  # It may go on with labelled readings alone.
         if watch and not self._options.normal and number >= source.readings - watch.alarmed:
             source.watch = None
             self._note("cleared", f"the state of source {brief(name)} has a label now", name)
@@ -274,6 +280,7 @@ class Sources:
             "expired": self.expired,
             "refused": self.refused,
             "room": self._room,
+            "latest_time": self.latest_time,
             "each": np.frombuffer(msgspec.msgpack.encode(each), "B"),
             "dropped": np.frombuffer(msgspec.msgpack.encode([*self._dropped.items()]), "B"),
             SEGMENTS: segments,
@@ -282,11 +289,11 @@ class Sources:
     def restore(self, state: State, columns: int) -> None:
         self.readings, self.expired = int(state["readings"]), int(state["expired"])
         self.refused, self._room = int(state["refused"]), max(int(state["room"]), 1)
-        decode = msgspec.msgpack.decode
+        self.latest_time, decode = float(state["latest_time"]), msgspec.msgpack.decode
         self._dropped.update(decode(state["dropped"].data, type=list[tuple[str, tuple[int, int]]]))
         for name, each in decode(state["each"].data, type=list[tuple[str, State]]):
             source = self.by_name[name] = Source(self._options)
-            source.restore(each, state[SEGMENTS], columns)
+            source.restore(each, state[SEGMENTS], columns, self._options)
             self._tally([*source.backlog], 1)
 
     def _room_for(self, columns: int, features: int) -> int:

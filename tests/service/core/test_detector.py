@@ -28,10 +28,10 @@ def test_it_answers_as_the_library_does_across_crashes_and_an_accept(rig):
             assert [alarm["causes"] for alarm in rig.ok("status")["alarms"]] == [["4"]]
             rig.ok("accept", source="p7")
             expected.accept("p7")
-        rows = XS[start : start + 50]
-        answers = expected.observe_many(rows, source="p7")
-        reply = rig.ok("observe", xs=rows, source="p7", durable=True)
-        for field in ("ready", "anomaly", "alarm", "causes"):
+        rows, times = XS[start : start + 50], [*range(start, start + 50)]
+        answers = expected.observe_many(rows, times, source="p7")
+        reply = rig.ok("observe", xs=rows, times=times, source="p7", durable=True)
+        for field in ("ready", "anomaly", "alarm", "causes", "measured", "expected", "since"):
             assert reply[field] == [getattr(answer, field) for answer in answers]
         if start == 150:
             rig.ok("checkpoint")
