@@ -131,7 +131,7 @@ class Forecaster(Model):
             if series.step == self.options.leads[0] + 1:
                 for name in set(self.labels.names) - self._features.numeric.keys():
                     self.warnings.nothing_to_forecast(name)
-        self._alarms.observe(inputs, by_row, None)
+        self._alarms.observe(inputs, times, by_row, None)
         return self._finish(inputs, by_row, {}, task, detail)
 
     def _step(

@@ -26,9 +26,10 @@ RESIDUAL_MAX = 8.0  # In b, a residual approaches this. One beyond it may be a s
 SPIKES_APART = 32  # Readings, for each to be passed over.
 CONSTANT_Z = 6.0  # Of any other value, in a channel that has never moved.
 DEPARTURE = 4.0  # From a seasonal profile, in its standard deviations.
-STEP = 1.2  # Times the farthest that a channel has been, for a jump to be held as a step.
-STEP_KEPT, STEP_READINGS = 0.6, 8  # The share of that which holds a step once it has lasted.
-WANDERING = 0.2  # A channel with less of its spread in its residual wanders, and holds no step.
+STEP = 0.3  # Of a channel's range. A step jumps twice as far, and misses the range by so much.
+STEP_READINGS = 8  # After which a step is held until the channel comes back.
+WANDERING = 0.15  # A channel with less of its spread in its residual wanders, and holds no step.
+USUAL_LEVEL = 2.0  # The mean square of whitened values that are of a known state, at most.
 CLEAR_BELOW = 0.85
 # An alarm that comes back within this many readings must stay under that for longer to clear:
 # for the least hold, and then four times as long.
@@ -44,7 +45,7 @@ SINCE_OUTLIER, WAS_PASSED, SPIKES, STATUS = range(DUE + 1, DUE + 5)
 # The columns of `history` after its charts. Its values follow them.
 TIME, WEIGHT, VALUES = range(CHARTS, CHARTS + 3)
 # The rows of `fit`. Values are held less ORIGIN. QUIETEST is the least mean move between readings.
-ORIGIN, MEAN, SCALE, NOISE, RESOLUTION, QUIETEST, FARTHEST, FIT = range(8)
+ORIGIN, MEAN, SCALE, NOISE, RESOLUTION, QUIETEST, LOW, HIGH, FIT = range(9)
 # The rows of `running`. The regressors come first, and those from X on are of the latest reading.
 LAST, BEFORE, TREND, MEAN_E, MEAN_SQUARE, MOVES, HELD, BLAME = range(8)
 X, Z, PREDICTED, RESIDUAL, E, WHITE_Z, EXPECTED, OWN_BLAME, RUNNING = range(8, 17)
@@ -140,10 +141,11 @@ def _move_regressors(charts: Charts) -> float:
         residual, held, quietest = running[RESIDUAL, own], running[HELD, own], fit[QUIETEST, own]
         value = fit[MEAN, own] + fit[SCALE, own] * (running[PREDICTED, own] + residual)
         if not math.isnan(running[X, own]):
-            far = STEP * fit[FARTHEST, own]
-            is_step = abs(running[WHITE_Z, own]) > far * (STEP_KEPT if held >= STEP_READINGS else 1)
-            is_step &= abs(residual) * charts.whitening[1, own, own] > far / 2
-            is_step &= fit[NOISE, own] > WANDERING
+            x, low, high = running[X, own], fit[LOW, own], fit[HIGH, own]
+            jump, beyond = abs(residual) * fit[SCALE, own], max(x - high, low - x)
+            least = STEP * (high - low)
+            is_step = jump > least if held >= STEP_READINGS else min(jump / 2, beyond) > least
+            is_step &= quietest > 0 and fit[NOISE, own] > WANDERING
             running[HELD, own] = held + 1 if is_step else 0
             value = value - fit[SCALE, own] * residual if is_step else running[X, own]
             move = abs(value - running[LAST, own])
@@ -156,6 +158,20 @@ def _move_regressors(charts: Charts) -> float:
         running[BEFORE, own], running[LAST, own] = running[LAST, own], value
         running[TREND, own] += TREND_SMOOTHING * (value - running[TREND, own])
     return quiet
+
+
+@inner
+def _follow_jump(charts: Charts) -> None:
+    """Begin the regressors again from an outlier that is a change to a known state."""
+    fit, running = charts.fit, charts.running
+    for own in range(len(charts.columns)):
+        x, low, high = running[X, own], fit[LOW, own], fit[HIGH, own]
+        if max(x - high, low - x) > STEP * (high - low):
+            return
+    if _whiten(charts.whitening[1], running[X], running[Z], running[WHITE_Z]) < USUAL_LEVEL:
+        for lag in range(REGRESSORS):
+            for own in range(len(charts.columns)):
+                running[lag, own] = fit[MEAN, own] + fit[SCALE, own] * running[Z, own]
 
 
 @inner
@@ -250,6 +266,8 @@ def _take(charts: Charts, clock: Doubles, x: Doubles, time: float, tolerance: fl
     status[SINCE_OUTLIER] = 0 if is_outlier else status[SINCE_OUTLIER] + 1
     status[WAS_PASSED] = is_passed
     weight = 0.0 if is_passed else _chart(charts, clock, time)
+    if is_passed:
+        _follow_jump(charts)
     _judge(charts, tolerance)
     kept = charts.history[int(status[COUNT]) % len(charts.history)]
     traced = charts.trace[int(status[COUNT]) % len(charts.trace)]

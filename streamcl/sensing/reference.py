@@ -28,7 +28,7 @@ FOLDS = 5
 ACCEPTED_MAX, ACCEPTED_SHARE = 300, 0.25  # Readings, and their weight beside all before them.
 TRACE_READINGS = 64
 SLOTS = 168  # Of a season, so an hour of a week.
-MARGINS = np.array([0.27, 1.4, 2.5, 1.5, 1.0])  # Of each chart's limit over its median, at least.
+MARGINS = np.array([0.27, 1.4, 3.5, 1.5, 1.0])  # Of each chart's limit over its median, at least.
 FEW_READINGS = 45  # A reference of so many has limits twice as high.
 _EDGES = np.arange(257) / 20  # Of the histograms of the charts.
 _HISTORY = RUN_IN + BLOCK_MAX + DELAY
@@ -55,6 +55,7 @@ class Reference:
             trace=np.full((TRACE_READINGS, 1 + 2 * count), math.nan),
         )
         self.charts.fit[cc.NOISE :] = self.charts.profiles[:, :, 1] = math.inf
+        self.charts.fit[cc.HIGH] = -math.inf
         self.charts.status[[cc.CALM, cc.DUE, cc.SINCE_OUTLIER]] = math.inf
         self._moments = zeros(2 * [(1 + REGRESSORS) * count + 1])
         self._histograms = zeros((cc.CHARTS, len(_EDGES) - 1))
@@ -68,12 +69,11 @@ class Reference:
         xs = _without_outliers((xs - origin).clip(-cc.VALUE_MAX, cc.VALUE_MAX))
         js, (fit, status) = lagged(xs), (self.charts.fit, self.charts.status)
         fit[cc.ORIGIN], self._moments = origin, js.T @ js
-        self._note_moves(js)
+        self._note_extremes(js)
         self._restart(js[0])
         for fold in np.array_split(np.arange(len(xs)), FOLDS):
             self._solve(self._moments - js[fold].T @ js[fold])
             self._count(self._replay(xs[fold], times[fold]), 1.0)
-        fit[cc.FARTHEST] = 3.0  # Gaussian noise goes so far, though a short record may not show it.
         self._renew(js, times, options)
         self._learned[0], status[cc.SPIKES] = len(xs), 0
         status[cc.DUE] = len(xs) + DELAY + BLOCK_MIN
@@ -102,7 +102,7 @@ class Reference:
         xs, times = self.latest(int(status[cc.ALARMED]) or READINGS_MIN)
         js, saved = lagged(xs), status[[cc.COUNT, cc.SPIKES]]
         self._moments += ACCEPTED_SHARE * self._moments[-1, -1] / len(js) * (js.T @ js)
-        self._note_moves(js)
+        self._note_extremes(js)
         self._renew(js, times, options)
         self._restart(js[0])
         status[cc.COUNT] -= len(xs)  # They are charted again, in their own places.
@@ -182,17 +182,15 @@ class Reference:
             js, kept = lagged(kept[:, cc.VALUES :])[is_learned], kept[is_learned]
             self._moments *= min(1, MEMORY / self._moments[-1, -1])
             self._moments += (js.T * kept[:, cc.WEIGHT]) @ js
-            self._note_moves(js)
+            self._note_extremes(js)
             self._count(kept, 1.0)
             self._renew(js, kept[:, cc.TIME], options)
 
     def _renew(self, js: Doubles, times: Doubles, options: Options) -> None:
         """Bring all that the kernel reads up to date, after these readings were learned."""
-        fit, xs = self.charts.fit, js[:, : len(self.charts.columns)]
+        xs = js[:, : len(self.charts.columns)]
         self._solve(self._moments)
         self._set_limits()
-        zs = (xs - fit[cc.MEAN]) / np.where(fit[cc.SCALE] > 0, fit[cc.SCALE], math.inf)
-        fit[cc.FARTHEST] = np.maximum(fit[cc.FARTHEST], abs(zs @ self.charts.whitening[1]).max(0))
         is_timed = np.isfinite(times)
         if is_timed.any() and (seasons := season_lengths(options, float(times[is_timed][-1]))):
             self._learn_seasons(seasons, xs[is_timed], times[is_timed], clock_of(options.timezone))
@@ -204,13 +202,15 @@ class Reference:
         charts.weights[:], charts.whitening[:] = solution.weights, solution.whitening
         charts.relations[:] = solution.relations
 
-    def _note_moves(self, js: Doubles) -> None:
+    def _note_extremes(self, js: Doubles) -> None:
         fit, count = self.charts.fit, len(self.charts.columns)
         moves = abs(js[:, :count] - js[:, count : 2 * count])
         spells = moves[len(js) % READINGS_MIN :].reshape(-1, READINGS_MIN, count).mean(axis=1)
         fit[cc.QUIETEST] = np.minimum(fit[cc.QUIETEST], spells.min(axis=0, initial=math.inf))
         finest = moves.min(axis=0, where=moves > 0, initial=math.inf)
         fit[cc.RESOLUTION] = np.minimum(fit[cc.RESOLUTION], finest)
+        fit[cc.LOW] = np.minimum(fit[cc.LOW], js[:, :count].min(axis=0))
+        fit[cc.HIGH] = np.maximum(fit[cc.HIGH], js[:, :count].max(axis=0))
 
     def _count(self, kept: Doubles, weight: float) -> None:
         """Add the charts of some readings of the history to their histograms."""

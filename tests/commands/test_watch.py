@@ -47,8 +47,8 @@ def test_it_finds_and_scores_what_the_library_does(names):
 
 
 def test_a_saved_detector_goes_on_in_another_file_and_a_fed_one_is_the_same(remote, client):
-    watched(written(Path("normal"), log(XS[:500], TRUTH[:500])), "--ignore", "y", "--save", "a")
-    later = written(Path("later"), log(XS[500:], TRUTH[500:]))
+    watched(written(Path("normal"), log(XS[:500], TRUTH[:500], time=range(500))), "--ignore", "y", "--save", "a")
+    later = written(Path("later"), log(XS[500:], TRUTH[500:], time=range(500, 900)))
     assert watched(later, "--load", "a", "--save", "b")["alarms_raised"] == 1
     assert (
         "Sent 500 readings"
@@ -76,7 +76,7 @@ def test_the_walk_through(shared_service):
     assert re.search(r"pump7 +e ", status.stdout)
     with shared_service.client("pumps") as client:
         report, answer = client.status(), client.observe({"a": 0.0}, source="pump6")
-    assert (report.sources_in_alarm, report.sources_learning) == (0, 1)
+    assert (report.sources_in_alarm, report.sources_learning) == (0, 0)
     assert (answer.ready, answer.alarm, 0 < answer.anomaly < 1) == (True, False, True)
 
 

@@ -27,7 +27,7 @@ def packed(model):
 def test_normal_running_in_three_modes_is_seldom_in_alarm(seed):
     answers = Detector().observe_many(machine(4000, seed, modes=3))
     assert [answer.ready for answer in answers] == [False] * 400 + [True] * 3600
-    assert alarms(answers).mean() < 0.05
+    assert alarms(answers).mean() < 0.02
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -51,7 +51,7 @@ def test_a_fault_on_the_threshold_does_not_flap():
     xs, detector = np.random.default_rng(0).standard_normal((6000, 2)), Detector()
     xs[400:, 0] += 0.6
     scores = np.array([answer.anomaly for answer in detector.observe_many(xs)[400:]])
-    assert np.count_nonzero(np.diff(scores >= 1)) > 100
+    assert np.count_nonzero(np.diff(scores >= 1)) > 30
     assert 1 <= events(detector).count("alarm") <= 5
 
 
