@@ -90,7 +90,10 @@ class WatchJob:
             )
 
     def _observe(self, run: Run) -> None:
-        answers = self._model.observe_many(run.xs, run.times, None, run.source)
+        times = [sample.time for sample in run.samples]
+        answers = self._model.observe_many(
+            run.xs, None if None in times else times, None, run.source
+        )
         for sample, answer in zip(run.samples, answers, strict=True):
             if episode := self._log.add(sample, answer, self._is_faulty(sample.y), self._time):
                 self._tell(episode, sample)
