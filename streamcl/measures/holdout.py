@@ -9,7 +9,8 @@ from streamcl.measures.scores import errors_on, losses
 from streamcl.numerics.arrays import Doubles, State, renumbered, widened
 from streamcl.schema.options import Options
 
-SERIES, PAGE = 8192, 1024  # Sample numbers that share a seed, and that are drawn for at a time.
+PAGE = 1024  # Sample numbers that are drawn for at a time.
+SERIES = 8192  # With the seed, this names the series of draws.
 VALIDATION_SHARE = 0.05
 VALIDATION_MAX = 500  # The latest ones are kept.
 VALIDATION_MIN = 20  # With fewer, pruning falls back on `keep_share`.
@@ -21,9 +22,9 @@ class HoldoutSampler:
     """A sampler that picks the probes and the validation set by sample number and seed alone."""
 
     def __init__(self, options: Options) -> None:
-        self._seed, self._probe_share = options.seed, options.probe_share
+        self._probe_share = options.probe_share
         self._share = options.probe_share + VALIDATION_SHARE * (options.prune_drop is not None)
-        self._page, self._random = -1, np.random.default_rng(0)
+        self._page, self._bits = -1, np.random.PCG64([options.seed, SERIES, 0])
 
     def until_next(self, sample: int) -> int:
         """How many samples in a row, from this one on, are certainly not picked."""
@@ -38,11 +39,9 @@ class HoldoutSampler:
     def _turn_to(self, sample: int) -> int:
         page, place = divmod(sample, PAGE)
         if page != self._page:
-            series, skipped = divmod(page * PAGE, SERIES)
-            if page != self._page + 1 or not skipped:
-                bits = np.random.PCG64([self._seed, SERIES, series]).advance(skipped)
-                self._random = np.random.Generator(bits)
-            self._page, self._draws = page, self._random.random(PAGE)
+            if skipped := page - self._page - 1:
+                self._bits.advance(skipped * PAGE % 2**128)
+            self._page, self._draws = page, np.random.Generator(self._bits).random(PAGE)
             self._picked: list[int] = [*(self._draws < self._share).nonzero()[0].tolist(), PAGE]
         return place
 
