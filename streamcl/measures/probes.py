@@ -169,7 +169,7 @@ class Probes:
             learner.check_rows(period.xs, period.ys)
             check_period(period, tasks, learner.labels.width)
         matrix = np.array(state["matrix"], np.float64).reshape(2 * [len(state["matrix"])])
-        fallen, found = ([k if k is None else int(k) for k in ks] for ks in (state["fallen"], keys))
+        fallen, found = _keys(state["fallen"]), _keys(keys)
         review = Deferred.done((found, renewed)) if state["review"] else None
         start, reviewed, accepted = (int(state[key]) for key in ("start", "reviewed", "accepted"))
         return cls(
@@ -202,3 +202,7 @@ class Probes:
                 key=lambda i: (periods[i + 1].end - periods[i].start) / (now - periods[i].start),
             )
             periods[at : at + 2] = [merged(periods[at : at + 2], PERIOD_PROBES_MAX, seed)]
+
+
+def _keys(stored: Keys) -> Keys:
+    return [key if key is None else int(key) for key in stored]
