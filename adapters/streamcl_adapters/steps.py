@@ -30,6 +30,12 @@ class Run(NamedTuple):
         numbered = enumerate(self.samples, start=self.reading)
         return [number + 0.5 * (sample.y is None) for number, sample in numbered]
 
+    @property
+    def own_times(self) -> list[float] | None:
+        """The file's times, if each sample has one."""
+        times = [sample.time for sample in self.samples if sample.time is not None]
+        return times if len(times) == len(self.samples) else None
+
     def after(self, count: int) -> "Run":
         return Run(self.op, self.source, self.samples[count:], self.reading + count)
 

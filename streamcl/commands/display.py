@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from streamcl.commands.terminal import counted, plain
-from streamcl.monitor.alerts import Alert, alerts
+from streamcl.monitor.alerts import Alert, against_naive, alerts
 from streamcl.monitor.view import label_texts
 from streamcl.results import COLLAPSE_ALERT, FORGETTING_ALERT, TRAITS, Kind, Report
 
@@ -71,6 +71,7 @@ def about(report: Report) -> list[str]:
     if report.kind and TRAITS[report.kind].has_alarms:
         return [report.kind, extent(report), counted(report.sources, "active source")]
     facts = [report.kind or "no labels yet", extent(report), counted(report.probes, "probe")]
+    facts = ["forecaster", extent(report)] if report.forecasts else facts
     return facts if report.task == "default" else [*facts, f"task {report.task}"]
 
 
@@ -125,6 +126,8 @@ def figures(report: Report) -> Iterator[Sequence[str]]:
         if report.kind == "regressor"
         else ("calibration_error", percent, "The gap between confidence and accuracy"),
     ]
+    if report.forecasts:  # Errors in several units have no one figure, so `details` has them.
+        rows = [("error_over_naive", amount, against_naive(report)), rows[-1]]
     if report.free_capacity is not None:
         rows.append(("free_capacity", percent, "Of the fullest layer: owned by no closed task"))
     for field, formatted, meaning in rows:
@@ -141,7 +144,8 @@ def figures(report: Report) -> Iterator[Sequence[str]]:
     for name, share in [*report.relies_on.items()][:3]:
         yield "Relies on", percent(share), name
     events = f"{report.drift_events:,} / {report.novelty_events:,}"
-    yield "Drift / novelty", events, "Times the loss rose / inputs were unfamiliar"
+    if not report.forecasts:
+        yield "Drift / novelty", events, "Times the loss rose / inputs were unfamiliar"
     if report.readings != report.samples:
         yield "Readings", f"{report.readings:,}", "Raw readings taken, with a label or without"
     if report.readings_refused:
@@ -179,9 +183,14 @@ def details(report: Report) -> Iterator[Listing]:
     targets = [
         (t.name, f"{t.count:,}", *map(amount, (t.recent_error, t.baseline_error, t.retained_error)))
         for t in report.targets
-        if len(report.targets) > 1
+        if len(report.targets) > 1 and not report.forecasts
     ]
     yield ["Target", "Samples", "Recent error", "Baseline error", "Retained error"], targets
+    forecasts = [
+        (f.target, f.source, f.baseline, amount(f.error), amount(f.baseline_error))
+        for f in report.forecasts
+    ]
+    yield ["Forecast", "Source", "Best to repeat", "Recent error", "Naive error"], forecasts
     periods = [
         (
             f"{p.task} " * (len(report.tasks) > 1) + f"{p.start:,}-{p.end:,}",

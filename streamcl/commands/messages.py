@@ -11,6 +11,7 @@ import typer
 from streamcl_adapters.provisioning import ModelSpec
 
 from streamcl.commands import options
+from streamcl.commands.leads import forecast_options
 from streamcl.errors import BadInput, brief
 from streamcl.results import TRAITS
 
@@ -46,7 +47,7 @@ class MessageOptions:
     def spec(self) -> ModelSpec:
         flags = {"window": self.window, "hop": self.hop, "encoder": self.encoder}
         wanted = options.model_options(self.pairs, **flags)
-        wanted |= options.forecast_options(self.ahead, self.targets)
+        wanted |= forecast_options(self.ahead, self.targets, wanted)
         return ModelSpec(self.kind, wanted, self.targets or ())
 
     def payloads(self) -> "Payloads":

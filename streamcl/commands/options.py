@@ -10,17 +10,13 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from streamcl.commands.leads import duration_s
 from streamcl.errors import BadInput, brief
 from streamcl.results import Kind
 
 DELAY_MAX = 50_000  # A model keeps this many observed readings with room to spare.
-_LISTS = (
-    "hidden",
-    "snapshots",
-    "input_shape",
-    "forecast",
-    "ignore",
-)  # Options that may have one item.
+# These options may have one item.
+_LISTS = ("hidden", "snapshots", "input_shape", "forecast", "ignore", "seasons")
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
@@ -89,7 +85,8 @@ Encoder = Annotated[
     _option("Model", "--encoder", "NAME", "Learn from images, with this pretrained encoder."),
 ]
 Ahead = Annotated[
-    int | None, _option("Model", "--ahead", "N", "Forecast the targets by N readings.", min=1)
+    str | None,
+    _option("Model", "--ahead", "LEADS", "Forecast the targets: 6 steps, 1-24, or 6h."),
 ]
 OptionPairs = Annotated[
     Names, _option("Model", "--option", "NAME=VALUE", "Any option of a new model. Repeatable.")
@@ -210,15 +207,8 @@ def model_options(pairs: Names, **flags: object) -> dict[str, Any]:
     return given
 
 
-def forecast_options(ahead: int | None, targets: Names) -> dict[str, Any]:
-    """The model's options for `--ahead`."""
-    if ahead and not targets:
-        raise BadInput("--ahead needs --target, to name what is forecast")
-    return {"forecast": targets, "ahead": ahead} if ahead else {}
-
-
 def _value(text: str) -> Any:
-    """As JSON or Python would write it. Quotes, and a list's brackets, may be left out."""
+    """As JSON or Python would write it, or a duration. Quotes and brackets may be left out."""
     if text[:1] + text[-1:] in ("[]", "()"):
         text = text[1:-1] + ","
     if "," in text:
@@ -226,4 +216,4 @@ def _value(text: str) -> Any:
     for number in (int, float):
         with suppress(ValueError):
             return number(text)
-    return _WORDS.get(text.lower(), text.strip("'\""))
+    return duration_s(text) or _WORDS.get(text.lower(), text.strip("'\""))

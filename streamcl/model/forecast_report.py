@@ -59,7 +59,9 @@ def report_on_series(
         )
         report.forecasts.append(forecast)
     few = "it needs {} forecasts whose truth has come"
-    reasons = dict.fromkeys(("recent_error", "baseline_error"), few.format(SCORED_MIN))
+    reasons = dict.fromkeys(
+        ("recent_error", "baseline_error", "error_over_naive"), few.format(SCORED_MIN)
+    )
     reasons["interval_coverage"] = few.format(CALIBRATION_MIN)
     reasons |= dict.fromkeys(("retained_error", "forgetting"), "a forecaster sets no probes aside")
     report.reasons = {name: why for name, why in reasons.items() if getattr(report, name) is None}

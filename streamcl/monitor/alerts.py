@@ -72,7 +72,14 @@ def alerts(report: Report) -> list[Alert]:
             "as missing. Leave it out if it is an id, or send it as a number if it is an amount."
         )
         found.append(Alert("too many categories", advice))
-    if _below_baseline(report):
+    if (report.error_over_naive or 0) > BASELINE_ERROR_FACTOR:
+        worst = report.forecasts[0]
+        advice = (
+            f"{against_naive(report)}. For {brief(worst.target)} of source {brief(worst.source)}, "
+            f"repeat {worst.baseline} for now. If this lasts, check the times and the readings."
+        )
+        found.append(Alert("below baseline", advice))
+    elif not report.forecasts and _below_baseline(report):
         advice = (
             "Repeating the last label would do better just now. That is usual for a while after "
             "a change; if it lasts, check the features and the labels."
@@ -82,6 +89,13 @@ def alerts(report: Report) -> list[Alert]:
         advice = "Closed tasks own nearly every weight. Teach new tasks to a new or wider model."
         found.append(Alert("out of capacity", advice))
     return found
+
+
+def against_naive(report: Report) -> str:
+    """Say whether a forecaster beats the best naive forecast of each of its series."""
+    gap = (report.error_over_naive or 0) - 1
+    verdict, more = ("loses to", "more") if gap > 0 else ("beats", "less")
+    return f"The model {verdict} the best naive forecast, with {abs(gap):.1%} {more} error"
 
 
 def falls(report: Report) -> list[FallAlert]:

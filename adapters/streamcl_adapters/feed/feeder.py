@@ -199,7 +199,10 @@ class Feeder:
 
     def _send(self, part: _Part) -> None:
         cursor, target = self._stamped(part.cursors[-1]), self.target
-        request = _request(part.run) | {"model": target.model, "kind": target.spec.kind}
+        request = _request(part.run, "forecast" in target.spec.options) | {
+            "model": target.model,
+            "kind": target.spec.kind,
+        }
         request |= {"cursor": str(cursor), "generation": target.generation}
         on_reply = partial(self._on_reply, part, cursor)
         self._in_flight += 1
@@ -244,7 +247,8 @@ class Feeder:
             self.target.on_result(run, None if reply["ok"] else refusal_in(reply))
 
 
-def _request(run: Run) -> Request:
+def _request(run: Run, is_forecast: bool) -> Request:
+    """A reading that may get a late label is timed by its number, which the label names."""
     samples, time = run.samples, run.reading
     if not samples:
         return {"op": "learn", "xs": [], "ys": []}
@@ -254,19 +258,14 @@ def _request(run: Run) -> Request:
     request: Request = {"op": run.op, "source": run.source}
     if run.op == "label":
         return request | {"from": time, "to": time, "y": first.y}
+    is_learned = run.op == "learn"
+    times = run.own_times if is_learned or is_forecast else run.times
     if len(samples) == 1:
-        more = {"time": run.times[0], "durable": True}
-        return (
-            request
-            | {"x": first.x}
-            | ({"y": first.y, "time": first.time} if run.op == "learn" else more)
-        )
-    request["xs"] = (run.op == "learn" and _numbers(run.xs)) or [sample.x for sample in samples]
-    if run.op == "learn":
-        times = [sample.time for sample in samples]
-        request["times"] = None if None in times else times
-        return request | {"ys": [sample.y for sample in samples]}
-    return request | {"times": run.times, "durable": True}
+        request |= {"x": first.x, "time": times[0] if times else None}
+        return request | ({"y": first.y} if is_learned else {"durable": True})
+    request["xs"] = (is_learned and _numbers(run.xs)) or [sample.x for sample in samples]
+    request["times"] = times
+    return request | ({"ys": [sample.y for sample in samples]} if is_learned else {"durable": True})
 
 
 def _numbers(xs: Any) -> Request | None:

@@ -37,7 +37,7 @@ class ReadOptions:
     msg_path: Sequence[str] = ()
     labels: str | None = None  # A file of spans, whose columns `targets` then names.
     window: int | None = None
-    ahead: int | None = None
+    ahead: str | None = None
     time_to_end: float | None = None
     follow: bool = False
 

@@ -56,8 +56,7 @@ class HoldoutScore:
         self._model = restored_model(model.state())
         self._model.forget_sources()
         self._covered = self._bounded = 0
-        ahead = model.options.ahead
-        self._forecasts = Horizon[Prediction](model.options.leads[-1]) if ahead else None
+        self._forecasts = Horizon[Prediction](model.options) if model.options.ahead else None
 
     @property
     def coverage(self) -> float | None:
@@ -74,11 +73,22 @@ class HoldoutScore:
     def _observe(self, run: Run) -> None:
         is_classes, task = self._model.kind == "classifier", run.samples[0].task
         answers = self._model.observe_many(
-            run.xs, None, task, run.source, not is_classes, learns=False
+            run.xs,
+            run.own_times if self._forecasts else None,
+            task,
+            run.source,
+            not is_classes,
+            learns=False,
         )
-        if forecasts := self._forecasts:
-            answers = [forecasts.exchange(run.source, each) or Prediction() for each in answers]
         ys = [sample.y for sample in run.samples]
+        if horizon := self._forecasts:
+            pairs = []
+            for each, sample in zip(answers, run.samples, strict=True):
+                each.y, each.lower, each.upper = map(
+                    horizon.flattened, (each.y, each.lower, each.upper)
+                )
+                pairs += horizon.exchange(run.source, sample.time, sample.x, each)
+            answers, ys = [each for each, _ in pairs], [y for _, y in pairs]
         if is_classes:
             known = {None, *self._model.labels.names}
             ys = [y if y in known else _UNTAUGHT for y in ys]

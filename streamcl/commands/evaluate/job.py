@@ -10,7 +10,8 @@ from streamcl_adapters.tables.sample import Sample
 from streamcl.commands.evaluate.holdout import HoldoutScore, SourceSplit
 from streamcl.commands.evaluate.prequential import Evaluator
 from streamcl.commands.evaluate.summary import Summary
-from streamcl.commands.options import LabelOptions, TableOptions, forecast_options
+from streamcl.commands.leads import forecast_options
+from streamcl.commands.options import LabelOptions, TableOptions
 from streamcl.commands.reader import MODELS_MAX, TableReader, by_model, open_table
 from streamcl.commands.terminal import counted, say
 from streamcl.errors import BadInput, brief
@@ -62,7 +63,7 @@ class EvaluationJob:
             for batch in batches:
                 taught = [s for s in batch if not split.holds_out(s.source)] if split else batch
                 for name, samples in by_model(taught, self.title).items() if taught else ():
-                    self._evaluator(name).add(samples, reader.record)
+                    self._evaluator(name, samples).add(samples, reader.record)
             for evaluator in self._evaluators.values():
                 evaluator.finish(reader.record)
         if not any(evaluator.model.samples for evaluator in self._evaluators.values()):
@@ -107,8 +108,6 @@ class EvaluationJob:
                     table.notes.remove(table.targets.notes[0])
                 self._kind = self._kind or table.targets.kind
                 self._targets = self._targets or table.targets.names
-                forecast = forecast_options(labelling.ahead, self._targets)
-                self._model_options = Options.parse(self._model_options.as_dict() | forecast)
                 if len(files) > 1 or not is_first:
                     self._note(f"Reading {table.rows.name}.", is_again)
                 reader = TableReader(table, options.strict, self.notes, is_again)
@@ -124,14 +123,16 @@ class EvaluationJob:
             self.notes.append(note)
             say(note)
 
-    def _evaluator(self, name: str) -> Evaluator:
+    def _evaluator(self, name: str, first: list[Sample]) -> Evaluator:
         if name not in self._evaluators:
             if len(self._evaluators) == MODELS_MAX:
                 raise BadInput(f"{self.title} names over {MODELS_MAX} models; check --model-column")
             assert self._kind
+            wanted = self._model_options.as_dict()
+            forecast = forecast_options(self._labelling.ahead, self._targets, wanted, first)
             self._evaluators[name] = Evaluator(
                 self._kind,
-                self._model_options,
+                Options.parse(wanted | forecast),
                 self._labelling,
                 self._compare,
                 self._track_retention,

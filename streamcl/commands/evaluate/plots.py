@@ -4,7 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from textwrap import wrap
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.dates import ConciseDateFormatter
 from matplotlib.ticker import PercentFormatter, StrMethodFormatter
 
 from streamcl.commands.evaluate.prequential import STREAMCL, Evaluator, RetentionPoint
@@ -12,9 +14,11 @@ from streamcl.commands.evaluate.scores import Score
 from streamcl.commands.plotting import BLUE, GREY, ORANGE, new_figure, with_legend
 from streamcl.commands.terminal import plain
 from streamcl.monitor.view import label_texts
-from streamcl.results import FORGETTING_ALERT, Report
+from streamcl.results import FORGETTING_ALERT, Curve, Forecast, Report
+from streamcl.sensing.seasons import UNIX_MAX_S, UNIX_MIN_S
 
 CLASSES_MAX = 20  # The commonest.
+FORECASTS_MAX = 4  # The worst.
 _LABEL_WIDTH = 32  # Characters. A longer name takes more lines.
 _COLOURS = (BLUE, ORANGE, GREY)
 
@@ -35,6 +39,10 @@ def plots(evaluator: Evaluator, report: Report) -> Iterator[tuple[str, Axes]]:
         yield "Forgetting: the worst drop on any past period, beyond chance", axes
     if is_classes:
         yield "Recent recall and precision of the commonest classes", _classes(report)
+    elif report.forecasts:
+        for each in report.forecasts[:FORECASTS_MAX]:
+            of = f"{each.target} of {each.source}" if len(report.forecasts) > 1 else each.target
+            yield f"The latest forecasts of {plain(of)}, beside what happened", _forecast(each)
     elif evaluator.scores[STREAMCL].latest():
         target = plain(report.targets[0].name)
         yield (
@@ -98,6 +106,23 @@ def _classes(report: Report) -> Axes:
     axes.set_xlim(0, 1)
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(axis="y", visible=False)
+    return with_legend(axes)
+
+
+def _forecast(forecast: Forecast) -> Axes:
+    axes, measured = _axes(), forecast.measured
+    is_dated = all(UNIX_MIN_S <= time < UNIX_MAX_S for time in measured.times)
+
+    def places(curve: Curve) -> Any:
+        return (1000 * np.array(curve.times)).astype("M8[ms]") if is_dated else curve.times
+
+    axes.plot(places(measured), measured.values, color=GREY, marker=".", label="measured")
+    for curve, colour, name in zip(forecast.curves, _COLOURS, ("earlier", "latest"), strict=False):
+        axes.plot(places(curve), curve.values, color=colour, marker=".", label=f"{name} forecast")
+        axes.fill_between(places(curve), curve.lower, curve.upper, color=colour, alpha=0.25, lw=3)
+    if is_dated:
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))
+    axes.set_xlabel("UTC, with 90% intervals" if is_dated else "Time, with 90% intervals")
     return with_legend(axes)
 
 

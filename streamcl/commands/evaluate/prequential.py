@@ -63,7 +63,7 @@ class Evaluator:
         self._planner = Planner(
             options.window, labelling.delay, labelling.labels is not None, bool(options.forecast)
         )
-        self._forecasts = Horizon[_Pending](options.leads[-1]) if options.ahead else None
+        self._forecasts = Horizon[_Pending](options) if options.ahead else None
         self._track_retention = track_retention
         self._pending: dict[float, _Pending] = {}
         self._retention_samples = _RETENTION_ROWS
@@ -137,31 +137,30 @@ class Evaluator:
                 self._reveal(pending, sample.y)
 
     def _observe(self, run: Run) -> None:
+        if self._forecasts:
+            self._forecast(run, self._forecasts)
+            return
         times, xs = run.times, run.xs
         if len(xs) == 1:
             predictions = [self.model.observe(xs[0], times[0], None, run.source)]
         else:
             predictions = self.model.observe_many(xs, times, None, run.source)
-        if self._forecasts:
-            for prediction, sample in zip(predictions, run.samples, strict=True):
-                y = {name: sample.x.get(name) for name in self.model.labels.names}
-                forecast = self._forecast(prediction.y, replace(sample, y=y))
-                if pending := self._forecasts.exchange(run.source, forecast):
-                    self._reveal(pending, y)
-            return
         for time, prediction, sample in zip(times, predictions, run.samples, strict=True):
             pending = self._with_baselines(prediction.y, sample)
             if sample.y is not None:
                 self._pending[time] = pending
 
-    def _forecast(self, y_pred: Any, sample: Sample) -> _Pending:
+    def _forecast(self, run: Run, horizon: Horizon[_Pending]) -> None:
         """For a forecast, no change is the present value. With none, it is not compared."""
-        pending = self._with_baselines(y_pred, sample)
-        if self._baselines and None in sample.y.values():
-            return _Pending({STREAMCL: None}, None)
-        if self._baselines:
-            pending.predictions[self._baselines.no_change] = sample.y
-        return pending
+        answers = self.model.observe_many(run.xs, run.own_times, None, run.source)
+        for answer, sample in zip(answers, run.samples, strict=True):
+            pending = _Pending({STREAMCL: horizon.flattened(answer.y)}, None)
+            if self._baselines and (present := horizon.flattened(sample.x)):
+                y_pred = None if None in present.values() else pending.predictions[STREAMCL]
+                pending = self._with_baselines(y_pred, replace(sample, y=present))
+                pending.predictions[self._baselines.no_change] = present
+            for completed, y in horizon.exchange(run.source, sample.time, sample.x, pending):
+                self._reveal(completed, y)
 
     def _with_baselines(self, y_pred: Any, sample: Sample) -> _Pending:
         x = self._baselines.observe(sample) if self._baselines else None

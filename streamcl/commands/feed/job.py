@@ -28,10 +28,10 @@ from streamcl_adapters.tables.table import Table
 
 from streamcl.client.sender import new_instance
 from streamcl.client.session import Producer, accepted
+from streamcl.commands.leads import forecast_options
 from streamcl.commands.options import (
     LabelOptions,
     TableOptions,
-    forecast_options,
 )
 from streamcl.commands.reader import TableReader, by_model, follow_log, open_table
 from streamcl.commands.remote import Remote
@@ -139,7 +139,7 @@ class FeedJob:
             self._counted_ops = ("observe",)
         forecast = status.get("options", {}).get("forecast") or ()
         if forecast and not self._labelling.ahead:
-            ahead = status["options"]["ahead"]
+            ahead = str(status["options"]["ahead"]).strip("[]").replace(" ", "")
             raise BadInput(f"{brief(self._remote.model)} forecasts; feed it with --ahead {ahead}")
         with open_table(
             replace(options, encoder=encoder),
@@ -176,7 +176,7 @@ class FeedJob:
         for model, own in by_model(samples, self._remote.model).items():
             if model not in self._planners and model not in self._left:
                 try:
-                    self._begin(model, table, reader, again)
+                    self._begin(model, own, table, reader, again)
                 except Refused as error:
                     if not error.retry:
                         raise
@@ -199,12 +199,16 @@ class FeedJob:
             self._flush()
         self._await_held(HELD_ROWS_MAX)
 
-    def _begin(self, model: str, table: Table, reader: TableReader, again: bool) -> None:
+    def _begin(
+        self, model: str, first: list[Sample], table: Table, reader: TableReader, again: bool
+    ) -> None:
         kind = table.targets.kind if table.targets else "detector"
         labelling, targets = self._labelling, table.targets.names if table.targets else []
-        spec = ModelSpec(kind, self._wanted | forecast_options(labelling.ahead, targets), targets)
         if earlier := self._feeders.get(model):
             spec = earlier.target.spec
+        else:
+            forecast = forecast_options(labelling.ahead, targets, self._wanted, first)
+            spec = ModelSpec(kind, self._wanted | forecast, targets)
         status = ensure_model(self._session, model, spec)
         if status.get("frozen") and not self._is_live:
             raise Refused(
@@ -233,7 +237,10 @@ class FeedJob:
         if not table.rows.is_regular:  # It cannot be read again, and so is never resumed.
             return Round(f"feed-{os.urandom(16).hex()}")
         path, labelling = self._options.file, self._labelling
-        own_labels = {"ahead": labelling.ahead, "time_to_end": labelling.time_to_end}
+        ahead = labelling.ahead and (
+            int(labelling.ahead) if labelling.ahead.isdecimal() else labelling.ahead
+        )
+        own_labels = {"ahead": ahead, "time_to_end": labelling.time_to_end}
         identifying = identifying_options(self._options) | own_labels
         settings = settings_text(identifying, labelling.delay, labelling.labels)
         digest = settings_digest(identifying, labelling.delay, labelling.labels)

@@ -64,8 +64,7 @@ def _write_all(
         for at, sample in enumerate(batch):
             if at in predictions:
                 given = {column.name: sample.cell(column.index) for column in echoed}
-                targets = models.get(sample.model).targets
-                writer.write({unit: sample.line} | given, predictions[at], targets)
+                writer.write({unit: sample.line} | given, predictions[at], models.get(sample.model))
         writer.flush()
     reader.summarize()
 

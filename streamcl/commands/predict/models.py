@@ -5,8 +5,10 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+from streamcl_adapters.steps import Run
 from streamcl_adapters.tables.sample import Sample
 
 from streamcl.commands.options import TableOptions
@@ -16,7 +18,6 @@ from streamcl.errors import BadInput, brief
 from streamcl.results import TRAITS, Kind, Prediction
 
 SOURCES_MAX = 1000
-FORECAST_READINGS = 64  # More than a forecast is made from.
 
 
 @dataclass
@@ -30,20 +31,24 @@ class ModelHandle:
     window: int | None
     hop: int | None
     encoder: str | None
-    forecasts: bool
+    leads: int | tuple[int, ...] | None = None
+    """A forecaster's. Its `predict_many` takes times, and keeps each source's earlier rows."""
     _tails: dict[str | None, list[dict[str, Any]]] = field(default_factory=dict)
     _unused_source: str = field(default_factory=lambda: f"predict-{os.urandom(8).hex()}")
 
     def predict(self, samples: Sequence[Sample]) -> list[Prediction]:
         source, task = samples[0].source, samples[0].task
+        if self.leads:
+            run = Run("observe", source, [*samples], 0)
+            return self.predict_many(run.xs, run.own_times, task, source, True, learns=False)
         tail = self._tails.get(source, [])
         xs = tail + [sample.x for sample in samples]
         predictions = self.predict_many(xs, task=task, source=self._unused_source, detail=True)
-        if self.window or self.forecasts:
+        if self.window:
             if source not in self._tails and len(self._tails) == SOURCES_MAX:
                 raise BadInput(f"there are over {SOURCES_MAX:,} sources; check --source-column")
             # Predicting changes nothing, so the next request begins where the latest window did.
-            size, hop = self.window or FORECAST_READINGS, self.hop or 1
+            size, hop = self.window, self.hop or 1
             self._tails[source] = xs[max(len(xs) - size, 0) // hop * hop :]
         return predictions[len(tail) :]
 
@@ -82,6 +87,10 @@ class ModelPool:
                 "name one with --model, or a saved one with --load"
             )
         client, options = self._clients.enter_context(remote.client()), status["options"]
+        if options.get("forecast"):  # A copy takes the rows, as the service's own must not.
+            with TemporaryDirectory() as folder:
+                client.export_model(path := Path(folder, "model.npz"))
+                return _saved(path, self._options.encoder)
         targets = [target["name"] for target in status["targets"]]
         return ModelHandle(
             client.predict_many,
@@ -90,7 +99,6 @@ class ModelPool:
             options["window"],
             options["hop"],
             options.get("encoder"),
-            bool(options.get("forecast")),
         )
 
     def _check(self, handle: ModelHandle) -> None:
@@ -118,14 +126,15 @@ def _saved(path: Path, encoder: str | None) -> ModelHandle:
     _check_predicts(model.kind)
     targets = [target.name for target in model.report().targets]
     options = model.options
-    predict_many: Callable[..., list[Prediction]] = model.predict_many
+    answer = model.observe_many if options.ahead else model.predict_many
+    predict_many: Callable[..., list[Prediction]] = answer
     if options.encoder:
         from streamcl.vision.encoder import load_encoder
 
         embed = load_encoder(encoder or options.encoder, options.encoder_digest).embed_many
 
         def predict_many(xs: Any, *given: Any, **how: Any) -> list[Prediction]:
-            return model.predict_many(embed(xs), *given, **how)
+            return answer(embed(xs), *given, **how)
 
     return ModelHandle(
         predict_many,
@@ -134,5 +143,5 @@ def _saved(path: Path, encoder: str | None) -> ModelHandle:
         options.window,
         options.hop,
         options.encoder,
-        bool(options.forecast),
+        options.ahead,
     )

@@ -2,9 +2,11 @@
 
 import csv
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from itertools import zip_longest
 from typing import Any, TextIO
 
+from streamcl.commands.predict.models import ModelHandle
 from streamcl.commands.terminal import plain, print_json
 from streamcl.errors import BadInput
 from streamcl.results import Prediction
@@ -31,17 +33,20 @@ class CsvWriter:
         self._writer = csv.writer(file, lineterminator="\n")
         self._heads: list[str] = []
 
-    def write(self, given: Mapping[str, Any], result: Prediction, targets: Sequence[str]) -> None:
+    def write(self, given: Mapping[str, Any], result: Prediction, model: ModelHandle) -> None:
         own: dict[str, Any] = {}
+        targets = model.targets
         if not targets:
             own = {"prediction": result.y, "confidence": _confidence(result)}
         values = {"prediction": result.y, "lower": result.lower, "upper": result.upper}
         for at, name in enumerate(targets):
             suffix = f".{name}" if len(targets) > 1 else ""
             for head, y in values.items():
-                own[head + suffix] = (
-                    y.get(name) if isinstance(y, dict) else y[at] if isinstance(y, list) else y
-                )
+                value = y.get(name) if isinstance(y, dict) else y[at] if isinstance(y, list) else y
+                if isinstance(model.leads, tuple):
+                    own |= zip_longest((f"{head}{suffix}+{n}" for n in model.leads), value or ())
+                else:
+                    own[head + suffix] = value
         row = _merged(given, own | {"novelty": result.novelty, "suspect": " ".join(result.suspect)})
         if not self._heads:
             self._heads = list(row)
@@ -58,9 +63,9 @@ class JsonWriter:
         self.flush = file.flush
         self._file = file
 
-    def write(self, given: Mapping[str, Any], result: Prediction, targets: Sequence[str]) -> None:
+    def write(self, given: Mapping[str, Any], result: Prediction, model: ModelHandle) -> None:
         own: dict[str, Any] = {"prediction": result.y}
-        if targets:
+        if model.targets:
             own |= {"lower": result.lower, "upper": result.upper}
         else:
             own |= {"confidence": _confidence(result), "classes": [*result.probabilities]}
