@@ -20,6 +20,7 @@ from streamcl.model.forecast_report import report_on_series
 from streamcl.model.model import Model, PassedOver
 from streamcl.model.reshaping import FIXED, reshaped
 from streamcl.model.series import LAGS, Series, shapes, term_count
+from streamcl.model.usability import Doubt
 from streamcl.numerics.arrays import Doubles, State, widened
 from streamcl.numerics.bounds import LARGEST
 from streamcl.numerics.jit import direct
@@ -178,6 +179,13 @@ class Forecaster(Model):
 
     def _unused(self, inputs: Inputs, task: str | None) -> list[int]:
         return []
+
+    def _doubts(
+        self, inputs: Inputs, passed_over: PassedOver, task: str | None
+    ) -> dict[int, Doubt]:
+        """A reading with no value has an answer too, since the series stands in for its row."""
+        rows = np.zeros((len(inputs.rows), 1))
+        return super()._doubts(msgspec.structs.replace(inputs, rows=rows), passed_over, task)
 
     def check_event(self, source: str | None, time: float, cap: float | None) -> int:
         raise BadSample(self._no_labels)

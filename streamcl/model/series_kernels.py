@@ -2,13 +2,14 @@
 
 Each lead of each target has a ridge regression of the change from the present value y:
 
-    forecast = y + w'x        (P + sum(u x x')) w = P w0 + sum(u x change)
+    fit = y + w'x        (P + sum(u x x')) w = P w0 + sum(u x change)
 
 x holds the learner's forecast of the change; the latest changes; EWMAs of the series, less y; for
 each season its profiles at the lead's time, less y, and EWMAs of the departure from them; and terms
 for the inputs that are known ahead. All are in the target's unit, so w has none. The weight
 u = 1 / (|error| * mean |error|) makes the fit a median's, and lets the prior P count for less as
-errors fall. An interval is a multiple of the mean error, which moves until a tenth fall outside.
+errors fall. The forecast lies between the fit and the best naive forecast, by their recent errors.
+Its interval is a multiple of the mean error, which moves until a tenth fall outside.
 """
 
 import math
@@ -22,13 +23,13 @@ RATES = (0.3, 0.04, 0.005)  # Of the EWMAs, for each step.
 PROFILE_RATE = 0.17  # For each pass through a slot.
 ERROR_RATE, SCORE_RATE, PRIOR_RATE, COVERAGE_RATE = 0.02, 0.001, 0.1, 0.03
 FADE = 1 / 5000  # Of a regression's sums, for each sample.
-YOUNG_FADE = 2.0  # Over the count of samples. Early ones had an untaught learner and few profiles.
 PRECISION = 10.0  # Of the prior of a weight, for one step ahead.
 SOLVE_SAMPLES = 8
 UNUSUAL = 2.5  # A slot's mean deviations, beyond which a pass moves its mean no further.
 WILD = (
     4.0  # Times the furthest that a series has lately strayed. The state takes no more than this.
 )
+TRUSTED = 0.04  # By this much less error a fit counts in full, and by as much more not at all.
 MISSED = 0.1
 
 # The fields of `moments`, `cycles`, `profiles`, `issued` and `scores`.
@@ -37,7 +38,8 @@ MOMENTS = MEANS + len(RATES)
 SLOT_SUM, SLOT_COUNT, USUAL_DEVIATION, DEPARTURES, CYCLE_FIELDS = 0, 1, 2, 3, 6
 LAST, MEAN, DEVIATION, PASSES, PROFILE_FIELDS = 0, 1, 2, 3, 4
 FORECAST, LOWER, UPPER, STEP, FIT, NAIVE, TERMS = 0, 1, 2, 3, 4, 5, 10
-SCORED, TAUGHT, SCALE, STRETCH, COVERED, ERROR, NAIVE_ERRORS, SCORE_FIELDS = 0, 1, 2, 3, 4, 5, 6, 11
+SCORED, TAUGHT, SCALE, STRETCH, COVERED, ERROR, FIT_ERROR, NAIVE_ERRORS = range(8)
+SCORE_FIELDS = NAIVE_ERRORS + TERMS - NAIVE
 PLAIN_TERMS, SEASON_TERMS, KNOWN_TERMS = 7, 7, 3
 
 
@@ -231,13 +233,14 @@ def _describe(plan: Plan, own: Arrays, step: int, row: Doubles) -> None:
 @inner
 def _score(scores: Doubles, issued: Doubles, y: float) -> None:
     scores[SCORED] += 1
-    rate, error = max(SCORE_RATE, 1 / scores[SCORED]), abs(y - issued[FORECAST])
+    rate, error = max(SCORE_RATE, _young_rate(scores[SCORED])), abs(y - issued[FORECAST])
     is_covered = issued[LOWER] <= y <= issued[UPPER]
     scores[ERROR] += rate * (error - scores[ERROR])
     scores[COVERED] += rate * (is_covered - scores[COVERED])
     for k in range(TERMS - NAIVE):
         scores[NAIVE_ERRORS + k] += rate * (abs(y - issued[NAIVE + k]) - scores[NAIVE_ERRORS + k])
-    scores[SCALE] += max(ERROR_RATE, rate) * (error - scores[SCALE])
+    scores[SCALE] += max(ERROR_RATE, 1 / scores[SCORED]) * (error - scores[SCALE])
+    scores[FIT_ERROR] += rate * (abs(y - issued[FIT]) - scores[FIT_ERROR])
     scores[STRETCH] = bounded(scores[STRETCH] + COVERAGE_RATE * (1 - is_covered - MISSED), 1.5)
 
 
@@ -253,7 +256,7 @@ def _regress(plan: Plan, own: Arrays, place: int, target: int, issued: Doubles, 
         sums[terms, i] += weighted * (y - issued[NAIVE])
     scores[TAUGHT] += 1
     if (int(scores[TAUGHT]) + place) % SOLVE_SAMPLES == 0:
-        keep = (1 - max(FADE, YOUNG_FADE / (scores[TAUGHT] + 100))) ** SOLVE_SAMPLES
+        keep = (1 - max(FADE, _young_rate(scores[TAUGHT] + 100))) ** SOLVE_SAMPLES
         _solve(sums, PRECISION * math.sqrt(plan.leads[place]), keep, plan.factor)
         prior = plan.priors[place, target]
         for i in range(terms):
@@ -329,7 +332,11 @@ def _issue(plan: Plan, own: Arrays, step: int, learned: Doubles) -> None:
                 doubt = moments[HIGH] - moments[LOW] or max(abs(y), 1.0)
                 half += doubt / (1 + scores[SCORED] / 4) ** 2
             issued[FIT], excess = fit, moments[EXCESS]
-            fit, half = fit + excess, half + abs(excess)
+            best = scores[NAIVE_ERRORS:].argmin()
+            naive, naive_error = issued[NAIVE + best], scores[NAIVE_ERRORS + best]
+            gain = 1 - scores[FIT_ERROR] / naive_error if naive_error else -1.0
+            fit = naive + (0.5 + bounded(gain / TRUSTED, 1.0) / 2) * (fit - naive) + excess
+            half += abs(excess)
             floor = 0.0 if moments[LOW] >= 0 and y + excess >= 0 else -math.inf
             issued[FORECAST] = max(fit, floor)
             issued[LOWER], issued[UPPER] = max(fit - half, floor), max(fit, floor) + half
@@ -383,6 +390,12 @@ def _known_terms(
         departure = bounded((value - usual) / unit, 2.0)
         x[0], x[1] = 10 * departure * spread, 3 * departure * level
         x[2] = 10 * (moments[VALUE] - present) / unit * spread
+
+
+@inlined
+def _young_rate(count: float) -> float:
+    """The rate of a mean that weighs sample n by n^3, as early ones came before much was known."""
+    return 4 / (count + 3)
 
 
 @inlined

@@ -40,7 +40,9 @@ class ModelHandle:
         source, task = samples[0].source, samples[0].task
         if self.leads:
             run = Run("observe", source, [*samples], 0)
-            return self.predict_many(run.xs, run.own_times, task, source, True, learns=False)
+            if (times := run.own_times) is None:  # Nothing says that it follows the model's own.
+                source = f"{self._unused_source}-{hash(source)}"
+            return self.predict_many(run.xs, times, task, source, True, learns=False)
         tail = self._tails.get(source, [])
         xs = tail + [sample.x for sample in samples]
         predictions = self.predict_many(xs, task=task, source=self._unused_source, detail=True)
