@@ -1,9 +1,10 @@
 """Windows, forecasts and life left on real data: python -m benchmarks.accuracy.sensor_jobs DATA JOB
 
-DATA is the folder that holds signals/ and streams/.
+DATA is the folder that holds series/, signals/ and streams/.
 """
 
 import argparse
+import time
 from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
@@ -11,11 +12,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from river.time_series import HoltWinters
 
 from benchmarks.accuracy.data import print_table
 from streamcl import Classifier, Regressor
 
 FORECAST_ROWS, WARM_ROWS = 10_000, 500
+LEADS, WARM_HOURS = np.arange(1, 25), 28 * 24
+ALPHAS = (0.01, 0.05, 0.2, 0.6)  # Holt-Winters gets the best for each series, with hindsight.
 CAP = 125
 
 
@@ -94,6 +98,55 @@ def forecasts(folder: Path) -> None:
     print_table(["Stream", "Ahead", "Error over persistence's", "Coverage"], rows)
 
 
+def holt_winters(ys: Any, alpha: float) -> Any:
+    """river's, with a weekly season. It takes no gaps, so those hold the last value."""
+    model, forecasts = HoltWinters(alpha=alpha, beta=1e-6, gamma=0.2, seasonality=168), []
+    for hour, y in enumerate(ys.tolist()):
+        model.learn_one(y)
+        forecasts.append(model.forecast(len(LEADS)) if hour >= WARM_HOURS else [y] * len(LEADS))
+    return np.array(forecasts)
+
+
+def curve_row(data: Any, is_known: bool = False, absent: float = 0.0) -> list[str]:
+    """The next 24 hours, after the fourth week. Errors are over the best naive forecast's."""
+    hours = ((data["time"] - data["time"][0]) / 3600).round().astype(int)
+    truths = np.full(hours[-1] + 25, np.nan)
+    truths[hours] = data["y"]
+    latest = np.searchsorted(hours, np.arange(len(truths)), "right") - 1
+    inputs = [dict(enumerate(x)) for x in data["x"].tolist()] if is_known else [{}] * len(hours)
+    rows = np.flatnonzero(np.random.default_rng(0).random(len(hours)) >= absent)
+    xs, at = [{"y": data["y"][row], **inputs[row]} for row in rows], hours[rows, None] + LEADS
+    futures = [[inputs[row] for row in each] for each in latest[at]] if is_known else None
+    model, start = Regressor(forecast="y", ahead=LEADS), time.thread_time()
+    answers = model.observe_many(xs, data["time"][rows], futures=futures)
+    ours_s, start, held = time.thread_time() - start, time.thread_time(), data["y"][latest]
+    peers = [holt_winters(held, alpha)[hours[rows]] for alpha in ALPHAS]
+    peer_s = (time.thread_time() - start) / len(ALPHAS)
+    first = np.searchsorted(hours[rows], WARM_HOURS)
+    y, lower, upper = (
+        np.array([getattr(a, part)["y"] for a in answers[first:]])
+        for part in ("y", "lower", "upper")
+    )
+    at, truth = at[first:], truths[at[first:]]
+    guesses = [y], [each[first:] for each in peers], [held[at - lag] for lag in (LEADS, 24, 168)]
+    errors = [min(np.nanmean(abs(guess - truth)) for guess in kind) for kind in guesses]
+    covered = ((lower <= truth) & (truth <= upper)).sum(axis=0) / np.isfinite(truth).sum(axis=0)
+    return [
+        *(f"{error / errors[2]:.2f}" for error in errors[:2]),
+        f"{covered[0]:.1%}, {covered[-1]:.1%}",
+        f"{1e6 * ours_s / len(rows):.0f}, {1e6 * peer_s / len(held):.0f}",
+    ]
+
+
+def curves(folder: Path) -> None:
+    series = {path.stem: dict(np.load(path)) for path in sorted(folder.glob("series/*.npz"))}
+    rows = [[name, *curve_row(data)] for name, data in series.items()]
+    rows.append(["bike, with its weather known", *curve_row(series["bike"], is_known=True)])
+    rows += [[f"{name}, a tenth absent", *curve_row(d, absent=0.1)] for name, d in series.items()]
+    heads = "streamcl", "Holt-Winters", "Coverage, first and last lead", "µs a reading, each"
+    print_table(["Series", *heads], rows)
+
+
 def life(folder: Path) -> None:
     data, model = dict(np.load(folder / "signals" / "cmapss.npz")), Regressor(window=30, hop=1)
     for engine in np.unique(data["segment"]):
@@ -112,7 +165,7 @@ def life(folder: Path) -> None:
 
 
 def main() -> None:
-    jobs = {job.__name__: job for job in (windows, forecasts, life)}
+    jobs = {job.__name__: job for job in (windows, forecasts, curves, life)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("jobs", nargs="+", choices=jobs)

@@ -59,6 +59,7 @@ tests:
       - {series: 'streamcl_baseline_error{model="late"}', values: "1x40"}
       - {series: 'streamcl_last_sample_timestamp_seconds{model="late"}', values: "0x40"}
       - {series: 'streamcl_frozen{model="late"}', values: "1x40"}
+      - {series: 'streamcl_error_over_naive_ratio{model="meter"}', values: "1.2x40"}
       - {series: 'streamcl_recent_error{model="air"}', values: "1x40"}
       - {series: 'streamcl_baseline_error{model="air"}', values: "2x40"}
     promql_expr_test:
@@ -67,6 +68,7 @@ tests:
         exp_samples:
           - {labels: '{alertname="StreamclWorseThanBaseline", model="arm"}', value: 1}
           - {labels: '{alertname="StreamclWorseThanBaseline", model="torque"}', value: 1}
+          - {labels: '{alertname="StreamclWorseThanBaseline", model="meter"}', value: 1}
 
   - name: a stalled stream, unless its model is frozen
     interval: 1m

@@ -28,13 +28,15 @@ groups:
         # Not while the error is small anyway, nor when the last label is too old to repeat.
         expr: >-
           (streamcl_recent_accuracy_ratio < streamcl_baseline_accuracy_ratio - 0.05
-          or streamcl_recent_error > 1.1 * streamcl_baseline_error)
+          or streamcl_error_over_naive_ratio > 1.1
+          or streamcl_recent_error > 1.1 * streamcl_baseline_error
+          unless streamcl_error_over_naive_ratio)
           unless streamcl_relative_error_ratio < 0.1
           unless time() - streamcl_last_sample_timestamp_seconds > 900
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.model }} does worse than repeating the last label"
+          summary: "{{ $labels.model }} does worse than repeating the last label, or its naive forecast"
           action: >-
             Check that the features still arrive and that labels belong to their samples.
             During a known fault, pause learning with streamcl freeze --discard.

@@ -39,6 +39,8 @@ class FallAlert(NamedTuple):
 
 
 def scores(report: Report) -> Scores:
+    if report.forecasts:  # Its series may be in any units.
+        return Scores(report.error_over_naive, 1.0, None)
     if report.kind == "regressor":
         return Scores(report.recent_error, report.baseline_error, report.retained_error)
     return Scores(report.recent_accuracy, report.baseline_accuracy, report.retained_accuracy)
@@ -72,14 +74,14 @@ def alerts(report: Report) -> list[Alert]:
             "as missing. Leave it out if it is an id, or send it as a number if it is an amount."
         )
         found.append(Alert("too many categories", advice))
-    if (report.error_over_naive or 0) > BASELINE_ERROR_FACTOR:
+    if report.forecasts and _below_baseline(report):
         worst = report.forecasts[0]
         advice = (
             f"{against_naive(report)}. For {brief(worst.target)} of source {brief(worst.source)}, "
             f"repeat {worst.baseline} for now. If this lasts, check the times and the readings."
         )
         found.append(Alert("below baseline", advice))
-    elif not report.forecasts and _below_baseline(report):
+    elif _below_baseline(report):
         advice = (
             "Repeating the last label would do better just now. That is usual for a while after "
             "a change; if it lasts, check the features and the labels."

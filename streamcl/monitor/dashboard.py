@@ -7,12 +7,12 @@ from operator import attrgetter
 
 from msgspec.structs import asdict, replace
 
-from streamcl.monitor.alerts import Alert, alerts, scores
+from streamcl.monitor.alerts import Alert, against_naive, alerts, scores
 from streamcl.monitor.history import PERIODS_MAX, POINTS_MAX, History, period_scores
 from streamcl.monitor.history_log import Point
 from streamcl.monitor.remedies import Access, command, restoring
 from streamcl.monitor.view import Mark, ModelView, ServiceView, label_texts
-from streamcl.results import FORGETTING_ALERT, TRAITS, Report
+from streamcl.results import FORGETTING_ALERT, TRAITS, Curve, Report
 from streamcl.wire.replies import best_snapshot
 
 LISTED_MAX = 50  # Those with an alert come first, and a search finds the rest.
@@ -61,6 +61,7 @@ def detail(
         **_summary(model, _alerts(model, history, now)),
         "report": model.report if shows_readings else _without_readings(model.report),
         "now": now,
+        "against_naive": against_naive(model.report),
         "forgetting_alert": FORGETTING_ALERT,
         # As text, since JavaScript would round a 64-bit label.
         "labels": label_texts([score.label for score in model.report.classes]),
@@ -97,7 +98,8 @@ def _with_outages(points: list[Point], marks: list[Mark]) -> tuple[list[Point], 
 
 def _without_readings(report: Report) -> Report:
     alarms = [replace(alarm, measured={}, expected={}, trace=None) for alarm in report.alarms]
-    return replace(report, alarms=alarms)
+    forecasts = [replace(each, measured=Curve([], []), curves=[]) for each in report.forecasts]
+    return replace(report, alarms=alarms, forecasts=forecasts)
 
 
 def _redacted(mark: Mark) -> Mark:
@@ -126,6 +128,7 @@ def _summary(model: ModelView, raised: list[Alert]) -> dict[str, object]:
         "kind": model.report.kind,
         **TRAITS[model.report.kind]._asdict(),
         "frozen": model.frozen,
+        "leads": model.leads,
         "forgetting": model.report.forgetting,
         "alerts": [alert._asdict() | {"urgent": alert.name in _URGENT} for alert in raised],
         "anomaly": model.report.anomaly,

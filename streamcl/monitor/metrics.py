@@ -38,6 +38,7 @@ _OF_REPORT = (
     ("baseline_error", "baseline_error", "Mean absolute error of repeating the last label."),
     ("retained_error", "retained_error", "Mean absolute error on probes from the whole past."),
     ("relative_error_ratio", "relative_error", "Recent error, in standard deviations."),
+    ("error_over_naive_ratio", "error_over_naive", "Over the best naive forecast's error."),
     ("backward_transfer_ratio", "backward_transfer", "Mean change in periods since they closed."),
     ("forgetting_ratio", "forgetting", "Worst fall on the past, a period or a class."),
     ("collapse_ratio", "collapse", "Worst fall of the latest answers, in all or for a class."),

@@ -8,6 +8,7 @@ from msgspec import Struct
 INTERVALS_KEPT = 64
 SETTLED_AT = 32  # Intervals. From then on the step stays while a tenth of the latest agree with it.
 LATE_MAX = 2  # Readings in a row. One more means that the clock was set back.
+GAP_MAX = 2**24  # Steps. This is beyond any lead, and keeps their count exact as a float.
 PHASE_GAIN = 0.2  # The share of a reading's jitter by which the grid follows it.
 ARRIVALS_MIN, ARRIVAL_STEP_S_MIN = 8, 2.0  # Quicker arrivals tell of the sender, not of the sensor.
 _ROUND_STEPS = [n * unit for unit in (1, 60) for n in (1, 2, 5, 10, 15, 20, 30)]
@@ -39,8 +40,8 @@ class Grid(Struct, array_like=True):
         each is at least a step.
         """
         last = self.last
-        if time is not None and last is not None and not self.is_fixed and time > last:
-            self._note_interval(time - last, stamped)
+        if time is not None and last is not None and not self.is_fixed and (stamped or time > last):
+            self._note_interval(max(time - last, 0.0), stamped)
         if time is None or (stamped and not self.every):
             self.time, self.last = self.time + (self.every or 1), time
             return 1
@@ -58,7 +59,7 @@ class Grid(Struct, array_like=True):
         if steps:
             self.time += steps * self.every
             self.time += PHASE_GAIN * (time - self.time)
-        return steps
+        return min(steps, GAP_MAX)
 
     def _note_interval(self, interval: float, stamped: bool) -> None:
         intervals, every = self.intervals, self.every
@@ -70,7 +71,7 @@ class Grid(Struct, array_like=True):
                 return
         if stamped and (len(intervals) < ARRIVALS_MIN or median(intervals) < ARRIVAL_STEP_S_MIN):
             return
-        self.every = usual_interval(intervals)
+        self.every = usual_interval([each for each in intervals if each > 0])
         if self.last is not None:
             self.time = self.last
 

@@ -17,6 +17,7 @@ KINDS = {
     "windows": (Classifier, SMALL | {"window": 8, "hop": 3}),
     "life left": (Regressor, SMALL | {"window": 4, "hop": 1}),
     "forecaster": (Regressor, SMALL | {"forecast": ["a"], "ahead": 2}),
+    "curve": (Regressor, SMALL | {"forecast": ["a"], "ahead": [1, 5], "seasons": [12]}),
     "detector": (Detector, {"normal": 40}),
     "windowed detector": (Detector, {"normal": 32, "window": 4, "hop": 2}),
 }
@@ -79,4 +80,6 @@ def check_the_short_forms(model, x, answer):
         assert (many, model.predict_proba_one(x)) == (answer.y, answer.probabilities)
     else:
         y = answer.y["a"] if isinstance(answer.y, dict) else answer.y
-        np.testing.assert_equal(np.squeeze(many), np.nan if y is None else y)
+        np.testing.assert_equal(
+            np.squeeze(many), np.full_like(np.squeeze(many), np.nan) if y is None else y
+        )

@@ -42,10 +42,54 @@ def test_a_forecast_is_scored_fed_and_asked_as_in_the_library(oven, remote, clie
     for _ in range(2):
         call("feed", oven, *AHEAD, *remote)
     client.export_model(tmp_path / "fed.npz")
-    assert_same_model(tmp_path / "fed.npz", saved)
+    assert load(tmp_path / "fed.npz").observe_many(xs[:99]) == load(saved).observe_many(xs[:99])
     assert "--ahead 4" in call("feed", oven, "--target", "heat", *remote, status=1).stderr
     *_, last = csv.DictReader(call("predict", oven, "--load", saved).stdout.splitlines())
     assert float(last["prediction"]) == load(saved).predict_many(xs, source="new")[-1, 0]
+
+
+def test_a_curve_follows_a_lone_series_times_in_each_command(remote, client, tmp_path):
+    hours = np.flatnonzero(np.random.default_rng(0).random(400) > 0.2)
+    times, kws = 1_704_067_200 + 3600 * hours, (50 + 30 * np.sin(hours * np.pi / 12)).round(2)
+    rows = (f"{np.datetime64(int(t), 's')},{kw}\n" for t, kw in zip(times, kws, strict=True))
+    file, saved = written(tmp_path / "kw.csv", "ds,kw\n" + "".join(rows)), tmp_path / "saved.npz"
+    flags, page = ("--target", "kw", "--ahead", "1-2h,6h", *SMALL), tmp_path / "report.html"
+    library = Regressor(forecast="kw", ahead=[1, 2, 6], every=3600, hidden=[16], random_features=32)
+    truths, errors = dict(zip(hours, kws, strict=True)), []
+    for hour, answer in zip(
+        hours, library.observe_many([{"kw": kw} for kw in kws], times), strict=True
+    ):
+        if answer.ready and hour + 6 <= hours[-1]:
+            leads = zip((hour + 1, hour + 2, hour + 6), answer.y["kw"], strict=True)
+            errors += [abs(y - truths[then]) for then, y in leads if then in truths]
+    found = evaluated(file, *flags, "--save", saved, "--report", page)
+    assert found["error"] == pytest.approx(np.mean(errors))
+    assert "The latest forecasts of kw, beside what happened" in page.read_text()
+    call("feed", file, *flags, *remote)
+    client.export_model(tmp_path / "fed.npz")
+    assert_same_model(tmp_path / "fed.npz", saved)
+    assert "the best naive forecast" in call("status", *remote).stdout
+    served, own = (call("predict", file, *where).stdout for where in (remote, ("--load", saved)))
+    assert served == own
+    for hour, row in [*zip(hours, csv.DictReader(own.splitlines()), strict=True)][-50:]:
+        assert float(row["prediction+6"]) == pytest.approx(
+            50 + 30 * np.cos(hour * np.pi / 12), abs=2
+        )
+
+
+@pytest.mark.parametrize(
+    ("more", "cause"),
+    [
+        (("0",), "steps from 1"),
+        (("soon",), "such as 6, 1-24 or 6h"),
+        (("24-1",), "nearer lead first"),
+        (("1-5000",), "'ahead' cannot be"),
+        (("6h",), "every=15min"),
+        (("20min", "--option", "every=15min"), "900 s long"),
+    ],
+)
+def test_leads_that_cannot_be_read_are_refused(oven, more, cause):
+    assert cause in call("evaluate", oven, "--target", "heat", "--ahead", *more, status=1).stderr
 
 
 def test_a_forecast_is_compared_with_persistence_and_tested_on_another_file(oven):
@@ -92,3 +136,19 @@ def test_mqtt_gets_forecasts(service, tmp_path):
                 answer = device.hear()
             eventually(lambda: service.ask({"op": "status"})["samples"] == 4)
     assert json.dumps(answer).count('"heat"') == 3  # The value and its bounds.
+
+
+def test_the_bridge_passes_on_times_and_inputs_that_are_known_ahead(service, tmp_path):
+    library = Regressor(forecast="kw", ahead=[1, 2], every=900, hidden=[16], random_features=32)
+    flags = "--target", "kw", "--ahead", "15min-30min", "--option", "every=15min", *SMALL
+    with Mosquitto(tmp_path) as broker, Device(broker) as device:
+        device.subscribe("streamcl/#")
+        with bridging(
+            "--broker", broker.url, "--connect", service.endpoint, "--topic", "t", *flags
+        ):
+            for step in (*range(20), *range(23, 40)):
+                time, future = 1_704_067_200 + 900 * step, [{"on": (step + n) % 3} for n in (1, 2)]
+                device.publish("t", {"kw": 5.0 * (step % 3), "time": time, "future": future})
+                expected = library.observe_one({"kw": 5.0 * (step % 3)}, time, future=future)
+                answer = device.hear()
+    assert json.dumps(expected.y) in json.dumps(answer)

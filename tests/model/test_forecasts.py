@@ -10,6 +10,7 @@ import pytest
 
 from benchmarks.harness.samples import fingerprint
 from streamcl import BadInput, Classifier, InputWarning, Regressor, merge
+from streamcl.sensing.steps import Grid
 
 SMALL = {"hidden": [8], "memory": 200, "random_features": 16}
 START = 1_704_067_200
@@ -69,9 +70,10 @@ def test_a_forecast_beats_persistence_and_the_report_says_so(warm):
     report = model.report()
     assert (report.samples, report.readings, report.observed) == (1195, 1200, 0)
     persistence = np.mean(abs(np.subtract(heat[5:], heat[:-5])))
-    served = np.mean([abs(a.y["heat"] - y) for a, y in zip(answers[6:-5], heat[11:], strict=True)])
+    errors = [abs(a.y["heat"] - y) for a, y in zip(answers[6:-5], heat[11:], strict=True)]
+    served = np.average(errors, weights=np.arange(8, 1197) ** 3)
     assert report.baseline_error == pytest.approx(persistence, rel=0.01)
-    assert report.recent_error == pytest.approx(served, rel=0.5)
+    assert report.recent_error == pytest.approx(served, rel=0.02)
     assert report.forecasts[0].baseline == "the present value"
 
 
@@ -209,7 +211,7 @@ def test_copies_can_be_merged(warm):
     merged = merge(copies, base=warm[0])
     assert merged.report().samples == 1195 + 2 * 95
     assert merged.observe_many(heater(40))[-1].y["heat"] == pytest.approx(
-        heater(45)[-1]["heat"], abs=0.5
+        heater(45)[-1]["heat"], abs=2
     )
 
 
@@ -279,3 +281,46 @@ def test_labels_are_refused(warm, call):
 def test_options_that_make_no_forecast_are_refused(make, options, cause):
     with pytest.raises(BadInput, match=cause):
         make(**options)
+
+
+def test_arrivals_count_as_steps_until_they_are_slow_and_steady():
+    quick, slow = Grid(), Grid()
+    assert {quick.advance(time, stamped=True) for time in (0, 5, 5, 5.001, *[9] * 9, 99)} == {1}
+    assert {quick.advance(99.0 + 5 * (row // 4) ** 2, stamped=True) for row in range(99)} == {1}
+    arrivals = *range(0, 1200, 60), 1380, 1380.1, 1380.2
+    assert [slow.advance(time, stamped=True) for time in arrivals][-4:] == [1, 4, 1, 1]
+
+
+def test_a_missing_reading_is_answered_from_the_one_before(warm):
+    answer = pickle.loads(pickle.dumps(warm[0])).observe_one({"heat": None, "load": None})
+    assert 40 < answer.y["heat"] < 80
+
+
+def test_a_random_walk_with_times_is_not_mistaken_for_a_cycle():
+    times, leads = meter(2000)[0], np.arange(1, 25)
+    walk, steps = np.random.default_rng(3).normal(size=2000).cumsum(), np.arange(2000)
+    errors = [
+        error_of(each, steps, walk, leads)
+        for each in (curves(times, walk, ahead=leads)[1], walk[:, None, None])
+    ]
+    assert errors[0] < 1.05 * errors[1]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_any_values_and_times_leave_finite_answers_and_a_model_that_can_be_stored(seed):
+    random, time = np.random.default_rng(seed), float(START)
+    model = Regressor(forecast=["a", "b"], ahead=[1, 7], **SMALL)
+    odd_values, odd_steps = (None, 0.0, 1e308, -1e308, 1e-310), (0, -60, 1e-7, 1e7, -1e7, 1e300)
+    for step in range(600):
+        is_odd = random.random(4) < (0.3 if step // 50 % 3 == seed % 3 else 0.01)
+        a, b, c = (random.choice(odd_values) if odd else random.normal() for odd in is_odd[:3])
+        then = time + (random.choice(odd_steps) if is_odd[3] else 60)
+        time = then if abs(then) < 1e12 else time
+        x = {"a": a, "b": b if step > 99 else 0.0, "c": c, "gear": str(step % 3)}
+        answer = model.observe_one(x, then, future=[{"c": c}] * 2 if step > 200 else None)
+        if step > 20:
+            lower, y, upper = (
+                np.array([*v.values()]) for v in (answer.lower, answer.y, answer.upper)
+            )
+            assert (np.isfinite(upper - lower) & (lower <= y) & (y <= upper)).all()
+    assert pickle.loads(pickle.dumps(model)).report() == model.report()

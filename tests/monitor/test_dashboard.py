@@ -16,6 +16,7 @@ from selenium.webdriver import Keys
 
 from benchmarks.harness.service import Service, eventually
 from benchmarks.harness.streams import states
+from streamcl import Regressor
 from streamcl.client import Refused
 from streamcl.monitor.exposure import Exposure
 from streamcl.monitor.history import History
@@ -430,3 +431,20 @@ def test_it_says_when_the_service_is_gone(chromium):
         eventually(lambda: "Live" in text(chromium, "#service"))
     eventually(lambda: "does not answer" in text(chromium, "#alarms"))
     chromium.get("about:blank")
+
+
+@on_each_screen
+def test_a_forecaster_shows_its_horizon_and_its_curves_and_says_when_it_loses(browser, published):
+    model = Regressor(forecast="kw", ahead=range(1, 25), hidden=[8])
+    hours, noise = np.arange(400), np.random.default_rng(0).normal(size=400)
+    for source, size in ((MARKUP, 1), ("large", 900)):
+        xs = [{"kw": kw} for kw in size * (50 + 9 * np.sin(hours * np.pi / 12) + noise)]
+        model.observe_many(xs, 1.7e9 + 3600 * hours, source=source)
+    view = ModelView(name="meters", report=model.report(), leads=[*model.ahead])
+    open_charts(browser, published, view)
+    assert "forecaster of 1 to 24 steps ahead" in text(browser, "#title")
+    assert "beats the best naive forecast" in text(browser, "#figures")
+    assert MARKUP in text(browser, "#forecasts")
+    assert len(nodes(browser, "#forecasts .interval")) == 4
+    published.show(ModelView(name="meters", report=replace(view.report, error_over_naive=2.8)))
+    eventually(lambda: "loses to the best naive forecast" in text(browser, "#alerts"))

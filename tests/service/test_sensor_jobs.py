@@ -4,7 +4,7 @@ import numpy as np
 
 SMALL = {"hidden": [8], "random_features": 32}
 JOBS = {
-    "forecast": ("regressor", SMALL | {"forecast": ["wear"], "ahead": 3}),
+    "forecast": ("regressor", SMALL | {"forecast": ["wear"], "ahead": [1, 3], "seasons": [200]}),
     "life": ("regressor", SMALL | {"window": 8, "hop": 1}),
     "vibration": ("classifier", SMALL | {"window": 32}),
     "alarms": ("detector", {"normal": 100}),
@@ -14,7 +14,9 @@ JOBS = {
 def run_machine(client, job, number):
     wear = np.linspace(0, 1, 150) + np.random.default_rng(number).normal(0, 0.01, 150)
     times = [200.0 * number + step for step in range(150)]
-    answers = client.observe_many([{"wear": w} for w in wear], times=times, detail=True)
+    futures = [[{"load": time % 7}] * 2 for time in times] if job == "forecast" else None
+    xs = [{"wear": w} for w in wear]
+    answers = client.observe_many(xs, times=times, detail=True, futures=futures)
     if job == "life":
         assert client.label_event(times[-1], cap=100) > 100
     if job == "vibration":

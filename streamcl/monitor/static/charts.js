@@ -1,7 +1,9 @@
 // The line charts of one model.
 
 import { hint, svg } from "./dom.js";
-import { amount, compact, isRegressor, moment, percent, scoreFormat, shortened } from "./format.js";
+import {
+  amount, compact, isForecaster, isRegressor, moment, percent, scoreFormat, shortened,
+} from "./format.js";
 import { canvas, legend, line, roundUp, scale, text } from "./plot.js";
 import { BOTTOM, TOP, TOTALS } from "./timeline.js";
 
@@ -35,7 +37,8 @@ export function sparkline(model) {
 
 export function scoreChart(model, timeline) {
   const [height, { focus }] = [220, timeline];
-  const fields = model.has_alarms ? ["anomaly", "threshold"] : ["recent", "retained", "baseline"];
+  const fields = model.has_alarms ? ["anomaly", "threshold"] : ["recent", "retained", "baseline"]
+    .filter((field) => field !== "retained" || !isForecaster(model));
   const points = timeline.points.map((point) => ({ ...point, threshold: 1 }));
   const top = topOf(model, points, fields);
   const y = scale(0, top, height - BOTTOM, TOP);

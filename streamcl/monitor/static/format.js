@@ -17,6 +17,7 @@ const significant = (digits) => orDash((value) => {
 export const [amount, reading] = [significant(3), significant(5)];
 
 export const isRegressor = (model) => model.kind === "regressor";
+export const isForecaster = (model) => model.leads.length > 0;
 export const scoreFormat = (model) => (isRegressor(model) ? amount : percent);
 
 export function duration(seconds) {
@@ -38,6 +39,9 @@ export function moment(time, now) {
   const [day, today] = [time, now].map((each) => clock(each, 86400));
   return day === today ? clock(time) : `${day} ${clock(time, 60)}`;
 }
+
+const UNIX_TIME_MIN = 1e8; // A smaller time is on the source's own clock, or counts its readings.
+export const when = (time, now) => (time >= UNIX_TIME_MIN ? moment(time, now) : count(time));
 
 export const counted = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 

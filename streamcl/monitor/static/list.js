@@ -3,7 +3,7 @@
 import { linkTo } from "./address.js";
 import { sparkline } from "./charts.js";
 import { byId, hint, html, show } from "./dom.js";
-import { amount, count, isRegressor, scoreFormat } from "./format.js";
+import { amount, count, isForecaster, isRegressor, scoreFormat } from "./format.js";
 
 export const severity = (alert) => (alert.urgent ? "bad" : "warn");
 
@@ -17,6 +17,9 @@ export function badges(model) {
 
 function calm(model) {
   if (model.has_alarms) return model.anomaly === null ? ["", "learning normal"] : ["good", "normal"];
+  if (isForecaster(model) && model.recent !== null) {
+    return model.recent > 1 ? ["warn", "loses to naive"] : ["good", "beats naive"];
+  }
   return model.forgetting === null ? ["", "measuring"] : ["good", "retaining"];
 }
 
@@ -35,7 +38,8 @@ export function showList({ models, found, troubled, total }, selected) {
 function card(model, selected) {
   const figure = (field, format, suffix = "") => html("span", {},
     html("b", { class: field }, format(model[field])), ` ${field}${suffix}`);
-  const figures = model.has_alarms ? figure("anomaly", amount) : [
+  const figures = model.has_alarms ? figure("anomaly", amount)
+    : isForecaster(model) ? figure("recent", amount, " error over naive") : [
     figure("recent", scoreFormat(model), isRegressor(model) ? " error" : ""),
     figure("retained", scoreFormat(model)),
   ];

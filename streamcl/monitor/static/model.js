@@ -3,8 +3,9 @@
 import { scoreChart, sigmaChart, throughputChart } from "./charts.js";
 import { command } from "./commands.js";
 import { banner, byId, hint, html, show, showCard } from "./dom.js";
+import { forecasts, horizon } from "./forecast.js";
 import {
-  amount, count, counted, duration, isRegressor, percent, scoreFormat, signedPercent,
+  amount, count, counted, duration, isForecaster, isRegressor, percent, scoreFormat, signedPercent,
 } from "./format.js";
 import { heatMap } from "./heat.js";
 import { badges, severity } from "./list.js";
@@ -17,6 +18,7 @@ const ago = (model, time) => `${duration(model.now - time)} ago`;
 
 export function showModel(model, access) {
   byId("model").classList.toggle("unlabelled", !model.takes_labels);
+  byId("model").classList.toggle("forecaster", isForecaster(model));
   show("title", html("h2", {}, model.name), badges(model), hint(facts(model).join(" · ")));
   show("alerts",
     model.alerts.map((alert) =>
@@ -27,7 +29,8 @@ export function showModel(model, access) {
   show("scores-about", scoresAbout(model));
   for (const id of ["sensors", "tasks"]) showCard(id, tables[id](model));
   showCard("sources", sources(model, access));
-  showCard("parts", isRegressor(model) ? tables.targets(model) : tables.classes(model));
+  showCard("forecasts", forecasts(model));
+  showCard("parts", !isForecaster(model) && tables[isRegressor(model) ? "targets" : "classes"](model));
   show("snapshots", tables.snapshots(model, access));
   show("marks", tables.marks(model));
   show("sigma", sigmaChart(model.report.sigma, byId("sigma").clientWidth));
@@ -69,7 +72,7 @@ function facts(model) {
   const since = (what, time) => time !== null && `${what} ${ago(model, time)}`;
   const relied = Object.entries(report.relies_on).sort((a, b) => b[1] - a[1]).slice(0, 3);
   return [
-    model.kind ?? "no label yet",
+    isForecaster(model) ? horizon(model) : model.kind ?? "no label yet",
     model.takes_labels && counted(report.samples, "sample"),
     report.readings > model.samples_total && counted(report.readings, "reading"),
     report.observed > 0 && `${count(report.observed)} observed and unlabelled`,
@@ -85,6 +88,9 @@ function facts(model) {
 }
 
 function scoresAbout(model) {
+  if (isForecaster(model)) {
+    return [html("h3", {}, "Error over the naive forecast's"), hint("Above 1, the model loses.")];
+  }
   const [title, about] = model.has_alarms
     ? ["How far from normal", "The highest anomaly score of any source. Higher peaks are cut off."]
     : ["Following the present, keeping the past",
@@ -102,6 +108,7 @@ function figure(report, field, format, meaning, isAlarming = false) {
 }
 
 function learnerFigures(model) {
+  if (isForecaster(model)) return forecastFigures(model);
   const [score, format] = [isRegressor(model) ? "error" : "accuracy", scoreFormat(model)];
   const alert = model.forgetting_alert;
   return [
@@ -115,6 +122,11 @@ function learnerFigures(model) {
       : ["calibration_error", percent, "The gap between confidence and accuracy."],
   ].map((row) => figure(model.report, ...row));
 }
+
+const forecastFigures = ({ report, against_naive }) => [
+  ["error_over_naive", amount, `${against_naive}.`, report.error_over_naive > 1],
+  ["interval_coverage", percent, "The share of readings inside their 90% interval."],
+].map((row) => figure(report, ...row));
 
 const alarmFigures = ({ report }) => [
   ["anomaly", amount, "The highest score of any source. An alarm starts at 1.", report.anomaly >= 1],

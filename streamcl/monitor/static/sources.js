@@ -2,13 +2,10 @@
 
 import { command } from "./commands.js";
 import { hint, html, svg } from "./dom.js";
-import { amount, count, counted, moment, reading } from "./format.js";
+import { amount, counted, reading, when } from "./format.js";
 import { canvas, legend, line, scale, text } from "./plot.js";
 
-const UNIX_TIME_MIN = 1e8; // A smaller time is on the source's own clock, or counts its readings.
 const [WIDTH, HEIGHT, LEFT, BOTTOM] = [300, 96, 62, 18];
-
-const when = (time, now) => (time >= UNIX_TIME_MIN ? moment(time, now) : count(time));
 
 export function sources(model, access) {
   const { alarms, silent, sources_in_alarm, sources_silent } = model.report;

@@ -117,11 +117,12 @@ def _check_batch(request: Request, names: tuple[str, ...], singles: tuple[str, .
 
 
 def _batch(**columns: Any) -> RequestSamples:
-    (first, rows), (second, others) = ((name, len(column)) for name, column in columns.items())
-    if rows != others:
-        raise BadInput(
-            f"{first!r} has {rows} rows and {second!r} has {others}; give one of each a row"
-        )
+    (first, rows), *rest = ((name, len(column)) for name, column in columns.items())
+    for second, others in rest:
+        if rows != others:
+            raise BadInput(
+                f"{first!r} has {rows} rows and {second!r} has {others}; give one of each a row"
+            )
     return RequestSamples(True, **columns)
 
 

@@ -143,6 +143,19 @@ def test_requests_replies_and_models_may_exceed_what_nats_carries(fleet, single,
     assert fingerprint_of(archive) == fingerprint_of(exported(single, copy, tmp_path))
 
 
+def test_a_forecaster_answers_as_on_a_single_node(fleet, single):
+    name, answers = names_for(SHARDS, stem="meter")[0], []
+    for service in (fleet.gateway, single):
+        with service.client(name) as client:
+            client.create("regressor", {"forecast": ["kw"], "ahead": [1, 2], "hidden": [8]})
+            for hour in range(40):
+                known = [{"on": (hour + lead) % 3} for lead in (1, 2)]
+                answer = client.observe({"kw": hour % 3}, time=1.7e9 + 3600 * hour, future=known)
+            answers.append((answer, client.status().forecasts))
+    assert answers[0][0].ready
+    assert answers[0] == answers[1]
+
+
 def test_one_way_inputs_teach_and_events_come_out(fleet):
     gateway = fleet.gateway
     with (
