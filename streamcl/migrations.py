@@ -302,13 +302,24 @@ def _retraction_2(state: State) -> State:
 def _forecaster_2(state: State) -> State:
     """Each source's latest readings begin its series, whose forecast is at first the learner's.
 
-    The learner was taught changes as they are, so each such source's unit is 1 for good.
+    The learner was taught changes as they are, so each such source's unit is 1 for good. Each
+    begins with the model's recent errors, and learns any normal running again.
     """
     if not state["forecasts"]:
         return state
     options, senses, series = state["options"], state["senses"], {}
     names = [*dict.fromkeys((n, c is None) for added in senses["channels"] for n, c in added)]
     columns = [names.index((n, True)) if (n, True) in names else -1 for n in options["forecast"]]
+    served, truth, claim = (
+        state["learner"]["arrays"][f"scores.{part}"] for part in ("served", "truth", "claim")
+    )
+    errors, scores = abs(served - truth), np.zeros((len(columns), 12))
+    for target, (each, rows) in enumerate(zip(scores, ~np.isnan(errors.T), strict=True)):
+        if rows.any():
+            error, covered, naive = (
+                part[rows, target].mean() for part in (errors, errors <= claim, abs(truth))
+            )
+            each[:] = rows.sum(), 0, error, 0, covered, error, error, *5 * [naive]
     for name, source in msgpack.decode(senses["sources"]["each"].tobytes()):
         _, held, classes, _ = source["buffers"][0]
         history = np.full((2 * options["ahead"] + 33, len(names) + 1), math.nan)
@@ -322,13 +333,19 @@ def _forecaster_2(state: State) -> State:
             high, low = health[column, 9:11] if 0 <= column < len(health) else (0, 0)
             known = np.append(values, [high, low] if high > low else [])
             each[1:6] = values[step], np.fmin.reduce(known), np.fmax.reduce(known), 1, math.inf
-        arrays = {"history": history[:, :-1], "actual": actual, "moments": moments}
+        arrays = {
+            "history": history[:, :-1],
+            "actual": actual,
+            "moments": moments,
+            "scores": scores,
+        }
         series[name] = {"grid": [], "step": step, "seasons": []}
         series[name] |= {key: array.astype("<f8").tobytes() for key, array in arrays.items()}
 
     def emptied(source: State) -> State:
         backlog = {"runs": [], "last_time": -math.inf, "behind": 0}
-        return source | {"buffers": 2 * [[0, b"", b"", b""]], "window": None, "backlog": backlog}
+        buffers = 2 * [[0, b"", b"", b""]]
+        return source | {"buffers": buffers, "window": None, "backlog": backlog, "watch": None}
 
     products, squares = state["forecasts"]["sums"]
     sources: State = _map_sources(senses["sources"], emptied) | {"segments": []}

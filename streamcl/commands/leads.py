@@ -77,6 +77,8 @@ def _step_s(samples: Sequence["Sample"]) -> float | None:
     from streamcl.sensing.seasons import UNIX_MAX_S, UNIX_MIN_S
     from streamcl.sensing.steps import usual_interval
 
-    timed = [(s.source or "", s.time) for s in samples if UNIX_MIN_S <= (s.time or 0) < UNIX_MAX_S]
+    timed = [
+        (s.source or "", s.time) for s in samples if s.time and UNIX_MIN_S <= s.time < UNIX_MAX_S
+    ]
     intervals = [b[1] - a[1] for a, b in pairwise(sorted(set(timed))) if a[0] == b[0]]
     return usual_interval(intervals) if intervals else None

@@ -15,6 +15,7 @@ _STYLE: dict[Any, Any] = {
     "axes.spines.right": False,
     "axes.grid": True,
     "axes.axisbelow": True,
+    "date.converter": "concise",
     "grid.color": "#e6e8eb",
     "font.family": "sans-serif",
     "legend.frameon": False,

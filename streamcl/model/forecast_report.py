@@ -71,7 +71,7 @@ def report_on_series(
 def _measured(series: Series, target: int, horizon: int) -> Curve:
     """The latest readings. The ring's other places hold the coming steps."""
     actual, span = series.arrays.actual, horizon + LAGS[-1]
-    steps = np.arange(0, -span - 1, -(span // POINTS_MAX + 1), np.int64)[::-1]
+    steps = np.arange(0, -span - 1, -(span // POINTS_MAX + 1), dtype=np.int64)[::-1]
     return _at(series, steps, actual[None, (series.step + steps) % len(actual), target])
 
 

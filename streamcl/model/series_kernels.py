@@ -335,6 +335,7 @@ def _issue(plan: Plan, own: Arrays, step: int, learned: Doubles) -> None:
             best = scores[NAIVE_ERRORS:].argmin()
             naive, naive_error = issued[NAIVE + best], scores[NAIVE_ERRORS + best]
             gain = 1 - scores[FIT_ERROR] / naive_error if naive_error else -1.0
+            gain = gain if scores[SCORED] else 1.0  # A new source trusts the weights of others.
             fit = naive + (0.5 + bounded(gain / TRUSTED, 1.0) / 2) * (fit - naive) + excess
             half += abs(excess)
             floor = 0.0 if moments[LOW] >= 0 and y + excess >= 0 else -math.inf

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.dates import ConciseDateFormatter
 from matplotlib.ticker import PercentFormatter, StrMethodFormatter
 
 from streamcl.commands.evaluate.prequential import STREAMCL, Evaluator, RetentionPoint
@@ -120,8 +119,6 @@ def _forecast(forecast: Forecast) -> Axes:
     for curve, colour, name in zip(forecast.curves, _COLOURS, ("earlier", "latest"), strict=False):
         axes.plot(places(curve), curve.values, color=colour, marker=".", label=f"{name} forecast")
         axes.fill_between(places(curve), curve.lower, curve.upper, color=colour, alpha=0.25, lw=3)
-    if is_dated:
-        axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))
     axes.set_xlabel("UTC, with 90% intervals" if is_dated else "Time, with 90% intervals")
     return with_legend(axes)
 
