@@ -213,7 +213,7 @@ def _dependent_defaults(settings: Settings) -> dict[str, Any]:
     variational, sampling = rule.variational, settings.sampling or rule.sampling
     compiled = dense and not variational and (settings.device, sampling) == ("cpu", "none")
     rehearses_images = not (dense or variational) and settings.memory * settings.rehearsals > 0
-    random_features = 512 if dense and rule.closed_form else 0
+    random_features = (128 if settings.forecast else 512) if dense and rule.closed_form else 0
     is_alone = settings.random_features == 0 or not (settings.random_features or random_features)
     return {
         "hidden": _HIDDEN[settings.network],
