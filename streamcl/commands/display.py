@@ -10,7 +10,7 @@ from rich.text import Text
 from streamcl.commands.terminal import counted, plain
 from streamcl.monitor.alerts import Alert, against_naive, alerts
 from streamcl.monitor.view import label_texts
-from streamcl.results import COLLAPSE_ALERT, FORGETTING_ALERT, TRAITS, Kind, Report
+from streamcl.results import COLLAPSE_ALERT, FORGETTING_ALERT, TRAITS, Kind, Report, described
 
 ROWS_MAX = 40  # Of a table's rows; --json has them all.
 MATRIX_TASKS_MAX = 8  # The latest, which is as many as fit a terminal.
@@ -165,9 +165,7 @@ def _drop(value: float | None, kind: Kind | None, sign: str = "") -> str:
 def details(report: Report) -> Iterator[Listing]:
     """Tables, of which some may have no rows."""
     score = score_format(report.kind)
-    alarms = [
-        (a.source, ", ".join(a.causes), amount(a.anomaly), f"{a.readings:,}") for a in report.alarms
-    ]
+    alarms = [(a.source, described(a), amount(a.anomaly), f"{a.readings:,}") for a in report.alarms]
     yield ["Source in alarm", "Most to blame", "Anomaly", "For readings"], alarms
     suspects = [
         (s.feature, s.source, s.reason.replace("_", " "), f"{s.readings:,}")
