@@ -49,6 +49,7 @@ def test_the_linear_model_is_what_the_right_labels_would_have_made(classes):
         for labels in (ys, np.where(ys == 2, 1, ys))
     )
     merged.rename_class(2, 1)
+    right.learner.close_task(0, None)  # As after a merge, no sample waits for the linear model.
     ours, theirs = (m.state()["learner"]["arrays"]["linear.weights"] for m in (merged, right))
     assert ours == pytest.approx(theirs, abs=1e-4)
 
