@@ -19,7 +19,8 @@ from streamcl import Classifier, Regressor
 
 FORECAST_ROWS, WARM_ROWS = 10_000, 500
 LEADS, WARM_HOURS = np.arange(1, 25), 28 * 24
-ALPHAS = (0.01, 0.05, 0.2, 0.6)  # Holt-Winters gets the best for each series, with hindsight.
+# Holt-Winters gets the best of these seasons and level rates for each series, with hindsight.
+PEER_SETTINGS = [(season, alpha) for season in (24, 168) for alpha in (0.01, 0.05, 0.2)]
 CAP = 125
 
 
@@ -98,9 +99,9 @@ def forecasts(folder: Path) -> None:
     print_table(["Stream", "Ahead", "Error over persistence's", "Coverage"], rows)
 
 
-def holt_winters(ys: Any, alpha: float) -> Any:
-    """river's, with a weekly season. It takes no gaps, so those hold the last value."""
-    model, forecasts = HoltWinters(alpha=alpha, beta=1e-6, gamma=0.2, seasonality=168), []
+def holt_winters(ys: Any, season: int, alpha: float) -> Any:
+    """These are the curves of river's Holt-Winters, for a series with no gaps."""
+    model, forecasts = HoltWinters(alpha=alpha, beta=0.002, gamma=0.2, seasonality=season), []
     for hour, y in enumerate(ys.tolist()):
         model.learn_one(y)
         forecasts.append(model.forecast(len(LEADS)) if hour >= WARM_HOURS else [y] * len(LEADS))
@@ -120,8 +121,8 @@ def curve_row(data: Any, is_known: bool = False, absent: float = 0.0) -> list[st
     model, start = Regressor(forecast="y", ahead=LEADS), time.thread_time()
     answers = model.observe_many(xs, data["time"][rows], futures=futures)
     ours_s, start, held = time.thread_time() - start, time.thread_time(), data["y"][latest]
-    peers = [holt_winters(held, alpha)[hours[rows]] for alpha in ALPHAS]
-    peer_s = (time.thread_time() - start) / len(ALPHAS)
+    peers = [holt_winters(held, *each)[hours[rows]] for each in PEER_SETTINGS]
+    peer_s = (time.thread_time() - start) / len(PEER_SETTINGS)
     first = np.searchsorted(hours[rows], WARM_HOURS)
     y, lower, upper = (
         np.array([getattr(a, part)["y"] for a in answers[first:]])
