@@ -8,7 +8,8 @@ import difflib
 import json
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cache
+from functools import cache, reduce
+from operator import or_
 from typing import Any, TypeVar, get_args
 
 import msgspec
@@ -21,7 +22,6 @@ from streamcl.wire.requests import (
     OPS,
     REF_BYTES_MAX,
     REF_DEPTH_MAX,
-    AnyRequest,
     Change,
     Invalid,
     Request,
@@ -33,8 +33,9 @@ _UNDECODABLE = (ValueError, OverflowError, MemoryError, msgspec.DecodeError)
 
 R = TypeVar("R", bound=Request)
 
-_decode_packed = msgspec.msgpack.Decoder(AnyRequest).decode
-_decode_json = msgspec.json.Decoder(AnyRequest).decode
+_ANY_REQUEST: Any = reduce(or_, OPS.values())
+_decode_packed = msgspec.msgpack.Decoder(_ANY_REQUEST).decode
+_decode_json = msgspec.json.Decoder(_ANY_REQUEST).decode
 _skim_packed = msgspec.msgpack.Decoder(msgspec.Raw).decode
 
 

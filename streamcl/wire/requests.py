@@ -220,7 +220,7 @@ class Upload(Request, tag="upload", kw_only=True):
 
 
 class Export(Request, tag="export", kw_only=True):
-    format: Literal["npz", "onnx"] = "npz"
+    format: Annotated[Literal["npz", "onnx"], Meta(description='"npz" or "onnx"')] = "npz"
     task: OptionalName = None
     transfer: OptionalName = None
     offset: Offset = 0
@@ -254,33 +254,9 @@ class Invalid(Change, tag="invalid", kw_only=True):
     meant: type[Request] | None = None
 
 
-AnyRequest = (
-    Predict
-    | Learn
-    | Observe
-    | Label
-    | Boundary
-    | Create
-    | Merge
-    | Rollback
-    | Accept
-    | AcceptDrift
-    | Rename
-    | Configure
-    | Retract
-    | Freeze
-    | NameTarget
-    | Drop
-    | Checkpoint
-    | Import
-    | Upload
-    | Export
-    | Status
-    | Wanted
-    | Snapshots
-    | Models
-    | Ping
-)
 OPS: dict[str, type[Request]] = {
-    str(form.__struct_config__.tag): form for form in get_args(AnyRequest)
+    str(form.__struct_config__.tag): form
+    for form in (*Change.__subclasses__(), *Request.__subclasses__())
+    if form not in (Change, Invalid)
 }
+"""Every request that a client may send, by its `op`."""

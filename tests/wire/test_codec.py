@@ -1,5 +1,6 @@
 import json
 import math
+from typing import Any
 
 import msgspec
 import pytest
@@ -31,7 +32,7 @@ def test_a_topic_names_the_model_unless_the_request_does():
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
-        ({}, "'op' is None; use one of accept, boundary"),
+        ({}, "'op' is None; use one of accept, accept_drift, boundary"),
         ({"op": "lern"}, "did you mean 'learn'?"),
         ({"op": "invalid"}, "'op' is 'invalid'"),
         ({"op": "learn", "lable": 1}, "learn has no field 'lable'"),
@@ -49,6 +50,14 @@ def test_a_refusal_names_the_field_and_keeps_the_ref(encode, fields, message):
     invalid = decode(encode(fields | {"ref": "r"}))
     assert message in invalid.message
     assert (invalid.code, invalid.ref) == ("bad_request", "r")
+
+
+@pytest.mark.parametrize("op", wire.OPS)
+def test_every_typed_field_says_what_it_must_be(op):
+    for field in msgspec.structs.fields(wire.OPS[op]):
+        if field.type is not Any:
+            invalid = decode(json.dumps({"op": op, field.encode_name: [[]]}).encode())
+            assert f"{field.encode_name!r} is [[]]; it must be " in invalid.message
 
 
 @pytest.mark.parametrize(
