@@ -1,19 +1,23 @@
 import gzip
 import json
 import re
+import select
 import signal
+import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from influxdb_client import InfluxDBClient, Point
 from influxdb_client.client.write_api import SYNCHRONOUS
 from influxdb_client.rest import ApiException
-from streamcl_adapters.http.server import STATUSES
+from streamcl_adapters.http.server import CONNECTIONS_MAX, STATUSES
 
-from benchmarks.harness.service import http_adapter
+from benchmarks.harness.service import Service, http_adapter
 from streamcl import Classifier
+from streamcl.wire.keys import write_pair
 from streamcl.wire.refusals import BLOCKING_CODES, CODES, TRANSIENT_CODES
 from tests.support.commands import assert_same_model, call, readings, written
 from tests.support.http import curl
@@ -215,6 +219,31 @@ def test_a_body_is_limited_once_unzipped(url):
     body = b"\n" * (17 << 20)
     assert curl(f"{url}/write", body)[0] == 413
     assert curl(f"{url}/v1/learn", gzip.compress(body), "-H", "Content-Encoding: gzip")[0] == 413
+
+
+def test_idle_connections_make_way_for_new_ones(url):
+    address = "127.0.0.1", int(url.rpartition(":")[2])
+    with ExitStack() as stack:
+        idle = [
+            stack.enter_context(socket.create_connection(address))
+            for _ in range(CONNECTIONS_MAX + 20)
+        ]
+        assert curl(f"{url}/ping")[0] == curl(f"{url}/ping")[0] == 204
+        closed = select.select(idle, [], [], 0)[0]
+        assert idle[0] in closed
+        assert 20 <= len(closed) <= 22
+
+
+def test_a_key_that_may_only_teach_writes_to_a_new_model(tmp_path):
+    write_pair(tmp_path / "server")
+    written(tmp_path / "clients", f"teach {write_pair(tmp_path / 'port')}")
+    keys = "--key", tmp_path / "port.key", "--server-key", tmp_path / "server.pub"
+    with (
+        Service(tmp_path, config='[security]\nkey = "server.key"\nclients = "clients"') as service,
+        http_adapter(service.endpoint, *keys) as url,
+    ):
+        assert curl(f"{url}/write", 'pump rpm=1,y="worn"')[0] == 204
+        assert samples_of(url, "pump") == 1
 
 
 def test_a_token_and_tls_guard_the_port(shared_service, tmp_path):

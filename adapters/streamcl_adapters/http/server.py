@@ -4,7 +4,7 @@ import asyncio
 import signal
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 
 import msgspec
@@ -22,6 +22,8 @@ from streamcl_adapters.http.writer import Writer
 from streamcl_adapters.line_protocol import PRECISIONS
 
 CHANNELS_MAX = 32  # Requests that are under way. Others wait, with their bodies unread.
+CONNECTIONS_MAX = 512  # Past it, a new one takes the place of the oldest that is idle.
+IDLE_S = 120  # Go's clients, such as Telegraf, close theirs after 90 s, and so never race with us.
 BODY_WAIT_S = 30
 
 _CODES = {
@@ -51,6 +53,7 @@ class Server:
     def __init__(self, access: Access, connect: Callable[[], Session], writer: Writer) -> None:
         self._access, self._connect, self._writer = access, connect, writer
         self._idle = [Channel(connect)]
+        self._busy: list[web.RequestHandler] = []  # The connections that have a request.
         self._room = asyncio.Semaphore(CHANNELS_MAX)
         self._threads = ThreadPoolExecutor(CHANNELS_MAX)
 
@@ -62,19 +65,32 @@ class Server:
         app.router.add_post("/write", partial(self._handle, self._write))
         app.router.add_get("/ping", partial(self._handle, self._ping))
         stopping, exposure, tls = asyncio.Event(), self._access.exposure, self._access.tls
+        loop, host = asyncio.get_running_loop(), exposure.host
         for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-        runner = web.AppRunner(app, access_log=None)
+            loop.add_signal_handler(number, stopping.set)
+        runner = web.AppRunner(app, access_log=None, keepalive_timeout=IDLE_S)
         await runner.setup()
         try:
-            host = exposure.host
-            await web.TCPSite(runner, host.strip("[]"), exposure.port, ssl_context=tls).start()
-            on_ready(f"{'https' if tls else 'http'}://{host}:{runner.addresses[0][1]}")
-            await stopping.wait()
+            assert runner.server is not None
+            admit = partial(self._admit, runner.server)
+            listener = await loop.create_server(admit, host.strip("[]"), exposure.port, ssl=tls)
+            with closing(listener):
+                port = listener.sockets[0].getsockname()[1]
+                on_ready(f"{'https' if tls else 'http'}://{host}:{port}")
+                await stopping.wait()
         finally:
             await runner.cleanup()
 
+    def _admit(self, server: web.Server) -> web.RequestHandler:
+        """Make room for a new connection. If none is idle, the last request in the queue goes."""
+        if (excess := len(server.connections) + 1 - CONNECTIONS_MAX) > 0:
+            idle = [each for each in server.connections if each not in self._busy]
+            for connection in [*idle, *reversed(self._busy)][:excess]:
+                connection.force_close()
+        return server()
+
     async def _handle(self, route: _Route, request: web.Request) -> web.Response:
+        self._busy.append(request.protocol)
         try:
             self._access.check(request.headers)
             async with self._room:
@@ -90,6 +106,8 @@ class Server:
             reply["error"]["retry"] = True
         except BadInput as error:
             reply = refusal(error)
+        finally:
+            self._busy.remove(request.protocol)
         if reply is None:
             return web.Response(status=204)
         status = 200 if reply["ok"] else STATUSES.get(reply["error"]["code"], 400)

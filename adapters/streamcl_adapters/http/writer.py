@@ -127,7 +127,9 @@ class Writer:
             raise Refused(str(error), "model_failed") from None
         if len(self._statuses) >= MODELS_MAX:
             self._statuses.clear()
-        self._statuses[model] = kept = {key: status[key] for key in ("generation", "options")}
+        # With a key that may only teach, there is no model yet, and so there are no options.
+        kept = {"generation": status["generation"], "options": status.get("options", {})}
+        self._statuses[model] = kept
         return kept
 
     def _resend(self, channel: Channel, write: _Write) -> None:
