@@ -61,7 +61,7 @@ def unusable_files():
     state = taught(XS, YS, SMALL).state()
     sound, pickled = pack_model(state, "classifier"), io.BytesIO()
     np.savez(pickled, manifest=np.array([object()]))
-    yield from (b"", sound[:-100], sound[:9000] + b"!" + sound[9001:], pickled.getvalue())
+    yield from (b"", sound[:-100], sound[:500] + b"!" + sound[501:], pickled.getvalue())
     for change in ({"kind": "regressor"}, {"tasks": 5}, {"options": {"hidden": [9]}}):
         yield pack_model(state | change, "classifier")
 
