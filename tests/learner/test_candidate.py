@@ -5,7 +5,7 @@ import copy
 import numpy as np
 import pytest
 
-from streamcl import Regressor
+from streamcl import Classifier, Regressor
 from tests.support.estimators import digest, error, fitted
 
 
@@ -23,6 +23,17 @@ def test_useless_inputs_are_set_aside_and_the_report_names_the_others():
     shares = model.report().relies_on
     assert sum(shares[name] for name in "0123") > 0.9
     assert [*shares.values()] == sorted(shares.values(), reverse=True)
+
+
+def test_a_category_is_relied_on_only_if_it_moves_the_answers():
+    random, model = np.random.default_rng(0), Classifier()
+    for level, gear, shift in zip(*random.integers(2, size=(3, 1500)).tolist(), strict=True):
+        x = {"load": 6 * level + random.normal(), "gear": "ab"[gear], "shift": "ab"[shift]}
+        model.learn_one(x | {"site": "north"}, level ^ gear)
+    shares = model.report().relies_on
+    assert min(shares["load"], shares["gear"]) > 0.1
+    assert shares.get("shift", 0) < 0.02
+    assert "site" not in shares
 
 
 @pytest.mark.parametrize("start", ["idle", "another unit"])

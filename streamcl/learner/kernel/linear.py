@@ -53,8 +53,10 @@ def panel_start(panel: int) -> int:
 
 
 @inner
-def expand(linear: Linear, encoding: Encoding, head: int, x: Doubles, work: Work) -> None:
-    """Fill `work.features` with h."""
+def expand(
+    linear: Linear, encoding: Encoding, head: int, x: Doubles, work: Work, least: float = 0.0
+) -> None:
+    """Fill `work.features` with h, or with its values before the relu if `least` is -inf."""
     zero = wide()
     rows, inputs, count, width = work.listed_rows, work.listed_inputs, 0, len(work.features)
     centre, inverse = linear.centre[head], linear.inverse[head]
@@ -77,7 +79,7 @@ def expand(linear: Linear, encoding: Encoding, head: int, x: Doubles, work: Work
         at = rows[i] * width, rows[i + 1] * width, rows[i + 2] * width, rows[i + 3] * width
         z0, z1, z2, z3 = inputs[i], inputs[i + 1], inputs[i + 2], inputs[i + 3]
         so_far = features if i else weights[0]
-        floor = splat(zero, -math.inf if i + GROUP < count else 0.0)
+        floor = splat(zero, -math.inf if i + GROUP < count else least)
         for first in range(0, width, PANEL):
             sums = load(zero, so_far, first)
             sums = fma(splat(zero, z0), load(zero, weights, at[0] + first), sums)
