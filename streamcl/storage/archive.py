@@ -46,10 +46,7 @@ _HEADER = re.compile(
 
 def save_state(path: str | os.PathLike[str], form: str, version: int, state: Tree) -> None:
     """Write `state` atomically. Equal states give equal bytes."""
-    try:
-        write_atomically(Path(path), pack_state(form, version, state))
-    except OSError as error:  # Name the user's file, not the temporary one.
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+    write_atomically(Path(path), pack_state(form, version, state))
 
 
 def load_state(path: str | os.PathLike[str], form: str, newest: int) -> Versioned:

@@ -21,9 +21,11 @@ def write_atomically(path: Path, content: bytes) -> None:
             _write_all(descriptor, content)
             os.fsync(descriptor)
         rename(draft, path)
-    except BaseException:
+    except BaseException as error:
         with suppress(OSError):
             draft.unlink()
+        if isinstance(error, OSError):  # Name the caller's file, not the draft.
+            raise OSError(error.errno, error.strerror, str(path)) from None
         raise
 
 

@@ -62,7 +62,7 @@ def test_other_files_are_refused(path, tmp_path):
 
 
 def test_a_missing_file_or_folder_is_named(path, tmp_path):
-    for call in (load, load(path).save):
+    for call in (load, load(path).save, load(path).to_onnx):
         with pytest.raises(FileNotFoundError, match=r"nowhere/model\.npz"):
             call(tmp_path / "nowhere" / "model.npz")
 
