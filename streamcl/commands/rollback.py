@@ -14,7 +14,7 @@ from streamcl.commands.remote import Remote, require_model
 from streamcl.commands.terminal import tell
 from streamcl.errors import brief
 from streamcl.monitor.alerts import scores
-from streamcl.monitor.remedies import restoring
+from streamcl.monitor.remedies import command, restoring
 from streamcl.results import Report
 
 
@@ -45,7 +45,8 @@ def advise(remote: Remote, snapshots: Sequence[SnapshotInfo]) -> None:
     if best := best_snapshot(snapshots):
         tell(f"The best snapshot is {quote(best.name)}, from {_when(best.time)}. To restore it:")
         tell(f"  {restoring(best.name, remote.model, remote.connect)}")
-        tell("Once the labels are right again, resume learning with streamcl freeze --off.")
+        tell("Once the labels are right again, resume learning:")
+        tell(f"  {command('freeze --off', model=remote.model, endpoint=remote.connect)}")
 
 
 def _show_snapshots(remote: Remote, snapshots: Sequence[SnapshotInfo], now: Report) -> None:

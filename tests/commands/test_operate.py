@@ -69,6 +69,7 @@ def test_bad_labels_are_undone_and_so_is_the_undoing(arm, command):
     status, advised = command("status").stdout, f"streamcl rollback {quote(snapshot.name)} --model"
     assert "Forgetting: " in status
     assert advised in status
+    assert "streamcl freeze --off --model arm --connect tcp://" in status
 
     listing = command("rollback").stdout
     assert all(text in listing for text in (snapshot.name, f"{snapshot.retained:.1%}", "[/yard]"))
