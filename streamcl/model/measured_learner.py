@@ -242,6 +242,7 @@ class MeasuredLearner:
         self._probes.withdraw(selection.mask)
         self._learner.forget_scores()
         self._validation, self._drift = ValidationSet(), DriftMonitor()
+        self._staleness = Staleness(self._learner)
         self.novelty.renew(at_once=True)
 
     def accept_drift(self) -> None:

@@ -39,6 +39,16 @@ def test_a_wrong_third_is_taken_back(spoiled, tmp_path):
     assert digest(model) == before
 
 
+def test_intervals_narrow_again_once_labels_in_the_wrong_unit_are_taken_back():
+    model = Regressor()
+    for seed, unit in enumerate((1, 1000)):
+        xs = recording(700, seed)[0]
+        model.learn_many(xs, unit * (5 + xs.sum(axis=1)), source=f"times {unit}")
+    model.retract(source="times 1000")
+    answer = model.assess_one([0.0, 0.0, 0.0])  # Its source has had no label.
+    assert 4 < answer.lower < answer.upper < 6
+
+
 def test_learned_samples_are_numbered_however_they_are_batched():
     xs, single, batched = recording(600, 0)[0], Regressor(), Regressor()
     ys = xs.sum(axis=1) + 50 * (np.arange(600) // 200 == 1)
