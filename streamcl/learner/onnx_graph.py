@@ -213,13 +213,13 @@ class Exporter:
         distance = (leading - own.recent_features[head]).sum_of_squares()
         nearness = distance.usual_over(own.usual_distance[head]).apply("Pow", 2.0)
         gains = [nearness * gain + 1.0 for gain in own.gains[head, :, 0]]
-        logits: Tensor = network * gains[0] + means * self._discount(variance) * gains[1]
-
         is_usual = self._counts > min(model.samples[head], scaling.HORIZON) / 2
         lacks = (self._gaps @ is_usual[:, None].astype(float)).apply("Greater", 0.0)
         excess = variance * calibrator.VARIANCE_GAIN + 1.0
         excess = excess / (1 + calibrator.VARIANCE_GAIN * model.usual_variance[head])
         widening = excess.apply("Sqrt").apply("Clip", 1.0, calibrator.WIDENING_MAX)
+        means = means * self._discount(variance) * widening.apply("Pow", -2.0 * own.rehearsed)
+        logits: Tensor = network * gains[0] + means * gains[1]
         return (logits / lacks.apply("Where", 1.0, widening)).apply("Softmax", axis=1)
 
     def _targets(self, network: Tensor) -> Tensor:

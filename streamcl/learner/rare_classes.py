@@ -19,7 +19,7 @@ from streamcl.numerics.arrays import Integers
 
 # A class counts as rare from the first of these ratios to the commonest, and fully from the second.
 RARE_RATIOS = 10.0, 200.0
-OFFSET = 2.0
+OFFSET = 3.5
 THRESHOLD_RMS = 3.5
 
 

@@ -176,3 +176,10 @@ def test_a_default_model_of_24_features_takes_5_mb_at_most():
     xs, ys = states(5200)
     model = fitted(np.tile(xs, 3), ys, rehearsals=0)
     assert model.report().memory_bytes < len(saved(model)) < 5e6
+
+
+def test_an_interval_far_from_the_taught_inputs_admits_the_doubt():
+    xs = np.random.default_rng(0).uniform(0, 10, (2000, 1))
+    near, far = (fitted(xs, 3 * xs[:, 0]).assess_one([x]) for x in (5.0, 100.0))
+    assert near.upper - near.lower < 0.5
+    assert far.lower < 300 < far.upper

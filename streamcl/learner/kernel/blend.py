@@ -12,13 +12,14 @@ for a rare class (`learner.rare_classes`).
 
 The linear model weighs all samples alike, so millions of usual ones outweigh a brief condition,
 which the replay buffer still holds. As a rehearsed model ages, b and t therefore fall for inputs of
-unusually high variance.
+unusually high variance. A rehearsed classifier's b is also divided by the calibrator's widening^2.
 """
 
 import math
 from typing import Annotated, NamedTuple
 
 from streamcl.learner.kernel.arrays import PANEL, VALUE, Pass, Scaler, Work
+from streamcl.learner.kernel.calibrator import widening
 from streamcl.learner.kernel.corrector import fit_gain
 from streamcl.learner.kernel.linear import USUAL_HORIZON, Linear
 from streamcl.learner.kernel.losses import largest_known, network_output
@@ -80,6 +81,8 @@ def blend_classes(
     """Fill `work.blend_offset`. A class that the head does not know ties with the best."""
     a, b = WEIGHTS if blend.rehearsed else WEIGHTS_UNREHEARSED
     b *= _discount(blend, linear, head, work.variance[0])
+    if blend.rehearsed:
+        b /= widening(work.variance[0], linear.usual_variance[head]) ** 2
     zero = squares = wide()
     for first in range(0, blend.recent_features.shape[1], PANEL):
         gap = load(zero, work.features, first) - load(zero, blend.recent_features[head], first)

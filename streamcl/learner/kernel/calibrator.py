@@ -1,7 +1,7 @@
 """The calibrator makes probabilities and intervals mean what they say.
 
     probabilities = softmax((outputs + gain * logits) / widening)
-    half-width = mean absolute error * stretch * widening
+    half-width = mean absolute error * stretch * widening + extrapolation * the target's spread
 
 The gain sets a temperature, and is fitted to the served answers beside the corrector's. The stretch
 follows "Adaptive Conformal Inference Under Distribution Shift". The widening is above 1 where the
@@ -29,6 +29,7 @@ FIRST_STRETCH = 2.1  # 90% of Gaussian errors lie within this many mean absolute
 LOG_STRETCH_MAX = 4.0
 VARIANCE_GAIN = 8.0  # The leading features' variance is several times less than the whole.
 WIDENING_MAX = 32.0
+USUAL_RATIO, EXTRAPOLATION_GAIN = 4.0, 0.1
 
 
 class Calibrator(NamedTuple):
@@ -44,6 +45,15 @@ def widening(variance: float, usual: float) -> float:
     """Compare the predictive standard deviation, noise included, with the usual one."""
     excess = (1 + VARIANCE_GAIN * variance) / (1 + VARIANCE_GAIN * usual)
     return min(math.sqrt(max(excess, 1.0)), WIDENING_MAX)
+
+
+@inlined
+def extrapolation(variance: float, usual: float) -> float:
+    """Bound the error far from the samples, in standard deviations of the target.
+
+    It owes nothing to the noise. There the variance grows as the distance, as a trend's error does.
+    """
+    return EXTRAPOLATION_GAIN * max(variance - USUAL_RATIO * usual, 0.0)
 
 
 @inlined

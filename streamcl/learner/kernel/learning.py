@@ -14,6 +14,8 @@ from streamcl.numerics.arrays import Doubles
 from streamcl.numerics.jit import inlined, inner
 
 SCARCE_MAX = 4  # The most by which rehearsal is multiplied while labels are few.
+# When the network misses a class, it rehearses so many of so many latest samples.
+MISS_TURNS, MISS_SAMPLES = 4, 64
 
 Origin = tuple[int, int, float]  # A sample's task, source and time.
 
@@ -76,11 +78,13 @@ def conclude(arrays: Arrays, head: int, corrected: bool) -> None:
         corrector.correct(arrays.corrector, arrays.encoding, counts, head, arrays.path, work)
     widening = calibrator.widening(work.variance[0], arrays.linear.usual_variance[head])
     if arrays.config.regression:
+        doubt = calibrator.extrapolation(work.variance[0], arrays.linear.usual_variance[head])
         for target in range(len(values)):
+            spread = math.sqrt(arrays.targets.variance[head, target])
             value = unscaled(arrays.targets, head, target, values[target])
             values[target] = value if known[target] else math.nan
             half_width = calibrator.half_width(arrays.calibrator, head, target)
-            work.answer[HALF_WIDTH, target] = half_width * widening
+            work.answer[HALF_WIDTH, target] = half_width * widening + doubt * spread
     else:
         for output in range(len(values)):
             values[output] /= widening
@@ -135,6 +139,17 @@ def rehearse(arrays: Arrays, occasion: int) -> None:
         train(
             arrays, past.head[at], past.x[at], past.y[at], False, arrays.config.rehearsal_tolerance
         )
+
+
+@inner
+def _rehearse_latest(arrays: Arrays, born: int) -> None:
+    """Step on some of the latest samples, which a large buffer would seldom pick."""
+    latest, tolerance = arrays.latest, arrays.config.rehearsal_tolerance
+    for turn in range(MISS_TURNS):
+        age = _draw(arrays.config.seed, born, -1 - turn, min(born + 1, MISS_SAMPLES))
+        at = (born - age) % len(latest.born)
+        if latest.born[at] >= 0 and arrays.network.last_owner[latest.head[at]] == FREE:
+            train(arrays, latest.head[at], latest.x[at], latest.y[at], False, tolerance)
 
 
 @inner
@@ -212,6 +227,7 @@ def learn(
     else:
         _fit_to_class(arrays, head, int(y[0]), served)
     drop_max = compare(config, net, arrays.targets, arrays.path, head, y)
+    is_missed = not config.regression and arrays.path.errors[int(y[0])] > 0.5
     if config.blends:
         linear.count_sample(arrays.linear, config.regression, head, y, arrays.work.variance[0])
         _blend_errors(arrays, head, y)
@@ -229,3 +245,5 @@ def learn(
         replay.span[1] += 1
     if config.steps:
         rehearse(arrays, born)
+    if config.steps and is_missed and arrays.blend.rehearsed:
+        _rehearse_latest(arrays, born)
