@@ -65,6 +65,9 @@ def warm_up() -> None:
         model = Supervised.new("classifier", options)
         model.learn_many(xs[:rows], np.arange(rows) % 2, epochs=2)
         model.predict(xs[0], task="auto", detail=True)
+        if random_features:
+            model.report()
+            model.learner.linear_error(model.learner.held())
     model.learner.encode(0, xs[:1])
     for settings in ({"window": 32}, {"forecast": "0"}):
         new_model("regressor", Options.parse({"hidden": [1], **settings})).observe_many(xs[:32])

@@ -142,6 +142,8 @@ with Rig(pathlib.Path(sys.argv[1]), defaults=defaults) as rig:
         rig.ok("label", model=model, id=1, y=ys[0])
         rig.ok("predict", model=model, xs=xs)
         rig.ok("status", model=model)
+        rig.ok("create", model=f"refitted {model}", options={"snapshots": []})
+        rig.ok("learn", model=f"refitted {model}", xs=xs, ys=ys)
         raw = {"model": f"raw {model}"}
         rig.ok("create", options={"window": 16, "suspect_as_missing": True}, **raw)
         rig.ok("observe", xs=xs, times=[1] * len(xs), detail=True, **raw)
