@@ -20,7 +20,8 @@ from streamcl.numerics.jit import entry, inlined, inner
 from streamcl.sensing.autoregression import REGRESSORS, TREND_SMOOTHING
 from streamcl.sensing.seasons import slot_of
 
-SMOOTHING, BIAS_SMOOTHING = 0.1, 0.05
+SMOOTHING = 0.1
+BIAS_SMOOTHING = 0.05
 VALUE_MAX = 1e100  # So that the sums of squares are finite.
 RESIDUAL_MAX = 8.0  # In b, a residual approaches this. One beyond it may be a spike.
 SPIKES_APART = 32  # Readings, for each to be passed over.
