@@ -1,7 +1,7 @@
 """What a model answers with. The library and the client share these types, so they stay light."""
 
 import math
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Protocol
 
 from msgspec import Struct
 
@@ -160,7 +160,7 @@ class Alarm(Struct, kw_only=True):
     anomaly: float
     causes: list[str]
     readings: int
-    """For how many readings in a row, or windows."""
+    """For how many readings in a row."""
     measured: dict[str, float] = {}
     expected: dict[str, float] = {}
     since: float = 0.0
@@ -168,7 +168,15 @@ class Alarm(Struct, kw_only=True):
     """Only the ten worst alarms have one."""
 
 
-def described(alarm: Prediction | Alarm) -> str:
+class Blamed(Protocol):
+    """This is anything that has an alarm's causes, with their values."""
+
+    causes: list[str]
+    measured: dict[str, float]
+    expected: dict[str, float]
+
+
+def described(alarm: Blamed) -> str:
     """An alarm's causes in words, with as many digits as tell each value from the expected one.
 
     >>> described(Prediction(causes=["hz"], measured={"hz": 49.9871}, expected={"hz": 50.0}))

@@ -21,11 +21,11 @@ def accept(
     *,
     remote: Remote,
 ) -> None:
-    """Accept a machine's present state as normal. This ends its alarm and its sensors' faults."""
+    """Accept a machine's present state as normal. This ends its alarm, faults and silence."""
     with remote.client() as client:
         require_model(client, remote.model)
         client.accept(source, forget=forget)
-        is_learning = client.status().sources_learning
+        is_learning = forget and client.status().sources_learning
     tell(f"Accepted the present state of source {brief(source)} of {brief(remote.model)}.")
     if is_learning:
         tell("Its next readings are learned as normal, and until then it raises no alarm.")

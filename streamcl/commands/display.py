@@ -1,6 +1,7 @@
 """Reports as tables for people, and as JSON for programs."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import UTC, datetime
 
 from rich import box
 from rich.console import Console
@@ -32,6 +33,13 @@ def signed_percent(value: float | None) -> str:
 
 def amount(value: float | None) -> str:
     return "-" if value is None else f"{value:.4g}"
+
+
+def moment(time: float) -> str:
+    """A reading's time: a date if it looks like Unix seconds, and otherwise the number."""
+    if 1e8 <= time < 2**32:
+        return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S} UTC"
+    return f"{time:,.12g}"
 
 
 def score_format(kind: Kind | None) -> Format:
@@ -112,6 +120,7 @@ def figures(report: Report) -> Iterator[Sequence[str]]:
         yield "Anomaly", amount(report.anomaly), "The highest of any source now; alarms start at 1"
         sources = f"{report.sources_in_alarm:,} / {report.sources_learning:,}"
         yield "In alarm / learning", sources, "Sources in alarm now / still learning normal running"
+        yield "Spikes", f"{report.spikes:,}", "Lone readings far from normal, which raise no alarm"
     if not TRAITS[report.kind].takes_labels:
         return
     name, score = score_name(report.kind), score_format(report.kind)
@@ -165,8 +174,12 @@ def _drop(value: float | None, kind: Kind | None, sign: str = "") -> str:
 def details(report: Report) -> Iterator[Listing]:
     """Tables, of which some may have no rows."""
     score = score_format(report.kind)
-    alarms = [(a.source, described(a), amount(a.anomaly), f"{a.readings:,}") for a in report.alarms]
-    yield ["Source in alarm", "Most to blame", "Anomaly", "For readings"], alarms
+    alarms = [
+        (f"{a.source}: {described(a)}", moment(a.since), amount(a.anomaly), f"{a.readings:,}")
+        for a in report.alarms
+    ]
+    yield ["Source in alarm", "Since", "Anomaly", "For readings"], alarms
+    yield ["Silent source", "Since"], [(each.source, moment(each.since)) for each in report.silent]
     suspects = [
         (s.feature, s.source, s.reason.replace("_", " "), f"{s.readings:,}")
         for s in report.suspects

@@ -109,6 +109,10 @@ class Model(ABC):
         return 0
 
     @property
+    def readings(self) -> int:
+        return self._sources.readings
+
+    @property
     def task(self) -> str:
         return self._tasks.name
 

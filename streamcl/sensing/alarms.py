@@ -21,13 +21,13 @@ from streamcl.sensing import health
 from streamcl.sensing.novelty import Novelty
 from streamcl.sensing.preprocessing import Inputs, Preprocessor
 from streamcl.sensing.reference import Reference, values_held
+from streamcl.sensing.silence import Cadence
 from streamcl.sensing.sources import SOURCE_VALUES_MAX, Note, Source
 from streamcl.sensing.watch import Watch
 
 ALARMS_MAX, TRACES_MAX = 100, 10  # In a report. The first is also for silent sources.
 NOVEL = 0.99  # A less novel reading is like some that the model knows, perhaps of another source.
 _SOURCES_NAMED = 5
-_HEARD_MIN = 32  # Readings, before a source's pauses are known.
 
 
 class Alarms:
@@ -42,7 +42,7 @@ class Alarms:
         self._features = features if self._normal else preprocessor.channels
         self._width, self._columns, self._texts = 0, list[int](), list[int]()
         """How many features it has sorted, and the numeric and other ones that are not ignored."""
-        self._deadline = -math.inf
+        self._deadline = math.inf
         """No source falls silent before this time."""
 
     def check_size(self, features: Features) -> None:
@@ -78,7 +78,7 @@ class Alarms:
             if watch.columns is not self._watched():
                 watch.follow(self._columns)
             for time in times[:count] if times else ():
-                self._hear(name, source, watch, time)
+                self._hear(name, watch.cadence, time)
             if inputs.carried:
                 self._annotate(predictions[0], watch)
             if self._windowed:
@@ -121,7 +121,7 @@ class Alarms:
         """Name each source that is silent so long after the latest time of any."""
         self._deadline, now = math.inf, self._sources.latest_time + seconds
         for name, source in self._sources.by_name.items():
-            if source.watch and source.readings >= _HEARD_MIN:
+            if source.watch:
                 cadence = source.watch.cadence
                 if cadence.deadline() < now:
                     cadence.is_silent = True
@@ -154,10 +154,12 @@ class Alarms:
         alarmed = [name for name, watch in watches.items() if watch.alarmed]
         silent = {name: w.cadence.time for name, w in watches.items() if w.cadence.is_silent}
         scored = {name: w.anomaly for name, w in watches.items() if w.anomaly is not None}
-        alarms: list[Alarm] = []
+        alarms, hop = list[Alarm](), self._hop if self._normal else 1
         for name in nlargest(ALARMS_MAX, alarmed, key=scored.__getitem__):
             watch = watches[name]
-            alarm = Alarm(source=name, anomaly=scored[name], causes=[], readings=watch.alarmed)
+            alarm = Alarm(
+                source=name, anomaly=scored[name], causes=[], readings=watch.alarmed * hop
+            )
             self._annotate(alarm, watch)
             if len(alarms) < TRACES_MAX:
                 alarm.trace = watch.trace(self._features.names)
@@ -183,6 +185,7 @@ class Alarms:
                 raise ValueError("a source's normal running does not fit the model")
             if self._normal:
                 watch.follow(self._watched())
+            self._deadline = min(self._deadline, watch.cadence.deadline())
 
     def _watched(self) -> list[int]:
         """The columns to watch. The list is the same one until the features grow."""
@@ -201,8 +204,8 @@ class Alarms:
             self._columns, self._texts = kept(features.numeric), kept(features.categorical)
         return self._columns
 
-    def _hear(self, name: str, source: Source, watch: Watch, time: float) -> None:
-        sources, cadence = self._sources, watch.cadence
+    def _hear(self, name: str, cadence: Cadence, time: float) -> None:
+        sources = self._sources
         if cadence.is_silent:
             self._note("cleared", f"source {brief(name)} is sending again", name)
         cadence.time, sources.latest_time = time, max(sources.latest_time, time)

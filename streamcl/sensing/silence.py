@@ -10,6 +10,7 @@ from msgspec import Struct, field
 
 PATIENCE = 5.0  # Times the usual pause.
 RECURRENCES = 4  # Of a long pause, before it counts as usual.
+HEARD_MIN = 32  # Readings, before the pauses are known.
 
 
 class Cadence(Struct):
@@ -21,22 +22,29 @@ class Cadence(Struct):
     """The latest time of any source then. None while no reading is expected."""
     pauses: list[float] = field(default_factory=lambda: [0.0] * RECURRENCES)
     """A heap."""
+    times_heard: int = 0
     is_silent: bool = False
 
     def hear(self, now: float) -> None:
         if self.heard is not None:
             heappushpop(self.pauses, now - self.heard)
         self.heard, self.is_silent = now, False
+        self.times_heard += 1
 
     def deadline(self) -> float:
         """When it will have fallen silent.
 
         >>> cadence = Cadence()
-        >>> for now in (0, 1, 2, 3, 4, 100):
+        >>> for now in (*range(40), 100):
         ...     cadence.hear(now)
         >>> cadence.deadline()
         105.0
         """
-        if self.heard is None or self.is_silent or not self.pauses[0]:
+        if (
+            self.heard is None
+            or self.is_silent
+            or self.times_heard < HEARD_MIN
+            or not self.pauses[0]
+        ):
             return math.inf
         return self.heard + PATIENCE * self.pauses[0]

@@ -2,6 +2,7 @@
 
 import ctypes
 import heapq
+import math
 from functools import partial
 from operator import attrgetter
 from time import monotonic, time
@@ -33,7 +34,8 @@ class Eviction:
 
     def after_recovery(self, entry: ModelEntry) -> None:
         is_full = len(self._registry.loaded) > self._memory.loaded_models
-        if is_full or self._is_quiet(time() - (entry.checkpoint_time or time())):
+        is_quiet = self._is_quiet(time() - (entry.checkpoint_time or time()))
+        if is_full or (is_quiet and not _awaits_readings(entry)):
             self._has_freed |= self._registry.evict(entry)
 
     def make_room(self) -> None:
@@ -46,6 +48,7 @@ class Eviction:
         now = monotonic()
         self.make_room()
         quiet = [entry for entry in self._candidates() if self._is_quiet(now - entry.used_at)]
+        quiet = [entry for entry in quiet if not _awaits_readings(entry)]
         self._begin(quiet, _EVICTING_MAX - len(self._evicting))
         if self._has_freed and not self._evicting and _trim_heap is not None:
             self._has_freed = False
@@ -88,3 +91,8 @@ class Eviction:
             self._has_freed = True
         else:
             entry.used_at = monotonic()  # It is not all saved, so others go first.
+
+
+def _awaits_readings(entry: ModelEntry) -> bool:
+    """Whether a source may yet fall silent, which only a loaded model can tell."""
+    return entry.model is not None and entry.model.seconds_to_silence() < math.inf

@@ -5,12 +5,13 @@ from collections.abc import Callable
 from functools import partial
 from time import monotonic, time
 
-from msgspec import Struct
+from msgspec import Struct, field
 
+from streamcl.sensing.silence import PATIENCE, Cadence
 from streamcl.service.config import Storage
 from streamcl.service.core.entry import ModelEntry
 from streamcl.service.core.operations.history import scheduled_snapshot
-from streamcl.service.core.operations.inference import Expired
+from streamcl.service.core.operations.inference import Expired, Waited
 from streamcl.service.core.records import Limited
 from streamcl.service.core.settings import Limits
 from streamcl.service.core.steps import Steps
@@ -23,6 +24,8 @@ REPORT_SHARE = 0.03
 """The share of the time that may go on reports which nobody has asked for."""
 VACANT_MAX = 1000
 """Names with no model whose sequence numbers are kept. The oldest is forgotten."""
+SILENCE_MIN_S = 10.0
+"""A shorter wait for readings leaves no source silent, however fast they came."""
 _SAVES_PER_TICK_MAX = 4
 
 _Job = Callable[[ModelEntry], Steps[None]]
@@ -34,6 +37,9 @@ class _Timers(Struct):
     reported_at: float = -REPORT_INTERVAL_S
     report_s: float = 0.005  # How long the last one took.
     is_busy: bool = False
+    readings: int = -1
+    arrivals: Cadence = field(default_factory=Cadence)
+    """Of the model's readings, which may come in batches."""
 
 
 class Maintenance:
@@ -62,6 +68,8 @@ class Maintenance:
         for entry in free:
             if self._needs_limiting(entry):
                 self._start(entry, self._enforce_limits)
+            elif self._silence_s(entry, now):
+                self._start(entry, self._note_silence)
             elif saves < _SAVES_PER_TICK_MAX and (save := self._due_save(entry, now, changed)):
                 saves += 1
                 self._start(entry, save)
@@ -129,6 +137,23 @@ class Maintenance:
             entry.commit(now, Limited(limits))
         if entry.pending.has_older(before := entry.pending.clock() - limits.pending_age_s):
             entry.commit(now, Expired(before))
+
+    def _silence_s(self, entry: ModelEntry, now: float) -> float:
+        """How long the model has had no reading, if that leaves a source silent, or else 0."""
+        timers, model = self._timers[entry.name], entry.model
+        if model is None or not model.options.normal:
+            return 0.0
+        if timers.readings != model.readings:
+            timers.readings = model.readings
+            timers.arrivals.hear(now)
+        waited_s = now - (timers.arrivals.heard or now)
+        usual_s = max(SILENCE_MIN_S, PATIENCE * timers.arrivals.pauses[0])
+        return waited_s if waited_s > max(usual_s, model.seconds_to_silence()) else 0.0
+
+    def _note_silence(self, entry: ModelEntry) -> Steps[None]:
+        yield None
+        if seconds := self._silence_s(entry, monotonic()):
+            entry.commit(time(), Waited(seconds))
 
     def _erase(self, entry: ModelEntry) -> Steps[None]:
         yield None

@@ -447,6 +447,7 @@ def test_a_detector_takes_every_field_and_its_alarms_come_back(broker, device, r
         for row, x in enumerate(readings(60)[0]):
             device.publish("shaker", {"x": x["a"], "y": x["b"] + 20 * (row >= 45)})
         answers = [device.hear()[1] for _ in range(60)]
+    assert answers[59]["measured"]["y"] > 15 > 5 > answers[59]["expected"]["y"]
     assert [answer["ready"] for answer in answers] == [False] * 40 + [True] * 20
     assert (answers[44]["alarm"], answers[59]["alarm"], answers[59]["causes"]) == (
         False,

@@ -75,11 +75,11 @@ def test_the_walk_through(shared_service):
     watch, feed, status, _ = (
         call(*words, *remote * (words[0] != "watch")) for _, *words in commands("alarms.md")
     )
-    assert re.search(r"line 12\d\d, pump7: ALARM for 'e'", watch.stdout)
+    assert re.search(r"line 12\d\d, pump7: ALARM for 'e' is \S+, expected", watch.stdout)
     assert "Not watched, as text or as absent from normal running: 'gear'" in watch.stderr
     assert Path("pumps.html").read_text().count("<img") == 2
     assert "1 source in alarm" in feed.stdout
-    assert re.search(r"pump7 +e ", status.stdout)
+    assert re.search(r"pump7: 'e' is \S+, expected", status.stdout)
     with shared_service.client("pumps") as client:
         report, answer = client.status(), client.observe({"a": 0.0}, source="pump6")
     assert (report.sources_in_alarm, report.sources_learning) == (0, 0)
@@ -141,3 +141,30 @@ def test_it_follows_a_file_as_it_grows_and_is_rotated():
             assert any("normal again" in line for line in process.stdout)
         finally:
             process.kill()
+
+
+@pytest.mark.parametrize("width", [1280, 360])
+def test_the_report_shows_the_alarm_first_and_the_broken_sensor(browser, width):
+    xs = np.r_[np.tile(XS[:40], (110, 1)), XS[300:700]]
+    xs[-100:, 0] = xs[-100, 0]
+    pumps = [f"pump{min(row // 40, 110)}" for row in range(len(xs))]
+    written(Path("t"), log(xs, [0] * len(xs), pump=pumps))
+    call(
+        "watch",
+        "t",
+        "--source-column",
+        "pump",
+        "--ignore",
+        "y",
+        "--normal",
+        200,
+        "--report",
+        "r.html",
+    )
+    page = browser.new_page(viewport={"width": width, "height": 700})
+    page.goto(Path("r.html").resolve().as_uri())
+    box = page.locator("td", has_text="'e' is").first.bounding_box()
+    assert box["x"] + box["width"] <= width
+    assert box["y"] < 500
+    assert page.locator("figcaption").first.inner_text().startswith("pump110")
+    assert "stuck" in page.locator("table", has_text="Suspect sensor").inner_text()

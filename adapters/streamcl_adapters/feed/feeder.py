@@ -13,6 +13,7 @@ from streamcl.client.sender import new_instance
 from streamcl.client.session import UNSENDABLE, Producer, Request, Session, error_code, refusal_in
 from streamcl.client.values import as_xs
 from streamcl.errors import BadInput, BadSample, OverLimit, brief
+from streamcl.results import TRAITS
 from streamcl.samples import NUMERIC_KINDS, as_columns
 from streamcl.wire.refusals import Refused, Reply, refusal
 from streamcl_adapters.feed.progress import ROW_OPS, Cursor, Position, Round
@@ -199,10 +200,10 @@ class Feeder:
 
     def _send(self, part: _Part) -> None:
         cursor, target = self._stamped(part.cursors[-1]), self.target
-        request = _request(part.run, "forecast" in target.spec.options) | {
-            "model": target.model,
-            "kind": target.spec.kind,
-        }
+        spec, run = target.spec, part.run
+        is_timed_alarm = TRAITS[spec.kind].has_alarms and run.own_times is not None
+        request = _request(run, is_timed_alarm or "forecast" in spec.options)
+        request |= {"model": target.model, "kind": spec.kind}
         request |= {"cursor": str(cursor), "generation": target.generation}
         on_reply = partial(self._on_reply, part, cursor)
         self._in_flight += 1
@@ -247,7 +248,7 @@ class Feeder:
             self.target.on_result(run, None if reply["ok"] else refusal_in(reply))
 
 
-def _request(run: Run, is_forecast: bool) -> Request:
+def _request(run: Run, has_own_times: bool) -> Request:
     """A reading that may get a late label is timed by its number, which the label names."""
     samples, time = run.samples, run.reading
     if not samples:
@@ -259,7 +260,7 @@ def _request(run: Run, is_forecast: bool) -> Request:
     if run.op == "label":
         return request | {"from": time, "to": time, "y": first.y}
     is_learned = run.op == "learn"
-    times = run.own_times if is_learned or is_forecast else run.times
+    times = run.own_times if is_learned or has_own_times else run.times
     if len(samples) == 1:
         request |= {"x": first.x, "time": times[0] if times else None}
         return request | ({"y": first.y} if is_learned else {"durable": True})

@@ -90,7 +90,8 @@ def watch(
         from streamcl.commands.html_page import write_page
         from streamcl.commands.watch.html_report import sections
 
-        write_page(report, job.title, sections(log, _figures(log, score), job.unit), job.notes)
+        parts = sections(log, model.report(), _figures(log, score), job.unit)
+        write_page(report, job.title, parts, job.notes)
         say(f"Wrote the report to {report}")
 
 

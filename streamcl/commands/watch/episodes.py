@@ -10,7 +10,7 @@ from streamcl_adapters.tables.sample import Sample
 from streamcl.results import Prediction
 
 EPISODES_MAX = 1000  # Later ones are only counted.
-TRACED_SOURCES_MAX = 100
+TRACED_SOURCES_MAX = 100  # From their start. As many more are traced from their first alarm.
 POINTS_MAX = 1000  # In a trace. Past it, neighbours are merged in pairs.
 TRACED_FEATURES_MAX = 256
 
@@ -24,20 +24,26 @@ class Episode:
     time: str
     """Of its start, as the file has it."""
     causes: list[str]
-    """As they were at its start."""
+    measured: dict[str, float]
+    expected: dict[str, float]
+    """These three are as they were at its start."""
     end: int | None = None
     readings: int = 0
     peak: float = 0.0
 
 
 class Point(NamedTuple):
-    """A stretch of a source's readings, by the one that scored highest."""
+    """A stretch of a source's readings, by the one that scored highest, in alarm if any was."""
 
     reading: int
     anomaly: float | None
     alarm: bool
     is_faulty: bool
     x: dict[str, Any]
+    expected: dict[str, float]
+
+    def rank(self) -> tuple[bool, float]:
+        return self.alarm, self.anomaly or 0
 
 
 @dataclass
@@ -48,16 +54,18 @@ class Trace:
 
     def add(self, sample: Sample, answer: Prediction, is_faulty: bool) -> None:
         is_new = self.readings % self.step == 0
-        if is_new or (answer.anomaly or 0) > (self.points[-1].anomaly or 0):
+        if is_new or (answer.alarm, answer.anomaly or 0) > self.points[-1].rank():
             x = dict(sample.x) if len(sample.x) <= TRACED_FEATURES_MAX else {}
-            point = Point(self.readings, answer.anomaly, answer.alarm, is_faulty, x)
+            point = Point(
+                self.readings, answer.anomaly, answer.alarm, is_faulty, x, answer.expected
+            )
             if not is_new:
                 self.points.pop()
             self.points.append(point)
         self.readings += 1
         if self.readings == POINTS_MAX * self.step:
             pairs = zip(self.points[::2], self.points[1::2], strict=True)
-            self.points = [max(pair, key=lambda point: point.anomaly or 0) for pair in pairs]
+            self.points = [max(pair, key=Point.rank) for pair in pairs]
             self.step *= 2
 
 
@@ -78,9 +86,8 @@ class AlarmLog:
         time: Callable[[Sample], str],
     ) -> Episode | None:
         """Returns the episode that starts or ends at this row, if one does."""
-        if self._is_traced and (
-            sample.source in self.traces or len(self.traces) < TRACED_SOURCES_MAX
-        ):
+        has_room = len(self.traces) < TRACED_SOURCES_MAX * (1 + answer.alarm)
+        if self._is_traced and (sample.source in self.traces or has_room):
             self.traces.setdefault(sample.source, Trace()).add(sample, answer, bool(is_faulty))
         if answer.anomaly is None:
             self.faulty_while_learning += bool(is_faulty)
@@ -93,7 +100,8 @@ class AlarmLog:
                 ended.end = sample.line
             return ended
         if (episode := self._open.get(sample.source)) is None:
-            episode = Episode(sample.source, sample.line, time(sample), answer.causes)
+            causes = answer.causes, answer.measured, answer.expected
+            episode = Episode(sample.source, sample.line, time(sample), *causes)
             self._open[sample.source] = episode
             self.raised += 1
             if self.raised <= EPISODES_MAX:

@@ -10,30 +10,31 @@ from matplotlib.ticker import StrMethodFormatter
 
 from streamcl.commands import display, html_page
 from streamcl.commands.plotting import BLUE, GREY, ORANGE, RED, new_figure, rendered, with_legend
-from streamcl.commands.terminal import plain
-from streamcl.commands.watch.episodes import AlarmLog, Trace
+from streamcl.commands.terminal import counted, plain
+from streamcl.commands.watch.episodes import AlarmLog, Episode, Trace
+from streamcl.monitor.alerts import alerts
+from streamcl.results import Report, described
 
 PLOTS_MAX = 12  # For the sources that were longest in alarm.
 
 
-def sections(log: AlarmLog, figures: Sequence[Sequence[str]], unit: str) -> Iterator[str]:
-    yield html_page.table(display.FIGURE_HEADS, figures)
-    yield html_page.figures(rendered(_plots(log)))
+def sections(
+    log: AlarmLog, report: Report, figures: Sequence[Sequence[str]], unit: str
+) -> Iterator[str]:
+    """Alarms come first, each as a line that wraps on a phone, and then the terminal's tables."""
     if log.episodes:
-        heads = ["Source", f"From {unit}", "Time", "Readings", "Peak", "Most to blame"]
-        rows = [
-            (
-                each.source or "-",
-                f"{each.start:,}",
-                each.time or "-",
-                f"{each.readings:,}" + ", to the end" * (each.end is None),
-                f"{each.peak:.1f}",
-                ", ".join(each.causes),
-            )
-            for each in log.episodes
-        ]
         yield html_page.tag("h2", "Alarms")
-        yield html_page.table(heads, rows)
+        yield html_page.table(["Where", "What"], (_row(each, unit) for each in log.episodes))
+    yield from map(html_page.alert, alerts(report))
+    yield html_page.figures(rendered(_plots(log)))
+    yield html_page.table(display.FIGURE_HEADS, [*figures, *display.figures(report)])
+    yield from (html_page.table(heads, rows) for heads, rows in display.details(report) if rows)
+
+
+def _row(each: Episode, unit: str) -> tuple[str, str]:
+    where = ", ".join(filter(None, [each.source, f"{unit} {each.start:,}", each.time]))
+    lasted = counted(each.readings, "reading") + ", to the end" * (each.end is None)
+    return where, f"{described(each)}. For {lasted}, with a peak of {each.peak:.1f}"
 
 
 def _plots(log: AlarmLog) -> Iterator[tuple[str, Axes]]:
@@ -47,12 +48,15 @@ def _plots(log: AlarmLog) -> Iterator[tuple[str, Axes]]:
         # Under windows, a cause is a channel's name and then its feature's.
         names = (cause, cause.rpartition(".")[0]) if cause else ()
         channel = next((name for name in names if name in trace.points[-1].x), None)
-        caption = "The anomaly score" + ", and the feature most to blame" * bool(channel)
+        caption = (
+            "The anomaly score"
+            + ", and the first cause, with what was expected in black" * bool(channel)
+        )
         yield f"{source}: {caption.lower()}" if source else caption, _plot(trace, channel)
 
 
 def _plot(trace: Trace, channel: str | None) -> Axes:
-    readings, scores, alarmed, faulty, xs = zip(*trace.points, strict=True)
+    readings, scores, alarmed, faulty, xs, expected = zip(*trace.points, strict=True)
     anomaly = np.array(scores, float)
     panels = new_figure(4.2 if channel else 3.0).subplots(
         1 + bool(channel), sharex=True, squeeze=False
@@ -65,6 +69,8 @@ def _plot(trace: Trace, channel: str | None) -> Axes:
     if channel:
         values = [None if isinstance(x.get(channel), str) else x.get(channel) for x in xs]
         panels[1].plot(readings, np.array(values, float), color=BLUE, linewidth=0.7)
+        normal = np.array([each.get(channel) for each in expected], float)
+        panels[1].plot(readings, normal, color="black", linewidth=1.2)
         panels[1].set_ylabel(fill(plain(channel)[-66:], 22))
     for axes in panels:
         for label, where, colour, height in (
@@ -73,7 +79,8 @@ def _plot(trace: Trace, channel: str | None) -> Axes:
             ("truly faulty", faulty, ORANGE, 0.05),
         ):
             if any(where):
-                style = {"color": colour, "alpha": 0.15 if height == 1 else 1, "linewidth": 0}
+                # With an edge, a stretch of one point still shows.
+                style = {"color": colour, "alpha": 0.2 if height == 1 else 1, "linewidth": 2}
                 axes.fill_between(
                     readings,
                     0,

@@ -16,6 +16,7 @@ from streamcl.commands.terminal import counted, say, tell
 from streamcl.commands.watch.episodes import AlarmLog, Episode
 from streamcl.errors import BadInput, brief
 from streamcl.model import Model
+from streamcl.results import described
 
 _TRUTH_NAMES = {"anomaly", "isanomaly", "fault", "faulty", "failure", "label", "alarm"}
 _ALARMED_SHARE_MAX = 0.5  # Past it, the normal readings are the likelier fault.
@@ -122,7 +123,7 @@ class WatchJob:
             filter(None, [f"{self.unit} {sample.line}", self._time(sample), sample.source])
         )
         if episode.end is None:
-            tell(f"{where}: ALARM for {listed(episode.causes)}")
+            tell(f"{where}: ALARM for {described(episode)}")
         else:
             lasted = counted(episode.readings, "reading")
             tell(f"{where}: normal again after {lasted}, with a peak of {episode.peak:.1f}")

@@ -59,3 +59,17 @@ def test_a_classifier_that_only_observes_tells_of_a_sensor_far_out(rig):
     assert rig.ok("observe", xs=xs[500:].tolist())["alarm"][-1]
     assert rig.ok("status")["sources_in_alarm"] == 1
     assert [event["kind"] for event in rig.events][1:3] == ["suspect", "alarm"]
+
+
+def test_a_source_that_dies_in_alarm_is_silent_by_the_clock_and_after_a_crash(rig, monkeypatch):
+    monkeypatch.setattr("streamcl.service.maintenance.SILENCE_MIN_S", 0.3)
+    rig.ok("create", kind="detector", options={"normal": 100})
+    rig.ok("observe", xs=XS, times=[row / 100 for row in range(500)], source="p7", durable=True)
+    rig.work_until(lambda: rig.events[-1]["kind"] == "silent")
+    assert rig.events[-1]["source"] == "p7"
+    rig.ok("observe", x=XS[0], time=0, source="p8", durable=True)
+    rig.crash_and_restart()
+    status = rig.ok("status")
+    assert (status["silent"], status["sources_in_alarm"]) == ([{"source": "p7", "since": 4.99}], 1)
+    rig.ok("observe", x=XS[-1], time=9, source="p7")
+    assert rig.ok("status")["sources_silent"] == 0

@@ -119,6 +119,17 @@ class ClockSet(Mutation, tag="ClockSet"):
         return done({})
 
 
+class Waited(Mutation, tag="Waited"):
+    """A spell in which no source of the model sent a reading, by the service's clock."""
+
+    seconds: float
+
+    def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
+        entry.existing_model().wait(self.seconds)
+        entry.note_change(0, now)
+        return done({})
+
+
 class Observe(Change):
     """The operation that answers readings with no label, and keeps them for a later span."""
 
