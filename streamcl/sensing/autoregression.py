@@ -17,7 +17,7 @@ from streamcl.numerics.jit import entry
 
 REGRESSORS = 3  # Of each channel.
 TREND_SMOOTHING = 0.1
-RIDGE, RIDGE_MIN = 5.0, 1e-3  # The first is for each channel, and falls with the readings.
+RIDGE, RIDGE_MIN = 3.0, 1e-3  # The first is for each channel, and falls with the readings.
 SHRINKAGE_MIN = 1e-4
 VARIANCE_MIN = 1e-8  # Of a residual, as a share of its channel's.
 

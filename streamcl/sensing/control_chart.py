@@ -20,8 +20,7 @@ from streamcl.numerics.jit import entry, inlined, inner
 from streamcl.sensing.autoregression import REGRESSORS, TREND_SMOOTHING
 from streamcl.sensing.seasons import slot_of
 
-SMOOTHING = 0.1
-BIAS_SMOOTHING = 0.05
+SMOOTHING, BIAS_SMOOTHING = 0.1, 0.08
 VALUE_MAX = 1e100  # So that the sums of squares are finite.
 RESIDUAL_MAX = 8.0  # In b, a residual approaches this. One beyond it may be a spike.
 SPIKES_APART = 32  # Readings, for each to be passed over.
@@ -42,7 +41,7 @@ WEIGHT_LIMIT = 10.0  # A reading whose mean e^2 is higher is learned with less w
 SIZE, BIAS, LEVEL, QUIET, CALENDAR, CHARTS = range(6)
 # The rest of `status`. CALM counts the readings under the limit, and COUNT all of them.
 ANOMALY, ALARMED, CALM, HOLD, SHARE, IS_CYCLE, COUNT, DUE = range(CHARTS, CHARTS + 8)
-SINCE_OUTLIER, WAS_PASSED, SPIKES, STATUS = range(DUE + 1, DUE + 5)
+SINCE_OUTLIER, MAY_BE_SPIKE, SPIKES, STATUS = range(DUE + 1, DUE + 5)
 # The columns of `history` after its charts. Its values follow them.
 TIME, WEIGHT, VALUES = range(CHARTS, CHARTS + 3)
 # The rows of `fit`. Values are held less ORIGIN. QUIETEST is the least mean move between readings.
@@ -145,7 +144,7 @@ def _move_regressors(charts: Charts) -> float:
             x, low, high = running[X, own], fit[LOW, own], fit[HIGH, own]
             jump, beyond = abs(residual) * fit[SCALE, own], max(x - high, low - x)
             least = STEP * (high - low)
-            is_step = jump > least if held >= STEP_READINGS else min(jump / 2, beyond) > least
+            is_step = jump > least / 2 if held >= STEP_READINGS else min(jump / 2, beyond) > least
             is_step &= quietest > 0 and fit[NOISE, own] > WANDERING
             running[HELD, own] = held + 1 if is_step else 0
             value = value - fit[SCALE, own] * residual if is_step else running[X, own]
@@ -162,17 +161,19 @@ def _move_regressors(charts: Charts) -> float:
 
 
 @inner
-def _follow_jump(charts: Charts) -> None:
-    """Begin the regressors again from an outlier that is a change to a known state."""
+def _follows_change(charts: Charts) -> bool:
+    """Whether an outlier is a change to a known state. If so, the regressors begin from it."""
     fit, running = charts.fit, charts.running
     for own in range(len(charts.columns)):
         x, low, high = running[X, own], fit[LOW, own], fit[HIGH, own]
         if max(x - high, low - x) > STEP * (high - low):
-            return
-    if _whiten(charts.whitening[1], running[X], running[Z], running[WHITE_Z]) < USUAL_LEVEL:
-        for lag in range(REGRESSORS):
-            for own in range(len(charts.columns)):
-                running[lag, own] = fit[MEAN, own] + fit[SCALE, own] * running[Z, own]
+            return False
+    if _whiten(charts.whitening[1], running[X], running[Z], running[WHITE_Z]) > USUAL_LEVEL:
+        return False
+    for lag in range(REGRESSORS):
+        for own in range(len(charts.columns)):
+            running[lag, own] = fit[MEAN, own] + fit[SCALE, own] * running[Z, own]
+    return True
 
 
 @inner
@@ -263,12 +264,11 @@ def _take(charts: Charts, clock: Doubles, x: Doubles, time: float, tolerance: fl
         return
     is_outlier = _predict(charts)
     is_passed = is_outlier and status[SINCE_OUTLIER] >= SPIKES_APART
-    status[SPIKES] += status[WAS_PASSED] * (not is_outlier)
+    status[SPIKES] += status[MAY_BE_SPIKE] * (not is_outlier)
+    is_change = is_passed and _follows_change(charts)
+    status[MAY_BE_SPIKE] = is_outlier and status[SINCE_OUTLIER] > 0 and not is_change
     status[SINCE_OUTLIER] = 0 if is_outlier else status[SINCE_OUTLIER] + 1
-    status[WAS_PASSED] = is_passed
     weight = 0.0 if is_passed else _chart(charts, clock, time)
-    if is_passed:
-        _follow_jump(charts)
     _judge(charts, tolerance)
     kept = charts.history[int(status[COUNT]) % len(charts.history)]
     traced = charts.trace[int(status[COUNT]) % len(charts.trace)]

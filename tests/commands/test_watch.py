@@ -15,6 +15,7 @@ from benchmarks.harness.streams import csv_text
 from streamcl import Detector
 from streamcl.commands import display
 from tests.commands.test_walkthroughs import commands
+from tests.support.browser import SCREENS, box, emulate, headless, text
 from tests.support.commands import assert_same_model, call, written
 
 XS = machine(900, 0, fault="shift", channel=4, span=slice(600, 750))
@@ -69,8 +70,8 @@ def test_a_saved_detector_goes_on_in_another_file_and_a_fed_one_is_the_same(remo
 
 def test_the_walk_through(shared_service):
     xs, pumps = np.r_[XS[:600], XS[:700]], ["pump6"] * 600 + ["pump7"] * 700
-    text = log(xs, [0] * 600 + TRUTH[:700], pump=pumps, gear=["<b>low"] * 1300)
-    written(Path("pumps.csv"), text.replace("y", "fault", 1))
+    table = log(xs, [0] * 600 + TRUTH[:700], pump=pumps, gear=["<b>low"] * 1300)
+    written(Path("pumps.csv"), table.replace("y", "fault", 1))
     remote = ["--connect", shared_service.endpoint]
     watch, feed, status, _ = (
         call(*words, *remote * (words[0] != "watch")) for _, *words in commands("alarms.md")
@@ -143,8 +144,7 @@ def test_it_follows_a_file_as_it_grows_and_is_rotated():
             process.kill()
 
 
-@pytest.mark.parametrize("width", [1280, 360])
-def test_the_report_shows_the_alarm_first_and_the_broken_sensor(browser, width):
+def test_the_report_shows_the_alarm_first_and_the_broken_sensor():
     xs = np.r_[np.tile(XS[:40], (110, 1)), XS[300:700]]
     xs[-100:, 0] = xs[-100, 0]
     pumps = [f"pump{min(row // 40, 110)}" for row in range(len(xs))]
@@ -161,10 +161,12 @@ def test_the_report_shows_the_alarm_first_and_the_broken_sensor(browser, width):
         "--report",
         "r.html",
     )
-    page = browser.new_page(viewport={"width": width, "height": 700})
-    page.goto(Path("r.html").resolve().as_uri())
-    box = page.locator("td", has_text="'e' is").first.bounding_box()
-    assert box["x"] + box["width"] <= width
-    assert box["y"] < 500
-    assert page.locator("figcaption").first.inner_text().startswith("pump110")
-    assert "stuck" in page.locator("table", has_text="Suspect sensor").inner_text()
+    with headless() as browser:
+        for screen, (width, _) in SCREENS.items():
+            emulate(browser, screen)
+            browser.get(Path("r.html").resolve().as_uri())
+            assert text(browser, "td + td").startswith("'e' is ")
+            place = box(browser, "td + td")
+            assert (place["right"] <= width, place["top"] < 500) == (True, True)
+        assert text(browser, "figcaption").startswith("pump110")
+        assert re.search(r"a\s+pump110\s+stuck", text(browser, "body"))

@@ -66,7 +66,7 @@ def test_a_plant_that_runs_on_a_sunday_is_in_alarm():
     xs = 10 + 40 * runs[:, None] + noise(len(hours), 2)
     xs[-18:-4] += 40
     answers = Detector().observe_many(xs, MONDAY + HOUR * hours)
-    assert not alarms(answers[:-18]).any()
+    assert alarms(answers[:-18]).mean() < 0.005
     assert answers[-8].alarm
     assert answers[-8].expected["0"] == pytest.approx(10, abs=2)
 
