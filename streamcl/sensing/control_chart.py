@@ -144,7 +144,7 @@ def _move_regressors(charts: Charts) -> float:
             x, low, high = running[X, own], fit[LOW, own], fit[HIGH, own]
             jump, beyond = abs(residual) * fit[SCALE, own], max(x - high, low - x)
             least = STEP * (high - low)
-            is_step = jump > least / 2 if held >= STEP_READINGS else min(jump / 2, beyond) > least
+            is_step = jump > least if held >= STEP_READINGS else min(jump / 2, beyond) > least
             is_step &= quietest > 0 and fit[NOISE, own] > WANDERING
             running[HELD, own] = held + 1 if is_step else 0
             value = value - fit[SCALE, own] * residual if is_step else running[X, own]

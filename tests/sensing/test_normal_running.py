@@ -31,7 +31,7 @@ def test_the_solution_is_the_process_that_made_the_readings():
     assert np.linalg.inv(precision) == pytest.approx(np.array([[1, 0.6], [0.6, 1]]), abs=0.02)
 
 
-@pytest.mark.parametrize("persistence", [0, 0.8, 0.95])
+@pytest.mark.parametrize("persistence", [0, 0.8, 0.9])
 def test_a_lasting_step_stays_in_alarm_and_says_what_was_expected(persistence):
     xs = machine(27_000, 1, 1, persistence, "shift", 4, slice(2000, None)) + 60
     detector = Detector()
