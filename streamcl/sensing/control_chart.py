@@ -29,6 +29,7 @@ DEPARTURE = 4.0  # From a seasonal profile, in its standard deviations.
 STEP = 0.3  # Of a channel's range. A step jumps twice as far, and misses the range by so much.
 STEP_READINGS = 8  # After which a step is held until the channel comes back.
 WANDERING = 0.15  # A channel with less of its spread in its residual wanders, and holds no step.
+DIP = 512  # A step or an alarm outlasts one calm reading for each so many that it has lasted.
 USUAL_LEVEL = 2.0  # The mean square of whitened values that are of a known state, at most.
 CLEAR_BELOW = 0.85
 # An alarm that comes back within this many readings must stay under that for longer to clear:
@@ -146,8 +147,8 @@ def _move_regressors(charts: Charts) -> float:
             least = STEP * (high - low)
             is_step = jump > least if held >= STEP_READINGS else min(jump / 2, beyond) > least
             is_step &= quietest > 0 and fit[NOISE, own] > WANDERING
-            running[HELD, own] = held + 1 if is_step else 0
-            value = value - fit[SCALE, own] * residual if is_step else running[X, own]
+            held = min(held + 1, STEP_READINGS * DIP) if is_step else max(held - DIP, 0.0)
+            running[HELD, own], value = held, value - fit[SCALE, own] * residual if held else x
             move = abs(value - running[LAST, own])
             if move:  # A stuck sensor is the health check's.
                 running[MOVES, own] += SMOOTHING * (move - running[MOVES, own])
@@ -244,7 +245,8 @@ def _judge(charts: Charts, tolerance: float) -> None:
         status[IS_CYCLE] = status[SHARE] >= CYCLE_SHARE
     if anomaly >= 1 or status[ALARMED]:
         status[CALM] = status[CALM] + 1 if anomaly < CLEAR_BELOW else 0
-        status[ALARMED] = 0 if status[CALM] >= status[HOLD] else status[ALARMED] + 1
+        hold = max(status[HOLD], min(status[ALARMED] // DIP, HOLD_MIN))
+        status[ALARMED] = 0 if status[CALM] >= hold else status[ALARMED] + 1
     else:
         status[CALM] += 1
     status[SHARE] += ((anomaly >= 1) - status[SHARE]) * 3 / (status[COUNT] + 3)
