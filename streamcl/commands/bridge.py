@@ -14,7 +14,7 @@ import typer
 from streamcl_adapters.extras import require
 
 from streamcl.commands.messages import MessageOptions, given_model, secret
-from streamcl.commands.options import grouped
+from streamcl.commands.options import in_panel
 from streamcl.commands.remote import Remote
 from streamcl.commands.terminal import start_logging, tell
 
@@ -22,9 +22,7 @@ PASSWORD_VARIABLE = "STREAMCL_MQTT_PASSWORD"
 
 log = logging.getLogger(__name__)
 
-
-def _option(flag: str, metavar: str, help: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=help, rich_help_panel="Broker")
+_option = partial(in_panel, "Broker")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +50,6 @@ class BrokerOptions:
     ] = False
 
 
-@grouped
 def bridge(
     context: typer.Context,
     topics: Annotated[

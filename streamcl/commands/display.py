@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from streamcl.commands.terminal import counted, plain
+from streamcl.commands.terminal import counted, extent, plain
 from streamcl.monitor.alerts import Alert, against_naive, alerts
 from streamcl.monitor.view import label_texts
 from streamcl.results import COLLAPSE_ALERT, FORGETTING_ALERT, TRAITS, Kind, Report, described
@@ -66,13 +66,6 @@ def table(heads: Sequence[str], rows: Iterable[Sequence[object]], words: int = 1
     for row in rows:
         made.add_row(*map(_text, row))
     return made
-
-
-def extent(report: Report) -> str:
-    """Say how much a model has taken in. One that takes no labels has no samples."""
-    if TRAITS[report.kind].takes_labels:
-        return counted(report.samples, "sample")
-    return counted(report.readings, "reading")
 
 
 def about(report: Report) -> list[str]:

@@ -3,24 +3,21 @@
 import asyncio
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from streamcl_adapters.extras import require
 
 from streamcl.commands.messages import MessageOptions, given_model, secret
-from streamcl.commands.options import grouped
+from streamcl.commands.options import in_panel
 from streamcl.commands.remote import Remote
 from streamcl.commands.terminal import announce, start_logging
 
 TOKEN_VARIABLE = "STREAMCL_HTTP_TOKEN"
 
-
-def _option(flag: str, metavar: str, help: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=help, rich_help_panel="Port")
+_option = partial(in_panel, "Port")
 
 
-@grouped
 def http(
     context: typer.Context,
     remote: Remote,

@@ -1,47 +1,41 @@
 """The entry point: loads the commands, and turns a foreseen failure into one line."""
 
 import gc
+import inspect
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import is_dataclass
+from functools import wraps
 from importlib import import_module
 from io import TextIOWrapper
 from keyword import iskeyword
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from streamcl.commands.terminal import say
 from streamcl.errors import BadInput
 
-COMMANDS = (
-    "demo",
-    "serve",
-    "worker",
-    "gateway",
-    "evaluate",
-    "watch",
-    "feed",
-    "predict",
-    "topics",
-    "bridge",
-    "http",
-    "status",
-    "boundary",
-    "rollback",
-    "freeze",
-    "rename",
-    "configure",
-    "retract",
-    "accept",
-    "accept-drift",
-    "export",
-    "import",
-    "drop",
-    "merge",
-    "inspect",
-    "keygen",
-)
-"""Each is a function of that name, in a module of that name."""
+_MODULES = {
+    "demo": "demo",
+    "servers": "serve worker gateway",
+    "evaluate": "evaluate",
+    "watch": "watch",
+    "feed": "feed",
+    "predict": "predict",
+    "topics": "topics",
+    "bridge": "bridge",
+    "http": "http",
+    "status": "status",
+    "rollback": "rollback",
+    "corrections": "rename configure retract",
+    "management": "accept accept-drift boundary freeze export import drop",
+    "merge": "merge",
+    "inspect": "inspect",
+    "keygen": "keygen",
+}
+COMMANDS = {name: module for module, names in _MODULES.items() for name in names.split()}
+"""The module of each command, which is a function of the command's name."""
 _FILE_COMMANDS = {"evaluate", "watch", "feed", "predict"}
 # A block of rows is thousands of objects with no cycles. With the usual 700, looking for garbage
 # among them takes longer than reading them.
@@ -67,8 +61,33 @@ def _app(commands: Iterable[str]) -> typer.Typer:
     app.callback()(_streamcl)
     for command in commands:
         name = f"{command}_" if iskeyword(command) else command.replace("-", "_")
-        app.command(command)(getattr(import_module(f"streamcl.commands.{name}"), name))
+        module = import_module(f"streamcl.commands.{COMMANDS[command]}")
+        app.command(command)(_grouped(getattr(module, name)))
     return app
+
+
+def _grouped(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer, in place of each parameter whose type is a dataclass, that class's fields."""
+    groups: dict[str, tuple[type, list[str]]] = {}
+    shown: list[inspect.Parameter] = []
+    for name, parameter in inspect.signature(command).parameters.items():
+        group = parameter.annotation
+        if isinstance(group, type) and is_dataclass(group):
+            fields = inspect.signature(group).parameters
+            groups[name] = group, list(fields)
+            shown += fields.values()
+        else:
+            shown.append(parameter)
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        for name, (group, fields) in groups.items():
+            given[name] = group(**{field: given.pop(field) for field in fields})
+        command(**given)
+
+    by_keyword = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in shown]
+    run.__signature__ = inspect.Signature(by_keyword)  # type: ignore[attr-defined]
+    return run
 
 
 def _show_version(wanted: bool) -> None:

@@ -1,10 +1,8 @@
 """The options that several commands share, and their checks. A dataclass is a group of them."""
 
-import inspect
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, is_dataclass
-from functools import wraps
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -20,41 +18,16 @@ _LISTS = ("hidden", "snapshots", "input_shape", "forecast", "ignore", "seasons")
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
-def grouped(command: Callable[..., None]) -> Callable[..., None]:
-    """Show typer, in place of each parameter whose type is a dataclass, that class's fields."""
-    groups: dict[str, tuple[type, list[str]]] = {}
-    shown: list[inspect.Parameter] = []
-    for name, parameter in inspect.signature(command).parameters.items():
-        group = parameter.annotation
-        if isinstance(group, type) and is_dataclass(group):
-            fields = inspect.signature(group).parameters
-            groups[name] = group, list(fields)
-            shown += fields.values()
-        else:
-            shown.append(parameter)
-
-    @wraps(command)
-    def run(**given: Any) -> None:
-        for name, (group, fields) in groups.items():
-            given[name] = group(**{field: given.pop(field) for field in fields})
-        command(**given)
-
-    by_keyword = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in shown]
-    run.__signature__ = inspect.Signature(by_keyword)  # type: ignore[attr-defined]
-    return run
-
-
-def _option(panel: str, flag: str, metavar: str | None, help: str, **more: Any) -> Any:
+def in_panel(panel: str, flag: str, metavar: str | None, help: str, **more: Any) -> Any:
+    """Declare an option that --help shows in the panel of that title."""
     return typer.Option(flag, metavar=metavar, help=help, rich_help_panel=panel, **more)
 
 
 def _column(flag: str, help: str, metavar: str = "COLUMN") -> Any:
-    return _option("Columns", flag, metavar, help)
+    return in_panel("Columns", flag, metavar, help)
 
 
-def _layout(flag: str, metavar: str | None, help: str, **more: Any) -> Any:
-    return _option("Layout, which is worked out if left out", flag, metavar, help, **more)
-
+_layout = partial(in_panel, "Layout, which is worked out if left out")
 
 Names = list[str] | None
 Targets = Annotated[Names, _column("--target", "What to predict. Repeat it for several amounts.")]
@@ -68,28 +41,28 @@ MissingValues = Annotated[
 ]
 MsgPath = Annotated[
     Names,
-    _option("Bags", "--msg-path", "FOLDER", "Has the .msg files that the bag lacks. Repeatable."),
+    in_panel("Bags", "--msg-path", "FOLDER", "Has the .msg files that the bag lacks. Repeatable."),
 ]
 KindOption = Annotated[
-    Kind | None, _option("Model", "--kind", None, "Worked out from the target if left out.")
+    Kind | None, in_panel("Model", "--kind", None, "Worked out from the target if left out.")
 ]
 Window = Annotated[
-    int | None, _option("Model", "--window", "N", "Learn from windows of N raw readings.", min=2)
+    int | None, in_panel("Model", "--window", "N", "Learn from windows of N raw readings.", min=2)
 ]
 Hop = Annotated[
     int | None,
-    _option("Model", "--hop", "N", "Readings between windows. Half of one if left out.", min=1),
+    in_panel("Model", "--hop", "N", "Readings between windows. Half of one if left out.", min=1),
 ]
 Encoder = Annotated[
     str | None,
-    _option("Model", "--encoder", "NAME", "Learn from images, with this pretrained encoder."),
+    in_panel("Model", "--encoder", "NAME", "Learn from images, with this pretrained encoder."),
 ]
 Ahead = Annotated[
     str | None,
-    _option("Model", "--ahead", "LEADS", "Forecast the targets: 6 steps, 1-24, or 6h."),
+    in_panel("Model", "--ahead", "LEADS", "Forecast the targets: 6 steps, 1-24, or 6h."),
 ]
 OptionPairs = Annotated[
-    Names, _option("Model", "--option", "NAME=VALUE", "Any option of a new model. Repeatable.")
+    Names, in_panel("Model", "--option", "NAME=VALUE", "Any option of a new model. Repeatable.")
 ]
 
 
@@ -137,11 +110,13 @@ class TableOptions:
     sheet: Annotated[str | None, _layout("--sheet", "NAME", "Which of a workbook's.")] = None
     every: Annotated[
         str | None,
-        _option("Bags", "--every", "TOPIC", "Make a row for each message of this topic or sensor."),
+        in_panel(
+            "Bags", "--every", "TOPIC", "Make a row for each message of this topic or sensor."
+        ),
     ] = None
     max_age_s: Annotated[
         float | None,
-        _option("Bags", "--max-age", "SECONDS", "Another topic's older value is missing.", min=0),
+        in_panel("Bags", "--max-age", "SECONDS", "Another topic's older value is missing.", min=0),
     ] = None
     msg_path: MsgPath = None
 
@@ -159,7 +134,7 @@ class LabelOptions:
     ahead: Ahead = None
     time_to_end: Annotated[
         float | None,
-        _option("Model", "--time-to-end", "CAP", "Learn the time left in each run, up to CAP."),
+        in_panel("Model", "--time-to-end", "CAP", "Learn the time left in each run, up to CAP."),
     ] = None
 
     def __post_init__(self) -> None:

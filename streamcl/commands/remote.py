@@ -1,6 +1,8 @@
 """The options that reach one model of a running service."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -55,12 +57,16 @@ class Remote:
             server_key=self.server_key,
         )
 
+    @contextmanager
+    def existing_model(self) -> Iterator[Client]:
+        """Give a client, or refuse a name that the service lacks and suggest another."""
+        with self.client() as client:
+            if self.model not in (known := [info.name for info in client.models()]):
+                fix = suggestion(self.model, known)
+                raise BadInput(f"the service has no model {brief(self.model)}; {fix}")
+            yield client
+
     def session(self, **options: Any) -> Session:
         """For a command that chooses its own sequence numbers. The options are `RetryPolicy`'s."""
         policy = RetryPolicy(timeout_s=self.timeout_s, **options)
         return Session(Connection(self.connect, self.key, self.server_key, self.timeout_s), policy)
-
-
-def require_model(client: Client, model: str) -> None:
-    if model not in (known := [info.name for info in client.models()]):
-        raise BadInput(f"the service has no model {brief(model)}; {suggestion(model, known)}")

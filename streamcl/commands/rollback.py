@@ -8,17 +8,15 @@ from typing import Annotated
 import typer
 
 from streamcl.client import SnapshotInfo, best_snapshot
-from streamcl.commands.display import console, extent, score_format, score_name, table
-from streamcl.commands.options import grouped
-from streamcl.commands.remote import Remote, require_model
-from streamcl.commands.terminal import tell
+from streamcl.commands.display import console, score_format, score_name, table
+from streamcl.commands.remote import Remote
+from streamcl.commands.terminal import extent, tell
 from streamcl.errors import brief
 from streamcl.monitor.alerts import scores
 from streamcl.monitor.remedies import command, restoring
 from streamcl.results import Report
 
 
-@grouped
 def rollback(
     snapshot: Annotated[
         str | None,
@@ -29,8 +27,7 @@ def rollback(
 ) -> None:
     """List a model's snapshots, or restore one in the running service."""
     model = remote.model
-    with remote.client() as client:
-        require_model(client, model)
+    with remote.existing_model() as client:
         if snapshot is None:
             _show_snapshots(remote, client.snapshots(), client.status())
             return

@@ -6,8 +6,8 @@ from msgspec.structs import asdict
 
 from streamcl.client import ModelInfo
 from streamcl.commands.display import console, show_report, table
-from streamcl.commands.options import AsJson, grouped
-from streamcl.commands.remote import Remote, require_model
+from streamcl.commands.options import AsJson
+from streamcl.commands.remote import Remote
 from streamcl.commands.rollback import advise
 from streamcl.commands.terminal import print_json, tell
 from streamcl.monitor.alerts import Alert, falls
@@ -16,14 +16,11 @@ from streamcl.results import TRAITS
 from streamcl.wire.requests import DEFAULT_MODEL
 
 
-@grouped
 def status(as_json: AsJson = False, *, remote: Remote) -> None:
     """Show how a model is doing, and what it has forgotten."""
     model = remote.model
-    with remote.client() as client:
+    with remote.client() if model == DEFAULT_MODEL else remote.existing_model() as client:
         models = {info.name: info for info in client.models()}
-        if model not in models and model != DEFAULT_MODEL:
-            require_model(client, model)
         report = client.status()
         has_fallen = any(each.size > each.threshold for each in falls(report))
         snapshots = client.snapshots() if has_fallen else []

@@ -7,6 +7,8 @@ from typing import TextIO
 
 import msgspec
 
+from streamcl.results import TRAITS, Report
+
 
 def plain(text: object) -> str:
     """Spell out whatever a terminal would act on rather than show.
@@ -39,6 +41,13 @@ def counted(count: int, noun: str) -> str:
     ('1 row', '2,500 rows')
     """
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def extent(report: Report) -> str:
+    """Say how much a model has taken in. One that takes no labels has no samples."""
+    if TRAITS[report.kind].takes_labels:
+        return counted(report.samples, "sample")
+    return counted(report.readings, "reading")
 
 
 class _PlainFormatter(logging.Formatter):

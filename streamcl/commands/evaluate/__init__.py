@@ -13,7 +13,6 @@ from streamcl.commands.options import (
     ReportFile,
     SaveFile,
     TableOptions,
-    grouped,
     model_options,
 )
 from streamcl.commands.saving import check_model_output, check_output, save_model
@@ -25,7 +24,6 @@ if TYPE_CHECKING:
     from streamcl.commands.evaluate.summary import Summary
 
 
-@grouped
 def evaluate(
     options: TableOptions,
     labelling: LabelOptions,

@@ -10,14 +10,12 @@ from streamcl.commands.options import (
     LabelOptions,
     OptionPairs,
     TableOptions,
-    grouped,
     model_options,
 )
 from streamcl.commands.remote import Remote
 from streamcl.errors import BadInput
 
 
-@grouped
 def feed(
     options: TableOptions,
     labelling: LabelOptions,

@@ -5,13 +5,12 @@ from typing import Annotated
 
 import typer
 
-from streamcl.commands.options import Follow, TableOptions, grouped
+from streamcl.commands.options import Follow, TableOptions
 from streamcl.commands.remote import Remote
 from streamcl.commands.saving import check_output
 from streamcl.errors import BadInput
 
 
-@grouped
 def predict(
     options: TableOptions,
     remote: Remote,

@@ -17,7 +17,6 @@ from streamcl.commands.options import (
     ReportFile,
     SaveFile,
     TableOptions,
-    grouped,
     model_options,
 )
 from streamcl.commands.saving import check_model_output, check_output, save_model
@@ -36,7 +35,6 @@ _SCORES = {
 }
 
 
-@grouped
 def watch(
     options: TableOptions,
     normal: Annotated[
