@@ -42,18 +42,19 @@ def http(
     The flags for columns and models apply to lines. --model and --source may hold a {tag}.
     """
     require("http")
-    from streamcl_adapters.http.access import Access, tls_context
+    from streamcl_adapters.http.access import Access
     from streamcl_adapters.http.channel import gives_up
     from streamcl_adapters.http.server import Server
     from streamcl_adapters.http.writer import Writer
 
     from streamcl.monitor.exposure import Exposure
-    from streamcl.service.endpoints import split_address
+    from streamcl.service.endpoints import split_address, tls_context
 
     start_logging()
     exposure = Exposure(*split_address(listen), hosts or ())
     token = secret(token_file, TOKEN_VARIABLE)
-    access = Access(exposure, token, tls_context(cert, cert_key), insecure)
+    tls = tls_context(None, cert, cert_key, is_server=True) if cert or cert_key else None
+    access = Access(exposure, token, tls, insecure)
     writer = Writer(messages.payloads(), messages.spec(), given_model(context), messages.source)
     server = Server(access, partial(remote.session, gives_up=gives_up), writer)
     asyncio.run(server.run(lambda url: announce({"http": url})))

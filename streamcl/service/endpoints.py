@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import ssl
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -43,6 +44,23 @@ def check_clear_text(what: str, host: str, *, has_credentials: bool, insecure: b
             "set up TLS, or pass --insecure"
         )
     log.warning("%s: anyone on the way can read what is sent", problem)
+
+
+def tls_context(
+    ca: Path | None, cert: Path | None, key: Path | None, *, is_server: bool = False
+) -> ssl.SSLContext:
+    """Load PEM files. A key with a password is refused, since nobody is there to type one."""
+    purpose = ssl.Purpose.CLIENT_AUTH if is_server else ssl.Purpose.SERVER_AUTH
+    try:
+        context = ssl.create_default_context(purpose, cafile=ca)
+        if cert or key:
+            context.load_cert_chain(cert or "", key, password="")
+    except OSError as error:
+        names = ", ".join(str(path) for path in (ca, cert, key) if path)
+        raise BadOption(
+            f"cannot set up TLS from {names} ({error}); give PEM files that match"
+        ) from None
+    return context
 
 
 def is_local(endpoint: str) -> bool:

@@ -7,7 +7,6 @@ from base64 import b64decode
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from streamcl.errors import BadOption
 from streamcl.monitor.exposure import Exposure, is_loopback
@@ -44,17 +43,6 @@ class Access:
             raise Refused("this host name is not the port's; give --allow-host", "forbidden")
         if self.token and not hmac.compare_digest(self.token.encode(), _offered_token(headers)):
             raise Refused("send the token, as `Authorization: Bearer TOKEN`", "unauthorized")
-
-
-def tls_context(cert: Path | None, key: Path | None) -> ssl.SSLContext | None:
-    if cert is None and key is None:
-        return None
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    try:
-        context.load_cert_chain(cert or "", key)
-    except OSError as error:
-        raise BadOption(f"give --cert and --cert-key as PEM files that match ({error})") from None
-    return context
 
 
 def _offered_token(headers: Mapping[str, str]) -> bytes:

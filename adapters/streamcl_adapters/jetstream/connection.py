@@ -14,7 +14,7 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 
 from streamcl.errors import BadOption
-from streamcl.service.endpoints import check_clear_text
+from streamcl.service.endpoints import check_clear_text, tls_context
 from streamcl.service.telemetry import ThrottledLog
 from streamcl_adapters.jetstream.config import Nats
 
@@ -168,18 +168,9 @@ def _place(server: str) -> str:
 def _tls(settings: Nats) -> ssl.SSLContext | None:
     if (settings.tls_cert is None) != (settings.tls_key is None):
         raise BadOption("give both nats.tls_cert and nats.tls_key, or neither")
-    files = [path for path in (settings.tls_ca, settings.tls_cert, settings.tls_key) if path]
+    files = settings.tls_ca, settings.tls_cert, settings.tls_key
     has_scheme = any(server.startswith("tls:") for server in settings.servers)
-    if not (files or has_scheme or settings.tls_handshake_first):
-        return None
-    try:
-        context = ssl.create_default_context(cafile=settings.tls_ca)
-        if settings.tls_cert is not None:
-            context.load_cert_chain(settings.tls_cert, settings.tls_key, password="")
-    except OSError as error:
-        names = ", ".join(map(str, files))
-        raise BadOption(f"cannot set up TLS from {names} ({error}); give PEM files") from None
-    return context
+    return tls_context(*files) if any(files) or has_scheme or settings.tls_handshake_first else None
 
 
 def _check_seed(content: bytes, path: str, in_credentials: bool) -> None:

@@ -14,7 +14,7 @@ from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 
 from streamcl.errors import BadInput, brief
-from streamcl.service.endpoints import check_clear_text
+from streamcl.service.endpoints import check_clear_text, tls_context
 
 QUEUED_MAX = 10_000  # Past either, the bridge stops reading and the broker holds or drops the rest.
 QUEUED_BYTES_MAX = 64 << 20
@@ -113,7 +113,7 @@ class Broker:
         if username := access.username or unquote(url.username or ""):
             self._client.username_pw_set(username, access.password or unquote(url.password or ""))
         if url.scheme in ("mqtts", "ssl") or access.ca or access.cert:
-            self._client.tls_set_context(_tls(access))
+            self._client.tls_set_context(tls_context(access.ca, access.cert, access.cert_key))
         else:
             check_clear_text(
                 "the broker", host, has_credentials=bool(username), insecure=access.insecure
@@ -185,13 +185,3 @@ class Broker:
             or self._bytes_put - self._bytes_got > QUEUED_BYTES_MAX
         ):
             sleep(0.01)
-
-
-def _tls(access: Access) -> ssl.SSLContext:
-    try:
-        context = ssl.create_default_context(cafile=access.ca)
-        if access.cert:
-            context.load_cert_chain(access.cert, access.cert_key)
-    except OSError as error:
-        raise BadInput(f"cannot use --ca, --cert or --cert-key: {error}") from None
-    return context
