@@ -66,6 +66,8 @@ def of_observe(request: Observe, now: float) -> RequestSamples:
         time = now if request.time is None else request.time
         return RequestSamples(False, [unpacked(request.x, "x")], times=[time])
     _check_batch(request, ("xs",), singles=("x", "time", "future"))
+    if request.id is not None:
+        raise BadInput("'id' is for a single reading; observe each one that needs an id by itself")
     xs = inputs(request.xs)
     times = [now] * len(xs) if request.times is None else _values(request.times, "times")
     known = {} if request.futures is None else {"futures": _values(request.futures, "futures")}

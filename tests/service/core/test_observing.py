@@ -173,3 +173,7 @@ def test_a_copy_of_a_model_with_no_kind_is_decided_by_its_own_first_label(start_
     rig.crash_and_restart()
     kinds = [model["kind"] for model in rig.ok("models")["models"]]
     assert kinds == [None, "classifier", None, "regressor"]
+
+
+def test_a_batch_of_readings_takes_no_id(rig):
+    assert "single reading" in rig.refused("bad_request", "observe", xs=XS[:2], id="a")
