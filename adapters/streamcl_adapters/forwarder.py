@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
-from time import monotonic, time
+from time import monotonic
 from typing import NamedTuple
 
 from streamcl.client.session import (
@@ -21,7 +21,7 @@ from streamcl.client.session import (
     error_code,
     refusal_in,
 )
-from streamcl.client.spool import DEFAULT_SPOOL_BYTES, Spool, spooled_models
+from streamcl.client.spool import DEFAULT_SPOOL_BYTES, Spool, spooled_models, stamp_readings
 from streamcl.client.values import pack
 from streamcl.errors import BadInput, BadOption, OverLimit, brief
 from streamcl.wire.refusals import PASSING_CODES, Refused, Reply, refusal
@@ -250,10 +250,8 @@ class Forwarder:
                 backlog.spool.rename(backlog.numbering)
             while backlog.unstored:
                 request, tag, _ = backlog.unstored[0]
-                # The service would give a reading the time of its arrival, which may be days later.
-                is_untimed = request["op"] == "observe" and "time" not in request
-                timed = {"time": time(), "stamped": True} if is_untimed else {}
-                backlog.spool.append(timed | request | {"tag": tag})
+                stamp_readings(request)
+                backlog.spool.append(request | {"tag": tag})
                 backlog.unstored.popleft().on_stored()
         except (OverLimit, OSError) as error:
             if not backlog.store_at:

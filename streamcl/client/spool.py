@@ -12,13 +12,13 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from time import monotonic
+from time import monotonic, time
 
 import msgspec
 
 from streamcl.client.sender import new_instance
 from streamcl.client.session import Producer, Request
-from streamcl.client.values import pack
+from streamcl.client.values import pack, row_count
 from streamcl.errors import BadFile, BadInput, OverLimit
 from streamcl.wire.codec import check_size
 
@@ -167,6 +167,16 @@ class Spool:
             raise BadFile(
                 f"the spool {self.path} is damaged ({error}); move it away to begin a new one"
             ) from None
+
+
+def stamp_readings(request: Request) -> None:
+    """Give untimed readings the present time, since they may reach the service days later."""
+    if request["op"] == "observe" and request.get("time") is request.get("times") is None:
+        request["stamped"] = True
+        if "xs" in request:
+            request["times"] = [time()] * row_count(request["xs"])
+        else:
+            request["time"] = time()
 
 
 def spooled_models(folder: Path) -> Iterator[str]:

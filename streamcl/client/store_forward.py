@@ -2,7 +2,6 @@
 
 import logging
 import math
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from time import monotonic
@@ -10,8 +9,7 @@ from time import monotonic
 from streamcl.client.connection import Unreachable
 from streamcl.client.sender import Sender, with_fate
 from streamcl.client.session import Request, Session, accepted
-from streamcl.client.spool import Spool
-from streamcl.client.values import row_count
+from streamcl.client.spool import Spool, stamp_readings
 from streamcl.errors import OverLimit
 from streamcl.wire.refusals import Refused, Reply
 
@@ -44,8 +42,7 @@ class SpooledSender(Sender):
 
     def submit(self, request: Request, may_be_slow: bool = True) -> Reply:
         is_reading, reply = request["op"] == "observe", {}
-        if is_reading:
-            _add_times(request)
+        stamp_readings(request)
         is_next = self._catch_up()
         if is_reading and self._is_frozen:
             with self._outlasting(Unreachable):
@@ -199,11 +196,3 @@ class SpooledSender(Sender):
     def _warn(self, cause: Exception) -> None:
         self._warned_at = monotonic()
         log.warning("%s; keeping requests in the spool %s", cause, self._spool.path)
-
-
-def _add_times(request: Request) -> None:
-    """The service would give a reading the time of its arrival, which may be days later."""
-    if "xs" in request and request["times"] is None:
-        request |= {"times": [time.time()] * row_count(request["xs"]), "stamped": True}
-    elif "x" in request and request["time"] is None:
-        request |= {"time": time.time(), "stamped": True}

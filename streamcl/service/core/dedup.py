@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct, field
 
 from streamcl.errors import brief
-from streamcl.service.core.origins import Origins
+from streamcl.service.core.origins import Origins, add_newest
 from streamcl.wire.refusals import Refused, Reply, refusal
 from streamcl.wire.requests import Change, Origin
 
@@ -136,21 +136,15 @@ class DedupTable(Struct):
             self.origins.add(used.origin)
         if used.digest is not None:
             self.replies.pop((used.producer, used.seq), None)  # From before the numbers restarted.
-            self.digests[used.digest] = None
-            if len(self.digests) > DIGESTS_MAX:
-                del self.digests[next(iter(self.digests))]
+            add_newest(self.digests, used.digest, None, DIGESTS_MAX)
         if used.reply is not None:
-            self.replies[used.producer, used.seq] = used.reply
-            if len(self.replies) > REPLIES_MAX:
-                del self.replies[next(iter(self.replies))]
+            add_newest(self.replies, (used.producer, used.seq), used.reply, REPLIES_MAX)
         while len(self.expected) > producers_max:
             quietest = next(iter(self.expected))
             del self.expected[quietest]
             self.instances.pop(quietest, None)
             self.cursors.pop(quietest, None)
-            self.evicted[_hashed(quietest)] = None
-            if len(self.evicted) > EVICTED_PER_PRODUCER * producers_max:
-                del self.evicted[next(iter(self.evicted))]
+            add_newest(self.evicted, _hashed(quietest), None, EVICTED_PER_PRODUCER * producers_max)
 
 
 def _hashed(producer: str) -> bytes:

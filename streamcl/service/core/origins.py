@@ -58,14 +58,14 @@ class Origins(Struct):
         if self._is_redelivered(origin):
             return
         if origin.delivery is not None:
-            _add_newest(self.deliveries, origin.delivery, None, MESSAGES_MAX)
+            add_newest(self.deliveries, origin.delivery, None, MESSAGES_MAX)
         if origin.device is not None:
             if (count := self._continued_count(origin)) is None:
                 self.epochs += 1
                 count = _Count(self.epochs, origin.seq, origin.seq)
             count = _Count(count.epoch, count.first, max(count.highest, origin.seq))
-            _add_newest(self.counts, origin.device, count, DEVICES_MAX)
-            _add_newest(self.contents, origin.digest ^ count.epoch, None, MESSAGES_MAX)
+            add_newest(self.counts, origin.device, count, DEVICES_MAX)
+            add_newest(self.contents, origin.digest ^ count.epoch, None, MESSAGES_MAX)
 
     def _is_redelivered(self, origin: Origin) -> bool:
         return origin.redelivered and origin.delivery in self.deliveries
@@ -76,7 +76,8 @@ class Origins(Struct):
         return None if has_ended else count
 
 
-def _add_newest(table: dict[int, Any], key: int, value: Any, size_max: int) -> None:
+def add_newest(table: dict[Any, Any], key: Any, value: Any, size_max: int) -> None:
+    """Add to a table that is in order of age, and drop its oldest if it is then too large."""
     table.pop(key, None)
     table[key] = value
     if len(table) > size_max:
