@@ -20,7 +20,7 @@ from streamcl.sensing.seasons import clock_of, season_lengths, slot_of
 CHANNELS_MAX = 64  # In a group, since its moments grow with the square.
 READINGS_MIN = 16  # Of a channel, to fit it or to measure its moves.
 DELAY = 400
-BLOCK_MIN, BLOCK_MAX = 64, 256  # Readings that are learned together: an eighth of all so far.
+BLOCK_MIN, BLOCK_MAX = 32, 256  # Readings that are learned together: a sixteenth of all so far.
 RUN_IN = 48  # Readings before a block, for its moving averages.
 ONSET = 4  # Readings before an alarm, which may be its beginning.
 MEMORY = 100_000  # Readings, past which the older ones fade.
@@ -167,7 +167,7 @@ class Reference:
         count = int(status[cc.COUNT])
         start, stop = int(self._learned[0]) - RUN_IN, count - DELAY
         self._learned[0] = stop
-        status[cc.DUE] = count + min(max(count // 8, BLOCK_MIN), BLOCK_MAX)
+        status[cc.DUE] = count + min(max(count // 16, BLOCK_MIN), BLOCK_MAX)
         if not (options.adapt and options.normal):
             return
         kept = self._kept(start, stop + ONSET)
