@@ -10,8 +10,8 @@ from zoneinfo import ZoneInfo
 import typer
 from streamcl_adapters.provisioning import ModelSpec
 
-from streamcl.commands import options
 from streamcl.commands.leads import forecast_options
+from streamcl.commands.options import Ahead, OptionPairs, SampleOptions
 from streamcl.errors import BadInput, brief
 from streamcl.results import TRAITS
 
@@ -20,33 +20,23 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True)
-class MessageOptions:
+class MessageOptions(SampleOptions):
     """Each field is an option."""
 
     source: Annotated[
         str | None, typer.Option(metavar="NAME", help="The machine that a message is from.")
     ] = None
-    targets: options.Targets = None
     no_target: Annotated[
         bool, typer.Option("--no-target", help="No field is a label, not even y.")
     ] = False
     timezone: Annotated[
         str, typer.Option(metavar="ZONE", help="Of times that have none, such as Europe/Berlin.")
     ] = "UTC"
-    features: options.Features = None
-    ignore: options.Ignored = None
-    keep: options.Kept = None
-    missing: options.MissingValues = None
-    kind: options.KindOption = None
-    window: options.Window = None
-    hop: options.Hop = None
-    encoder: options.Encoder = None
-    ahead: options.Ahead = None
-    pairs: options.OptionPairs = None
+    ahead: Ahead = None
+    pairs: OptionPairs = None
 
     def spec(self) -> ModelSpec:
-        flags = {"window": self.window, "hop": self.hop, "encoder": self.encoder}
-        wanted = options.model_options(self.pairs, **flags)
+        wanted = self.wanted(self.pairs)
         wanted |= forecast_options(self.ahead, self.targets, wanted)
         return ModelSpec(self.kind, wanted, self.targets or ())
 

@@ -27,55 +27,65 @@ def _column(flag: str, help: str, metavar: str = "COLUMN") -> Any:
     return in_panel("Columns", flag, metavar, help)
 
 
+_model = partial(in_panel, "Model")
 _layout = partial(in_panel, "Layout, which is worked out if left out")
 
 Names = list[str] | None
-Targets = Annotated[Names, _column("--target", "What to predict. Repeat it for several amounts.")]
-Features = Annotated[
-    Names, _column("--feature", "Use only this: a name, a path's start, or a pattern. Repeatable.")
-]
-Ignored = Annotated[Names, _column("--ignore", "Leave this out. Repeatable.")]
-Kept = Annotated[Names, _column("--keep", "Use this, though it looks like a time or an id.")]
-MissingValues = Annotated[
-    Names, _column("--missing", "A value that means missing, such as -200. Repeatable.", "VALUE")
-]
 MsgPath = Annotated[
     Names,
     in_panel("Bags", "--msg-path", "FOLDER", "Has the .msg files that the bag lacks. Repeatable."),
 ]
-KindOption = Annotated[
-    Kind | None, in_panel("Model", "--kind", None, "Worked out from the target if left out.")
-]
-Window = Annotated[
-    int | None, in_panel("Model", "--window", "N", "Learn from windows of N raw readings.", min=2)
-]
-Hop = Annotated[
-    int | None,
-    in_panel("Model", "--hop", "N", "Readings between windows. Half of one if left out.", min=1),
-]
-Encoder = Annotated[
-    str | None,
-    in_panel("Model", "--encoder", "NAME", "Learn from images, with this pretrained encoder."),
-]
 Ahead = Annotated[
-    str | None,
-    in_panel("Model", "--ahead", "LEADS", "Forecast the targets: 6 steps, 1-24, or 6h."),
+    str | None, _model("--ahead", "LEADS", "Forecast the targets: 6 steps, 1-24, or 6h.")
 ]
 OptionPairs = Annotated[
-    Names, in_panel("Model", "--option", "NAME=VALUE", "Any option of a new model. Repeatable.")
+    Names, _model("--option", "NAME=VALUE", "Any option of a new model. Repeatable.")
 ]
 
 
 @dataclass(frozen=True, kw_only=True)
-class TableOptions:
+class SampleOptions:
+    """These options say what a sample is, whether it comes from a file or in a message."""
+
+    targets: Annotated[
+        Names, _column("--target", "What to predict. Repeat it for several amounts.")
+    ] = None
+    features: Annotated[
+        Names,
+        _column("--feature", "Use only this: a name, a path's start, or a pattern. Repeatable."),
+    ] = None
+    ignore: Annotated[Names, _column("--ignore", "Leave this out. Repeatable.")] = None
+    keep: Annotated[Names, _column("--keep", "Use this, though it looks like a time or an id.")] = (
+        None
+    )
+    missing: Annotated[
+        Names,
+        _column("--missing", "A value that means missing, such as -200. Repeatable.", "VALUE"),
+    ] = None
+    kind: Annotated[
+        Kind | None, _model("--kind", None, "Worked out from the target if left out.")
+    ] = None
+    window: Annotated[
+        int | None, _model("--window", "N", "Learn from windows of N raw readings.", min=2)
+    ] = None
+    hop: Annotated[
+        int | None,
+        _model("--hop", "N", "Readings between windows. Half of one if left out.", min=1),
+    ] = None
+    encoder: Annotated[
+        str | None, _model("--encoder", "NAME", "Learn from images, with this pretrained encoder.")
+    ] = None
+
+    def wanted(self, pairs: Names, **flags: object) -> dict[str, Any]:
+        """Give a new model's options, from these flags, from `--option` and from any others."""
+        return model_options(pairs, window=self.window, hop=self.hop, encoder=self.encoder, **flags)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableOptions(SampleOptions):
     file: Annotated[
         str, typer.Argument(metavar="FILE", help="A table, a bag, or - for standard input.")
     ]
-    targets: Targets = None
-    features: Features = None
-    ignore: Ignored = None
-    keep: Kept = None
-    missing: MissingValues = None
     time: Annotated[Names, _column("--time", "The time. Twice, for a date and a time of day.")] = (
         None
     )
@@ -86,10 +96,6 @@ class TableOptions:
     task_column: Annotated[
         str | None, _column("--task-column", "Names the task. A change is a boundary.")
     ] = None
-    kind: KindOption = None
-    window: Window = None
-    hop: Hop = None
-    encoder: Encoder = None
     strict: Annotated[bool, typer.Option("--strict", help="Stop at the first bad row.")] = False
     skip_bad: Annotated[
         bool, typer.Option("--skip-bad", help="Go on, though many rows or a whole class are bad.")
@@ -133,8 +139,7 @@ class LabelOptions:
     ] = 0
     ahead: Ahead = None
     time_to_end: Annotated[
-        float | None,
-        in_panel("Model", "--time-to-end", "CAP", "Learn the time left in each run, up to CAP."),
+        float | None, _model("--time-to-end", "CAP", "Learn the time left in each run, up to CAP.")
     ] = None
 
     def __post_init__(self) -> None:

@@ -13,7 +13,6 @@ from streamcl.commands.options import (
     ReportFile,
     SaveFile,
     TableOptions,
-    model_options,
 )
 from streamcl.commands.saving import check_model_output, check_output, save_model
 from streamcl.commands.terminal import print_json, say
@@ -50,7 +49,7 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Try the learner on files or bags, with no service: predict each row, then learn it."""
-    wanted = model_options(pairs, window=options.window, hop=options.hop, encoder=options.encoder)
+    wanted = options.wanted(pairs)
     files, tests = [options.file, *(more or ())], tests or []
     if not TRAITS[options.kind].takes_labels:
         raise BadInput(f"a {options.kind} learns no target; try it with streamcl watch")

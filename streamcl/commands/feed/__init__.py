@@ -5,13 +5,7 @@ from typing import Annotated
 
 import typer
 
-from streamcl.commands.options import (
-    Follow,
-    LabelOptions,
-    OptionPairs,
-    TableOptions,
-    model_options,
-)
+from streamcl.commands.options import Follow, LabelOptions, OptionPairs, TableOptions
 from streamcl.commands.remote import Remote
 from streamcl.errors import BadInput
 
@@ -31,7 +25,7 @@ def feed(
     ] = False,
 ) -> None:
     """Teach a running service from a file or a bag. Run again, it goes on where it stopped."""
-    wanted = model_options(pairs, window=options.window, hop=options.hop, encoder=options.encoder)
+    wanted = options.wanted(pairs)
     if speed is not None and not 0 < speed < math.inf:
         raise BadInput(f"--speed is {speed:g}; give a factor above 0, such as 1 or 10")
     from streamcl.commands.feed.job import FeedJob

@@ -17,7 +17,6 @@ from streamcl.commands.options import (
     ReportFile,
     SaveFile,
     TableOptions,
-    model_options,
 )
 from streamcl.commands.saving import check_model_output, check_output, save_model
 from streamcl.commands.terminal import print_json, say
@@ -51,9 +50,7 @@ def watch(
     as_json: AsJson = False,
 ) -> None:
     """Raise alarms on a file or a bag that has no labels. A --target is only a truth to score."""
-    wanted = model_options(
-        pairs, normal=normal, window=options.window, hop=options.hop, encoder=options.encoder
-    )
+    wanted = options.wanted(pairs, normal=normal)
     is_other_kind = options.kind is not None and not TRAITS[options.kind].has_alarms
     if is_other_kind or options.model_column or options.task_column:
         raise BadInput(
