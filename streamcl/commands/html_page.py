@@ -4,12 +4,18 @@ import re
 import shlex
 import sys
 from base64 import b64encode
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from html import escape
+from itertools import starmap
 from pathlib import Path
 
-from streamcl.commands.terminal import plain
-from streamcl.monitor.alerts import Alert
+from matplotlib.axes import Axes
+
+from streamcl.commands import display
+from streamcl.commands.plotting import rendered
+from streamcl.commands.terminal import plain, say
+from streamcl.monitor.alerts import Alert, alerts
+from streamcl.results import Report
 
 _HEAD = """<!doctype html>
 <html lang="en">
@@ -39,6 +45,28 @@ def write_page(path: Path, subject: str, sections: Iterable[str], notes: Sequenc
     parts += [*sections, tag("h2", "How the file was read")]
     parts += ["<ul>", *(tag("li", note) for note in notes), "</ul>", "</html>\n"]
     path.write_text("\n".join(parts), encoding="utf-8", errors="replace")
+    say(f"Wrote the report to {path}")
+
+
+def report_sections(
+    report: Report,
+    plots: Iterable[tuple[str, Axes]],
+    leading_figures: Sequence[Sequence[str]],
+    listings: Sequence[display.Listing] = (),
+    warnings: Sequence[Alert] = (),
+) -> Iterator[str]:
+    """Give all that `display.show_report` prints, with the plots ahead of the longer tables."""
+    for found in (*warnings, *alerts(report)):
+        yield f'<p class="alert">{tag("b", found.name.capitalize())}: {_text(found.advice)}</p>'
+    yield from starmap(table, listings)
+    yield '<div class="plots">'
+    for caption, svg in rendered(plots):
+        address = f"data:image/svg+xml;base64,{b64encode(svg).decode()}"
+        image = f'<img alt="{_text(caption)}" src="{address}">'
+        yield f"<figure>{tag('figcaption', caption)}{image}</figure>"
+    yield "</div>"
+    yield table(display.FIGURE_HEADS, [*leading_figures, *display.figures(report)])
+    yield from (table(heads, rows) for heads, rows in display.details(report) if rows)
 
 
 def tag(name: str, content: object) -> str:
@@ -49,20 +77,6 @@ def table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     lines = ["".join(tag("th", head) for head in heads), *("".join(map(_cell, r)) for r in rows)]
     body = "".join(f"<tr>{line}</tr>\n" for line in lines)
     return f'<div class="table"><table>\n{body}</table></div>'
-
-
-def alert(found: Alert) -> str:
-    return f'<p class="alert">{tag("b", found.name.capitalize())}: {_text(found.advice)}</p>'
-
-
-def figures(plots: Iterable[tuple[str, bytes]]) -> str:
-    """From each plot's caption and SVG."""
-    parts = []
-    for caption, svg in plots:
-        address = f"data:image/svg+xml;base64,{b64encode(svg).decode()}"
-        image = f'<img alt="{_text(caption)}" src="{address}">'
-        parts.append(f"<figure>{tag('figcaption', caption)}{image}</figure>")
-    return "\n".join(['<div class="plots">', *parts, "</div>"])
 
 
 def _cell(content: object) -> str:

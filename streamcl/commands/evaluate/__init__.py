@@ -72,7 +72,6 @@ def evaluate(
         from streamcl.commands.html_page import write_page
 
         write_page(report, job.title, sections(summaries, job.title), job.notes)
-        say(f"Wrote the report to {report}")
 
 
 def _check_files(

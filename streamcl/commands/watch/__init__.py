@@ -19,7 +19,7 @@ from streamcl.commands.options import (
     TableOptions,
 )
 from streamcl.commands.saving import check_model_output, check_output, save_model
-from streamcl.commands.terminal import print_json, say
+from streamcl.commands.terminal import print_json
 from streamcl.errors import BadInput
 from streamcl.results import TRAITS
 
@@ -87,7 +87,6 @@ def watch(
 
         parts = sections(log, model.report(), _figures(log, score), job.unit)
         write_page(report, job.title, parts, job.notes)
-        say(f"Wrote the report to {report}")
 
 
 def _detector(load: Path | None, wanted: dict[str, Any]) -> "Model":

@@ -8,11 +8,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import StrMethodFormatter
 
-from streamcl.commands import display, html_page
-from streamcl.commands.plotting import BLUE, GREY, ORANGE, RED, new_figure, rendered, with_legend
+from streamcl.commands import html_page
+from streamcl.commands.plotting import BLUE, GREY, ORANGE, RED, new_figure, with_legend
 from streamcl.commands.terminal import counted, plain
 from streamcl.commands.watch.episodes import AlarmLog, Episode, Trace
-from streamcl.monitor.alerts import alerts
 from streamcl.results import Report, described
 
 PLOTS_MAX = 12  # For the sources that were longest in alarm.
@@ -25,10 +24,7 @@ def sections(
     if log.episodes:
         yield html_page.tag("h2", "Alarms")
         yield html_page.table(["Where", "What"], (_row(each, unit) for each in log.episodes))
-    yield from map(html_page.alert, alerts(report))
-    yield html_page.figures(rendered(_plots(log)))
-    yield html_page.table(display.FIGURE_HEADS, [*figures, *display.figures(report)])
-    yield from (html_page.table(heads, rows) for heads, rows in display.details(report) if rows)
+    yield from html_page.report_sections(report, _plots(log), figures)
 
 
 def _row(each: Episode, unit: str) -> tuple[str, str]:
