@@ -162,7 +162,7 @@ def _salvage(fields: dict[Any, Any], error: BadInput) -> Invalid:
     invalid.model = fields.get("model", "")
     if {"producer", "seq"} <= usable and issubclass(invalid.meant or Change, Change):
         for name in usable - {"model", "ref"}:
-            setattr(invalid, name, fields[name])
+            setattr(invalid, name, msgspec.convert(fields[name], shared[name].type))
     return invalid
 
 

@@ -137,3 +137,11 @@ def test_an_origin_tells_resends_and_redeliveries_from_a_reboot_even_after_a_cra
     assert not is_repeat(11, 2, redelivered=True)  # Its first delivery never came.
     assert not is_repeat(8)  # The broker has used the packet id again.
     assert rig.ok("status")["samples"] == 9
+
+
+def test_a_malformed_message_of_a_bridge_costs_only_itself(rig):
+    refused = learn(rig, 1, source="s" * 200, origin={"delivery": 1})
+    assert "'source' is" in refused["error"]["message"]
+    assert learn(rig, 2, origin={"delivery": 2})["samples"] == 1
+    rig.crash_and_restart()
+    assert expected(rig) == 3
