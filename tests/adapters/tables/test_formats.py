@@ -192,6 +192,15 @@ def test_libsvm_with_an_amount_after_the_class(read):
     assert [y for _, y in read(content, targets=["amount"], ignore=["label"]).pairs] == [10.5, 50.5]
 
 
+@pytest.mark.parametrize("separator", ",;")
+@pytest.mark.parametrize("order", [1, -1])
+def test_times_with_no_seconds_are_not_libsvm(read, separator, order):
+    rows = [("Date time", "y"), *((f"2024-01-01 10:{n:02}", f"{n % 3}.5") for n in range(40))]
+    content = "".join(separator.join(row[::order]) + "\n" for row in rows)
+    found = read(content, ahead="1")
+    assert [y for _, y in found.pairs] == [n % 3 + 0.5 for n in range(40)]
+
+
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
 @pytest.mark.parametrize("order", "CF")
 def test_npz(read, save, order):

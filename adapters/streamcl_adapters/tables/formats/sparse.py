@@ -11,7 +11,9 @@ from streamcl_adapters.tables.header import distinct
 
 ARFF_STARTS = re.compile(r"\s*@(relation|attribute)\b", re.IGNORECASE)
 
-_LIBSVM_LINE = re.compile(r"\s*[^\s:]+(\s+qid:\S+)?(\s+\d+:[^\s:]+)+\s*(#.*)?$")
+_LIBSVM_LINE = re.compile(  # With no separators in it, since a date and a time look much the same.
+    r"\s*([^\s:,;|]+|\d+(,\d+)+)(;\d+\.?\d*)?(\s+qid:\S+)?(\s+\d+:[^\s:,;|]+)+\s*(#.*)?$"
+)
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 _ATTRIBUTE = re.compile(rf"\s*@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
 _values = re.compile(rf"((?:{_QUOTED}|[^,\t])*)[,\t]").findall  # Each ends with a comma or a tab.
@@ -44,8 +46,7 @@ def read_arff(lines: Lines, rows: Rows) -> Iterator[Block | None]:
 def read_libsvm(lines: Lines, rows: Rows, head: Sequence[str]) -> Iterator[Block | None] | None:
     """None unless most lines are a label and index:value pairs. A row of zeros has no pairs."""
     texts = [text for text in head[:20] if len(text.split()) > 1]
-    fitting = sum(bool(_LIBSVM_LINE.match(text)) for text in texts)
-    if fitting <= len(texts) / 2 or "," in texts[0].partition(":")[2].partition("#")[0]:
+    if sum(bool(_LIBSVM_LINE.match(text)) for text in texts) <= len(texts) / 2:
         return None
     rows.absent, rows.target, rows.spare = "0", "label", {"amount", "qid"}
     return rows.in_blocks(lines.records(_libsvm_fields))
