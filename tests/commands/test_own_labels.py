@@ -111,6 +111,11 @@ def test_each_row_learns_the_time_to_the_end_of_its_run(engines, tmp_path, more,
     assert load(saved)._model.learner.scores.truth[:9, 0].tolist() == times_left
 
 
+def test_the_time_left_is_tested_on_other_machines(engines):
+    flags = "--source-column", "unit", "--time", "cycle", "--time-to-end", 6, *SMALL
+    assert evaluated(engines, *flags, "--holdout-sources", 0.5)["test"]["samples"] in (4, 5)
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

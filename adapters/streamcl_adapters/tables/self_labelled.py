@@ -56,12 +56,12 @@ class RunsTable(Table):
             self._ends.update(_placed(sample, latest) for sample in batch)
             if len(self._ends) > RUNS_MAX:
                 raise BadInput(f"{rows.name} has over {RUNS_MAX:,} runs; check --source-column")
-        self.targets = _TimeLeft()
         unit = "time" if self._timeline else "rows"
-        self.notes.append(
+        self.targets = _TimeLeft(
             f"Learning the {unit} left in each run, up to {cap:g}. Runs found: "
             f"{len(self._ends):,}; each source begins one, and so does a time that goes back."
         )
+        self.notes += self.targets.notes
 
     def batches(
         self, skip: Callable[[BadRow], None], idle: Callable[[], None] = lambda: None
@@ -87,9 +87,9 @@ def _placed(sample: Sample, latest: dict[object, tuple[int, float]]) -> tuple[_R
 class _TimeLeft(Targets):
     """A target that no column holds."""
 
-    def __init__(self) -> None:
+    def __init__(self, note: str) -> None:
         self.columns, self.names, self.kind = (), ["time left"], "regressor"
-        self.notes = []
+        self.notes = [note]
 
     def read(self, block: Block) -> list[Any]:
         return [None] * len(block.lines)
