@@ -1,6 +1,5 @@
 """These functions fit a linear model to given samples and measure it, in short steps."""
 
-import copy
 from functools import partial
 from typing import NamedTuple
 
@@ -39,9 +38,7 @@ class Head(NamedTuple):
 
     def adding(self, to: LeastSquares, xs: Doubles, goals: Floats) -> Work[LeastSquares]:
         """Make the posterior that has these rows too."""
-        to = copy.copy(to)
-        to.make_room(goals.shape[1])
-        panels = to.blank_rows(len(xs))
+        panels = to.blank_rows(*goals.shape)
         fill = partial(fill_panels, self.reference, self.number, xs, goals, panels)
         yield Loop(fill, len(xs), FILL_STEPS)
         return (yield from to.absorbing(panels))
@@ -49,8 +46,7 @@ class Head(NamedTuple):
     def matrices(self, posterior: LeastSquares, samples: Samples) -> tuple[Doubles, Doubles]:
         """Make H and Y for these samples."""
         goals = self.goals(samples.x, samples.y)
-        posterior.make_room(goals.shape[1])
-        panels = posterior.blank_rows(len(goals))
+        panels = posterior.blank_rows(*goals.shape)
         fill_panels(self.reference, self.number, samples.x, goals, panels, 0, len(goals))
         rows = np.hstack(list(panels), dtype=float)
         return rows[:, : posterior.width], rows[:, posterior.width :][:, : goals.shape[1]]

@@ -44,7 +44,7 @@ INHERITED_SAMPLES = 100  # What the last task's input statistics count for in a 
 RELEARNED_MAX, RELEARNING_EPOCHS = 2000, 2  # Of the replay buffer, once two classes have merged.
 MERGE_STEPS, MERGE_EPOCHS_MAX = 100_000, 20  # Of rehearsal on the pooled replay buffer.
 RELIANCE_ROWS, RELIANCE_MAX = 128, 10  # The samples that it is measured on, and the inputs named.
-_NO_COLUMNS, _NO_FACTOR, _NO_ROWS = np.empty((1, 0)), np.empty((0, 0)), np.empty(0)
+_NO_COLUMNS, _NO_FACTOR, _NO_ROWS = np.empty((1, 0)), np.empty((0, 0), "f4"), np.empty(0)
 _FROZEN_PARTS = "inputs", "linear", "blend", "corrector", "calibrator", "targets", "level_shift"
 
 Packed = tuple[bytes, bytes]
@@ -84,7 +84,7 @@ class Learner:
         self._allocate(None, Spare())
         reference, rows = self._reference, _NO_COLUMNS
         self._answer_rows = direct(
-            entries.answer_rows, reference, 0, rows, True, rows, rows, _NO_ROWS
+            entries.answer_rows, reference, 0, rows, True, rows, _NO_FACTOR, _NO_ROWS
         )
         self._learn_rows = direct(
             entries.learn_rows, reference, 0, 0, 0, rows, rows, _NO_ROWS, True, False
@@ -101,7 +101,7 @@ class Learner:
         packed = np.empty((len(xs), self._answer_size))
         deviations = np.empty(len(xs)) if detail else _NO_ROWS
         if detail and self._linear and head in self._linear.posteriors:
-            factor = self._linear.posteriors[head].factor
+            factor = self._linear.rounded_factor(head)
         reference, best = self._reference, 0
         if self._embedded:
             for row in range(len(xs)):

@@ -29,11 +29,12 @@ from streamcl.learner.kernel.linear import panel_start
 from streamcl.learner.shapes import aligned_empty, aligned_zeros
 from streamcl.numerics.arrays import Doubles, Floats, State
 from streamcl.numerics.jit import entry, inlined, inner, uncompiled
-from streamcl.numerics.simd import NARROW, Vector, fma, load, narrow, splat, store, total, wide
+from streamcl.numerics.simd import PAIRED, Vector, fma, load, paired, splat, store, total, wide
 
 RIDGE = 0.2  # The prior's precision, in units of the noise's.
 GROUP = 4  # Reflections that are applied together.
-OVERLAPS = 3  # In a reflection's pivot record, where its products with its group's vectors begin.
+# A reflection's pivot record has its products with its group's earlier vectors, and then these.
+KEEP, GAIN, BACK = range(GROUP - 1, GROUP + 2)
 ABSORB_STEPS, SOLVE_STEPS, INVERT_STEPS = 25, 3, 1  # In proportion to their usual times.
 
 
@@ -70,21 +71,20 @@ class LeastSquares:
         if (missing := math.ceil(outputs / PANEL) - len(self.targets)) > 0:
             self.targets = np.concatenate([self.targets, np.zeros((missing, self.width, PANEL))])
 
-    def blank_rows(self, count: int) -> Floats:
+    def blank_rows(self, count: int, outputs: int = 0) -> Floats:
         """Make panels of zeros, for the features and then the targets of so many rows."""
-        return aligned_zeros(self.width // PANEL + len(self.targets), count, PANEL)
+        panels = self.width // PANEL + max(len(self.targets), math.ceil(outputs / PANEL))
+        return aligned_zeros(panels, count, PANEL)
 
     def absorbing(self, rows: Floats) -> Work["LeastSquares"]:
         """Make the posterior that has these rows too. They are overwritten."""
         new, panels = copy.copy(self), self.width // PANEL
-        new.factor, new.targets = (
-            aligned_empty(*self.factor.shape, dtype=float),
-            self.targets.copy(),
-        )
-        vectors = np.empty((self.width, rows.shape[1]), np.float32)
-        pivots, moves = np.empty((self.width, OVERLAPS + GROUP)), aligned_zeros(GROUP, PANEL)
-        run = partial(_absorb, self.factor, new.factor, new.targets, rows, vectors, pivots, moves)
-        yield Loop(run, len(self.factor) // PANEL + len(self.targets) * panels, ABSORB_STEPS)
+        new.make_room((len(rows) - panels) * PANEL)
+        before = self.factor, new.targets
+        after = new.factor, new.targets = [aligned_empty(*a.shape, dtype=float) for a in before]
+        pivots, products = np.empty((panels, PANEL, BACK + 1)), np.empty((PANEL, PANEL), np.float32)
+        run = partial(_absorb, *before, *after, rows, pivots, products)
+        yield Loop(run, len(self.factor) // PANEL + len(new.targets) * panels, ABSORB_STEPS)
         return new
 
     def solving(self, weights: Floats) -> Work[None]:
@@ -131,112 +131,128 @@ class LeastSquares:
 
 
 @inlined
-def _products(lower: Floats, one: Floats, other: Floats) -> tuple[Vector, Vector]:
-    """Multiply two vectors by the panel. Together they keep the CPU's multipliers busy."""
-    first = second = zero = wide()
-    for row in range(len(lower)):
-        values = load(zero, lower, row * PANEL)
-        first = fma(splat(zero, one[row]), values, first)
-        second = fma(splat(zero, other[row]), values, second)
-    return first, second
-
-
-@inlined
-def _reflect_row(upper: Doubles, pivot: Doubles, products: Floats) -> None:
-    """Reflect one row of a panel of the state, and turn `products` into the new rows' moves.
+def _reflect_row(old: Doubles, new: Doubles, pivot: Doubles, products: Floats) -> None:
+    """Reflect one row of a tile of the state, given its `products`, v' lower.
 
     A reflection with the vector v changes its pivot from r to p = sqrt(r^2 + |v|^2):
 
-        new = (r * upper + v' lower) / p        lower -= v (upper + new) / (r + p)
+        new = (r * old + v' lower) / p        lower -= v (old + new) / (r + p)
     """
-    keep, gain, back = pivot[0], pivot[1], pivot[2]
+    keep, gain = pivot[KEEP], pivot[GAIN]
     for lane in range(PANEL):
-        old = upper[lane]
-        new = upper[lane] = keep * old + gain * products[lane]
-        products[lane] = back * (old + new)
+        new[lane] = keep * old[lane] + gain * products[lane]
+
+
+@inlined
+def _move(old: Doubles, at: int, pivot: Doubles, products: Vector) -> Vector:
+    """Find -(old + new) / (r + p). Leaving `new` out keeps float64 off the critical path."""
+    own = splat(products, -pivot[GAIN]) * load(products, old, at)
+    return fma(splat(products, pivot[BACK]), products, own)
+
+
+@inlined
+def _reflect_group(
+    old: Doubles,
+    lower: Floats,
+    vectors: Floats,
+    pivots: Doubles,
+    products: Floats,
+    j: int,
+    lane: int,
+) -> None:
+    """Apply four reflections, from the `j`th, to as many columns as the registers hold."""
+    a = b = c = d = zero = paired()
+    for row in range(len(lower)):
+        values = load(zero, lower, row * PANEL + lane)
+        a = fma(splat(zero, vectors[row, j]), values, a)
+        b = fma(splat(zero, vectors[row, j + 1]), values, b)
+        c = fma(splat(zero, vectors[row, j + 2]), values, c)
+        d = fma(splat(zero, vectors[row, j + 3]), values, d)
+    at, second, third, fourth = j * PANEL + lane, pivots[j + 1], pivots[j + 2], pivots[j + 3]
+    store(a, products, at)
+    a = _move(old, at, pivots[j], a)
+    b = fma(splat(zero, second[0]), a, b)
+    store(b, products, at + PANEL)
+    b = _move(old, at + PANEL, second, b)
+    c = fma(splat(zero, third[1]), b, fma(splat(zero, third[0]), a, c))
+    store(c, products, at + 2 * PANEL)
+    c = _move(old, at + 2 * PANEL, third, c)
+    d = fma(splat(zero, fourth[1]), b, fma(splat(zero, fourth[0]), a, d))
+    d = fma(splat(zero, fourth[2]), c, d)
+    store(d, products, at + 3 * PANEL)
+    d = _move(old, at + 3 * PANEL, fourth, d)
+    for row in range(len(lower)):
+        values = load(zero, lower, row * PANEL + lane)
+        values = fma(splat(zero, vectors[row, j]), a, values)
+        values = fma(splat(zero, vectors[row, j + 1]), b, values)
+        values = fma(splat(zero, vectors[row, j + 2]), c, values)
+        store(fma(splat(zero, vectors[row, j + 3]), d, values), lower, row * PANEL + lane)
 
 
 @inner
-def _reflect_panel(
-    upper: Doubles, lower: Floats, vectors: Floats, pivots: Doubles, moves: Floats
+def _reflect_tile(
+    old: Doubles, new: Doubles, lower: Floats, vectors: Floats, pivots: Doubles, products: Floats
 ) -> None:
-    """Apply one panel's reflections, four at a time, so that `lower` is written less."""
-    zero, half = wide(), narrow()
+    """Apply an earlier panel's reflections, whose `vectors` its new rows now hold."""
     for first in range(0, PANEL, GROUP):
-        for j in range(0, GROUP, 2):
-            one, other = _products(lower, vectors[first + j], vectors[first + j + 1])
-            store(one, moves[j], 0)
-            store(other, moves[j + 1], 0)
-        for j in range(GROUP):
-            products = load(zero, moves[j], 0)
-            for i in range(j):
-                overlap = splat(zero, pivots[first + j, OVERLAPS + i])
-                products = fma(overlap, load(zero, moves[i], 0), products)
-            store(products, moves[j], 0)
-            _reflect_row(upper[first + j], pivots[first + j], moves[j])
-        v0, v1, v2, v3 = vectors[first], vectors[first + 1], vectors[first + 2], vectors[first + 3]
-        for lane in range(0, PANEL, NARROW):
-            m0, m1 = load(half, moves[0], lane), load(half, moves[1], lane)
-            m2, m3 = load(half, moves[2], lane), load(half, moves[3], lane)
-            for row in range(len(lower)):
-                values = load(half, lower, row * PANEL + lane)
-                values = fma(splat(half, v1[row]), m1, fma(splat(half, v0[row]), m0, values))
-                values = fma(splat(half, v3[row]), m3, fma(splat(half, v2[row]), m2, values))
-                store(values, lower, row * PANEL + lane)
+        for lane in range(0, PANEL, PAIRED):
+            _reflect_group(old, lower, vectors, pivots, products, first, lane)
+        for j in range(first, first + GROUP):
+            _reflect_row(old[j], new[j], pivots[j], products[j])
 
 
 @inner
-def _eliminate(
-    upper: Doubles, lower: Floats, vectors: Floats, pivots: Doubles, moves: Floats
-) -> None:
-    """Find and apply the reflections of a panel's own columns. `upper` is its diagonal block."""
-    steps = zero = wide()
+def _eliminate(old: Doubles, new: Doubles, lower: Floats, pivots: Doubles, sums: Floats) -> None:
+    """Find and apply the reflections of a diagonal tile, which leaves their vectors in `lower`."""
+    moves = zero = wide()
     for j in range(PANEL):  # One sweep applies the last reflection and begins the next.
-        last, vector, pivot, products = vectors[max(j - 1, 0)], vectors[j], pivots[j], zero
+        pivot, products, last = pivots[j], zero, max(j - 1, 0)
         for row in range(len(lower)):
-            earlier = last[row] if j else np.float32(0)
-            moved = fma(splat(zero, earlier), steps, load(zero, lower, row * PANEL))
+            earlier = lower[row, last]
+            moved = fma(splat(zero, earlier), moves, load(zero, lower, row * PANEL))
             store(moved, lower, row * PANEL)
-            value = vector[row] = lower[row, j]
-            products = fma(splat(zero, value), moved, products)
-        store(products, moves, 0)
-        old = upper[j, j]
-        new = math.sqrt(old * old + moves[j])
-        pivot[0], pivot[1], pivot[2] = old / new, 1 / new, -1 / (old + new)
-        for i in range(j % GROUP):  # Earlier columns of `lower` still hold their vectors.
-            pivot[OVERLAPS + i] = moves[j - j % GROUP + i]
-        moves[: j + 1], upper[j, j] = 0, 0
-        _reflect_row(upper[j], pivot, moves)
-        upper[j, j], steps = new, load(zero, moves, 0)
+            products = fma(splat(zero, lower[row, j]), moved, products)
+        store(products, sums, 0)
+        before = old[j, j]
+        after = math.sqrt(before * before + sums[j])
+        pivot[KEEP], pivot[GAIN] = before / after, 1 / after
+        pivot[BACK] = -1 / (after * (before + after))
+        for i in range(j % GROUP):
+            pivot[i] = sums[j - j % GROUP + i]
+        sums[:j] = 0
+        _reflect_row(old[j], new[j], pivot, sums)
+        new[j, j] = after
+        store(_move(old, j * PANEL, pivot, products), sums, 0)
+        sums[: j + 1] = 0
+        moves = load(zero, sums, 0)
 
 
 @entry
 def _absorb(
-    old: Doubles,
+    old_factor: Doubles,
+    old_targets: Doubles,
     factor: Doubles,
     targets: Doubles,
     rows: Floats,
-    vectors: Floats,
     pivots: Doubles,
-    moves: Floats,
+    products: Floats,
     first: int,
     last: int,
 ) -> None:
     """Work out these square tiles, which are numbered as they are stored: R's, and then Z's."""
-    panels, tile = len(pivots) // PANEL, 0
+    panels, start = len(pivots), 0
     for panel in range(len(rows)):
-        for top in range(0, min(panel + 1, panels) * PANEL, PANEL):
-            if first <= tile < last:
-                upper = factor[tile * PANEL :] if panel < panels else targets[panel - panels, top:]
-                for row in range(PANEL if panel < panels else 0):
-                    source, copied = old[tile * PANEL + row], upper[row]
-                    for lane in range(PANEL):
-                        copied[lane] = source[lane]
-                if top == panel * PANEL:
-                    _eliminate(upper, rows[panel], vectors[top:], pivots[top:], moves[0])
-                else:
-                    _reflect_panel(upper, rows[panel], vectors[top:], pivots[top:], moves)
-            tile += 1
+        count, lower = min(panel + 1, panels), rows[panel]
+        for top in range(max(first - start, 0), min(last - start, count)):
+            old, new = old_factor[(start + top) * PANEL :], factor[(start + top) * PANEL :]
+            if panel >= panels:
+                at = panel - panels
+                old, new = old_targets[at, top * PANEL :], targets[at, top * PANEL :]
+            if top == panel:
+                _eliminate(old, new, lower, pivots[top], products[0])
+            else:
+                _reflect_tile(old, new, lower, rows[top], pivots[top], products)
+        start += count
 
 
 @entry

@@ -26,6 +26,7 @@ from streamcl.learner.least_squares import LeastSquares
 from streamcl.learner.random_features import Projection
 from streamcl.learner.rare_classes import rare_class_terms
 from streamcl.learner.relabelling import fold_in_place
+from streamcl.learner.shapes import aligned_empty
 from streamcl.numerics.arrays import Doubles, Floats, Integers, State
 from streamcl.numerics.sampling import evenly
 from streamcl.schema.features import Features
@@ -33,10 +34,8 @@ from streamcl.schema.options import Options
 
 ANCHORED_AT = 256  # Samples, after which a head is no longer refitted at once.
 FIRST_CANDIDATE = 768  # Samples.
-CHECK_SAMPLES, CHECKS_FAILED = (
-    256,
-    2,
-)  # So many checks of the anchors in a row call for a candidate.
+CHECK_SAMPLES = 256  # Between two checks of the anchors.
+CHECKS_FAILED = 2  # So many in a row call for a candidate.
 PAUSE_MAX = 100_000  # Samples, after a candidate for such a cause.
 CANDIDATE_PACE = 3  # Steps for each sample.
 JUDGED_ROWS = 512  # Whose leave-one-out error chooses between two fits.
@@ -80,6 +79,7 @@ class LinearModel:
         self._has_candidates = options.memory > 0 and options.scale and not options.multi_head
         self._projection = projection
         self.posteriors: dict[int, LeastSquares] = {}
+        self._rounded: dict[int, Floats] = {}  # The factors of those that have been asked for.
         self.absorbed = 0  # How many of the learned samples, with those in `_blocks`.
         self._start = 0  # The count of learned samples when the newest head was added.
         self._blocks: dict[int, _Block] = {}
@@ -93,6 +93,14 @@ class LinearModel:
         """Count the samples that may be learned before a block ends, or is to show."""
         room = self._block(learned) - (learned - self._start) % self._block(learned)
         return min(room, self.absorbed + self._lag() - learned) if self._blocks else room
+
+    def rounded_factor(self, head: int) -> Floats:
+        """Give R as float32. Reading it takes most of a variance's time."""
+        if (factor := self._rounded.get(head)) is None:
+            factor = aligned_empty(*self.posteriors[head].factor.shape, dtype=np.float32)
+            factor[:] = self.posteriors[head].factor
+            self._rounded[head] = factor
+        return factor
 
     def advance(self, samples: int) -> None:
         """Do so many samples' share of the work on the last block. No answer changes."""
@@ -318,6 +326,7 @@ class LinearModel:
     def _show(self, arrays: Arrays, head: int, solution: _Solution) -> None:
         linear = arrays.linear
         self.posteriors[head], linear.weights[head], linear.whitening[head] = solution
+        self._rounded.pop(head, None)
         if not arrays.config.regression:
             terms = rare_class_terms(solution.posterior, linear.absorbed[head])
             arrays.blend.class_scales[head], arrays.blend.class_offsets[head] = terms
@@ -337,7 +346,7 @@ def _absorbing(
 
 
 def _solving(arrays: Arrays, posterior: LeastSquares) -> Work[_Solution]:
-    weights, whitening = np.empty_like(arrays.linear.weights[0]), arrays.linear.whitening[0].copy()
+    weights, whitening = map(np.empty_like, (arrays.linear.weights[0], arrays.linear.whitening[0]))
     yield from posterior.solving(weights)
     yield from posterior.inverting(whitening)
     return _Solution(posterior, weights, whitening)

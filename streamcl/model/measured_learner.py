@@ -134,7 +134,7 @@ class MeasuredLearner:
         plain, self._plain, count = self._plain, 0, len(xs)
         if plain < count:
             return False
-        if self._classes.picks(ys[0]) if count == 1 else self._classes.until_picked(ys) < count:
+        if self._classes.picks(ys) if count == 1 else self._classes.until_picked(ys) < count:
             return False
         self._learner.learn(self._tasks.current, xs, ys, True, None, origin, times)
         self._plain = plain - count

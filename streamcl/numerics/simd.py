@@ -1,6 +1,6 @@
 """Vectors of float32 for the kernels. LLVM maps them onto whatever the CPU has.
 
-A vector's length is part of its type. `narrow()`, `wide()` and `widest()` give zero vectors, and
+A vector's length is part of its type. `narrow()`, `wide()` and the like give zero vectors, and
 the other functions take their length from an argument, so one loop serves all. Arrays must be
 contiguous, and are indexed as if flat. `+`, `-`, `*` and `/` work between vectors.
 """
@@ -9,13 +9,15 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.extending import intrinsic, models, overload, register_model
 
 NARROW = 16
 WIDE = 32  # Four AVX registers, for independent sums that hide the latency of one.
 WIDEST = 64  # For the loops that need few registers besides.
+# Two of this CPU's registers. It may only split work whose lanes do not meet, or bits would differ.
+PAIRED = WIDE if binding.get_host_cpu_features().get("avx512f") else NARROW
 
 Vector = Any
 _Typed = tuple[Any, Callable[..., Any]]
@@ -93,6 +95,11 @@ def wide(typing: Any) -> _Typed:
 @_operation
 def widest(typing: Any) -> _Typed:
     return _zero(WIDEST)
+
+
+@_operation
+def paired(typing: Any) -> _Typed:
+    return _zero(PAIRED)
 
 
 @_operation

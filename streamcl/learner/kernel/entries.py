@@ -55,7 +55,7 @@ def answer_rows(
     xs: Doubles,
     corrected: bool,
     packed: Doubles,
-    factor: Doubles,
+    factor: Floats,
     deviations: Doubles,
 ) -> int:
     """Answer each row, and return the last one's likeliest class.

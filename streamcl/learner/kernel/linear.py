@@ -115,7 +115,7 @@ def leading_variance(whitening: Floats, features: Floats) -> float:
 
 
 @inner
-def solve_deviations(factor: Doubles, solving: Floats, deviations: Doubles) -> None:
+def solve_deviations(factor: Floats | Doubles, solving: Floats, deviations: Doubles) -> None:
     """Fill `deviations` with |inverse(R') h| for the first rows h of `solving[0]`.
 
     This is forward substitution. Reading R takes most of its time, so four rows share each load.
