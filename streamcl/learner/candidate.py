@@ -29,6 +29,9 @@ from streamcl.numerics.sampling import evenly
 ROUND_BLOCKS = 4  # A round absorbs so many blocks' worth of the buffer.
 JUDGED_ROUNDS, JUDGED_BLOCKS = 4, 2  # Each of these rounds judges so many blocks' worth.
 ADDED_ROWS, GRADIENT_ROWS, RECENT_ROWS = 128, 256, 512
+# A candidate must have under this share of the live model's squared errors. For a smaller gain,
+# its narrower features would only make unseen inputs look familiar.
+ERROR_SHARE = 0.9
 ERROR_WEIGHT, POWER, RELEVANCE_MIN = 2.0, 1.5, 1e-3
 
 
@@ -40,7 +43,7 @@ class Candidate(NamedTuple):
     posterior: LeastSquares
     until: int = 0  # It has the buffer's samples that were born before this.
     judged: int = 0  # Rounds.
-    advantage: float = 0.0  # The live model's squared errors, less its own.
+    advantage: float = 0.0  # `ERROR_SHARE` of the live model's squared errors, less its own.
 
     def state(self) -> State:
         columns = np.array([*self.anchors, self.relevance])
@@ -121,7 +124,9 @@ def next_round(
         yield from fitted.solving(weights)
         theirs = yield from live.left_out(posterior, judged_xs, judged_goals)
         ours = yield from own.left_out(fitted, judged_xs, judged_goals)
-        advantage = candidate.advantage + float(((theirs**2 - ours**2) * scales**2).sum())
+        advantage = candidate.advantage + float(
+            ((ERROR_SHARE * theirs**2 - ours**2) * scales**2).sum()
+        )
         return Candidate(*candidate[:2], fitted, until, candidate.judged + 1, advantage)
 
     return work
