@@ -70,6 +70,10 @@ class InputWarnings:
                 "check its spelling"
             )
 
+    def time_not_in_seconds(self, time: float) -> None:
+        if self._is_first("time"):
+            self._say(f"the time {time:.0f} is no date, so no day or week is learned; send seconds")
+
     def readings_expired(self, source: str) -> None:
         if self._is_first("expired", source):
             self._say(

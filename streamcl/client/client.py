@@ -178,13 +178,15 @@ class Client:
         xs: Any,
         *,
         ids: Any = None,
+        times: Any = None,
         task: str | None = None,
         source: str | None = None,
         detail: bool = False,
     ) -> list[Prediction]:
-        """Predict each row of a list, array or data frame."""
+        """Predict each row of a list, array or data frame. Only a forecaster uses the `times`."""
         ids = None if ids is None else as_ids(ids)
         request = {"op": "predict", "xs": as_xs(xs), "ids": ids, "detail": detail}
+        request |= {} if times is None else {"times": as_times(times)}
         return self._predictions(self._sender.query(self._scoped(request, task, source)))
 
     def observe(

@@ -7,7 +7,7 @@ in units of each source's own spread.
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any, ClassVar, Self
 
 import msgspec
@@ -32,6 +32,7 @@ from streamcl.schema.limits import checked_name, require_within
 from streamcl.schema.options import Options
 from streamcl.schema.tasks import AUTO, Tasks
 from streamcl.sensing.preprocessing import Inputs
+from streamcl.sensing.seasons import UNIX_MIN_S
 from streamcl.sensing.sources import SOURCE_VALUES_MAX
 
 KNOWN_MAX = 32  # Inputs that are known ahead.
@@ -99,14 +100,13 @@ class Forecaster(Model):
     def _predict(
         self, inputs: Inputs, passed_over: PassedOver, task: str | None, detail: bool
     ) -> list[Prediction]:
-        """The readings are the source's next steps, and a copy of its series takes them."""
+        """A copy of the source's series takes the readings. With no times, they come next."""
         own, plan, by_row = self._series.get(inputs.name), self._plan, []
         series = own.copy() if own else Series(self.options, plan, len(self._features.names))
-        for row in inputs.rows:
-            is_ready = self._step(
-                series, row, series.advance(plan, None, False), None, learns=False
-            )
-            by_row.append(self._prediction(series, is_ready, task, detail))
+        for row, time in zip(inputs.rows, inputs.times or repeat(None), strict=False):
+            placed, steps = series.placed(plan, time, False)
+            is_ready = self._step(placed, row, max(steps, 0), None, learns=False)
+            by_row.append(self._prediction(placed, is_ready, task, detail))
         self._alarms.preview(inputs, by_row)
         return self._finish(inputs, by_row, passed_over, task, detail)
 
@@ -119,14 +119,13 @@ class Forecaster(Model):
         learns: bool,
     ) -> list[Prediction]:
         by_row, self._report = [], None
+        if times and times[0] >= 1000 * UNIX_MIN_S and self.options.seasons is None:
+            self.warnings.time_not_in_seconds(times[0])
         for at, row in enumerate(inputs.rows):
             future = self._known_ahead(inputs.futures[at]) if inputs.futures else None
             series = self._series.get(inputs.name) or self._add_series(inputs.name)
-            steps = series.advance(self._plan, times[at] if times else None, inputs.stamped)
+            series, steps = series.placed(self._plan, times[at] if times else None, inputs.stamped)
             self._sources.values_each = max(self._sources.values_each, series.size)
-            if steps < 0:  # It is late, so it is answered for its own time and then left out.
-                series = series.copy()
-                series.place(steps)
             is_ready = self._step(series, row, max(steps, 0), future, learns and steps >= 0)
             by_row.append(self._prediction(series, is_ready, task, detail))
             if series.step == self.options.leads[0] + 1:

@@ -128,9 +128,17 @@ class Model(ABC):
         return self._predict(*self._preview([x], task, detail, source, True), task, detail)[0]
 
     def predict_many(
-        self, xs: Any, task: str | None = None, detail: bool = False, source: str | None = None
+        self,
+        xs: Any,
+        task: str | None = None,
+        detail: bool = False,
+        source: str | None = None,
+        times: Sequence[float] = (),
     ) -> list[Prediction]:
-        return self._predict(*self._preview(xs, task, detail, source, False), task, detail)
+        """Only a forecaster uses the `times`, which the caller has checked."""
+        inputs, passed_over = self._preview(xs, task, detail, source, False)
+        inputs.times = times
+        return self._predict(inputs, passed_over, task, detail)
 
     def value(self, x: Any, task: str | None = None, source: str | None = None) -> Any:
         """The likeliest class or the targets' values, or None if there is no answer."""

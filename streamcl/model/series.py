@@ -56,8 +56,11 @@ class Series:
         self._timing: tuple[float | None, tuple[float, ...]] | None = None
         self.arrays = self._blank(plan, channels)
 
-    def advance(self, plan: Plan, time: float | None, stamped: bool) -> int:
-        """Move to the step of a reading's time, and return `Grid.advance`'s count."""
+    def placed(self, plan: Plan, time: float | None, stamped: bool) -> tuple["Series", int]:
+        """Move to the step of a reading's time. Returns the series and `Grid.advance`'s count.
+
+        A late reading gets a copy, so that it is answered for its own time and then left out.
+        """
         grid = self.grid
         steps = grid.advance(time, stamped)
         self.step += max(steps, 0)
@@ -66,11 +69,12 @@ class Series:
         if timing != self._timing:
             self._timing = timing
             self._set_seasons(plan, grid.every or 1.0, timing[1])
-        if steps > 0:
-            self.place(0)
-        return steps
+        series = self.copy() if steps < 0 else self
+        if steps:
+            series._place(min(steps, 0))
+        return series, steps
 
-    def place(self, steps: int) -> None:
+    def _place(self, steps: int) -> None:
         """Find the slots of the step that is so many from the latest, and of its leads."""
         if len(self.seasons):
             time = self.grid.time + (steps + _PHASE) * (self.grid.every or 1.0)

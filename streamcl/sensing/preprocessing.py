@@ -43,6 +43,8 @@ class Inputs(Struct, gc=False):
     futures: Sequence[Any] = ()
     stamped: bool = False
     """With `futures`, as in `Batch`."""
+    times: Sequence[float] = ()
+    """Those of readings that are only predicted, if they were given."""
 
     def row_of_each(self) -> Integers:
         """The place of each reading's row, or -1 if it has none."""

@@ -96,6 +96,7 @@ class Predict(Request, tag="predict", kw_only=True):
     xs: Any = None
     id: OptionalId = None
     ids: Ids = None
+    times: Any = None
     detail: Flag = False
     task: OptionalName = None
     source: OptionalName = None

@@ -6,8 +6,9 @@ import json
 import numpy as np
 import pytest
 
-from benchmarks.harness.service import eventually
-from streamcl import Regressor, load
+from benchmarks.harness.service import Service, eventually
+from streamcl import InputWarning, Regressor, load
+from streamcl.wire.keys import write_pair
 from tests.support.commands import assert_same_model, call, evaluated, written
 from tests.support.mqtt import Device, Mosquitto, bridging
 
@@ -75,6 +76,49 @@ def test_a_curve_follows_a_lone_series_times_in_each_command(remote, client, tmp
         assert float(row["prediction+6"]) == pytest.approx(
             50 + 30 * np.cos(hour * np.pi / 12), abs=2
         )
+
+
+def meters(path, hours, **sizes):
+    rows = (
+        f"{1_704_067_200 + 3600 * hour},{name},{size * (2 + np.sin(hour * np.pi / 12)):.2f}\n"
+        for hour in hours
+        for name, size in sizes.items()
+    )
+    return written(path, "time,meter,kw\n" + "".join(rows))
+
+
+def test_a_key_that_may_only_predict_gets_forecasts(tmp_path):
+    roles = (f"{role} {write_pair(tmp_path / role)}\n" for role in ("admin", "predict"))
+    written(tmp_path / "clients", "".join(roles))
+    write_pair(tmp_path / "server")
+    taught = meters(tmp_path / "old.csv", range(200), a=10, b=30)
+    hours = [hour for hour in range(205, 2700) if hour % 11]  # They fill more than one block.
+    asked = meters(tmp_path / "new.csv", hours, a=10, b=30)
+    with Service(tmp_path, config='[security]\nkey = "server.key"\nclients = "clients"') as service:
+        flags = "--source-column", "meter", "--connect", service.endpoint
+        flags += "--server-key", tmp_path / "server.pub", "--key"
+        call("feed", taught, "--target", "kw", "--ahead", "1,6", *flags, tmp_path / "admin.key")
+        copied, served = (
+            call("predict", asked, *flags, tmp_path / f"{role}.key").stdout.splitlines()
+            for role in ("admin", "predict")
+        )
+    own, other = ([float(r["prediction+6"]) for r in csv.DictReader(t)] for t in (copied, served))
+    assert other[:4000] == own[:4000]
+    assert other == pytest.approx(own, rel=0.02)
+
+
+def test_meters_are_not_forecast_as_one_series_nor_compared_by_size(tmp_path):
+    file, saved = meters(tmp_path / "kw.csv", range(200), a=1, b=1000), tmp_path / "saved.npz"
+    flags = "--target", "kw", "--ahead", 2, "--source-column", "meter", "--holdout-sources", 0.5
+    found = evaluated(file, *flags, "--save", saved, *SMALL)
+    assert found["test"]["error"] > 10 * found["prequential"]["error"]
+    assert not found["warnings"]
+    assert "--source-column" in call("predict", file, "--load", saved, status=1).stderr
+
+
+def test_a_forecaster_warns_of_times_in_milliseconds():
+    with pytest.warns(InputWarning, match="send seconds"):
+        Regressor(forecast="kw", ahead=1).observe_one({"kw": 1.0}, 1.7e12)
 
 
 @pytest.mark.parametrize(

@@ -101,7 +101,7 @@ class Summary:
             yield Alert("possible leak", advice)
         holdout = self._holdout
         other = holdout.score if holdout else self._late
-        if other and _is_much_worse(other, self._prequential):
+        if other and not self.report.forecasts and _is_much_worse(other, self._prequential):
             kind = self.report.kind
             shown, where = (
                 display.score_format(kind),

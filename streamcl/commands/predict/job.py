@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 from streamcl_adapters.steps import Run
 from streamcl_adapters.tables.sample import Sample
@@ -24,9 +25,11 @@ def write_predictions(
 ) -> None:
     with ExitStack() as stack:
         models = stack.enter_context(closing(ModelPool(origin, options)))
-        known = () if options.model_column else models.get(None).features
+        needs: dict[str, Any] = {}
         if not options.model_column:
-            options = replace(options, encoder=models.get(None).encoder)
+            model = models.get(None)
+            options = replace(options, encoder=model.encoder)
+            needs = {"known": model.features, "ahead": model.leads and str(model.leads)}
         writer: CsvWriter | JsonWriter | None = None
 
         def read(names: Sequence[str]) -> Table:
@@ -38,7 +41,7 @@ def write_predictions(
                 keeps_copies=True,
                 follow=follow,
                 names=names,
-                known=known,
+                **needs,
             ) as table:
                 reader = TableReader(table, options.strict)
                 if writer is None:

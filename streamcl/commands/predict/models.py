@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -16,8 +17,10 @@ from streamcl.commands.reader import MODELS_MAX
 from streamcl.commands.remote import Remote
 from streamcl.errors import BadInput, brief
 from streamcl.results import TRAITS, Kind, Prediction
+from streamcl.wire.refusals import Refused
 
 SOURCES_MAX = 1000
+RESENT_ROWS = 704  # A week of quarter hours, and a forecaster's lags.
 
 
 @dataclass
@@ -32,26 +35,27 @@ class ModelHandle:
     hop: int | None
     encoder: str | None
     leads: int | tuple[int, ...] | None = None
-    """A forecaster's. Its `predict_many` takes times, and keeps each source's earlier rows."""
-    _tails: dict[str | None, list[dict[str, Any]]] = field(default_factory=dict)
+    """A forecaster's, whose `predict_many` takes times."""
+    resent: int | None = None
+    """How many of a source's rows go again with its next ones, where the model keeps none."""
+    _tails: dict[str | None, list[Sample]] = field(default_factory=dict)
     _unused_source: str = field(default_factory=lambda: f"predict-{os.urandom(8).hex()}")
 
     def predict(self, samples: Sequence[Sample]) -> list[Prediction]:
         source, task = samples[0].source, samples[0].task
-        if self.leads:
-            run = Run("observe", source, [*samples], 0)
-            if (times := run.own_times) is None:  # Nothing says that it follows the model's own.
-                source = f"{self._unused_source}-{hash(source)}"
-            return self.predict_many(run.xs, times, task, source, True, learns=False)
         tail = self._tails.get(source, [])
-        xs = tail + [sample.x for sample in samples]
-        predictions = self.predict_many(xs, task=task, source=self._unused_source, detail=True)
-        if self.window:
+        run = Run("observe", source, [*tail, *samples], 0)
+        how: dict[str, Any] = {"source": f"{self._unused_source}-{hash(source)}"}
+        if self.leads and (times := run.own_times):  # They place the rows beside the model's own.
+            how = {"source": source, "times": times}
+        predictions = self.predict_many([s.x for s in run.samples], task=task, detail=True, **how)
+        if size := self.window or self.resent:
             if source not in self._tails and len(self._tails) == SOURCES_MAX:
                 raise BadInput(f"there are over {SOURCES_MAX:,} sources; check --source-column")
             # Predicting changes nothing, so the next request begins where the latest window did.
-            size, hop = self.window, self.hop or 1
-            self._tails[source] = xs[max(len(xs) - size, 0) // hop * hop :]
+            hop = self.hop or 1
+            kept = run.samples[max(len(run.samples) - size, 0) // hop * hop :]
+            self._tails[source] = [sample.detached() for sample in kept]
         return predictions[len(tail) :]
 
 
@@ -90,10 +94,14 @@ class ModelPool:
             )
         client, options = self._clients.enter_context(remote.client()), status["options"]
         if options.get("forecast"):  # A copy takes the rows, as the service's own must not.
-            with TemporaryDirectory() as folder:
-                client.export_model(path := Path(folder, "model.npz"))
-                return _saved(path, self._options.encoder)
-        targets = [target["name"] for target in status["targets"]]
+            try:
+                with TemporaryDirectory() as folder:
+                    client.export_model(path := Path(folder, "model.npz"))
+                    return _saved(path, self._options.encoder)
+            except Refused as refusal:
+                if refusal.code != "forbidden":
+                    raise
+        targets, ahead = [target["name"] for target in status["targets"]], options.get("ahead")
         return ModelHandle(
             client.predict_many,
             status["features"],
@@ -101,6 +109,8 @@ class ModelPool:
             options["window"],
             options["hop"],
             options.get("encoder"),
+            tuple(ahead) if isinstance(ahead, list) else ahead,
+            ahead and RESENT_ROWS,
         )
 
     def _check(self, handle: ModelHandle) -> None:
@@ -128,15 +138,17 @@ def _saved(path: Path, encoder: str | None) -> ModelHandle:
     _check_predicts(model.kind)
     targets = [target.name for target in model.report().targets]
     options = model.options
-    answer = model.observe_many if options.ahead else model.predict_many
-    predict_many: Callable[..., list[Prediction]] = answer
+    answer: Callable[..., list[Prediction]] = (
+        partial(model.observe_many, learns=False) if options.ahead else model.predict_many
+    )
+    predict_many = answer
     if options.encoder:
         from streamcl.vision.encoder import load_encoder
 
         embed = load_encoder(encoder or options.encoder, options.encoder_digest).embed_many
 
-        def predict_many(xs: Any, *given: Any, **how: Any) -> list[Prediction]:
-            return answer(embed(xs), *given, **how)
+        def predict_many(xs: Any, **how: Any) -> list[Prediction]:
+            return answer(embed(xs), **how)
 
     return ModelHandle(
         predict_many,

@@ -51,13 +51,16 @@ def of_learn(request: Learn) -> RequestSamples:
 
 
 def of_predict(request: Predict) -> RequestSamples:
-    if request.xs is None and request.ids is None:
+    if request.xs is None and request.ids is None and request.times is None:
         _check_present(request, "x")
         ids = () if request.id is None else [request.id]
         return RequestSamples(False, [unpacked(request.x, "x")], ids=ids)
     _check_batch(request, ("xs",), singles=("x", "id"))
     xs = inputs(request.xs)
-    return RequestSamples(True, xs) if request.ids is None else _batch(xs=xs, ids=request.ids)
+    asked = RequestSamples(True, xs) if request.ids is None else _batch(xs=xs, ids=request.ids)
+    if request.times is not None:
+        asked.times = checked_times(_values(request.times, "times"), len(xs)) or ()
+    return asked
 
 
 def of_observe(request: Observe, now: float) -> RequestSamples:

@@ -1,5 +1,6 @@
 """`predict` and `observe`: answers, and what is kept of them for a late label."""
 
+from collections.abc import Sequence
 from functools import partial
 from time import monotonic
 
@@ -234,7 +235,7 @@ class _Answers:
     def predict(self, part: slice = _ALL) -> None:
         model, xs = self._model, self._rows.xs[part]
         if self._rows.batch:
-            self._predict_batch(xs)
+            self._predict_batch(xs, self._rows.times[part])
         elif self._rows.ids:
             prediction, served = model.serve(xs[0], *self._how)
             self._predictions, self._served = [prediction], [encode_served(served)]
@@ -270,14 +271,14 @@ class _Answers:
         if entry.fault is None:  # Else it is held in memory alone: a full disk stops no prediction.
             entry.log(now, held)
 
-    def _predict_batch(self, xs: list[object]) -> None:
+    def _predict_batch(self, xs: list[object], times: Sequence[float]) -> None:
         try:
             if self._rows.ids:
                 pairs = self._model.serve_many(xs, *self._how)
                 self._served += [encode_served(served) for _, served in pairs]
                 self._predictions += [prediction for prediction, _ in pairs]
             else:
-                self._predictions += self._model.predict_many(xs, *self._how)
+                self._predictions += self._model.predict_many(xs, *self._how, times)
         except BadInput:  # Its message counts rows from the slice. One by one gives the true row.
             for row, x in enumerate(xs, start=len(self._predictions)):
                 try:
