@@ -116,6 +116,12 @@ def test_meters_are_not_forecast_as_one_series_nor_compared_by_size(tmp_path):
     assert "--source-column" in call("predict", file, "--load", saved, status=1).stderr
 
 
+def test_an_evaluated_forecaster_has_the_defaults_of_the_library(tmp_path):
+    file, saved = meters(tmp_path / "kw.csv", range(30), a=1), tmp_path / "saved.npz"
+    evaluated(file, "--target", "kw", "--ahead", 2, "--save", saved)
+    assert load(saved)._model.options == Regressor(forecast="kw", ahead=2)._model.options
+
+
 def test_a_forecaster_warns_of_times_in_milliseconds():
     with pytest.warns(InputWarning, match="send seconds"):
         Regressor(forecast="kw", ahead=1).observe_one({"kw": 1.0}, 1.7e12)

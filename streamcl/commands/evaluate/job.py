@@ -35,7 +35,7 @@ class EvaluationJob:
         self.title = ""
         self.notes: list[str] = []
         self._options, self._labelling = replace(options, encoder=wanted.get("encoder")), labelling
-        self._model_options = pinned(Options.parse(wanted))
+        self._wanted = wanted | {"encoder_digest": pinned(Options.parse(wanted)).encoder_digest}
         self._compare, self._track_retention = compare, track_retention
         self._evaluators: dict[str, Evaluator] = {}
         self._kind: Kind | None = None  # With the next two, as the first file has them.
@@ -68,7 +68,7 @@ class EvaluationJob:
                 evaluator.finish(reader.record)
         if not any(evaluator.model.samples for evaluator in self._evaluators.values()):
             why = "no window has one label throughout; try a smaller --window"
-            window = self._model_options.window
+            window = self._wanted.get("window")
             raise BadInput(f"nothing was learned: {why if window else 'all was refused'}")
 
     def _test(self, files: list[str], title: str, split: SourceSplit | None) -> None:
@@ -128,11 +128,10 @@ class EvaluationJob:
             if len(self._evaluators) == MODELS_MAX:
                 raise BadInput(f"{self.title} names over {MODELS_MAX} models; check --model-column")
             assert self._kind
-            wanted = self._model_options.as_dict()
-            forecast = forecast_options(self._labelling.ahead, self._targets, wanted, first)
+            forecast = forecast_options(self._labelling.ahead, self._targets, self._wanted, first)
             self._evaluators[name] = Evaluator(
                 self._kind,
-                Options.parse(wanted | forecast),
+                Options.parse(self._wanted | forecast),
                 self._labelling,
                 self._compare,
                 self._track_retention,
