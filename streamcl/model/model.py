@@ -360,6 +360,9 @@ class Model(ABC):
                     f"option {name!r}{follows} cannot change from "
                     f"{brief(getattr(self.options, name))}, as {self.fixed[name]}; make a new model"
                 )
+        known = {*self.options.ignore, *self.features, *self._features.names}
+        if self.features and (unknown := [name for name in options.ignore if name not in known]):
+            raise BadOption(f"option 'ignore' names {brief(unknown[0])}, which is no feature")
         return self._successor(options)
 
     def retracted(self, selection: Selection) -> tuple[Self, Retraction]:

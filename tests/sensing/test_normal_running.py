@@ -127,6 +127,8 @@ def test_ignore_and_tolerance_can_change():
     xs[500:, 0] += 9
     xs[700:, 1] += 9
     assert detector.observe_many(xs[:600])[-1].causes == ["0"]
+    with pytest.raises(ValueError, match="'O', which is no feature"):
+        detector.configure(ignore=["O"])
     detector.configure(ignore=["0"])
     assert detector.report().alarms == []
     answers = detector.observe_many(xs[600:800])
