@@ -161,6 +161,11 @@ def test_each_row_learns_the_time_to_the_end_of_its_run(engines, tmp_path, more,
     assert load(saved)._model.learner.scores.truth[:9, 0].tolist() == times_left
 
 
+def test_a_cap_that_was_not_meant_in_seconds_is_refused(tmp_path):
+    file = meters(tmp_path / "kw.csv", range(99), a=1)
+    assert "the 3600 seconds" in call("evaluate", file, "--time-to-end", 60, status=1).stderr
+
+
 def test_the_time_left_is_tested_on_other_machines(engines):
     flags = "--source-column", "unit", "--time", "cycle", "--time-to-end", 6, *SMALL
     assert evaluated(engines, *flags, "--holdout-sources", 0.5)["test"]["samples"] in (4, 5)

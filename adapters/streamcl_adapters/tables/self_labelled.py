@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import Any
 
 from msgspec.structs import replace
@@ -52,11 +53,20 @@ class RunsTable(Table):
     def __init__(self, rows: Rows, surveyed: Table, cap: float) -> None:
         super().__init__(rows)
         self._cap, self._ends, latest = cap, dict[_Run, float](), dict[object, tuple[int, float]]()
-        for batch in surveyed.batches(lambda _: None):
-            self._ends.update(_placed(sample, latest) for sample in batch)
+        shortest = math.inf
+        for sample in chain.from_iterable(surveyed.batches(lambda _: None)):
+            run, time = _placed(sample, latest)
+            shortest = min(shortest, time - self._ends.get(run, time) or math.inf)
+            self._ends[run] = time
             if len(self._ends) > RUNS_MAX:
                 raise BadInput(f"{rows.name} has over {RUNS_MAX:,} runs; check --source-column")
-        unit = "time" if self._timeline else "rows"
+        line = self._timeline
+        unit = "rows" if not line else "seconds" if line.clock.has_dates else "time"
+        if cap < shortest < math.inf:
+            raise BadInput(
+                f"--time-to-end {cap:g} is less than the {shortest:g} {unit} from one reading to "
+                "the next, so no wear would be learned; give a larger cap"
+            )
         self.targets = _TimeLeft(
             f"Learning the {unit} left in each run, up to {cap:g}. Runs found: "
             f"{len(self._ends):,}; each source begins one, and so does a time that goes back."
