@@ -190,6 +190,8 @@ def test_a_model_is_exported_and_imported(url):
         ("v1/learn", {"seq": 1, "x": [1], "y": "k"}, (), 400, "bad_request"),
         ("v1/learn", {"producer": "p", "seq": [], "x": [1], "y": "k"}, (), 400, "bad_request"),
         ("v1/learn", {"producer": "far", "seq": 9, "x": [1], "y": "k"}, (), 409, "out_of_order"),
+        ("v1/learn", {"producer": [], "seq": 1, "x": [1], "y": "k"}, (), 400, "bad_request"),
+        ("v1/learn", {"instance": 7, "x": [1], "y": "k"}, (), 409, "producer_in_use"),
         ("v1/drop", {"model": "none"}, (), 404, "unknown_model"),
         ("v1/teach", {}, (), 404, "unknown_op"),
         ("v1/ping", {}, ("-H", "Origin: https://other.example"), 403, "forbidden"),
@@ -201,7 +203,7 @@ def test_a_model_is_exported_and_imported(url):
         ("write", "m a=1\n" * 100_001, (), 413, "over_limit"),
         ("write?precision=days", "m a=1", (), 400, "bad_request"),
     ],
-    ids=range(16),
+    ids=range(18),
 )
 def test_a_refusal_has_its_status(url, path, body, flags, status, code):
     got, reply = curl(f"{url}/{path}", body, *flags)

@@ -26,7 +26,7 @@ class Channel:
     def send(self, request: Request, on_reply: OnReply) -> None:
         """Start a request. The reply to a change comes only once the change is stored."""
         model, producer = request.get("model", DEFAULT_MODEL), None
-        if not isinstance(model, str) or not isinstance(request.get("producer") or "", str):
+        if not isinstance(model, str) or not isinstance(request.get("producer"), str | None):
             raise BadInput("'model' and 'producer' must be strings")
         if (request.get("producer") is None) != (request.get("seq") is None):
             raise BadInput("'producer' and 'seq' go together; give both, or neither")
@@ -36,7 +36,7 @@ class Channel:
             if len(self._producers) >= MODELS_MAX and self.session.oldest is None:
                 self._producers.clear()
             producer = self._producers.get(model) or self._producers.setdefault(model, Producer())
-            on_reply = partial(self._replied, producer, dict(request), on_reply)
+            on_reply = partial(self._replied, producer, producer.next_seq, dict(request), on_reply)
         self.session.send(request, producer, on_reply)
 
     def abandon(self) -> None:
@@ -45,11 +45,14 @@ class Channel:
             self.session.close()
             self.session, self._producers = self._connect(), {}
 
-    def _replied(self, sender: Producer, request: Request, on_reply: OnReply, reply: Reply) -> None:
+    def _replied(
+        self, sender: Producer, seq: int, request: Request, on_reply: OnReply, reply: Reply
+    ) -> None:
+        """Resend under a new name what was refused for its number, unless it had a new one."""
         model, code = request.get("model", DEFAULT_MODEL), error_code(reply)
         if code in REJECTION_CODES and self._producers.get(model) is sender:
             del self._producers[model]  # Its numbers now have a gap.
-        if code in REJECTION_CODES and code not in PASSING_CODES:
+        if code in REJECTION_CODES and code not in PASSING_CODES and seq > 1:
             self.send(request, on_reply)
         else:
             on_reply(reply)
