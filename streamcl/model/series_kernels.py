@@ -332,7 +332,9 @@ def _issue(plan: Plan, own: Arrays, step: int, learned: Doubles) -> None:
                 doubt = moments[HIGH] - moments[LOW] or max(abs(y), 1.0)
                 half += doubt / (1 + scores[SCORED] / 4) ** 2
             issued[FIT], excess = fit, moments[EXCESS]
-            best = scores[NAIVE_ERRORS:].argmin()
+            best = 0  # `argmin` would load the compiler's library at every start.
+            for k in range(TERMS - NAIVE):
+                best = k if scores[NAIVE_ERRORS + k] < scores[NAIVE_ERRORS + best] else best
             naive, naive_error = issued[NAIVE + best], scores[NAIVE_ERRORS + best]
             gain = 1 - scores[FIT_ERROR] / naive_error if naive_error else -1.0
             gain = gain if scores[SCORED] else 1.0  # A new source trusts the weights of others.

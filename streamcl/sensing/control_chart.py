@@ -18,7 +18,7 @@ from streamcl.numerics.arrays import Doubles, Integers
 from streamcl.numerics.bounds import ABSURD, bounded
 from streamcl.numerics.jit import entry, inlined, inner
 from streamcl.sensing.autoregression import REGRESSORS, TREND_SMOOTHING
-from streamcl.sensing.seasons import slot_of
+from streamcl.sensing.seasons import slot_of  # After editing it, clear numba's cache.
 
 SMOOTHING, BIAS_SMOOTHING = 0.1, 0.08
 VALUE_MAX = 1e100  # So that the sums of squares are finite.

@@ -63,7 +63,10 @@ def slot_of(clock: Doubles, time: float, length: float, slots: int) -> int:
     >>> [slot_of(berlin, eight_in_winter + days * DAY_S, 86_400.0, 24) for days in (0, 180)]
     [8, 9]
     """
-    change = np.searchsorted(clock[0], time, side="right") - 1
+    change, end = -1, clock.shape[1]  # `searchsorted` would load the compiler's library.
+    while end - change > 1:
+        middle = (change + end) // 2
+        change, end = (middle, end) if clock[0, middle] <= time else (change, middle)
     return int((time + clock[1, change]) % length / length * slots + 0.5) % slots
 
 
