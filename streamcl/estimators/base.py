@@ -27,7 +27,10 @@ _OPTIONS = frozenset(field.name for field in fields(Settings))
 
 
 def locked(method: F) -> F:
-    """Let one thread at a time into an estimator, whose model has one set of scratch arrays."""
+    """Let one thread at a time into an estimator, whose model has one set of scratch arrays.
+
+    `predict_one` and `learn_one` take the lock themselves, since they are too quick to wrap.
+    """
 
     @wraps(method)
     def call(self: "Observer", *arguments: Any, **named: Any) -> Any:
@@ -187,12 +190,12 @@ class Observer:
 class Estimator(Observer, Settings):
     """An estimator is an observer that also learns from labels."""
 
-    @locked
     def learn_one(
         self, x: Any, y: Any, task: str | None = None, *, source: str | None = None
     ) -> None:
         """Score the answer for `x`, and then learn from it."""
-        self._model.learn_one(self._input(x), y, task, source)
+        with self._lock:
+            self._model.learn_one(self._input(x), y, task, source)
 
     @locked
     def learn_many(

@@ -34,12 +34,12 @@ class Classifier(Estimator, base.Classifier):
         check_new_class_name(new)
         self._model.rename_class(old, new)
 
-    @locked
     def predict_one(  # type: ignore[override]
         self, x: Any, task: str | None = None, *, source: str | None = None
     ) -> Any:
         """The likeliest class, or None before the first label and for `x` with no usable value."""
-        return self._model.value(self._input(x), task, source)
+        with self._lock:
+            return self._model.value(self._input(x), task, source)
 
     @locked
     def predict_proba_one(  # type: ignore[override]

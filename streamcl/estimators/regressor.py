@@ -24,11 +24,11 @@ class Regressor(Estimator, base.Regressor):
 
     _kind = "regressor"
 
-    @locked
     def predict_one(self, x: Any, task: str | None = None, *, source: str | None = None) -> Any:
         """The targets' values: 0.0 before the first label, and None for `x` that is not usable."""
-        y = self._model.value(self._input(x), task, source)
-        return 0.0 if y is None and not self._model.samples else y
+        with self._lock:
+            y = self._model.value(self._input(x), task, source)
+            return 0.0 if y is None and not self._model.samples else y
 
     @locked
     def label_event(

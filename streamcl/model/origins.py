@@ -41,7 +41,7 @@ def checked_span(start: Any, end: Any) -> tuple[float, float]:
 
 def origin_table(origins: Integers, times: Doubles) -> Doubles:
     """Give each sample's source, tag and time, as [rows, 3]."""
-    return np.column_stack([*np.divmod(origins, _TAGS), times])
+    return np.array([*np.divmod(origins, _TAGS), times]).T
 
 
 class Selection(NamedTuple):

@@ -28,7 +28,7 @@ from streamcl.schema.labels import Classes, RegressionTargets
 from streamcl.schema.limits import TASKS_MAX, require_within
 from streamcl.schema.options import Options
 from streamcl.schema.tasks import AUTO, Tasks
-from streamcl.sensing.backlog import BacklogSpan, Reading, rows_of
+from streamcl.sensing.backlog import BacklogSpan, Reading, row_bytes, rows_of
 from streamcl.sensing.preprocessing import Inputs
 from streamcl.sensing.sources import DEFAULT_SOURCE, Source, source_name
 
@@ -106,7 +106,7 @@ class Supervised(Model):
 
     def _packed(self, estimates: Estimates) -> list[Packed]:
         """What a late label needs to score each of the answers."""
-        return [*zip(_row_bytes(estimates.answers.packed), repeat(self.learner.baseline()))]
+        return [*zip(row_bytes(estimates.answers.packed), repeat(self.learner.baseline()))]
 
     def _predict(
         self, inputs: Inputs, passed_over: PassedOver, task: str | None, detail: bool
@@ -613,16 +613,10 @@ def _differing(
     return selection.mask(origins) & ~is_same.all(axis=1)
 
 
-def _row_bytes(rows: Doubles) -> list[bytes]:
-    """Each row as bytes, which is quicker than to take the rows one by one."""
-    data, size = rows.tobytes(), rows.shape[1] * rows.itemsize
-    return [data[row * size : (row + 1) * size] for row in range(len(rows))]
-
-
 def _waiting(inputs: Inputs, times: Sequence[float] | None, task: int) -> list[Reading]:
     """The readings that their source has just taken, as its backlog holds them."""
     first = inputs.source.readings - len(inputs.readings)
     numbered = zip(
-        _row_bytes(inputs.readings), count(first), times or count(float(first)), strict=False
+        row_bytes(inputs.readings), count(first), times or count(float(first)), strict=False
     )
     return [Reading(time, number, task, x, b"", b"") for x, number, time in numbered]

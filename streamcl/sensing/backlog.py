@@ -297,6 +297,12 @@ def _is_sampled(reading: Reading, block: int, stride: int) -> bool:
     return (reading.number // block + 1) % stride == 0
 
 
+def row_bytes(rows: Doubles) -> list[bytes]:
+    """Each row as bytes, which is quicker than to take the rows one by one."""
+    data, size = rows.tobytes(), rows.shape[1] * rows.itemsize
+    return [data[row * size : (row + 1) * size] for row in range(len(rows))]
+
+
 def rows_of(readings: Sequence[Reading], columns: int) -> Doubles:
     """The readings' values, with NaN for the columns that have come since."""
     packed = [reading.row.ljust(8 * columns, b"\xff") for reading in readings]  # That is a NaN.

@@ -16,6 +16,7 @@ from streamcl.numerics.bounds import LARGEST, bounded
 from streamcl.numerics.jit import entry
 from streamcl.numerics.sampling import evenly, thin_in_place
 from streamcl.schema.features import Features
+from streamcl.sensing.backlog import row_bytes
 
 ROWS_MAX, ROWS_MIN = 1024, 64  # Of taught inputs, and of observed ones.
 VALUES_MAX = 2**18  # Wide inputs get fewer rows.
@@ -154,9 +155,11 @@ class Percentiles:
         cls, taught: Doubles, observed: Doubles, categorical: Integers
     ) -> Work["Percentiles | None"]:
         both, is_new = set[bytes](), list[bool]()
-        yield Loop(lambda i, j: both.update(map(bytes, observed[i:j])), len(observed), 3)
+        yield Loop(lambda i, j: both.update(row_bytes(observed[i:j])), len(observed), 3)
         yield Loop(
-            lambda i, j: is_new.extend(bytes(x) not in both for x in taught[i:j]), len(taught), 4
+            lambda i, j: is_new.extend([x not in both for x in row_bytes(taught[i:j])]),
+            len(taught),
+            4,
         )
         taught = taught[np.array(is_new, bool)]
         rows = np.concatenate([taught, observed]).clip(-LARGEST, LARGEST)
