@@ -60,6 +60,7 @@ class Probes:
         if sample >= self.reviewed + REVIEW_LAG * count:
             self.end_review()
         if not self.periods or self.periods[-1].reference is not None:
+            self._merge_stretches(learner.options.seed)  # Closing one is work enough for a sample.
             pause = REVIEW_SAMPLES if self.fallen or self._is_due(learner) else REVIEW_SAMPLES_CALM
             if self.periods and sample >= self.reviewed + pause * count:
                 self._begin_review(learner)
@@ -68,7 +69,6 @@ class Probes:
         period.append(sample, x, y, origin)
         if len(period.xs) == STRETCH_PROBES:
             period.reference, self.start = period.errors(learner), period.end
-            self._merge_stretches(learner.options.seed)
 
     def has_room_for_classes(self) -> bool:
         return sum(len(period.xs) for period in self.class_probes) < TASK_PROBES_MAX
@@ -194,9 +194,9 @@ class Probes:
         return compared.fallen(), [renewed]
 
     def _merge_stretches(self, seed: int) -> None:
-        periods, now = self.periods, self.periods[-1].end
-        first = next(i for i, period in enumerate(periods) if not period.whole_task)
+        periods, first = self.periods, sum(period.whole_task for period in self.periods)
         if len(periods) - first > STRETCHES_MAX:
+            now = periods[-1].end
             at = min(
                 range(first, len(periods) - 1),
                 key=lambda i: (periods[i + 1].end - periods[i].start) / (now - periods[i].start),
