@@ -176,7 +176,7 @@ def _clocks_1(record: tuple[float, list[Any]]) -> tuple[float, list[Any]]:
 def _options_2(options: State) -> State:
     """Readings no longer expire after a day, where that was only the default."""
     unlimited = {"observed_age_s": None} if options.get("observed_age_s") == 86_400 else {}
-    new = {"every": None, "seasons": None, "timezone": "UTC", "adapt": True, "ignore": []}
+    new: State = {"every": None, "seasons": None, "timezone": "UTC", "adapt": True, "ignore": []}
     return new | options | unlimited
 
 
@@ -371,7 +371,7 @@ def _watches_2(state: State) -> State:
         if blame and old["anomaly"] is None:  # It was accepted, and is learning further modes.
             old["anomaly"] = 0.0
         waiting = [np.float64(math.nan).tobytes() + row for row in (*rows, *(old["normal"] or ()))]
-        new = {"references": [], "cadence": {}, "waiting": waiting, "blame": blame}
+        new: State = {"references": [], "cadence": {}, "waiting": waiting, "blame": blame}
         new |= {"since": source["readings"] - old["alarmed"]}
         return source | {"watch": new | {key: old[key] for key in ("anomaly", "alarmed")}}
 

@@ -171,9 +171,9 @@ class Alarms:
             if scored
             else None,
             "silent": [Silence(source=name, since=silent[name]) for name in latest],
-            "sources": len((active.keys() - silent) | {*alarmed}),
+            "sources": len({*active, *alarmed}),
             "sources_in_alarm": len(alarmed),
-            "sources_learning": len(active.keys() - scored - silent.keys()) if self._normal else 0,
+            "sources_learning": len(active.keys() - scored) if self._normal else 0,
             "sources_silent": len(silent),
             "spikes": sum(watch.spikes() for watch in watches.values()),
         }

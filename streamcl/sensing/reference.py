@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from streamcl.numerics.arrays import Doubles, Integers, State
+from streamcl.numerics.bounds import ABSURD
 from streamcl.numerics.jit import direct
 from streamcl.schema.options import Options
 from streamcl.sensing import control_chart as cc
@@ -125,8 +126,8 @@ class Reference:
         self.charts = Reference(old.columns[kept]).charts._replace(
             **{name: getattr(old, name).take(kept, -1) for name in ("fit", "profiles", "running")},
             **{name: getattr(old, name) for name in ("limits", "seasons", "status")},
-            history=old.history.take(np.r_[: cc.VALUES, cc.VALUES + kept], -1),
-            trace=old.trace.take(np.r_[0, 1 + kept, 1 + count + kept], -1),
+            history=old.history.take(np.append(range(cc.VALUES), cc.VALUES + kept), -1),
+            trace=old.trace.take(np.concatenate([[0], 1 + kept, 1 + count + kept]), -1),
         )
         self._solve(self._moments)
         if old.running[cc.BLAME].argmax() not in kept:
@@ -176,7 +177,7 @@ class Reference:
         is_faulty = np.convolve(is_faulty, np.ones(ONSET + 1), "valid") > 0
         kept = kept[:-ONSET]
         kept[is_faulty, cc.VALUES :] = math.nan
-        is_learned = ~is_faulty & (kept[:, cc.WEIGHT] > 1 / cc.ABSURD)
+        is_learned = ~is_faulty & (kept[:, cc.WEIGHT] > 1 / ABSURD)
         is_learned[:RUN_IN] = False
         if is_learned.any():
             js, kept = lagged(kept[:, cc.VALUES :])[is_learned], kept[is_learned]

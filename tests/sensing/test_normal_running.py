@@ -159,8 +159,8 @@ def test_a_source_that_stops_is_silent_and_keeps_its_alarm():
 
 
 def test_no_reading_of_a_wide_source_waits_for_more_than_one_group(monkeypatch):
-    sizes, xs, detector = [], noise(590, 200), Detector(normal=100)
-    xs[550:, 170] += 8
+    sizes, xs, detector = [], noise(560, 200), Detector(normal=100)
+    xs[530:, 170] += 8
     monkeypatch.setattr(
         reference, "solve", lambda *given: sizes[-1].append(len(given[1])) or solve(*given)
     )

@@ -149,3 +149,14 @@ def test_a_faulty_line_admits_nobody_and_a_key_listed_twice_gets_the_lesser_role
     roles, problems = parse_clients(content, tmp_path / "clients")
     assert roles == {key: "predict"}
     assert ["line 4" in problems[0], "line 5" in problems[1], len(problems)] == [True, True, 2]
+
+
+def test_a_detector_answers_a_teacher_and_a_robot_may_not_accept_its_alarm(guarded):
+    xs = [{"rpm": step % 7 + 50.0 * (step >= 80)} for step in range(100)]
+    with guarded.client_of("admin", "pumps") as admin, guarded.client_of("robot", "pumps") as robot:
+        admin.create("detector", {"normal": 64})
+        with guarded.client_of("teacher", "pumps") as teacher:
+            assert teacher.observe_many(xs)[-1].measured == xs[-1]
+        assert refusal(robot.accept) == "forbidden"
+        admin.accept()
+        assert admin.status().alarms == []
