@@ -145,10 +145,11 @@ def _move_regressors(charts: Charts) -> float:
             x, low, high = running[X, own], fit[LOW, own], fit[HIGH, own]
             jump, beyond = abs(residual) * fit[SCALE, own], max(x - high, low - x)
             least = STEP * (high - low)
-            is_step = jump > least if held >= STEP_READINGS else min(jump / 2, beyond) > least
+            is_step = (jump if held >= STEP_READINGS else min(jump / 2, beyond)) > least
             is_step &= quietest > 0 and fit[NOISE, own] > WANDERING
             held = min(held + 1, STEP_READINGS * DIP) if is_step else max(held - DIP, 0.0)
-            running[HELD, own], value = held, value - fit[SCALE, own] * residual if held else x
+            predicted = min(max(value - fit[SCALE, own] * residual, low), high)
+            running[HELD, own], value = held, predicted if held else x
             move = abs(value - running[LAST, own])
             if move:  # A stuck sensor is the health check's.
                 running[MOVES, own] += SMOOTHING * (move - running[MOVES, own])
@@ -249,7 +250,7 @@ def _judge(charts: Charts, tolerance: float) -> None:
         status[ALARMED] = 0 if status[CALM] >= hold else status[ALARMED] + 1
     else:
         status[CALM] += 1
-    status[SHARE] += ((anomaly >= 1) - status[SHARE]) * 3 / (status[COUNT] + 3)
+    status[SHARE] += ((anomaly >= CLEAR_BELOW) - status[SHARE]) * 3 / (status[COUNT] + 3)
     status[ANOMALY] = anomaly
 
 

@@ -86,6 +86,7 @@ class Reference:
         self = cls(columns)
         fit, status = self.charts.fit, self.charts.status
         fit[cc.ORIGIN], fit[cc.SCALE] = (low + high) / 2, high - low
+        fit[cc.QUIETEST] = 0  # So no step is held.
         status[cc.LEVEL] = self.charts.limits[1, cc.LEVEL] = math.log1p(widths**2)
         return self
 
