@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from benchmarks.harness.samples import SMALL, WINDOWED, fingerprint, samples, signals, taught
 from benchmarks.harness.service import PATIENCE_S, Service
 from streamcl import Classifier
+from streamcl.model import restored_model
 from streamcl.service.recovery import read_model
 
 OPTIONS = {"snapshots": ["vcl", "film"]}
@@ -102,7 +103,7 @@ def survive(home, kills, seed):
         correct_round(estimator, number)
         teach_round(unbroken["default"], number)
         observe_round(unbroken["raw"], number)
-    unbroken["corrected"] = estimator._model
+    unbroken["corrected"] = restored_model(estimator.__getstate__()["model"])
     assert unbroken["raw"].report().suspects
     return sum(model.samples for model in unbroken.values()), all(
         fingerprint(read_model(service.state, name)) == fingerprint(model)

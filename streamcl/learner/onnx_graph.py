@@ -215,12 +215,13 @@ class Exporter:
         gains = [nearness * gain + 1.0 for gain in own.gains[head, :, 0]]
         is_usual = self._counts > min(model.samples[head], scaling.HORIZON) / 2
         lacks = (self._gaps @ is_usual[:, None].astype(float)).apply("Greater", 0.0)
+        variance = lacks.apply("Where", model.usual_variance[head], variance)
         excess = variance * calibrator.VARIANCE_GAIN + 1.0
         excess = excess / (1 + calibrator.VARIANCE_GAIN * model.usual_variance[head])
         widening = excess.apply("Sqrt").apply("Clip", 1.0, calibrator.WIDENING_MAX)
         means = means * self._discount(variance) * widening.apply("Pow", -2.0 * own.rehearsed)
         logits: Tensor = network * gains[0] + means * gains[1]
-        return (logits / lacks.apply("Where", 1.0, widening)).apply("Softmax", axis=1)
+        return (logits / widening).apply("Softmax", axis=1)
 
     def _targets(self, network: Tensor) -> Tensor:
         arrays, at = self._arrays, (self._head, self._known)

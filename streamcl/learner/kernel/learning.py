@@ -60,9 +60,9 @@ def run_predictors(arrays: Arrays, head: int, x: Doubles) -> None:
     if arrays.config.regression:
         blend.blend_targets(arrays.blend, model, arrays.targets, head, path, work)
     else:
-        blend.blend_classes(arrays.blend, model, arrays.network.known[head], head, path, work)
         if calibrator.lacks_usual_value(arrays.inputs.samples[head], model.samples[head], x):
             work.variance[0] = model.usual_variance[head]
+        blend.blend_classes(arrays.blend, model, arrays.network.known[head], head, path, work)
 
 
 @inner
