@@ -79,7 +79,10 @@ _sound = st.one_of(
 _FIELDS = sorted({"op", *(name for form in OPS.values() for name in form.__struct_encode_fields__)})
 _extras = st.one_of(
     st.just({}),
-    st.fixed_dictionaries({"producer": st.text("pq", min_size=1), "seq": st.integers(1, 2)}),
+    st.fixed_dictionaries(
+        {"producer": st.text("pq", min_size=1), "seq": st.integers(1, 2)},
+        optional={"origin": st.just({"delivery": 1}), "source": _anything},
+    ),
     st.dictionaries(st.sampled_from(_FIELDS), _anything, max_size=2),
 )
 
