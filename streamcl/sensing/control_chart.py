@@ -29,7 +29,7 @@ DEPARTURE = 4.0  # From a seasonal profile, in its standard deviations.
 STEP = 0.3  # Of a channel's range. A step jumps twice as far, and misses the range by so much.
 STEP_READINGS = 8  # After which a step is held until the channel comes back.
 WANDERING = 0.15  # A channel with less of its spread in its residual wanders, and holds no step.
-DIP = 512  # A step or an alarm outlasts one calm reading for each so many that it has lasted.
+DIP = 384  # A step or an alarm outlasts one calm reading for each so many that it has lasted.
 USUAL_LEVEL = 2.0  # The mean square of whitened values that are of a known state, at most.
 CLEAR_BELOW = 0.85
 # An alarm that comes back within this many readings must stay under that for longer to clear:
