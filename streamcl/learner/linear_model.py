@@ -34,7 +34,7 @@ from streamcl.schema.options import Options
 
 ANCHORED_AT = 256  # Samples, after which a head is no longer refitted at once.
 FIRST_CANDIDATE = 768  # Samples.
-CHECK_SAMPLES = 256  # Between two checks of the anchors.
+CHECK_SAMPLES, CHECK_AT = 256, 124  # The anchors are checked on a sample that has no other work.
 CHECKS_FAILED = 2  # So many in a row call for a candidate.
 PAUSE_MAX = 100_000  # Samples, after a candidate for such a cause.
 CANDIDATE_PACE = 3  # Steps for each sample.
@@ -90,8 +90,9 @@ class LinearModel:
         self._failed = 0  # Checks in a row. It is below 0 during a pause.
 
     def room(self, learned: int) -> int:
-        """Count the samples that may be learned before a block ends, or is to show."""
-        room = self._block(learned) - (learned - self._start) % self._block(learned)
+        """Count the samples that may be learned before `maintain` has work to do."""
+        block, until_check = self._block(learned), (CHECK_AT - learned - 1) % CHECK_SAMPLES + 1
+        room = min(block - (learned - self._start) % block, until_check)
         return min(room, self.absorbed + self._lag() - learned) if self._blocks else room
 
     def rounded_factor(self, head: int) -> Floats:
@@ -111,6 +112,8 @@ class LinearModel:
 
     def maintain(self, arrays: Arrays, reference: Arrays) -> None:
         learned = int(arrays.learned[0])
+        if learned % CHECK_SAMPLES == CHECK_AT and learned > ANCHORED_AT and not self._round:
+            self._check_anchors(arrays)
         if (learned - self._start) % self._block(learned) == 0:
             self._finish(arrays)
             unfinished = self._end_round(arrays)
@@ -283,15 +286,14 @@ class LinearModel:
             )
 
     def _is_due(self, arrays: Arrays) -> bool:
-        learned, linear = self.absorbed, arrays.linear
-        if 0 < self._doubling <= learned == arrays.replay.span[1]:
-            return True
-        if learned % CHECK_SAMPLES != CHECK_SAMPLES // 2 or learned < ANCHORED_AT:
-            return False
-        latest = robust_statistics(arrays.latest.x[:: len(arrays.latest.x) // 32])
-        fails = self._failed < 0 or has_left(*latest, linear.centre[0], linear.inverse[0]).any()
-        self._failed = self._failed + 1 if fails else 0
-        return self._failed >= CHECKS_FAILED
+        has_doubled = 0 < self._doubling <= self.absorbed == int(arrays.replay.span[1])
+        return has_doubled or self._failed >= CHECKS_FAILED
+
+    def _check_anchors(self, arrays: Arrays) -> None:
+        if self._has_candidates:
+            anchors, xs = (arrays.linear.centre[0], arrays.linear.inverse[0]), arrays.latest.x
+            has_moved = has_left(*robust_statistics(xs[:: len(xs) // 32]), *anchors).any()
+            self._failed = self._failed + 1 if self._failed < 0 or has_moved else 0
 
     def _end_round(self, arrays: Arrays) -> Candidate | None:
         """Take the round's result, and return it unless it has been judged in full."""
