@@ -81,9 +81,9 @@ class LeastSquares:
         new, panels = copy.copy(self), self.width // PANEL
         new.make_room((len(rows) - panels) * PANEL)
         before = self.factor, new.targets
-        after = new.factor, new.targets = [aligned_empty(*a.shape, dtype=float) for a in before]
+        new.factor, new.targets = [aligned_empty(*a.shape, dtype=float) for a in before]
         pivots, products = np.empty((panels, PANEL, BACK + 1)), np.empty((PANEL, PANEL), np.float32)
-        run = partial(_absorb, *before, *after, rows, pivots, products)
+        run = partial(_absorb, *before, new.factor, new.targets, rows, pivots, products)
         yield Loop(run, len(self.factor) // PANEL + len(new.targets) * panels, ABSORB_STEPS)
         return new
 
@@ -160,7 +160,10 @@ def _reflect_group(
     j: int,
     lane: int,
 ) -> None:
-    """Apply four reflections, from the `j`th, to as many columns as the registers hold."""
+    """Apply four reflections, from the `j`th, to as many columns as the registers hold.
+
+    One pass finds all their products, each of which is then corrected for the earlier ones' moves.
+    """
     a = b = c = d = zero = paired()
     for row in range(len(lower)):
         values = load(zero, lower, row * PANEL + lane)
