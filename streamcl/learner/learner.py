@@ -178,6 +178,7 @@ class Learner:
         parts = {name: copied(getattr(view, name)) for name in _FROZEN_PARTS}
         network = view.network._replace(mu=view.network.mu.copy(), known=view.network.known.copy())
         twin._arrays = view._replace(network=network, scores=copied(view.scores), **parts)
+        twin.scores = twin._arrays.scores
         twin._idle_views = [(twin._arrays, reference_to(twin._arrays, entries.lay_out))]
         return twin
 
@@ -228,7 +229,7 @@ class Learner:
 
     def room(self) -> int:
         """Count the samples that may be learned before `maintain` has work to do."""
-        learned = self.learned
+        learned = int(self._arrays.learned[0])
         room = LATEST_ROWS - (learned + REPAIR_EARLY) % LATEST_ROWS
         room = min(room, RELAX_SAMPLES - (learned + RELAX_EARLY) % RELAX_SAMPLES)
         if learned < LATEST_ROWS:
@@ -241,7 +242,8 @@ class Learner:
 
     def maintain(self, task: int) -> None:
         """Do the work that falls due by the count of learned samples."""
-        arrays, learned, head = self._arrays, self.learned, self._head(task)
+        arrays, head = self._arrays, self._head(task)
+        learned = int(arrays.learned[0])
         if learned - self._trained >= self.options.batch_size:
             self._finish_batch()
         replay_buffer.thin_if_full(arrays)
@@ -410,11 +412,6 @@ class Learner:
         return self._linear.leave_one_out(self._arrays, self._reference, samples)
 
     # What the measures read
-
-    @property
-    def scores(self) -> ScoreBuffer:
-        """The latest prequential results, for reading only."""
-        return self._arrays.scores
 
     @property
     def samples(self) -> int:
@@ -588,6 +585,8 @@ class Learner:
             options, features, self.labels, self._posterior, self._projection, heads, spare
         )
         self._reference = reference_to(self._arrays, entries.lay_out)
+        self.scores: ScoreBuffer = self._arrays.scores
+        """The latest prequential results, for reading only."""
         self._answer_size = self._arrays.work.answer.size
         self._idle_views = [self._new_view()]
         self._fully_taught: set[int] = set()

@@ -10,7 +10,7 @@ doubling while the replay buffer holds every sample, and later when an input has
 """
 
 import math
-from functools import partial
+from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -72,6 +72,18 @@ class _Solution(NamedTuple):
     whitening: Floats
 
 
+@cache
+def _block_size(age_bits: int) -> int:
+    """Size the blocks of a head whose age in samples has so many bits."""
+    return min(max((1 << age_bits) // (2 * BLOCK_SHARE), 1), BLOCK_MAX)
+
+
+@lru_cache(maxsize=64)
+def _lag(age: int) -> int:
+    """Count the samples from the end of a block, at this age of its head, until it shows."""
+    return int(LAG_SHARE * _block_size(max(age, 0).bit_length()))
+
+
 class LinearModel:
     """The linear model's posteriors, one for each head that has absorbed samples."""
 
@@ -91,9 +103,10 @@ class LinearModel:
 
     def room(self, learned: int) -> int:
         """Count the samples that may be learned before `maintain` has work to do."""
-        block, until_check = self._block(learned), (CHECK_AT - learned - 1) % CHECK_SAMPLES + 1
-        room = min(block - (learned - self._start) % block, until_check)
-        return min(room, self.absorbed + self._lag() - learned) if self._blocks else room
+        block = _block_size((age := learned - self._start).bit_length())
+        room = min(block - age % block, (CHECK_AT - learned - 1) % CHECK_SAMPLES + 1)
+        shows_at = self.absorbed + _lag(self.absorbed - self._start)
+        return min(room, shows_at - learned) if self._blocks else room
 
     def rounded_factor(self, head: int) -> Floats:
         """Give R as float32. Reading it takes most of a variance's time."""
@@ -114,20 +127,20 @@ class LinearModel:
         learned = int(arrays.learned[0])
         if learned % CHECK_SAMPLES == CHECK_AT and learned > ANCHORED_AT and not self._round:
             self._check_anchors(arrays)
-        if (learned - self._start) % self._block(learned) == 0:
+        if (learned - self._start) % _block_size((learned - self._start).bit_length()) == 0:
             self._finish(arrays)
             unfinished = self._end_round(arrays)
             block = learned - self.absorbed
             self._end_block(arrays, reference)
             self._begin_round(Head(arrays, reference, 0), unfinished, block)
-        if learned >= self.absorbed + self._lag():
+        if learned >= self.absorbed + _lag(self.absorbed - self._start):
             self._finish(arrays)
 
     def resume(self, arrays: Arrays, reference: Arrays) -> None:
         """Begin the work on the last block, or begin it again in new arrays."""
         work = partial(_absorbing, arrays, reference, dict(self.posteriors), self._blocks)
         self._work = Deferred(work) if self._blocks else None
-        left = self.absorbed + self._lag() - int(arrays.learned[0])
+        left = self.absorbed + _lag(self.absorbed - self._start) - int(arrays.learned[0])
         self._pace = math.ceil(len(self._blocks) * BLOCK_STEPS / max(left, 1))
 
     def begin_head(self, arrays: Arrays) -> None:
@@ -235,17 +248,9 @@ class LinearModel:
             if not (fits and numbers.shape == goals.shape[:1] and int(head) in self.posteriors):
                 raise ValueError("the linear model's last block does not fit it")
             self._blocks[int(head)] = _Block(numbers, goals)
-        if self._blocks and learned >= self.absorbed + self._lag():
+        if self._blocks and learned >= self.absorbed + _lag(self.absorbed - self._start):
             raise ValueError("the linear model's last block is overdue")
         self.resume(arrays, reference)
-
-    def _block(self, learned: int) -> int:
-        age = max(learned - self._start, BLOCK_SHARE)
-        return min((1 << age.bit_length() - 1) // BLOCK_SHARE, BLOCK_MAX)
-
-    def _lag(self) -> int:
-        """Count the samples from the last block's end until it shows."""
-        return int(LAG_SHARE * self._block(self.absorbed))
 
     def _end_block(self, arrays: Arrays, reference: Arrays) -> None:
         """Begin on the samples that wait, but for those of tasks that pruning has frozen."""

@@ -218,7 +218,7 @@ class Exporter:
         variance = lacks.apply("Where", model.usual_variance[head], variance)
         excess = variance * calibrator.VARIANCE_GAIN + 1.0
         excess = excess / (1 + calibrator.VARIANCE_GAIN * model.usual_variance[head])
-        widening = excess.apply("Sqrt").apply("Clip", 1.0, calibrator.WIDENING_MAX)
+        widening: Tensor = excess.apply("Sqrt").apply("Clip", 1.0, calibrator.WIDENING_MAX)
         means = means * self._discount(variance) * widening.apply("Pow", -2.0 * own.rehearsed)
         logits: Tensor = network * gains[0] + means * gains[1]
         return (logits / widening).apply("Softmax", axis=1)

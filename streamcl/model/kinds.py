@@ -69,9 +69,11 @@ def warm_up() -> None:
             model.report()
             model.learner.linear_error(model.learner.held())
     model.learner.encode(0, xs[:1])
+    hours = 1.7e9 + 3600 * np.arange(33)  # Unix times bring in the calendar's kernels.
     for settings in ({"window": 32}, {"forecast": "0"}):
-        new_model("regressor", Options.parse({"hidden": [1], **settings})).observe_many(xs[:32])
-    new_model("detector", Options.parse({"normal": 32})).observe_many(xs[:33])
+        regressor = new_model("regressor", Options.parse({"hidden": [1], **settings}))
+        regressor.observe_many(xs[:33], hours)
+    new_model("detector", Options.parse({"normal": 32})).observe_many(xs[:33], hours)
 
 
 def _class_for(kind: Kind, options: Options) -> type[Model]:

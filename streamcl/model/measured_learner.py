@@ -57,6 +57,7 @@ class MeasuredLearner:
         self._probes, self._validation, self._drift = Probes(), ValidationSet(), DriftMonitor()
         self._sampler, self._classes = HoldoutSampler(learner.options), ClassSampler(learner)
         self._task_start = 0  # The count of samples at the last boundary.
+        self._unpicked_until = 0  # The sampler picks no sample from the next up to this number.
         self._plain = 0  # The next samples of the current task that need only be learned.
         self.has_shifted = False
         """Whether the last step found a shift that calls for a boundary."""
@@ -131,11 +132,11 @@ class MeasuredLearner:
 
         This is safe to interrupt: if that follows the learner's step, `step` counts again.
         """
-        plain, self._plain, count = self._plain, 0, len(xs)
-        if plain < count:
+        if (plain := self._plain) < (count := len(xs)):
             return False
         if self._classes.picks(ys) if count == 1 else self._classes.until_picked(ys) < count:
             return False
+        self._plain = 0
         self._learner.learn(self._tasks.current, xs, ys, True, None, origin, times)
         self._plain = plain - count
         if review := self._probes.review:
@@ -156,9 +157,11 @@ class MeasuredLearner:
         Returns how many it took, and whether it trained on them.
         """
         learner, probes, sample = self._learner, self._probes, self._learner.samples
-        if (count := len(xs)) > 1:
-            count = max(self._classes.until_picked(ys[: min(self._until_due())]), 1)
-        is_picked = not self._sampler.until_next(sample)
+        if sample >= self._unpicked_until:
+            self._unpicked_until = sample + self._sampler.until_next(sample)
+        is_picked = sample == self._unpicked_until
+        count = min(len(xs), self._plain + 1, self._unpicked_until - sample)
+        count = max(self._classes.until_picked(ys[:count]), 1) if count > 1 else 1
         is_for_class = self._classes.picks(ys[0]) and probes.has_room_for_classes()
         trains = not ((is_picked or is_for_class) and self._may_hold_out(ys[0], task))
         learner.learn(task, xs[:count], ys[:count], trains, served, origin, times)
@@ -174,8 +177,7 @@ class MeasuredLearner:
         if probes.review and trains and turn >= CHECKS:
             probes.review.advance(count)
         self.has_shifted = self._check_in_turn(turn)
-        until_picked, until_work = self._until_due()
-        self._plain = min(until_picked, until_work - 1) if self._tasks.started else 0
+        self._plain = self._count_plain(sample + count) if self._tasks.started else 0
         return count, trains
 
     def calibrate(self, task: int, staleness: int) -> None:
@@ -283,11 +285,12 @@ class MeasuredLearner:
         settled = self._learner.samples - self._task_start >= SPARED
         return settled and self._learner.has_seen(task, y, SPARED)
 
-    def _until_due(self) -> tuple[int, int]:
-        """How many samples come before the next that is picked, and before work falls due."""
-        samples = self._learner.samples
+    def _count_plain(self, samples: int) -> int:
+        """Count the samples before the next that is picked, or that makes work fall due."""
+        if samples >= self._unpicked_until:
+            self._unpicked_until = samples + self._sampler.until_next(samples)
         until_check = max(CHECK_SAMPLES - samples % CHECK_SAMPLES - (CHECKS - 1), 1)
-        return self._sampler.until_next(samples), min(self._learner.room(), until_check)
+        return min(self._unpicked_until - samples, self._learner.room() - 1, until_check - 1)
 
     def _check_in_turn(self, turn: int) -> bool:
         """Do the check whose turn it is, if any. Returns whether it calls for a boundary."""

@@ -234,10 +234,10 @@ class Supervised(Model):
         origin = origin_of(name := source_name(source), tag)
         given = None if times is None else np.array(times, float)
         for places, numbers, xs, ys in self._samples(batch, name):
-            when = numbers if given is None else given[places]
+            when, first = numbers if given is None else given[places], learner.samples
             while len(xs):
                 interrupts.deliver()
-                number, first = self._measured.task_for(task, xs[0]), learner.samples
+                number = self._measured.task_for(task, xs[0])
                 taken, trains = len(xs), True
                 if task is not None or not self._measured.learn_plain(xs, ys, origin, when):
                     part = xs[: 1 if task == AUTO else None]
@@ -246,6 +246,7 @@ class Supervised(Model):
                 answers[places[:taken], : ys.shape[1]] = served
                 if trains and epochs > 1:
                     trained.append((xs[:taken], ys[:taken]))
+                first += taken
                 places, when, xs, ys = places[taken:], when[taken:], xs[taken:], ys[taken:]
         if trained:
             xs = np.concatenate([widened(xs, len(self._features.names)) for xs, _ in trained])

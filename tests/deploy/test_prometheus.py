@@ -52,6 +52,14 @@ def fleet(tmp_path):
         with service.client("pumps", kind="detector") as client:
             client.observe_many(xs[:400] + [x | {"b": x["b"] + 9} for x in xs[:50]], source="p7")
             client.status()
+        with service.client("fans", kind="detector") as client:
+            for source, count in (("dead", 50), ("alive", 3000)):
+                client.observe_many(xs[:count], times=range(count), source=source)
+            client.status()
+        with service.client("meter") as client:
+            client.create("regressor", {"forecast": ["a"]})
+            client.observe_many(xs[:400])
+            client.status()
         yield service
 
 

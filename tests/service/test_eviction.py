@@ -38,7 +38,7 @@ def idle(rig):
 
 
 def test_a_quiet_model_is_freed_and_still_listed_and_monitored(start_rig):
-    rig = start_rig(memory={"idle_after_s": 0.3})
+    rig = start_rig(memory={"idle_after_s": 1.0})
     rig.ok("learn", xs=XS, ys=YS)
     model = weakref.ref(rig.model())
     answer = rig.ok("predict", x=XS[0], id="late")

@@ -62,7 +62,8 @@ export function scoreChart(model, timeline) {
 // A rate holds for the time since the point before, so it is drawn as steps.
 export function throughputChart(model, timeline) {
   const [height, { points }] = [96, timeline];
-  const isFresh = points.length > 2 && points.at(-1).time - points.at(-2).time < LATEST_S;
+  const isFresh = points.length > 2 && !points.at(-3).outage &&
+    points.at(-1).time - points.at(-2).time < LATEST_S;
   const ratesOf = (point) => (isFresh && point === points.at(-1) ? points.at(-2) : point).rates;
   const steps = points.slice(1).flatMap((point, i) =>
     [points[i].time, point.time].map((time) => ({ ...ratesOf(point), time })));
