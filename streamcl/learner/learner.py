@@ -24,7 +24,7 @@ from streamcl.learner.random_features import Projection
 from streamcl.learner.scaler_repair import repair_scalers
 from streamcl.learner.shapes import Keyed, Sizes, copied
 from streamcl.learner.state import checked_samples, copy_resized, learned_arrays, restore_arrays
-from streamcl.numerics.arrays import Bytes, Doubles, Floats, State, widened
+from streamcl.numerics.arrays import Bytes, Doubles, Floats, State, from_ring, widened
 from streamcl.numerics.bounds import INFINITE
 from streamcl.numerics.jit import direct, reference_to
 from streamcl.numerics.sampling import evenly
@@ -462,7 +462,7 @@ class Learner:
         if len(replay.order) >= len(latest):
             return replay.samples.x.take(evenly(replay_buffer.held(replay), most), 0)[:, :columns]
         numbers = np.arange(max(learned - len(latest), 0), learned)
-        return latest.take(evenly(numbers, most), 0, mode="wrap")
+        return from_ring(latest, evenly(numbers, most))
 
     def recent_distance(self, span: int, step: int) -> float | None:
         """Rate from 0 to 1 how far every `step`th of the last `span` inputs is from older ones."""

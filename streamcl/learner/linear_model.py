@@ -27,7 +27,7 @@ from streamcl.learner.random_features import Projection
 from streamcl.learner.rare_classes import rare_class_terms
 from streamcl.learner.relabelling import fold_in_place
 from streamcl.learner.shapes import aligned_empty
-from streamcl.numerics.arrays import Doubles, Floats, Integers, State
+from streamcl.numerics.arrays import Doubles, Floats, Integers, State, from_ring
 from streamcl.numerics.sampling import evenly
 from streamcl.schema.features import Features
 from streamcl.schema.options import Options
@@ -257,7 +257,7 @@ class LinearModel:
         self._finish(arrays)
         latest, learned = arrays.latest, int(arrays.learned[0])
         numbers, self.absorbed = np.arange(self.absorbed, learned), learned
-        heads = latest.head.take(numbers, mode="wrap")
+        heads = from_ring(latest.head, numbers)
         for head in sorted(present := set(heads.tolist())):
             if arrays.network.last_owner[head] != FREE:
                 continue
@@ -265,7 +265,7 @@ class LinearModel:
             if len(held := _rows_to_refit(arrays, head, len(own))):
                 self._refit(arrays, reference, head, latest.rows(held))
                 continue
-            xs, ys = (part.take(own, 0, mode="wrap") for part in (latest.x, latest.y))
+            xs, ys = from_ring(latest.x, own), from_ring(latest.y, own)
             anchor_late(arrays, head, xs)
             self._blocks[head] = _Block(own, Head(arrays, reference, head).goals(xs, ys))
         self.resume(arrays, reference)
@@ -346,7 +346,7 @@ def _absorbing(
     """The ring of the latest samples still holds a block when it is to show."""
     solutions = {}
     for head, (numbers, goals) in blocks.items():
-        xs = arrays.latest.x.take(numbers, 0, mode="wrap")
+        xs = from_ring(arrays.latest.x, numbers)
         posterior = yield from Head(arrays, reference, head).adding(before[head], xs, goals)
         solutions[head] = yield from _solving(arrays, posterior)
     return solutions

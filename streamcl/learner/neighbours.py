@@ -8,7 +8,7 @@ from streamcl.learner import replay_buffer
 from streamcl.learner.kernel.corrector import MISMATCH
 from streamcl.learner.kernel.parts import Arrays
 from streamcl.learner.kernel.scaling import inverse_spreads, pooled, squashed
-from streamcl.numerics.arrays import Doubles, Integers
+from streamcl.numerics.arrays import Doubles, Integers, from_ring
 from streamcl.numerics.bounds import LARGEST, bounded
 from streamcl.numerics.jit import entry, inlined
 
@@ -45,7 +45,7 @@ def recent_distance(arrays: Arrays, span: int, step: int) -> float | None:
             np.zeros(1, int),
         )
     rows = older[:: len(older) // COMPARED + 1].copy()
-    latest = arrays.latest.x.take(range(learned - 1, learned - 1 - span, -step), 0, mode="wrap")
+    latest = from_ring(arrays.latest.x, np.arange(learned - 1, learned - 1 - span, -step))
     return _mean_distance(latest, others, rows, mean, inverse, mean.copy())
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamcl.learner import Learner
-from streamcl.numerics.arrays import Doubles, State
+from streamcl.numerics.arrays import Doubles, State, from_ring
 from streamcl.numerics.jit import entry
 from streamcl.results import Event
 
@@ -69,7 +69,7 @@ class DriftMonitor:
     def check_loss(self, learner: Learner) -> Event | None:
         """Feed the test for drift. Call this, and the next, every CHECK_SAMPLES samples."""
         samples = learner.samples
-        losses = learner.scores.loss.take(np.arange(samples - CHECK_SAMPLES, samples), mode="wrap")
+        losses = from_ring(learner.scores.loss, np.arange(samples - CHECK_SAMPLES, samples))
         blocks = (np.fmin(losses, LOSS_CAP) / BLOCK).reshape(-1, BLOCK).sum(axis=1)
         if not self.loss.fires(blocks, TARGET_LOSS if learner.regression else LOG_LOSS):
             return None

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamcl.learner import Learner, ScoreBuffer
 from streamcl.measures.scores import column_means, mean_of
-from streamcl.numerics.arrays import Doubles
+from streamcl.numerics.arrays import Doubles, from_ring
 from streamcl.results import ClassScore, TargetScore
 
 SCORED_MIN = 10  # Fewer answers give no recent figure.
@@ -28,7 +28,7 @@ def latest_errors(learner: Learner, count: int) -> tuple[Doubles, Doubles]:
     """Give the labels and the errors of the answers to the latest samples, at most `count`."""
     scores = learner.scores
     rows = np.arange(-min(count, len(scores.loss)), 0) + learner.samples
-    served, truth = (each.take(rows, 0, mode="wrap") for each in (scores.served, scores.truth))
+    served, truth = from_ring(scores.served, rows), from_ring(scores.truth, rows)
     errors = abs(served - truth)
     answered = ~np.isnan(errors).all(axis=1)
     return truth[answered], (errors if learner.regression else np.sign(errors))[answered]

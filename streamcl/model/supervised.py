@@ -20,7 +20,7 @@ from streamcl.model.model import ROWS_AT_ONCE, Model, PassedOver, Snapshot
 from streamcl.model.origins import Selection, checked_span, origin_of, origin_table, out_of_reach
 from streamcl.model.reshaping import FIXED, reshaped
 from streamcl.model.served import Served, kept_sample
-from streamcl.numerics.arrays import Doubles, State, renumbered, widened
+from streamcl.numerics.arrays import Doubles, State, from_ring, renumbered, widened
 from streamcl.results import Kind, Prediction, Report, Retraction
 from streamcl.schema.batches import Batch
 from streamcl.schema.features import Entry, Features
@@ -242,7 +242,7 @@ class Supervised(Model):
                 if task is not None or not self._measured.learn_plain(xs, ys, origin, when):
                     part = xs[: 1 if task == AUTO else None]
                     taken, trains = self._step(number, part, ys, origin, when)
-                served = learner.scores.served.take(range(first, first + taken), 0, mode="wrap")
+                served = from_ring(learner.scores.served, np.arange(first, first + taken))
                 answers[places[:taken], : ys.shape[1]] = served
                 if trains and epochs > 1:
                     trained.append((xs[:taken], ys[:taken]))

@@ -23,6 +23,17 @@ def widened(rows: Doubles, columns: int) -> Doubles:
     return wider
 
 
+def from_ring(ring: NDArray[Any], numbers: Integers) -> NDArray[Any]:
+    """Copy the rows with these numbers from a ring buffer, in which row n is at n % its length.
+
+    numpy's own `mode="wrap"` subtracts in a loop, so its time grows with the stream's age.
+
+    >>> from_ring(np.array([5, 6, 7, 8]), np.arange(3) + 10**18 + 3)
+    array([8, 5, 6])
+    """
+    return ring.take(numbers % len(ring), 0)
+
+
 def renumbered(classes: Doubles, numbers: list[int]) -> Doubles:
     """Turn each class i into `numbers[i]`. NaN stays.
 

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamcl.numerics.arrays import Doubles, Integers, State
+from streamcl.numerics.arrays import Doubles, Integers, State, from_ring
 from streamcl.numerics.bounds import ABSURD
 from streamcl.numerics.jit import direct
 from streamcl.schema.options import Options
@@ -162,7 +162,7 @@ class Reference:
         return self.charts._asdict() | sums
 
     def _kept(self, start: int, stop: int) -> Doubles:
-        return self.charts.history.take(np.arange(start, stop), axis=0, mode="wrap")
+        return from_ring(self.charts.history, np.arange(start, stop))
 
     def _learn(self, options: Options) -> None:
         status = self.charts.status
