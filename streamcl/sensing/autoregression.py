@@ -8,11 +8,12 @@ The solution is standardised afresh each time, so no scale is ever frozen.
 """
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from streamcl.numerics.arrays import Doubles
+from streamcl.numerics.arrays import Doubles, Integers
 from streamcl.numerics.jit import entry
 
 REGRESSORS = 3  # Of each channel.
@@ -20,6 +21,8 @@ TREND_SMOOTHING = 0.1
 RIDGE, RIDGE_MIN = 3.0, 1e-3  # The first is for each channel, and falls with the readings.
 SHRINKAGE_MIN = 1e-4
 VARIANCE_MIN = 1e-8  # Of a residual, as a share of its channel's.
+JUMP = 3.0  # Times the 95th percentile of a channel's moves.
+STAY_MIN = 16  # Readings in a mode, before and after a change.
 
 
 class Solution(NamedTuple):
@@ -38,14 +41,43 @@ class Solution(NamedTuple):
     """[C, C], which gives each channel's mean z, given the others'."""
 
 
-def lagged(xs: Doubles) -> Doubles:
-    """The j of each of consecutive readings. A gap holds the value before it, or else the first."""
+def lagged(xs: Doubles, by_mode: bool = False) -> Doubles:
+    """The j of each of consecutive readings. A gap holds the value before it, or else the first.
+
+    With `by_mode` the regressors begin again at each change of mode, as the charts' do. Its jump
+    would otherwise be learned as noise, and would make each channel seem a random walk.
+    """
+    xs, channels = np.ascontiguousarray(xs), xs.shape[1]
     present = ~np.isnan(xs)
-    first = np.nan_to_num(xs[present.argmax(axis=0), np.arange(xs.shape[1])])
-    js = np.ones((len(xs) + 1, (1 + REGRESSORS) * xs.shape[1] + 1))
+    first = np.nan_to_num(xs[present.argmax(axis=0), np.arange(channels)])
+    js = np.ones((len(xs) + 1, (1 + REGRESSORS) * channels + 1))
     js[0, :-1] = np.tile(first, 1 + REGRESSORS)
-    _lag(np.ascontiguousarray(xs), js)
-    return js[1:]
+    _lag(xs, js)
+    js = js[1:]
+    if by_mode:
+        for start, stop in pairwise([*_mode_changes(js[:, :channels]), len(xs)]):
+            js[start, :-1] = np.tile(js[start, :channels], 1 + REGRESSORS)
+            _lag(xs[start + 1 : stop], js[start:stop])
+    return js
+
+
+def share_within_modes(xs: Doubles) -> float:
+    """The share of the median channel's standard deviation that is not between modes."""
+    stays = np.split(xs, _mode_changes(xs))
+    within = np.vstack([stay - stay.mean(axis=0) for stay in stays]).std(axis=0)
+    whole = (xs - xs.mean(axis=0)).std(axis=0)
+    return float(np.median(np.divide(within, whole, out=np.ones_like(whole), where=within > 0)))
+
+
+def _mode_changes(xs: Doubles) -> Integers:
+    """The rows at which half of the channels jump, and at least two. A spike's two are left out."""
+    moves = abs(np.diff(xs, axis=0, prepend=xs[:1]))
+    usual = np.quantile(moves, 0.95, axis=0, method="higher")
+    jumps = np.count_nonzero((moves > JUMP * usual) & (usual > 0), axis=1)
+    rows = np.flatnonzero(jumps >= max(2, xs.shape[1] / 2))
+    is_stay = np.diff(np.r_[0, rows, len(xs)]) >= STAY_MIN
+    changes: Integers = rows[is_stay[:-1] & is_stay[1:]]
+    return changes
 
 
 @entry
@@ -60,10 +92,11 @@ def _lag(xs: Doubles, js: Doubles) -> None:
             j[3 * channels + own] = trend + TREND_SMOOTHING * (last - trend)
 
 
-def solve(moments: Doubles, resolution: Doubles) -> Solution:
+def solve(moments: Doubles, resolution: Doubles, within: float = 1.0) -> Solution:
     """Fit each channel on its own regressors, and then what is left on all, under a ridge.
 
     A channel with a `resolution` may rest on either of two values, so half of it counts as noise.
+    The ridge is in units of the spread `within` modes, or it would hide how channels are related.
     """
     channels, count = len(resolution), moments[-1, -1]
     means = moments[-1, :-1] / count
@@ -78,7 +111,7 @@ def solve(moments: Doubles, resolution: Doubles) -> Solution:
     own, weights = each + channels * np.arange(REGRESSORS), np.zeros_like(cross)
     own_grams = gram[own[:, :, None], own[:, None]] + VARIANCE_MIN * np.eye(REGRESSORS)
     weights[own, each] = np.linalg.solve(own_grams, cross[own, each, None])[..., 0]
-    ridge = (RIDGE * channels / count + RIDGE_MIN) * np.eye(len(gram))
+    ridge = within**2 * (RIDGE * channels / count + RIDGE_MIN) * np.eye(len(gram))
     weights += np.linalg.solve(gram + ridge, cross - gram @ weights)
     both = np.stack([levels - cross.T @ weights - weights.T @ (cross - gram @ weights), levels])
 

@@ -28,7 +28,7 @@ CONSTANT_Z = 6.0  # Of any other value, in a channel that has never moved.
 DEPARTURE = 4.0  # From a seasonal profile, in its standard deviations.
 STEP = 0.3  # Of a channel's range. A step jumps twice as far, and misses the range by so much.
 STEP_READINGS = 8  # After which a step is held until the channel comes back.
-WANDERING = 0.15  # A channel with less of its spread in its residual wanders, and holds no step.
+WANDERING = 0.15  # A channel with less of its spread in a mode in its residual holds no step.
 DIP = 384  # A step or an alarm outlasts one calm reading for each so many that it has lasted.
 USUAL_LEVEL = 2.0  # The mean square of whitened values that are of a known state, at most.
 CLEAR_BELOW = 0.85
@@ -42,7 +42,8 @@ WEIGHT_LIMIT = 10.0  # A reading whose mean e^2 is higher is learned with less w
 SIZE, BIAS, LEVEL, QUIET, CALENDAR, CHARTS = range(6)
 # The rest of `status`. CALM counts the readings under the limit, and COUNT all of them.
 ANOMALY, ALARMED, CALM, HOLD, SHARE, IS_CYCLE, COUNT, DUE = range(CHARTS, CHARTS + 8)
-SINCE_OUTLIER, MAY_BE_SPIKE, SPIKES, STATUS = range(DUE + 1, DUE + 5)
+# WITHIN is the share of the channels' spread that is within modes, so 1 if there is only one.
+SINCE_OUTLIER, MAY_BE_SPIKE, SPIKES, WITHIN, STATUS = range(DUE + 1, DUE + 6)
 # The columns of `history` after its charts. Its values follow them.
 TIME, WEIGHT, VALUES = range(CHARTS, CHARTS + 3)
 # The rows of `fit`. Values are held less ORIGIN. QUIETEST is the least mean move between readings.
@@ -146,7 +147,7 @@ def _move_regressors(charts: Charts) -> float:
             jump, beyond = abs(residual) * fit[SCALE, own], max(x - high, low - x)
             least = STEP * (high - low)
             is_step = (jump if held >= STEP_READINGS else min(jump / 2, beyond)) > least
-            is_step &= quietest > 0 and fit[NOISE, own] > WANDERING
+            is_step &= quietest > 0 and fit[NOISE, own] > WANDERING * charts.status[WITHIN]
             held = min(held + 1, STEP_READINGS * DIP) if is_step else max(held - DIP, 0.0)
             predicted = min(max(value - fit[SCALE, own] * residual, low), high)
             running[HELD, own], value = held, predicted if held else x
@@ -170,7 +171,8 @@ def _follows_change(charts: Charts) -> bool:
         x, low, high = running[X, own], fit[LOW, own], fit[HIGH, own]
         if max(x - high, low - x) > STEP * (high - low):
             return False
-    if _whiten(charts.whitening[1], running[X], running[Z], running[WHITE_Z]) > USUAL_LEVEL:
+    level = _whiten(charts.whitening[1], running[X], running[Z], running[WHITE_Z])
+    if level * charts.status[WITHIN] > USUAL_LEVEL:  # A rare mode is far from the mean of all.
         return False
     for lag in range(REGRESSORS):
         for own in range(len(charts.columns)):
@@ -246,7 +248,7 @@ def _judge(charts: Charts, tolerance: float) -> None:
         status[IS_CYCLE] = status[SHARE] >= CYCLE_SHARE
     if anomaly >= 1 or status[ALARMED]:
         status[CALM] = status[CALM] + 1 if anomaly < CLEAR_BELOW else 0
-        hold = max(status[HOLD], min(status[ALARMED] // DIP, HOLD_MIN))
+        hold = max(status[HOLD], min(1 + status[ALARMED] // DIP, HOLD_MIN))
         status[ALARMED] = 0 if status[CALM] >= hold else status[ALARMED] + 1
     else:
         status[CALM] += 1

@@ -15,7 +15,7 @@ from streamcl.numerics.bounds import ABSURD
 from streamcl.numerics.jit import direct
 from streamcl.schema.options import Options
 from streamcl.sensing import control_chart as cc
-from streamcl.sensing.autoregression import REGRESSORS, lagged, solve
+from streamcl.sensing.autoregression import REGRESSORS, lagged, share_within_modes, solve
 from streamcl.sensing.seasons import clock_of, season_lengths, slot_of
 
 CHANNELS_MAX = 64  # In a group, since its moments grow with the square.
@@ -58,6 +58,7 @@ class Reference:
         self.charts.fit[cc.NOISE :] = self.charts.profiles[:, :, 1] = math.inf
         self.charts.fit[cc.HIGH] = -math.inf
         self.charts.status[[cc.CALM, cc.DUE, cc.SINCE_OUTLIER]] = math.inf
+        self.charts.status[cc.WITHIN] = 1
         self._moments = zeros(2 * [(1 + REGRESSORS) * count + 1])
         self._histograms = zeros((cc.CHARTS, len(_EDGES) - 1))
         self._slot_sums = zeros((seasons, SLOTS, 3, count))  # Of 1, x and x^2.
@@ -68,8 +69,9 @@ class Reference:
         """Fit consecutive normal readings. Each fold, charted by the others, sets the limits."""
         self, origin = cls(columns), np.nanmedian(xs, axis=0)
         xs = _without_outliers((xs - origin).clip(-cc.VALUE_MAX, cc.VALUE_MAX))
-        js, (fit, status) = lagged(xs), (self.charts.fit, self.charts.status)
+        js, (fit, status) = lagged(xs, by_mode=True), (self.charts.fit, self.charts.status)
         fit[cc.ORIGIN], self._moments = origin, js.T @ js
+        status[cc.WITHIN] = share_within_modes(js[:, : len(columns)])
         self._note_extremes(js)
         self._restart(js[0])
         for fold in np.array_split(np.arange(len(xs)), FOLDS):
@@ -102,9 +104,10 @@ class Reference:
         """Learn the latest readings at once, from the start of the alarm, and end the alarm."""
         status = self.charts.status
         xs, times = self.latest(int(status[cc.ALARMED]) or READINGS_MIN)
-        js, saved = lagged(xs), status[[cc.COUNT, cc.SPIKES]]
+        js, saved = lagged(xs, by_mode=True), status[[cc.COUNT, cc.SPIKES]]
         self._moments += ACCEPTED_SHARE * self._moments[-1, -1] / len(js) * (js.T @ js)
         self._note_extremes(js)
+        self._note_mode()
         self._renew(js, times, options)
         self._restart(js[0])
         status[cc.COUNT] -= len(xs)  # They are charted again, in their own places.
@@ -181,7 +184,8 @@ class Reference:
         is_learned = ~is_faulty & (kept[:, cc.WEIGHT] > 1 / ABSURD)
         is_learned[:RUN_IN] = False
         if is_learned.any():
-            js, kept = lagged(kept[:, cc.VALUES :])[is_learned], kept[is_learned]
+            js = lagged(kept[:, cc.VALUES :], by_mode=status[cc.WITHIN] < 1)[is_learned]
+            kept = kept[is_learned]
             self._moments *= min(1, MEMORY / self._moments[-1, -1])
             self._moments += (js.T * kept[:, cc.WEIGHT]) @ js
             self._note_extremes(js)
@@ -199,10 +203,18 @@ class Reference:
 
     def _solve(self, moments: Doubles) -> None:
         charts, fit = self.charts, self.charts.fit
-        solution = solve(moments, fit[cc.RESOLUTION])
+        solution = solve(moments, fit[cc.RESOLUTION], charts.status[cc.WITHIN])
         fit[cc.MEAN], fit[cc.SCALE], fit[cc.NOISE] = solution.mean, solution.scale, solution.noise
         charts.weights[:], charts.whitening[:] = solution.weights, solution.whitening
         charts.relations[:] = solution.relations
+
+    def _note_mode(self) -> None:
+        """Count the spread that an accepted state adds to every channel as being between modes."""
+        scale = self.charts.fit[cc.SCALE]
+        before = scale.copy()
+        self._solve(self._moments)
+        if (moves := (before > 0) & (scale > 0)).any():
+            self.charts.status[cc.WITHIN] *= min((before[moves] / scale[moves]).max(), 1)
 
     def _note_extremes(self, js: Doubles) -> None:
         fit, count = self.charts.fit, len(self.charts.columns)

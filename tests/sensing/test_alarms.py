@@ -24,16 +24,17 @@ def packed(model):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_normal_running_in_three_modes_is_seldom_in_alarm(seed):
+def test_normal_running_in_three_modes_raises_no_alarm(seed):
     answers = Detector().observe_many(machine(4000, seed, modes=3))
     assert [answer.ready for answer in answers] == [False] * 400 + [True] * 3600
-    assert alarms(answers).mean() < 0.02
+    assert not alarms(answers).any()
 
 
+@pytest.mark.parametrize("modes", [1, 3])
 @pytest.mark.parametrize("fault", FAULTS)
-def test_a_fault_raises_one_alarm_that_names_it_and_ends_with_it(fault):
+def test_a_fault_raises_one_alarm_that_names_it_and_ends_with_it(fault, modes):
     xs, detector = (
-        machine(3400, 0, fault=fault, channel=1, span=slice(600, 3000)),
+        machine(3400, 0, modes, fault=fault, channel=1, span=slice(600, 3000)),
         Detector(),
     )
     answers = detector.observe_many(xs)
@@ -49,9 +50,9 @@ def test_a_fault_raises_one_alarm_that_names_it_and_ends_with_it(fault):
 
 def test_a_fault_on_the_threshold_does_not_flap():
     xs, detector = np.random.default_rng(0).standard_normal((6000, 2)), Detector()
-    xs[400:, 0] += 0.6
+    xs[400:, 0] += 1.25
     scores = np.array([answer.anomaly for answer in detector.observe_many(xs)[400:]])
-    assert np.count_nonzero(np.diff(scores >= 1)) > 30
+    assert np.count_nonzero(np.diff(scores >= 1)) > 100
     assert 1 <= events(detector).count("alarm") <= 5
 
 
@@ -104,7 +105,7 @@ def test_an_accepted_state_is_normal_beside_the_old_one_or_in_its_place(forget):
     assert detector.report().alarms == []
     assert not alarms(detector.observe_many(moved[400:800])).any()
     assert detector.observe_many(xs[800:1000])[-1].alarm == forget
-    assert alarms(detector.observe_many(xs[1000:] - 30))[-200:-190].any()
+    assert detector.observe_many(xs[1000:] - 30)[-1].alarm
     with pytest.raises(BadInput, match="no source 'pmup'; the latest to send were 'default'"):
         detector.accept("pmup")
 
