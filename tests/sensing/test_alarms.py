@@ -48,11 +48,12 @@ def test_a_fault_raises_one_alarm_that_names_it_and_ends_with_it(fault, modes):
     assert events(detector) == ["alarm", "cleared"]
 
 
-def test_a_fault_on_the_threshold_does_not_flap():
-    xs, detector = np.random.default_rng(0).standard_normal((6000, 2)), Detector()
-    xs[400:, 0] += 1.25
+@pytest.mark.parametrize(("adapt", "shift", "crossings"), [(False, 0.9, 100), (True, 0.6, 30)])
+def test_a_fault_on_the_threshold_does_not_flap(adapt, shift, crossings):
+    xs, detector = np.random.default_rng(0).standard_normal((6000, 2)), Detector(adapt=adapt)
+    xs[400:, 0] += shift
     scores = np.array([answer.anomaly for answer in detector.observe_many(xs)[400:]])
-    assert np.count_nonzero(np.diff(scores >= 1)) > 100
+    assert np.count_nonzero(np.diff(scores >= 1)) > crossings
     assert 1 <= events(detector).count("alarm") <= 5
 
 
