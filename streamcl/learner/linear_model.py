@@ -257,17 +257,18 @@ class LinearModel:
         self._finish(arrays)
         latest, learned = arrays.latest, int(arrays.learned[0])
         numbers, self.absorbed = np.arange(self.absorbed, learned), learned
-        heads = from_ring(latest.head, numbers)
-        for head in sorted(present := set(heads.tolist())):
+        rows = numbers % len(latest.head)
+        heads = latest.head[rows]
+        for head in sorted(set(heads.tolist())):
             if arrays.network.last_owner[head] != FREE:
                 continue
-            own = numbers[heads == head] if len(present) > 1 else numbers
+            own = np.flatnonzero(heads == head)
             if len(held := _rows_to_refit(arrays, head, len(own))):
                 self._refit(arrays, reference, head, latest.rows(held))
                 continue
-            xs, ys = from_ring(latest.x, own), from_ring(latest.y, own)
+            xs, ys = latest.x.take(rows[own], 0), latest.y.take(rows[own], 0)
             anchor_late(arrays, head, xs)
-            self._blocks[head] = _Block(own, Head(arrays, reference, head).goals(xs, ys))
+            self._blocks[head] = _Block(numbers[own], Head(arrays, reference, head).goals(xs, ys))
         self.resume(arrays, reference)
 
     def _refit(self, arrays: Arrays, reference: Arrays, head: int, samples: Samples) -> None:
