@@ -18,11 +18,11 @@ from streamcl.learner.kernel.scaling import HORIZON, TARGET_CLIP, standard
 from streamcl.numerics.arrays import Bytes, Doubles
 from streamcl.numerics.bounds import LARGEST, bounded
 from streamcl.numerics.jit import inlined, inner
+from streamcl.results import COVERAGE
 
 LOGIT_UNIT = 0.1  # It brings the logits to the size of the corrector's terms.
 LOGIT_GAIN_RATE = 2.0  # AdaGrad's.
 LOGIT_GAIN_MIN = -8.0  # At -10 the temperature would erase the answer.
-COVERAGE = 0.9
 ERROR_HORIZON = 32  # Samples over which the absolute error is averaged.
 STRETCH_RATE = 0.02
 FIRST_STRETCH = 2.1  # 90% of Gaussian errors lie within this many mean absolute errors.
