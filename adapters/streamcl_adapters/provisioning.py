@@ -24,6 +24,8 @@ class ModelSpec:
 def ensure_model(session: Session, model: str, spec: ModelSpec) -> Reply:
     """The model's status. One that does not exist is made, as the service's defaults say."""
     status = session.ask({"op": "status", "model": model})
+    if "generation" not in status:
+        raise BadOption("the service is of an earlier release than this; upgrade it first")
     if status["kind"] is None and not status["readings"]:
         request = {"op": "create", "model": model, "kind": spec.kind}
         made = session.call(request | {"options": spec.options or None})

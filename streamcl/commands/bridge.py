@@ -82,11 +82,12 @@ def bridge(
     names another. In --model, --source, --reply and --ask, {1} is what the first wildcard matched.
     """
     require("mqtt")
-    from streamcl_adapters.forwarder import Forwarder, gives_up
     from streamcl_adapters.mqtt.bridge import Bridge
     from streamcl_adapters.mqtt.broker import Access, Broker
+    from streamcl_adapters.mqtt.forwarder import Forwarder, gives_up
     from streamcl_adapters.mqtt.identity import Identity, claimed
     from streamcl_adapters.mqtt.joiner import Joiner
+    from streamcl_adapters.mqtt.open_readings import OpenReadings
     from streamcl_adapters.mqtt.routes import Routes
 
     spec, payloads, model = messages.spec(), messages.payloads(), given_model(context)
@@ -117,10 +118,11 @@ def bridge(
         own.client_id = given["client_id"] = earlier.client_id
         with (
             closing(remote.session(**policy)) as session,
+            closing(OpenReadings(folder)) as open_readings,
             closing(Broker(Access(**given), topics, earlier.topics, announce)) as broker,
         ):
             forwarder = partial(Forwarder, session, spec, folder, routes.has_one_model)
-            running = Bridge(broker, forwarder, routes, payloads, joiner)
+            running = Bridge(broker, forwarder, routes, payloads, joiner, open_readings)
             running.run(stopping.is_set)
     counts, rare = running.counts, ("discarded", "held")
     shown = ("taught", "answered", "repeated", "refused", *filter(counts.get, rare))

@@ -43,7 +43,6 @@ def http(
     """
     require("http")
     from streamcl_adapters.http.access import Access
-    from streamcl_adapters.http.channel import gives_up
     from streamcl_adapters.http.server import Server
     from streamcl_adapters.http.writer import Writer
 
@@ -55,6 +54,6 @@ def http(
     token = secret(token_file, TOKEN_VARIABLE)
     tls = tls_context(None, cert, cert_key, is_server=True) if cert or cert_key else None
     access = Access(exposure, token, tls, insecure)
-    writer = Writer(messages.payloads(), messages.spec(), given_model(context), messages.source)
-    server = Server(access, partial(remote.session, gives_up=gives_up), writer)
+    writer = Writer(messages.payloads(), given_model(context), messages.source)
+    server = Server(access, remote.session, messages.spec(), writer)
     asyncio.run(server.run(lambda url: announce({"http": url})))

@@ -375,6 +375,30 @@ def test_bare_values_are_joined_into_readings(broker, device, remote, client):
     assert answer["suspect"] == []
 
 
+def test_stops_amid_bare_values_neither_lose_a_reading_nor_split_one(
+    device, service, each_topic_a_model
+):
+    arguments = [*each_topic_a_model[:4], "--topic", "in/+/+", "--model", "{1}", "--join", 60]
+    with bridging(*arguments):
+        pass
+    for row in range(1001):  # Each reading ends at the next one's first value.
+        for field, value in {"a": row, "y": "ab"[row % 2]}.items():
+            for name in ("left", "right"):
+                sent = device.publish(f"in/{name}/{field}", str(value))
+    sent.wait_for_publish()
+    for stop in (signal.SIGKILL, signal.SIGTERM, signal.SIGKILL):
+        least = min(samples_of(service, "left") + 20, 1000)
+        with bridging(*arguments) as bridge:
+            eventually(lambda least=least: samples_of(service, "left") >= least)
+            bridge.send_signal(stop)
+            bridge.wait()
+    with bridging(*arguments) as bridge:
+        for name in ("left", "right"):
+            assert_taught_in_order(service, name, range(1000))
+    with bridging(*arguments, "--join", 0.5):
+        assert_taught_in_order(service, "left", range(1001))
+
+
 def test_what_would_go_wrong_in_silence_is_warned_of(tmp_path, remote):
     with (
         Mosquitto(tmp_path, "allow_anonymous true\nmax_qos 0") as broker,

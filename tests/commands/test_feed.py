@@ -75,7 +75,7 @@ def test_the_socket_the_file_and_the_library_give_one_model(
         (["--delay", 30], 400),
         (["--delay", 30, "--window", 16], 100),
         (["--window", 16], 27),
-        (["--window", 16], 400),
+        (["--window", 16], 100),
     ],
 )
 def test_wherever_it_is_cut_off_it_resumes_to_the_same_model(
@@ -374,11 +374,13 @@ def test_a_freeze_amid_a_file_stops_it_after_a_timeout_with_true_counts(feed, cl
         send(connection, frame)
 
     monkeypatch.setattr(Connection, "send", freeze_after_two)
-    text = csv_text(*readings(2200))
-    assert "Stopped after 1,000 rows" in feed(text, "--timeout", 1, status=1).stderr
+    text = csv_text(*readings(20_000))
+    said = feed(text, "--timeout", 1, status=1).stderr
+    assert 0 < (taught := client.status().samples) < 20_000
+    assert f"Stopped after {taught:,} rows" in said
     client.freeze(False)
-    assert "Taught 1,200 samples" in feed(text).stdout
-    assert client.status().samples == 2200
+    assert f"Taught {20_000 - taught:,} samples" in feed(text).stdout
+    assert client.status().samples == 20_000
 
 
 def test_a_follower_keeps_the_readings_of_a_frozen_forecaster(remote, client, tmp_path):

@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+import zmq
 from influxdb_client import InfluxDBClient, Point
 from influxdb_client.client.write_api import SYNCHRONOUS
 from influxdb_client.rest import ApiException
@@ -126,6 +127,29 @@ def test_a_bad_point_costs_only_itself_and_a_bad_line_changes_nothing(url):
     status, reply = curl(f"{url}/write", "\n".join([*good, 'part a=inf,y="k"', *good]))
     assert (status, samples_of(url, "part")) == (400, 1200)
     assert re.match("partial write: 1 of 1,201 .* point 601: .*'a'", reply["message"])
+
+
+def test_the_points_around_a_bad_one_are_learned_in_their_order(url, shared_service, tmp_path):
+    xs, ys = readings(1500)
+    lines = [f'order a={x["a"]},b={x["b"]},y="k{y}"' for x, y in zip(xs, ys, strict=True)]
+    lines.insert(100, 'order a=inf,y="k0"')
+    assert curl(f"{url}/write", "\n".join(lines))[0] == 400
+    library = Classifier()
+    library.learn_many(xs, [f"k{y}" for y in ys])
+    library.save(tmp_path / "library.npz")
+    with shared_service.client("order") as client:
+        client.export_model(tmp_path / "served.npz")
+    assert_same_model(tmp_path / "library.npz", tmp_path / "served.npz")
+
+
+def test_a_stop_refuses_a_request_that_hangs_and_ends_cleanly():
+    with zmq.Context.instance().socket(zmq.ROUTER) as silent, ThreadPoolExecutor() as pool:
+        endpoint = f"tcp://127.0.0.1:{silent.bind_to_random_port('tcp://127.0.0.1')}"
+        with http_adapter(endpoint, "--timeout", 1000) as url:
+            hung = pool.submit(curl, f"{url}/v1/learn", {"x": {"a": 1}, "y": "k"})
+            assert silent.poll(30_000)
+        status, reply = hung.result()
+    assert (status, reply["error"]["retry"]) == (503, True)
 
 
 def test_flags_name_the_model_and_make_it_again_after_a_drop(shared_service):

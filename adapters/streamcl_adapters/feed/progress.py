@@ -9,6 +9,9 @@ from itertools import chain, count
 from typing import NamedTuple
 from zlib import crc32
 
+from msgspec import Struct
+from msgspec.structs import astuple, replace
+
 from streamcl.client.session import Producer, Session, accepted, error_code, refusal_in
 from streamcl.errors import BadInput, brief
 from streamcl_adapters.feed.names import differing_flags
@@ -30,7 +33,7 @@ class EditedLabels(Exception):
         self.model, self.fed = model, fed
 
 
-class Cursor(NamedTuple):
+class Cursor(Struct, frozen=True, order=True, gc=False):
     """A place in a file: the size and the CRC-32 of its rows so far, and counts of them."""
 
     size: int = 0
@@ -49,7 +52,7 @@ class Cursor(NamedTuple):
     """Of all the spans, or 0 if there are none."""
 
     def __str__(self) -> str:
-        return ":".join(map(str, self))
+        return ":".join(map(str, astuple(self)))
 
     @classmethod
     def parse(cls, text: str | None) -> "Cursor":
@@ -96,7 +99,8 @@ class Position:
 
     def advance(self, run: Run) -> list[Cursor]:
         """Take the next steps into the checksum, and return the cursor after each."""
-        (size, crc, steps, rows, *_, labels, spans), fed, cursors = self.cursor, self._fed, []
+        size, crc, steps, rows, *_, labels, spans = astuple(self.cursor)
+        fed, cursors = self._fed, []
         for sample in run.samples:
             if run.op in ROW_OPS:
                 content = sample.batch.block.contents[sample.row]
@@ -182,7 +186,7 @@ class Rounds:
             if batches and (redone or self._was_refused(Producer(known[0].name, batches))):
                 batches -= 1
             steps, cursor = 500 * batches + singles + redone, max(each.cursor for each in known)
-            cursor = cursor._replace(steps=steps, settings=settings, old_rows=cursor.rows)
+            cursor = replace(cursor, steps=steps, settings=settings, old_rows=cursor.rows)
             if own not in self._others:
                 yield Round(own, 1, cursor, own)
 

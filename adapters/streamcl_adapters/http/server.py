@@ -1,11 +1,14 @@
 """The HTTP server: its routes, its limits, and the status of each refusal."""
 
 import asyncio
+import math
 import signal
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import partial
+from time import monotonic
+from typing import TypeVar
 
 import msgspec
 from aiohttp import web
@@ -15,16 +18,18 @@ from streamcl.client.session import Request, Session
 from streamcl.errors import BadInput, OverLimit, brief
 from streamcl.wire.codec import read_map
 from streamcl.wire.refusals import Refused, Reply, refusal
-from streamcl.wire.requests import MESSAGE_BYTES_MAX, OPS
+from streamcl.wire.requests import DEFAULT_MODEL, MESSAGE_BYTES_MAX, OPS, Change
 from streamcl_adapters.http.access import Access
-from streamcl_adapters.http.channel import Channel
+from streamcl_adapters.http.channel import Channel, gives_up
 from streamcl_adapters.http.writer import Writer
 from streamcl_adapters.line_protocol import PRECISIONS
+from streamcl_adapters.provisioning import ModelSpec
 
 CHANNELS_MAX = 32  # Requests that are under way. Others wait, with their bodies unread.
 CONNECTIONS_MAX = 512  # Past it, a new one takes the place of the oldest that is idle.
 IDLE_S = 120  # Go's clients, such as Telegraf, close theirs after 90 s, and so never race with us.
 BODY_WAIT_S = 30
+STOP_WAIT_S = 5  # How long a stop waits for the service to answer what is under way.
 
 _CODES = {
     401: "unauthorized",
@@ -44,15 +49,19 @@ STATUSES = {code: status for status, codes in _CODES.items() for code in codes.s
 _HEADERS = {401: {"WWW-Authenticate": 'Basic realm="streamcl"'}, 503: {"Retry-After": "1"}}
 _decode_object = msgspec.json.Decoder(Request).decode
 
+T = TypeVar("T")
 _Route = Callable[[web.Request, bytes, Channel], Awaitable[Reply | None]]
 
 
 class Server:
-    """`connect` makes a session with the service, for each request that is under way at once."""
+    """`connect` makes a session from `RetryPolicy`'s options. Each channel has one."""
 
-    def __init__(self, access: Access, connect: Callable[[], Session], writer: Writer) -> None:
-        self._access, self._connect, self._writer = access, connect, writer
-        self._idle = [Channel(connect)]
+    def __init__(
+        self, access: Access, connect: Callable[..., Session], spec: ModelSpec, writer: Writer
+    ) -> None:
+        self._access, self._connect, self._spec, self._writer = access, connect, spec, writer
+        self._gives_up_at = math.inf
+        self._idle = [self._channel()]
         self._busy: list[web.RequestHandler] = []  # The connections that have a request.
         self._room = asyncio.Semaphore(CHANNELS_MAX)
         self._threads = ThreadPoolExecutor(CHANNELS_MAX)
@@ -79,7 +88,16 @@ class Server:
                 on_ready(f"{'https' if tls else 'http'}://{host}:{port}")
                 await stopping.wait()
         finally:
+            self._gives_up_at = monotonic() + STOP_WAIT_S
             await runner.cleanup()
+
+    def _channel(self) -> Channel:
+        return Channel(self._connect(gives_up=gives_up, on_poll=self._check_stop), self._spec)
+
+    def _check_stop(self) -> None:
+        """Each wait ends by itself. To cancel it would close a socket that its thread is using."""
+        if monotonic() > self._gives_up_at:
+            raise Unreachable("the port is stopping, and the service has not answered")
 
     def _admit(self, server: web.Server) -> web.RequestHandler:
         """Make room for a new connection. If none is idle, the last request in the queue goes."""
@@ -95,12 +113,14 @@ class Server:
             self._access.check(request.headers)
             async with self._room:
                 body = await _body(request)
-                channel = self._idle.pop() if self._idle else Channel(self._connect)
+                channel = self._idle.pop() if self._idle else self._channel()
                 try:
                     reply = await route(request, body, channel)
                 finally:
-                    channel.abandon()
-                    self._idle.append(channel)
+                    if channel.session.oldest is None and channel.outbox.is_flushed:
+                        self._idle.append(channel)
+                    else:  # What it holds must not run after its client has been refused.
+                        channel.session.close()
         except Unreachable as error:
             reply = refusal(Refused(str(error), "unreachable"))
             reply["error"]["retry"] = True
@@ -129,28 +149,46 @@ class Server:
         if op == "upload":  # The session speaks MessagePack, where bytes are not base64.
             with suppress(msgspec.ValidationError):
                 fields["data"] = msgspec.convert(fields.get("data"), bytes)
-        return await self._ask(channel, fields)
+        if op == "observe":
+            fields["durable"] = True
+        _check_series(fields)
+        ref = fields.get("ref")
+        if fields.get("seq") is None and issubclass(OPS[op], Change):
+            reply = await self._offload(partial(channel.change, fields))
+        else:
+            reply = await self._ask(channel.session, fields)
+        reply.pop("ref", None)
+        return reply if ref is None else reply | {"ref": ref}
 
     async def _ping(self, request: web.Request, body: bytes, channel: Channel) -> None:
-        await self._ask(channel, {"op": "ping"})
+        await self._ask(channel.session, {"op": "ping"})
 
     async def _write(self, request: web.Request, body: bytes, channel: Channel) -> None:
         if (precision := request.query.get("precision", "")) not in ("", *PRECISIONS):
             raise BadInput(f"precision is {brief(precision)}; use ns, us, ms or s")
-        await self._offload(partial(self._writer.write, channel, body, PRECISIONS.get(precision)))
+        ticks = PRECISIONS.get(precision)
+        await self._offload(partial(self._writer.write, channel.outbox, body, ticks))
 
-    async def _ask(self, channel: Channel, fields: Request) -> Reply:
-        ref, replies = fields.get("ref"), list[Reply]()
-        channel.send(fields, replies.append)
+    async def _ask(self, session: Session, fields: Request) -> Reply:
+        replies = list[Reply]()
+        session.send(fields, on_reply=replies.append)
         if fields["op"] == "predict":  # Its reply takes less time than a switch of threads.
-            channel.session.poll()
+            session.poll()
         if not replies:
-            await self._offload(channel.session.flush)
-        reply = {key: value for key, value in replies[0].items() if key != "ref"}
-        return reply if ref is None else reply | {"ref": ref}
+            await self._offload(session.flush)
+        return replies[0]
 
-    async def _offload(self, work: Callable[[], None]) -> None:
-        await asyncio.get_running_loop().run_in_executor(self._threads, work)
+    async def _offload(self, work: Callable[[], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._threads, work)
+
+
+def _check_series(fields: Request) -> None:
+    """The session reads these fields before the service can check them."""
+    model, producer = fields.get("model", DEFAULT_MODEL), fields.get("producer")
+    if not isinstance(model, str) or not isinstance(producer, str | None):
+        raise BadInput("'model' and 'producer' must be strings")
+    if (producer is None) != (fields.get("seq") is None):
+        raise BadInput("'producer' and 'seq' go together; give both, or neither")
 
 
 def _fields(body: bytes) -> Request:

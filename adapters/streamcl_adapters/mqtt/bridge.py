@@ -1,28 +1,29 @@
 """The bridge, which turns a broker's messages into requests, and their replies into predictions.
 
-A message is acknowledged only once the service or a spool has stored it. One that cannot be used is
-counted and skipped. The bridge stops only for a fault that would cost every message.
+It takes the messages that have come, stores them all, and only then acknowledges them. One that
+cannot be used is counted and skipped. The bridge stops only for a fault that would cost them all.
 """
 
 import logging
-import math
-from collections import Counter, deque
+import secrets
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass
-from functools import partial
 from time import monotonic, sleep
 
 import msgspec
 
-from streamcl.client.session import UNSENDABLE, Request, error_code, refusal_in
+from streamcl.client.session import Request, refusal_in
 from streamcl.errors import BadInput, brief
 from streamcl.wire.refusals import Reply
-from streamcl_adapters.forwarder import Forwarder, Message, OnReply
+from streamcl_adapters.line_protocol import Point
 from streamcl_adapters.mqtt import topics
 from streamcl_adapters.mqtt.broker import Broker, Delivery
+from streamcl_adapters.mqtt.forwarder import Forwarder, OnReply
 from streamcl_adapters.mqtt.joiner import Joiner, Reading, bare_value, is_bare
+from streamcl_adapters.mqtt.open_readings import OpenReadings
 from streamcl_adapters.mqtt.routes import Route, Routes
+from streamcl_adapters.outbox import Message
 from streamcl_adapters.payloads import Payloads, content_origin, hashed, kind_needed, read_points
 
 PAYLOAD_BYTES_MAX = 4 << 20
@@ -31,18 +32,8 @@ WARNINGS_MAX = 20  # In each period. The rest are only counted.
 _WARNINGS_PER_TOPIC = 5
 _WARNING_PERIOD_S = 60
 _IDLE_WAIT_S = 0.05
-_BACKLOG_MESSAGES = 10  # With this many unacknowledged, a broker may be holding others back.
 
 log = logging.getLogger(__name__)
-
-
-@dataclass
-class _Unacknowledged:
-    """A message, or the place among them of a reading that was joined from earlier ones."""
-
-    delivery: Delivery | None
-    requests: int = 1
-    """How many of them are not stored yet, and one more while they are being sent."""
 
 
 class Bridge:
@@ -55,100 +46,97 @@ class Bridge:
         routes: Routes,
         payloads: Payloads,
         joiner: Joiner,
+        open_readings: OpenReadings,
     ) -> None:
         self.counts = Counter[str]()
         self._broker, self._forwarder = broker, forwarder(self._on_reply)
         self._routes, self._payloads, self._joiner = routes, payloads, joiner
+        self._open_readings = open_readings
+        joiner.restore(open_readings.restored)
         self._record_topics: set[str] = set()  # A bare value on one of these is a fault.
-        self._unacknowledged = deque[_Unacknowledged]()  # MQTT wants them acknowledged in order.
         self._warnings, self._warned_since = Counter[str](), monotonic()
         self._listened_s = 0.0
-        """The joiner's clock. It stops for a stall or a backlog, when no device is really quiet."""
+        """The joiner's clock. It runs only while the broker has nothing to give, since during a
+        stall or a backlog no device is really quiet."""
 
     def run(self, is_stopping: Callable[[], bool]) -> None:
         with closing(self._forwarder) as forwarder:
             while not is_stopping():
-                began, has_backlog = monotonic(), len(self._unacknowledged) >= _BACKLOG_MESSAGES
-                delivery, wait_s = None, 0 if forwarder.is_busy else _IDLE_WAIT_S
-                if forwarder.is_full:
-                    sleep(wait_s)
-                elif (delivery := self._broker.receive(wait_s)) is not None:
-                    self._forward(self._readings(delivery), delivery)
-                if not has_backlog:
+                began = monotonic()
+                group = self._broker.receive(0 if forwarder.is_retry_due else _IDLE_WAIT_S)
+                if self._broker.is_connected:
                     self._listened_s += min(monotonic() - began, _IDLE_WAIT_S)
-                    self._forward_joined(self._listened_s)
-                forwarder.poll(waits=delivery is None)
-            self._forward_joined(math.inf)
-            forwarder.flush()
-            self.counts["held"] = forwarder.held
+                forwarder.forward(self._messages(group))
+                while forwarder.has_unstored and not is_stopping():
+                    sleep(_IDLE_WAIT_S)
+                    forwarder.forward([])
+                if not forwarder.has_unstored:
+                    self._open_readings.save(self._joiner.take_changes())
+                    self._broker.acknowledge(group)
+            self.counts["held"] = forwarder.held + len(self._joiner)
 
-    def _forward_joined(self, now: float) -> None:
-        if readings := [*self._joiner.ended(now)]:
-            self._forward(readings, None)
+    def _messages(self, group: list[Delivery]) -> Iterator[Message]:
+        for delivery in group:
+            try:
+                yield from self._read(delivery)
+            except BadInput as error:
+                self._skip(delivery.topic, error)
+        for reading in self._joiner.ended(self._listened_s):
+            yield from self._joined(reading)
 
-    def _readings(self, delivery: Delivery) -> list[Reading]:
+    def _read(self, delivery: Delivery) -> Iterator[Message]:
         topic, payload = delivery.topic, delivery.payload
-        try:
-            if (route := self._routes.route(topic)) is None:
-                return []
-            if len(payload) > PAYLOAD_BYTES_MAX:
-                raise BadInput(f"it has over {PAYLOAD_BYTES_MAX >> 20} MiB")
-            if topic in self._record_topics or not is_bare(payload):
-                # Each new subscription replays what is retained.
-                return [] if delivery.is_retained else [(route, payload)]
-            if not delivery.is_retained:
-                return self._joiner.add(route, bare_value(payload), self._listened_s)
-            self._joiner.add_retained(route, bare_value(payload))
-        except BadInput as error:
-            self._skip(topic, error)
-        return []
-
-    def _forward(self, readings: list[Reading], delivery: Delivery | None) -> None:
-        self._unacknowledged.append(message := _Unacknowledged(delivery))
-        for route, payload in readings:
-            whole = delivery if delivery and payload is delivery.payload else None
-            for request in self._requests(route, payload, whole):
-                message.requests += 1
-                on_stored = partial(self._settle, message)
-                try:
-                    self._forwarder.send(Message(request, route.topic, on_stored))
-                except UNSENDABLE as error:
-                    message.requests -= 1
-                    self._skip(route.topic, error)
-        self._settle(message)
-
-    def _requests(self, route: Route, payload: bytes, whole: Delivery | None) -> Iterator[Request]:
-        """A request for each usable record. `whole` is the delivery, unless it was joined."""
-        try:
-            points = read_points(payload)
-        except BadInput as error:
-            self._skip(route.topic, error)
+        if (route := self._routes.route(topic)) is None:
             return
-        digest = hashed(route.topic, payload)
+        if len(payload) > PAYLOAD_BYTES_MAX:
+            raise BadInput(f"it has over {PAYLOAD_BYTES_MAX >> 20} MiB")
+        digest = hashed(topic, payload)
+        # A redelivery keeps its packet id, which has 16 bits. At QoS 0 there is neither.
+        mark = digest ^ delivery.packet if delivery.qos else secrets.randbits(63)
+        origin = {"delivery": mark, "redelivered": delivery.is_redelivered}
+        if topic in self._record_topics or not is_bare(payload):
+            if not delivery.is_retained:  # Each new subscription replays what is retained.
+                yield from self._records(route, read_points(payload), origin, digest)
+        elif delivery.is_retained:
+            self._joiner.add_retained(route, bare_value(payload))
+        elif self._open_readings.admit(mark, delivery.is_redelivered):
+            for reading in self._joiner.add(route, bare_value(payload), self._listened_s, origin):
+                yield from self._joined(reading)
+
+    def _joined(self, reading: Reading) -> Iterator[Message]:
+        route, values, origin = reading
+        return self._usable(route, [Point(values)], origin, hashed(route.topic + ascii(values)))
+
+    def _records(
+        self, route: Route, points: list[Point], origin: Request, digest: int
+    ) -> Iterator[Message]:
+        for message in self._usable(route, points, origin, digest):
+            if len(self._record_topics) >= TOPICS_MAX:
+                self._record_topics.clear()
+            self._record_topics.add(route.topic)
+            yield message
+
+    def _usable(
+        self, route: Route, points: list[Point], origin: Request, digest: int
+    ) -> Iterator[Message]:
+        """A message for each usable record of a payload, which has this origin and digest."""
         for index, point in enumerate(points):
-            origin: Request = {}
-            if whole and whole.qos:  # A redelivery keeps its packet id, which has 16 bits.
-                mark = digest ^ whole.packet ^ index << 16
-                origin = {"delivery": mark, "redelivered": whole.is_redelivered}
+            own = origin | {"delivery": origin["delivery"] ^ index << 16}
             try:
                 request = self._payloads.request(point, route.model, route.source)
                 if "seq" in request and len(points) > 1:  # Their numbers fall back at a resend.
-                    origin = content_origin(request)
+                    own = content_origin(request)
                 elif "seq" in request:  # The device's numbers only tell the service of repeats.
                     device = hashed(request.pop("producer"))
-                    origin |= {"device": device, "seq": request.pop("seq"), "digest": digest}
+                    own |= {"device": device, "seq": request.pop("seq"), "digest": digest}
             except Exception as error:  # Whatever a record sets off, it costs only itself.
                 self._skip(route.topic, error)
-                continue
-            if whole:
-                if len(self._record_topics) >= TOPICS_MAX:
-                    self._record_topics.clear()
-                self._record_topics.add(route.topic)
-            yield request | {"origin": origin}
+            else:
+                yield Message(request | {"origin": own}, route.topic)
 
     def _on_reply(self, message: Message, reply: Reply) -> None:
         """A `duplicate` answers the forwarder's own retry, so it is no repeat of the message."""
-        request, topic, code = message.request, message.tag, error_code(reply)
+        (request, topic), code = message, None if reply["ok"] else refusal_in(reply).code
         if code == "kind_needed":
             self._skip(topic, kind_needed(request))
         elif code is not None:
@@ -178,12 +166,6 @@ class Bridge:
             x = None if isinstance(request["x"], bytes) else request["x"]
             asked = {"id": reply["label_id"], "topic": route.topic, "x": x, "y": reply["y"]}
             self._broker.publish(route.ask, msgspec.json.encode(echoed | asked))
-
-    def _settle(self, message: _Unacknowledged) -> None:
-        message.requests -= 1
-        while self._unacknowledged and not self._unacknowledged[0].requests:
-            if (delivery := self._unacknowledged.popleft().delivery) is not None:
-                self._broker.acknowledge(delivery)
 
     def _skip(self, topic: str, error: Exception, counted_as: str = "refused") -> None:
         """One noisy device does not use up the warnings of the others."""

@@ -2,8 +2,10 @@
 
 import logging
 import queue
+import socket
 import ssl
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from time import monotonic, sleep
@@ -18,6 +20,8 @@ from streamcl.service.endpoints import check_clear_text, tls_context
 
 QUEUED_MAX = 10_000  # Past either, the bridge stops reading and the broker holds or drops the rest.
 QUEUED_BYTES_MAX = 64 << 20
+# A group is acknowledged together, so the service must know all its records again after a kill.
+_GROUP_MAX, _GROUP_BYTES_MAX = 1000, 32 << 10
 _BRIEF_CONNECTION_S = 10  # Two in a row suggest that another client has this id.
 _KEEPALIVE_S = 30
 _RECONNECT_S_MAX = 5
@@ -63,7 +67,7 @@ class Broker:
         self._ready: Callable[[], None] | None = ready
         self._topics, self._dropped = topics, [*{*earlier} - {*topics}]
         self._client_id = access.client_id
-        self._inbox: queue.Queue[Delivery] = queue.Queue()
+        self._inbox = queue.SimpleQueue[Delivery]()
         self._bytes_put = self._bytes_got = 0  # Each is written by one thread alone.
         self._connection = self._brief_connections = 0
         self._connected_at: float | None = None
@@ -74,23 +78,31 @@ class Broker:
         )
         client.on_connect, client.on_disconnect = self._connected, self._disconnected
         client.on_subscribe, client.on_message = self._subscribed, self._received
+        client.on_socket_open = _send_at_once
         client.reconnect_delay_set(1, _RECONNECT_S_MAX)
         self._open(access)
         client.loop_start()
 
-    def receive(self, wait_s: float) -> Delivery | None:
+    @property
+    def is_connected(self) -> bool:
+        return self._connected_at is not None
+
+    def receive(self, wait_s: float) -> list[Delivery]:
+        """Wait for a message, and return it with those that have come after it."""
         if self._fault is not None:
             raise self._fault
-        try:
-            delivery = self._inbox.get(timeout=wait_s)
-        except queue.Empty:
-            return None
-        self._bytes_got += len(delivery.payload)
-        return delivery
+        group, size_bytes = list[Delivery](), 0
+        with suppress(queue.Empty):
+            while len(group) < _GROUP_MAX and size_bytes < _GROUP_BYTES_MAX:
+                group.append(self._inbox.get(timeout=0 if group else wait_s))
+                size_bytes += len(group[-1].payload)
+        self._bytes_got += size_bytes
+        return group
 
-    def acknowledge(self, delivery: Delivery) -> None:
-        if delivery.qos and delivery.connection == self._connection:
-            self._client.ack(delivery.packet, delivery.qos)
+    def acknowledge(self, group: list[Delivery]) -> None:
+        for delivery in group:
+            if delivery.qos and delivery.connection == self._connection:
+                self._client.ack(delivery.packet, delivery.qos)
 
     def publish(self, topic: str, payload: bytes) -> None:
         """At most once, because a prediction that is late is of no use."""
@@ -185,3 +197,8 @@ class Broker:
             or self._bytes_put - self._bytes_got > QUEUED_BYTES_MAX
         ):
             sleep(0.01)
+
+
+def _send_at_once(client: Client, _: Any, opened: Any) -> None:
+    """Else Nagle's algorithm delays the acknowledgements for which the broker waits."""
+    opened.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)

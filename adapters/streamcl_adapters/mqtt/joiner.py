@@ -2,9 +2,11 @@
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
+from streamcl.client.session import Request
 from streamcl.errors import BadInput, OverLimit, brief
 from streamcl_adapters.line_protocol import is_line_protocol
 from streamcl_adapters.mqtt.routes import Route
@@ -16,8 +18,15 @@ FIELDS_MAX = 1000  # For each device. Further topics are skipped.
 VALUE_BYTES_MAX = 128
 
 Value = bool | int | float | str | None
-Reading = tuple[Route, bytes]
-"""The route of its last value, and a JSON payload."""
+_Key = tuple[str, str | None]  # A device's model and source.
+
+
+class Reading(NamedTuple):
+    route: Route
+    """That of its last value."""
+    values: dict[str, Value]
+    origin: Request
+    """That of its first value, by which the service knows it if it is joined again."""
 
 
 def is_bare(payload: bytes) -> bool:
@@ -45,6 +54,7 @@ class _Device:
     values: dict[str, Value] = field(default_factory=dict)
     fresh: set[str] = field(default_factory=set)
     """The fields that have come since its last reading."""
+    origin: Request = field(default_factory=dict)
 
 
 class Joiner:
@@ -58,15 +68,23 @@ class Joiner:
             raise BadInput(f"--join is {quiet_s:g}; give a number of seconds above 0")
         self._used_once = () if holds_label else targets
         self._quiet_s = quiet_s
-        self._devices: dict[tuple[str, str | None], _Device] = {}  # The quietest first.
-        self._heard_at: dict[tuple[str, str | None], float] = {}  # Of those with fresh fields.
+        self._devices: dict[_Key, _Device] = {}  # The quietest first.
+        self._heard_at: dict[_Key, float] = {}  # Of those with fresh fields.
+        self._changed: set[_Key] = set()
 
-    def add(self, route: Route, value: Value, now: float) -> list[Reading]:
+    def __len__(self) -> int:
+        """How many readings are open."""
+        return len(self._heard_at)
+
+    def add(self, route: Route, value: Value, now: float, origin: Request) -> list[Reading]:
         """Returns the readings that this value ends, which it is no part of."""
         key, device = self._device(route)
         ended = [self._end(key)] if route.field in device.fresh else []
+        if not device.fresh:
+            device.origin = origin
         device.route, device.values[route.field] = route, value
         device.fresh.add(route.field)
+        self._changed.add(key)
         self._heard_at.pop(key, None)
         self._heard_at[key] = now
         if len(self._heard_at) >= DEVICES_MAX:
@@ -86,7 +104,25 @@ class Joiner:
                 return
             yield self._end(key)
 
-    def _device(self, route: Route) -> tuple[tuple[str, str | None], _Device]:
+    def take_changes(self) -> dict[str, str | None]:
+        """The open reading, or None, of each device that has changed. The text is stored."""
+        changed, self._changed = self._changed, set()
+        return {json.dumps(key): self._text(key) for key in changed}
+
+    def restore(self, texts: Iterable[str]) -> None:
+        """Open the readings that an earlier run left. It may yet have delivered them."""
+        for route, values, fresh, origin in map(json.loads, texts):
+            key, device = self._device(Route(*route))
+            device.values, device.fresh, self._heard_at[key] = values, {*fresh}, 0.0
+            device.origin = origin | {"redelivered": True}
+
+    def _text(self, key: _Key) -> str | None:
+        if key not in self._heard_at:
+            return None
+        device = self._devices[key]
+        return json.dumps([device.route, device.values, [*device.fresh], device.origin])
+
+    def _device(self, route: Route) -> tuple[_Key, _Device]:
         key = route.model, route.source
         device = self._devices[key] = self._devices.pop(key, _Device(route))
         if len(self._devices) > DEVICES_MAX:
@@ -95,14 +131,15 @@ class Joiner:
             raise OverLimit(f"its device has {FIELDS_MAX:,} topics already")
         return key, device
 
-    def _end(self, key: tuple[str, str | None]) -> Reading:
+    def _end(self, key: _Key) -> Reading:
         device = self._devices[key]
-        payload = json.dumps(device.values).encode()
+        reading = Reading(device.route, dict(device.values), device.origin)
         for name in self._labels([*device.values]):
             del device.values[name]
         device.fresh.clear()
         del self._heard_at[key]
-        return device.route, payload
+        self._changed.add(key)
+        return reading
 
     def _labels(self, fields: list[str]) -> set[str]:
         return {name for target in self._used_once for name in matching(target, fields)}

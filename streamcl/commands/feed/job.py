@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 import msgspec
-from streamcl_adapters.feed.feeder import RETRY_S, Feeder, Target
+from streamcl_adapters.feed.feeder import Feeder, Target
 from streamcl_adapters.feed.names import (
     IDENTIFYING,
     feed_names,
@@ -20,6 +20,7 @@ from streamcl_adapters.feed.names import (
     settings_text,
 )
 from streamcl_adapters.feed.progress import Cursor, EditedLabels, OtherFile, Round, Rounds
+from streamcl_adapters.model_queue import RETRY_S
 from streamcl_adapters.provisioning import ModelSpec, ensure_model
 from streamcl_adapters.steps import Planner, Run
 from streamcl_adapters.tables.sample import Sample
@@ -29,10 +30,7 @@ from streamcl_adapters.tables.table import Table
 from streamcl.client.sender import new_instance
 from streamcl.client.session import Producer, accepted
 from streamcl.commands.leads import forecast_options
-from streamcl.commands.options import (
-    LabelOptions,
-    TableOptions,
-)
+from streamcl.commands.options import LabelOptions, TableOptions
 from streamcl.commands.reader import TableReader, by_model, follow_log, open_table
 from streamcl.commands.remote import Remote
 from streamcl.commands.terminal import counted, say, tell
@@ -303,9 +301,9 @@ class FeedJob:
     def _check_models(self) -> None:
         now, timeout_s = time.monotonic(), self._remote.timeout_s
         for model, feeder in [*self._feeders.items()]:
-            cause, since = feeder.held or (None, now)
+            cause, since = feeder.queue.held or (None, now)
             is_overdue = now - since >= timeout_s and not self._is_live
-            if failure := feeder.failure or (cause if is_overdue else None):
+            if failure := feeder.queue.failure or (cause if is_overdue else None):
                 self._leave(model, failure)
             elif now - self._told_at.get(model, -math.inf) >= timeout_s:
                 if cause:

@@ -1,0 +1,241 @@
+"""The forwarder, which delivers the bridge's messages, and spools those that must wait.
+
+A model that refuses for a passing cause gets a backlog in a spool, and the others go on. The
+backlog keeps its sequence numbers, so each request is applied once and in order, even after a kill.
+"""
+
+import logging
+from collections import deque
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from time import monotonic
+
+from streamcl.client.session import (
+    REJECTION_CODES,
+    UNSENDABLE,
+    Producer,
+    Request,
+    Session,
+    error_code,
+    refusal_in,
+)
+from streamcl.client.spool import DEFAULT_SPOOL_BYTES, Spool, spooled_models, stamp_readings
+from streamcl.client.values import pack
+from streamcl.errors import BadInput, BadOption, OverLimit, brief
+from streamcl.wire.refusals import PASSING_CODES, Refused, Reply, refusal
+from streamcl_adapters.model_queue import RETRY_S
+from streamcl_adapters.outbox import Held, Message, Outbox, RemoteModel
+from streamcl_adapters.provisioning import ModelSpec
+
+SPOOLS_MAX = 200  # Each has two open files. A further backlog waits in memory for one to end.
+_BATCH = 64  # Requests of a backlog that are sent together, while the other models wait.
+_QUERY_FIELDS = {"model", "source", "task", "x", "id", "detail"}
+
+log = logging.getLogger(__name__)
+
+OnReply = Callable[[Message, Reply], None]
+
+
+@dataclass
+class _Backlog:
+    model: RemoteModel
+    numbering: Producer
+    """The name and number of its first request, for a spool that is empty."""
+    spool: Spool | None = None
+    unstored: deque[Message] = field(default_factory=deque)
+    cause: str = ""
+    """The code of the refusal that was last logged."""
+    batch: int = 1
+    """It is 1 until a reply shows that none of the numbers after it has been used."""
+    retry_at: float = 0.0
+    has_failed_to_store: bool = False
+
+
+def gives_up(request: Request, cause: Refused) -> bool:
+    """The retry policy of a forwarder's session, which must not wait for any one model."""
+    return bool(request["op"] != "predict")  # That cannot be spooled, and is refused only briefly.
+
+
+class Forwarder:
+    """The way to the service for the bridge's messages. `on_reply` is given each final reply.
+
+    A fault that would hold back every request is raised, such as a key that may not teach.
+    """
+
+    def __init__(
+        self,
+        session: Session,
+        spec: ModelSpec,
+        folder: Path,
+        has_one_model: bool,
+        on_reply: OnReply,
+    ) -> None:
+        self._session, self._spec, self._folder = session, spec, folder
+        self._has_one_model, self._on_reply = has_one_model, on_reply
+        self._outbox = Outbox(session, spec)
+        self._backlogs = {
+            name: _Backlog(RemoteModel(session, name, spec), Producer(), self._spool(name))
+            for name in [*spooled_models(folder)]
+        }
+
+    @property
+    def held(self) -> int:
+        """How many requests the spools have."""
+        return sum(len(each.spool or ()) for each in self._backlogs.values())
+
+    @property
+    def has_unstored(self) -> bool:
+        """Whether a message is only in memory, since no spool has room for it."""
+        return any(each.unstored for each in self._backlogs.values())
+
+    @property
+    def is_retry_due(self) -> bool:
+        return any(monotonic() >= each.retry_at for each in self._backlogs.values())
+
+    def forward(self, messages: Iterable[Message]) -> None:
+        """Return once each message has had its reply or, where there is room, is in a spool."""
+        for backlog in [*self._backlogs.values()]:
+            if monotonic() >= backlog.retry_at:
+                self._retry(backlog)
+        for message in messages:
+            self._send(message)
+        for held in self._outbox.flush():
+            self._keep(held)
+        for message, reply in self._outbox.replies:
+            self._on_reply(message, reply)
+        self._outbox.replies.clear()
+        for backlog in self._backlogs.values():
+            if backlog.unstored:
+                self._store(backlog)
+
+    def close(self) -> None:
+        for backlog in self._backlogs.values():
+            if backlog.spool is not None:
+                backlog.spool.close()
+
+    def _send(self, message: Message) -> None:
+        """Readings go past the backlog of a frozen model, to be answered at once."""
+        request, is_reading = message.request, message.request["op"] == "observe"
+        backlog = self._backlogs.get(request["model"])
+        if is_reading and "id" in request and not self._may_teach:
+            self._on_reply(message, self._predict(request))
+        elif backlog is None or (is_reading and backlog.cause == "frozen"):
+            self._outbox.send([message])
+        else:
+            backlog.unstored.append(message)
+
+    @cached_property
+    def _may_teach(self) -> bool:
+        return error_code(self._session.call({"op": "learn", "xs": [], "ys": []})) != "forbidden"
+
+    def _predict(self, reading: Request) -> Reply:
+        query = {key: reading[key] for key in reading.keys() & _QUERY_FIELDS}
+        query |= {"op": "predict", "kind": self._spec.kind}
+        try:
+            return self._session.call(query, may_be_repeat=True)
+        except UNSENDABLE as error:
+            return refusal(error)
+
+    def _keep(self, held: Held) -> None:
+        """Begin or add to a backlog, unless the refusal is final, as that of a bad name is."""
+        model, cause, messages, producer = held
+        self._raise_if_general(model, cause)
+        if isinstance(cause, Refused) and not cause.retry:
+            model.conclude(messages, {}, refusal(cause))
+        else:
+            backlog = self._backlogs.setdefault(model.name, _Backlog(model, producer))
+            backlog.unstored += messages
+            self._hold(backlog, cause)
+
+    def _raise_if_general(self, model: RemoteModel, cause: BadInput) -> None:
+        """A key that may not make a model with options may still teach those that exist."""
+        is_forbidden = cause.code == "forbidden"
+        is_passing = cause.code in PASSING_CODES and not is_forbidden
+        if cause.code == BadOption.code or (is_forbidden and model.generation is not None):
+            raise cause
+        if self._has_one_model and not is_passing:
+            raise cause
+
+    def _hold(self, backlog: _Backlog, cause: BadInput) -> None:
+        """Note why the model takes nothing for now."""
+        self._raise_if_general(backlog.model, cause)
+        if cause.code != backlog.cause:
+            log.warning("%s; holding the messages of %s", cause, brief(backlog.model.name))
+        backlog.cause, backlog.retry_at = cause.code, monotonic() + RETRY_S
+
+    def _spool(self, name: str) -> Spool:
+        return Spool(self._folder, name, None, DEFAULT_SPOOL_BYTES)
+
+    def _store(self, backlog: _Backlog) -> None:
+        try:
+            if backlog.spool is None:
+                if sum(each.spool is not None for each in self._backlogs.values()) >= SPOOLS_MAX:
+                    raise OverLimit(f"{SPOOLS_MAX} models have a backlog already")
+                backlog.spool = self._spool(backlog.model.name)
+            if not len(backlog.spool):
+                backlog.spool.rename(backlog.numbering)
+            while backlog.unstored:
+                self._append(backlog.spool, backlog.unstored[0])
+                backlog.unstored.popleft()
+        except (OverLimit, OSError) as error:
+            if not backlog.has_failed_to_store:
+                log.warning("%s; so every model waits for %s", error, brief(backlog.model.name))
+            backlog.has_failed_to_store = True
+
+    def _append(self, spool: Spool, message: Message) -> None:
+        """A request that could never be sent is refused, or it would hold up the backlog."""
+        request = message.request | {"tag": message.tag}
+        stamp_readings(request)
+        try:
+            pack(request | {"ref": bytes(512)})  # With room for its numbers.
+        except UNSENDABLE as error:
+            self._on_reply(message, refusal(error))
+        else:
+            spool.append(request)
+
+    def _retry(self, backlog: _Backlog) -> None:
+        """Send the front of the backlog, and wait for the replies."""
+        model, spool = backlog.model, backlog.spool
+        if spool is None:
+            backlog.retry_at = monotonic() + RETRY_S
+            return
+        if model.generation is None:
+            try:
+                model.resync()
+            except BadInput as error:
+                self._hold(backlog, error)
+                return
+        first = spool.last_seq - len(spool) + 1
+        producer, numbers = Producer(spool.producer.name, first), range(first, spool.last_seq + 1)
+        requests, replies = [spool.read(seq) for seq in numbers[: backlog.batch]], list[Reply]()
+        messages = [Message(request, request.pop("tag")) for request in requests]
+        for message in messages:
+            self._session.send(model.request([message]), producer, replies.append)
+        self._session.flush()
+        for seq, message, reply in zip(numbers, messages, replies, strict=False):
+            if not reply["ok"] and refusal_in(reply).code in (*REJECTION_CODES, "stale_generation"):
+                self._mend(backlog, spool, seq, reply)
+                break
+            backlog.cause, backlog.batch = "", 1 if "duplicate" in reply else _BATCH
+            spool.acknowledge(seq)
+            self._on_reply(message, reply)
+        spool.trim()
+        backlog.numbering = Producer(spool.producer.name, spool.last_seq + 1)
+        if not (len(spool) or backlog.unstored):
+            del self._backlogs[model.name]
+            spool.close()
+            spool.path.unlink()
+
+    def _mend(self, backlog: _Backlog, spool: Spool, seq: int, reply: Reply) -> None:
+        """Wait for a passing refusal to end. After any other, the spool needs new numbers."""
+        cause, backlog.batch = refusal_in(reply), 1
+        if cause.retry:
+            self._hold(backlog, cause)
+            return
+        if cause.code == "out_of_order":
+            line = "model %s has lost %d stored messages, as when a backup is restored"
+            log.warning(line, brief(backlog.model.name), seq - reply["expected"])
+        backlog.model.generation = None
+        spool.rename()
