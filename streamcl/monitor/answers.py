@@ -12,7 +12,8 @@ SERIES_MAX = 1000  # For each model, over all its sources, targets and leads.
 SOURCES_MAX = 50  # For each model.
 QUIET_S = 600  # Past that limit, a source that has been quiet for this long gives up its place.
 
-Series = tuple[dict[str, str], float | None]
+Series = tuple[str, dict[str, str], float | None]
+"""A metric's name, with the labels and the value of one of its series."""
 
 
 class LatestAnswers(OrderedDict[str, Answer]):
@@ -28,34 +29,30 @@ class LatestAnswers(OrderedDict[str, Answer]):
         self[source] = now, prediction
 
 
-def amounts(model: ModelView) -> Iterator[Series]:
-    """A regressor's series: one for each source and target, and for each lead of several."""
-    return islice(_amounts(model), SERIES_MAX)
+def answer_series(model: ModelView) -> Iterator[Series]:
+    """Give each source's likeliest class, or else its amount for each target and lead."""
+    return islice(_all_series(model), SERIES_MAX)
 
 
-def _amounts(model: ModelView) -> Iterator[Series]:
+def _all_series(model: ModelView) -> Iterator[Series]:
     targets = model.report.targets
     lone = targets[0].name if len(targets) == 1 else "y"
     for source, (_, answer) in sorted(model.answers.items()):
-        if not answer.probabilities:
-            for target, value in _named(answer.y, lone):
-                labels = {"model": model.name, "source": source, "target": str(target)}
-                if isinstance(value, Sequence):
-                    for lead, each in zip(model.leads, value, strict=False):
-                        yield labels | {"lead": str(lead)}, each
-                else:
-                    yield labels, value
-
-
-def classes(model: ModelView) -> Iterator[Series]:
-    """A classifier's series: the probability of each source's likeliest class."""
-    for source, (_, answer) in model.answers.items():
         if answer.probabilities:
             labels = {"model": model.name, "source": source, "class": str(answer.y)}
-            yield labels, answer.probabilities.get(answer.y)
+            yield "predicted_class", labels, answer.probabilities.get(answer.y)
+            continue
+        for target, value in _by_target(answer.y, lone).items():
+            labels = {"model": model.name, "source": source, "target": str(target)}
+            if isinstance(value, Sequence):
+                for lead, each in zip(model.leads, value, strict=False):
+                    yield "prediction", labels | {"lead": str(lead)}, each
+            else:
+                yield "prediction", labels, value
 
 
-def _named(y: Any, lone: str) -> Iterator[tuple[object, Any]]:
+def _by_target(y: Any, lone: str) -> Mapping[Any, Any]:
+    """Key a regressor's answer by its targets' names or places. `lone` names a bare number."""
     if isinstance(y, Mapping):
-        return iter(y.items())
-    return enumerate(y) if isinstance(y, Sequence) else iter([(lone, y)])
+        return y
+    return dict(enumerate(y)) if isinstance(y, Sequence) else {lone: y}

@@ -57,7 +57,7 @@ def detail(
     periods, best = model.report.periods[-PERIODS_MAX:], best_snapshot(model.snapshots)
     run = partial(command, model=name, endpoint=access.endpoint)
     return {
-        **asdict(model),
+        **asdict(replace(model, answers={})),  # They hold readings, which may be hidden.
         **_summary(model, _alerts(model, history, now)),
         "report": model.report if shows_readings else _without_readings(model.report),
         "now": now,

@@ -1,6 +1,6 @@
 """A Prometheus collector over the service's view. A figure that is None is left out."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import accumulate, chain
 
 from prometheus_client.core import (
@@ -11,12 +11,13 @@ from prometheus_client.core import (
 )
 from prometheus_client.registry import Collector
 
-from streamcl.monitor import answers
+from streamcl.monitor.answers import Series, answer_series
 from streamcl.monitor.view import LATENCY_BOUNDS_S, Latency, ModelView, ServiceView, label_texts
 from streamcl.wire.replies import best_snapshot
 
 # Of a model's classes, targets, layers and suspects, only the first this many of each get series.
 PARTS_MAX = 50
+_PREFIX = "streamcl_"
 
 # Each row is a metric's name, the field that it reads, and its help.
 _OF_MODEL = (
@@ -70,7 +71,19 @@ _OF_TARGET = (
     ("target_retained_error", "retained_error", "One target's error on probes."),
 )
 
-_Series = tuple[dict[str, str], float | None]
+_HELP = {name: help_text for name, _, help_text in _OF_MODEL + _OF_REPORT + _OF_CLASS + _OF_TARGET}
+_HELP |= {
+    "events_total": "Drift, novelty, boundaries and the like, by kind.",
+    "best_snapshot_timestamp_seconds": "When the one to restore was taken.",
+    "sigma_ratio": "A layer's sigma as a share of the prior's.",
+    "saturated_features": "Features whose further categories are missing.",
+    "suspect_sensors": "Sensors that look stuck, absent or out of range.",
+    "suspect_readings": "For how many readings a sensor has looked broken.",
+    "alarm_cause": "A feature's rank among an alarm's causes; 1 is worst.",
+    "source_silent": "1 for a source that has stopped sending readings.",
+    "prediction": "A source's latest answer, for one target.",
+    "predicted_class": "The probability of a source's latest answer.",
+}
 
 
 class ServiceCollector(Collector):
@@ -82,11 +95,13 @@ class ServiceCollector(Collector):
     def collect(self) -> Iterator[Metric]:
         view = self._view()
         yield from _service_families(view)
-        yield from _model_families(view.models)
-        yield from _alarm_families(view.models)
-        yield from _part_families(view.models)
-        if self._shows_readings:
-            yield from _answer_families(view.models)
+        families = {name: family(name, help_text, ()) for name, help_text in _HELP.items()}
+        for model in view.models:
+            answers = answer_series(model) if self._shows_readings else ()
+            for name, labels, value in chain(_model_series(model), answers):
+                if value is not None:
+                    families[name].add_sample(_PREFIX + name, labels, value)
+        yield from families.values()
 
 
 def _service_families(view: ServiceView) -> Iterator[Metric]:
@@ -103,77 +118,44 @@ def _service_families(view: ServiceView) -> Iterator[Metric]:
     yield _latency_family(view.latency)
 
 
-def _model_families(models: Sequence[ModelView]) -> Iterator[Metric]:
-    yield from _families(_OF_MODEL, [({"model": m.name}, m) for m in models])
-    yield from _families(_OF_REPORT, [({"model": m.name}, m.report) for m in models])
-    events: Iterable[_Series] = (
-        ({"model": model.name, "kind": kind}, count)
-        for model in models
-        for kind, count in model.events_total.items()
-    )
-    yield family("events_total", "Drift, novelty, boundaries and the like, by kind.", events)
-    snapshots = (
-        ({"model": model.name, "snapshot": best.name}, best.time)
-        for model in models
-        if (best := best_snapshot(model.snapshots))
-    )
-    yield family("best_snapshot_timestamp_seconds", "When the one to restore was taken.", snapshots)
+def _model_series(model: ModelView) -> Iterator[Series]:
+    report, own = model.report, {"model": model.name}
+    yield from _fields(_OF_MODEL, own, model)
+    yield from _fields(_OF_REPORT, own, report)
+    for kind, count in model.events_total.items():
+        yield "events_total", own | {"kind": kind}, count
+    if best := best_snapshot(model.snapshots):
+        yield "best_snapshot_timestamp_seconds", own | {"snapshot": best.name}, best.time
+    classes = report.classes[:PARTS_MAX]
+    for text, score in zip(label_texts([each.label for each in classes]), classes, strict=True):
+        yield from _fields(_OF_CLASS, own | {"class": text}, score)
+    for target in report.targets[:PARTS_MAX]:
+        yield from _fields(_OF_TARGET, own | {"target": target.name}, target)
+    for layer in report.sigma[:PARTS_MAX]:
+        for percentile, sigma in (("10", layer.p10), ("50", layer.p50), ("90", layer.p90)):
+            yield "sigma_ratio", own | {"layer": layer.layer, "percentile": percentile}, sigma
+    yield "saturated_features", own, len(report.saturated)
+    yield "suspect_sensors", own, len(report.suspects)
+    suspects = {(s.source, s.feature, s.reason): s.readings for s in report.suspects[:PARTS_MAX]}
+    for (source, feature, reason), count in suspects.items():
+        labels = own | {"source": source, "feature": feature, "reason": reason}
+        yield "suspect_readings", labels, count
+    for alarm in report.alarms[:PARTS_MAX]:
+        for rank, feature in enumerate(dict.fromkeys(alarm.causes), start=1):
+            yield "alarm_cause", own | {"source": alarm.source, "feature": feature}, rank
+    for silence in report.silent[:PARTS_MAX]:
+        yield "source_silent", own | {"source": silence.source}, 1
 
 
-def _part_families(models: Sequence[ModelView]) -> Iterator[Metric]:
-    classes: list[tuple[dict[str, str], object]] = []
-    targets: list[tuple[dict[str, str], object]] = []
-    sigma: list[_Series] = []
-    suspects: dict[tuple[str, ...], int] = {}
-    for model, report in ((each.name, each.report) for each in models):
-        scores = report.classes[:PARTS_MAX]
-        for text, score in zip(label_texts([s.label for s in scores]), scores, strict=True):
-            classes.append(({"model": model, "class": text}, score))
-        for target in report.targets[:PARTS_MAX]:
-            targets.append(({"model": model, "target": target.name}, target))
-        for layer in report.sigma[:PARTS_MAX]:
-            for rank, value in (("10", layer.p10), ("50", layer.p50), ("90", layer.p90)):
-                sigma.append(({"model": model, "layer": layer.layer, "percentile": rank}, value))
-        for each in report.suspects[:PARTS_MAX]:
-            suspects[model, each.source, each.feature, each.reason] = each.readings
-    yield from _families(_OF_CLASS, classes)
-    yield from _families(_OF_TARGET, targets)
-    yield family("sigma_ratio", "A layer's sigma as a share of the prior's.", sigma)
-    counts = (({"model": model.name}, len(model.report.suspects)) for model in models)
-    yield family("suspect_sensors", "Sensors that look stuck, absent or out of range.", counts)
-    counts = (({"model": model.name}, len(model.report.saturated)) for model in models)
-    yield family("saturated_features", "Features whose further categories are missing.", counts)
-    labels = ("model", "source", "feature", "reason")
-    series = ((dict(zip(labels, key, strict=True)), count) for key, count in suspects.items())
-    yield family("suspect_readings", "For how many readings a sensor has looked broken.", series)
-
-
-def _alarm_families(models: Sequence[ModelView]) -> Iterator[Metric]:
-    causes = (
-        ({"model": model.name, "source": alarm.source, "feature": feature}, rank)
-        for model in models
-        for alarm in model.report.alarms[:PARTS_MAX]
-        for rank, feature in enumerate(dict.fromkeys(alarm.causes), start=1)
-    )
-    yield family("alarm_cause", "A feature's rank among an alarm's causes; 1 is worst.", causes)
-    silent = (
-        ({"model": model.name, "source": each.source}, 1)
-        for model in models
-        for each in model.report.silent[:PARTS_MAX]
-    )
-    yield family("source_silent", "1 for a source that has stopped sending readings.", silent)
-
-
-def _answer_families(models: Sequence[ModelView]) -> Iterator[Metric]:
-    amounts = chain.from_iterable(map(answers.amounts, models))
-    yield family("prediction", "A source's latest answer, for one target.", amounts)
-    classes = chain.from_iterable(map(answers.classes, models))
-    yield family("predicted_class", "The probability of a source's latest answer.", classes)
+def _fields(
+    table: Iterable[tuple[str, str, str]], labels: dict[str, str], part: object
+) -> list[Series]:
+    return [(name, labels, getattr(part, field)) for name, field, _ in table]
 
 
 def _latency_family(latency: Mapping[str, Latency]) -> Metric:
     metric = HistogramMetricFamily(
-        "streamcl_request_duration_seconds", "Time taken to answer a request.", labels=["op"]
+        f"{_PREFIX}request_duration_seconds", "Time taken to answer a request.", labels=["op"]
     )
     bounds = [*map(str, LATENCY_BOUNDS_S), "+Inf"]
     for op, timing in latency.items():
@@ -182,19 +164,10 @@ def _latency_family(latency: Mapping[str, Latency]) -> Metric:
     return metric
 
 
-def _families(
-    table: Iterable[tuple[str, str, str]], sources: Sequence[tuple[dict[str, str], object]]
-) -> Iterator[Metric]:
-    for name, field, help_text in table:
-        yield family(name, help_text, ((labels, getattr(of, field)) for labels, of in sources))
-
-
-def family(name: str, help_text: str, series: Iterable[_Series]) -> Metric:
-    """A gauge, or a counter if the name ends in `_total`. The name gets the prefix."""
-    name = f"streamcl_{name}"
+def family(name: str, help_text: str, series: Iterable[tuple[dict[str, str], float]]) -> Metric:
+    """Make a gauge, or a counter if the name ends in `_total`. The name gets the prefix."""
     form = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-    metric = form(name, help_text)
+    metric = form(_PREFIX + name, help_text)
     for labels, value in series:
-        if value is not None:
-            metric.add_sample(name, labels, value)
+        metric.add_sample(_PREFIX + name, labels, value)
     return metric

@@ -2,7 +2,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.harness.service import eventually
 from streamcl import Prediction, Report
-from streamcl.monitor.answers import QUIET_S, SERIES_MAX, SOURCES_MAX, LatestAnswers, amounts
+from streamcl.monitor.answers import QUIET_S, SERIES_MAX, SOURCES_MAX, LatestAnswers, answer_series
 from streamcl.monitor.view import ModelView
 
 
@@ -39,6 +39,10 @@ def test_answers_are_hidden_where_readings_are(start_service):
     service.ask({"op": "learn", "x": [1], "y": "k"})
     assert service.ask({"op": "predict", "x": [1]})["y"] == "k"
     assert shown(service) == {}
+    service.ask({"op": "learn", "model": "meter", "x": [1], "y": 731.25})
+    answer = service.ask({"op": "predict", "model": "meter", "x": [1]})["y"]
+    assert '"meter"' in (page := service.get("/api/model?name=meter"))
+    assert str(answer) not in page
 
 
 def test_a_forecast_has_a_series_for_each_lead_within_the_limit():
@@ -46,7 +50,7 @@ def test_a_forecast_has_a_series_for_each_lead_within_the_limit():
         view = ModelView(
             name="m", report=Report(), answers={"s": (0, Prediction(y=y))}, leads=leads
         )
-        return [(labels["target"], labels.get("lead"), value) for labels, value in amounts(view)]
+        return [(by["target"], by.get("lead"), value) for _, by, value in answer_series(view)]
 
     assert series({"kw": [3.0, 4.0]}, (1, 24)) == [("kw", "1", 3.0), ("kw", "24", 4.0)]
     assert series([3.0, 4.0]) == [("0", None, 3.0), ("1", None, 4.0)]
