@@ -70,6 +70,20 @@ class InputWarnings:
                 "check its spelling"
             )
 
+    def no_such_feature(self, option: str, feature: str) -> None:
+        if self._is_first(option, feature):
+            self._say(
+                f"option {option!r} names {brief(feature)}, and no reading has a number for it; "
+                "check its spelling"
+            )
+
+    def times_run_backwards(self, source: str) -> None:
+        if self._is_first("backwards", source):
+            self._say(
+                f"the times of source {brief(source)} run backwards, so its readings are not "
+                "learned; send the oldest first"
+            )
+
     def time_not_in_seconds(self, time: float) -> None:
         if self._is_first("time"):
             self._say(f"the time {time:.0f} is no date, so no day or week is learned; send seconds")

@@ -90,7 +90,8 @@ class Projection:
     def _draw(self, entries: list[Entry], is_founding: list[bool]) -> None:
         """Draw weights such that each feature's, over the founding numbers, have length 1."""
         drawn = np.array([self._gaussians(entry) for entry in entries])
-        drawn **= SPARSITY if self._options.scale else 1
+        if self._options.scale:  # numpy's power is many times slower for a negative base.
+            drawn = np.copysign(abs(drawn) ** SPARSITY, drawn)
         if is_first := self._founding_squares is None:
             self._founding_squares = (drawn[is_founding] ** 2).sum(axis=0)
         own_squares = np.where(np.array(is_founding)[:, None], 0, drawn**2)

@@ -45,7 +45,8 @@ def _aligned(space: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
 def zeros(kind: type[T], sizes: Sizes, **others: Any) -> T:
     """Make a tuple with zeros in each field that has axes. `others` are its other fields."""
     for name, (dtype, axes) in _declared(cast(type, kind)).items():
-        others[name] = aligned_zeros(*(sizes.get(axis, axis) for axis in axes), dtype=dtype)
+        shape = [*map(sizes.get, axes, axes)]  # Only float32 is loaded as vectors.
+        others[name] = aligned_zeros(*shape) if dtype == "f4" else np.zeros(shape, dtype)
     return kind(**others)
 
 
@@ -57,7 +58,7 @@ def copied(part: Any) -> Any:
 def views(part: Any, sizes: Sizes, prefix: str = "") -> Keyed:
     """View each field that has axes, under its name, cut to any `sizes` that its axes name."""
     return {
-        prefix + name: getattr(part, name)[tuple(slice(sizes.get(axis)) for axis in axes)]
+        prefix + name: getattr(part, name)[tuple(map(slice, map(sizes.get, axes)))]
         for name, (_, axes) in _declared(part.__class__).items()
     }
 

@@ -17,7 +17,7 @@ from streamcl.measures.forgetting import inflation, standard_error
 from streamcl.measures.periods import Period, joined, likeness_of, merged, scoring
 from streamcl.measures.prequential import latest_errors
 from streamcl.measures.scores import column_means, mean_loss, mean_of, score_of
-from streamcl.numerics.arrays import Doubles, Integers, State, widened
+from streamcl.numerics.arrays import Doubles, State, widened
 from streamcl.numerics.bounds import LARGEST
 from streamcl.results import COLLAPSE_ALERT, FORGETTING_ALERT, Fall
 
@@ -192,16 +192,14 @@ def _stacked(
 
 def _groups(learner: Learner, scales: Doubles, ys: Doubles, errors: Doubles) -> Work[Groups]:
     yield None
-    losses, groups = mean_loss(errors, scales), {}
-    rows: dict[int | None, Integers] = {None: np.arange(len(ys))}
-    if not learner.regression:
-        yield None
-        order = np.argsort(ys[:, 0], kind="stable")
-        labels, starts = np.unique(ys[order, 0].astype(int), return_index=True)
-        rows |= dict(zip(labels.tolist(), np.split(order, starts[1:]), strict=False))
-    for key, at in rows.items():
-        yield None
-        if len(at) >= GROUP_MIN:
-            groups[key] = Group(mean_of(column_means(errors[at])) or 0.0, losses[at])
+    losses = mean_loss(errors, scales)
+    groups: Groups = {}
+    if len(ys) >= GROUP_MIN:
+        groups[None] = Group(mean_of(column_means(errors)) or 0.0, losses)
     yield None
+    counts = [] if learner.regression else np.bincount(ys[:, 0].astype(int)).tolist()
+    for label in (label for label, count in enumerate(counts) if count >= GROUP_MIN):
+        own = losses[ys[:, 0] == label]
+        groups[label] = Group(float(own.sum()) / len(own), own)
+        yield None
     return groups

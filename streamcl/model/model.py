@@ -231,7 +231,7 @@ class Model(ABC):
     def is_stranger(self, source: str | None) -> bool:
         """Whether the model has learned the normal running of others, and never heard of this."""
         known = self._sources.by_name
-        learned = (each.watch and each.watch.references for each in known.values())
+        learned = (each.watch and each.watch.anomaly is not None for each in known.values())
         return source_name(source) not in known and any(learned)
 
     def seconds_to_silence(self) -> float:
@@ -360,8 +360,8 @@ class Model(ABC):
                     f"option {name!r}{follows} cannot change from "
                     f"{brief(getattr(self.options, name))}, as {self.fixed[name]}; make a new model"
                 )
-        known = {*self.options.ignore, *self.features, *self._features.names}
-        if self.features and (unknown := [name for name in options.ignore if name not in known]):
+        added = [name for name in options.ignore if name not in self.options.ignore]
+        if self.features and (unknown := self._unknown(added)):
             raise BadOption(f"option 'ignore' names {brief(unknown[0])}, which is no feature")
         return self._successor(options)
 
@@ -376,6 +376,11 @@ class Model(ABC):
     def relabelled(self, source: str | None, start: float, end: float, y: Any) -> tuple[Self, int]:
         """A copy that is refitted with `y` for those samples, and how many they are."""
         raise BadSample(self._no_labels)
+
+    def _unknown(self, names: Sequence[str]) -> list[str]:
+        """Those of these names that no channel or feature has."""
+        known = {*self.features, *self._features.names}
+        return [name for name in names if name not in known]
 
     def _successor(self, options: Options) -> Self:
         """Restore the state under these options. A kind adapts here what depends on them."""
@@ -529,7 +534,7 @@ class Model(ABC):
         learns: bool,
     ) -> list[Prediction]:
         predictions: list[Prediction] = []
-        self.wanted = []
+        self.wanted, before = [], self._sources.readings
         for rows, xs in self._grown_for(batch, self._preprocessor.channels):
             while (done := len(predictions)) < rows.stop:
                 interrupts.deliver()
@@ -539,6 +544,9 @@ class Model(ABC):
                 inputs = self._preprocessor.observe(xs[first : first + count], part, name)
                 inputs.futures, inputs.stamped = batch.futures[done : done + count], batch.stamped
                 predictions += self._observe(inputs, part, task, detail, learns)
+        if before < (self.options.normal or 0) <= self._sources.readings:
+            for ignored in self._unknown(self.options.ignore):
+                self.warnings.no_such_feature("ignore", ignored)
         return predictions
 
     def _grown_for(self, batch: Batch, features: Features) -> Iterator[tuple[slice, Doubles]]:
@@ -546,6 +554,9 @@ class Model(ABC):
 
         `features` are the model's own, in whose columns the batch was read.
         """
+        if not (batch.new_features or batch.new_labels) and batch.features is features:
+            yield slice(0, len(batch.xs)), batch.xs
+            return
         starts = sorted({0, len(batch.xs), *batch.new_features, *batch.new_labels})
         for start, stop in pairwise(starts):
             if start in batch.new_features or start in batch.new_labels:
