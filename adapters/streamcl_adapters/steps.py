@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import replace
@@ -36,6 +37,11 @@ class Run(NamedTuple):
         times = [sample.time for sample in self.samples if sample.time is not None]
         return times if len(times) == len(self.samples) else None
 
+    @property
+    def futures(self) -> list[Any] | None:
+        futures = [sample.future or None for sample in self.samples]
+        return futures if any(futures) else None
+
     def after(self, count: int) -> "Run":
         return Run(self.op, self.source, self.samples[count:], self.reading + count)
 
@@ -61,37 +67,37 @@ class Planner:
         self._task: str | None = None
 
     def runs(self, samples: Iterable[Sample]) -> Iterator[Run]:
-        run = Run("learn", None, [], 0)
-        for sample in samples:
-            if sample.y is None and not self._keeps_unlabelled:
-                continue
-            if self._trimmed:
-                sample = self._within_span(sample)
-            op: Op = "observe" if self._delay or sample.y is None else "learn"
-            is_new_task = sample.task is not None and sample.task != self._task
-            if not run.samples or is_new_task or op != run.op or sample.source != run.source:
-                if run.samples:
-                    yield run
-                if is_new_task:
-                    self._task = sample.task
-                    yield Run("boundary", None, [sample], self._readings)
-                run = Run(op, sample.source, [], self._readings)
-            run.samples.append(sample)
-            self._readings += 1
+        if not self._keeps_unlabelled:
+            samples = [sample for sample in samples if sample.y is not None]
+        if self._trimmed:
+            samples = map(self._within_span, samples)
+        alike = groupby(samples, lambda sample: (sample.source, sample.task, sample.y is None))
+        for (source, task, is_unlabelled), group in alike:
+            own = list(group)
+            if task not in (None, self._task):
+                self._task = task
+                yield Run("boundary", None, own[:1], self._readings)
             if self._delay:
-                yield run
-                if sample.y is not None:
-                    self._withheld.append(run._replace(op="label", samples=[sample.detached()]))
-                if self._withheld and self._withheld[0].reading + self._delay < self._readings:
-                    yield self._withheld.popleft()
-                run = Run(op, None, [], 0)
-        if run.samples:
-            yield run
+                yield from self._delayed(own)
+            else:
+                self._readings = (reading := self._readings) + len(own)
+                yield Run("observe" if is_unlabelled else "learn", source, own, reading)
 
     def rest(self) -> Iterator[Run]:
         """The labels that are still withheld at the end."""
         while self._withheld:
             yield self._withheld.popleft()
+
+    def _delayed(self, samples: list[Sample]) -> Iterator[Run]:
+        """A step to observe each sample, and one for each label as it falls due."""
+        for sample in samples:
+            run = Run("observe", sample.source, [sample], self._readings)
+            self._readings += 1
+            yield run
+            if sample.y is not None:
+                self._withheld.append(run._replace(op="label", samples=[sample.detached()]))
+            if self._withheld and self._withheld[0].reading + self._delay < self._readings:
+                yield self._withheld.popleft()
 
     def _within_span(self, sample: Sample) -> Sample:
         """Without its label, if its window reaches back to a reading that is in no span."""

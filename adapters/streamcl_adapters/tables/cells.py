@@ -5,20 +5,19 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from itertools import compress
 from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from pyarrow import compute as pc
 
 from streamcl.errors import BadSample, brief
 from streamcl.results import Label
 from streamcl.wire.requests import NAME_CHARACTERS_MAX
+from streamcl_adapters.tables import numerals
 from streamcl_adapters.tables.formats.rows import Block, Cells, Rows, texts_of
-from streamcl_adapters.tables.numerals import DOUBTFUL, GLUED, numerals, plain_number, proven_mark
 
 CODES_MAX = 20  # Whole numbers with more distinct values than this are amounts, not codes.
 EVIDENCE_ROWS = 20  # Fewer show no pattern.
@@ -33,6 +32,7 @@ _AMOUNT = re.compile(r"[^\w#]{0,3}\d+[.,]\d+\D{0,12}")
 GARBLED = re.compile(r"\ufffd|([ÂÃÄÅÎÐÑ]|[à-ï][\xa0-\xbf\u0152-\u2122])[\xa0-\xbf\u0152-\u2122]")
 """A byte that could not be decoded, or UTF-8 that was read as Windows-1252."""
 RECODE = "which is garbled; give the file's --encoding, such as utf-8 or cp1252"
+NEEDS_MARK = "whose comma could mark a fraction or thousands; pass --decimal comma or point"
 _NAME_IT = "if that marks a missing value, name it with --missing"
 
 Form = Literal["number", "boolean", "category"]
@@ -44,7 +44,8 @@ class Missing:
 
     def __init__(self, spellings: Iterable[str], blanks: Iterable[str] = BLANKS) -> None:
         self.texts = {*(text.strip().casefold() for text in spellings), *blanks}
-        self.numbers = {n for text in self.texts - BLANKS if (n := _number(text)) is not None}
+        given = [n for text in self.texts - BLANKS if (n := _number(text)) is not None]
+        self.numbers: set[float] = {*given, *pa.array(given, pa.float32()).to_pylist()}
 
     def covers(self, cell: str) -> bool:
         return cell.casefold() in self.texts or bool(self.numbers and _number(cell) in self.numbers)
@@ -60,7 +61,6 @@ class Column:
         self._is_exact = rows.is_typed or name in rows.categories
         self.missing = Missing(rows.options.missing, ("", "?") if self._is_exact else BLANKS)
         self._respelled: set[str] = set()
-        self._class = lru_cache(SPELLINGS_MAX)(self._uncached_class)
 
     def judge(self, cells: Cells) -> None:
         """Work out what the column holds. `form` is None while every cell is missing."""
@@ -70,18 +70,19 @@ class Column:
         self.gaps = list(filter(self.missing.covers, self.seen))
         for cell in self.gaps:
             del self.seen[cell]
-        self._is_tidy = not self.gaps and self.first.equals(cells)
-        numbers, units = numerals(pa.array(self.seen, pa.string()), "point")
-        is_number = ~np.isnan(numbers)
-        if units is not None and not self.seldom_repeats():
-            is_number &= np.array([not GLUED.fullmatch(cell) for cell in self.seen], bool)
-        proven = proven_mark(compress(self.seen, is_number))
-        self.mark = self._rows.options.decimal or proven or self.mark
-        named = Counter(filter(None, units.filter(is_number).to_pylist() if units else ()))
-        self.unit: str = max(named, key=named.__getitem__, default="")
-        is_number &= ~self._has_other_unit(units)
-        parsed = dict(compress(zip(self.seen, numbers.tolist(), strict=True), is_number))
-        self.form = self._form(parsed, self._is_exact and cells.type == pa.string())
+        self.mark = self._rows.options.decimal or numerals.proven_mark(self.seen) or self.mark
+        plain = numerals.plain_numbers(pa.array(list(self.seen), pa.string()), self.mark)
+        numbers = dict(compress(zip(self.seen, plain.tolist(), strict=True), plain == plain))
+        self.not_plain = list(compress(self.seen, np.isnan(plain)))
+        has_codes = not self.seldom_repeats()
+        cells_read = (c for c in self.not_plain if not (has_codes and numerals.GLUED.fullmatch(c)))
+        read = {cell: numerals.numeral(cell, self.mark or "point") for cell in cells_read}
+        units = Counter(unit for _, unit in read.values() if unit)
+        self.unit: str = max(units, key=units.__getitem__, default="")
+        numbers |= {
+            cell: n for cell, (n, unit) in read.items() if n == n and unit in ("", self.unit)
+        }
+        self.form = self._form(numbers, self._is_exact and cells.type == pa.string())
         common = self.seen.most_common(SPELLINGS_MAX if self.form == "category" else 0)
         self._usual = {_loosely(cell): cell for cell, _ in reversed(common)}
 
@@ -106,10 +107,11 @@ class Column:
     def amounts(self, block: Block) -> NDArray[np.float64]:
         """An infinite one is missing, and is counted."""
         numbers = self.numbers(self.cells(block), block.faults)
-        if rows := np.flatnonzero(np.isinf(numbers)).tolist():
+        if rows := np.isinf(numbers).nonzero()[0].tolist():
             self._rows.passed["infinite value"] += len(rows)
             block.infinite.update(rows)
-        return np.where(np.isinf(numbers), np.nan, numbers)
+            numbers[rows] = np.nan
+        return numbers
 
     def labels(self, block: Block, any_text: bool) -> list[Any]:
         """Classes. Among whole numbers, anything else is bad unless `any_text` is set."""
@@ -123,36 +125,53 @@ class Column:
         return each_distinct(self.cells(block), partial(self._key, is_needed), block.faults)
 
     def numbers(self, cells: Cells, faults: dict[int, str]) -> NDArray[np.float64]:
-        is_text = cells.type == pa.string()
-        if is_text and not self._is_tidy:  # Without this, they would take the slow way of parsing.
-            cells = pc.utf8_trim_whitespace(cells)
-            cells = pc.if_else(pc.is_in(cells, pa.array(["", *self.gaps])), None, cells)
-        numbers, units = numerals(cells, self.mark)
-        is_unread = np.isnan(numbers) & np.array(cells.is_valid()) & is_text
+        numbers = numerals.plain_numbers(cells, self.mark)
+        is_unread = np.isnan(numbers)
+        if cells.type == pa.string() and np.count_nonzero(is_unread) > cells.null_count:
+            rows = is_unread.nonzero()[0]
+            for row, cell in zip(rows.tolist(), cells.take(rows).to_pylist(), strict=True):
+                try:
+                    numbers[row] = self._number((cell or "").strip())
+                except BadSample as error:
+                    faults.setdefault(row, str(error))
         if self._rows.limits is not None:
             limits = self._rows.limits.get(self.name, (np.nan, np.nan))
             numbers[numbers == -np.inf], numbers[numbers == np.inf] = limits
-        is_odd = is_unread | self._has_other_unit(units)
-        for row in np.flatnonzero(is_odd).tolist():
-            if not self._is_blank(cell := str(cells[row].as_py()).strip()):
-                faults.setdefault(row, self._said(cell, self._fault(cell, numbers[row])))
-            numbers[row] = np.nan
         for sentinel in self.missing.numbers:
-            numbers[np.isin(numbers, [sentinel, pa.scalar(sentinel, "float32").as_py()])] = np.nan
+            numbers[numbers == sentinel] = np.nan
         return numbers
 
-    def _uncached_class(self, cell: str, any_text: bool) -> Label | None:
-        (number,) = self.numbers(pa.array([cell]), faults := dict[int, str]())
-        if faults and not any_text:
-            raise BadSample(faults[0])
+    def _number(self, cell: str) -> float:
+        """One cell's number, which is NaN if it is missing. Raises BadSample if it is bad."""
+        if self._is_blank(cell):
+            return math.nan
+        number, unit = numerals.numeral(cell, self.mark)
+        if unit in ("", self.unit) and not math.isnan(number):
+            return number
+        fault = f"which is not a number; {_NAME_IT}"
+        if unit and (self.unit or not numerals.GLUED.fullmatch(cell)):
+            fault = (
+                f"but its other numbers {f'are in {self.unit}' if self.unit else 'have no unit'}"
+            )
+        elif self.mark is None and numerals.DOUBTFUL.match(cell):
+            fault = NEEDS_MARK
+        raise self.bad(cell, fault)
+
+    def _class(self, cell: str, any_text: bool) -> Label | None:
+        try:
+            number = self._number(cell)
+        except BadSample:
+            if any_text:
+                return cell
+            raise
         if not math.isfinite(number):
-            return cell if faults else None
+            return None
         if number.is_integer():
             return int(cell) if cell.lstrip("+-").isdecimal() else int(number)
         if any_text:
             return str(number)
         fault = "but its classes are whole numbers; if it is an amount, pass --kind regressor"
-        raise BadSample(self._said(cell, fault))
+        raise self.bad(cell, fault)
 
     def _key(self, is_needed: bool, text: str) -> str | None:
         if len(text) > NAME_CHARACTERS_MAX:
@@ -167,7 +186,7 @@ class Column:
         if self._is_blank(cell):
             return None
         if cell.lower() not in _BOOLEANS and cell not in ("0", "1"):
-            raise BadSample(self._said(cell, f"which is neither true nor false; {_NAME_IT}"))
+            raise self.bad(cell, f"which is neither true nor false; {_NAME_IT}")
         return _BOOLEANS.get(cell.lower(), cell == "1")
 
     def _category(self, cell: str) -> str | None:
@@ -175,7 +194,7 @@ class Column:
         if self.missing.covers(cell):
             return None
         if not self._rows.is_typed and GARBLED.search(cell):
-            raise BadSample(self._said(cell, RECODE))
+            raise self.bad(cell, RECODE)
         common = self._usual.get(_loosely(cell), cell)
         text, usual = (unicodedata.normalize("NFC", each) for each in (cell, common))
         is_slip = len(usual) > 1 and self.seen[cell] <= _STRAY_SHARE * self.seen[common]
@@ -187,9 +206,10 @@ class Column:
         return usual
 
     def _form(self, numbers: dict[str, float], is_exact: bool) -> Form | None:
-        blanks = {cell for cell in self.seen.keys() - numbers if cell.lower() in NUMBER_BLANKS}
+        others = {cell for cell in self.not_plain if cell not in numbers}
+        blanks = {cell for cell in others if cell.lower() in NUMBER_BLANKS}
         count, total = len(self.seen) - len(blanks), self.seen.total() - self._count(blanks)
-        words = self.seen.keys() - numbers - blanks
+        words = others - blanks
         booleans = self._count(word for word in words if word.lower() in _BOOLEANS)
         if total - booleans <= _STRAY_SHARE / 2 * total:
             return "boolean" if total else "category" if is_exact and blanks else None
@@ -198,7 +218,7 @@ class Column:
             if padded & numbers.keys() or (is_exact and (padded or len(numbers) < len(self.seen))):
                 return "category"  # As numbers, some would merge or go missing.
             if self.unit and count <= total / 2:  # Such as 50% and 75%, which are codes.
-                numbers = {cell: n for cell, n in numbers.items() if plain_number(cell) is not None}
+                numbers = {cell: n for cell, n in numbers.items() if cell not in self.not_plain}
                 words = self.seen.keys() - numbers - blanks
         amounts = len(numbers) + sum(bool(_AMOUNT.fullmatch(word)) for word in words)
         is_mostly_amounts = self.seldom_repeats() and amounts > count / 2
@@ -212,20 +232,10 @@ class Column:
         return sum(map(self.seen.__getitem__, cells))
 
     def _is_blank(self, cell: str) -> bool:
-        return cell.casefold() in self.missing.texts or cell.lower() in NUMBER_BLANKS
+        return self.missing.covers(cell) or cell.lower() in NUMBER_BLANKS
 
-    def _has_other_unit(self, units: Cells | None) -> Any:
-        return np.False_ if units is None else ~np.array(pc.is_in(units, pa.array(["", self.unit])))
-
-    def _fault(self, cell: str, number: float) -> str:
-        if math.isfinite(number) and (self.unit or not GLUED.fullmatch(cell)):
-            return f"but its other numbers {f'are in {self.unit}' if self.unit else 'have no unit'}"
-        if self.mark is None and re.search(DOUBTFUL, cell):
-            return "whose comma could mark a fraction or thousands; pass --decimal comma or point"
-        return f"which is not a number; {_NAME_IT}"
-
-    def _said(self, cell: str, fault: str) -> str:
-        return f"{brief(self.name)} is {brief(cell)}, {fault}"
+    def bad(self, cell: str, fault: str) -> BadSample:
+        return BadSample(f"{brief(self.name)} is {brief(cell)}, {fault}")
 
 
 def each_distinct(cells: Cells, read: Callable[[str], Any], faults: dict[int, str]) -> list[Any]:
@@ -242,7 +252,7 @@ def each_distinct(cells: Cells, read: Callable[[str], Any], faults: dict[int, st
 
 
 def _number(cell: str) -> float | None:
-    return plain_number(cell.replace(",", "."))
+    return numerals.plain_number(cell.replace(",", "."))
 
 
 def _loosely(text: str) -> str:

@@ -7,10 +7,10 @@ import pyarrow as pa
 
 from streamcl.errors import BadInput, brief
 from streamcl.samples import looks_misnamed
-from streamcl_adapters.tables.cells import Column
+from streamcl_adapters.tables.cells import NEEDS_MARK, Column
 from streamcl_adapters.tables.formats.rows import Block
 from streamcl_adapters.tables.header import all_matching, folded, listed
-from streamcl_adapters.tables.numerals import BRACKETED, DOUBTFUL, mask
+from streamcl_adapters.tables.numerals import BRACKETED, DOUBTFUL
 from streamcl_adapters.tables.roles import role_of, sentinel_of
 from streamcl_adapters.tables.survey import Survey
 
@@ -77,15 +77,14 @@ class Features:
         """Say how the cells are read, and stop at a number that could be read two ways."""
         columns, note = list(self.columns.values()), self._rows.notes.append
         numeric = [column for column in (*columns, *targets) if column.form == "number"]
-        lines = [line for block in self._survey.first for line in block.lines]
         for column in (column for column in numeric if column.mark is None):
-            for row in mask(column.first, DOUBTFUL)[: len(lines)].nonzero()[0]:
-                column.numbers(column.first[row : row + 1], faults := dict[int, str]())
-                if faults:
-                    raise BadInput(f"{self._rows.unit} {lines[row]}: {faults[0]}")
+            for cell in filter(DOUBTFUL.match, column.not_plain):
+                lines = [line for block in self._survey.first for line in block.lines]
+                line = lines[column.first.index(cell).as_py()]
+                raise BadInput(f"{self._rows.unit} {line}: {column.bad(cell, NEEDS_MARK)}")
         if any(column.mark == "comma" for column in numeric):
             note("Numbers have decimal commas; --decimal overrides this.")
-        if signed := [column.name for column in numeric if mask(column.first, BRACKETED).any()]:
+        if signed := [c.name for c in numeric if any(map(BRACKETED.search, c.not_plain))]:
             note(f"In {listed(signed)}, brackets or a minus after a number make it negative.")
         if with_units := [f"{column.name} in {column.unit}" for column in numeric if column.unit]:
             note(f"Read as numbers, without their units: {listed(with_units)}.")

@@ -1,11 +1,12 @@
 """Long format, as InfluxDB, Home Assistant and historians export it: time, sensor, value."""
 
-import json
 import re
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import chain
+
+from msgspec import json
 
 from streamcl.errors import BadInput, brief
 from streamcl_adapters.tables.cells import Column
@@ -22,7 +23,7 @@ _VALUES = ("value", "val", "reading", "state")
 _MACHINE = re.compile(r"(device|host|machine|robot|station|asset)\.?(id|name)?")
 _GAPS = ("unavailable", "unknown")  # Home Assistant's.
 
-_Stored = tuple[int, int, str, str]  # A line, its time in ns, its sensor, and its fields in JSON.
+_Stored = tuple[int, int, str, bytes]  # A line, its time in ns, its sensor, and its fields in JSON.
 
 
 def pivoted(survey: Survey) -> Survey:
@@ -103,13 +104,9 @@ def _stored(
             block.faults[row] = f"{brief(sensor)} is empty"
         if row not in block.faults:
             fields[name] = "" if (cell := fields.pop(value)) in _GAPS else cell
-            yield (
-                block.lines[row],
-                min(round(times[row] * 1e9), 2**63 - 1),
-                name,
-                json.dumps(fields),
-            )
-    yield from ((line, 0, "", json.dumps(cause)) for line, cause in block.every_bad())
+            time_ns = min(round(times[row] * 1e9), 2**63 - 1)
+            yield block.lines[row], time_ns, name, json.encode(fields)
+    yield from ((line, 0, "", json.encode(cause)) for line, cause in block.every_bad())
 
 
 def _every(counts: dict[str, int], rows: Rows) -> str:
@@ -128,7 +125,7 @@ def _readings(stored: Iterable[_Stored], keys: list[str], tags: list[str]) -> It
     machines = [tag for tag in tags if _MACHINE.fullmatch(folded(tag))]
     latest: dict[object, tuple[int, dict[str, str]]] = {}
     for line, time_ns, sensor, text in stored:
-        fields = json.loads(text)
+        fields = json.decode(text)
         source = tuple(fields.get(key) for key in keys) if sensor else None
         before_ns, before = latest.get((sensor, source), (time_ns, fields))
         latest[sensor, source] = time_ns, fields

@@ -45,6 +45,7 @@ class Sample(Struct, gc=False):
     batch: Batch
     row: int
     own_x: Any = None  # In place of the batch's.
+    future: Any = None  # For a forecast, the inputs that are known ahead: a mapping for each lead.
 
     @property
     def x(self) -> Any:

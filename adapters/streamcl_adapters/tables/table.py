@@ -1,9 +1,9 @@
 """Turns the rows of a table into samples."""
 
+from bisect import bisect
 from collections import deque
 from collections.abc import Callable, Iterator
-from heapq import merge
-from itertools import chain, count, groupby, repeat
+from itertools import count, repeat
 from operator import attrgetter
 from typing import Any
 
@@ -21,6 +21,8 @@ from streamcl_adapters.tables.spans import Spans
 from streamcl_adapters.tables.survey import Survey
 from streamcl_adapters.tables.targets import Targets
 from streamcl_adapters.tables.timeline import Timeline
+
+_Read = tuple[list[Sample], list[BadRow]]  # A block's sound rows, and its bad ones.
 
 
 class Table:
@@ -67,23 +69,26 @@ class Table:
         self, skip: Callable[[BadRow], None], idle: Callable[[], None] = lambda: None
     ) -> Iterator[list[Sample]]:
         """Every sample, in order. A bad row goes to `skip`, and a pause in the input to `idle`."""
-        for kind, run in chain.from_iterable(groupby(items, type) for items in self._items(idle)):
-            if kind is BadRow:  # Whoever stops at one has had all the samples before it.
-                for row in run:
+        for samples, bad in self._blocks(idle):
+            start = 0
+            for row in [*bad, None]:  # Whoever stops at one has had all the samples before it.
+                end = bisect(samples, row.line, key=attrgetter("line")) if row else len(samples)
+                if run := samples[start:end]:
+                    yield from with_images(run, self.rows.image, skip) if self.rows.image else [run]
+                if row:
                     skip(row)
-            else:
-                yield from with_images(run, self.rows.image, skip) if self.rows.image else [[*run]]
+                start = end
 
-    def _items(self, idle: Callable[[], None]) -> Iterator[Iterator[Any]]:
+    def _blocks(self, idle: Callable[[], None]) -> Iterator[_Read]:
         while self._first:
             yield self._first.popleft()
         for block in self.rows.blocks:
             if block is None:
                 idle()
                 continue
-            items = self._read(block)
+            read = self._read(block)
             self.bad_rows.check_share()
-            yield items
+            yield read
         self.bad_rows.check_classes()
 
     def _find_times(self) -> list[Column]:
@@ -106,7 +111,7 @@ class Table:
         timeline.check(self.survey.first)
         return timeline
 
-    def _read(self, block: Block) -> Iterator[Sample | BadRow]:
+    def _read(self, block: Block) -> _Read:
         batch, faults = Batch(block, self._features.read(block)), block.faults
         times = ys = nothing = [None] * len(block.lines)
         model, source, task = (
@@ -127,4 +132,4 @@ class Table:
             dropped |= self._timeline.copies(block)
         samples = map(Sample, block.lines, ys, times, model, source, task, repeat(batch), count())
         sound = (sample for sample in samples if sample.row not in dropped) if dropped else samples
-        return merge(sound, block.every_bad(), key=attrgetter("line"))
+        return list(sound), block.every_bad()

@@ -44,8 +44,12 @@ class Timeline:
     def read(self, block: Block) -> list[Any]:
         """Each row's time on the file's own clock, or None."""
         cells = _joined(column.cells(block) for column in self._columns)
-        with suppress(pa.ArrowInvalid):  # Arrow reads plain ISO 8601 far faster.
-            return list((cells.cast("timestamp[us]").cast("int64").to_numpy() / 1e6).tolist())
+        with suppress(pa.ArrowInvalid):  # Arrow reads plain ISO 8601 and numbers far faster.
+            if not self.clock.is_count:
+                form = pa.timestamp("us", None if self.clock.is_local else "UTC")
+                return list((cells.cast(form).cast(pa.int64()).to_numpy() / 1e6).tolist())
+            if np.isfinite(counts := cells.cast(pa.float64()).to_numpy()).all():
+                return list((counts / self.clock.ticks).tolist())
         return each_distinct(cells, self.clock.seconds, block.faults if self._is_strict else {})
 
     def elapsed(self, block: Block, times: list[Any]) -> list[Any]:

@@ -78,14 +78,15 @@ class Clock:
         numbers = [number for text in first if (number := _number(text)) is not None]
         named = (_TICKS[unit] for word in words for unit in _TICKS if re.fullmatch(unit, word))
         by_size = epoch_ticks(median(numbers)) if numbers else None
-        usual = like._ticks if like and not like.has_dates else 1
-        self._ticks: float = by_size or next(named, usual)
+        usual = like.ticks if like and not like.has_dates else 1
+        self.ticks: float = by_size or next(named, usual)
         # A spreadsheet's days of this century are told by their fractions, which are whole seconds.
         fit = all(36_526 <= n < 73_051 and (n * DAY_S + 0.01) % 1 < 0.02 for n in numbers)
         self._is_serial = fit and any(round(number, 6) != number for number in numbers)
         written = [text for text in first if text and _number(text) is None]
         dated = [text for text in written if not _CLOCK.match(text)]
         self.has_dates: bool = bool(dated or by_size or self._is_serial)
+        self.is_count = bool(numbers) and not (written or self._is_serial or self._is_compact)
         self.is_time_of_day = bool(written) and not dated
         if day_first is None:
             day_first = self._order(dated, like.day_first if like else None)
@@ -101,7 +102,7 @@ class Clock:
         """
         if (number := _number(text := self._spaced(text))) is not None:
             days = number - _SERIAL_EPOCH
-            return round(days * DAY_S, 3) if self._is_serial else number / self._ticks
+            return round(days * DAY_S, 3) if self._is_serial else number / self.ticks
         if (moment := _moment(text, self.day_first)) is None:
             raise BadSample(f"{brief(self.name)} is {brief(text)}, which is not a time")
         zone = moment.tzinfo or (UTC if moment.year == _EPOCH.year else self._zone)

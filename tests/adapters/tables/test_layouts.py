@@ -246,3 +246,23 @@ def test_the_words_of_a_label_do_not_decide_the_separator(read, separator, label
     rows = [(row + 0.5, label.format(row % 3)) for row in range(60)]
     found = read("".join(f"{x}{separator}{y}\n" for x, y in [("x", "y"), *rows]))
     assert [(sample.x["x"], sample.y) for sample in found.samples] == rows
+
+
+def test_rows_of_several_widths_keep_their_order(read):
+    endings = ["", ",", ",,", ", "]
+    found = read("x,y\n" + "".join(f"{n}.5,a{endings[n % 4]}\n" for n in range(700)), keep=["x"])
+    assert [(s.line, s.x["x"]) for s in found.samples] == [(n + 2, n + 0.5) for n in range(700)]
+
+
+def test_a_quoted_cell_may_run_past_the_end_of_a_block(read):
+    found = read("x,y\n" + "0.5,a\n" * 298 + '1.5,"b,\n\nc"\n2.5,5" pipe\n')
+    assert [(s.line, s.y) for s in found.samples[-2:]] == [(300, "b,\n\nc"), (303, '5" pipe')]
+
+
+def test_one_line_of_too_many_cells_spoils_only_itself(read):
+    found = read("x,y\n" + "0.5,a\n" * 3 + "1," * 20_000 + "\n0.5,a\n")
+    assert (len(found.samples), found.bad) == (4, [(5, "it has over 16,500 columns")])
+
+
+def test_a_separator_need_not_be_ascii(read):
+    assert read(text("¦"), separator="¦").pairs == PAIRS

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from streamcl_adapters.tables import survey
 from streamcl_adapters.tables.formats.opening import open_rows
 from streamcl_adapters.tables.header import matching
-from streamcl_adapters.tables.numerals import numerals
+from streamcl_adapters.tables.numerals import numeral, plain_numbers
 from streamcl_adapters.tables.options import ReadOptions
 from streamcl_adapters.tables.table import Table
 
@@ -249,11 +249,34 @@ def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch):
 def test_a_dressed_number_is_as_exact_as_a_plain_one(values):
     for form in ("{!r}", "{:.3f}", "{:.25e}", "{:+g}"):
         cells = [form.format(value) for value in values]
-        for written in (cells, [f"{cell} V" for cell in cells]):
-            assert numerals(pyarrow.array(written), "point")[0].tolist() == list(map(float, cells))
+        expected = list(map(float, cells))
+        assert [numeral(f"{cell} V", "point")[0] for cell in cells] == expected
+        assert plain_numbers(pyarrow.array(cells), "point").tolist() == expected
 
 
 def test_a_name_typed_in_an_ascii_locale_finds_its_column():
     typed = "état".encode().decode("ascii", "surrogateescape")
     assert matching(typed, ["x", "État"]) == ["État"]
     assert matching("\udce9", ["x"]) == []
+
+
+@pytest.mark.parametrize(
+    ("cell", "mark", "number"),
+    [
+        ("1.567,234", "point", 1567.234),
+        ("1.234e5", "comma", 123_400),
+        ("1,567.234", "comma", 1567.234),
+    ],
+)
+def test_a_mark_that_parts_no_thousands_begins_the_fraction(read, cell, mark, number):
+    assert read("x;y", f"{cell};a", decimal=mark).samples[0].x == {"x": number}
+
+
+def test_a_malformed_infinity_is_a_bad_row(read):
+    assert [row.line for row in read("x,y", "1.5,a", "inf.0,b", "2.5,a").bad] == [3]
+
+
+def test_a_missing_value_may_first_come_after_the_survey(read, monkeypatch):
+    monkeypatch.setattr(survey, "ROWS_MAX", 2)
+    found = read("x;y", "1.5;a", "2.5;b", "9,999;a", missing=["9,999"])
+    assert [sample.x["x"] for sample in found.samples] == [1.5, 2.5, None]

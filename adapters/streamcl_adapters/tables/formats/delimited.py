@@ -1,25 +1,30 @@
 """Text whose cells are parted by commas, semicolons, tabs, bars or spaces."""
 
-import csv
+import itertools
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, takewhile
+from typing import Any
 
 import pyarrow as pa
-from pyarrow import compute as pc
+from pyarrow import csv
 
 from streamcl.errors import BadInput, brief
 from streamcl_adapters.tables.formats.grid import HEAD_ROWS, table_in
 from streamcl_adapters.tables.formats.lines import COMMENT, Lines
-from streamcl_adapters.tables.formats.rows import BLOCK_ROWS, BadRow, Block, Rows
+from streamcl_adapters.tables.formats.rows import BLOCK_ROWS, COLUMNS_MAX, BadRow, Block, Rows
 
 ROW_LINES_MAX = 100  # A quote that stays open for longer spoils only the line that it began on.
 SERIAL_TIME = re.compile(r"^(\d\d:\d\d:\d\d\.\d+) -> ")  # From Arduino's serial monitor.
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _SPELLED = {"tab": "\t", "\\t": "\t", "space": " "}
-_QUOTED_CELL = re.compile(r'(?<![^\s,;|])"[^"]*(""[^"]*)*"(?![^\s,;|])')
+_STAND_IN = "\x1f"  # For a separator that is not ASCII, which Arrow does not take.
+_QUOTED = r'"[^"]*+(?:""[^"]*+)*+"'
+_QUOTED_CELL = re.compile(rf"(?<![^\s,;|]){_QUOTED}(?![^\s,;|])")
 _COMMA_NUMBER = re.compile(r"(?<![^\s;|])[-+]?\d+,\d+([eE][-+]?\d+)?(?![^\s;|])")
 _NUMBER_CELL = re.compile(r'(^|[,;|"\s])[-+]?\.?\d[\d.eE+-]*($|[,;|"\s])')
+
+_Texts = dict[int, str]  # Rows, by the line on which each begins.
 
 
 def read(lines: Lines, rows: Rows) -> Iterator[Block | None]:
@@ -32,7 +37,8 @@ def read(lines: Lines, rows: Rows) -> Iterator[Block | None]:
         raise BadInput(f"--separator is {brief(separator)}; give one character, tab or space")
     if separator != ",":
         rows.notes.append(f"Cells are separated by {_SEPARATORS.get(separator, repr(separator))}.")
-    parts = _parts(lines, head, separator, [*_trims(body[len(body) // 2 :], separator)])
+    trims = [*_trims(body[len(body) // 2 :], separator)]
+    parts = _parts(lines, head, separator if separator.isascii() else _STAND_IN, trims)
     return table_in(parts, rows, dict(enumerate(head, 1)) if separator == " " else {})
 
 
@@ -66,40 +72,90 @@ def _trims(body: Sequence[str], separator: str) -> Iterator[Callable[[str], str]
         yield lambda text: text.rstrip().removesuffix(";")
     if separator == " ":
         yield lambda text: re.sub(r"^(#+|//|%) +", "#", text.replace("\t", " ").strip(" "))
+    if not separator.isascii():
+        yield lambda text: text.replace(separator, _STAND_IN)
 
 
 def _parts(
     lines: Lines, texts: list[str], separator: str, trims: Sequence[Callable[[str], str]]
-) -> Iterator[Block | None]:
-    """Arrow splits the lines that have no quote, at several times the speed of the csv module."""
+) -> Iterator[list[Block] | None]:
+    """The first part is that of `texts`, which are the next lines."""
     while texts or not lines.has_ended:
         for trim in trims:
             texts = list(map(trim, texts))
-        if '"' in "".join(texts):
-            yield _with_quotes(lines, texts, separator)
-        elif lines.take(len(texts)):
-            numbers = range(lines.number + 1 - len(texts), lines.number + 1)
-            pattern = " +" if separator == " " else separator
-            split = pc.split_pattern_regex if separator == " " else pc.split_pattern
-            yield Block(numbers, [split(pa.array(texts), pattern)])
+        if texts:
+            rows, bad = _take_rows(lines, texts, separator)
+            width = _QUOTED_CELL.sub("", texts[len(texts) // 2]).count(separator) + 1
+            yield [*_split(rows, separator, min(width, COLUMNS_MAX)), Block([], [], bad)]
         yield from [None] * lines.is_paused
         texts = lines.head(BLOCK_ROWS, wait_s=0)
 
 
-def _with_quotes(lines: Lines, texts: list[str], separator: str) -> Block:
-    """A row may run over several lines, and uses those up only if it is sound."""
-    start, rows, bad = lines.number + 1, dict[int, list[str]](), []
-    while (line := lines.number + 1) < start + len(texts):
-        lines.take(1)
-        text = texts[line - start]
-        is_open = text.count('"') % 2 == 1 and not COMMENT.match(text)
-        more = takewhile(lambda t: t is not None, map(lines.ahead, range(ROW_LINES_MAX * is_open)))
-        own = chain([text + "\n" * is_open], (f"{each}\n" for each in more))
-        trims = '"' in text or separator == " "
-        reader = csv.reader(own, delimiter=separator, skipinitialspace=trims, strict=is_open)
-        try:
-            rows[line] = next(reader) or [""]
-            lines.take(reader.line_num - 1)
-        except csv.Error:
-            bad.append(BadRow(line, "a quote is not closed where its cell ends"))
-    return Block([*rows], [pa.array(rows.values(), pa.list_(pa.string()))], bad)
+def _take_rows(lines: Lines, texts: list[str], separator: str) -> tuple[_Texts, list[BadRow]]:
+    """Take the next lines as rows in which no quote stays open, since it would swallow the rest."""
+    start, mark, bad = lines.number + 1, re.escape(separator), list[BadRow]()
+    rows, count = dict(enumerate(texts, start)), len(texts)
+    is_closed = re.compile(rf'(?> *+(?:{_QUOTED}|(?!"))[^{mark}]*+{mark}?)*+').fullmatch
+    padded = re.compile(rf"{mark} *+({_QUOTED})?")
+    for line in [line for line in rows if '"' in rows[line] or separator == " "]:
+        if (text := rows.get(line)) is None:
+            continue
+        if text.count('"') % 2 and not COMMENT.match(text):
+            own = _quoted_lines(text, map(lines.ahead, itertools.count(line - start + 1)), mark)
+            if not own:
+                bad.append(BadRow(line, "a quote is not closed where its cell ends"))
+            for later in range(line + 1, line + len(own)):
+                rows.pop(later, None)
+            text, count = "\n".join(own), max(count, line - start + len(own))
+        elif '"' in text and not is_closed(text):
+            text += '"'
+        if f"{separator} " in separator + text:  # Arrow sees a quote only at a cell's very start.
+            text = padded.sub(lambda found: separator + (found[1] or ""), separator + text)[1:]
+        rows[line] = text
+    lines.take(count)
+    return rows, bad
+
+
+def _quoted_lines(first: str, later: Iterator[str | None], mark: str) -> list[str]:
+    """The lines of a row with an odd quote, up to that which closes it, or none if it is stray."""
+    is_sound = re.compile(rf'(?> *+(?:{_QUOTED}|(?!")[^{mark}]*+)(?:{mark}|\Z))*+').fullmatch
+    own = [first]
+    while not is_sound(text := "\n".join(own)):
+        if len(own) > ROW_LINES_MAX or not is_sound(f'{text}"') or (more := next(later)) is None:
+            return []
+        own.append(more)
+    return own
+
+
+def _split(rows: _Texts, separator: str, width: int) -> Iterator[Block]:
+    """A block of the rows that have `width` cells, and then one for each other width."""
+    if width > COLUMNS_MAX:
+        yield Block([], [], [BadRow(line, f"it has over {COLUMNS_MAX:,} columns") for line in rows])
+        return
+    lines, others, names = [*rows], defaultdict[int, _Texts](dict), [*map(str, range(width))]
+
+    def set_aside(row: Any) -> str:
+        line = lines[row.number - 1]
+        others[row.actual_columns][line] = rows.pop(line)
+        return "skip"
+
+    text = "\n".join([*rows.values(), ""]).encode()
+    table = csv.read_csv(
+        pa.BufferReader(text),
+        csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names),
+        csv.ParseOptions(
+            delimiter=separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+        ),
+    )
+    if rows:
+        yield Block([*rows], table.to_batches()[0].columns)
+    for own_width, own in others.items():
+        yield from _split(own, separator, own_width)

@@ -11,35 +11,38 @@ from statistics import median, mode
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 from pyarrow import compute as pc
 
 from streamcl.errors import BadInput
 from streamcl_adapters.tables.cells import BLANKS, NUMBER_BLANKS
 from streamcl_adapters.tables.formats.lines import COMMENT
-from streamcl_adapters.tables.formats.rows import COLUMNS_MAX, BadRow, Block, Rows
+from streamcl_adapters.tables.formats.rows import BadRow, Block, Rows, texts_of
 from streamcl_adapters.tables.header import all_matching, folded
-from streamcl_adapters.tables.numerals import mask, numbers_among, plain_number
+from streamcl_adapters.tables.numerals import is_number, plain_number
 from streamcl_adapters.tables.times import looks_like_time
 
 HEAD_ROWS = 300  # The header must be among these.
 _TOTAL = r"(grand |sub)?totals?|sum|summe|gesamt"
 _STATISTIC = rf"{_TOTAL}|average|avg|mean|median|count|std|min(imum)?|max(imum)?"
+_ODD_START = rf"(?i)^({COMMENT.pattern}|({_STATISTIC}):?$|$)"
 
 
 def table_in(
-    parts: Iterator[Block | None], table: Rows, aligned: Mapping[int, str]
+    parts: Iterator[list[Block] | None], table: Rows, aligned: Mapping[int, str]
 ) -> Iterator[Block | None]:
-    """A part's one column has a list of cells for each row. The first part shows the layout.
+    """A part has a block of text for each width of row. The first part shows the layout.
 
     `aligned` has that part's text by line, if spaces align the cells.
     """
-    head = next(parts, None) or Block([], [])
-    stripped = ([cell.strip() for cell in cells] for cells in head.column(0).to_pylist())
-    rows = {line: cells for line, cells in zip(head.lines, stripped, strict=True) if any(cells)}
-    if not rows:
+    head = next(parts, None) or []
+    every = chain.from_iterable(_rows_of(block, np.arange(len(block.lines))) for block in head)
+    if not (rows := {line: cells for line, cells in sorted(every) if any(cells)}):
+        for line, cause in chain.from_iterable(block.bad for block in head):
+            raise BadInput(f"cannot read {table.unit} {line} of {table.name}: {cause}")
         raise BadInput(f"{table.name} is empty; it needs a row for each sample")
     grid = Grid(rows, table, aligned)
-    return (part and grid.block(part) for part in chain([head], parts))
+    return (grid.block(part) if part else None for part in chain([head], parts))
 
 
 class Grid:
@@ -52,46 +55,52 @@ class Grid:
         if sum(map(_is_comment, body)) <= len(body) / 2:  # Else a first column begins like them.
             body = [cells for cells in body if not _is_comment(cells)]
         self._needed = self._width = mode(map(len, body))
-        if self._width > COLUMNS_MAX:
-            raise BadInput(f"{table.name} has over {COLUMNS_MAX:,} columns; remove some")
         self._columns = list(zip(*(row for row in body if len(row) == self._width), strict=True))
-        numbers = numbers_among(cells := set(chain.from_iterable(rows.values())))
-        self._figures = numbers | set(filter(looks_like_time, cells - numbers))
-        self._kinds = [
-            mode([*filter(None, map(self._kind, c[:40]))] or [""]) for c in self._columns
-        ]
+        self._kinds = [mode([*filter(None, map(_kind, own[:40]))] or [""]) for own in self._columns]
         self._filled = median(map(_filled, body))
         # A preamble's settings may look like samples, so it runs to the first that has no misfit.
-        samples = [line for line in rows if self._is_sample(rows[line])]
-        first = min(samples, key=lambda line: self._misfits(rows[line], "") > 0, default=0)
+        samples = filter(lambda line: self._is_sample(rows[line]), rows)
+        earliest = next(samples, 0)
+        fitting = (n for n in chain([earliest], samples) if not (n and self._misfits(rows[n])))
+        first = next(fitting, earliest)
         self._above, self._header = self._find_header(first)
         if self._header:
             self._with_header(aligned)
         else:
-            self._without_header(min(samples, default=0))
+            self._without_header(earliest)
 
-    def block(self, part: Block) -> Block:
-        """The samples among these rows. Only a row that stands out is looked at singly."""
-        flat, offsets = part.column(0).values, part.column(0).offsets.to_numpy()
-        width, ends_blank = len(self._table.names), mask(flat.take(offsets[1:] - 1), "^$")
-        lines, starts, widths = np.asarray(part.lines, int), offsets[:-1], np.diff(offsets)
-        is_kept, bad = lines > self._above, [row for row in part.bad if row.line > self._above]
-        firsts = pc.utf8_trim_whitespace(flat.take(starts))
-        is_odd = mask(firsts, rf"(?i)^({COMMENT.pattern}|({_STATISTIC}):?$|$)")
-        is_odd |= np.asarray(pc.is_in(firsts, pa.array(self._header[:1], pa.string())))
-        is_odd |= (widths < self._needed) | (widths - ends_blank > width)
-        for at in np.flatnonzero(is_odd & is_kept).tolist():
-            cells = [cell.strip() for cell in part.column(0)[at].as_py()]
+    def block(self, part: Sequence[Block]) -> Block:
+        """The samples of a part, in their order."""
+        bad = [row for block in part for row in block.bad if row.line > self._above]
+        blocks = [self._samples(block, bad) for block in part if block.lines] or [Block([], [])]
+        columns = [[block.column(at) for block in blocks] for at in range(len(self._table.names))]
+        if len(blocks) == 1:
+            return Block(blocks[0].lines, [own for (own,) in columns], sorted(bad))
+        order = np.argsort(lines := [line for block in blocks for line in block.lines])
+        return Block(sorted(lines), [pa.concat_arrays(c).take(order) for c in columns], sorted(bad))
+
+    def _samples(self, block: Block, bad: list[BadRow]) -> Block:
+        """Without the rows that are no samples. Only a row that stands out is looked at singly."""
+        width, lines = len(self._table.names), np.array(block.lines)
+        firsts = texts_of(pc.coalesce(*block.columns))
+        is_odd = np.array(pc.match_substring_regex(firsts, _ODD_START))
+        is_odd |= np.array(pc.equal(firsts, next(filter(None, self._header), "")))
+        is_odd |= len(block.columns) < self._needed
+        for surplus in block.columns[width:]:
+            is_odd |= np.array(surplus.is_valid())
+        dropped = {*lines[lines <= self._above].tolist()}
+        for line, cells in _rows_of(block, np.flatnonzero(is_odd & (lines > self._above))):
             if self._is_remark(cells) or (cells == self._header and not cells[0][:1].isdigit()):
                 self._table.passed["repeated header" if cells == self._header else "comment"] += 1
             elif any(cells):
                 if not (cause := self._fault(cells)):
                     continue
-                bad.append(BadRow(int(lines[at]), cause))
-            is_kept[at] = False
-        starts, widths = starts[is_kept], widths[is_kept]
-        columns = [flat.take(pa.array(starts + at, mask=widths <= at)) for at in range(width)]
-        return Block(lines[is_kept].tolist(), columns, sorted(bad))
+                bad.append(BadRow(line, cause))
+            dropped.add(line)
+        if not dropped:
+            return block
+        is_kept = ~np.isin(lines, [*dropped])
+        return Block(lines[is_kept].tolist(), [c.filter(is_kept) for c in block.columns[:width]])
 
     def _fault(self, cells: Sequence[str]) -> str | None:
         at = cells.index(first := next(filter(None, cells)))
@@ -104,18 +113,14 @@ class Grid:
             return f"the table has {width} columns, but it has {len(cells)}"
         return None
 
-    def _kind(self, cell: str) -> str:
-        return (
-            "figure" if cell in self._figures else "" if cell.lower() in NUMBER_BLANKS else "word"
-        )
-
     def _count(self, cells: Sequence[str], kind: str, usual: str = "figure") -> int:
         """How many of a row's cells are of one kind, in the columns of the `usual` kind."""
         pairs = zip(cells, self._kinds, strict=False)
-        return sum(own == usual and self._kind(cell) == kind for cell, own in pairs)
+        return sum(own == usual and _kind(cell) == kind for cell, own in pairs)
 
-    def _misfits(self, cells: Sequence[str], usual: str) -> int:
-        return self._count(cells, "word") + self._count(cells, "word", usual)
+    def _misfits(self, cells: Sequence[str]) -> int:
+        """How many words a row has where most rows have figures or nothing."""
+        return self._count(cells, "word") + self._count(cells, "word", usual="")
 
     def _is_full(self, cells: Sequence[str]) -> bool:
         return _filled(cells) > self._filled / 2 and len(cells) >= self._filled - 1
@@ -132,7 +137,7 @@ class Grid:
     def _is_usual(self, cells: Sequence[str]) -> bool:
         """Whether it shares a word with a later row, as a sample may and a header does not."""
         pairs = zip(cells, self._columns, strict=False)
-        return any(self._kind(cell) == "word" and own.count(cell) > 1 for cell, own in pairs)
+        return any(_kind(cell) == "word" and own.count(cell) > 1 for cell, own in pairs)
 
     def _find_header(self, first: int) -> tuple[int, list[str]]:
         options, ranks = self._table.options, {}
@@ -143,7 +148,7 @@ class Grid:
             if is_comment := _is_comment(names) and line != first:
                 names = [COMMENT.sub("", names[0], count=1).strip() or "#", *names[1:]]
             is_named = not (wanted.isdisjoint(map(folded, names)) or self._is_usual(names))
-            fits, numbers = abs(len(names) - self._width) <= 1, self._figures.intersection(names)
+            fits, numbers = abs(len(names) - self._width) <= 1, _figures(names)
             if is_comment:
                 is_header = (
                     fits if is_named else len(names) == self._width and [line] == above[-2:-1]
@@ -182,7 +187,7 @@ class Grid:
     def _joined(self, offset: int, aligned: Mapping[int, str]) -> list[str]:
         """The names with the words of the row above or below, which tell repeated ones apart."""
         other = self._rows.get(line := self._above + offset, [])
-        if _filled(other) < 2 or self._figures.intersection(other) or self._is_usual(other):
+        if _filled(other) < 2 or _figures(other) or self._is_usual(other):
             return []
         other = _words_over(aligned[self._above], aligned[line]) if aligned else other
         pairs = (
@@ -213,6 +218,23 @@ class Grid:
         start = int(firsts[0]) if firsts[0].isdecimal() else 0
         is_count = len(firsts) > 1 and firsts == tuple(str(start + n) for n in range(len(firsts)))
         return is_count or all(map(looks_like_time, firsts + seconds))
+
+
+def _rows_of(block: Block, rows: NDArray[np.intp]) -> Iterator[tuple[int, list[str]]]:
+    """The line and the stripped cells of each of these rows."""
+    columns = [column.take(rows).to_pylist() for column in block.columns] if len(rows) else []
+    for row, *cells in zip(rows.tolist(), *columns, strict=True):
+        yield block.lines[row], [(cell or "").strip() for cell in cells]
+
+
+def _kind(cell: str) -> str:
+    if cell.lower() in NUMBER_BLANKS:
+        return ""
+    return "figure" if is_number(cell) or looks_like_time(cell) else "word"
+
+
+def _figures(cells: Sequence[str]) -> set[str]:
+    return {cell for cell in cells if _kind(cell) == "figure"}
 
 
 def _words_over(lower: str, upper: str) -> list[str]:

@@ -1,6 +1,6 @@
 """Images as rows: one file, a folder of them, a folder of them for each class, or a bag's."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any
@@ -48,7 +48,7 @@ def read(rows: Rows) -> None:
 
 
 def with_images(
-    samples: Iterator[Sample], image: Callable[[int], Any], skip: Callable[[BadRow], None]
+    samples: Iterable[Sample], image: Callable[[int], Any], skip: Callable[[BadRow], None]
 ) -> Iterator[list[Sample]]:
     """One at a time, since each is large."""
     for sample in samples:

@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 
 from streamcl_adapters.tables.formats.delimited import SERIAL_TIME
 from streamcl_adapters.tables.formats.lines import Lines
-from streamcl_adapters.tables.formats.rows import Block, Record, Rows, text_of
+from streamcl_adapters.tables.formats.rows import Block, Record, Rows
 
 STARTS = re.compile(r"""\s*(\{\s*(["'}]|$)|\[\s*(\{|$)|\[[-\d"][^\]]*,[^\]]*\],?\s*$)""")
 
 # Numbers stay as they were written, and Arrow parses them a column at a time.
 _decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).raw_decode
+_NESTED = (dict, list, tuple)
 _FILLER = re.compile(r"(\s|,|\]|\[(?=\s*(\{|$)))*")
 _OPENS = re.compile(r"[\s\[]*\{\s*")
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -38,11 +39,14 @@ def flattened(record: object, prefix: str = "") -> dict[str, object]:
     >>> flattened({"imu": {"acc": [1, 2]}, "on": True})
     {'imu.acc.0': 1, 'imu.acc.1': 2, 'on': True}
     """
-    if not isinstance(record, dict | list | tuple):
+    if not isinstance(record, _NESTED):
         return {prefix[:-1]: record}
     flat: dict[str, object] = {}
     for key, value in record.items() if isinstance(record, dict) else enumerate(record):
-        flat |= flattened(value, f"{prefix}{key}.")
+        if isinstance(value, _NESTED):
+            flat |= flattened(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value
     return flat
 
 
@@ -58,12 +62,12 @@ def _on_line(text: str, lines: Lines) -> Iterator[Record]:
         while (filler := _FILLER.match(text, at)) and (at := filler.end()) < len(text):
             if _OPENS.fullmatch(text, at):
                 line, text, at = lines.number, _indented(text[at:], lines), 0
-            record, at = _decode(text, at)
+            record, at = _decode(text, start := at)
             if not isinstance(record, dict | list):
                 yield line, "it is not a JSON object"
                 return
-            cells = {key.strip(): text_of(value) for key, value in flattened(record).items()}
-            if "\\u" in text and _SURROGATE.search("".join([*cells, *cells.values()])):
+            cells = {k.strip(): "" if v is None else v for k, v in flattened(record).items()}
+            if "\\u" in text[start:at] and _SURROGATE.search(json.dumps(cells, ensure_ascii=False)):
                 yield line, "it is not valid Unicode"
             elif cells:
                 yield line, cells

@@ -40,12 +40,13 @@ def _merit(sheet: Any, rows: Rows) -> tuple[bool, bool, bool]:
     return is_named, len(head) == HEAD_ROWS // 10, len(head) > 1
 
 
-def _parts(sheet: Any) -> Iterator[Block]:
-    """A sheet's rows end with their last value, so each is padded to the widest of the first."""
+def _parts(sheet: Any) -> Iterator[list[Block]]:
+    """A sheet's rows end with their last value, so each is padded to the widest so far."""
     rest, width = _rows(sheet), 0
     while part := dict(islice(rest, HEAD_ROWS)):
-        width = width or max(map(len, part.values()))
-        yield Block([*part], [pa.array(row + [""] * (width - len(row)) for row in part.values())])
+        width = max(width, *map(len, part.values()))
+        columns = zip(*(row + [""] * (width - len(row)) for row in part.values()), strict=True)
+        yield [Block([*part], [pa.array([c or None for c in own], pa.string()) for own in columns])]
 
 
 def _rows(sheet: Any) -> Iterator[tuple[int, list[str]]]:
