@@ -9,7 +9,7 @@ thread, and does all this only inside its methods.
 
 import math
 import os
-from collections import Counter
+from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterator, Sized
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
@@ -103,8 +103,6 @@ class InFlight(msgspec.Struct, gc=False):
     is_reply_due: bool = False
     is_answered: bool = False
     """Whether it has had that early answer."""
-    is_ack_requested: bool = False
-    """Whether it has been sent again since, for the reply to a duplicate does wait for the disk."""
     reply: Reply | None = None
     """Held until `on_reply` has been called for every earlier request."""
 
@@ -136,9 +134,10 @@ class Session:
         self._pid = os.getpid()
         self._policy = policy
         self._window = window
-        self._in_flight: dict[int, InFlight] = {}  # By ref, oldest first.
+        self._in_flight = OrderedDict[int, InFlight]()  # By ref, oldest first.
         self._in_flight_bytes = 0
         self._last_ref = 0
+        self._ack_ref = 0  # The last request that `_request_ack` sent again.
         self._awaited: InFlight | None = None
         self._awaited_reply: Reply = {}
         self._refusals: dict[str, Refused] = {}  # The first of each code, until `raise_refusals`.
@@ -228,8 +227,7 @@ class Session:
         if (may_be_repeat or entry.attempts > 1) and error_code(reply) == "duplicate_id":
             # The first attempt got through and holds the ids. Only its reply was lost.
             return self.call(request | {"id": None, "ids": None}, may_be_slow=may_be_slow)
-        is_filling = entry.is_answered and self.is_full(0.5)
-        if is_filling and not any(each.is_ack_requested for each in self._in_flight.values()):
+        if entry.is_answered and self._ack_ref not in self._in_flight and self.is_full(0.5):
             self._request_ack()
         return reply
 
@@ -327,7 +325,7 @@ class Session:
     def close(self) -> None:
         """Disconnect, and discard whatever is in flight."""
         self._refusals, self._holds = {}, {}
-        self._in_flight, self._in_flight_bytes = {}, 0
+        self._in_flight, self._in_flight_bytes = OrderedDict(), 0
         if not self.is_inherited:
             self._connection.close()
 
@@ -377,10 +375,10 @@ class Session:
                 self._transmit(entry)
 
     def _request_ack(self) -> None:
-        """If the newest request has only an early answer, nothing else will acknowledge it."""
+        """Repeat the newest request if it has only an early answer: a duplicate awaits the disk."""
         newest = next(reversed(self._in_flight.values()), None)
-        if newest and newest.is_answered and not newest.is_ack_requested and not self._resend_at:
-            newest.is_ack_requested = True
+        if newest and newest.is_answered and newest.ref != self._ack_ref and not self._resend_at:
+            self._ack_ref = newest.ref
             self._resend(newest.series, newest.ref)
 
     def _remove(self, entry: InFlight) -> None:
@@ -487,7 +485,9 @@ class Session:
     def _accept(self, entry: InFlight, reply: Reply) -> None:
         ok = reply["ok"]
         if entry.answers_early and ok and "duplicate" not in reply:
-            entry.is_answered, entry.is_ack_requested = True, False
+            entry.is_answered = True
+            if entry.ref == self._ack_ref:  # The service had lost it, so it was no duplicate.
+                self._ack_ref = 0
         elif entry.on_reply is not None:
             entry.reply = reply
         else:
@@ -518,10 +518,7 @@ class Session:
                 self._remove(entry)
 
     def _deliver(self) -> None:
-        while self._in_flight:
-            oldest = next(iter(self._in_flight.values()))
-            if oldest.on_reply is None or oldest.reply is None:
-                return
+        while (oldest := self.oldest) and oldest.on_reply and oldest.reply is not None:
             self._remove(oldest)
             oldest.on_reply(oldest.reply)
 

@@ -1,6 +1,6 @@
 """A request's way through: answered at once, or else queued, run, committed and answered."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.metadata import version
 from time import monotonic, time
@@ -16,7 +16,6 @@ from streamcl.service.core.factory import ModelFactory
 from streamcl.service.core.operations import OPERATIONS, Context, Operation, failure
 from streamcl.service.core.steps import Pace, Steps
 from streamcl.service.core.transfers import Transfers
-from streamcl.service.eviction import Eviction
 from streamcl.service.group_commit import GroupCommit
 from streamcl.service.maintenance import TICK_S, Maintenance
 from streamcl.service.registry import Registry
@@ -49,12 +48,11 @@ class Dispatcher:
         self.is_ready = False
         """Set by the owner after `recover`. Until then the view is empty."""
         self._telemetry = Telemetry(publish)
-        scheduler = self._scheduler = Scheduler(self._serve, wake)
+        scheduler = self._scheduler = Scheduler(wake)
         commits = self._commits = GroupCommit(store, wake)
         registry = Registry(store, scheduler, commits, self._telemetry, config.limits, elsewhere)
         self.registry = registry
-        self._maintenance = Maintenance(registry, scheduler, config.storage, config.limits)
-        self._eviction = Eviction(registry, scheduler, commits, config.memory)
+        self._maintenance = Maintenance(registry, scheduler, config)
         defaults = config.defaults
         saved = None if defaults.from_file is None else defaults.from_file.read_bytes()
         encoders = Encoders(config.all_encoders)
@@ -67,12 +65,13 @@ class Dispatcher:
             new_pace=partial(Pace, monotonic, self._step_s),
             version=version("streamcl"),
         )
+        self._ticks = self._tick()
         self._short_steps_until = self._tick_at = 0.0
         self._is_stopping = False
 
     def recover(self) -> None:
         for entry in self.registry.recover():
-            self._eviction.after_recovery(entry)
+            self._maintenance.after_recovery(entry)
 
     def view(self) -> ServiceView:
         """Give what the service publishes about itself. Any thread may ask."""
@@ -96,7 +95,7 @@ class Dispatcher:
                 check_permitted(sender.role, request, self.registry.has_model(request.model))
             reply = operation.answer(time()) if self._may_overtake(call) else None
             if reply is None:
-                self._scheduler.queue(request.model, call, operation)
+                self._scheduler.queue(call, operation, self._serve(call, operation))
                 return
         except Exception as error:
             reply = failure(request, error)
@@ -115,17 +114,12 @@ class Dispatcher:
             self._scheduler.work(min(self._step_s() / 2, _TURN_S_MAX))
         now = monotonic()
         if now >= self._tick_at and not self._is_stopping:
-            self._tick_at = now + TICK_S
-            self._eviction.tick()
-            self._context.transfers.expire()
-            self._maintenance.tick()
-            self.registry.retry_repairs()
-            self._commits.sync_overdue()
+            self._tick_at = now + next(self._ticks)
         can_step = self.has_backlog()
-        self._commits.send(hurry=is_quiet and not can_step)
-        if can_step or self._commits.can_send():
-            return 0
-        return TICK_S if self._is_stopping else self._tick_at - now
+        send_in_s = self._commits.send(is_quiet and not can_step)
+        return (
+            0 if can_step else min(send_in_s, TICK_S if self._is_stopping else self._tick_at - now)
+        )
 
     def has_backlog(self) -> bool:
         """Whether `work` has a step that it could take now."""
@@ -151,6 +145,16 @@ class Dispatcher:
         while not (self._scheduler.is_idle() and self._commits.is_idle()):
             wait(wait_s)
             wait_s = self.work(is_quiet=True)
+
+    def _tick(self) -> Iterator[float]:
+        """Do the periodic work a step at a time, and yield how long the next step can wait."""
+        while True:
+            self._context.transfers.expire()
+            self.registry.retry_repairs()
+            self._commits.sync_overdue()
+            for _ in self._maintenance.sweep():
+                yield 0
+            yield TICK_S
 
     def _step_s(self) -> float:
         return SHORT_STEP_S if monotonic() < self._short_steps_until else LONG_STEP_S
@@ -187,14 +191,14 @@ class Dispatcher:
                 replies = [(yield from operation.run(entry, now))]
         except Exception as error:
             replies = [failure(call.request, error)]
-        calls = [call, *self._scheduler.take_following(name, len(replies) - 1)]
+        calls = self._scheduler.take_calls(name, len(replies))
         if entry.position != position and entry.is_dirty:
             entry.replay_s += monotonic() - began
         registry.release(entry)
         if entry.samples > samples:
             self._maintenance.after_learning(entry)
         if is_arriving:
-            self._eviction.make_room()
+            self._maintenance.make_room()
         if operation.awaits_commit(replies[0], name in self._commits.broken):
             self._commits.await_writes(name, partial(_reply_each, calls, replies), len(calls))
         else:

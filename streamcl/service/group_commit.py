@@ -1,5 +1,6 @@
 """Group commit: writes gather while the disk is busy, and replies wait until they are done."""
 
+import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from time import monotonic
@@ -15,9 +16,9 @@ from streamcl.wire.refusals import Refused
 BACKLOG_BYTES_MAX = 64 * 2**20
 """Backpressure: with this much waiting for the disk, no change is run until it has caught up."""
 GATHER_S = 0.005
-"""How long a write waits for others to share its sync while requests keep coming."""
+"""How long a write waits for others, while requests keep coming or no reply depends on it."""
 GATHER_REPLIES = 128
-"""Nor does it wait for more than half of a client's window, so the other half keeps us busy."""
+"""It waits for no more than half of a client's window, so the other half keeps us busy."""
 SYNC_S = 5.0
 """How long a record that nobody waits for may go unsynced. Each sync rewrites a page of flash."""
 _REPLY_BYTES = 1024
@@ -56,9 +57,6 @@ class GroupCommit:
     def is_idle(self) -> bool:
         return not self._gathered and not self._sent
 
-    def can_send(self) -> bool:
-        return bool(self._gathered) and not self._sent
-
     def has_receipts(self) -> bool:
         return self._receipts is not None
 
@@ -93,14 +91,16 @@ class GroupCommit:
             batch.waiters.append((len(batch.writes), waiter))
             self._gathered_replies += replies
 
-    def send(self, hurry: bool) -> None:
-        """Hand what has gathered to the disk, if it is free and there is no cause to wait."""
-        if not self.can_send():
-            return
-        is_enough = self._gathered_replies >= GATHER_REPLIES
-        if hurry or is_enough or monotonic() - self._gathered_at >= GATHER_S:
-            self._sent, self._gathered = self._gathered, {}
-            self._disk.submit(self._write, self._sent)
+    def send(self, is_quiet: bool) -> float:
+        """Hand what has gathered to the disk if it is time, and return how soon to call again."""
+        if self._sent or not self._gathered:
+            return math.inf
+        left_s = self._gathered_at + GATHER_S - monotonic()
+        if left_s > 0 and self._gathered_replies < (1 if is_quiet else GATHER_REPLIES):
+            return 0 if self._gathered_replies else left_s
+        self._sent, self._gathered = self._gathered, {}
+        self._disk.submit(self._write, self._sent)
+        return math.inf
 
     def collect(self) -> Iterator[tuple[str, Receipt]]:
         """Release the waiters of the group that is done, and yield how each model fared."""

@@ -8,8 +8,7 @@ failed    its stored state is unusable, so all is refused until a restart or a d
 """
 
 import logging
-import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from time import monotonic, time
@@ -49,40 +48,37 @@ class Registry:
         self._telemetry = telemetry
         self._limits = limits
         self._elsewhere = elsewhere
-        self._loaded: dict[str, ModelEntry] = {}
-        self._idle: dict[str, ModelSummary] = {}
-        self._failed: dict[str, str] = {}
+        self.loaded: dict[str, ModelEntry] = {}
+        """The faulted ones are among these, and so are names with no model."""
+        self.idle: dict[str, ModelSummary] = {}
+        self.failed: dict[str, str] = {}
+        """Each with the cause."""
         self._loading: dict[str, Future[ModelEntry]] = {}
         self._loader = ThreadPoolExecutor(1, "load")  # However many load, other work has threads.
         self._repairing: set[str] = set()
         self._retries: dict[str, tuple[float, bool]] = {}  # When, and whether it is reloaded yet.
-        self.loaded: Mapping[str, ModelEntry] = self._loaded
-        """The faulted ones are among these, and so are names with no model."""
-        self.idle: Mapping[str, ModelSummary] = self._idle
-        self.failed: Mapping[str, str] = self._failed
-        """Each with the cause."""
 
     def has_model(self, name: str) -> bool:
-        return name in self._idle or (name in self._loaded and self._loaded[name].model is not None)
+        return name in self.idle or (name in self.loaded and self.loaded[name].model is not None)
 
     def count(self) -> int:
-        entries = self._loaded.values()
-        return len(self._idle) + sum(e.model is not None or e.fault is not None for e in entries)
+        entries = self.loaded.values()
+        return len(self.idle) + sum(e.model is not None or e.fault is not None for e in entries)
 
     def summaries(self) -> list[ModelSummary]:
         """Summarise every model, even one that is being evicted or loaded. Any thread may ask."""
-        before, idle, after = self._loaded.copy(), self._idle.copy(), self._loaded.copy()
+        before, idle, after = self.loaded.copy(), self.idle.copy(), self.loaded.copy()
         loaded = {n: e.summary() for n, e in (before | after).items() if e.model is not None}
         return [*(idle | loaded).values()]
 
     def listing(self) -> list[ModelInfo]:
-        failed = [ModelInfo(name=name, problem=cause) for name, cause in self._failed.items()]
+        failed = [ModelInfo(name=name, problem=cause) for name, cause in self.failed.items()]
         served = [summary.info for summary in self.summaries()]
         return sorted(served + failed, key=lambda model: model.name)
 
     def has_fault(self) -> bool:
         """Whether any model is faulted. Any thread may ask."""
-        return any(entry.fault is not None for entry in list(self._loaded.values()))
+        return any(entry.fault is not None for entry in list(self.loaded.values()))
 
     def recover(self) -> Iterator[ModelEntry]:
         """Load each stored model in turn."""
@@ -93,12 +89,12 @@ class Registry:
             replayed = entry.position - entry.checkpoint_position
             message = "model %s: %d samples; %d entries replayed"
             log.info(message, brief(name), entry.samples, replayed)
-            self._loaded[name], entry.used_at = entry, monotonic()
+            self.loaded[name] = entry
             yield entry
 
     def load(self, name: str) -> Steps[None]:
         """Load the model if it is idle. A failure that may pass raises Refused."""
-        while name in self._idle:
+        while name in self.idle:
             if name not in self._loading:
                 self._loading[name] = self._loader.submit(self._store.load, name)
             loading = self._loading[name]
@@ -123,15 +119,14 @@ class Registry:
 
     def acquire(self, name: str, may_have_failed: bool) -> ModelEntry:
         """The entry for a request to run on, after `load`. Follow it with `release`."""
-        if name in self._failed and not may_have_failed:
-            raise Refused(f"model {brief(name)} is set aside: {self._failed[name]}", "model_failed")
-        entry = self._entry(name)
-        entry.used_at = monotonic()
-        return entry
+        if name in self.failed and not may_have_failed:
+            raise Refused(f"model {brief(name)} is set aside: {self.failed[name]}", "model_failed")
+        return self._entry(name)
 
     def release(self, entry: ModelEntry) -> None:
+        entry.used_at = monotonic()
         if entry.position == 0 and entry.fault is None:  # Nothing was ever stored under its name.
-            del self._loaded[entry.name]
+            del self.loaded[entry.name]
         else:
             self.flush(entry)
 
@@ -145,8 +140,14 @@ class Registry:
         if entry.fault is not None:
             self._begin_repair(entry.name)
 
+    def finish_writes(self, name: str) -> Steps[None]:
+        """Wait until the fate of all that was flushed for a model is known."""
+        written = Future[Refused | None]()
+        self._commits.await_writes(name, written.set_result)
+        yield Awaited(written)
+
     def note_receipt(self, name: str, receipt: Receipt) -> None:
-        entry = self._loaded.get(name)
+        entry = self.loaded.get(name)
         if entry is not None and receipt.checkpointed:
             entry.checkpoint_time = time()
         if entry is not None and receipt.checkpoint_error is not None:
@@ -160,23 +161,23 @@ class Registry:
         is_saved = not (entry.is_dirty or self._commits.has_writes(entry.name))
         if entry.model is None or entry.fault is not None or not is_saved:
             return False
-        self._idle[entry.name] = entry.summary(is_idle=True)
-        del self._loaded[entry.name]
+        self.idle[entry.name] = entry.summary(is_idle=True)
+        del self.loaded[entry.name]
         return True
 
     def erase(self, entry: ModelEntry) -> None:
         """Forget a name that has no model, and its sequence numbers. Follow it with `flush`."""
         entry.writes.append(Erase())
-        del self._loaded[entry.name]
+        del self.loaded[entry.name]
 
     def discard(self, entry: ModelEntry) -> Steps[None]:
         name = entry.name
-        yield from self._finish_writes(name)
+        yield from self.finish_writes(name)
         try:
             yield from offload(partial(self._store.discard, name))
         except OSError as error:
             raise as_refusal(error) from error
-        self._failed.pop(name, None)
+        self.failed.pop(name, None)
         self._retries.pop(name, None)
         self._commits.resume(name)
         entry.start_log_anew()
@@ -191,26 +192,25 @@ class Registry:
         self._loader.shutdown()
 
     def _entry(self, name: str) -> ModelEntry:
-        if name not in self._loaded:
-            entry = self._loaded[name] = ModelEntry(name)
+        if name not in self.loaded:
+            entry = self.loaded[name] = ModelEntry(name)
             entry.metadata.limits = self._limits
-        return self._loaded[name]
+        return self.loaded[name]
 
     def _fail(self, name: str, error: BadFile) -> None:
         log.error("model %s is set aside: %s", brief(name), error, exc_info=error.__cause__)
-        self._failed[name] = str(error)
-        self._loaded.pop(name, None)
-        self._idle.pop(name, None)
+        self.failed[name] = str(error)
+        self.loaded.pop(name, None)
+        self.idle.pop(name, None)
 
     def _finish_load(self, name: str, loaded: Future[ModelEntry]) -> None:
-        summary, error = self._idle[name], loaded.exception()
+        summary, error = self.idle[name], loaded.exception()
         if error is None and loaded.result().position != summary.position:
             error = BadFile("what is stored of it changed while it was idle; restart the service")
         if error is None:
-            entry = self._loaded[name] = loaded.result()
+            entry = self.loaded[name] = loaded.result()
             entry.carry_over(summary)
-            entry.used_at = monotonic()
-            del self._idle[name]
+            del self.idle[name]
         elif isinstance(error, BadFile):
             self._fail(name, error)
         else:
@@ -231,23 +231,18 @@ class Registry:
             self._fail(name, error)
             self._commits.resume(name)
         except Exception as error:
-            self._loaded[name].fault = as_refusal(error)
+            self.loaded[name].fault = as_refusal(error)
             self._retries[name] = (monotonic() + RETRY_S, is_reloaded)
         else:
             log.info("model %s: learning resumes from what was stored", brief(name))
             self._commits.resume(name)
-            self._loaded[name].fault = None
+            self.loaded[name].fault = None
         finally:
             self._repairing.remove(name)
 
-    def _finish_writes(self, name: str) -> Steps[None]:
-        written = threading.Event()
-        self._commits.await_writes(name, lambda _: written.set())
-        yield from offload(written.wait)
-
     def _reload(self, name: str) -> Steps[None]:
-        yield from self._finish_writes(name)
+        yield from self.finish_writes(name)
         entry = yield from offload(partial(self._store.load, name))
-        entry.carry_over(self._loaded[name].summary())
-        entry.fault = self._loaded[name].fault
-        self._loaded[name] = entry
+        entry.carry_over(self.loaded[name].summary())
+        entry.fault = self.loaded[name].fault
+        self.loaded[name] = entry

@@ -45,7 +45,7 @@ class Admission:
 
 
 class _Job(Struct, gc=False):
-    steps: Steps[None] | None  # A request's are made when its turn comes, if it still needs one.
+    steps: Steps[None]
     peer: bytes | None = None
     size_bytes: int = REQUEST_BYTES
     call: Call | None = None
@@ -53,16 +53,13 @@ class _Job(Struct, gc=False):
 
 
 class Scheduler:
-    """The queues of jobs, and the threads that they offload to. `serve` gives a request's steps.
+    """The queues of jobs, and the threads that they offload to.
 
     `wake` is called from another thread when a job that was waiting can go on.
     """
 
-    def __init__(
-        self, serve: Callable[[Call, Operation], Steps[None]], wake: Callable[[], None]
-    ) -> None:
+    def __init__(self, wake: Callable[[], None]) -> None:
         self.runnable: deque[tuple[str, Future[Any] | None]] = deque()
-        self._serve = serve
         self._wake = wake
         self._queues: dict[str, deque[_Job]] = {}  # The first job of each is under way.
         self._jobs: dict[tuple[str, bytes | None], int] = {}
@@ -79,11 +76,11 @@ class Scheduler:
         """Whether this peer has a request under way or waiting for this model."""
         return (name, peer) in self._jobs
 
-    def queue(self, name: str, call: Call, operation: Operation) -> None:
-        """Add a peer's request behind the model's other jobs, or raise Refused."""
-        peer = call.sender.peer
+    def queue(self, call: Call, operation: Operation, steps: Steps[None]) -> None:
+        """Add a peer's request behind its model's other jobs, or raise Refused."""
+        peer, size_bytes = call.sender.peer, len(operation.frame) + REQUEST_BYTES
         self._admission.check(peer)
-        self._add(name, _Job(None, peer, len(operation.frame) + REQUEST_BYTES, call, operation))
+        self._add(call.request.model, _Job(steps, peer, size_bytes, call, operation))
 
     def queue_next(self, name: str, steps: Steps[None]) -> None:
         """Add a job of the service's own, to follow the one that is under way."""
@@ -96,16 +93,15 @@ class Scheduler:
                 return
             yield job.operation
 
-    def take_following(self, name: str, count: int) -> list[Call]:
-        """Remove that many of them, which the job under way has served as well."""
+    def take_calls(self, name: str, count: int) -> list[Call]:
+        """The calls of the first `count` jobs, which the one under way has served together."""
         queue = self._queues[name]
-        current = queue.popleft()
-        taken = [queue.popleft() for _ in range(count)]
+        current, *taken = (queue.popleft() for _ in range(count))
         queue.appendleft(current)
         for peer, jobs in groupby(taken, attrgetter("peer")):
             sizes = [job.size_bytes for job in jobs]
             self._count(name, peer, -len(sizes), -sum(sizes))
-        return [job.call for job in taken if job.call is not None]
+        return [job.call for job in (current, *taken) if job.call is not None]
 
     def work(self, for_s: float) -> None:
         """Take at least one step, and more until the time is spent."""
@@ -134,11 +130,7 @@ class Scheduler:
             queue.append(job)
 
     def _step(self, name: str, awaited: Future[Any] | None) -> None:
-        job = self._queues[name][0]
-        if (steps := job.steps) is None:
-            assert job.call is not None
-            assert job.operation is not None
-            steps = job.steps = self._serve(job.call, job.operation)
+        steps = self._queues[name][0].steps
         try:
             if awaited is None:
                 work = next(steps)

@@ -47,10 +47,10 @@ _TRIAL_BYTES = 2**18  # The room that must be free before learning resumes.
 class _Header(msgspec.Struct):
     """The first record of a segment. The names are stored."""
 
-    form: str = msgspec.field(name="form")
-    version: int = msgspec.field(name="version")
-    model: str = msgspec.field(name="model")
-    position: int = msgspec.field(name="position")
+    form: str
+    version: int
+    model: str
+    position: int
 
 
 class StoredModel(NamedTuple):

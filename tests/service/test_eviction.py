@@ -38,10 +38,12 @@ def idle(rig):
 
 
 def test_a_quiet_model_is_freed_and_still_listed_and_monitored(start_rig):
-    rig = start_rig(memory={"idle_after_s": 1.0})
+    rig = start_rig()
     rig.ok("learn", xs=XS, ys=YS)
     model = weakref.ref(rig.model())
     answer = rig.ok("predict", x=XS[0], id="late")
+    assert not idle(rig)
+    rig.dispatcher.registry.loaded["default"].used_at -= rig.config.memory.idle_after_s
     rig.work_until(lambda: idle(rig))
     rig.work_until(lambda: model() is None)
     (listed,), (view,) = rig.ok("models")["models"], rig.view().models

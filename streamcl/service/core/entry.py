@@ -1,5 +1,7 @@
 """Everything that the service knows under one model's name."""
 
+from time import monotonic
+
 import msgspec
 import numpy as np
 from msgspec import Struct, field
@@ -42,20 +44,20 @@ _Event = tuple[str, str] | tuple[str, str, str | None]
 class Metadata(Struct):
     """What a checkpoint holds beside the model and its pending predictions. Names are stored."""
 
-    limits: Limits = field(name="limits", default_factory=Limits)
+    limits: Limits = Limits()
     dedup: DedupTable = field(name="ledger", default_factory=DedupTable)
     snapshots: SnapshotIndex = field(name="shelf", default_factory=SnapshotIndex)
-    kind: Kind | None = field(name="kind", default=None)
+    kind: Kind | None = None
     """None while a classifier stands in, until the first label decides."""
-    frozen: bool = field(name="frozen", default=False)
-    discards: bool = field(name="discards", default=False)
+    frozen: bool = False
+    discards: bool = False
     """Whether its freeze refuses labels for good, so that their senders do not keep them."""
-    samples_total: int = field(name="samples_total", default=0)
-    created_time: float | None = field(name="created_time", default=None)
-    last_sample_time: float | None = field(name="last_sample_time", default=None)
-    undone: dict[str, int] = field(name="undone", default_factory=dict)
+    samples_total: int = 0
+    created_time: float | None = None
+    last_sample_time: float | None = None
+    undone: dict[str, int] = {}
     """What rollbacks have taken off each of the report's `COUNTERS`."""
-    target: str | None = field(name="target", default=None)
+    target: str | None = None
     """What to call the target of a regressor whose labels are bare numbers."""
 
 
@@ -101,8 +103,7 @@ class ModelEntry:
         self.predictions = 0
         self._answers = LatestAnswers()
         self.warnings = _warnings_into(self.events)
-        self.used_at = 0.0
-        """By the monotonic clock."""
+        self.used_at = monotonic()
         self.paces: dict[str, Pace] = {}
         """By kind of work, since a row of one may take many times as long as a row of another."""
         self._is_index_changed = False

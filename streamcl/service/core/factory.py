@@ -20,7 +20,7 @@ from streamcl.service.core.encoders import Encoders
 from streamcl.service.core.entry import ModelEntry
 from streamcl.service.core.records import PreparedMutation
 from streamcl.service.core.settings import Defaults
-from streamcl.service.core.steps import Pace, Steps, done, offload
+from streamcl.service.core.steps import Pace, Steps, T, done, offload
 from streamcl.storage.saved_model import pack_model, unpack_model
 from streamcl.wire.refusals import Refused, Reply
 from streamcl.wire.replies import ModelInfo
@@ -92,7 +92,6 @@ class Copied(_Creation, tag="Copied"):
         return unpack_model(self.archive, "the write-ahead log")[0]
 
 
-_Made = tuple[Model, Opened | Copied]
 _Original = tuple[Model, Kind | None]
 
 
@@ -122,33 +121,21 @@ class ModelFactory:
         return self._blank if found is None else found[0]
 
     def check_create(self, entry: ModelEntry, request: Create) -> Steps[_Creation | None]:
-        model = entry.model
+        model, kind, options = entry.model, request.kind, request.options
         if model is not None and entry.metadata.kind is None and self._suits(model, request):
-            return (yield from _decide(model, request.kind or self._defaults.kind))[1]
-        yield from self._check_vacant(entry)
-        if request.copy_of or (self._has_original(entry.name) and not request.options):
-            _, made = yield from self._copy(request.copy_of, request.kind, request.options)
-        else:
-            _, made = yield from self._build(request.kind, request.options or {})
-        self._check_room(entry)  # Again, since others may have been made in the meantime.
-        return made
+            return _decide(model, kind or self._defaults.kind)
+        if request.copy_of or (self._has_original(entry.name) and not options):
+            return self._if_vacant(entry, self._copy(request.copy_of, kind, options))
+        return self._if_vacant(entry, self._build(kind, options or {}))
 
     def check_import(self, entry: ModelEntry, archive: bytes | bytearray) -> Steps[Copied]:
-        yield from self._check_vacant(entry)
-        made = yield from offload(partial(_imported, archive))
+        made = yield from self._if_vacant(entry, offload(partial(_imported, archive)))
         if (options := made.prepared(entry, 0).options).encoder:
             self._encoders.find(options)
-        self._check_room(entry)
         return made
 
     def check_merge(self, entry: ModelEntry, request: Merge) -> Steps[Copied]:
-        yield from self._check_vacant(entry)
-        base, copies = (yield from self._require(request.base, "merge"))[0].state(), {}
-        for name in request.models:
-            copies[f"model {brief(name)}"] = (yield from self._require(name, "merge"))[0].state()
-        made = yield from offload(partial(_merged, base, copies))
-        self._check_room(entry)
-        return made
+        return self._if_vacant(entry, self._merge(request))
 
     def ensure_model(
         self,
@@ -159,24 +146,24 @@ class ModelFactory:
         first_label: Any = None,
     ) -> Steps[Model]:
         """The entry's model, made now if need be. If `trial` refuses a new one, none is made."""
-        model, made, decided = entry.model, None, None
+        model, made = entry.model, list[_Creation]()
         if model is not None and (entry.metadata.kind or (kind is None and first_label is None)):
             check_kind(entry.name, entry.metadata.kind, kind)
             return model
         self._check_room(entry)
-        if model is None and self._has_original(entry.name):
-            model, made = yield from self._copy(None, kind)
-        elif model is None:
-            model, made = yield from self._build(kind, {})
-        if made is None or made.kind is None:
-            if kind is None and first_label is not None:
-                kind = kind_of(first_label)
-            model, decided = yield from _decide(model, kind)
+        if model is None:
+            is_copy = self._has_original(entry.name)
+            made.append((yield from self._copy(None, kind) if is_copy else self._build(kind, {})))
+            model = made[0].prepared(entry, now)
+        if not (made and made[0].kind):
+            kind = kind or (None if first_label is None else kind_of(first_label))
+            if decided := (yield from _decide(model, kind)):
+                made.append(decided)
+                model = decided.prepared(entry, now)
         yield from offload(partial(trial, model))
         self._check_room(entry)
-        for mutation in (made, decided):
-            if mutation is not None:
-                entry.commit(now, mutation)
+        for mutation in made:
+            entry.commit(now, mutation)
         return model
 
     def _options(self, given: dict[str, Any]) -> dict[str, Any]:
@@ -197,23 +184,28 @@ class ModelFactory:
         """Whether a model of this name begins as a copy, unless it is told otherwise."""
         return self._saved is not None or self._defaults.copy_of not in (None, name)
 
-    def _build(self, kind: Kind | None, options: dict[str, Any]) -> Steps[_Made]:
+    def _build(self, kind: Kind | None, options: dict[str, Any]) -> Steps[Opened]:
         kind = kind or self._defaults.kind
         check_options(kind, options)
         opened = self._opened(kind, options)
-        model = yield from offload(opened.build)
-        return model, opened.given(model)
+        return opened.given((yield from offload(opened.build)))
 
     def _copy(
         self, name: str | None, wanted: Kind | None, options: dict[str, Any] | None = None
-    ) -> Steps[_Made]:
+    ) -> Steps[Copied]:
         """Copy the named model, or with None the default. `wanted` is for one with no kind."""
         original, kind = yield from self._require(name, "copy")
         # Its own jobs carry on meanwhile, so its state is taken now and not on another thread.
         start = partial(_warm_start, original.state(), kind, wanted, options)
-        model, copied = yield from offload(start)
+        copied = yield from offload(start)
         check_kind(name or self._default_name, copied.kind, wanted)
-        return model, copied
+        return copied
+
+    def _merge(self, request: Merge) -> Steps[Copied]:
+        base, copies = (yield from self._require(request.base, "merge"))[0].state(), {}
+        for name in request.models:
+            copies[f"model {brief(name)}"] = (yield from self._require(name, "merge"))[0].state()
+        return (yield from offload(partial(_merged, base, copies)))
 
     def _require(self, name: str | None, purpose: str) -> Steps[_Original]:
         found = yield from self._find(name)
@@ -245,8 +237,8 @@ class ModelFactory:
             self._fetched = archive, (yield from offload(partial(unpack_model, archive, origin)))
         return self._fetched[1]
 
-    def _check_vacant(self, entry: ModelEntry) -> Steps[None]:
-        """Refuse to replace a model, unless it has no kind and has observed nothing."""
+    def _if_vacant(self, entry: ModelEntry, making: Steps[T]) -> Steps[T]:
+        """Make a model, which may replace only one that has no kind and has observed nothing."""
         if entry.metadata.kind is None:
             yield from entry.refresh_report()
         if entry.metadata.kind is not None or entry.report.readings:
@@ -255,6 +247,9 @@ class ModelFactory:
                 "model_exists",
             )
         self._check_room(entry)
+        made = yield from making
+        self._check_room(entry)  # Again, since others may have been made in the meantime.
+        return made
 
     def _check_room(self, entry: ModelEntry) -> None:
         if entry.model is None and self._catalog.count() >= self._models_max:
@@ -265,16 +260,15 @@ class ModelFactory:
             )
 
 
-def _decide(model: Model, kind: Kind | None) -> Steps[tuple[Model, Decided | None]]:
+def _decide(model: Model, kind: Kind | None) -> Steps[Decided | None]:
     if kind is None:
-        return model, None
-    decided = yield from offload(partial(with_kind, model, kind))
-    return decided, Decided(kind=kind).given(decided)
+        return None
+    return Decided(kind).given((yield from offload(partial(with_kind, model, kind))))
 
 
 def _warm_start(
     state: State, kind: Kind | None, wanted: Kind | None, options: dict[str, Any] | None
-) -> tuple[Model, Copied]:
+) -> Copied:
     """A copy with other options is tried on the same machines. A plain one serves others."""
     model = restored_model(state)
     if options:
@@ -283,7 +277,7 @@ def _warm_start(
         model.forget_sources()
     if kind is None and wanted is not None:
         model, kind = with_kind(model, wanted), wanted
-    return model, _copied(model, kind)
+    return _copied(model, kind)
 
 
 def _merged(base: State, copies: dict[str, State]) -> Copied:

@@ -1,6 +1,7 @@
 """Predictions that wait for a late label, each kept as it was served."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from time import monotonic, time
 
 import msgspec
@@ -14,6 +15,8 @@ from streamcl.service.core.settings import Limits
 from streamcl.service.core.steps import Steps
 from streamcl.wire.refusals import Refused
 from streamcl.wire.requests import Id
+
+_WANTED = "wanted-"  # How our own ids begin, for the observed samples that want a label.
 
 Waiting = tuple[float, bytes]
 """When it was served, by `Pending.clock`, and the encoded `Served`."""
@@ -49,9 +52,6 @@ class Pending:
 
     def __len__(self) -> int:
         return len(self._block_of)
-
-    def __iter__(self) -> Iterator[Id]:
-        return iter(self._block_of)
 
     def clock(self) -> float:
         """The time that ages are counted in. Setting the system's clock does not move it."""
@@ -89,15 +89,20 @@ class Pending:
         return [self._blocks[self._block_of[id]][id][1] for id in ids]
 
     def add(
-        self, ids: Sequence[Id], served: Sequence[bytes], when: tuple[float, float], limits: Limits
+        self, ids: Sequence[Id], served: Iterable[bytes], now: float, clock: float, limits: Limits
     ) -> None:
-        """Hold predictions. `when` is their time by the system's clock, and by `clock`."""
+        """Hold predictions, which were served `now` by the system's clock."""
         self.remove(ids)
-        self._latest = when
+        self._latest = now, clock
         for id, encoded in zip(ids, served, strict=True):
-            self._insert(id, (when[1], encoded), self._open_block())
+            self._insert(id, (clock, encoded), self._open_block())
         while len(self) > limits.pending or self._bytes > limits.pending_bytes:
             self._expire_oldest()
+
+    def wanted(self, limit: int) -> list[Id]:
+        """The ids that `wanted_ids` made, newest first."""
+        ours = (id for id in reversed(self._block_of) if str(id).startswith(_WANTED))
+        return [*islice(ours, limit)]
 
     def remove(self, ids: Iterable[Id]) -> None:
         for id in ids:
@@ -150,6 +155,11 @@ class Pending:
     def _expire_oldest(self) -> None:
         self.remove([self._oldest()[0]])
         self.expired += 1
+
+
+def wanted_ids(count: int, now: float, position: int) -> list[str]:
+    """Make new ids. They include the time, since a crash can lose a log position."""
+    return [f"{_WANTED}{round(now * 1e3)}-{position}-{at}" for at in range(count)]
 
 
 def _check_distinct(ids: Sequence[Id]) -> None:

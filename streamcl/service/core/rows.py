@@ -39,42 +39,25 @@ def is_single(request: Learn) -> bool:
 
 
 def of_learn(request: Learn) -> RequestSamples:
-    if is_single(request):
-        return RequestSamples(False, [unpacked(request.x, "x")], [request.y])
-    if request.xs is None and request.ys is None:
-        _check_present(request, "x", "y")
-    _check_batch(request, ("xs", "ys"), singles=("x", "y", "time"))
-    taught = _batch(xs=inputs(request.xs, is_table=True), ys=_values(request.ys, "ys"))
-    if request.times is not None:
-        taught.times = checked_times(_values(request.times, "times"), len(taught.ys)) or ()
-    return taught
+    return _read(request, ("x", "y"), ("time",))
 
 
 def of_predict(request: Predict) -> RequestSamples:
-    if request.xs is None and request.ids is None and request.times is None:
-        _check_present(request, "x")
-        ids = () if request.id is None else [request.id]
-        return RequestSamples(False, [unpacked(request.x, "x")], ids=ids)
-    _check_batch(request, ("xs",), singles=("x", "id"))
-    xs = inputs(request.xs)
-    asked = RequestSamples(True, xs) if request.ids is None else _batch(xs=xs, ids=request.ids)
-    if request.times is not None:
-        asked.times = checked_times(_values(request.times, "times"), len(xs)) or ()
-    return asked
+    return _read(request, ("x",), ("id", "time"))
 
 
 def of_observe(request: Observe, now: float) -> RequestSamples:
-    if request.xs is None and request.times is None and request.futures is None:
-        _check_present(request, "x")
-        time = now if request.time is None else request.time
-        return RequestSamples(False, [unpacked(request.x, "x")], times=[time])
-    _check_batch(request, ("xs",), singles=("x", "time", "future"))
-    if request.id is not None:
+    if request.id is not None and request.xs is not None:
         raise BadInput("'id' is for a single reading; observe each one that needs an id by itself")
-    xs = inputs(request.xs)
-    times = [now] * len(xs) if request.times is None else _values(request.times, "times")
-    known = {} if request.futures is None else {"futures": _values(request.futures, "futures")}
-    return _batch(xs=xs, times=times, **known)
+    seen = _read(request, ("x",), ("time", "future"))
+    seen.times = seen.times or [now] * len(seen.xs)
+    return seen
+
+
+def of_label(request: Label) -> RequestSamples:
+    if request.id is None and request.ids is None and request.ys is None:
+        raise BadInput("label needs 'id' and 'y', or 'ids' and 'ys', or 'from', 'to' and 'y'")
+    return _read(request, ("id", "y"))
 
 
 def span_of(request: Label) -> tuple[str | None, float, float, Any]:
@@ -96,37 +79,35 @@ def event_of(request: Label) -> tuple[str | None, float, float | None]:
     return request.source, request.event_time, request.cap
 
 
-def of_label(request: Label) -> RequestSamples:
-    if request.id is None and request.ids is None and request.ys is None:
-        raise BadInput("label needs 'id' and 'y', or 'ids' and 'ys', or 'from', 'to' and 'y'")
-    if request.ids is None and request.ys is None:
-        _check_present(request, "id", "y")
-        assert request.id is not None
-        return RequestSamples(False, ys=[request.y], ids=[request.id])
-    _check_batch(request, ("ids", "ys"), singles=("id", "y"))
-    return _batch(ids=request.ids, ys=_values(request.ys, "ys"))
-
-
-def _check_present(request: Request, *names: str) -> None:
-    for name in names:
-        if getattr(request, name) is None:
-            fields = " and ".join(map(repr, names))
-            raise BadInput(f"{name!r} is missing or null; {request.op} needs {fields}")
-
-
-def _check_batch(request: Request, names: tuple[str, ...], singles: tuple[str, ...]) -> None:
-    for name in singles:
-        if getattr(request, name) is not None:
-            raise BadInput(f"{name!r} is for a single sample; in a batch, use '{name}s'")
-    _check_present(request, *names)
-
-
-def _batch(**columns: Any) -> RequestSamples:
-    (first, rows), *rest = ((name, len(column)) for name, column in columns.items())
-    for second, others in rest:
-        if rows != others:
+def _read(
+    request: Request, needed: tuple[str, ...], optional: tuple[str, ...] = ()
+) -> RequestSamples:
+    """Read these fields of one sample or, if any is given in the plural, those of a batch."""
+    singles, columns = dict[str, Any](), dict[str, Any]()
+    for name in (*needed, *optional):
+        if (value := getattr(request, name, None)) is not None:
+            singles[name + "s"] = [unpacked(value, name) if name == "x" else value]
+        if (value := getattr(request, name + "s", None)) is not None:
+            columns[name + "s"] = value
+    if singles and columns:
+        name = next(iter(singles))
+        raise BadInput(f"{name[:-1]!r} is for a single sample; in a batch, use {name!r}")
+    for name in needed:
+        if name + "s" not in (columns or singles):
+            plural = "s" if columns else ""
+            fields = " and ".join(repr(each + plural) for each in needed)
+            raise BadInput(f"{name + plural!r} is missing or null; {request.op} needs {fields}")
+    if singles:
+        return RequestSamples(False, **singles)
+    first, is_table = needed[0] + "s", isinstance(request, Learn)
+    for name, value in columns.items():
+        columns[name] = inputs(value, is_table) if name == "xs" else _values(value, name)
+        rows, others = len(columns[first]), len(columns[name])
+        if name == "times" and not isinstance(request, Observe):  # The model checks a reading's.
+            columns[name] = checked_times(columns[name], rows)
+        elif rows != others:
             raise BadInput(
-                f"{first!r} has {rows} rows and {second!r} has {others}; give one of each a row"
+                f"{first!r} has {rows} rows and {name!r} has {others}; give one of each a row"
             )
     return RequestSamples(True, **columns)
 
@@ -134,9 +115,8 @@ def _batch(**columns: Any) -> RequestSamples:
 def inputs(xs: Any, is_table: bool = False) -> Any:
     """Read a batch's inputs. With `is_table`, a binary array may name its columns."""
     xs = _column(xs, "xs", is_table)
-    if isinstance(xs, list):
-        return each_row(partial(unpacked, name="x"), xs) if any(map(_is_array, xs)) else xs
-    return xs
+    has_arrays = isinstance(xs, list) and any(map(_is_array, xs))
+    return each_row(partial(unpacked, name="x"), xs) if has_arrays else xs
 
 
 def _values(value: Any, name: str) -> list[Any]:

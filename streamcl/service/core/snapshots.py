@@ -4,7 +4,7 @@ import math
 from itertools import count
 from operator import attrgetter
 
-from msgspec import Struct, field, structs
+from msgspec import Struct, structs
 
 from streamcl.model.rollback import find_snapshot
 from streamcl.wire.replies import SnapshotInfo, best_snapshot
@@ -16,10 +16,10 @@ GROWTH_SHARE = 1 / 6  # So a model's first million samples make about 50 snapsho
 class SnapshotIndex(Struct):
     """The list of a model's snapshots. The names are stored."""
 
-    by_number: dict[int, SnapshotInfo] = field(name="by_number", default_factory=dict)
+    by_number: dict[int, SnapshotInfo] = {}
     """Oldest first. The number names the file."""
-    last_number: int = field(name="last_number", default=0)
-    cursors: dict[int, dict[str, str]] = field(name="cursors", default_factory=dict)
+    last_number: int = 0
+    cursors: dict[int, dict[str, str]] = {}
     """The producers' cursors as of each snapshot, by its number."""
 
     def unused_name(self, wanted: str) -> str:

@@ -100,17 +100,12 @@ class Pace:
                 return
             yield None
 
-    def exhaust(self, work: Callable[[int], int]) -> Steps[None]:
-        """Call `work` with the most rows that it may do, until it says that it did none."""
-        while self.step(work):
-            yield None
-
     def step(self, work: Callable[[int], int]) -> int:
         """Call `work` once with the most rows that it may do. It returns how many it did."""
         began = self._clock()
-        if done := work(self.rows()):
-            self._measure(began, done)
-        return done
+        if rows := work(self.rows()):
+            self._measure(began, rows)
+        return rows
 
     def _timed(self, work: Callable[[slice], object], part: slice) -> None:
         began = self._clock()

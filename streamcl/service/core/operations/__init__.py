@@ -10,21 +10,13 @@ from typing import Any, get_type_hints
 
 import msgspec
 
-from streamcl.service.core.operations import (
-    corrections,
-    history,
-    inference,
-    learning,
-    management,
-    queries,
-    wanted,
-)
+from streamcl.service.core.operations import history, inference, learning, management, queries
 from streamcl.service.core.operations.base import Context, Operation, failure
 from streamcl.service.core.records import Mutation, Record
 from streamcl.wire.requests import Invalid, Request, Role
 
 __all__ = ["Context", "Operation", "failure"]
-__all__ += ["corrections", "history", "inference", "learning", "management", "queries", "wanted"]
+__all__ += ["history", "inference", "learning", "management", "queries"]
 
 
 def _leaves(base: type[Any]) -> Iterator[type[Any]]:

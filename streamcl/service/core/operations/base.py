@@ -40,7 +40,7 @@ class Operation:
     """One request being served. A subclass's annotation of `request` says which it serves."""
 
     request: wire.Request
-    role: ClassVar[wire.Role]
+    role: ClassVar[wire.Role] = "admin"
     serves_failed: ClassVar[bool] = False
     """Whether it runs on a model that is set aside. The entry is then an empty one."""
 
@@ -98,15 +98,15 @@ class Change(Operation):
         raise NotImplementedError
 
     def run(self, entry: ModelEntry, now: float) -> Steps[Reply]:
-        request, samples = self.request, entry.samples
+        request, samples, dedup = self.request, entry.samples, entry.metadata.dedup
         if (request.producer is None) != (request.seq is None):
             raise BadInput("'producer' and 'seq' go together; give both, or neither")
         entry.check_writable()
-        if request.seq is not None and (early := entry.metadata.dedup.check(request, samples)):
+        if request.seq is not None and (early := dedup.check(request, samples)):
             return early
         try:
-            entry.metadata.dedup.check_generation(request)
-            if entry.metadata.dedup.origins.is_repeat(request.origin):
+            dedup.check_generation(request)
+            if dedup.origins.is_repeat(request.origin):
                 reply: Reply = {"ok": True, "samples": samples, "repeated": True}
                 self.log(entry, now, None, reply)
                 return reply

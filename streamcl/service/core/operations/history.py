@@ -1,12 +1,20 @@
-"""Boundaries, snapshots and rollback. The model in use predicts until each is ready."""
+"""Boundaries, snapshots, rollback and corrections.
+
+Each change builds a successor on another thread, while the model in use predicts.
+"""
 
 from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import asdict
 
 from streamcl.errors import BadInput, brief
 from streamcl.model import Model, Snapshot, restored_model
+from streamcl.model.origins import Selection, feed_tag
 from streamcl.model.rollback import undo_snapshot
-from streamcl.results import TRAITS
+from streamcl.results import TRAITS, Label, Retraction
+from streamcl.schema.labels import check_new_class_name
 from streamcl.service.core.entry import ModelEntry
 from streamcl.service.core.operations.base import Change, Checked
 from streamcl.service.core.records import Mutation, PreparedMutation
@@ -23,24 +31,35 @@ class Boundary(Change):
 
     def check(self, entry: ModelEntry, now: float) -> Checked:
         task, kind = self.request.task, self.request.kind
-        trial = partial(_check_boundary, task=task)
-        model = yield from self.context.factory.ensure_model(entry, kind, now, trial)
-        _check_has_tasks(model)
-        return {"snapshot": None} if task == model.task else TaskSwitched(task)
+        switched = TaskSwitched(task)
+        model = yield from self.context.factory.ensure_model(entry, kind, now, switched.successor)
+        return {"snapshot": None} if task == _check_has_tasks(model).task else switched
 
 
 class TaskSwitched(Mutation, tag="Bounded"):
     task: str
 
+    def successor(self, model: Model) -> Model:
+        return _changed_copy(_check_has_tasks(model), lambda copy: copy.boundary(self.task))
+
     def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
-        model = yield from offload(partial(_after_boundary, entry.existing_model(), self.task))
+        model = yield from offload(partial(self.successor, entry.existing_model()))
         entry.install(model, entry.metadata.kind)
         return {"snapshot": next((taken.name for taken in entry.note_change(0, now)), None)}
 
 
+class _Correction(PreparedMutation[Model]):
+    """A change that installs a successor, and lists the snapshot that undoes it."""
+
+    if TYPE_CHECKING:  # Each subclass has the field, in the place where it is stored.
+        undo: SnapshotInfo
+
+    def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
+        return done(install_successor(entry, self.prepared(entry, now), self.undo))
+
+
 class Rollback(Change):
     request: wire.Rollback
-    role = "admin"
 
     def check(self, entry: ModelEntry, now: float) -> Checked:
         to = self.request.to
@@ -75,7 +94,6 @@ class AcceptDrift(Change):
     """The operation that makes the present the reference, and its snapshot the best."""
 
     request: wire.AcceptDrift
-    role = "admin"
 
     def run(self, entry: ModelEntry, now: float) -> Steps[Reply]:
         reply = yield from super().run(entry, now)
@@ -84,16 +102,16 @@ class AcceptDrift(Change):
         return reply
 
     def check(self, entry: ModelEntry, now: float) -> Checked:
-        accepted = yield from offload(partial(_after_accepting_drift, entry.existing_model()))
+        accepted = yield from offload(partial(_after_accepting_drift, entry))
         undo = yield from save_undo(entry, "accept", "the present is the new reference", now)
         return DriftAccepted(undo).given(accepted)
 
 
-class DriftAccepted(PreparedMutation[Model], tag="DriftAccepted"):
+class DriftAccepted(_Correction, tag="DriftAccepted"):
     undo: SnapshotInfo
 
     def prepare(self, entry: ModelEntry, now: float) -> Model:
-        return _after_accepting_drift(entry.existing_model())
+        return _after_accepting_drift(entry)
 
     def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
         successor = self.prepared(entry, now)
@@ -101,6 +119,82 @@ class DriftAccepted(PreparedMutation[Model], tag="DriftAccepted"):
         reply = install_successor(entry, successor, self.undo)
         entry.metadata.snapshots.mark_outdated(report.drift_accepted_samples)
         return reply
+
+
+class Rename(Change):
+    """The operation that renames a class, or merges it into another."""
+
+    request: wire.Rename
+
+    def check(self, entry: ModelEntry, now: float) -> Checked:
+        old, new = self.request.old, self.request.new
+        check_new_class_name(new)
+        renamed = yield from offload(partial(_after_renaming, entry, old, new))
+        undo = yield from save_undo(entry, "rename", f"class {brief(old)} is now {brief(new)}", now)
+        return Renamed(old=old, new=new, undo=undo).given(renamed)
+
+
+class Renamed(_Correction, tag="Renamed"):
+    old: Label
+    new: Label
+    undo: SnapshotInfo
+
+    def prepare(self, entry: ModelEntry, now: float) -> Model:
+        return _after_renaming(entry, self.old, self.new)
+
+
+class Configure(Change):
+    request: wire.Configure
+
+    def check(self, entry: ModelEntry, now: float) -> Checked:
+        model, options = entry.existing_model(), self.request.options
+        configured = yield from offload(partial(model.configured, options))
+        if not (changed := configured.options.differences(model.options)):
+            return {"undo": None}
+        message = ", ".join(f"{name} is now {brief(value)}" for name, value in changed.items())
+        undo = yield from save_undo(entry, "configure", message, now)
+        return Configured(options=options, undo=undo).given(configured)
+
+
+class Configured(_Correction, tag="Configured"):
+    options: dict[str, Any]
+    undo: SnapshotInfo
+
+    def prepare(self, entry: ModelEntry, now: float) -> Model:
+        return entry.existing_model().configured(self.options)
+
+
+class Retract(Change):
+    request: wire.Retract
+
+    @classmethod
+    def least_role(cls, request: wire.Retract, has_model: bool) -> wire.Role:
+        return "teach" if request.fed else cls.role
+
+    def check(self, entry: ModelEntry, now: float) -> Checked:
+        request = self.request
+        selection = Selection.checked(request.source, request.start, request.end)
+        if request.fed:
+            if request.producer is None:
+                raise BadInput("'fed' takes back what a producer fed; give 'producer' and 'seq'")
+            selection = selection._replace(source=request.source, tag=feed_tag(request.producer))
+        successor, counts = yield from offload(partial(entry.existing_model().retracted, selection))
+        if not counts.retracted:
+            return asdict(counts) | {"undo": None}
+        undo = yield from save_undo(entry, "retract", str(counts), now)
+        return Retracted(selection=selection, counts=counts, undo=undo).given(successor)
+
+
+class Retracted(_Correction, tag="Retracted"):
+    selection: Selection
+    counts: Retraction
+    undo: SnapshotInfo
+
+    def prepare(self, entry: ModelEntry, now: float) -> Model:
+        return entry.existing_model().retracted(self.selection)[0]
+
+    def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
+        return asdict(self.counts) | (yield from super().apply(entry, now, pace))
 
 
 class Snapshotted(Mutation, tag="Shelved"):
@@ -120,20 +214,23 @@ def scheduled_snapshot(entry: ModelEntry, now: float) -> Steps[None]:
     entry.commit(now, Snapshotted(snapshot))
 
 
-def _check_has_tasks(model: Model) -> None:
+def _check_has_tasks(model: Model) -> Model:
     if not TRAITS[model.kind].takes_labels:
         raise BadInput(f"a {model.kind} takes no labels, so it has no tasks; send no boundary")
+    return model
 
 
-def _check_boundary(model: Model, task: str) -> None:
-    _check_has_tasks(model)
-    _after_boundary(model, task)
-
-
-def _after_boundary(model: Model, task: str) -> Model:
-    successor = restored_model(model.state())
-    successor.boundary(task)
+def _changed_copy(model: Model, change: Callable[[Model], object]) -> Model:
+    change(successor := restored_model(model.state()))
     return successor
+
+
+def _after_accepting_drift(entry: ModelEntry) -> Model:
+    return _changed_copy(entry.existing_model(), lambda copy: copy.accept_drift())
+
+
+def _after_renaming(entry: ModelEntry, old: Label, new: Label) -> Model:
+    return _changed_copy(entry.existing_model(), lambda copy: copy.rename_class(old, new))
 
 
 def save_undo(entry: ModelEntry, event: str, message: str, now: float) -> Steps[SnapshotInfo]:
@@ -147,12 +244,6 @@ def install_successor(entry: ModelEntry, successor: Model, undo: SnapshotInfo) -
     entry.index_snapshot(undo)
     entry.install(successor, entry.metadata.kind)
     return {"undo": undo.name}
-
-
-def _after_accepting_drift(model: Model) -> Model:
-    successor = restored_model(model.state())
-    successor.accept_drift()
-    return successor
 
 
 def _save_present(

@@ -5,29 +5,26 @@ from functools import partial
 from time import monotonic
 
 from streamcl.errors import BadInput, OverLimit
-from streamcl.input_warnings import InputWarnings
 from streamcl.model import Model, Served, restored_model
 from streamcl.results import TRAITS, Kind, Prediction
-from streamcl.samples import at_row
+from streamcl.samples import in_row
 from streamcl.service.core import rows
 from streamcl.service.core.entry import ModelEntry
 from streamcl.service.core.factory import check_kind
 from streamcl.service.core.operations.base import Change, Checked, Operation
-from streamcl.service.core.operations.wanted import hold_wanted
-from streamcl.service.core.pending import encode_served
+from streamcl.service.core.pending import encode_served, wanted_ids
 from streamcl.service.core.records import Mutation, PreparedMutation
 from streamcl.service.core.rows import RequestSamples
 from streamcl.service.core.steps import UNPACED, Pace, Steps, done, finish, offload
 from streamcl.wire import requests as wire
 from streamcl.wire.codec import decode_as
-from streamcl.wire.refusals import Refused, Reply
+from streamcl.wire.refusals import Reply
 from streamcl.wire.replies import ALARM_FIELDS, DETAILS, FLAGS
 
 AT_ONCE_ROWS_MAX = 64
 """A `predict` with more rows than this is queued among the model's changes."""
 REPLY_VALUES_MAX = 2_500_000  # Each takes about 90 bytes while the reply is made.
 _STEP_S_MIN = 60.0
-_ALL = slice(None)
 _STAND_IN_SOURCE = "(a model that is not made yet)"  # So the original's windows answer for no one.
 
 
@@ -48,8 +45,8 @@ class Predict(Operation):
         entry.used_at = monotonic()
         if request.kind is not None:
             check_kind(entry.name, entry.metadata.kind, request.kind)
-        has_ids = request.id is not None or request.ids is not None
-        if request.x is not None and request.xs is None and not has_ids:
+        is_plain = request.id is request.ids is request.xs is request.times is None
+        if is_plain and request.x is not None:
             x = rows.unpacked(request.x, "x")
             prediction = model.predict(x, request.task, request.detail, request.source)
             entry.note_answers(request.source, [prediction], now)
@@ -59,9 +56,7 @@ class Predict(Operation):
         is_long = isinstance(request.xs, list) and len(request.xs) > AT_ONCE_ROWS_MAX
         if is_long or len((asked := rows.of_predict(request)).xs) > AT_ONCE_ROWS_MAX:
             return None
-        answers = _Answers(model, request, asked, request.source)
-        answers.predict()
-        return answers.conclude(entry, now)
+        return finish(self._predict(entry, model, asked, request.source, now, UNPACED))
 
     def run(self, entry: ModelEntry, now: float) -> Steps[Reply]:
         request = yield from self.embedded(self.request, entry)
@@ -71,20 +66,71 @@ class Predict(Operation):
         if model is None and asked.ids:
             entry.check_writable()
             entry.pending.check_free(asked.ids, asked.batch)
-            model = yield from factory.ensure_model(
-                entry,
-                request.kind,
-                now,
-                lambda new: _Answers(new, request, asked, source).predict(),
-            )
+            trial = partial(self._serve, asked=asked, source=source, part=slice(0, None))
+            model = yield from factory.ensure_model(entry, request.kind, now, trial)
         if model is None:
             model, source = (yield from factory.stand_in(entry.name)), _STAND_IN_SOURCE
-        answers = _Answers(model, request, asked, source)
-        yield from answers.predict_in_steps(self.context.new_pace(), entry.warnings)
-        return answers.conclude(entry, now)
+        return (yield from self._predict(entry, model, asked, source, now, self.context.new_pace()))
 
     def awaits_commit(self, reply: Reply, is_log_broken: bool) -> bool:
         return False
+
+    def _predict(
+        self,
+        entry: ModelEntry,
+        model: Model,
+        asked: RequestSamples,
+        source: str | None,
+        now: float,
+        pace: Pace,
+    ) -> Steps[Reply]:
+        """Predict a slice at a time, and hold what was served for late labels."""
+        count, predictions, served = len(asked.xs), list[Prediction](), list[bytes]()
+        _check_reply_size(model, count, self.request.detail)
+
+        def predict(part: slice) -> None:
+            answers, kept = self._serve(model, asked, source, part)
+            predictions.extend(answers)
+            served.extend(map(encode_served, kept))
+
+        if not (model.options.window or model.options.forecast):
+            yield from pace.run(count, predict)
+        elif count <= AT_ONCE_ROWS_MAX:
+            predict(slice(0, count))
+        else:  # Consecutive readings cannot be sliced, so a copy answers them on another thread.
+            model = yield from offload(partial(restored_model, model.state()))
+            model.warnings = entry.warnings
+            yield from offload(partial(predict, slice(0, count)))
+        if asked.ids:
+            entry.pending.check_free(asked.ids, asked.batch)
+            held = Held([*asked.ids], served, entry.pending.clock())
+            finish(held.apply(entry, now, UNPACED))
+            if entry.fault is None:  # Else it is in memory alone: a full disk stops no prediction.
+                entry.log(now, held)
+        entry.note_answers(source, predictions, now)
+        reply = _reply(predictions, asked.batch, self.request.detail, model.kind)
+        return reply | {"samples": model.samples}
+
+    def _serve(
+        self, model: Model, asked: RequestSamples, source: str | None, part: slice
+    ) -> tuple[Sequence[Prediction], Sequence[Served]]:
+        """Predict these rows and, if they have ids, give what a late label needs."""
+        xs, how = asked.xs[part], (self.request.task, self.request.detail, source)
+        if not asked.batch:
+            if not asked.ids:
+                return [model.predict(xs[0], *how)], []
+            prediction, served = model.serve(xs[0], *how)
+            return [prediction], [served]
+        try:
+            if not asked.ids:
+                return model.predict_many(xs, *how, asked.times[part]), []
+            pairs = model.serve_many(xs, *how)
+            return [prediction for prediction, _ in pairs], [served for _, served in pairs]
+        except BadInput:  # Its message counts rows from the slice. One by one gives the true row.
+            for row, x in enumerate(xs, part.start):
+                with in_row(row):
+                    model.predict(x, *how)
+            raise
 
 
 class Held(Mutation, tag="Held"):
@@ -96,7 +142,7 @@ class Held(Mutation, tag="Held"):
     """When they were served, by `Pending.clock`."""
 
     def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
-        entry.pending.add(self.ids, self.served, (now, self.clock), entry.metadata.limits)
+        entry.pending.add(self.ids, self.served, now, self.clock, entry.metadata.limits)
         return done({})
 
 
@@ -171,7 +217,7 @@ class ReadingsTaken(PreparedMutation[tuple[wire.Observe, RequestSamples]], tag="
 
     def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
         request, seen = self.prepared(entry, now)
-        model, clock = entry.existing_model(), self.clock
+        model, clock, limits = entry.existing_model(), self.clock, entry.metadata.limits
         how = request.task, request.source, request.detail, not entry.metadata.frozen
         stamped = request.stamped or (request.time is None and request.times is None)
         before, predictions, wanted = model.samples, list[Prediction](), list[Served]()
@@ -190,21 +236,21 @@ class ReadingsTaken(PreparedMutation[tuple[wire.Observe, RequestSamples]], tag="
             predictions.append(model.observe(x, seen.times[0], *how, request.future, stamped))
             wanted.extend(model.wanted)
             if id is not None and clock is not None:
-                encoded = [*map(encode_served, served)]
-                entry.pending.add([id], encoded, (now, clock), entry.metadata.limits)
+                entry.pending.add([id], map(encode_served, served), now, clock, limits)
         entry.note_answers(request.source, predictions, now)
         entry.note_change(model.samples - before, now)
         reply = _reply(predictions, seen.batch, request.detail, model.kind)
         if wanted and clock is not None:
-            ids = iter(hold_wanted(entry, wanted, now, clock))
-            each = [next(ids) if one.wants_label else None for one in predictions]
+            ids = wanted_ids(len(wanted), now, entry.position)
+            entry.pending.add(ids, map(encode_served, wanted), now, clock, limits)
+            unused = iter(ids)
+            each = [next(unused) if one.wants_label else None for one in predictions]
             reply["label_id"] = each if seen.batch else each[0]
         return reply
 
 
 def _check_observed(request: wire.Observe, seen: RequestSamples, model: Model) -> None:
-    futures = seen.futures or (None if request.future is None else [request.future])
-    model.check_observed(seen.xs, seen.times, request.task, request.source, futures)
+    model.check_observed(seen.xs, seen.times, request.task, request.source, seen.futures or None)
 
 
 def _check_reply_size(model: Model, rows: int, detail: bool) -> None:
@@ -216,76 +262,6 @@ def _check_reply_size(model: Model, rows: int, detail: bool) -> None:
             f"the reply would hold {rows * values:,} values, and the limit is "
             f"{REPLY_VALUES_MAX:,}; send at most {REPLY_VALUES_MAX // values:,} rows at once"
         )
-
-
-class _Answers:
-    """The predictions for one request, which may be made a slice at a time."""
-
-    def __init__(
-        self, model: Model, request: wire.Predict, asked: RequestSamples, source: str | None
-    ) -> None:
-        _check_reply_size(model, len(asked.xs), request.detail)
-        self._model = model
-        self._rows = asked
-        self._detail, self._source = request.detail, request.source
-        self._how = (request.task, request.detail, source)
-        self._predictions: list[Prediction] = []
-        self._served: list[bytes] = []
-
-    def predict(self, part: slice = _ALL) -> None:
-        model, xs = self._model, self._rows.xs[part]
-        if self._rows.batch:
-            self._predict_batch(xs, self._rows.times[part])
-        elif self._rows.ids:
-            prediction, served = model.serve(xs[0], *self._how)
-            self._predictions, self._served = [prediction], [encode_served(served)]
-        else:
-            self._predictions = [model.predict(xs[0], *self._how)]
-
-    def predict_in_steps(self, pace: Pace, warnings: InputWarnings) -> Steps[None]:
-        count = len(self._rows.xs)
-        if not (self._model.options.window or self._model.options.forecast):
-            yield from pace.run(count, self.predict)
-        elif count <= AT_ONCE_ROWS_MAX:
-            self.predict()
-        else:  # Consecutive readings cannot be sliced, so a copy answers them on another thread.
-            state = self._model.state()
-            self._model = yield from offload(lambda: restored_model(state))
-            self._model.warnings = warnings
-            yield from offload(self.predict)
-
-    def conclude(self, entry: ModelEntry, now: float) -> Reply:
-        """Give the reply, once every row is predicted, and keep what was served for late labels."""
-        if self._rows.ids:
-            self._hold(entry, now)
-        entry.note_answers(self._source, self._predictions, now)
-        reply = _reply(self._predictions, self._rows.batch, self._detail, self._model.kind)
-        reply["samples"] = self._model.samples
-        return reply
-
-    def _hold(self, entry: ModelEntry, now: float) -> None:
-        ids = list(self._rows.ids)
-        entry.pending.check_free(ids, self._rows.batch)
-        held = Held(ids, self._served, entry.pending.clock())
-        finish(held.apply(entry, now, UNPACED))
-        if entry.fault is None:  # Else it is held in memory alone: a full disk stops no prediction.
-            entry.log(now, held)
-
-    def _predict_batch(self, xs: list[object], times: Sequence[float]) -> None:
-        try:
-            if self._rows.ids:
-                pairs = self._model.serve_many(xs, *self._how)
-                self._served += [encode_served(served) for _, served in pairs]
-                self._predictions += [prediction for prediction, _ in pairs]
-            else:
-                self._predictions += self._model.predict_many(xs, *self._how, times)
-        except BadInput:  # Its message counts rows from the slice. One by one gives the true row.
-            for row, x in enumerate(xs, start=len(self._predictions)):
-                try:
-                    self._model.predict(x, *self._how)
-                except BadInput as error:
-                    raise Refused(at_row(row, str(error)), error.code) from None
-            raise
 
 
 def _reply(each: list[Prediction], batch: bool, detail: bool, kind: Kind | None) -> Reply:

@@ -1,7 +1,7 @@
 """`learn` and `label`. A batch is checked whole, so it can be learned in slices and not fail."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain, islice
 
@@ -14,15 +14,13 @@ from streamcl.service.core.operations.history import install_successor, save_und
 from streamcl.service.core.pending import decode_served
 from streamcl.service.core.records import Mutation, PreparedMutation
 from streamcl.service.core.rows import RequestSamples
-from streamcl.service.core.steps import UNPACED, Pace, Steps, finish, offload
+from streamcl.service.core.steps import Pace, Steps, offload
 from streamcl.wire import requests as wire
 from streamcl.wire.codec import decode_as
 from streamcl.wire.refusals import Reply
 from streamcl.wire.replies import SnapshotInfo
 
 _COALESCED_MAX = 64  # More would gain little, and keep their acknowledgements waiting.
-
-_Taught = tuple[wire.Learn, RequestSamples]
 
 
 class Learn(Change):
@@ -46,104 +44,64 @@ class Learn(Change):
         self, entry: ModelEntry, following: Iterator[Operation], now: float
     ) -> list[Reply]:
         """Coalesce single samples that a settled model can just take, up to its next snapshot."""
-        model, metadata = entry.model, entry.metadata
+        model, metadata, replies = entry.model, entry.metadata, list[Reply]()
         if model is None or not metadata.kind or metadata.frozen or entry.fault is not None:
-            return []
+            return replies
         writes_snapshots = model.options.auto_boundary
         if model.options.encoder or writes_snapshots or not rows.is_single(self.request):
-            return []
-        due_in, replies = entry.samples_to_snapshot, list[Reply]()
+            return replies
+        before, due_in, kinds = model.samples, entry.samples_to_snapshot, (None, metadata.kind)
         limit = due_in if 0 < due_in < _COALESCED_MAX else _COALESCED_MAX
 
         def learn(most: int) -> int:
-            singles = _singles(islice(chain((self,), following), min(most, limit)), entry)
-            replies.extend(_learn_singles(singles, entry, now))
+            samples = before
+            for each in islice(chain((self,), following), min(most, limit)):
+                if type(each) is not Learn or not rows.is_single(request := each.request):
+                    break
+                if request.kind not in kinds or not metadata.dedup.is_next(request):
+                    break
+                try:
+                    _learn_one(model, request, now)
+                except Exception as error:
+                    replies.append(each.refuse(entry, now, error, samples))
+                    break
+                request.x = None  # The next request can reuse its memory, long before its reply.
+                each.log(entry, now, Learned(each.frame), None)
+                replies.append({"ok": True, "samples": (samples := model.samples)})
+            entry.note_change(samples - before, now)
             return len(replies)
 
         self._pace(entry, "coalesced").step(learn)
         return replies
 
 
-def _singles(operations: Iterator[Operation], entry: ModelEntry) -> list[Learn]:
-    """Pick the leading requests that hold one sample each, and that only the model could refuse."""
-    singles, kinds = [], (None, entry.metadata.kind)
-    for each in operations:
-        if type(each) is not Learn or not rows.is_single(each.request):
-            break
-        if each.request.kind not in kinds:
-            break
-        singles.append(each)
-    return singles[: entry.metadata.dedup.count_in_sequence([each.request for each in singles])]
-
-
-def _learn_singles(singles: list[Learn], entry: ModelEntry, now: float) -> list[Reply]:
-    """Learn all the requests, and then log them all. The replies end with the first refusal.
-
-    The kernel and the interpreter evict each other from the processor's caches, so to take turns
-    would cost three times what the logging does.
-    """
-    counts, error = [entry.samples], None
-    try:
-        finish(_learn(entry, (_taken(each.request) for each in singles), counts, now, UNPACED))
-    except Exception as raised:
-        error = raised
-    replies: list[Reply] = [{"ok": True, "samples": count} for count in counts[1:]]
-    for each in singles[: len(replies)]:
-        each.log(entry, now, Learned(each.frame), None)
-    if error is not None:
-        replies.append(singles[len(replies)].refuse(entry, now, error, counts[-1]))
-    return replies
-
-
-def _taken(request: wire.Learn) -> _Taught:
-    taught = rows.of_learn(request)
-    request.x = None  # The next request can reuse its memory, long before its reply.
-    return request, taught
-
-
-class Learned(PreparedMutation[_Taught], tag="Learned"):
+class Learned(PreparedMutation[tuple[wire.Learn, RequestSamples]], tag="Learned"):
     """The labelled samples of one `learn` request."""
 
     frame: bytes
 
-    def prepare(self, entry: ModelEntry, now: float) -> _Taught:
-        return _taken(decode_as(wire.Learn, self.frame))
+    def prepare(self, entry: ModelEntry, now: float) -> tuple[wire.Learn, RequestSamples]:
+        request = decode_as(wire.Learn, self.frame)
+        return request, rows.of_learn(request)
 
     def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
-        return _learn(entry, [self.prepared(entry, now)], [entry.samples], now, pace)
+        (request, taught), model = self.prepared(entry, now), entry.existing_model()
+        count, before, how = len(taught.ys), model.samples, (request.task, request.source)
+        if taught.batch:
+            times, tag = taught.times or [now] * count, _tag(request)
+            batch = yield from pace.check(count, partial(model.check, taught.xs, taught.ys, *how))
+            yield from pace.run(
+                count, lambda part: model.learn_checked(batch.part(part), *how, 1, times[part], tag)
+            )
+        else:
+            _learn_one(model, request, now)
+        entry.note_change(model.samples - before, now)
+        return {}
 
 
-def _learn(
-    entry: ModelEntry, requests: Iterable[_Taught], counts: list[int], now: float, pace: Pace
-) -> Steps[Reply]:
-    """Learn each request in turn, whether it is live, coalesced or replayed.
-
-    `counts` begins with the model's count of samples, and gains that after each request.
-    """
-    model = entry.existing_model()
-    try:
-        for request, taught in requests:
-            if taught.batch:
-                yield from _learn_batch(model, request, taught, now, pace)
-            else:
-                time, tag = now if request.time is None else request.time, _tag(request)
-                model.learn_one(taught.xs[0], taught.ys[0], request.task, request.source, time, tag)
-            counts.append(model.samples)
-    finally:
-        if len(counts) > 1:
-            entry.note_change(counts[-1] - counts[0], now)
-    return {}
-
-
-def _learn_batch(
-    model: Model, request: wire.Learn, taught: RequestSamples, now: float, pace: Pace
-) -> Steps[None]:
-    count, task, source, tag = len(taught.ys), request.task, request.source, _tag(request)
-    times = taught.times or [now] * count
-    batch = yield from pace.check(count, partial(model.check, taught.xs, taught.ys, task, source))
-    yield from pace.run(
-        count, lambda part: model.learn_checked(batch.part(part), task, source, 1, times[part], tag)
-    )
+def _learn_one(model: Model, request: wire.Learn, now: float) -> None:
+    x, time = rows.unpacked(request.x, "x"), now if request.time is None else request.time
+    model.learn_one(x, request.y, request.task, request.source, time, _tag(request))
 
 
 def _tag(request: wire.Change) -> int:
@@ -269,7 +227,8 @@ def _label_observed(
 ) -> Steps[Reply]:
     model = entry.existing_model()
     before, has_expired = model.samples, model.has_expired(*times)
-    yield from pace.exhaust(label)
+    while pace.step(label):
+        yield None
     entry.note_change(model.samples - before, now)
     return _labelled(model.samples - before, has_expired)
 

@@ -10,7 +10,6 @@ from streamcl.wire.refusals import Reply
 
 class Create(Change):
     request: wire.Create
-    role = "admin"
 
     def check(self, entry: ModelEntry, now: float) -> Checked:
         return (yield from self.context.factory.check_create(entry, self.request)) or {}
@@ -18,7 +17,6 @@ class Create(Change):
 
 class Merge(Change):
     request: wire.Merge
-    role = "admin"
 
     def check(self, entry: ModelEntry, now: float) -> Checked:
         return self.context.factory.check_merge(entry, self.request)
@@ -26,7 +24,6 @@ class Merge(Change):
 
 class Upload(Operation):
     request: wire.Upload
-    role = "admin"
 
     def run(self, entry: ModelEntry, now: float) -> Steps[Reply]:
         return done(self.context.transfers.upload(self.request))
@@ -34,7 +31,6 @@ class Upload(Operation):
 
 class Import(Change):
     request: wire.Import
-    role = "admin"
 
     def check(self, entry: ModelEntry, now: float) -> Checked:
         archive = self.context.transfers.uploaded(entry.name, self.request.transfer)
@@ -43,7 +39,6 @@ class Import(Change):
 
 class Export(Operation):
     request: wire.Export
-    role = "admin"
 
     def run(self, entry: ModelEntry, now: float) -> Steps[Reply]:
         entry.existing_model()
@@ -52,7 +47,6 @@ class Export(Operation):
 
 class Checkpoint(Change):
     request: wire.Checkpoint
-    role = "admin"
 
     def check(self, entry: ModelEntry, now: float) -> Checked:
         entry.existing_model()
@@ -62,7 +56,6 @@ class Checkpoint(Change):
 
 class Accept(Change):
     request: wire.Accept
-    role = "admin"
 
     def check(self, entry: ModelEntry, now: float) -> Checked:
         entry.existing_model().check_source(self.request.source)
@@ -81,7 +74,6 @@ class Accepted(Mutation, tag="Accepted"):
 
 class Freeze(Change):
     request: wire.Freeze
-    role = "admin"
 
     def check(self, entry: ModelEntry, now: float) -> Checked:
         entry.existing_model()
@@ -124,7 +116,6 @@ class Drop(Change):
     """The operation that deletes a model. It works even on a failed model, and on a full disk."""
 
     request: wire.Drop
-    role = "admin"
     serves_failed = True
     _is_discarded = False
 

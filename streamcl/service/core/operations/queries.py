@@ -6,9 +6,11 @@ from streamcl.errors import brief
 from streamcl.results import Report
 from streamcl.service.core.entry import ModelEntry
 from streamcl.service.core.operations.base import Change, Checked, Operation
+from streamcl.service.core.pending import decode_served
 from streamcl.service.core.steps import Steps, done
 from streamcl.wire import requests as wire
 from streamcl.wire.refusals import Refused, Reply
+from streamcl.wire.replies import WantedSample
 
 
 class Ping(Operation):
@@ -59,6 +61,20 @@ class Snapshots(Operation):
     def run(self, entry: ModelEntry, now: float) -> Steps[Reply]:
         entry.existing_model()
         return done({"ok": True, "snapshots": [*entry.metadata.snapshots.by_number.values()]})
+
+
+class Wanted(Operation):
+    request: wire.Wanted
+    role = "teach"
+
+    def run(self, entry: ModelEntry, now: float) -> Steps[Reply]:
+        is_image = bool(entry.existing_model().options.encoder)
+        ids, samples = entry.pending.wanted(self.request.limit), []
+        for id, each in zip(ids, decode_served(entry.pending.look_up(ids, True)), strict=True):
+            x = {} if is_image else {name: v for name, v in each.sample().items() if v == v}
+            if each.time is not None:
+                samples.append(WantedSample(id=str(id), source=each.source, time=each.time, x=x))
+        return done({"ok": True, "wanted": samples})
 
 
 class Invalid(Change):
