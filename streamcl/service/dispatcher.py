@@ -117,9 +117,8 @@ class Dispatcher:
             self._tick_at = now + next(self._ticks)
         can_step = self.has_backlog()
         send_in_s = self._commits.send(is_quiet and not can_step)
-        return (
-            0 if can_step else min(send_in_s, TICK_S if self._is_stopping else self._tick_at - now)
-        )
+        tick_in_s = TICK_S if self._is_stopping else self._tick_at - now
+        return 0 if can_step else min(send_in_s, tick_in_s)
 
     def has_backlog(self) -> bool:
         """Whether `work` has a step that it could take now."""

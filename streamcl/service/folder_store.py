@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 from pathlib import Path
 
@@ -22,15 +23,19 @@ from streamcl.storage.model_folder import ModelFolder
 from streamcl.storage.state_folder import model_path, model_paths, upgrade
 
 _LOG_WRITES = (bytes, Sync)
+_WRITERS = 8  # Syncs that overlap share one commit of the file system's journal.
 
 log = logging.getLogger(__name__)
 
 
 class FolderStore:
+    """The `Store` that keeps each model in a folder of its own."""
+
     def __init__(self, root: Path, sync: bool) -> None:
         self._root = root
         self._sync = sync
         self._folders: dict[str, ModelFolder] = {}
+        self._writers = ThreadPoolExecutor(_WRITERS, "write")
 
     def recover(self) -> Iterator[tuple[str, ModelEntry | BadFile]]:
         """Rebuild each stored model in turn. Damage that cannot be made good raises BadFile."""
@@ -50,7 +55,8 @@ class FolderStore:
         upgrade(self._root)
 
     def write_group(self, group: Mapping[str, Sequence[Write]]) -> list[Receipt]:
-        return [self._write(name, writes) for name, writes in group.items()]
+        for_each = self._writers.map if len(group) > 1 else map
+        return [*for_each(self._write, group, group.values())]
 
     def load(self, name: str) -> ModelEntry:
         folder = self._folder(name)

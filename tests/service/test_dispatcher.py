@@ -12,6 +12,7 @@ from benchmarks.harness.service import eventually
 from streamcl import Prediction
 from streamcl.model.supervised import Supervised
 from streamcl.service import group_commit, scheduler
+from streamcl.service.core.records import Sync
 from streamcl.storage import disk
 from tests.support.faulty_disk import FaultyDisk
 
@@ -90,6 +91,16 @@ def test_learning_is_acknowledged_only_after_its_sync_and_syncs_are_shared(rig, 
     rig.drain()
     assert [reply["samples"] for (reply,) in replies] == [51, *range(51, 152)]
     assert len(syncs) == 2
+
+
+def test_the_logs_of_several_models_are_synced_side_by_side(rig, faulty):
+    rig.ok("learn", model="other", x=XS[0], y=YS[0])
+    both = threading.Barrier(2, timeout=30)
+    faulty.before = lambda name: name == "fsync" and both.wait()
+    store = rig.dispatcher.registry._store
+    receipts = store.write_group({"default": [Sync()], "other": [Sync()]})
+    faulty.before = lambda name: None
+    assert [(each.stored, each.error) for each in receipts] == [(1, None)] * 2
 
 
 def test_sync_can_be_traded_for_speed(start_rig, monkeypatch):

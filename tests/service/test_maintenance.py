@@ -93,3 +93,12 @@ def test_names_that_only_ever_had_refusals_do_not_pile_up(rig, monkeypatch):
         rig.refused("bad_request", "learn", model=f"typo{number}", producer="p", seq=1)
     rig.work_until(lambda: len(files(rig, "*")) == 2)
     assert list(rig.dispatcher.registry.loaded) == ["typo4", "typo5"]
+
+
+def test_a_sweep_gives_way_between_models_and_still_reaches_the_last(rig, monkeypatch):
+    monkeypatch.setattr(maintenance, "_MODELS_PER_STEP", 2)
+    for number in range(7):
+        rig.ok("predict", model=f"m{number}", x=XS[0], id=1)
+    assert len([*rig.dispatcher._maintenance.sweep()]) == 3
+    rig.dispatcher.registry.loaded["m6"].pending.clock_origin += rig.config.limits.pending_age_s
+    rig.work_until(lambda: rig.ok("status", model="m6")["expired"] == 1)

@@ -157,9 +157,13 @@ class Pending:
         self.expired += 1
 
 
-def wanted_ids(count: int, now: float, position: int) -> list[str]:
-    """Make new ids. They include the time, since a crash can lose a log position."""
-    return [f"{_WANTED}{round(now * 1e3)}-{position}-{at}" for at in range(count)]
+def wanted_ids(now: float, position: int, rows: int, batch: bool) -> list[str]:
+    """Name each reading of a log record. The time is there since a crash can lose a position.
+
+    An id gives the row, so that it means the same reading even if a replay wants other labels.
+    """
+    record = f"{_WANTED}{round(now * 1e3)}-{position}"
+    return [f"{record}-row{row}" for row in range(rows)] if batch else [f"{record}-0"]
 
 
 def _check_distinct(ids: Sequence[Id]) -> None:

@@ -1,6 +1,9 @@
 """Samples that want a label, and the renaming of classes, over the wire."""
 
+import itertools
+
 from benchmarks.harness.samples import SMALL, fingerprint, samples, signals, taught
+from streamcl.model.label_budget import LabelBudget
 
 XS, YS = samples(200)
 OPTIONS = SMALL | {"label_budget": 0.1, "random_features": 32}
@@ -24,6 +27,19 @@ def test_a_tool_finds_and_labels_the_wanted_samples_after_a_crash(rig):
     assert (status["samples"], status["readings"]) == (len(asked), len(XS))
     assert rig.ok("wanted")["wanted"] == []
     rig.refused("forbidden", "wanted", role="predict")
+
+
+def test_an_id_names_its_own_reading_or_none_after_a_replay_that_wants_others(rig, monkeypatch):
+    rig.ok("create", options=OPTIONS)
+    ids = rig.ok("observe", xs=XS, durable=True)["label_id"]
+    turns = itertools.cycle([False, True])
+    monkeypatch.setattr(LabelBudget, "asks", lambda *_: next(turns))
+    rig.crash_and_restart()
+    waiting = {each["id"]: each["x"] for each in rig.ok("wanted", limit=1000)["wanted"]}
+    asked = {id: row for row, id in enumerate(ids) if id}
+    assert {row % 2 for row in asked.values()} == {0, 1}
+    for id, row in asked.items():
+        assert waiting.get(id) == (XS[row] if row % 2 else None)
 
 
 def test_a_wanted_window_is_labelled_by_its_id(rig):

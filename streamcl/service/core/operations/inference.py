@@ -45,8 +45,8 @@ class Predict(Operation):
         entry.used_at = monotonic()
         if request.kind is not None:
             check_kind(entry.name, entry.metadata.kind, request.kind)
-        is_plain = request.id is request.ids is request.xs is request.times is None
-        if is_plain and request.x is not None:
+        has_ids = request.id is not None or request.ids is not None
+        if request.x is not None and request.xs is None and request.times is None and not has_ids:
             x = rows.unpacked(request.x, "x")
             prediction = model.predict(x, request.task, request.detail, request.source)
             entry.note_answers(request.source, [prediction], now)
@@ -241,10 +241,9 @@ class ReadingsTaken(PreparedMutation[tuple[wire.Observe, RequestSamples]], tag="
         entry.note_change(model.samples - before, now)
         reply = _reply(predictions, seen.batch, request.detail, model.kind)
         if wanted and clock is not None:
-            ids = wanted_ids(len(wanted), now, entry.position)
-            entry.pending.add(ids, map(encode_served, wanted), now, clock, limits)
-            unused = iter(ids)
-            each = [next(unused) if one.wants_label else None for one in predictions]
+            ids = wanted_ids(now, entry.position, len(predictions), seen.batch)
+            each = [ids[row] if one.wants_label else None for row, one in enumerate(predictions)]
+            entry.pending.add([*filter(None, each)], map(encode_served, wanted), now, clock, limits)
             reply["label_id"] = each if seen.batch else each[0]
         return reply
 
