@@ -34,13 +34,14 @@ def started(*command):
             process.terminate()
 
 
-def counted_s(port, messages):
-    """The floor: paho acknowledges each message as it comes, and nothing is decoded or stored."""
+def published_and_counted_s(port, messages):
+    """Publish the messages, and time the floor, which decodes and stores nothing."""
     client, times = Client(CallbackAPIVersion.VERSION2, "floor", clean_session=False), []
     client.on_subscribe = lambda *_: client.disconnect()
     client.connect("127.0.0.1", port)
     client.subscribe("#", 1)
-    client.loop_forever()
+    while not client.loop():  # Until it has disconnected.
+        pass
     multiple(messages, port=port)
     client.on_message = lambda *_: times.append(time.perf_counter())
     client.reconnect()
@@ -56,10 +57,14 @@ def bridged_s(port, service, model, messages, count):
     command += ["--topic", f"{model}/#", "--model", model, "--spool", service.state.parent]
     with started(*command) as bridge:
         next(line for line in bridge.stdout if line.startswith(b"ready"))
-    floor_s = counted_s(port, messages)
-    with started(*command), service.client(model) as client:
-        first, began = eventually(lambda: client.status().samples), time.perf_counter()
-        eventually(lambda: client.status().samples >= count, PATIENCE_S)
+    floor_s = published_and_counted_s(port, messages)
+    with started(*command), service.client() as client:
+
+        def learned():  # It costs the service less than a status does.
+            return sum(each.samples for each in client.models() if each.name == model)
+
+        first, began = eventually(learned), time.perf_counter()
+        eventually(lambda: learned() >= count, PATIENCE_S)
         return (time.perf_counter() - began) * count / (count - first), floor_s
 
 

@@ -9,6 +9,7 @@ import secrets
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
+from functools import lru_cache
 from time import monotonic, sleep
 
 import msgspec
@@ -27,7 +28,7 @@ from streamcl_adapters.outbox import Message
 from streamcl_adapters.payloads import Payloads, content_origin, hashed, kind_needed, read_points
 
 PAYLOAD_BYTES_MAX = 4 << 20
-TOPICS_MAX = 10_000  # That are known to carry records. Past it all are found out again.
+TOPICS_MAX = 10_000  # Whose routes and kinds of payload are known. Others are found out again.
 WARNINGS_MAX = 20  # In each period. The rest are only counted.
 _WARNINGS_PER_TOPIC = 5
 _WARNING_PERIOD_S = 60
@@ -50,7 +51,8 @@ class Bridge:
     ) -> None:
         self.counts = Counter[str]()
         self._broker, self._forwarder = broker, forwarder(self._on_reply)
-        self._routes, self._payloads, self._joiner = routes, payloads, joiner
+        self._route = lru_cache(TOPICS_MAX)(routes.route)
+        self._payloads, self._joiner = payloads, joiner
         self._open_readings = open_readings
         joiner.restore(open_readings.restored)
         self._record_topics: set[str] = set()  # A bare value on one of these is a fault.
@@ -86,7 +88,7 @@ class Bridge:
 
     def _read(self, delivery: Delivery) -> Iterator[Message]:
         topic, payload = delivery.topic, delivery.payload
-        if (route := self._routes.route(topic)) is None:
+        if (route := self._route(topic)) is None:
             return
         if len(payload) > PAYLOAD_BYTES_MAX:
             raise BadInput(f"it has over {PAYLOAD_BYTES_MAX >> 20} MiB")
@@ -154,7 +156,7 @@ class Bridge:
         else:
             self.counts["answered"] += 1
             with suppress(BadInput):  # It was spooled by a run that had other topics.
-                if route := self._routes.route(topic, request["model"]):
+                if route := self._route(topic, request["model"]):
                     self._publish(route, request, reply)
 
     def _publish(self, route: Route, request: Request, reply: Reply) -> None:
