@@ -9,6 +9,7 @@ from streamcl_adapters.tables.times import epoch_ticks
 
 PRECISIONS = {"ns": 1e9, "n": 1e9, "us": 1e6, "u": 1e6, "ms": 1e3, "s": 1.0}
 """A timestamp's ticks in a second."""
+SERIES_MAX = 4096  # Whose tags are cached, since many machines' lines come in turn.
 
 _START = re.compile(rb'\s*+(#.*\s*+)*+(?!["{\[])(\\.|\S)++ ++(\\.|[^\s=])++=')
 _PROTECTED = re.compile(r'="((?:[^"\\]++|\\.)*+)("?)|\\([ ,=])')  # A string, or an escape.
@@ -82,7 +83,7 @@ def _keys(joined: str) -> list[str]:
     return [key.translate(_UNMASK) for key in keys]
 
 
-@lru_cache(maxsize=64)
+@lru_cache(SERIES_MAX)
 def _series(series: str) -> tuple[str, tuple[tuple[str, str], ...]]:
     measurement, *pairs = series.split(",")
     tags = dict([part.translate(_UNMASK) for part in pair.split("=", 1)] for pair in pairs)

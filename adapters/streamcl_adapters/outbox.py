@@ -70,7 +70,7 @@ class Outbox:
 
     def __init__(self, session: Session, spec: ModelSpec) -> None:
         self.replies: list[tuple[Message, Reply]] = []
-        """Each final reply, until the caller clears the list."""
+        """Each final reply, until `take_replies`."""
         self._session, self._spec = session, spec
         self._queues: dict[str, tuple[RemoteModel, ModelQueue[Batch]]] = {}
         self._unflushed: set[str] = set()
@@ -101,6 +101,11 @@ class Outbox:
         self._unflushed.clear()
         if len(self._queues) > MODELS_MAX:
             self._queues.clear()
+
+    def take_replies(self) -> list[tuple[Message, Reply]]:
+        taken = self.replies.copy()
+        self.replies.clear()
+        return taken
 
 
 def _as_image(request: Request) -> Request:

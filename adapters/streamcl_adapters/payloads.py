@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, tzinfo
-from functools import cache, cached_property, lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 from streamcl.client.session import Request
@@ -16,7 +16,7 @@ from streamcl.errors import BadInput, BadSample, OverLimit, brief
 from streamcl.wire.refusals import Refused
 from streamcl.wire.requests import BATCH_ROWS_MAX, DEFAULT_MODEL
 from streamcl_adapters import line_protocol
-from streamcl_adapters.line_protocol import Point
+from streamcl_adapters.line_protocol import SERIES_MAX, Point
 from streamcl_adapters.tables.cells import NUMBER_BLANKS, Missing
 from streamcl_adapters.tables.formats.records import flattened
 from streamcl_adapters.tables.formats.rows import COLUMNS_MAX
@@ -34,8 +34,10 @@ _FUTURE = re.compile(r"future\.\d+\.")  # A field of one lead's known inputs.
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class Payloads:
+    """The flags that say which of a record's fields are its label and its features."""
+
     targets: Sequence[str] | None = None
     """None stands for the field y, and an empty list for no label at all."""
     features: Sequence[str] = ()
@@ -44,6 +46,11 @@ class Payloads:
     missing: Sequence[str] = ()
     zone: tzinfo = UTC
     """Of the times that name none."""
+
+    def __post_init__(self) -> None:
+        self._missing = Missing(self.missing)
+        self._parts = lru_cache(maxsize=64)(self._sort)
+        self._series = lru_cache(SERIES_MAX)(self._name)
 
     @property
     def label_names(self) -> Sequence[str]:
@@ -118,18 +125,6 @@ class Payloads:
         if y is not None and given.get("id") is not None:
             return {"op": "label", "id": given["id"], "y": y}
         raise BadInput("it has no features, nor a label with an id or with from and to")
-
-    @cached_property
-    def _missing(self) -> Missing:
-        return Missing(self.missing)
-
-    @cached_property
-    def _parts(self) -> Any:
-        return lru_cache(maxsize=64)(self._sort)
-
-    @cached_property
-    def _series(self) -> Any:
-        return lru_cache(maxsize=64)(self._name)
 
     def _name(
         self, measurement: str, tags: Sequence[tuple[str, str]], model: str, source: str | None

@@ -4,11 +4,11 @@ import logging
 import os
 import signal
 import threading
-from contextlib import closing
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from streamcl_adapters.extras import require
@@ -84,7 +84,7 @@ def bridge(
     require("mqtt")
     from streamcl_adapters.mqtt.bridge import Bridge
     from streamcl_adapters.mqtt.broker import Access, Broker
-    from streamcl_adapters.mqtt.forwarder import Forwarder, gives_up
+    from streamcl_adapters.mqtt.forwarder import Forwarder
     from streamcl_adapters.mqtt.identity import Identity, claimed
     from streamcl_adapters.mqtt.joiner import Joiner
     from streamcl_adapters.mqtt.open_readings import OpenReadings
@@ -113,17 +113,20 @@ def bridge(
         own.save(folder)
         tell(f"ready client_id={own.client_id}")
 
-    policy: dict[str, Any] = {"on_timeout": warn, "on_poll": stop_if_stalled, "gives_up": gives_up}
-    with claimed(spool or _default_spool(), own, routes.is_shared) as (earlier, folder):
+    with ExitStack() as stack:
+        home = spool or _default_spool()
+        earlier, folder = stack.enter_context(claimed(home, own, routes.is_shared))
         own.client_id = given["client_id"] = earlier.client_id
-        with (
-            closing(remote.session(**policy)) as session,
-            closing(OpenReadings(folder)) as open_readings,
-            closing(Broker(Access(**given), topics, earlier.topics, announce)) as broker,
-        ):
-            forwarder = partial(Forwarder, session, spec, folder, routes.has_one_model)
-            running = Bridge(broker, forwarder, routes, payloads, joiner, open_readings)
-            running.run(stopping.is_set)
+        session = remote.session(on_timeout=warn, on_poll=stop_if_stalled, gives_up=lambda *_: True)
+        stack.callback(session.close)
+        forwarder = Forwarder(session, spec, folder, routes.has_one_model)
+        stack.callback(forwarder.close)
+        open_readings = OpenReadings(folder)
+        stack.callback(open_readings.close)
+        broker = Broker(Access(**given), topics, earlier.topics, announce)
+        stack.callback(broker.close)
+        running = Bridge(broker, forwarder, routes, payloads, joiner, open_readings)
+        running.run(stopping.is_set)
     counts, rare = running.counts, ("discarded", "held")
     shown = ("taught", "answered", "repeated", "refused", *filter(counts.get, rare))
     tell(f"Messages: {', '.join(f'{counts[name]:,} {name}' for name in shown)}.")

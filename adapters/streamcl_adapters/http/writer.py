@@ -37,11 +37,11 @@ class Writer:
         except Exception:
             if len(self._remembered) > REMEMBERED_MAX:
                 self._remembered.clear()
-            stored = (points[message.tag] for message, reply in outbox.replies if reply["ok"])
+            stored = (
+                points[message.tag] for message, reply in outbox.take_replies() if reply["ok"]
+            )
             self._remembered |= {_key(each) for each in stored if each.time is not None}
             raise
-        finally:
-            outbox.replies.clear()
         if self._remembered:
             self._remembered -= {*map(_key, points)}
         if refused:
@@ -62,7 +62,7 @@ class Writer:
             if cause.retry:
                 raise cause
             refused |= {message.tag: cause for message in messages}
-        for (request, index), reply in outbox.replies:
+        for (request, index), reply in outbox.take_replies():
             if not reply["ok"]:
                 cause = refusal_in(reply)
                 refused[index] = kind_needed(request) if cause.code == "kind_needed" else cause

@@ -19,20 +19,13 @@ class WorkerMetrics(Collector):
     """The monitor's threads read what the event loop changes, so they copy before they iterate."""
 
     def __init__(self) -> None:
-        self.has_store = True
-        self._shards: Mapping[int, Shard] = {}
-        self._shard_count = 0
-        self._connection: Connection | None = None
-        self._has_joined = False
+        self.connection: Connection | None = None
+        """The monitor answers from the start, before there is one."""
+        self.shards: dict[int, Shard] = {}
+        self.shard_count = 0
+        self.has_joined, self.has_store = False, True
         self._past = ServiceView()
         self._released = 0
-
-    def attach(self, connection: Connection, shard_count: int, shards: Mapping[int, Shard]) -> None:
-        """The monitor answers from the start, and the worker is there only once it is connected."""
-        self._connection, self._shard_count, self._shards = connection, shard_count, shards
-
-    def mark_joined(self) -> None:
-        self._has_joined = True
 
     def keep_totals(self, view: ServiceView) -> None:
         """Of a shard that has gone, since a counter that fell would read as a restart."""
@@ -44,13 +37,13 @@ class WorkerMetrics(Collector):
         views = (shard.view() for shard in self._serving().values())
         whole: ServiceView = reduce(_sum, views, self._past)
         return structs.replace(
-            whole, ready=self._has_joined and self._is_connected() and self.has_store
+            whole, ready=self.has_joined and self._is_connected() and self.has_store
         )
 
     def collect(self) -> Iterator[Metric]:
         serving, now = self._serving(), monotonic()
         waits = {number: shard.unanswered() for number, shard in serving.items()}
-        owned = by_shard({number: number in serving for number in range(self._shard_count)})
+        owned = by_shard({number: number in serving for number in range(self.shard_count)})
         yield family("shard_owned", "1 for each shard that this worker serves.", owned)
         lags = by_shard({number: len(times) for number, times in waits.items()})
         yield family("shard_lag_requests", "Requests that wait to be applied or stored.", lags)
@@ -62,10 +55,10 @@ class WorkerMetrics(Collector):
         yield from nats_families(self._is_connected(), self.has_store)
 
     def _serving(self) -> dict[int, Shard]:
-        return {n: shard for n, shard in dict(self._shards).items() if shard.is_serving}
+        return {n: shard for n, shard in dict(self.shards).items() if shard.is_serving}
 
     def _is_connected(self) -> bool:
-        return self._connection is not None and self._connection.client.is_connected
+        return self.connection is not None and self.connection.client.is_connected
 
 
 def by_shard(values: Mapping[int, float]) -> list[tuple[dict[str, str], float]]:

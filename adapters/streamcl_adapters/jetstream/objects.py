@@ -17,7 +17,7 @@ from contextlib import suppress
 from functools import partial
 
 import msgspec
-from msgspec import Struct, structs
+from msgspec import structs
 from nats.js.api import ObjectMeta, ObjectMetaOptions
 from nats.js.object_store import ObjectStore
 
@@ -25,7 +25,7 @@ from streamcl.errors import BadFile
 from streamcl.storage.archive import deflated
 from streamcl_adapters.jetstream.layout import OBJECTS_BUCKET
 from streamcl_adapters.jetstream.manifest import ObjectRef
-from streamcl_adapters.jetstream.retry import ApiReply, Retrier
+from streamcl_adapters.jetstream.retry import Retrier
 
 _UPLOADS_AT_ONCE = 8
 
@@ -33,15 +33,6 @@ Index = dict[str, ObjectRef]
 """An archive's parts, by their hashes."""
 Listing = Mapping[str, int]
 """Each subject in the store, with its count of messages."""
-
-
-class _State(Struct):
-    subjects: dict[str, int] = {}
-
-
-class _Page(ApiReply):
-    state: _State | None = None
-    total: int = 0
 
 
 class Objects:
@@ -106,10 +97,10 @@ class Objects:
         subjects: dict[str, int] = {}
         while True:
             asked = {"subjects_filter": ">", "offset": len(subjects)}
-            page = await self._retrier.request("INFO", self._stream, asked, _Page)
-            more = page.state.subjects if page.state else {}
+            page = await self._retrier.request("INFO", self._stream, asked)
+            more = page["state"].get("subjects", {})
             subjects |= more
-            if not more or len(subjects) >= page.total:
+            if not more or len(subjects) >= page["total"]:
                 return subjects
 
     async def is_lost(self, ref: ObjectRef, listing: Listing) -> bool:

@@ -2,9 +2,10 @@
 
 import asyncio
 import errno
+from base64 import b64decode
 from collections.abc import Awaitable, Callable
 from time import monotonic
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 import nats.errors
@@ -14,7 +15,6 @@ from streamcl.service.telemetry import ThrottledLog
 from streamcl_adapters.jetstream.connection import REQUEST_TIMEOUT_S, Connection
 
 T = TypeVar("T")
-A = TypeVar("A", bound="ApiReply")
 
 _RETRY_S = 0.1
 _QUIET_S = 10.0  # An election takes up to 9 s, and is nothing to complain of.
@@ -39,21 +39,6 @@ class PermanentError(OSError):
 
 class Full(PermanentError):
     """A server, the account or the stream is at its limit. Reading and purging still work."""
-
-
-class ApiReply(msgspec.Struct, kw_only=True):
-    """A reply of JetStream's API."""
-
-    error: dict[str, int | str] | None = None
-
-
-class _Stored(msgspec.Struct):
-    seq: int
-    data: bytes = b""
-
-
-class _Found(ApiReply):
-    message: _Stored | None = None
 
 
 class Retrier:
@@ -89,18 +74,18 @@ class Retrier:
         server that has just died never answers, and that is the very time when shards move.
         """
         asked = {"seq": seq} | ({"next_by_subj": subject} if subject else {})
-        found = (await self.request("MSG.GET", stream, asked, _Found)).message
-        return None if found is None else (found.seq, found.data)
+        found = (await self.request("MSG.GET", stream, asked)).get("message")
+        return None if found is None else (found["seq"], b64decode(found.get("data", "")))
 
-    async def request(self, verb: str, stream: str, asked: object, form: type[A]) -> A:
+    async def request(self, verb: str, stream: str, asked: object) -> dict[str, Any]:
         """A call to the streams' API that nats-py lacks. That no message is found is no error."""
 
-        async def attempt() -> A:
+        async def attempt() -> dict[str, Any]:
             api, body = f"$JS.API.STREAM.{verb}.{stream}", msgspec.json.encode(asked)
             reply = await self.connection.client.request(api, body, REQUEST_TIMEOUT_S)
-            answer = msgspec.json.decode(reply.data, type=form)
-            if answer.error is not None and answer.error.get("err_code") != _NO_MESSAGE:
-                APIError.from_error(answer.error)
+            answer = msgspec.json.decode(reply.data, type=dict[str, Any])
+            if "error" in answer and answer["error"].get("err_code") != _NO_MESSAGE:
+                APIError.from_error(answer["error"])
             return answer
 
         return await self.call(stream, attempt)
@@ -110,9 +95,6 @@ def _raise_if_permanent(error: APIError, about: str) -> None:
     problem = f"JetStream refuses {about}: {error.description}"
     if error.err_code in _FULL:
         raise Full(errno.ENOSPC, problem)
-    if (
-        error.code != 503
-        and error.err_code not in _PASSING
-        and not isinstance(error, NotFoundError)
-    ):
+    is_passing = error.code == 503 or error.err_code in _PASSING or isinstance(error, NotFoundError)
+    if not is_passing:
         raise PermanentError(problem)

@@ -157,7 +157,7 @@ class ClientSession:
         self._waiting.append(pending)
 
     def update_route(self, owner: Owner | None, is_suspect: bool, now: float) -> None:
-        """ForwardedCall this often. A suspect worker has probably died, and gets nothing new."""
+        """Call this often. A suspect worker has probably died, and gets nothing new."""
         if owner != self.owner:
             self._end_session(accepted=None)
             self.owner = owner

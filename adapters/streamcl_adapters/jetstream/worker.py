@@ -93,9 +93,8 @@ class _Worker:
         self._is_leaving = False
         self._has_joined = asyncio.Event()
         """Set once it has served its whole share."""
-        self._shards: dict[int, Shard] = {}
-        metrics.attach(retrier.connection, layout.shards, self._shards)
-        self._metrics = metrics
+        metrics.connection, metrics.shard_count = retrier.connection, layout.shards
+        self._metrics, self._shards = metrics, metrics.shards
         self._retrier = retrier
         self._connection = retrier.connection
         self._membership = Membership()
@@ -214,7 +213,7 @@ class _Worker:
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
         if not self._is_leaving and mine <= self._serving():
-            self._metrics.mark_joined()
+            self._metrics.has_joined = True
             self._has_joined.set()
 
     async def _hold(self, shard: Shard) -> None:

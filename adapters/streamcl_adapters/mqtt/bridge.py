@@ -7,8 +7,8 @@ cannot be used is counted and skipped. The bridge stops only for a fault that wo
 import logging
 import secrets
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from time import monotonic, sleep
 
@@ -20,7 +20,7 @@ from streamcl.wire.refusals import Reply
 from streamcl_adapters.line_protocol import Point
 from streamcl_adapters.mqtt import topics
 from streamcl_adapters.mqtt.broker import Broker, Delivery
-from streamcl_adapters.mqtt.forwarder import Forwarder, OnReply
+from streamcl_adapters.mqtt.forwarder import Forwarder
 from streamcl_adapters.mqtt.joiner import Joiner, Reading, bare_value, is_bare
 from streamcl_adapters.mqtt.open_readings import OpenReadings
 from streamcl_adapters.mqtt.routes import Route, Routes
@@ -38,19 +38,19 @@ log = logging.getLogger(__name__)
 
 
 class Bridge:
-    """`forwarder` makes the way to the service, given what to call with each reply."""
+    """The loop that takes messages from the broker. `counts` has what became of them."""
 
     def __init__(
         self,
         broker: Broker,
-        forwarder: Callable[[OnReply], Forwarder],
+        forwarder: Forwarder,
         routes: Routes,
         payloads: Payloads,
         joiner: Joiner,
         open_readings: OpenReadings,
     ) -> None:
         self.counts = Counter[str]()
-        self._broker, self._forwarder = broker, forwarder(self._on_reply)
+        self._broker, self._forwarder = broker, forwarder
         self._route = lru_cache(TOPICS_MAX)(routes.route)
         self._payloads, self._joiner = payloads, joiner
         self._open_readings = open_readings
@@ -62,20 +62,24 @@ class Bridge:
         stall or a backlog no device is really quiet."""
 
     def run(self, is_stopping: Callable[[], bool]) -> None:
-        with closing(self._forwarder) as forwarder:
-            while not is_stopping():
-                began = monotonic()
-                group = self._broker.receive(0 if forwarder.is_retry_due else _IDLE_WAIT_S)
-                if self._broker.is_connected:
-                    self._listened_s += min(monotonic() - began, _IDLE_WAIT_S)
-                forwarder.forward(self._messages(group))
-                while forwarder.has_unstored and not is_stopping():
-                    sleep(_IDLE_WAIT_S)
-                    forwarder.forward([])
-                if not forwarder.has_unstored:
-                    self._open_readings.save(self._joiner.take_changes())
-                    self._broker.acknowledge(group)
-            self.counts["held"] = forwarder.held + len(self._joiner)
+        forwarder = self._forwarder
+        while not is_stopping():
+            began = monotonic()
+            group = self._broker.receive(0 if forwarder.is_retry_due else _IDLE_WAIT_S)
+            if self._broker.is_connected:
+                self._listened_s += min(monotonic() - began, _IDLE_WAIT_S)
+            self._forward(self._messages(group))
+            while forwarder.has_unstored and not is_stopping():
+                sleep(_IDLE_WAIT_S)
+                self._forward([])
+            if not forwarder.has_unstored:
+                self._open_readings.save(self._joiner.take_changes())
+                self._broker.acknowledge(group)
+        self.counts["held"] = forwarder.held + len(self._joiner)
+
+    def _forward(self, messages: Iterable[Message]) -> None:
+        for message, reply in self._forwarder.forward(messages):
+            self._on_reply(message, reply)
 
     def _messages(self, group: list[Delivery]) -> Iterator[Message]:
         for delivery in group:
@@ -97,8 +101,13 @@ class Bridge:
         mark = digest ^ delivery.packet if delivery.qos else secrets.randbits(63)
         origin = {"delivery": mark, "redelivered": delivery.is_redelivered}
         if topic in self._record_topics or not is_bare(payload):
-            if not delivery.is_retained:  # Each new subscription replays what is retained.
-                yield from self._records(route, read_points(payload), origin, digest)
+            # Each new subscription replays what is retained.
+            points = [] if delivery.is_retained else read_points(payload)
+            for message in self._usable(route, points, origin, digest):
+                if len(self._record_topics) >= TOPICS_MAX:
+                    self._record_topics.clear()
+                self._record_topics.add(topic)
+                yield message
         elif delivery.is_retained:
             self._joiner.add_retained(route, bare_value(payload))
         elif self._open_readings.admit(mark, delivery.is_redelivered):
@@ -108,15 +117,6 @@ class Bridge:
     def _joined(self, reading: Reading) -> Iterator[Message]:
         route, values, origin = reading
         return self._usable(route, [Point(values)], origin, hashed(route.topic + ascii(values)))
-
-    def _records(
-        self, route: Route, points: list[Point], origin: Request, digest: int
-    ) -> Iterator[Message]:
-        for message in self._usable(route, points, origin, digest):
-            if len(self._record_topics) >= TOPICS_MAX:
-                self._record_topics.clear()
-            self._record_topics.add(route.topic)
-            yield message
 
     def _usable(
         self, route: Route, points: list[Point], origin: Request, digest: int

@@ -6,21 +6,12 @@ backlog keeps its sequence numbers, so each request is applied once and in order
 
 import logging
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from time import monotonic
 
-from streamcl.client.session import (
-    REJECTION_CODES,
-    UNSENDABLE,
-    Producer,
-    Request,
-    Session,
-    error_code,
-    refusal_in,
-)
+from streamcl.client.session import REJECTION_CODES, UNSENDABLE, Producer, Session, refusal_in
 from streamcl.client.spool import DEFAULT_SPOOL_BYTES, Spool, spooled_models, stamp_readings
 from streamcl.client.values import pack
 from streamcl.errors import BadInput, BadOption, OverLimit, brief
@@ -31,11 +22,8 @@ from streamcl_adapters.provisioning import ModelSpec
 
 SPOOLS_MAX = 200  # Each has two open files. A further backlog waits in memory for one to end.
 _BATCH = 64  # Requests of a backlog that are sent together, while the other models wait.
-_QUERY_FIELDS = {"model", "source", "task", "x", "id", "detail"}
 
 log = logging.getLogger(__name__)
-
-OnReply = Callable[[Message, Reply], None]
 
 
 @dataclass
@@ -53,27 +41,18 @@ class _Backlog:
     has_failed_to_store: bool = False
 
 
-def gives_up(request: Request, cause: Refused) -> bool:
-    """The retry policy of a forwarder's session, which must not wait for any one model."""
-    return bool(request["op"] != "predict")  # That cannot be spooled, and is refused only briefly.
-
-
 class Forwarder:
-    """The way to the service for the bridge's messages. `on_reply` is given each final reply.
+    """The way to the service for the bridge's messages.
 
-    A fault that would hold back every request is raised, such as a key that may not teach.
+    Its session must give up on each passing refusal. A fault that would hold back every request is
+    raised, such as a key that may not teach.
     """
 
     def __init__(
-        self,
-        session: Session,
-        spec: ModelSpec,
-        folder: Path,
-        has_one_model: bool,
-        on_reply: OnReply,
+        self, session: Session, spec: ModelSpec, folder: Path, has_one_model: bool
     ) -> None:
-        self._session, self._spec, self._folder = session, spec, folder
-        self._has_one_model, self._on_reply = has_one_model, on_reply
+        self._session, self._folder = session, folder
+        self._has_one_model = has_one_model
         self._outbox = Outbox(session, spec)
         self._backlogs = {
             name: _Backlog(RemoteModel(session, name, spec), Producer(), self._spool(name))
@@ -94,8 +73,8 @@ class Forwarder:
     def is_retry_due(self) -> bool:
         return any(monotonic() >= each.retry_at for each in self._backlogs.values())
 
-    def forward(self, messages: Iterable[Message]) -> None:
-        """Return once each message has had its reply or, where there is room, is in a spool."""
+    def forward(self, messages: Iterable[Message]) -> list[tuple[Message, Reply]]:
+        """Deliver each message or, where there is room, spool it. Returns the final replies."""
         for backlog in [*self._backlogs.values()]:
             if monotonic() >= backlog.retry_at:
                 self._retry(backlog)
@@ -103,12 +82,10 @@ class Forwarder:
             self._send(message)
         for held in self._outbox.flush():
             self._keep(held)
-        for message, reply in self._outbox.replies:
-            self._on_reply(message, reply)
-        self._outbox.replies.clear()
         for backlog in self._backlogs.values():
             if backlog.unstored:
                 self._store(backlog)
+        return self._outbox.take_replies()
 
     def close(self) -> None:
         for backlog in self._backlogs.values():
@@ -117,26 +94,11 @@ class Forwarder:
 
     def _send(self, message: Message) -> None:
         """Readings go past the backlog of a frozen model, to be answered at once."""
-        request, is_reading = message.request, message.request["op"] == "observe"
-        backlog = self._backlogs.get(request["model"])
-        if is_reading and "id" in request and not self._may_teach:
-            self._on_reply(message, self._predict(request))
-        elif backlog is None or (is_reading and backlog.cause == "frozen"):
+        backlog = self._backlogs.get(message.request["model"])
+        if backlog is None or (backlog.cause == "frozen" and message.request["op"] == "observe"):
             self._outbox.send([message])
         else:
             backlog.unstored.append(message)
-
-    @cached_property
-    def _may_teach(self) -> bool:
-        return error_code(self._session.call({"op": "learn", "xs": [], "ys": []})) != "forbidden"
-
-    def _predict(self, reading: Request) -> Reply:
-        query = {key: reading[key] for key in reading.keys() & _QUERY_FIELDS}
-        query |= {"op": "predict", "kind": self._spec.kind}
-        try:
-            return self._session.call(query, may_be_repeat=True)
-        except UNSENDABLE as error:
-            return refusal(error)
 
     def _keep(self, held: Held) -> None:
         """Begin or add to a backlog, unless the refusal is final, as that of a bad name is."""
@@ -191,7 +153,7 @@ class Forwarder:
         try:
             pack(request | {"ref": bytes(512)})  # With room for its numbers.
         except UNSENDABLE as error:
-            self._on_reply(message, refusal(error))
+            self._outbox.replies.append((message, refusal(error)))
         else:
             spool.append(request)
 
@@ -220,7 +182,7 @@ class Forwarder:
                 break
             backlog.cause, backlog.batch = "", 1 if "duplicate" in reply else _BATCH
             spool.acknowledge(seq)
-            self._on_reply(message, reply)
+            self._outbox.replies.append((message, reply))
         spool.trim()
         backlog.numbering = Producer(spool.producer.name, spool.last_seq + 1)
         if not (len(spool) or backlog.unstored):
