@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, repeat
 from typing import Any, ClassVar, Self
+from weakref import WeakKeyDictionary
 
 import msgspec
 import numpy as np
@@ -24,7 +25,7 @@ from streamcl.model.usability import Doubt
 from streamcl.numerics.arrays import Doubles, State, widened
 from streamcl.numerics.bounds import LARGEST
 from streamcl.numerics.jit import direct
-from streamcl.results import Kind, Prediction, Report
+from streamcl.results import COVERAGE, Kind, Prediction, Report
 from streamcl.samples import as_rows, each_row, named, number
 from streamcl.schema.features import UNSEEN, Entry, Features
 from streamcl.schema.labels import Classes, RegressionTargets
@@ -33,7 +34,8 @@ from streamcl.schema.options import Options
 from streamcl.schema.tasks import AUTO, Tasks
 from streamcl.sensing.preprocessing import Inputs
 from streamcl.sensing.seasons import UNIX_MIN_S
-from streamcl.sensing.sources import SOURCE_VALUES_MAX
+from streamcl.sensing.sources import SOURCE_VALUES_MAX, Source
+from streamcl.sensing.steps import LATE_MAX
 
 KNOWN_MAX = 32  # Inputs that are known ahead.
 TRIAL_SAMPLES, WEIGHT_MIN, SPARSE_SAMPLES = 1024, 0.3, 4
@@ -68,10 +70,11 @@ class Forecaster(Model):
             raise ValueError("its learner does not match its channels and its leads")
         self._until_maintained = 0
         self._known: list[str] = []
-        self._series: dict[str, Series] = {}
+        self._series = WeakKeyDictionary[Source, Series]()
+        """A series goes when its source is dropped."""
         self._check_values(len(channels.names), 0)
         self._plan = self._planned(np.zeros((len(options.leads), self.labels.width, 0)))
-        own, row = Series(options, self._plan, 0).arrays, np.empty(0)
+        own, row = self._new_series().arrays, np.empty(0)
         self._take = direct(kernels.take_reading, self._plan, own, row, 0, 0)
         self._forecast = direct(kernels.forecast, self._plan, own, 0, row, True)
 
@@ -101,10 +104,10 @@ class Forecaster(Model):
         self, inputs: Inputs, passed_over: PassedOver, task: str | None, detail: bool
     ) -> list[Prediction]:
         """A copy of the source's series takes the readings. With no times, they come next."""
-        own, plan, by_row = self._series.get(inputs.name), self._plan, []
-        series = own.copy() if own else Series(self.options, plan, len(self._features.names))
+        own, by_row = self._series.get(inputs.source), []
+        series = own.copy() if own else self._new_series()
         for row, time in zip(inputs.rows, inputs.times or repeat(None), strict=False):
-            placed, steps = series.placed(plan, time, False)
+            placed, steps = series.placed(self._plan, time, False)
             is_ready = self._step(placed, row, max(steps, 0), None, learns=False)
             by_row.append(self._prediction(placed, is_ready, task, detail))
         self._alarms.preview(inputs, by_row)
@@ -118,19 +121,21 @@ class Forecaster(Model):
         detail: bool,
         learns: bool,
     ) -> list[Prediction]:
-        by_row, self._report = [], None
+        by_row, self._report, own = [], None, self._series.get(inputs.source)
         if times and times[0] >= 1000 * UNIX_MIN_S and self.options.seasons is None:
             self.warnings.time_not_in_seconds(times[0])
         for at, row in enumerate(inputs.rows):
             future = self._known_ahead(inputs.futures[at]) if inputs.futures else None
-            series = self._series.get(inputs.name) or self._add_series(inputs.name)
-            series, steps = series.placed(self._plan, times[at] if times else None, inputs.stamped)
+            own = own or self._series.setdefault(inputs.source, self._new_series())
+            series, steps = own.placed(self._plan, times[at] if times else None, inputs.stamped)
             self._sources.values_each = max(self._sources.values_each, series.size)
             is_ready = self._step(series, row, max(steps, 0), future, learns and steps >= 0)
             by_row.append(self._prediction(series, is_ready, task, detail))
+            if series.grid.falling > LATE_MAX:
+                self.warnings.times_run_backwards(inputs.name)
             if series.step == self.options.leads[0] + 1:
                 for name in set(self.labels.names) - self._features.numeric.keys():
-                    self.warnings.nothing_to_forecast(name)
+                    self.warnings.no_such_feature("forecast", name)
         self._alarms.observe(inputs, times, by_row, None)
         return self._finish(inputs, by_row, {}, task, detail)
 
@@ -228,10 +233,6 @@ class Forecaster(Model):
 
     # Growth
 
-    def forget_sources(self) -> None:
-        super().forget_sources()
-        self._series = {}
-
     def boundary(self, task: str) -> str | None:
         """All tasks share what is learned, so a boundary only leaves a snapshot."""
         tasks, snapshot = self._tasks, None
@@ -257,11 +258,12 @@ class Forecaster(Model):
         self._samples[0] += sum(copy.samples - self.samples for copy in copies.values())
         self.forget_sources()
 
-    def _add_series(self, name: str) -> Series:
-        for dropped in self._series.keys() - self._sources.by_name.keys():
-            del self._series[dropped]
-        self._series[name] = Series(self.options, self._plan, len(self._features.names))
-        return self._series[name]
+    def _new_series(self) -> Series:
+        return Series(self.options, self._plan, len(self._features.names))
+
+    def _series_by_name(self) -> dict[str, Series]:
+        sources, series = self._sources.by_name, self._series
+        return {name: series[source] for name, source in sources.items() if source in series}
 
     def _check_size(self, features: Features, labels: Classes | RegressionTargets) -> None:
         super()._check_size(features, labels)
@@ -324,12 +326,13 @@ class Forecaster(Model):
             np.empty((2, len(cells))),
             np.empty((1, len(learned) * len(targets))),
             np.empty((terms, terms)),
+            COVERAGE,
         )
 
     # Reports and storage
 
     def _scores(self) -> Report:
-        report = report_on_series(self._series, self.labels.names, self.options.leads)
+        report = report_on_series(self._series_by_name(), self.labels.names, self.options.leads)
         report.samples, report.task, learner = self.samples, self.task, self.learner
         report.tasks = [self._tasks.names[task] for task in self._tasks.known()]
         report.sigma, report.remembered = learner.sigmas(self._head), learner.remembered
@@ -340,7 +343,7 @@ class Forecaster(Model):
         return self._restored(options, {"learner": reshaped(self.learner, options).state()})
 
     def state(self) -> State:
-        each = {name: series.state() for name, series in self._series.items()}
+        each = {name: series.state() for name, series in self._series_by_name().items()}
         return super().state() | {
             "learner": self.learner.state(),
             "head": self._head,
@@ -360,7 +363,7 @@ class Forecaster(Model):
         model = cls(learner, tasks, additions)
         model._head, model._samples[0] = max(head, 0), int(state["samples"])
         model._known = msgspec.convert(state["known"], list[str])
-        model._check_values(channels := len(model._features.names), len(model._known))
+        model._check_values(len(model._features.names), len(model._known))
         model._plan = plan = model._planned(np.asarray_chkfinite(state["priors"], float))
         if plan.priors.shape[:2] != (len(options.leads), model.labels.width):
             raise ValueError("its weights do not match its leads")
@@ -368,8 +371,8 @@ class Forecaster(Model):
         model._sources.values_each = int(state["values_each"])
         model._alarms.check_restored()
         for name, each in msgspec.msgpack.decode(state["series"].data).items():
-            model._series[name] = Series(options, plan, channels)
-            model._series[name].restore(each, plan, channels)
+            series = model._series[model._sources.find(name)] = model._new_series()
+            series.restore(each, plan)
         return model
 
 

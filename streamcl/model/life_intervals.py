@@ -11,8 +11,8 @@ import math
 import numpy as np
 
 from streamcl.numerics.arrays import Doubles, State
+from streamcl.results import COVERAGE
 
-COVERAGE = 0.9
 RUN_ANSWERS = 64  # That are kept of each run, evenly spaced.
 RUNS_MIN, RUNS_MAX = 8, 64  # Fewer show too little of how machines differ. The oldest is dropped.
 GROUPS = 8  # Similar answers are the nearest one in this many.

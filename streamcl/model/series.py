@@ -10,16 +10,14 @@ from streamcl.model import series_kernels as kernels
 from streamcl.model.series_kernels import Arrays, Plan
 from streamcl.numerics.arrays import Doubles, State
 from streamcl.schema.options import Options
-from streamcl.sensing.seasons import clock_of, fill_slots, season_lengths
+from streamcl.sensing.kernel.slots import fill_slots
+from streamcl.sensing.seasons import clock_of, season_count, season_lengths
+from streamcl.sensing.segments import packed, unpacked
 from streamcl.sensing.steps import Grid
 
 LAGS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)  # Steps. They name the learner's stored features.
 SLOTS_MAX = 2016  # Five minutes of a week. Shorter steps share a slot.
 _PHASE = 0.1  # Of a step, so that readings on the half hour do not fall between two slots.
-
-
-def season_count(options: Options) -> int:
-    return 2 if options.seasons is None else len(options.seasons)
 
 
 def term_count(options: Options, known: int) -> int:
@@ -93,7 +91,7 @@ class Series:
     def copy(self) -> "Series":
         twin = copy.copy(self)
         twin.grid = msgspec.structs.replace(self.grid, intervals=[*self.grid.intervals])
-        twin.arrays = copy.deepcopy(self.arrays)
+        twin.arrays = Arrays._make(array.copy() for array in self.arrays)
         return twin
 
     def curve(self, step: int) -> Doubles:
@@ -102,25 +100,22 @@ class Series:
         return issued[step % len(issued), :, :, : kernels.STEP].transpose(1, 2, 0)
 
     def state(self) -> State:
-        arrays = {
-            name: array.astype("<f8").tobytes() for name, array in self.arrays._asdict().items()
-        }
+        arrays = {name: packed(array) for name, array in self.arrays._asdict().items()}
         return {"grid": self.grid, "step": self.step, "seasons": self.seasons.tolist(), **arrays}
 
-    def restore(self, state: State, plan: Plan, channels: int) -> None:
+    def restore(self, state: State, plan: Plan) -> None:
         """An array that is not stored begins blank."""
         self.grid, self.step = msgspec.convert(state["grid"], Grid), int(state["step"])
         self.seasons = np.array(state["seasons"], float).reshape(-1, 2)
-        is_sound = (self.seasons > 0).all() and np.isin(
-            self.seasons[:, 1], range(SLOTS_MAX + 1)
-        ).all()
-        if not is_sound or len(self.seasons) > season_count(self._options):
+        lengths, slots = self.seasons.T
+        is_sound = (lengths > 0).all() and np.isin(slots, range(1, SLOTS_MAX + 1)).all()
+        if not is_sound or len(lengths) > season_count(self._options):
             raise ValueError("a source's seasons are damaged")
-        self.arrays = self._blank(plan, channels)
+        self.arrays = self._blank(plan, self.arrays.history.shape[1])
         for name, array in self.arrays._asdict().items():
             if name in state:
-                array[...] = np.frombuffer(state[name], "<f8").reshape(array.shape)
-        if ((self.arrays.slots < -1) | (self.arrays.slots >= self.seasons[:, 1])).any():
+                array[...] = unpacked(state[name]).reshape(array.shape)
+        if ((self.arrays.slots < -1) | (self.arrays.slots >= slots)).any():
             raise ValueError("a source's slots are damaged")
 
     def _set_seasons(self, plan: Plan, every: float, lengths: tuple[float, ...]) -> None:

@@ -9,7 +9,7 @@ each season its profiles at the lead's time, less y, and EWMAs of the departure 
 for the inputs that are known ahead. All are in the target's unit, so w has none. The weight
 u = 1 / (|error| * mean |error|) makes the fit a median's, and lets the prior P count for less as
 errors fall. The forecast lies between the fit and the best naive forecast, by their recent errors.
-Its interval is a multiple of the mean error, which moves until a tenth fall outside.
+Its interval is a multiple of the mean error, which moves until it has the plan's coverage.
 """
 
 import math
@@ -26,11 +26,8 @@ FADE = 1 / 5000  # Of a regression's sums, for each sample.
 PRECISION = 10.0  # Of the prior of a weight, for one step ahead.
 SOLVE_SAMPLES = 8
 UNUSUAL = 2.5  # A slot's mean deviations, beyond which a pass moves its mean no further.
-WILD = (
-    4.0  # Times the furthest that a series has lately strayed. The state takes no more than this.
-)
+WILD = 4.0  # A value counts for at most so many times the furthest that its series lately strayed.
 TRUSTED = 0.04  # By this much less error a fit counts in full, and by as much more not at all.
-MISSED = 0.1
 
 # The fields of `moments`, `cycles`, `profiles`, `issued` and `scores`.
 COUNT, VALUE, LOW, HIGH, UNIT, UNIT_COUNT, SPREAD, FURTHEST, EXCESS, MEANS = range(10)
@@ -65,6 +62,8 @@ class Plan(NamedTuple):
     """[1, learned leads * targets]: the label of the row that is due."""
     factor: Doubles
     """[terms, terms] of scratch."""
+    coverage: float
+    """The share of true values that an interval is to hold."""
 
 
 class Arrays(NamedTuple):
@@ -121,7 +120,7 @@ def take_reading(plan: Plan, own: Arrays, reading: Doubles, step: int, steps: in
             origin = step - plan.leads[place]
             issued = own.issued[origin % len(own.issued), place, series]
             if issued[STEP] == origin:
-                _score(own.scores[place, series], issued, y)
+                _score(own.scores[place, series], issued, y, plan.coverage)
     _describe(plan, own, step, plan.rows[0])
     _describe(plan, own, step - horizon, plan.rows[1])
     for place, lead in enumerate(plan.learned_leads):
@@ -215,11 +214,7 @@ def _describe(plan: Plan, own: Arrays, step: int, row: Doubles) -> None:
     size = len(own.history)
     now = step % size
     for feature in range(len(row)):
-        channel, lag, target = (
-            plan.cells[feature, 0],
-            plan.cells[feature, 1],
-            plan.cells[feature, 2],
-        )
+        channel, lag, target = plan.cells[feature]
         value = own.history[now, channel]
         if lag > 0:
             value -= own.history[now - lag, channel]
@@ -231,7 +226,7 @@ def _describe(plan: Plan, own: Arrays, step: int, row: Doubles) -> None:
 
 
 @inner
-def _score(scores: Doubles, issued: Doubles, y: float) -> None:
+def _score(scores: Doubles, issued: Doubles, y: float, coverage: float) -> None:
     scores[SCORED] += 1
     rate, error = max(SCORE_RATE, _young_rate(scores[SCORED])), abs(y - issued[FORECAST])
     is_covered = issued[LOWER] <= y <= issued[UPPER]
@@ -241,7 +236,7 @@ def _score(scores: Doubles, issued: Doubles, y: float) -> None:
         scores[NAIVE_ERRORS + k] += rate * (abs(y - issued[NAIVE + k]) - scores[NAIVE_ERRORS + k])
     scores[SCALE] += max(ERROR_RATE, 1 / scores[SCORED]) * (error - scores[SCALE])
     scores[FIT_ERROR] += rate * (abs(y - issued[FIT]) - scores[FIT_ERROR])
-    scores[STRETCH] = bounded(scores[STRETCH] + COVERAGE_RATE * (1 - is_covered - MISSED), 1.5)
+    scores[STRETCH] = bounded(scores[STRETCH] + COVERAGE_RATE * (coverage - is_covered), 1.5)
 
 
 @inner
@@ -343,9 +338,8 @@ def _issue(plan: Plan, own: Arrays, step: int, learned: Doubles) -> None:
             floor = 0.0 if moments[LOW] >= 0 and y + excess >= 0 else -math.inf
             issued[FORECAST] = max(fit, floor)
             issued[LOWER], issued[UPPER] = max(fit - half, floor), max(fit, floor) + half
-            issued[STEP] = (
-                math.nan if excess or math.isnan(own.actual[step % size, target]) else step
-            )
+            teaches = not excess and not math.isnan(own.actual[step % size, target])
+            issued[STEP] = step if teaches else math.nan
 
 
 @inlined

@@ -6,7 +6,7 @@ only a sensor that has stayed far out of its range, until it returns or its read
 
 import math
 from collections.abc import Sequence
-from heapq import nlargest
+from heapq import heappop, heappush, nlargest
 from typing import Any
 
 import numpy as np
@@ -18,10 +18,9 @@ from streamcl.schema.features import Features
 from streamcl.schema.limits import require_within
 from streamcl.schema.options import Options
 from streamcl.sensing import health
+from streamcl.sensing.channel_group import ChannelGroup, values_held
 from streamcl.sensing.novelty import Novelty
 from streamcl.sensing.preprocessing import Inputs, Preprocessor
-from streamcl.sensing.reference import Reference, values_held
-from streamcl.sensing.silence import Cadence
 from streamcl.sensing.sources import SOURCE_VALUES_MAX, Note, Source
 from streamcl.sensing.watch import Watch
 
@@ -42,11 +41,11 @@ class Alarms:
         self._features = features if self._normal else preprocessor.channels
         self._width, self._columns, self._texts = 0, list[int](), list[int]()
         """How many features it has sorted, and the numeric and other ones that are not ignored."""
-        self._deadline = math.inf
-        """No source falls silent before this time."""
+        self._deadlines: list[tuple[float, str]] = []
+        """A heap of the sources that may fall silent, each with a time before which it cannot."""
 
     def check_size(self, features: Features) -> None:
-        values = values_held(self._normal, len(features.names)) if self._normal else 0
+        values = values_held(self._options, len(features.names))
         fix = "use a smaller 'normal', or fewer features"
         require_within(values, SOURCE_VALUES_MAX, "values of normal running", fix)
 
@@ -78,7 +77,7 @@ class Alarms:
             if watch.columns is not self._watched():
                 watch.follow(self._columns)
             for time in times[:count] if times else ():
-                self._hear(name, watch.cadence, time)
+                self._hear(name, watch, time)
             if inputs.carried:
                 self._annotate(predictions[0], watch)
             if self._windowed:
@@ -97,13 +96,11 @@ class Alarms:
         """Give each row the alarm that it would bring next. Under windows, the one that stands."""
         if (watch := inputs.source.watch) is None:
             return
-        is_scored, cadence = self._normal and not self._windowed, watch.cadence
+        cadence, is_scored = watch.cadence, self._normal and not self._windowed
         time = inputs.source.readings if cadence.heard is None else cadence.time
         for row, prediction in enumerate(predictions):
-            trial = watch.trial() if is_scored else watch
-            if is_scored:
-                trial.advance(inputs.rows[row : row + 1], np.array([time], float), self._options)
-            self._annotate(prediction, trial)
+            x = inputs.rows[row : row + 1]
+            self._annotate(prediction, watch.after(x, time, self._options) if is_scored else watch)
 
     def unwatched(self, source: Source) -> list[int]:
         """The columns of a row that are text, or that the source's normal running does not have."""
@@ -115,18 +112,20 @@ class Alarms:
 
     def seconds_to_silence(self) -> float:
         """How long a wait with no reading could leave a source silent."""
-        return self._deadline - self._sources.latest_time
+        return self._deadlines[0][0] - self._sources.latest_time if self._deadlines else math.inf
 
     def wait(self, seconds: float) -> None:
         """Name each source that is silent so long after the latest time of any."""
-        self._deadline, now = math.inf, self._sources.latest_time + seconds
-        for name, source in self._sources.by_name.items():
-            if source.watch:
-                cadence = source.watch.cadence
-                if cadence.deadline() < now:
-                    cadence.is_silent = True
-                    self._note("silent", f"source {brief(name)} has fallen silent", name)
-                self._deadline = min(self._deadline, cadence.deadline())
+        now = self._sources.latest_time + seconds
+        while self._deadlines and self._deadlines[0][0] < now:
+            deadline, name = heappop(self._deadlines)
+            watch = self._sources.find(name).watch
+            if watch is None or watch.awaited_until != deadline:  # That source was dropped.
+                continue
+            if watch.cadence.deadline() < now:
+                watch.cadence.is_silent = True
+                self._note("silent", f"source {brief(name)} has fallen silent", name)
+            self._await(name, watch)
 
     def check_source(self, name: str) -> None:
         known = self._sources.by_name
@@ -143,33 +142,27 @@ class Alarms:
             source.watch.accept(forget, self._options)
         else:
             source.watch = None
-        self._note(
-            "accept", f"the present state of source {brief(name)} is accepted as normal", name
-        )
+        message = f"the present state of source {brief(name)} is accepted as normal"
+        self._note("accept", message, name)
 
     def summary(self) -> dict[str, Any]:
         """The fields of a Report that tell of alarms."""
-        active = self._sources.active()
-        watches = {name: each.watch for name, each in self._sources.by_name.items() if each.watch}
+        active, watches = self._sources.active(), self._watches()
         alarmed = [name for name, watch in watches.items() if watch.alarmed]
         silent = {name: w.cadence.time for name, w in watches.items() if w.cadence.is_silent}
         scored = {name: w.anomaly for name, w in watches.items() if w.anomaly is not None}
         alarms, hop = list[Alarm](), self._hop if self._normal else 1
         for name in nlargest(ALARMS_MAX, alarmed, key=scored.__getitem__):
-            watch = watches[name]
-            alarm = Alarm(
-                source=name, anomaly=scored[name], causes=[], readings=watch.alarmed * hop
-            )
-            self._annotate(alarm, watch)
-            if len(alarms) < TRACES_MAX:
-                alarm.trace = watch.trace(self._features.names)
-            alarms.append(alarm)
+            watch, readings = watches[name], watches[name].alarmed * hop
+            alarms.append(Alarm(source=name, anomaly=scored[name], causes=[], readings=readings))
+            self._annotate(alarms[-1], watch)
+            if len(alarms) <= TRACES_MAX:
+                alarms[-1].trace = watch.trace(self._features.names)
+        highest = max((scored.get(name, 0.0) for name in (*active, *alarmed)), default=None)
         latest = nlargest(ALARMS_MAX, silent, key=silent.__getitem__)
         return {
             "alarms": alarms,
-            "anomaly": max((scored.get(name, 0.0) for name in (*active, *alarmed)), default=None)
-            if scored
-            else None,
+            "anomaly": highest if scored else None,
             "silent": [Silence(source=name, since=silent[name]) for name in latest],
             "sources": len({*active, *alarmed}),
             "sources_in_alarm": len(alarmed),
@@ -180,39 +173,48 @@ class Alarms:
 
     def check_restored(self) -> None:
         """Check the restored watches, and have them follow the option `ignore`."""
-        for watch in (each.watch for each in self._sources.by_name.values() if each.watch):
+        for name, watch in self._watches().items():
             if not watch.fits(len(self._features.names)):
                 raise ValueError("a source's normal running does not fit the model")
             if self._normal:
                 watch.follow(self._watched())
-            self._deadline = min(self._deadline, watch.cadence.deadline())
+            self._await(name, watch)
+
+    def _watches(self) -> dict[str, Watch]:
+        return {name: each.watch for name, each in self._sources.by_name.items() if each.watch}
 
     def _watched(self) -> list[int]:
         """The columns to watch. The list is the same one until the features grow."""
-        features, ignored = self._features, self._options.ignore
+        features = self._features
         if self._width != len(features.names):
             self._width = len(features.names)
-
-            def kept(columns: dict[str, int]) -> list[int]:
-                return sorted(
-                    column
-                    for name, column in columns.items()
-                    if name not in ignored
-                    and not (self._windowed and name.rpartition(".")[0] in ignored)
-                )
-
-            self._columns, self._texts = kept(features.numeric), kept(features.categorical)
+            self._columns, self._texts = map(self._kept, (features.numeric, features.categorical))
         return self._columns
 
-    def _hear(self, name: str, cadence: Cadence, time: float) -> None:
-        sources = self._sources
+    def _kept(self, columns: dict[str, int]) -> list[int]:
+        """Those that `ignore` does not name. Under windows it may name a feature's channel."""
+        ignored = self._options.ignore
+        return sorted(
+            column
+            for name, column in columns.items()
+            if name not in ignored and not (self._windowed and name.rpartition(".")[0] in ignored)
+        )
+
+    def _hear(self, name: str, watch: Watch, time: float) -> None:
+        sources, cadence = self._sources, watch.cadence
         if cadence.is_silent:
             self._note("cleared", f"source {brief(name)} is sending again", name)
         cadence.time, sources.latest_time = time, max(sources.latest_time, time)
         cadence.hear(sources.latest_time)
-        self._deadline = min(self._deadline, cadence.deadline())
-        if sources.latest_time > self._deadline:
-            self.wait(0)
+        if watch.awaited_until == math.inf:
+            self._await(name, watch)
+        self.wait(0)
+
+    def _await(self, name: str, watch: Watch) -> None:
+        """A deadline only moves later, so one entry serves until its time has come."""
+        watch.awaited_until = watch.cadence.deadline()
+        if watch.awaited_until < math.inf:
+            heappush(self._deadlines, (watch.awaited_until, name))
 
     def _advance(
         self,
@@ -242,14 +244,10 @@ class Alarms:
         if isinstance(answer, Prediction):
             answer.anomaly, answer.alarm = watch.anomaly, watch.alarmed > 0
         if watch.alarmed:
-            causes = {self._features.names[each.column]: each for each in watch.causes()}
+            causes = {self._features.names[at]: values for at, values in watch.causes().items()}
             answer.causes, answer.since = [*causes], watch.since
-            answer.measured = {
-                k: c.measured for k, c in causes.items() if math.isfinite(c.measured)
-            }
-            answer.expected = {
-                k: c.expected for k, c in causes.items() if math.isfinite(c.expected)
-            }
+            answer.measured = {name: x for name, (x, _) in causes.items() if math.isfinite(x)}
+            answer.expected = {name: x for name, (_, x) in causes.items() if math.isfinite(x)}
 
     def _range_watch(self, inputs: Inputs, novelty: Novelty) -> Watch | None:
         """A watch for the last reading, if it ends a row at which a sensor's streak has doubled."""
@@ -262,7 +260,7 @@ class Alarms:
         if (rank := novelty.ranks(inputs.rows[-1:])[0]) is not None and rank < NOVEL:
             return None
         low, high = records[lasting][:, [health.LOW, health.HIGH]].T
-        return Watch(Reference.of_range(np.flatnonzero(lasting), low, high, health.FAR))
+        return Watch(ChannelGroup.of_range(np.flatnonzero(lasting), low, high, health.FAR))
 
 
 def _out_of_range(source: Source) -> Any:

@@ -59,10 +59,8 @@ class ClockRun(Struct):
     readings: list[Reading] = []
 
     def between(self, start: float, end: float) -> range:
-        readings = self.readings
-        return range(
-            bisect_left(readings, start, key=_TIME), bisect_right(readings, end, key=_TIME)
-        )
+        first = bisect_left(self.readings, start, key=_TIME)
+        return range(first, bisect_right(self.readings, end, key=_TIME))
 
     def is_gap(self, start: float, end: float) -> bool:
         """Whether these times lie between the same two of its readings."""
@@ -96,10 +94,9 @@ class ClockRun(Struct):
             self.stride = 2
         part = self.readings[start:stop]
         kept = [reading for reading in part if _is_sampled(reading, block, self.stride)]
+        lost = [reading for reading in part if not _is_sampled(reading, block, self.stride)]
         self.readings[start:stop], self.thinned = kept, start + len(kept)
-        return self._noted(
-            [reading for reading in part if not _is_sampled(reading, block, self.stride)]
-        )
+        return self._noted(lost)
 
     def _noted(self, lost: list[Reading]) -> list[Reading]:
         self.expired_until = max(self.expired_until, lost[-1].time) if lost else self.expired_until

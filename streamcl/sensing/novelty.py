@@ -35,6 +35,7 @@ WAIT_SHARE = 1 / 4
 TAIL = 0.01  # Of the values at each end, which do not count toward a column's spread.
 CLIP = 20.0  # Standard deviations.
 MISMATCH = 4.0  # The squared distance between two categories.
+_NO_RANGES = np.empty((0, 2), np.int64)
 
 
 class Novelty:
@@ -149,19 +150,20 @@ class Percentiles:
     def __init__(self, points: Floats, mean: Doubles, inverse: Doubles) -> None:
         self._points, self._mean, self._inverse = points, mean, inverse
         self._usual: list[float] = []
+        self._squares = np.empty(points.shape[1], np.float32)  # Scratch.
 
     @classmethod
     def of(
         cls, taught: Doubles, observed: Doubles, categorical: Integers
     ) -> Work["Percentiles | None"]:
-        both, is_new = set[bytes](), list[bool]()
-        yield Loop(lambda i, j: both.update(row_bytes(observed[i:j])), len(observed), 3)
-        yield Loop(
-            lambda i, j: is_new.extend([x not in both for x in row_bytes(taught[i:j])]),
-            len(taught),
-            4,
-        )
-        taught = taught[np.array(is_new, bool)]
+        seen, is_new = set[bytes](), np.empty(len(taught), bool)
+
+        def flag_new(first: int, last: int) -> None:
+            is_new[first:last] = [row not in seen for row in row_bytes(taught[first:last])]
+
+        yield Loop(lambda i, j: seen.update(row_bytes(observed[i:j])), len(observed), 3)
+        yield Loop(flag_new, len(taught), 4)
+        taught = taught[is_new]  # An observed input that got a label is in both.
         rows = np.concatenate([taught, observed]).clip(-LARGEST, LARGEST)
         if len(rows) < INPUTS_MIN:
             return None
@@ -194,7 +196,7 @@ class Percentiles:
         self._points = self._points.compress((places * kept) % 1 < kept, axis=1)
 
     def ranks(self, xs: Doubles) -> list[float]:
-        return [*map(self._rank, self._distances(xs, np.zeros((len(xs), 2), np.int64)))]
+        return [*map(self._rank, self._distances(xs, _NO_RANGES))]
 
     def _rank(self, distance: float) -> float:
         usual = self._usual
@@ -206,10 +208,8 @@ class Percentiles:
         return (below + between) / (len(usual) + 1)
 
     def _distances(self, xs: Doubles, passed_over: Integers) -> list[float]:
-        squares, distances = np.empty(self._points.shape[1], np.float32), np.empty(len(xs))
-        measure_distances(
-            self._points, self._mean, self._inverse, xs, passed_over, squares, distances
-        )
+        distances, scale = np.empty(len(xs)), (self._mean, self._inverse)
+        measure_distances(self._points, *scale, xs, passed_over, self._squares, distances)
         listed: list[float] = distances.tolist()
         return listed
 
@@ -224,11 +224,11 @@ def measure_distances(
     squares: Floats,
     distances: Doubles,
 ) -> None:
-    """Each row's distance from `points`, [columns, count], less its own range of `passed_over`.
+    """Each row's distance from `points`, [columns, count], less any range that is `passed_over`.
 
     `inverse` is NaN for a column of categories, and `squares` is scratch space.
     """
-    count = np.uint64(len(squares))
+    count = np.uint64(points.shape[1])
     for i in range(len(xs)):
         present = 0
         for place in range(count):
@@ -245,8 +245,8 @@ def measure_distances(
             z = np.float32(bounded((value - mean[column]) * inverse[column], CLIP))
             for place in range(count):
                 squares[place] += (z - others[place]) * (z - others[place])
-        for at in range(max(passed_over[i, 0], 0), min(passed_over[i, 1], len(squares))):
-            squares[at] = math.inf
+        if len(passed_over):
+            squares[max(passed_over[i, 0], 0) : passed_over[i, 1]] = math.inf
         first = second = third = np.float32(math.inf)
         for place in range(count):
             square = squares[place]

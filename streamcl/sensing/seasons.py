@@ -11,8 +11,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from streamcl.numerics.arrays import Doubles, Integers
-from streamcl.numerics.jit import entry
+from streamcl.numerics.arrays import Doubles
 from streamcl.schema.options import Options
 
 DAY_S, WEEK_S = 86_400, 604_800
@@ -28,6 +27,11 @@ def season_lengths(options: Options, time: float | None) -> tuple[float, ...]:
     if options.seasons is not None:
         return options.seasons
     return (DAY_S, WEEK_S) if time is not None and UNIX_MIN_S <= time < UNIX_MAX_S else ()
+
+
+def season_count(options: Options) -> int:
+    """The most seasons that a source can have."""
+    return len(season_lengths(options, UNIX_MIN_S))
 
 
 def naive_name(length: float | None) -> str:
@@ -53,29 +57,3 @@ def clock_of(timezone: str) -> Doubles:
                 (start + bisect_left(week, True, key=lambda t: offset(t) == after), after)
             )
     return np.array(changes).T.copy()
-
-
-@entry
-def slot_of(clock: Doubles, time: float, length: float, slots: int) -> int:
-    """The slot that begins nearest to a time, of a season's equal `slots`. Kernels may call it.
-
-    >>> berlin, eight_in_winter = clock_of("Europe/Berlin"), 1_704_092_400.0
-    >>> [slot_of(berlin, eight_in_winter + days * DAY_S, 86_400.0, 24) for days in (0, 180)]
-    [8, 9]
-    """
-    change, end = -1, clock.shape[1]  # `searchsorted` would load the compiler's library.
-    while end - change > 1:
-        middle = (change + end) // 2
-        change, end = (middle, end) if clock[0, middle] <= time else (change, middle)
-    return int((time + clock[1, change]) % length / length * slots + 0.5) % slots
-
-
-@entry
-def fill_slots(
-    clock: Doubles, time: float, later: Doubles, seasons: Doubles, slots: Integers
-) -> None:
-    """Write the slots of the times that are so much `later`, for seasons of (length, slots)."""
-    for row in range(len(later)):
-        for season in range(len(seasons)):
-            length, count = seasons[season, 0], int(seasons[season, 1])
-            slots[row, season] = slot_of(clock, time + later[row], length, count)

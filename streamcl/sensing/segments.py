@@ -1,14 +1,17 @@
-"""Long queues in a stored state, as segments: encoded blocks that seldom change once they are full.
+"""These are the stored forms of arrays, and of long queues.
 
+A queue is stored as segments: encoded blocks that seldom change once they are full.
 A state lists its segments under the key `SEGMENTS`, each as an array of its own. So a store can
 tell those that it has already, and write only the others.
 """
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
+
+from streamcl.numerics.arrays import Doubles
 
 SEGMENTS = "segments"
 BLOCK_ITEMS = 1024
@@ -18,6 +21,14 @@ T = TypeVar("T")
 Block = bytes | int
 """A small block's MessagePack, or the place of a large one among the segments."""
 Segments = list[NDArray[np.uint8]]
+
+
+def packed(values: NDArray[Any]) -> bytes:
+    return values.astype("<f8", copy=False).tobytes()
+
+
+def unpacked(data: bytes) -> Doubles:
+    return np.frombuffer(data, "<f8").astype(np.float64)
 
 
 def stored_block(encoded: bytes, segments: Segments) -> Block:

@@ -40,11 +40,7 @@ class Cadence(Struct):
         >>> cadence.deadline()
         105.0
         """
-        if (
-            self.heard is None
-            or self.is_silent
-            or self.times_heard < HEARD_MIN
-            or not self.pauses[0]
-        ):
+        has_usual_pause = self.times_heard >= HEARD_MIN and self.pauses[0]
+        if self.heard is None or self.is_silent or not has_usual_pause:
             return math.inf
         return self.heard + PATIENCE * self.pauses[0]

@@ -22,8 +22,8 @@ from streamcl.schema.limits import checked_name
 from streamcl.schema.options import Options
 from streamcl.sensing import health
 from streamcl.sensing.backlog import Backlog, BacklogSpan, Reading
-from streamcl.sensing.reference import values_held
-from streamcl.sensing.segments import SEGMENTS, Segments
+from streamcl.sensing.channel_group import values_held
+from streamcl.sensing.segments import SEGMENTS, Segments, packed, unpacked
 from streamcl.sensing.watch import Watch
 from streamcl.sensing.windows import Buffer
 
@@ -31,6 +31,7 @@ DEFAULT_SOURCE = "default"
 SOURCES_MAX = 10_000
 DROPPED_MAX = 100_000  # Names of dropped sources. Past this, the oldest counts as new again.
 SOURCE_VALUES_MAX = 2**25  # 256 MiB of float64, in all the sources' buffers and health records.
+WATCHED_VALUES_MAX = 2**27  # 1 GiB, in what has been learned of all their normal running.
 OBSERVED_BYTES_MAX = 2**27  # Past this or `observed_max`, the fullest sources are thinned.
 OVERHEAD_BYTES = 300  # Of a waiting reading.
 STALEST = 6  # Each level of staleness holds four times as many samples as the one before.
@@ -105,9 +106,9 @@ class Source:
             "labelled_until": self.labelled_until,
             "labelled_run": [*self.labelled_run],
             "watch": self.watch and self.watch.state(),
-            "health": _packed(self.records),
-            "buffers": [[b.next, *map(_packed, b.held())] for b in buffers],
-            "window": None if self.live.window is None else _packed(self.live.window),
+            "health": packed(self.records),
+            "buffers": [[b.next, *map(packed, b.held())] for b in buffers],
+            "window": None if self.live.window is None else packed(self.live.window),
             "backlog": self.backlog.state(segments),
         }
 
@@ -116,16 +117,16 @@ class Source:
         self.labelled_until = int(state["labelled_until"])
         self.labelled_run = msgspec.convert(state["labelled_run"], LabelledRun)
         self.watch = state["watch"] and Watch.from_state(state["watch"], options)
-        self.records = _unpacked(state["health"]).reshape(-1, health.FIELDS)
+        self.records = unpacked(state["health"]).reshape(-1, health.FIELDS)
         verdicts = self.records[:, [health.VERDICT, health.FAULT, health.LOGGED]]
         if len(self.records) > columns or not np.isin(verdicts, [health.SOUND, *_REASONS]).all():
             raise ValueError("a sensor's health record is damaged")
         for buffer, stored in zip((self.live, self.labelled), state["buffers"], strict=True):
-            buffer.next, readings, classes, times = int(stored[0]), *map(_unpacked, stored[1:])
+            buffer.next, readings, classes, times = int(stored[0]), *map(unpacked, stored[1:])
             if len(classes):
                 rows = readings.reshape(len(classes), len(readings) // len(classes))
                 buffer.hold(rows, classes, times, min(rows.shape[1], columns))
-        self.live.window = None if state["window"] is None else _unpacked(state["window"])
+        self.live.window = None if state["window"] is None else unpacked(state["window"])
         self.backlog.restore(state["backlog"], segments)
         if any(not 0 <= reading.staleness <= STALEST for reading in self.backlog):
             raise ValueError("a waiting reading is damaged")
@@ -261,9 +262,8 @@ class Sources:
     def suspects(self, names: list[str]) -> list[Suspect]:
         found = (
             Suspect(source=name, feature=feature, reason=_REASONS[verdict], readings=int(streak))
-            for name, source in sorted(
-                item for item in self.active().items() if _has_suspects(item[1])
-            )
+            for name, source in sorted(self.active().items())
+            if source.records[:, health.VERDICT].any()
             for feature, (verdict, streak) in zip(
                 names, source.records[:, [health.VERDICT, health.STREAK]].tolist(), strict=False
             )
@@ -298,15 +298,13 @@ class Sources:
 
     def _room_for(self, columns: int, features: int) -> int:
         """How many sources fit."""
-        options = self._options
-        watched = values_held(options.normal, features) if options.normal else 0
-        values = (columns + 1) * (health.FIELDS + 4 * options.buffered) + watched
-        return max(min(SOURCES_MAX, SOURCE_VALUES_MAX // (values + self.values_each)), 1)
+        own = (columns + 1) * (health.FIELDS + 4 * self._options.buffered) + self.values_each
+        watched = max(values_held(self._options, features), 1)
+        return max(min(SOURCES_MAX, SOURCE_VALUES_MAX // own, WATCHED_VALUES_MAX // watched), 1)
 
     def _make_room(self) -> None:
-        while (
-            self.observed > self._options.observed_max or self._observed_bytes > OBSERVED_BYTES_MAX
-        ):
+        most = self._options.observed_max
+        while self.observed > most or self._observed_bytes > OBSERVED_BYTES_MAX:
             backlogs = [each.backlog for each in self.by_name.values() if each.backlog]
             fair = self.observed // len(backlogs)
             for backlog in backlogs:
@@ -322,10 +320,6 @@ class Sources:
         self._observed_bytes += sign * _size(readings)
 
 
-def _has_suspects(source: Source) -> bool:
-    return bool(source.records[:, health.VERDICT].any())
-
-
 def _stuck_value(record: Doubles) -> str:
     """A sound sensor also rests at an end of its range, as a sonar does with no echo."""
     value, low, high = record[[health.LAST, health.LOW, health.HIGH]].tolist()
@@ -337,11 +331,3 @@ def _stuck_value(record: Doubles) -> str:
 
 def _size(readings: list[Reading]) -> int:
     return sum([OVERHEAD_BYTES + len(r.row) + len(r.answer) + len(r.baseline) for r in readings])
-
-
-def _packed(values: Doubles) -> bytes:
-    return values.astype("<f8", copy=False).tobytes()
-
-
-def _unpacked(data: bytes) -> Doubles:
-    return np.frombuffer(data, "<f8").astype(np.float64)

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 INTERVALS_KEPT = 64
 SETTLED_AT = 32  # Intervals. From then on the step stays while a tenth of the latest agree with it.
-LATE_MAX = 2  # Readings in a row. One more means that the clock was set back.
+LATE_MAX = 2  # Readings in a row. With one more, the clock was set back or runs backwards.
 GAP_MAX = 2**24  # Steps. This is beyond any lead, and keeps their count exact as a float.
 PHASE_GAIN = 0.2  # The share of a reading's jitter by which the grid follows it.
 ARRIVALS_MIN, ARRIVAL_STEP_S_MIN = 8, 2.0  # Quicker arrivals tell of the sender, not of the sensor.
@@ -21,6 +21,8 @@ class Grid(Struct, array_like=True):
     >>> grid = Grid()
     >>> [grid.advance(time) for time in (0, 60, 121, 179, 180, 360, 240, 420)]
     [1, 1, 1, 1, 0, 3, -2, 1]
+    >>> [grid.advance(time) for time in (360, 300, 240, 180, 240, 300)]
+    [-1, -2, -3, -4, -3, 1]
     """
 
     every: float | None = None
@@ -32,6 +34,11 @@ class Grid(Struct, array_like=True):
     """The latest reading's own time."""
     intervals: list[float] = []
     late: int = 0
+    """How many readings in a row were behind the latest step, and in order among themselves."""
+    previous: float = -math.inf
+    """The time that the latest reading had, even if it was late."""
+    falling: int = 0
+    """How many times in a row were earlier than the previous one."""
 
     def advance(self, time: float | None, stamped: bool = False) -> int:
         """Count the steps since the latest reading: 0 for a repeat, and less for a late one.
@@ -45,11 +52,13 @@ class Grid(Struct, array_like=True):
         if time is None or (stamped and not self.every):
             self.time, self.last = self.time + (self.every or 1), time
             return 1
-        if last is None or not self.every or not abs(time - self.time) < 2**52 * self.every:
+        self.falling, self.previous = self.falling + 1 if time < self.previous else 0, time
+        every = self.every or math.inf
+        if last is None or not abs(time - self.time) < 2**52 * every:
             self.time = self.last = time
             return int(time != last)
-        steps = round((time - self.time) / self.every)
-        self.late = self.late + 1 if steps < 0 else 0
+        steps = round((time - self.time) / every) if self.every else -(time < last)
+        self.late = (1 if self.falling else self.late + 1) if steps < 0 else 0
         if steps < 0 and self.late <= LATE_MAX and not stamped:
             return steps
         self.last = time
@@ -57,7 +66,7 @@ class Grid(Struct, array_like=True):
             self.time, self.late = time, 0
             return 1
         if steps:
-            self.time += steps * self.every
+            self.time += steps * every
             self.time += PHASE_GAIN * (time - self.time)
         return min(steps, GAP_MAX)
 

@@ -39,7 +39,7 @@ class WindowFeatures:
         self._bands = np.zeros(len(frequencies), np.int64)
         self._bands[2:] = np.cumsum(np.diff(by_square[1:].astype(int)) > 0)
 
-    def parts(self, channel: int, name: str) -> dict[str, int]:
+    def parts(self, channel: int) -> dict[str, int]:
         """The features of the numeric channel with this place, and their columns in `table`."""
         levels = {part: column for column, part in enumerate(LEVELS)}
         bands = {f"band{band + 1}": FIRST_BAND + band for band in range(self._band_count)}

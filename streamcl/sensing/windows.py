@@ -29,7 +29,7 @@ class Windows:
             features: list[Entry] = []
             for name, category in entries:
                 if category is None:
-                    features += [(f"{name}.{p}", None) for p in self._extractor.parts(known, name)]
+                    features += [(f"{name}.{p}", None) for p in self._extractor.parts(known)]
                     known += 1
                 else:
                     features.append((name, category))
@@ -42,7 +42,7 @@ class Windows:
         cells = [
             (features.numeric[f"{name}.{part}"], channel, column)
             for channel, name in enumerate(channels.numeric)
-            for part, column in self._extractor.parts(channel, name).items()
+            for part, column in self._extractor.parts(channel).items()
         ]
         self._places, *self._cells = np.array(cells, np.int64).reshape(-1, 3).T.copy()
         self._categories = {row: features.categories[e] for e, row in channels.categories.items()}

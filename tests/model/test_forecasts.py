@@ -324,3 +324,32 @@ def test_any_values_and_times_leave_finite_answers_and_a_model_that_can_be_store
             )
             assert (np.isfinite(upper - lower) & (lower <= y) & (y <= upper)).all()
     assert pickle.loads(pickle.dumps(model)).report() == model.report()
+
+
+@pytest.mark.parametrize("every", [None, 3600])
+def test_times_that_run_backwards_teach_nothing_and_get_a_warning(every):
+    times, values = meter(200)
+    with pytest.warns(InputWarning, match="run backwards"):
+        model, forecasts = curves(times[::-1], values[::-1], ahead=[1], every=every)
+    assert (model.report().samples, np.isnan(forecasts).all()) == (0, True)
+
+
+def test_a_young_forecast_of_a_random_walk_leans_on_persistence():
+    times, leads, steps = meter(400)[0], np.array([1, 6, 24]), np.arange(400)
+    walks = np.random.default_rng(0).normal(size=(8, 400)).cumsum(axis=1)
+    ours = [error_of(curves(times, walk, ahead=leads)[1], steps, walk, leads) for walk in walks]
+    naive = [error_of(walk[:, None, None], steps, walk, leads) for walk in walks]
+    assert sum(ours) < 1.08 * sum(naive)
+
+
+def test_an_interval_is_narrow_at_the_hours_that_are_always_alike():
+    times, hours = meter(960)[0], np.arange(960) % 24
+    sun = np.maximum(np.sin((hours - 6) * np.pi / 12), 0) * np.random.default_rng(0).random(960)
+    _, lower, upper = curves(times, 5 + sun, ahead=[6])[1][-24:, :, 0].T
+    assert 4 * (upper - lower)[18] < (upper - lower)[6]  # For midnight, and for noon.
+
+
+def test_a_series_that_was_forecast_exactly_can_change():
+    values = np.r_[np.sin(np.arange(1500) / 4), np.sin(np.arange(1500) / 1.5)]
+    _, forecasts = curves(None, values, ahead=[3], seasons=[])
+    assert abs(forecasts[-103:-3, 0, 0] - values[-100:]).mean() < 0.05

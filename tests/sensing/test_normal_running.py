@@ -1,14 +1,15 @@
 """What a detector learns as time goes on, and what it never does."""
 
 import math
+import pickle
 
 import numpy as np
 import pytest
 
 from benchmarks.harness.machines import machine
-from streamcl import Detector
-from streamcl.sensing import reference
-from streamcl.sensing.autoregression import lagged, solve
+from streamcl import Detector, InputWarning
+from streamcl.sensing import channel_group
+from streamcl.sensing.kernel.autoregression import lagged, solve
 from tests.sensing.test_alarms import alarms, packed
 
 MONDAY, HOUR = 1_704_067_200, 3600
@@ -162,7 +163,7 @@ def test_no_reading_of_a_wide_source_waits_for_more_than_one_group(monkeypatch):
     sizes, xs, detector = [], noise(560, 200), Detector(normal=100)
     xs[530:, 170] += 8
     monkeypatch.setattr(
-        reference, "solve", lambda *given: sizes[-1].append(len(given[1])) or solve(*given)
+        channel_group, "solve", lambda *given: sizes[-1].append(len(given[1])) or solve(*given)
     )
     for x in xs:
         sizes.append([])
@@ -181,3 +182,49 @@ def test_batches_change_nothing_while_it_learns():
         whole, single = Detector(), Detector()
         assert whole.observe_many(columns, times) == [*map(single.observe_one, columns, times)]
         assert packed(whole) == packed(single)
+
+
+@pytest.mark.parametrize("seed", [17, 34, 48, 51])
+def test_a_step_between_far_apart_modes_is_found_in_a_slow_channel(seed):
+    xs = machine(900, 1000 + seed, 3, 0.9, "shift", seed % 6, slice(600, None))
+    answers = Detector().observe_many(xs)
+    raised = alarms(answers)
+    assert (raised[:600].any(), raised[610:640].all()) == (False, True)
+    assert answers[610].causes[0] == str(seed % 6)
+
+
+def test_a_step_is_found_beside_a_far_state_that_was_accepted():
+    raised = []
+    for seed in range(24):
+        xs, detector = machine(1500, seed, 1, 0.8, "shift", seed % 6, slice(1400, None)), Detector()
+        xs[500:1000] += np.random.default_rng(seed).normal(0, 14, 6)
+        detector.observe_many(xs[:700])
+        detector.accept()
+        raised.append(alarms(detector.observe_many(xs[700:])[700:]))
+    assert np.mean(raised) > 0.7  # It is 0.56 if the two states count as one spread.
+
+
+def test_a_misspelt_name_to_ignore_gets_a_warning_when_the_watch_begins():
+    detector = Detector(normal=50, ignore=["0", "heat"])
+    detector.observe_many(noise(49))
+    with pytest.warns(InputWarning, match="'ignore' names 'heat'") as caught:
+        detector.observe_many(noise(20))
+    assert len(caught) == 1
+
+
+def test_each_source_falls_silent_by_its_own_pauses_also_after_a_restart():
+    detector, silent_at = Detector(normal=100), {}
+    for step, x in enumerate(noise(700)):
+        for source, every in (("steady", 1), ("quick", 2), ("slow", 10)):
+            if step % every == 0 and (step <= 500 or source == "steady"):
+                detector.observe_one(x, step, source=source)
+        silent_at = {each.source: step for each in detector.report().silent} | silent_at
+        detector = pickle.loads(pickle.dumps(detector)) if step == 520 else detector
+    assert silent_at == {"quick": 511, "slow": 551}
+
+
+def test_a_fleet_of_1400_machines_of_24_features_fits():
+    detector, x = Detector(), noise(1, 24)[0]
+    for source in range(1400):
+        detector.observe_one(x, source=str(source))
+    assert detector.report().sources == 1400

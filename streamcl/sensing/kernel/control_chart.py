@@ -17,8 +17,8 @@ from typing import NamedTuple
 from streamcl.numerics.arrays import Doubles, Integers
 from streamcl.numerics.bounds import ABSURD, bounded
 from streamcl.numerics.jit import entry, inlined, inner
-from streamcl.sensing.autoregression import REGRESSORS, TREND_SMOOTHING
-from streamcl.sensing.seasons import slot_of  # After editing it, clear numba's cache.
+from streamcl.sensing.kernel.autoregression import MODE_CHANNELS_MIN, REGRESSORS, TREND_SMOOTHING
+from streamcl.sensing.kernel.slots import slot_of
 
 SMOOTHING, BIAS_SMOOTHING = 0.1, 0.08
 VALUE_MAX = 1e100  # So that the sums of squares are finite.
@@ -111,43 +111,54 @@ def _dot(a: Doubles, b: Doubles) -> float:
 
 
 @inner
-def _predict(charts: Charts) -> bool:
-    """Standardise the reading and predict it. Returns whether a channel is an outlier."""
-    fit, running, weights, channels = (
-        charts.fit,
-        charts.running,
-        charts.weights,
-        len(charts.columns),
-    )
+def _predict(charts: Charts) -> int:
+    """Standardise the reading and predict it. Returns how many channels are outliers."""
+    fit, running, weights = charts.fit, charts.running, charts.weights
+    channels, outliers = len(charts.columns), 0
     for own in range(channels):
         running[PREDICTED, own] = weights[-1, own]
     for lag in range(REGRESSORS):
         for own in range(channels):
             running[Z, own] = running[lag, own] - fit[MEAN, own]
         _add_product(running[PREDICTED], running[Z], weights[lag * channels :])
-    is_outlier = False
     for own in range(channels):
         deviation, scale = running[X, own] - fit[MEAN, own], fit[SCALE, own]
         z = deviation / scale if scale else math.copysign(CONSTANT_Z * (deviation != 0), deviation)
         running[Z, own] = z = bounded(z, ABSURD)
-        running[RESIDUAL, own] = residual = z - running[PREDICTED, own]
-        is_outlier |= not math.isnan(deviation) and abs(residual) > RESIDUAL_MAX * fit[NOISE, own]
-    return is_outlier
+        running[RESIDUAL, own] = z - running[PREDICTED, own]
+        outliers += _is_outlier(charts, own)
+    return outliers
+
+
+@inlined
+def _is_outlier(charts: Charts, own: int) -> bool:
+    is_far: bool = abs(charts.running[RESIDUAL, own]) > RESIDUAL_MAX * charts.fit[NOISE, own]
+    return is_far and not math.isnan(charts.running[X, own])
+
+
+@inlined
+def _is_beyond_range(charts: Charts, own: int) -> bool:
+    x, low, high = charts.running[X, own], charts.fit[LOW, own], charts.fit[HIGH, own]
+    is_beyond: bool = max(x - high, low - x) > STEP * (high - low)
+    return is_beyond
 
 
 @inner
-def _move_regressors(charts: Charts) -> float:
-    """Returns the QUIET ratio. The prediction stands in for a step, which so stays a surprise."""
-    fit, running, quiet = charts.fit, charts.running, 0.0
+def _move_regressors(charts: Charts, leaves_mode: bool) -> float:
+    """Returns the QUIET ratio. The prediction stands in for a step, which so stays a surprise.
+
+    The range of several modes hides a step, so there an outlier that `leaves_mode` is one too.
+    """
+    fit, running, within, quiet = charts.fit, charts.running, charts.status[WITHIN], 0.0
     for own in range(len(charts.columns)):
         residual, held, quietest = running[RESIDUAL, own], running[HELD, own], fit[QUIETEST, own]
         value = fit[MEAN, own] + fit[SCALE, own] * (running[PREDICTED, own] + residual)
         if not math.isnan(running[X, own]):
             x, low, high = running[X, own], fit[LOW, own], fit[HIGH, own]
-            jump, beyond = abs(residual) * fit[SCALE, own], max(x - high, low - x)
-            least = STEP * (high - low)
-            is_step = (jump if held >= STEP_READINGS else min(jump / 2, beyond)) > least
-            is_step &= quietest > 0 and fit[NOISE, own] > WANDERING * charts.status[WITHIN]
+            jump, least = abs(residual) * fit[SCALE, own], STEP * (high - low) * within
+            is_new = _is_beyond_range(charts, own) or (leaves_mode and _is_outlier(charts, own))
+            is_step = jump > least if held >= STEP_READINGS else jump > 2 * least and is_new
+            is_step &= quietest > 0 and fit[NOISE, own] > WANDERING * within
             held = min(held + 1, STEP_READINGS * DIP) if is_step else max(held - DIP, 0.0)
             predicted = min(max(value - fit[SCALE, own] * residual, low), high)
             running[HELD, own], value = held, predicted if held else x
@@ -164,15 +175,16 @@ def _move_regressors(charts: Charts) -> float:
 
 
 @inner
-def _follows_change(charts: Charts) -> bool:
-    """Whether an outlier is a change to a known state. If so, the regressors begin from it."""
+def _follows_change(charts: Charts, outliers: int) -> bool:
+    """Whether outliers are a change to a known state. If so, the regressors begin from it."""
     fit, running = charts.fit, charts.running
     for own in range(len(charts.columns)):
-        x, low, high = running[X, own], fit[LOW, own], fit[HIGH, own]
-        if max(x - high, low - x) > STEP * (high - low):
+        if _is_beyond_range(charts, own):
             return False
     level = _whiten(charts.whitening[1], running[X], running[Z], running[WHITE_Z])
-    if level * charts.status[WITHIN] > USUAL_LEVEL:  # A rare mode is far from the mean of all.
+    if outliers >= MODE_CHANNELS_MIN:
+        level *= charts.status[WITHIN]  # A rare mode is far from the mean of all.
+    if level > USUAL_LEVEL:
         return False
     for lag in range(REGRESSORS):
         for own in range(len(charts.columns)):
@@ -203,14 +215,15 @@ def _expect(charts: Charts, clock: Doubles, time: float) -> float:
 
 
 @inner
-def _chart(charts: Charts, clock: Doubles, time: float) -> float:
+def _chart(charts: Charts, clock: Doubles, time: float, outliers: int) -> float:
     """Move the charts by the predicted reading. Returns the weight to learn it with."""
     running, status, channels = charts.running, charts.status, len(charts.columns)
     size = _whiten(charts.whitening[0], running[X], running[RESIDUAL], running[E])
     level = _whiten(charts.whitening[1], running[X], running[Z], running[WHITE_Z])
     status[SIZE] += SMOOTHING * (math.log1p(size) - status[SIZE])
     status[LEVEL] += SMOOTHING * (math.log1p(level) - status[LEVEL])
-    status[QUIET] = math.log1p(_move_regressors(charts))
+    leaves_mode = status[WITHIN] < 1 and outliers < MODE_CHANNELS_MIN
+    status[QUIET] = math.log1p(_move_regressors(charts, leaves_mode))
     departure = _expect(charts, clock, time) / DEPARTURE**2
     status[CALENDAR] += SMOOTHING * (math.log1p(departure) - status[CALENDAR])
     bias, level_share = 0.0, min(_share(charts, LEVEL), 1.0)
@@ -267,13 +280,14 @@ def _take(charts: Charts, clock: Doubles, x: Doubles, time: float, tolerance: fl
         is_empty &= math.isnan(value)
     if is_empty:
         return
-    is_outlier = _predict(charts)
+    outliers = _predict(charts)
+    is_outlier = outliers > 0
     is_passed = is_outlier and status[SINCE_OUTLIER] >= SPIKES_APART
     status[SPIKES] += status[MAY_BE_SPIKE] * (not is_outlier)
-    is_change = is_passed and _follows_change(charts)
+    is_change = is_passed and _follows_change(charts, outliers)
     status[MAY_BE_SPIKE] = is_outlier and status[SINCE_OUTLIER] > 0 and not is_change
     status[SINCE_OUTLIER] = 0 if is_outlier else status[SINCE_OUTLIER] + 1
-    weight = 0.0 if is_passed else _chart(charts, clock, time)
+    weight = 0.0 if is_passed else _chart(charts, clock, time, outliers)
     _judge(charts, tolerance)
     kept = charts.history[int(status[COUNT]) % len(charts.history)]
     traced = charts.trace[int(status[COUNT]) % len(charts.trace)]

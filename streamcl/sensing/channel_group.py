@@ -1,10 +1,11 @@
-"""A reference is what has been learned of the normal running of a group of channels.
+"""A channel group learns the normal running of channels that come together, and charts them.
 
 A reading is learned only after `DELAY` more have come, so that a fault which grows shows before
 it can be learned. One that was in alarm is not, unless the alarm ended and was part of a cycle.
 """
 
 import math
+from collections.abc import Sequence
 from functools import cache
 from typing import Any, Self
 
@@ -14,9 +15,11 @@ from streamcl.numerics.arrays import Doubles, Integers, State, from_ring
 from streamcl.numerics.bounds import ABSURD
 from streamcl.numerics.jit import direct
 from streamcl.schema.options import Options
-from streamcl.sensing import control_chart as cc
-from streamcl.sensing.autoregression import REGRESSORS, lagged, share_within_modes, solve
-from streamcl.sensing.seasons import clock_of, season_lengths, slot_of
+from streamcl.sensing.kernel import control_chart as cc
+from streamcl.sensing.kernel.autoregression import REGRESSORS, lagged, share_within_modes, solve
+from streamcl.sensing.kernel.slots import fill_slots
+from streamcl.sensing.seasons import clock_of, season_count, season_lengths
+from streamcl.sensing.segments import packed, unpacked
 
 CHANNELS_MAX = 64  # In a group, since its moments grow with the square.
 READINGS_MIN = 16  # Of a channel, to fit it or to measure its moves.
@@ -30,16 +33,17 @@ ACCEPTED_MAX, ACCEPTED_SHARE = 300, 0.25  # Readings, and their weight beside al
 TRACE_READINGS = 64
 SLOTS = 168  # Of a season, so an hour of a week.
 MARGINS = np.array([0.3, 1.4, 3.5, 1.15, 1.0])  # Of each chart's limit over its median, at least.
-FEW_READINGS = 45  # A reference of so many has limits twice as high.
+_USUAL_CHARTS = 0.6, 0.6, 0.6, 0, 0  # About their medians, for white noise.
+FEW_READINGS = 45  # A group that has learned so many has limits twice as high.
 _EDGES = np.arange(257) / 20  # Of the histograms of the charts.
 _HISTORY = RUN_IN + BLOCK_MAX + DELAY
 _UTC = clock_of("UTC")
 
 
-class Reference:
-    """A reference owns a group's charts, and the sums that their arrays are solved from."""
+class ChannelGroup:
+    """A group owns its charts, and the sums that their arrays are solved from."""
 
-    def __init__(self, columns: Integers, seasons: int = 0) -> None:
+    def __init__(self, columns: Integers, seasons: Sequence[float] = ()) -> None:
         count, zeros = len(columns), np.zeros
         self.charts = cc.Charts(
             columns=columns,
@@ -48,8 +52,8 @@ class Reference:
             whitening=np.stack([np.eye(count)] * 2),
             relations=zeros((count, count)),
             limits=np.stack([zeros(cc.CHARTS), np.full(cc.CHARTS, math.inf)]),
-            seasons=zeros(seasons),
-            profiles=zeros((seasons, SLOTS, 2, count)),
+            seasons=np.array(seasons, float),
+            profiles=zeros((len(seasons), SLOTS, 2, count)),
             running=zeros((cc.RUNNING, count)),
             status=zeros(cc.STATUS),
             history=np.full((_HISTORY, cc.VALUES + count), math.nan),
@@ -61,7 +65,7 @@ class Reference:
         self.charts.status[cc.WITHIN] = 1
         self._moments = zeros(2 * [(1 + REGRESSORS) * count + 1])
         self._histograms = zeros((cc.CHARTS, len(_EDGES) - 1))
-        self._slot_sums = zeros((seasons, SLOTS, 3, count))  # Of 1, x and x^2.
+        self._slot_sums = zeros((len(seasons), SLOTS, 3, count))  # Of 1, x and x^2.
         self._learned = np.array([0, math.nan])  # Up to which reading, and from which time.
 
     @classmethod
@@ -127,7 +131,7 @@ class Reference:
         terms = np.r_[(kept + count * np.arange(1 + REGRESSORS)[:, None]).ravel(), -1]
         self._moments = self._moments[np.ix_(terms, terms)]
         self._slot_sums = self._slot_sums.take(kept, -1)
-        self.charts = Reference(old.columns[kept]).charts._replace(
+        self.charts = ChannelGroup(old.columns[kept]).charts._replace(
             **{name: getattr(old, name).take(kept, -1) for name in ("fit", "profiles", "running")},
             **{name: getattr(old, name) for name in ("limits", "seasons", "status")},
             history=old.history.take(np.append(range(cc.VALUES), cc.VALUES + kept), -1),
@@ -147,14 +151,15 @@ class Reference:
         return twin
 
     def state(self) -> State:
-        return {name: array.astype("<f8").tobytes() for name, array in self._arrays().items()}
+        return {name: packed(array) for name, array in self._arrays().items()}
 
     @classmethod
     def from_state(cls, state: State) -> Self:
         """Raises ValueError if the sizes disagree."""
-        self = cls(np.zeros(len(state["columns"]) // 8, np.int64), len(state["seasons"]) // 8)
+        columns = np.zeros(len(state["columns"]) // 8, np.int64)
+        self = cls(columns, unpacked(state["seasons"]).tolist())
         for name, array in self._arrays().items():
-            array[:] = np.frombuffer(state[name], "<f8").reshape(array.shape)
+            array[:] = unpacked(state[name]).reshape(array.shape)
         if not (0 <= self.charts.status[cc.COUNT] < math.inf and (self.charts.seasons > 0).all()):
             raise ValueError("a source's normal running is damaged")
         return self
@@ -221,7 +226,7 @@ class Reference:
         moves = abs(js[:, :count] - js[:, count : 2 * count])
         spells = moves[len(js) % READINGS_MIN :].reshape(-1, READINGS_MIN, count).mean(axis=1)
         fit[cc.QUIETEST] = np.minimum(fit[cc.QUIETEST], spells.min(axis=0, initial=math.inf))
-        finest = moves.min(axis=0, where=moves > 0, initial=math.inf)
+        finest = np.where(moves > 0, moves, math.inf).min(axis=0)
         fit[cc.RESOLUTION] = np.minimum(fit[cc.RESOLUTION], finest)
         fit[cc.LOW] = np.minimum(fit[cc.LOW], js[:, :count].min(axis=0))
         fit[cc.HIGH] = np.maximum(fit[cc.HIGH], js[:, :count].max(axis=0))
@@ -234,9 +239,9 @@ class Reference:
 
     def _set_limits(self) -> None:
         """Each is above its chart's median by twice as much as the 95th percentile is."""
-        totals = self._histograms.cumsum(axis=1)
+        totals = np.cumulative_sum(self._histograms, axis=1, include_initial=True)
         wanted = totals[0, -1] * np.array([0.5, 0.95])
-        median, high = np.transpose([np.interp(wanted, np.r_[0, t], _EDGES) for t in totals])
+        median, high = np.transpose([np.interp(wanted, t, _EDGES) for t in totals])
         doubt = 1 + FEW_READINGS / self._moments[-1, -1]
         self.charts.limits[:] = median, doubt * np.maximum(2 * (high - median), MARGINS)
 
@@ -245,16 +250,16 @@ class Reference:
     ) -> None:
         """A profile counts after two seasons. A slot's variance is its own plus all slots' mean."""
         if len(seasons) != len(self.charts.seasons):
-            blank = Reference(self.charts.columns, len(seasons))
-            self.charts = self.charts._replace(seasons=np.array(seasons, float))
-            self.charts = self.charts._replace(profiles=blank.charts.profiles)
+            blank = ChannelGroup(self.charts.columns, seasons)
+            lengths, profiles = blank.charts.seasons, blank.charts.profiles
+            self.charts = self.charts._replace(seasons=lengths, profiles=profiles)
             self._slot_sums, self._learned[1] = blank._slot_sums, times[0]
-        least = (self.charts.fit[cc.SCALE] / 10) ** 2
-        for length, sums, profile in zip(
-            seasons, self._slot_sums, self.charts.profiles, strict=True
-        ):
-            slots = [slot_of(clock, time, float(length), SLOTS) for time in times.tolist()]
-            np.add.at(sums, slots, np.stack([np.ones_like(xs), xs, xs**2], axis=1))
+        least, slots = (self.charts.fit[cc.SCALE] / 10) ** 2, np.empty((len(xs), len(seasons)), int)
+        fill_slots(clock, 0.0, times, np.array([(each, SLOTS) for each in seasons], float), slots)
+        powers = np.hstack([np.ones_like(xs), xs, xs**2])
+        for season, length in enumerate(seasons):
+            sums, profile = self._slot_sums[season], self.charts.profiles[season]
+            sums += ((np.arange(SLOTS)[:, None] == slots[:, season]) @ powers).reshape(sums.shape)
             counts, totals, squares = sums.swapaxes(0, 1)
             profile[:, 0] = means = totals / np.maximum(counts, 1)
             scatter, degrees = (squares - totals * means).clip(0), (counts - 1).clip(0)
@@ -268,34 +273,35 @@ class Reference:
         running[:REGRESSORS] = j[: running.shape[1]]
         running[[cc.MEAN_E, cc.MEAN_SQUARE, cc.HELD]] = 0
         running[cc.MOVES] = np.minimum(2 * self.charts.fit[cc.QUIETEST], cc.VALUE_MAX)
-        status[: cc.CHARTS] = self.charts.limits[0] if status[cc.COUNT] else (0.6, 0.6, 0.6, 0, 0)
+        status[: cc.CHARTS] = self.charts.limits[0] if status[cc.COUNT] else _USUAL_CHARTS
         status[[cc.ANOMALY, cc.ALARMED, cc.CALM, cc.HOLD]] = 0, 0, math.inf, 1
 
     def _replay(self, xs: Doubles, times: Doubles) -> Doubles:
         """Chart readings that are known to be normal, and return their rows of the history."""
-        rows, parts = np.zeros((len(xs), self.charts.columns.max() + 1)), []
+        rows = np.zeros((len(xs), self.charts.columns.max() + 1))
+        scores, parts = np.zeros(_HISTORY), []
         rows[:, self.charts.columns] = xs + self.charts.fit[cc.ORIGIN]
         for start in range(0, len(xs), _HISTORY):
             part, before = slice(start, start + _HISTORY), int(self.charts.status[cc.COUNT])
-            _kernel()(
-                self.charts, _UTC, rows[part], times[part].copy(), math.inf, np.zeros(_HISTORY)
-            )
+            _kernel()(self.charts, _UTC, rows[part], times[part].copy(), math.inf, scores)
             parts.append(self._kept(before, int(self.charts.status[cc.COUNT])))
         return np.vstack(parts)
 
 
-def values_held(readings: int, channels: int) -> int:
-    """The most numbers that one source's references take, or its normal readings before them."""
-    each = 22 * min(channels, CHANNELS_MAX) + _HISTORY + 2 * TRACE_READINGS + 2 * 5 * SLOTS
-    return max(
-        channels * readings, channels * each + cc.VALUES * _HISTORY + cc.CHARTS * len(_EDGES)
-    )
+def values_held(options: Options, channels: int) -> int:
+    """The most numbers that one source's groups take, or its normal readings before them."""
+    if not options.normal:
+        return 0
+    squares, seasonal = 22 * min(channels, CHANNELS_MAX), 5 * SLOTS * season_count(options)
+    each = squares + seasonal + _HISTORY + 2 * TRACE_READINGS
+    shared = cc.VALUES * _HISTORY + cc.CHARTS * len(_EDGES)
+    return max(channels * options.normal, channels * each + shared)
 
 
 @cache
 def _kernel() -> Any:
-    row = np.zeros(1)
-    return direct(cc.chart_rows, Reference(np.zeros(1, np.int64)).charts, _UTC, _UTC, row, 1.0, row)
+    charts, row = ChannelGroup(np.zeros(1, np.int64)).charts, np.zeros(1)
+    return direct(cc.chart_rows, charts, _UTC, _UTC, row, 1.0, row)
 
 
 def _without_outliers(xs: Doubles) -> Doubles:

@@ -1,0 +1,1 @@
+"""These kernels call each other, so an edit of any retires the cached code of all."""
