@@ -2,12 +2,10 @@
 
 import math
 
-import numpy as np
-
 from streamcl.learner import Learner
 from streamcl.measures.prequential import latest_errors
-from streamcl.measures.probes import Probes
-from streamcl.measures.scores import column_means, errors_on, mean_of, score_of
+from streamcl.measures.reference import Comparison
+from streamcl.measures.scores import column_means, mean_of, score_of
 from streamcl.numerics.arrays import Doubles
 from streamcl.results import Report
 
@@ -17,14 +15,14 @@ HALVED_ERROR_MERIT = 0.1
 MERIT_BASE = 10  # Above the merits in stored snapshots of format 2, which have another scale.
 
 
-def merit(report: Report, probes: Probes, learner: Learner) -> float | None:
+def merit(report: Report, compared: Comparison, learner: Learner) -> float | None:
     """Score a model by how much it has learned, less what it has lost. An unsound one has none.
 
     Only falls count, as a high score may mean no more than an easy first condition. They are its
     fall from the references, that of its latest answers, and what the short-term correction costs
     on the reference probes. The correction is the first to learn wrong labels.
     """
-    compared, answered = probes.compare(learner), latest_errors(learner, LATEST_SAMPLES)[1]
+    answered = latest_errors(learner, LATEST_SAMPLES)[1]
     if not (len(answered) and learner.options.probe_share and compared.is_sound()):
         return None
 
@@ -33,16 +31,12 @@ def merit(report: Report, probes: Probes, learner: Learner) -> float | None:
             return -HALVED_ERROR_MERIT * math.log2(min(max(score, 1e-300), 1e300))
         return score
 
-    def worth_of(errors: list[Doubles]) -> float:
-        error = mean_of(column_means(np.concatenate(errors)))
-        return worth(score_of(error or 0.0, learner))
+    def worth_of(errors: Doubles) -> float:
+        return worth(score_of(mean_of(column_means(errors)) or 0.0, learner))
 
     lost = max([0, *(worth(f.before) - worth(f.now) for key, f in compared.on_own if key is None)])
-    if periods := probes.references[-1].periods:
-        plain, corrected = (
-            worth_of([errors_on(learner, p.task, p.xs, p.ys, is_corrected) for p in periods])
-            for is_corrected in (False, True)
-        )
-        lost += max(plain - corrected, 0) + max(plain - worth_of([answered]), 0) / 2
+    if compared.newest_errors:
+        plain, corrected = map(worth_of, compared.newest_errors)
+        lost += max(plain - corrected, 0) + max(plain - worth_of(answered), 0) / 2
     credit = MERIT_BASE + DOUBLED_SAMPLES_MERIT * math.log2(learner.samples)
     return credit - lost - (report.forgetting or 0)

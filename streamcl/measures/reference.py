@@ -92,6 +92,8 @@ class Comparison:
         self.on_own: Falls = []
         self.on_later: Falls = []
         self.on_answers: Falls = []
+        self.newest_errors: tuple[Doubles, Doubles] | None = None
+        """On the newest reference's probes, without the short-term correction and with it."""
 
     def making(self, references: list[Reference], periods: list[Period]) -> Work["Comparison"]:
         first = sum(period.start < references[0].samples for period in periods)
@@ -123,6 +125,9 @@ class Comparison:
         # Where classes come in long runs, a run's probes are right or wrong together.
         alike = 0 if learner.regression else likeness_of(reference.periods, learner)
         self.on_own += yield from self._paired(before, after, alike, self._fallen)
+        if is_newest:
+            served = yield from scoring(reference.periods, learner, corrected=True)
+            self.newest_errors = now, (corrected := np.concatenate(served))
         if not reference.samples:  # It has only class probes, from a model that had just begun.
             return
         since = learner.samples - reference.samples
@@ -130,8 +135,7 @@ class Comparison:
         later = yield from grouped(*_stacked(self._later[first:], self._errors[first:], learner))
         self.on_later += yield from self._unpaired(before, later, since / learner.samples, alike)
         if is_newest:
-            served = yield from scoring(reference.periods, learner, corrected=True)
-            after = yield from grouped(ys, np.concatenate(served))
+            after = yield from grouped(ys, corrected)
             self.on_answers += yield from self._paired(before, after, alike, [])
             answers = yield from grouped(*latest_errors(learner, since))
             self.on_answers += yield from self._unpaired(before, answers)

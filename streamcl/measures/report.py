@@ -3,14 +3,13 @@
 from streamcl.learner import Learner
 from streamcl.measures.drift import DriftMonitor
 from streamcl.measures.prequential import CALIBRATION_MIN, SCORED_MIN, class_figures, target_figures
-from streamcl.measures.probes import Probes
 from streamcl.measures.retention import Retention
 from streamcl.results import Report
 from streamcl.schema.tasks import Tasks
 
 
-def report_on(learner: Learner, tasks: Tasks, probes: Probes, drift: DriftMonitor) -> Report:
-    names, retention = learner.labels.names, Retention(probes, learner)
+def report_on(learner: Learner, tasks: Tasks, retention: Retention, drift: DriftMonitor) -> Report:
+    names = learner.labels.names
     if learner.regression:
         scales = learner.target_scales(tasks.current)
         figures = target_figures(learner.scores, names, retention.target_errors(), scales)
@@ -40,7 +39,7 @@ def report_on(learner: Learner, tasks: Tasks, probes: Probes, drift: DriftMonito
         sigma=learner.sigmas(tasks.current),
         free_capacity=learner.free_capacity(),
         remembered=learner.remembered,
-        memory_bytes=learner.nbytes + probes.nbytes,
+        memory_bytes=learner.nbytes + retention.nbytes,
         drift_events=drift.loss.fired,
         novelty_events=drift.distance.fired,
         **figures,

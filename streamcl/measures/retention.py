@@ -23,11 +23,11 @@ class Retention:
     def __init__(self, probes: Probes, learner: Learner) -> None:
         self._probes, self._learner = probes, learner
         self._errors = errors_of(probes.periods, learner)
-        self.count = sum(map(len, self._errors))
+        self.count, self.nbytes = sum(map(len, self._errors)), probes.nbytes
         self._tasks = np.array([period.task for period in probes.periods], int)
         self._weights = weights_of(probes.periods)
-        self._compared = probes.compare(learner)
-        self._falls = self._compared.on_own + self._compared.on_later
+        self.compared = probes.compare(learner)
+        self._falls = self.compared.on_own + self.compared.on_later
         self._means = period_means(self._errors, learner)
 
     def target_errors(self) -> list[float | None]:
@@ -68,7 +68,7 @@ class Retention:
         if closed := [(p, r) for p, r in zip(periods, rises, strict=True) if r is not None]:
             falls = [each for _, each in self._falls]
             fall = max([*falls, self._period_fall(closed)], key=_SIZE)
-            collapse = max((each for _, each in self._compared.on_answers), key=_SIZE, default=None)
+            collapse = max((each for _, each in self.compared.on_answers), key=_SIZE, default=None)
         return {
             "probes": self.count,
             "periods": periods,

@@ -20,6 +20,7 @@ from streamcl.measures.holdout import SPARED, ClassSampler, HoldoutSampler, Vali
 from streamcl.measures.merit import merit
 from streamcl.measures.probes import Probes
 from streamcl.measures.report import report_on
+from streamcl.measures.retention import Retention
 from streamcl.model.model import ROWS_AT_ONCE
 from streamcl.model.origins import Selection, origin_table
 from streamcl.model.staleness import Staleness
@@ -252,11 +253,11 @@ class MeasuredLearner:
 
     # Reports and storage
 
-    def report(self) -> Report:
-        return report_on(self._learner, self._tasks, self._probes, self._drift)
-
-    def merit(self, report: Report) -> float | None:
-        return merit(report, self._probes, self._learner)
+    def report(self) -> tuple[Report, float | None]:
+        """The report, and the merit of a snapshot that is taken now."""
+        retention = Retention(self._probes, self._learner)
+        report = report_on(self._learner, self._tasks, retention, self._drift)
+        return report, merit(report, retention.compared, self._learner)
 
     def state(self) -> State:
         return {

@@ -53,6 +53,7 @@ class Supervised(Model):
         self._label = np.zeros((1, self.labels.width))  # Of the sample that `learn_one` has.
         self._time = np.zeros(1)  # Likewise.
         self._retracted = 0
+        self._merit: float | None = None  # As of the latest report.
 
     @classmethod
     def new(cls, kind: Kind, options: Options) -> Self:
@@ -549,7 +550,7 @@ class Supervised(Model):
     def snapshot(self, name: str) -> Snapshot:
         report, learner = self.report(), self.learner
         retained = report.retained_error if learner.regression else report.retained_accuracy
-        scores = retained, self.state(), self._measured.merit(report), report.drift_accepted_samples
+        scores = retained, self.state(), self._merit, report.drift_accepted_samples
         return Snapshot(name, self.samples, self.task, *scores)
 
     def to_onnx(self, task: str | None = None) -> bytes:
@@ -599,7 +600,8 @@ class Supervised(Model):
                 self.learner.check_rows(source.live.window[None], no_labels)
 
     def _scores(self) -> Report:
-        return replace(self._measured.report(), samples=self.samples)
+        report, self._merit = self._measured.report()
+        return replace(report, samples=self.samples)
 
     @classmethod
     def _labels_for(cls, kind: Kind, options: Options) -> Classes | RegressionTargets:
