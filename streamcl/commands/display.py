@@ -1,7 +1,8 @@
-"""Reports as tables for people, and as JSON for programs."""
+"""This makes tables of a report, and prints them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from rich import box
 from rich.console import Console
@@ -16,11 +17,20 @@ from streamcl.results import COLLAPSE_ALERT, FORGETTING_ALERT, TRAITS, Kind, Rep
 ROWS_MAX = 40  # Of a table's rows; --json has them all.
 MATRIX_TASKS_MAX = 8  # The latest, which is as many as fit a terminal.
 _PIPE_WIDTH = 120
+_FALLS = ("backward_transfer", "forgetting", "collapse")
 FIGURE_HEADS = ("Figure", "Value", "Meaning")
 
 Format = Callable[[float | None], str]
 Listing = tuple[Sequence[str], Sequence[Sequence[object]]]
-"""A table's heads, and its rows."""
+"""A listing is a table's heads, and its rows."""
+
+
+class Findings(NamedTuple):
+    """Findings are what a command adds to a model's report, in the terminal or on a page."""
+
+    figures: Sequence[Sequence[str]] = ()
+    listings: Sequence[Listing] = ()
+    warnings: Sequence[Alert] = ()
 
 
 def percent(value: float | None) -> str:
@@ -36,7 +46,7 @@ def amount(value: float | None) -> str:
 
 
 def moment(time: float) -> str:
-    """A reading's time: a date if it looks like Unix seconds, and otherwise the number."""
+    """Spell a reading's time as a date if it looks like Unix seconds, and else as a number."""
     if 1e8 <= time < 2**32:
         return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S} UTC"
     return f"{time:,.12g}"
@@ -51,7 +61,7 @@ def score_name(kind: Kind | None) -> str:
 
 
 def console() -> Console:
-    """One that reads no markup, and that does not wrap a log's lines at 80 columns."""
+    """Make a console that reads no markup, and does not wrap a log's lines at 80 columns."""
     made = Console(markup=False, emoji=False, highlight=False)
     if not made.is_terminal:
         made.width = _PIPE_WIDTH
@@ -76,30 +86,22 @@ def about(report: Report) -> list[str]:
     return facts if report.task == "default" else [*facts, f"task {report.task}"]
 
 
-def show_report(
-    title: str,
-    report: Report,
-    facts: Sequence[str] = (),
-    leading_figures: Sequence[Sequence[str]] = (),
-    listings: Sequence[Listing] = (),
-    warnings: Sequence[Alert] = (),
-) -> None:
-    """A command adds its own findings with the last four."""
+def show_report(title: str, report: Report, found: Findings, facts: Sequence[str] = ()) -> None:
     out = console()
     heading = f": {', '.join([*about(report), *facts])}"
     out.print(Text.assemble((plain(title), "bold"), plain(heading)))
     out.print()
-    listing = table(FIGURE_HEADS, [*leading_figures, *figures(report)], words=3)
+    listing = table(FIGURE_HEADS, [*found.figures, *figures(report)], words=3)
     listing.columns[0].no_wrap = True
     listing.columns[1].justify = "right"
     out.print(listing)
-    for heads, rows in (*listings, *details(report)):
+    for heads, rows in (*found.listings, *details(report)):
         if rows:
             out.print()
             out.print(table(heads, rows[:ROWS_MAX]))
         if len(rows) > ROWS_MAX:
             out.print(f"and {len(rows) - ROWS_MAX:,} more, which --json lists")
-    for alert in (*warnings, *alerts(report)):
+    for alert in (*found.warnings, *alerts(report)):
         out.print()
         out.print(Text.assemble((f"{alert.name.capitalize()}: ", "bold red"), alert.advice))
 
@@ -136,11 +138,7 @@ def figures(report: Report) -> Iterator[Sequence[str]]:
         value = getattr(report, field)
         if value is None:
             meaning = f"Not known: {report.reasons.get(field, 'there is too little evidence')}"
-        elif report.kind == "regressor" and field in (
-            "backward_transfer",
-            "forgetting",
-            "collapse",
-        ):
+        elif report.kind == "regressor" and field in _FALLS:
             meaning += ". As a share of the targets' standard deviation (SD)"
         yield field.replace("_", " ").capitalize(), formatted(value), meaning
     for name, share in [*report.relies_on.items()][:3]:
@@ -165,7 +163,7 @@ def _drop(value: float | None, kind: Kind | None, sign: str = "") -> str:
 
 
 def details(report: Report) -> Iterator[Listing]:
-    """Tables, of which some may have no rows."""
+    """Give a report's tables, of which some may have no rows."""
     score = score_format(report.kind)
     alarms = [
         (f"{a.source}: {described(a)}", moment(a.since), amount(a.anomaly), f"{a.readings:,}")

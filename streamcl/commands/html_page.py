@@ -1,22 +1,40 @@
-"""`--report`: one HTML page that needs no other file, and runs no script."""
+"""`--report` writes one HTML page with plots, which needs no other file and runs no script."""
 
+import io
 import re
 import shlex
 import sys
+import warnings
 from base64 import b64encode
 from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 from itertools import starmap
 from pathlib import Path
+from typing import Any
 
+import matplotlib
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from streamcl.commands import display
-from streamcl.commands.plotting import rendered
 from streamcl.commands.terminal import plain, say
-from streamcl.monitor.alerts import Alert, alerts
+from streamcl.monitor.alerts import alerts
 from streamcl.results import Report
 
+BLUE, ORANGE, GREY, RED = "#1f6fd0", "#d9730d", "#8a8f98", "#c62f2f"
+_STYLE: dict[Any, Any] = {
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "date.converter": "concise",
+    "grid.color": "#e6e8eb",
+    "font.family": "sans-serif",
+    "legend.frameon": False,
+    "svg.fonttype": "none",  # The browser has fonts for every script.
+    "svg.hashsalt": "streamcl",
+    "text.parse_math": False,  # A label with dollar signs is no formula.
+}
 _HEAD = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -49,24 +67,36 @@ def write_page(path: Path, subject: str, sections: Iterable[str], notes: Sequenc
 
 
 def report_sections(
-    report: Report,
-    plots: Iterable[tuple[str, Axes]],
-    leading_figures: Sequence[Sequence[str]],
-    listings: Sequence[display.Listing] = (),
-    warnings: Sequence[Alert] = (),
+    report: Report, found: display.Findings, plots: Iterable[tuple[str, Axes]]
 ) -> Iterator[str]:
     """Give all that `display.show_report` prints, with the plots ahead of the longer tables."""
-    for found in (*warnings, *alerts(report)):
-        yield f'<p class="alert">{tag("b", found.name.capitalize())}: {_text(found.advice)}</p>'
-    yield from starmap(table, listings)
-    yield '<div class="plots">'
-    for caption, svg in rendered(plots):
-        address = f"data:image/svg+xml;base64,{b64encode(svg).decode()}"
-        image = f'<img alt="{_text(caption)}" src="{address}">'
-        yield f"<figure>{tag('figcaption', caption)}{image}</figure>"
-    yield "</div>"
-    yield table(display.FIGURE_HEADS, [*leading_figures, *display.figures(report)])
+    for alert in (*found.warnings, *alerts(report)):
+        yield f'<p class="alert">{tag("b", alert.name.capitalize())}: {_text(alert.advice)}</p>'
+    yield from starmap(table, found.listings)
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")
+        figures = [*starmap(_figure, plots)]  # The plots are drawn only now, and so get the style.
+    yield from ('<div class="plots">', *figures, "</div>")
+    yield table(display.FIGURE_HEADS, [*found.figures, *display.figures(report)])
     yield from (table(heads, rows) for heads, rows in display.details(report) if rows)
+
+
+def new_axes(height: float = 3.0, panels: int = 1) -> list[Axes]:
+    figure = Figure(figsize=(6.4, height), layout="constrained")
+    return [*figure.subplots(panels, sharex=True, squeeze=False)[:, 0]]
+
+
+def with_legend(axes: Axes) -> Axes:
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=4, borderaxespad=0)
+    return axes
+
+
+def _figure(caption: str, axes: Axes) -> str:
+    assert isinstance(axes.figure, Figure)
+    axes.figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
+    address = f"data:image/svg+xml;base64,{b64encode(svg.getvalue()).decode()}"
+    image = f'<img alt="{_text(caption)}" src="{address}">'
+    return f"<figure>{tag('figcaption', caption)}{image}</figure>"
 
 
 def tag(name: str, content: object) -> str:

@@ -7,7 +7,7 @@ import typer
 from msgspec.structs import asdict
 from streamcl_adapters.tables.header import listed, suggestion
 
-from streamcl.commands.display import console, show_report
+from streamcl.commands.display import Findings, console, show_report
 from streamcl.commands.options import AsJson
 from streamcl.commands.terminal import print_json, tell
 from streamcl.errors import BadFile, brief
@@ -39,7 +39,7 @@ def inspect(
     if as_json:
         print_json(asdict(found.report()) | {"features": found.features, "options": options})
         return
-    show_report(title, found.report())
+    show_report(title, found.report(), Findings())
     print()
     tell(f"Features ({len(found.features):,}): {listed(found.features)}")
     console().print("Options:", ", ".join(f"{k}={brief(v)}" for k, v in options.items()))

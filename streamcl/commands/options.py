@@ -38,6 +38,7 @@ MsgPath = Annotated[
 Ahead = Annotated[
     str | None, _model("--ahead", "LEADS", "Forecast the targets: 6 steps, 1-24, or 6h.")
 ]
+Future = Annotated[Names, _column("--future", "A forecast may know this at its leads. Repeatable.")]
 OptionPairs = Annotated[
     Names, _model("--option", "NAME=VALUE", "Any option of a new model. Repeatable.")
 ]
@@ -138,6 +139,7 @@ class LabelOptions:
         typer.Option(min=0, max=DELAY_MAX, metavar="N", help="Withhold each label for N readings."),
     ] = 0
     ahead: Ahead = None
+    future: Future = None
     time_to_end: Annotated[
         float | None, _model("--time-to-end", "CAP", "Learn the time left in each run, up to CAP.")
     ] = None
@@ -146,6 +148,8 @@ class LabelOptions:
         flags = {"--labels": self.labels, "--ahead": self.ahead, "--time-to-end": self.time_to_end}
         if len(given := [flag for flag, value in flags.items() if value is not None]) > 1:
             raise BadInput(f"{' and '.join(given)} each say what the labels are; give one")
+        if self.future and not self.ahead:
+            raise BadInput("--future is for a forecast; give --ahead too")
         if self.ahead and self.delay:
             raise BadInput("a forecast's label comes --ahead readings late; leave --delay out")
         if self.time_to_end is not None and not self.time_to_end > 0:

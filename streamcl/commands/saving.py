@@ -1,4 +1,4 @@
-"""The checks on a file that a command is to write, and `--save`."""
+"""This checks the files that a command is to write, and does `--save` and `--load`."""
 
 import os
 from collections.abc import Sequence
@@ -46,3 +46,11 @@ def save_model(model: "Model", path: Path) -> None:
 
     write_model(model, path)
     say(f"Saved the model to {path}. To serve it: streamcl import {path}")
+
+
+def saved_model(path: Path, written_by: str) -> "Model":
+    if not path.is_file():
+        raise BadInput(f"there is no file {path}; `streamcl {written_by} --save` writes a model")
+    from streamcl.service.recovery import read_model
+
+    return read_model(path)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import asdict
 
 from streamcl.client import ModelInfo
-from streamcl.commands.display import console, show_report, table
+from streamcl.commands.display import Findings, console, show_report, table
 from streamcl.commands.options import AsJson
 from streamcl.commands.remote import Remote
 from streamcl.commands.rollback import advise
@@ -29,7 +29,7 @@ def status(as_json: AsJson = False, *, remote: Remote) -> None:
         print_json(asdict(report) | {"frozen": info.frozen, "problem": info.problem})
     elif model in models:
         faults = [Alert("not learning", info.problem)] if info.problem else []
-        show_report(model, report, ["frozen"] if info.frozen else [], warnings=faults)
+        show_report(model, report, Findings(warnings=faults), ["frozen"] if info.frozen else [])
         advise(remote, snapshots)
         if has_fallen:
             tell("If the labels are right, and the world has changed, say so:")

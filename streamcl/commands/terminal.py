@@ -1,13 +1,16 @@
-"""Writing to a terminal, where users' text must stay text."""
+"""This writes to a terminal, where users' text must stay text."""
 
 import json
 import logging
+import re
 import sys
 from typing import TextIO
 
 import msgspec
 
 from streamcl.results import TRAITS, Report
+
+_NOT_ASCII = re.compile(r"[^\n -~]+")
 
 
 def plain(text: object) -> str:
@@ -16,7 +19,9 @@ def plain(text: object) -> str:
     >>> print(plain("\\x1b[31mred\\n"))
     \\x1b[31mred\\n
     """
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+    if (whole := str(text)).isprintable():
+        return whole
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in whole)
 
 
 def say(message: str) -> None:
@@ -29,9 +34,10 @@ def tell(result: str) -> None:
     print(plain(result), flush=True)
 
 
-def print_json(value: object, indent: int | None = 2, file: TextIO | None = None) -> None:
-    # msgspec writes null where JSON has no such number, and json escapes all that is not ASCII.
-    print(json.dumps(json.loads(msgspec.json.encode(value)), indent=indent), file=file)
+def print_json(value: object, indent: int = 2, file: TextIO | None = None) -> None:
+    """Print JSON in ASCII, with null for NaN and infinity. An `indent` of 0 gives one line."""
+    text = msgspec.json.format(msgspec.json.encode(value), indent=indent).decode()
+    print(_NOT_ASCII.sub(lambda found: json.dumps(found[0])[1:-1], text), file=file)
 
 
 def counted(count: int, noun: str) -> str:

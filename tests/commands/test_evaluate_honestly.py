@@ -9,7 +9,9 @@ from sklearn import metrics
 
 from benchmarks.harness.streams import csv_text
 from streamcl import load
-from streamcl.commands.evaluate.scores import Score
+from streamcl.commands.evaluate.html_report import scores_along
+from streamcl.commands.evaluate.prequential import CurvePoint
+from streamcl.commands.evaluate.scores import AccuracyScore, ErrorScore
 from tests.support.commands import assert_same_model, call, evaluated, readings, vibration, written
 
 QUICK = "--target", "y", "--option", "random_features=0"
@@ -32,10 +34,11 @@ def test_the_figures_are_scikit_learns():
     random = np.random.default_rng(0)
     true, guessed = random.choice(4, 2500, p=[0.7, 0.2, 0.1, 0]), random.choice(4, 2500)
     amounts, estimates = random.exponential(size=(2, 2500))
-    classes, errors = Score("classifier"), Score("regressor")
+    classes, errors, curve = AccuracyScore(), ErrorScore(), []
     for part in np.array_split(np.arange(2500), 7):
         classes.update([*guessed[part].tolist(), None], [*true[part].tolist(), 1])
         errors.update(estimates[part].tolist(), amounts[part].tolist())
+        curve.append(CurvePoint(errors.samples, {"own": errors.sums()}, None, None))
     assert classes.figures() == pytest.approx(
         {
             "accuracy": metrics.accuracy_score(true, guessed),
@@ -57,7 +60,8 @@ def test_the_figures_are_scikit_learns():
     assert [*errors.constant().values()] == pytest.approx(
         [abs(amounts - np.median(amounts)).mean(), amounts.std()]
     )
-    assert errors.curve()[0] == pytest.approx((40, abs(amounts - estimates)[:40].mean()))
+    second = (715, abs(amounts - estimates)[358:715].mean())
+    assert scores_along(curve, "own")[1] == pytest.approx(second)
 
 
 def test_a_test_file_is_scored_and_never_learned(tmp_path):

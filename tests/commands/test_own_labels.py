@@ -5,9 +5,11 @@ import json
 
 import numpy as np
 import pytest
+from streamcl_adapters.tables.sample import Sample
 
 from benchmarks.harness.service import Service, eventually
 from streamcl import InputWarning, Regressor, load
+from streamcl.commands import horizon
 from streamcl.wire.keys import write_pair
 from tests.support.commands import assert_same_model, call, evaluated, written
 from tests.support.mqtt import Device, Mosquitto, bridging
@@ -85,6 +87,48 @@ def meters(path, hours, **sizes):
         for name, size in sizes.items()
     )
     return written(path, "time,meter,kw\n" + "".join(rows))
+
+
+def test_later_rows_give_a_forecaster_its_future_inputs(tmp_path):
+    random, saved = np.random.default_rng(0), tmp_path / "saved.npz"
+    hours = np.flatnonzero(random.random(500) > 0.1).tolist()
+    temps = dict(zip(hours, random.normal(size=len(hours)).round(2).tolist(), strict=True))
+    xs = [{"temp": temp, "kw": round(50 + 9 * temp, 2)} for temp in temps.values()]
+    times = [1_704_067_200 + 3600 * hour for hour in hours]
+    futures = [[{"temp": temps.get(hour + lead)} for lead in (1, 3)] for hour in hours]
+    rows = [f"{time},{x['temp']},{x['kw']}\n" for time, x in zip(times, xs, strict=True)]
+    file = written(tmp_path / "old.csv", "time,temp,kw\n" + "".join(rows[:400]))
+    flags = "--target", "kw", "--ahead", "1h,3h", *SMALL
+    blind = evaluated(file, *flags)
+    told = evaluated(file, *flags, "--future", "TEMP", "--save", saved)
+    assert told["error"] < blind["error"] / 3
+    library = Regressor(forecast="kw", ahead=[1, 3], every=3600, hidden=[16], random_features=32)
+    last = hours[399]
+    known = [[{"temp": temps.get(h + n) if h + n <= last else None} for n in (1, 3)] for h in hours]
+    library.observe_many(xs[:400], times[:400], futures=known[:400])
+    library.save(tmp_path / "library.npz")
+    assert_same_model(saved, tmp_path / "library.npz")
+
+    new = written(tmp_path / "new.csv", "time,temp,kw\n" + "".join(rows[400:]))
+    tested = evaluated(file, *flags, "--future", "temp", "--test", new)
+    assert tested["test"]["error"] < blind["error"] / 5  # It goes on from the same series.
+    output = call("predict", new, "--load", saved, "--future", "temp").stdout
+    said = library._model.observe_many(xs[400:], times[400:], learns=False, futures=futures[400:])
+    written_out = [float(row["prediction+3"]) for row in csv.DictReader(output.splitlines())]
+    assert written_out == [each.y["kw"][1] for each in said]
+    done = call("predict", new, "--load", saved, "--future", "tmep", status=1)
+    assert "did you mean 'temp'" in done.stderr
+
+
+@pytest.mark.parametrize(("rows_max", "future"), [(4, [{"on": 4}]), (3, [])])
+def test_a_row_waits_for_its_future_only_within_the_limit(monkeypatch, rows_max, future):
+    monkeypatch.setattr(horizon, "ROWS_AHEAD_MAX", rows_max)
+    batches = (
+        [Sample(n, None, None, None, source, None, None, 0, {"on": n})]
+        for n, source in enumerate("abbba")
+    )
+    (first,) = next(horizon.with_futures(batches, ["on"], ["on"], "1", {}))
+    assert first.future == future
 
 
 def test_a_key_that_may_only_predict_gets_forecasts(tmp_path):
@@ -176,6 +220,7 @@ def test_the_time_left_is_tested_on_other_machines(engines):
     [
         (("--time-to-end", 0), "cap above 0"),
         (("--time-to-end", 5, "--ahead", 2), "give one"),
+        (("--future", "wear"), "give --ahead too"),
         (("--ahead", 2, "--delay", 2), "leave --delay out"),
         (("--ahead", 2, "--kind", "classifier"), "for a regressor"),
         (("--ahead", 2, "--target", "wear", "--window", 4), "cannot go with 'window'"),

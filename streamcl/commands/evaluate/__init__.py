@@ -1,11 +1,10 @@
 """`streamcl evaluate`: a prequential evaluation of files, with no service."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from streamcl.commands import display
 from streamcl.commands.options import (
     AsJson,
     LabelOptions,
@@ -15,12 +14,8 @@ from streamcl.commands.options import (
     TableOptions,
 )
 from streamcl.commands.saving import check_model_output, check_output, save_model
-from streamcl.commands.terminal import print_json, say
 from streamcl.errors import BadInput
 from streamcl.results import TRAITS
-
-if TYPE_CHECKING:
-    from streamcl.commands.evaluate.summary import Summary
 
 
 def evaluate(
@@ -60,10 +55,11 @@ def evaluate(
     check_output(report, [*files, *tests, labelling.labels, save])
     # The learner loads only now, so that a mistake in the command is told at once.
     from streamcl.commands.evaluate.job import EvaluationJob
+    from streamcl.commands.evaluate.summary import show
 
-    job = EvaluationJob(options, labelling, wanted, compare, track_retention=report is not None)
+    job = EvaluationJob(options, labelling, wanted, compare, has_curve=report is not None)
     summaries = job.run(files, tests, share)
-    _show(summaries, as_json, several=options.model_column is not None)
+    show(summaries, as_json, several=options.model_column is not None)
     if save:
         (summary,) = summaries.values()
         save_model(summary.evaluator.model, save)
@@ -93,19 +89,3 @@ def _check_files(
         raise BadInput("--holdout-sources needs sources; give --source-column, or several files")
     if any(file == "-" or Path(file).is_fifo() for file in files):
         raise BadInput("--holdout-sources reads each file twice, which a pipe does not allow")
-
-
-def _show(summaries: "dict[str, Summary]", as_json: bool, several: bool) -> None:
-    if as_json:
-        models = {name: summary.fields() for name, summary in summaries.items()}
-        for name, fields in models.items():
-            for warning in fields["warnings"]:
-                say(f"Warning{f' for {name}' * several}: {warning}")
-        print_json({"models": models} if several else models.popitem()[1])
-        return
-    for at, (name, each) in enumerate(summaries.items()):
-        if at:
-            print()
-        display.show_report(
-            name, each.report, (), each.leading_figures(), [each.table()], each.warnings
-        )

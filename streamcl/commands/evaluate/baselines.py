@@ -4,7 +4,6 @@ from collections import defaultdict, deque
 from statistics import fmean
 from typing import Any
 
-from river import forest, preprocessing
 from streamcl_adapters.tables.sample import Sample
 
 from streamcl.results import Kind
@@ -15,12 +14,10 @@ Inputs = dict[str, float]
 
 
 class Baselines:
-    """river's adaptive random forest with its defaults, and no change: the last label known.
+    """The baselines are river's adaptive random forest, and no change from the last label known.
 
     With windows, the forest gets each channel's mean, spread, least and greatest value.
     """
-
-    no_change = NO_CHANGE
 
     def __init__(self, kind: Kind, window: int | None, hop: int | None) -> None:
         self._kind = kind
@@ -31,7 +28,7 @@ class Baselines:
         self._last: dict[str | None, Any] = {}
 
     def observe(self, sample: Sample) -> Inputs | None:
-        """The forest's inputs, or None if no window ends at this reading."""
+        """Give the forest's inputs, or None if no window ends at this reading."""
         x = _numeric(dict(sample.x))
         if self._window is None:
             return x
@@ -42,7 +39,7 @@ class Baselines:
         return _summary(readings) if past >= 0 and past % self._hop == 0 else None
 
     def predict(self, x: Inputs, y: Any) -> dict[str, Any]:
-        """`y` only shows which targets there are."""
+        """Give each baseline's prediction. `y` only shows which targets there are."""
         names = list(y) if isinstance(y, dict) else [None]
         by_forest = {name: self._forests[name].predict_one(x) for name in names}
         if isinstance(y, dict):
@@ -56,13 +53,15 @@ class Baselines:
                 self._last[name] = value
 
     def _new_forest(self) -> Any:
+        from river import forest, preprocessing  # It is slow to import.
+
         if self._kind == "classifier":
             return forest.ARFClassifier(seed=0)
         return preprocessing.StandardScaler() | forest.ARFRegressor(seed=0)
 
 
 def _numeric(given: dict[str, Any]) -> Inputs:
-    """With a column for each category."""
+    """Give a reading as numbers, with a column for each category."""
     x: Inputs = {}
     for name, value in given.items():
         if isinstance(value, str):

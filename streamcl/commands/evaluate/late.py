@@ -6,12 +6,11 @@ is predicted before any of the block is learned.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from contextlib import suppress
 
-import numpy as np
 from streamcl_adapters.tables.sample import Sample, inputs_of
 
-from streamcl.commands.evaluate.scores import Score
+from streamcl.commands.evaluate.scores import new_score
 from streamcl.errors import BadInput
 from streamcl.model import Model
 
@@ -23,8 +22,10 @@ _UNUSED_SOURCE = "(late)"
 
 
 class LateScore:
+    """A late score cuts the stream into blocks, and scores the end of each before it is taught."""
+
     def __init__(self, model: Model) -> None:
-        self.score = Score(model.kind)
+        self.score = new_score(model.kind)
         self.delay = 0
         """The most rows that came between a prediction's last label and its own row."""
         self._model, self._hop = model, model.options.hop or 1
@@ -32,7 +33,7 @@ class LateScore:
         self._rows = self._blocks = 0
 
     def blocks(self, samples: Sequence[Sample]) -> Iterator[list[Sample]]:
-        """Those that are whole now. Teach each before asking for the next."""
+        """Give the blocks that are whole now. Teach each before asking for the next."""
         self._waiting += samples
         while len(self._waiting) >= (size := self._block_rows()):
             yield self._take(size)
@@ -63,21 +64,9 @@ class LateScore:
                 groups.setdefault(sample.source if windowed else None, []).append(sample)
         scored = set(map(id, block[-rows:]))
         for group in groups.values():
-            count = sum(id(sample) in scored for sample in group)
-            if count and (y_preds := self._predict(group[-count - (model.options.window or 0) :])):
-                self.score.update(
-                    y_preds[-count :: self._hop], [s.y for s in group[-count :: self._hop]]
-                )
-
-    def _predict(self, samples: list[Sample]) -> list[Any]:
-        try:
-            table = self._model.table(inputs_of(samples), None, _UNUSED_SOURCE)
-        except BadInput:  # The bad row is named when it is taught.
-            return []
-        if not table.size:
-            return []
-        labels: Any = self._model.labels
-        if self._model.kind == "regressor":
-            return list(map(labels.shaped, table.tolist()))
-        best = np.column_stack([~table.any(axis=1), table]).argmax(axis=1)
-        return list(map([None, *labels.names].__getitem__, best.tolist()))
+            if count := sum(id(sample) in scored for sample in group):
+                xs = inputs_of(group[-count - (model.options.window or 0) :])
+                with suppress(BadInput):  # The bad row is named when it is taught.
+                    answers = model.predict_many(xs, source=_UNUSED_SOURCE)
+                    ends = slice(-count, None, self._hop)
+                    self.score.update([a.y for a in answers[ends]], [s.y for s in group[ends]])

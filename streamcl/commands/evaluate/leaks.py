@@ -1,4 +1,4 @@
-"""Finds a column that gives the label away, in a sample of the rows."""
+"""This finds a column that gives the label away, in a sample of the rows."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -21,26 +21,18 @@ class LeakFinder:
         self._is_classes = kind == "classifier"
         self._xs: list[Any] = []
         self._ys: list[Any] = []
-        self._counts = Counter[Any]()
+        self._class_rows, self._cells = Counter[Any](), 0
 
     def add(self, samples: Sequence[Sample]) -> None:
-        rows_max = min(ROWS_MAX, CELLS_MAX // len(self._xs[0])) if self._xs else ROWS_MAX
-        room = rows_max - len(self._xs)
-        if room <= 0:
-            return
-        counts = self._counts
-        if self._is_classes:
-            wanted = {y for y in {s.y for s in samples} - {None} if counts[y] < CLASS_ROWS_MAX}
-            chosen = []
-            for sample in samples if wanted else ():
-                if sample.y in wanted and counts[sample.y] < CLASS_ROWS_MAX:
-                    counts[sample.y] += 1
-                    chosen.append(sample)
-        else:
-            chosen = [sample for sample in samples if sample.y is not None]
-        chosen = [sample for sample in chosen[:room] if isinstance(sample.x, Mapping)]
-        self._xs += [sample.x for sample in chosen]
-        self._ys += [sample.y for sample in chosen]
+        for sample in samples:
+            if len(self._xs) == ROWS_MAX or self._cells >= CELLS_MAX:
+                return
+            has_room = not self._is_classes or self._class_rows[sample.y] < CLASS_ROWS_MAX
+            if has_room and sample.y is not None and isinstance(sample.x, Mapping):
+                self._xs.append(sample.x)
+                self._ys.append(sample.y)
+                self._cells += len(sample.x)
+                self._class_rows.update([sample.y] if self._is_classes else ())
 
     def leaks(self) -> list[str]:
         if not self._ys:

@@ -9,11 +9,12 @@ from streamcl_adapters.tables.sample import Sample
 from streamcl_adapters.tables.self_labelled import unlabelled
 
 from streamcl import interrupts
+from streamcl.commands.evaluate.baselines import FOREST, NO_CHANGE, Baselines
 from streamcl.commands.evaluate.holdout import HoldoutScore
-from streamcl.commands.evaluate.horizon import Horizon
 from streamcl.commands.evaluate.late import LateScore
 from streamcl.commands.evaluate.leaks import LeakFinder
-from streamcl.commands.evaluate.scores import Score
+from streamcl.commands.evaluate.scores import new_score
+from streamcl.commands.horizon import Horizon
 from streamcl.commands.options import LabelOptions
 from streamcl.commands.reader import OnResult, apply_or_name
 from streamcl.errors import BadInput
@@ -22,60 +23,56 @@ from streamcl.monitor.alerts import scores
 from streamcl.results import Kind
 
 STREAMCL = "streamcl"
-_RETENTION_POINTS_MAX = 200  # Past it every other one is dropped.
-_RETENTION_ROWS = 50
+CURVE_POINTS_MAX = 100  # Past it every other one is dropped.
 
 
-class RetentionPoint(NamedTuple):
+class CurvePoint(NamedTuple):
+    """A point of the learning curve has the model's figures after so many samples."""
+
     samples: int
+    sums: dict[str, tuple[float, int]]
+    """These are the `sums` of each learner's score."""
     retained: float | None
     forgetting: float | None
 
 
 class _Pending(NamedTuple):
-    """Each learner's prediction for a sample whose label has not been revealed."""
+    """This has each learner's prediction for a sample whose label has not been revealed."""
 
     predictions: dict[str, Any]
     baseline_x: dict[str, float] | None
 
 
 class Evaluator:
-    """Has a new model predict each sample before it learns from the label.
+    """An evaluator has a new model predict each sample before it learns from the label.
 
     The baselines are scored on the samples that streamcl predicted and then learned.
     """
 
     def __init__(
-        self,
-        kind: Kind,
-        options: Options,
-        labelling: LabelOptions,
-        compare: bool,
-        track_retention: bool,
+        self, kind: Kind, options: Options, labelling: LabelOptions, compare: bool, has_curve: bool
     ) -> None:
         self.model = new_model(kind, options)
-        self.scores = {STREAMCL: Score(kind)}
+        self.scores = {STREAMCL: new_score(kind)}
         self.delay = labelling.delay
         self.late = None if self.delay or options.forecast else LateScore(self.model)
         self.holdout: HoldoutScore | None = None
         self.leaks = LeakFinder(kind)
-        self.retention: list[RetentionPoint] = []
+        self.curve: list[CurvePoint] = []
+        self.series_end: float | None = None
+        """A forecaster's last reading had this time."""
         self._planner = Planner(
             options.window, labelling.delay, labelling.labels is not None, bool(options.forecast)
         )
-        self._forecasts = Horizon[_Pending](options) if options.ahead else None
-        self._track_retention = track_retention
+        self._horizon = Horizon[_Pending](options.forecast or (), options.leads, options.every)
         self._pending: dict[float, _Pending] = {}
-        self._retention_samples = _RETENTION_ROWS
-        self._baselines = None
+        self._curve_step = 10 if has_curve else None  # In samples.
+        self._baselines = Baselines(kind, options.window, options.hop) if compare else None
         if compare:
-            from streamcl.commands.evaluate import baselines  # river's forest is slow to import.
-
-            self._baselines = baselines.Baselines(kind, options.window, options.hop)
-            self.scores |= {baselines.FOREST: Score(kind), baselines.NO_CHANGE: Score(kind)}
+            self.scores |= {FOREST: new_score(kind), NO_CHANGE: new_score(kind)}
 
     def add(self, samples: list[Sample], on_result: OnResult) -> None:
-        if self._forecasts:  # Its target is a feature by design.
+        if self.model.options.forecast:  # Its target is a feature by design.
             samples = list(map(unlabelled, samples))
         else:
             self.leaks.add(samples)
@@ -90,27 +87,28 @@ class Evaluator:
             apply_or_name(run, self._apply, on_result)
 
     def _teach(self, samples: Sequence[Sample], on_result: OnResult) -> None:
-        step = self._retention_samples if self._track_retention else len(samples) or 1
+        step = self._curve_step or len(samples) or 1
         for start in range(0, len(samples), step):
             for run in self._planner.runs(samples[start : start + step]):
                 apply_or_name(run, self._apply, on_result)
-            if self._track_retention:
-                self._record_retention()
+            last = self.curve[-1].samples if self.curve else 0
+            if self._curve_step and self.model.samples - last >= self._curve_step:
+                self._extend_curve()
 
-    def _record_retention(self) -> None:
-        last = self.retention[-1].samples if self.retention else 0
-        if self.model.samples - last >= self._retention_samples:
-            report = self.model.report()
-            retained = scores(report).retained
-            self.retention.append(RetentionPoint(report.samples, retained, report.forgetting))
-        if len(self.retention) == _RETENTION_POINTS_MAX:
-            self.retention = self.retention[1::2]
-            self._retention_samples = 2 * self.model.samples // _RETENTION_POINTS_MAX
+    def _extend_curve(self) -> None:
+        report, sums = self.model.report(), {who: s.sums() for who, s in self.scores.items()}
+        retained = scores(report).retained
+        self.curve.append(CurvePoint(report.samples, sums, retained, report.forgetting))
+        if len(self.curve) == CURVE_POINTS_MAX:
+            self.curve = self.curve[1::2]
+            self._curve_step = 2 * report.samples // CURVE_POINTS_MAX
 
     def _apply(self, run: Run) -> None:
         first = run.samples[0]
         if run.op == "learn":
             self._learn(run)
+        elif run.op == "observe" and self.model.options.forecast:
+            self._forecast(run)
         elif run.op == "observe":
             self._observe(run)
         elif run.op == "boundary":
@@ -137,30 +135,25 @@ class Evaluator:
                 self._reveal(pending, sample.y)
 
     def _observe(self, run: Run) -> None:
-        if self._forecasts:
-            self._forecast(run, self._forecasts)
-            return
-        times, xs = run.times, run.xs
-        if len(xs) == 1:
-            predictions = [self.model.observe(xs[0], times[0], None, run.source)]
-        else:
-            predictions = self.model.observe_many(xs, times, None, run.source)
+        times = run.times
+        predictions = self.model.observe_many(run.xs, times, None, run.source)
         for time, prediction, sample in zip(times, predictions, run.samples, strict=True):
             pending = self._with_baselines(prediction.y, sample)
             if sample.y is not None:
                 self._pending[time] = pending
 
-    def _forecast(self, run: Run, horizon: Horizon[_Pending]) -> None:
+    def _forecast(self, run: Run) -> None:
         """For a forecast, no change is the present value. With none, it is not compared."""
-        answers = self.model.observe_many(run.xs, run.own_times, None, run.source)
+        horizon, source, self.series_end = self._horizon, run.source, run.samples[-1].time
+        answers = self.model.observe_many(run.xs, run.own_times, None, source, futures=run.futures)
         for answer, sample in zip(answers, run.samples, strict=True):
             pending = _Pending({STREAMCL: horizon.flattened(answer.y)}, None)
             if self._baselines and (present := horizon.flattened(sample.x)):
                 y_pred = None if None in present.values() else pending.predictions[STREAMCL]
                 pending = self._with_baselines(y_pred, replace(sample, y=present))
-                pending.predictions[self._baselines.no_change] = present
-            for completed, y in horizon.exchange(run.source, sample.time, sample.x, pending):
-                self._reveal(completed, y)
+                pending.predictions[NO_CHANGE] = present
+            for earlier, readings in horizon.exchange(source, sample.time, sample.x, pending):
+                self._reveal(earlier, horizon.truth(readings))
 
     def _with_baselines(self, y_pred: Any, sample: Sample) -> _Pending:
         x = self._baselines.observe(sample) if self._baselines else None

@@ -1,4 +1,4 @@
-"""What an evaluation found: its scores side by side, and the reasons to doubt them."""
+"""A summary has an evaluation's scores side by side, and the reasons to doubt them."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,8 @@ from streamcl_adapters.tables.header import listed
 
 from streamcl.commands import display
 from streamcl.commands.evaluate.prequential import STREAMCL, Evaluator
-from streamcl.commands.evaluate.scores import Figures, Score
+from streamcl.commands.evaluate.scores import ErrorScore, Figures, Score, main_figure
+from streamcl.commands.terminal import print_json, say
 from streamcl.monitor.alerts import Alert
 from streamcl.results import Report
 
@@ -32,49 +33,44 @@ class Summary:
             self.report = replace(
                 self.report, targets=[replace(self.report.targets[0], name=targets[0])]
             )
-        self.warnings = list(self._warnings())
+        self.findings = display.Findings(self._figures(), [self._table()], [*self._warnings()])
 
     def fields(self) -> dict[str, Any]:
-        """For JSON."""
+        """Give the fields that --json prints."""
         fields = asdict(self.report) | {"features": self._features} | self._main.figures()
         fields["prequential"] = _counted(self._prequential) | {"delay": self.evaluator.delay}
         fields["late"] = _counted(self._late) if self._late and self._late.samples else None
         if holdout := self._holdout:
             fields["test"] = _counted(holdout.score) | {"interval_coverage": holdout.coverage}
         fields["constant"] = self._main.constant()
-        if baselines := [score.value for score in self.evaluator.scores.values()][1:]:
+        if baselines := [main_figure(score) for score in self.evaluator.scores.values()][1:]:
             fields["compare"] = dict(zip(("forest", "no_change"), baselines, strict=True))
-        return fields | {"warnings": [f"{name}: {advice}" for name, advice in self.warnings]}
+        return fields | {"warnings": [": ".join(alert) for alert in self.findings.warnings]}
 
-    def leading_figures(self) -> list[Sequence[str]]:
+    def _figures(self) -> list[Sequence[str]]:
         kind, delay = self.report.kind, self.evaluator.delay
         name, shown = display.score_name(kind), display.score_format(kind)
         rows: list[Sequence[str]] = []
         if holdout := self._holdout:
-            rows.append((f"Test {name}", shown(holdout.score.value), f"On {holdout.title}"))
+            rows.append((f"Test {name}", shown(main_figure(holdout.score)), f"On {holdout.title}"))
             if holdout.coverage is not None:
                 meaning = "Share of those targets inside their 90% interval"
                 rows.append(("Test coverage", display.percent(holdout.coverage), meaning))
-        if (overall := self._prequential.value) is not None:
-            then = f"learn {delay:,} readings later" if delay else "learn"
-            rows.append(
-                (f"Overall {name}", shown(overall), f"On the whole file: predict, then {then}")
-            )
+        if (overall := main_figure(self._prequential)) is not None:
+            then = f"then learn {delay:,} readings later" if delay else "then learn"
+            rows.append((f"Overall {name}", shown(overall), f"On the whole file: predict, {then}"))
         for who, score in [*self.evaluator.scores.items()][1:]:
-            rows.append((f"Beside it: {who}", shown(score.value), "On the same samples"))
+            rows.append((f"Beside it: {who}", shown(main_figure(score)), "On the same samples"))
         return rows
 
-    def table(self) -> display.Listing:
+    def _table(self) -> display.Listing:
         def row(title: str, score: Score, figures: Figures) -> list[str]:
             return [title, f"{score.samples:,}", *map(shown, figures.values())]
 
         evaluator, shown = self.evaluator, display.score_format(self.report.kind)
         delay = evaluator.delay
-        scores = {
-            f"With labels {delay:,} readings late"
-            if delay
-            else "With prompt labels": self._prequential
-        }
+        labels = f"labels {delay:,} readings late" if delay else "prompt labels"
+        scores = {f"With {labels}": self._prequential}
         if evaluator.late and evaluator.late.score.samples:
             scores[f"With labels up to {evaluator.late.delay:,} rows late"] = evaluator.late.score
         if self._holdout:
@@ -88,10 +84,8 @@ class Summary:
     def _warnings(self) -> Iterator[Alert]:
         constant = self._prequential.constant().get("rmse") == 0 and self._prequential.samples > 1
         if constant or len(self.report.classes) == 1:
-            advice = (
-                f"{listed(self._targets)} has one value throughout, so no score means anything."
-            )
-            yield Alert("constant target", f"{advice} Check --target.")
+            advice = "has one value throughout, so no score means anything. Check --target."
+            yield Alert("constant target", f"{listed(self._targets)} {advice}")
             return
         if leaks := self.evaluator.leaks.leaks():
             advice = (
@@ -99,18 +93,15 @@ class Summary:
                 "away. Leave out with --ignore whatever will not be known when you predict."
             )
             yield Alert("possible leak", advice)
-        holdout = self._holdout
+        holdout, kind = self._holdout, self.report.kind
         other = holdout.score if holdout else self._late
         if other and not self.report.forecasts and _is_much_worse(other, self._prequential):
-            kind = self.report.kind
-            shown, where = (
-                display.score_format(kind),
-                f"on {holdout.title}" if holdout else "with late labels",
-            )
+            name, shown = display.score_name(kind), display.score_format(kind)
+            where = f"on {holdout.title}" if holdout else "with late labels"
+            overall, worse = shown(main_figure(self._prequential)), shown(main_figure(other))
             advice = (
-                f"The {display.score_name(kind)} is {shown(self._prequential.value)} overall, but "
-                f"{shown(other.value)} {where}. Expect the first only where labels keep coming as "
-                "they did here."
+                f"The {name} is {overall} overall, but {worse} {where}. Expect the first only "
+                "where labels keep coming as they did here."
             )
             more = "" if holdout else " To score unseen machines, use --holdout-sources or --test."
             yield Alert("prompt labels flatter", advice + more)
@@ -119,15 +110,29 @@ class Summary:
             yield Alert("untaught class", advice)
 
 
+def show(summaries: dict[str, Summary], as_json: bool, several: bool) -> None:
+    if as_json:
+        models = {name: summary.fields() for name, summary in summaries.items()}
+        for name, fields in models.items():
+            for warning in fields["warnings"]:
+                say(f"Warning{f' for {name}' * several}: {warning}")
+        print_json({"models": models} if several else models.popitem()[1])
+        return
+    for at, (name, each) in enumerate(summaries.items()):
+        if at:
+            print()
+        display.show_report(name, each.report, each.findings)
+
+
 def _counted(score: Score) -> dict[str, Any]:
     return {"samples": score.samples} | score.figures()
 
 
 def _is_much_worse(score: Score, prompt: Score) -> bool:
     """An accuracy must be lower by three standard errors as well."""
-    value, reference = score.value, prompt.value
+    value, reference = main_figure(score), main_figure(prompt)
     if value is None or reference is None or score.samples < SAMPLES_MIN:
         return False
-    if "error" in score.figures():
+    if isinstance(score, ErrorScore):
         return value > ERROR_FACTOR * reference
     return reference - value > max(ACCURACY_GAP, 3 * math.sqrt(value * (1 - value) / score.samples))

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from streamcl.commands.options import Follow, TableOptions
+from streamcl.commands.options import Follow, Future, TableOptions
 from streamcl.commands.remote import Remote
 from streamcl.commands.saving import check_output
 from streamcl.errors import BadInput
@@ -23,13 +23,16 @@ def predict(
     as_json: Annotated[
         bool, typer.Option("--json", "--jsonl", help="JSON Lines, as for an output named .jsonl.")
     ] = False,
+    future: Future = None,
     follow: Follow = False,
 ) -> None:
     """Predict each row of a file or a bag, with confidence and novelty. Nothing is learned."""
     if load and options.model_column:
         raise BadInput("--load gives one model, so it cannot go with --model-column")
+    if future and (follow or options.model_column):
+        raise BadInput("--future cannot go with --follow or --model-column")
     check_output(output, [options.file, load])
     as_json |= output is not None and output.suffix.lower() in (".jsonl", ".ndjson", ".json")
-    from streamcl.commands.predict.job import write_predictions
+    from streamcl.commands.predict.job import PredictionJob
 
-    write_predictions(options, load or remote, output, as_json, follow)
+    PredictionJob(options, load or remote, future or (), output, as_json).run(follow)

@@ -1,12 +1,12 @@
-"""Predictions as CSV that is safe to open in a spreadsheet, or as JSON Lines."""
+"""The writers give predictions as CSV that is safe to open in a spreadsheet, or as JSON Lines."""
 
 import csv
 import re
 from collections.abc import Mapping
-from itertools import zip_longest
+from functools import cache, lru_cache
 from typing import Any, TextIO
 
-from streamcl.commands.predict.models import ModelHandle
+from streamcl.commands.predict.predictor import Predictor
 from streamcl.commands.terminal import plain, print_json
 from streamcl.errors import BadInput
 from streamcl.results import Prediction
@@ -16,14 +16,13 @@ _NUMBER = re.compile(r"[-+]?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?")
 _FORMULA = re.compile(r"""(^|;)(?=[\s"]*[-+=@\uff0b\uff0d\uff1d\uff20])""")
 
 
-def escape_formula(cell: object) -> str:
-    """Text that a spreadsheet will not run.
+@lru_cache(maxsize=1000)  # Most cells repeat a class or a source.
+def escape_formula(cell: str) -> str:
+    """Give text that a spreadsheet will not run.
 
-    >>> [escape_formula(cell) for cell in ("=1+1", "-3.5", -2, "a;@b", "ok", None)]
-    ["'=1+1", '-3.5', '-2', "a;'@b", 'ok', '']
+    >>> [escape_formula(cell) for cell in ("=1+1", "-3.5", "a;@b", "ok")]
+    ["'=1+1", '-3.5', "a;'@b", 'ok']
     """
-    if not isinstance(cell, str):
-        return "" if cell is None else str(cell)
     return cell if _NUMBER.fullmatch(cell) else _FORMULA.sub(r"\1'", plain(cell))
 
 
@@ -31,31 +30,45 @@ class CsvWriter:
     def __init__(self, file: TextIO) -> None:
         self.flush = file.flush
         self._writer = csv.writer(file, lineterminator="\n")
-        self._heads: list[str] = []
+        self._heads: dict[str, None] = {}
+        self._amount_heads = cache(_amount_heads)
 
-    def write(self, given: Mapping[str, Any], result: Prediction, model: ModelHandle) -> None:
-        own: dict[str, Any] = {}
-        targets = model.targets
-        if not targets:
-            own = {"prediction": result.y, "confidence": _confidence(result)}
-        values = {"prediction": result.y, "lower": result.lower, "upper": result.upper}
-        for at, name in enumerate(targets):
-            suffix = f".{name}" if len(targets) > 1 else ""
-            for head, y in values.items():
-                value = y.get(name) if isinstance(y, dict) else y[at] if isinstance(y, list) else y
-                if isinstance(model.leads, tuple):
-                    own |= zip_longest((f"{head}{suffix}+{n}" for n in model.leads), value or ())
-                else:
-                    own[head + suffix] = value
-        row = _merged(given, own | {"novelty": result.novelty, "suspect": " ".join(result.suspect)})
+    def write(self, given: Mapping[str, Any], result: Prediction, model: Predictor) -> None:
+        own = {"prediction": result.y, "confidence": _confidence(result)}
+        if model.targets:
+            own = dict(zip(self._amount_heads(model), _amounts(result, model), strict=True))
+        own["novelty"], own["suspect"] = result.novelty, " ".join(result.suspect)
+        row = _merged(given, own)
         if not self._heads:
-            self._heads = list(row)
-            self._writer.writerow(map(escape_formula, self._heads))
-        if not row.keys() <= set(self._heads):
+            self._heads = dict.fromkeys(row)
+            self._writer.writerow(map(escape_formula, row))
+        if not row.keys() <= self._heads.keys():
             raise BadInput(
                 "the rows' models or columns differ, so they fit no one table; use --json"
             )
-        self._writer.writerow([escape_formula(row.get(head)) for head in self._heads])
+        cells = map(row.get, self._heads)
+        self._writer.writerow([escape_formula(c) if isinstance(c, str) else c for c in cells])
+
+
+def _amount_heads(model: Predictor) -> list[str]:
+    targets = [f".{name}" for name in model.targets] if len(model.targets) > 1 else [""]
+    leads = [f"+{lead}" for lead in model.ahead] if isinstance(model.ahead, list) else [""]
+    return [
+        h + t + lead for t in targets for h in ("prediction", "lower", "upper") for lead in leads
+    ]
+
+
+def _amounts(result: Prediction, model: Predictor) -> list[float | None]:
+    """List a regressor's values and bounds, in the order of their heads."""
+    amounts: list[float | None] = []
+    for at, name in enumerate(model.targets):
+        for y in (result.y, result.lower, result.upper):
+            value = y.get(name) if isinstance(y, dict) else y[at] if isinstance(y, list) else y
+            if isinstance(model.ahead, list):
+                amounts += value or [None] * len(model.ahead)
+            else:
+                amounts.append(value)
+    return amounts
 
 
 class JsonWriter:
@@ -63,7 +76,7 @@ class JsonWriter:
         self.flush = file.flush
         self._file = file
 
-    def write(self, given: Mapping[str, Any], result: Prediction, model: ModelHandle) -> None:
+    def write(self, given: Mapping[str, Any], result: Prediction, model: Predictor) -> None:
         own: dict[str, Any] = {"prediction": result.y}
         if model.targets:
             own |= {"lower": result.lower, "upper": result.upper}
@@ -71,7 +84,7 @@ class JsonWriter:
             own |= {"confidence": _confidence(result), "classes": [*result.probabilities]}
             own["probabilities"] = [*result.probabilities.values()]
         row = _merged(given, own | {"novelty": result.novelty, "suspect": result.suspect})
-        print_json(row, indent=None, file=self._file)
+        print_json(row, indent=0, file=self._file)
 
 
 def _confidence(result: Prediction) -> float | None:

@@ -1,15 +1,10 @@
 """`streamcl watch`: runs a detector on a file, with no service."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
-from msgspec import structs
 
-from streamcl.commands import display
 from streamcl.commands.options import (
     AsJson,
     Follow,
@@ -19,19 +14,8 @@ from streamcl.commands.options import (
     TableOptions,
 )
 from streamcl.commands.saving import check_model_output, check_output, save_model
-from streamcl.commands.terminal import print_json
 from streamcl.errors import BadInput
 from streamcl.results import TRAITS
-
-if TYPE_CHECKING:
-    from streamcl.commands.watch.episodes import AlarmLog
-    from streamcl.model import Model
-
-_SCORES = {
-    "f1": ("F1", "Of being in alarm, against the truth"),
-    "false_alarms": ("False alarms", "Share of normal readings that were in alarm"),
-    "missed": ("Missed", "Share of faulty readings that were not"),
-}
 
 
 def watch(
@@ -63,53 +47,14 @@ def watch(
     check_model_output(save, [options.file])
     check_output(report, [options.file, load, save])
     # The learner loads only now, so that a mistake in the command is told at once.
-    from streamcl.commands.watch.episodes import AlarmLog
-    from streamcl.commands.watch.job import WatchJob
+    from streamcl.commands.watch.job import WatchJob, detector
 
-    model, log = _detector(load, wanted), AlarmLog(is_traced=report is not None)
-    told_max = 0 if as_json else math.inf if follow else display.ROWS_MAX
-    job = WatchJob(model, replace(options, kind=None), log, told_max)
-    job.run(follow)
-    score = log.score() if options.targets else {}
-    if as_json:
-        counts = {"watched": log.scored, "in_alarm": log.alarmed, "alarms_raised": log.raised}
-        episodes = {"episodes": list(map(asdict, log.episodes)), "features": model.features}
-        print_json(structs.asdict(model.report()) | counts | episodes | score)
-    else:
-        if log.raised:
-            print()
-        display.show_report(job.title, model.report(), (), _figures(log, score))
+    job = WatchJob(detector(load, wanted), options, follow, as_json, is_traced=report is not None)
+    job.run()
     if save:
-        save_model(model, save)
+        save_model(job.model, save)
     if report:
         from streamcl.commands.html_page import write_page
         from streamcl.commands.watch.html_report import sections
 
-        parts = sections(log, model.report(), _figures(log, score), job.unit)
-        write_page(report, job.title, parts, job.notes)
-
-
-def _detector(load: Path | None, wanted: dict[str, Any]) -> "Model":
-    from streamcl.model import Options, new_model
-    from streamcl.model.detector import check_detector_options
-    from streamcl.service.recovery import read_model
-
-    if load is None:
-        check_detector_options(wanted)
-        return new_model("detector", Options.parse(wanted))
-    if wanted:
-        raise BadInput(f"a saved detector keeps its options; leave out {', '.join(wanted)}")
-    if not load.is_file():
-        raise BadInput(f"there is no file {load}; `streamcl watch --save` writes a detector")
-    if not TRAITS[(model := read_model(load)).kind].has_alarms:
-        raise BadInput(f"{load} holds a {model.kind}; use it with streamcl predict --load")
-    return model
-
-
-def _figures(log: "AlarmLog", score: dict[str, float | None]) -> list[Sequence[str]]:
-    share = display.percent(log.alarmed / log.scored)
-    rows: list[Sequence[str]] = [
-        ("Alarms raised", f"{log.raised:,}", "In the whole file"),
-        ("In alarm", share, f"Of the {log.scored:,} readings that came after the normal ones"),
-    ]
-    return rows + [(_SCORES[k][0], display.percent(v), _SCORES[k][1]) for k, v in score.items()]
+        write_page(report, job.title, sections(job), job.notes)

@@ -1,6 +1,6 @@
-"""What `watch` keeps of a file's answers: its alarms, their score, and a trace to plot."""
+"""This is what `watch` keeps of a file's answers: its alarms, their score, and a trace to plot."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ TRACED_FEATURES_MAX = 256
 
 @dataclass
 class Episode:
-    """One alarm. Its places are rows of the file, and `end` is the first that is normal again."""
+    """An episode is one alarm, from the row at `start` to the first that is normal again."""
 
     source: str | None
     start: int
@@ -33,7 +33,7 @@ class Episode:
 
 
 class Point(NamedTuple):
-    """A stretch of a source's readings, by the one that scored highest, in alarm if any was."""
+    """A point stands for a stretch of a source's readings, by the worst of them."""
 
     reading: int
     anomaly: float | None
@@ -56,12 +56,10 @@ class Trace:
         is_new = self.readings % self.step == 0
         if is_new or (answer.alarm, answer.anomaly or 0) > self.points[-1].rank():
             x = dict(sample.x) if len(sample.x) <= TRACED_FEATURES_MAX else {}
-            point = Point(
-                self.readings, answer.anomaly, answer.alarm, is_faulty, x, answer.expected
-            )
             if not is_new:
                 self.points.pop()
-            self.points.append(point)
+            state = answer.anomaly, answer.alarm, is_faulty
+            self.points.append(Point(self.readings, *state, x, answer.expected))
         self.readings += 1
         if self.readings == POINTS_MAX * self.step:
             pairs = zip(self.points[::2], self.points[1::2], strict=True)
@@ -72,7 +70,7 @@ class Trace:
 class AlarmLog:
     def __init__(self, is_traced: bool) -> None:
         self.episodes: list[Episode] = []
-        self.traces: dict[str | None, Trace] = {}
+        self.traces = defaultdict[str | None, Trace](Trace)
         self.raised = self.scored = self.alarmed = self.faulty_while_learning = 0
         self._is_traced = is_traced
         self._open: dict[str | None, Episode] = {}
@@ -85,10 +83,10 @@ class AlarmLog:
         is_faulty: bool | None,
         time: Callable[[Sample], str],
     ) -> Episode | None:
-        """Returns the episode that starts or ends at this row, if one does."""
+        """Give the episode that starts or ends at this row, if one does."""
         has_room = len(self.traces) < TRACED_SOURCES_MAX * (1 + answer.alarm)
         if self._is_traced and (sample.source in self.traces or has_room):
-            self.traces.setdefault(sample.source, Trace()).add(sample, answer, bool(is_faulty))
+            self.traces[sample.source].add(sample, answer, bool(is_faulty))
         if answer.anomaly is None:
             self.faulty_while_learning += bool(is_faulty)
             return None
@@ -111,7 +109,7 @@ class AlarmLog:
         return episode if episode.readings == 1 else None
 
     def score(self) -> dict[str, float | None]:
-        """Over the readings that have both a score and a truth."""
+        """Score the readings that have both an anomaly score and a truth."""
 
         def share(part: int, whole: int) -> float | None:
             return part / whole if whole else None
