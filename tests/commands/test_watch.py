@@ -48,14 +48,10 @@ def test_it_finds_and_scores_what_the_library_does(names):
 
 
 def test_a_saved_detector_goes_on_in_another_file_and_a_fed_one_is_the_same(remote, client):
-    watched(
-        written(Path("normal"), log(XS[:500], TRUTH[:500], time=range(500))),
-        "--ignore",
-        "y",
-        "--save",
-        "a",
-    )
-    later = written(Path("later"), log(XS[500:], TRUTH[500:], time=range(500, 900)))
+    hours = range(0, 900 * 3600, 3600)  # So no pause of this test leaves the fed source silent.
+    normal = written(Path("normal"), log(XS[:500], TRUTH[:500], time=hours[:500]))
+    watched(normal, "--ignore", "y", "--save", "a")
+    later = written(Path("later"), log(XS[500:], TRUTH[500:], time=hours[500:]))
     assert watched(later, "--load", "a", "--save", "b")["alarms_raised"] == 1
     assert (
         "Sent 500 readings"
