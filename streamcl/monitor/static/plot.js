@@ -1,6 +1,7 @@
 // What the charts share: scales, lines and legends.
 
 import { html, svg } from "./dom.js";
+import { reading } from "./format.js";
 
 export const scale = (from, to, low, high) => (value) =>
   low + ((value - from) / (to - from || 1)) * (high - low);
@@ -13,6 +14,24 @@ export const canvas = (width, height, label, ...children) =>
 export const legend = (entries) =>
   html("p", { class: "legend" }, entries.map(([style, name]) =>
     html("span", {}, html("i", { class: style }), name)));
+
+// A small plot that names only the ends of its axes. `draw` gets the scales of `times` and `values`.
+export function smallPlot([width, height], label, times, values, timeLabels, draw) {
+  const [left, bottom] = [62, 18];
+  const ends = (numbers) => [Math.min(...numbers), Math.max(...numbers)];
+  if (!ends(values).every(Number.isFinite)) return null;
+  const [x, y] = [scale(...ends(times), left, width - 4), scale(...ends(values), height - bottom, 6)];
+  return canvas(width, height, label,
+    ends(values).map((value) => gridLine(left, width, y(value), reading(value))),
+    text(left, height - 2, timeLabels[0]),
+    text(width, height - 2, timeLabels[1], { "text-anchor": "end" }),
+    draw(x, y));
+}
+
+export const gridLine = (left, right, y, label) => [
+  svg("line", { class: "grid", x1: left, x2: right, y1: y, y2: y }),
+  text(left - 4, y + 4, label, { "text-anchor": "end" }),
+];
 
 // The smallest round number that is at least `value`, and whose quarters are round too.
 export function roundUp(value) {

@@ -1,11 +1,9 @@
 // A row for each source that is in alarm or silent. They are in order of name, so none moves.
 
 import { command } from "./commands.js";
-import { hint, html, svg } from "./dom.js";
+import { hint, html } from "./dom.js";
 import { amount, counted, reading, when } from "./format.js";
-import { canvas, legend, line, scale, text } from "./plot.js";
-
-const [WIDTH, HEIGHT, LEFT, BOTTOM] = [300, 96, 62, 18];
+import { legend, line, smallPlot } from "./plot.js";
 
 export function sources(model, access) {
   const { alarms, silent, sources_in_alarm, sources_silent } = model.report;
@@ -48,15 +46,7 @@ function plot(feature, trace, now) {
   const points = trace.times.map((_, time) =>
     ({ time, expected: trace.expected[feature][time], measured: trace.measured[feature][time] }));
   const values = fields.flatMap((field) => trace[field][feature]).filter((value) => value !== null);
-  if (!values.length) return null;
-  const ends = [Math.min(...values), Math.max(...values)];
-  const [x, y] = [scale(0, points.length - 1, LEFT, WIDTH - 2), scale(...ends, HEIGHT - BOTTOM, 6)];
-  return canvas(WIDTH, HEIGHT, `${feature}: measured and expected`,
-    ends.map((value) => [
-      svg("line", { class: "grid", x1: LEFT, x2: WIDTH, y1: y(value), y2: y(value) }),
-      text(LEFT - 4, y(value) + 4, reading(value), { "text-anchor": "end" }),
-    ]),
-    text(LEFT, HEIGHT - 2, when(trace.times[0], now)),
-    text(WIDTH, HEIGHT - 2, when(trace.times.at(-1), now), { "text-anchor": "end" }),
-    fields.map((field) => line(points, field, x, y)));
+  const ends = [trace.times[0], trace.times.at(-1)].map((time) => when(time, now));
+  return smallPlot([300, 96], `${feature}: measured and expected`, [0, points.length - 1], values, ends,
+    (x, y) => fields.map((field) => line(points, field, x, y)));
 }

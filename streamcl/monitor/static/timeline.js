@@ -3,7 +3,7 @@
 
 import { svg } from "./dom.js";
 import { clock, duration, moment } from "./format.js";
-import { canvas, scale, text } from "./plot.js";
+import { canvas, gridLine, scale, text } from "./plot.js";
 
 const TICK_STEPS_S = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200,
   86400, 2 * 86400, 7 * 86400, 14 * 86400];
@@ -130,10 +130,8 @@ export class Timeline {
   }
 
   grid(y, top, format, parts) {
-    return Array.from({ length: parts + 1 }, (_, i) => (top * i) / parts).map((value) => [
-      svg("line", { class: "grid", x1: this.left, x2: this.right, y1: y(value), y2: y(value) }),
-      text(this.left - 4, y(value) + 4, format(value), { "text-anchor": "end" }),
-    ]);
+    return Array.from({ length: parts + 1 }, (_, i) => (top * i) / parts)
+      .map((value) => gridLine(this.left, this.right, y(value), format(value)));
   }
 
   // A flapping sensor would cover the charts, so its events are only listed.
