@@ -15,7 +15,7 @@ from streamcl.client.sender import Sender
 from streamcl.client.session import DEFAULT_WINDOW, Request, RetryPolicy, Session
 from streamcl.client.spool import DEFAULT_SPOOL_BYTES, Spool
 from streamcl.client.store_forward import SpooledSender
-from streamcl.client.transfer import download, retry_transfer, upload
+from streamcl.client.transfer import download, upload
 from streamcl.client.values import (
     as_future,
     as_ids,
@@ -34,7 +34,7 @@ from streamcl.samples import as_records, as_rows
 from streamcl.suffixes import misleading_suffix
 from streamcl.wire.refusals import BLOCKING_CODES, Refused, Reply
 from streamcl.wire.replies import ModelInfo, SnapshotInfo, WantedSample
-from streamcl.wire.requests import DEFAULT_ENDPOINT, DEFAULT_MODEL, Id
+from streamcl.wire.requests import DEFAULT_ENDPOINT, DEFAULT_MODEL, OPS, Change, Id
 
 DEFAULT_TIMEOUT_S = 10.0
 SLOW_WORK_TIMEOUTS = 60
@@ -87,7 +87,6 @@ class Client:
         policy = RetryPolicy(
             timeout_s=timeout_s,
             slow_work_timeouts=SLOW_WORK_TIMEOUTS,
-            awaits_operator=False,
             gives_up=lambda request, why: _gives_up(request, why, session.stalled_s / timeout_s),
             skips_gaps=True,
         )
@@ -280,13 +279,12 @@ class Client:
         copy_of: str | None = None,
     ) -> None:
         """Make the model, or copy another, with these options."""
-        request = {"op": "create", "kind": kind or self._kind, "options": options, "from": copy_of}
-        self._ask(request, numbered=True)
+        self._ask({"op": "create", "kind": kind or self._kind, "options": options, "from": copy_of})
 
     def merge(self, models: Iterable[str], *, base: str) -> None:
         """Make the model from all that the named ones have learned since they were `base`."""
         names = [models] if isinstance(models, str) else list(models)
-        self._ask({"op": "merge", "models": names, "base": base}, numbered=True)
+        self._ask({"op": "merge", "models": names, "base": base})
 
     def export_model(self, path: str | os.PathLike[str]) -> None:
         """Save the model, as it is now, to a file on this machine that `streamcl.load` opens."""
@@ -300,11 +298,7 @@ class Client:
 
     def import_model(self, path: str | os.PathLike[str]) -> None:
         """Make the model from a file on this machine that `save` or `export_model` wrote."""
-
-        def transfer() -> None:
-            self._ask({"op": "import", "transfer": upload(self._ask, Path(path))}, numbered=True)
-
-        retry_transfer(transfer)
+        upload(self._ask, Path(path))
 
     def snapshots(self) -> list[SnapshotInfo]:
         """What the model can be rolled back to, oldest first."""
@@ -312,24 +306,23 @@ class Client:
 
     def rollback(self, to: str) -> str:
         """Restore a snapshot. Returns the name of a new one, which undoes this."""
-        return str(self._ask({"op": "rollback", "to": to}, numbered=True)["undo"])
+        return str(self._ask({"op": "rollback", "to": to})["undo"])
 
     def accept(self, source: str | None = None, *, forget: bool = False) -> None:
         """Accept a source's present state as normal. With `forget`, the old normal is dropped."""
-        self._ask({"op": "accept", "source": source, "forget": forget}, numbered=True)
+        self._ask({"op": "accept", "source": source, "forget": forget})
 
     def accept_drift(self) -> str:
         """Measure forgetting from the present on. Returns the snapshot that undoes this."""
-        return str(self._ask({"op": "accept_drift"}, numbered=True)["undo"])
+        return str(self._ask({"op": "accept_drift"})["undo"])
 
     def rename_class(self, old: Any, new: Any) -> str:
         """Rename a class, or merge it into another. Returns the snapshot that undoes this."""
-        request = {"op": "rename", "from": as_y(old), "to": as_y(new)}
-        return str(self._ask(request, numbered=True)["undo"])
+        return str(self._ask({"op": "rename", "from": as_y(old), "to": as_y(new)})["undo"])
 
     def configure(self, **options: Any) -> str | None:
         """Change options. Returns the snapshot that undoes this, or None if nothing changed."""
-        undo: str | None = self._ask({"op": "configure", "options": options}, numbered=True)["undo"]
+        undo: str | None = self._ask({"op": "configure", "options": options})["undo"]
         return undo
 
     def retract(
@@ -340,7 +333,7 @@ class Client:
         What `learn` taught has the Unix time of its arrival. It warns of any out of reach.
         """
         span = {"from": as_time(start, "the span's start"), "to": as_time(end, "the span's end")}
-        reply = self._ask({"op": "retract", "source": source} | span, numbered=True)
+        reply = self._ask({"op": "retract", "source": source} | span)
         if (counts := msgspec.convert(reply, Retraction)).out_of_reach:
             warn(str(counts))
         return counts.retracted
@@ -350,20 +343,20 @@ class Client:
 
         Senders keep their labels until it resumes. `discard` refuses for good those that reach it.
         """
-        self._ask({"op": "freeze", "frozen": frozen, "discard": discard}, numbered=True)
+        self._ask({"op": "freeze", "frozen": frozen, "discard": discard})
 
     def drop(self) -> None:
         """Delete the model and its snapshots for good, even one that was set aside."""
         try:
-            self._ask({"op": "drop"}, numbered=True)
+            self._ask({"op": "drop"})
         except Refused as error:
             if error.code != "model_failed":
                 raise
-            self._ask({"op": "drop"})  # A named producer cannot ask such a model for its number.
+            self._sender.query({"op": "drop"})  # Such a model cannot tell a producer its number.
 
     def checkpoint(self) -> None:
         """Write the model's whole state now, so that a restart has nothing to relearn."""
-        self._ask({"op": "checkpoint"}, numbered=True)
+        self._ask({"op": "checkpoint"})
 
     def models(self) -> list[ModelInfo]:
         """Every model of the service, by name."""
@@ -415,9 +408,9 @@ class Client:
         """Send a change, and do not wait for its acknowledgement."""
         self._sender.send(self._scoped(request, task, source))
 
-    def _ask(self, request: Request, numbered: bool = False) -> Reply:
-        """Settle, then return the reply. A request that changes the model is `numbered`."""
-        if numbered:
+    def _ask(self, request: Request) -> Reply:
+        """Settle, then return the reply."""
+        if issubclass(OPS[request["op"]], Change):
             return self._sender.change(request)
         self._sender.settle()
         return self._sender.query(request)

@@ -68,12 +68,10 @@ class RetryPolicy:
     """The longest that the service may be silent, or may go on refusing for a passing cause."""
     slow_work_timeouts: float = math.inf
     """How many timeouts a reply may take while the service answers pings."""
-    awaits_operator: bool = True
-    """If not, a wait ends as soon as it meets a refusal that only an operator can lift."""
     gives_up: Callable[[Request, Refused], bool] = lambda request, refusal: False
     """Is asked at each passing refusal. If it says so, that refusal is the reply to the request and
     to the rest of its series. An earlier attempt may have been applied, so whoever sends them again
-    must do so under the same numbers."""
+    must do so under the same numbers. If not, one that takes an operator still ends any wait."""
     skips_gaps: bool = False
     """If the service has lost acknowledged requests: whether to report that, and send the rest."""
     on_timeout: Callable[[Exception], None] = _give_up
@@ -540,7 +538,7 @@ class Session:
     def _is_blocked(self, entry: InFlight) -> bool:
         """Whether a retry within the present wait has shown that only an operator can end it."""
         hold = self._holds.get(entry.series)
-        if hold is None or self._policy.awaits_operator or hold.refusal.code not in BLOCKING_CODES:
+        if hold is None or hold.refusal.code not in BLOCKING_CODES:
             return False
         if hold.tried_at < self._waiting_since:
             self._resend(entry.series, last=hold.ref)

@@ -19,7 +19,7 @@ def download(ask: Ask, path: Path, request: Request) -> None:
     try:
         try:
             draft.touch(0o600, exist_ok=False)
-            retry_transfer(lambda: _download_pieces(ask, draft, request))
+            _retry_transfer(lambda: _download_pieces(ask, draft, request))
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
@@ -29,17 +29,12 @@ def download(ask: Ask, path: Path, request: Request) -> None:
         raise OSError(error.errno, error.strerror, str(path)) from None  # Not the draft's name.
 
 
-def upload(ask: Ask, path: Path) -> str:
-    """Returns the transfer's name, for an `import` request."""
-    name, offset = os.urandom(12).hex(), 0
-    with path.open("rb") as file:
-        while (piece := file.read(PIECE_BYTES)) or offset == 0:
-            ask({"op": "upload", "transfer": name, "offset": offset, "data": piece})
-            offset += PIECE_BYTES
-    return name
+def upload(ask: Ask, path: Path) -> None:
+    """Make the model from a file."""
+    _retry_transfer(lambda: _upload_pieces(ask, path))
 
 
-def retry_transfer(transfer: Callable[[], object]) -> None:
+def _retry_transfer(transfer: Callable[[], None]) -> None:
     """Run a transfer, and begin it again if the service has forgotten it."""
     for attempts_left in reversed(range(ATTEMPTS)):
         try:
@@ -57,3 +52,12 @@ def _download_pieces(ask: Ask, path: Path, request: Request) -> None:
             reply = ask({"op": "export", "transfer": reply["transfer"], "offset": file.tell()})
         file.flush()
         os.fsync(file.fileno())
+
+
+def _upload_pieces(ask: Ask, path: Path) -> None:
+    name, offset = os.urandom(12).hex(), 0
+    with path.open("rb") as file:
+        while (piece := file.read(PIECE_BYTES)) or offset == 0:
+            ask({"op": "upload", "transfer": name, "offset": offset, "data": piece})
+            offset += PIECE_BYTES
+    ask({"op": "import", "transfer": name})

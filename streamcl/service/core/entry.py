@@ -197,15 +197,6 @@ class ModelEntry:
             self._monitored = replace(self.report, **totals)
             self._note_falls(report)
 
-    def roll_back(self, restored: Model) -> Steps[None]:
-        before = yield from offload(self.existing_model().report)
-        after = yield from offload(restored.report)
-        undone = self.metadata.undone
-        for name in COUNTERS:
-            undone[name] = undone.get(name, 0) + getattr(before, name) - getattr(after, name)
-        self.metadata.snapshots.mark_outdated(after.drift_accepted_samples)
-        self.install(restored, self.metadata.kind)
-
     def checkpoint(self, required: bool = False) -> Steps[None]:
         model_state = None if self.model is None else (yield from offload(self.model.state))
         segments: Segments = []

@@ -13,7 +13,7 @@ from streamcl.errors import BadInput, brief
 from streamcl.model import Model, Snapshot, restored_model
 from streamcl.model.origins import Selection, feed_tag
 from streamcl.model.rollback import undo_snapshot
-from streamcl.results import TRAITS, Label, Retraction
+from streamcl.results import COUNTERS, TRAITS, Label, Retraction
 from streamcl.schema.labels import check_new_class_name
 from streamcl.service.core.entry import ModelEntry
 from streamcl.service.core.operations.base import Change, Checked
@@ -83,11 +83,16 @@ class RolledBack(PreparedMutation[Model], tag="RolledBack"):
         return unpack_model(self.archive, "the write-ahead log")[0]
 
     def apply(self, entry: ModelEntry, now: float, pace: Pace) -> Steps[Reply]:
-        entry.index_snapshot(self.undo)
-        yield from entry.roll_back(self.prepared(entry, now))
-        dedup = entry.metadata.dedup
+        restored = self.prepared(entry, now)
+        dedup, undone = entry.metadata.dedup, entry.metadata.undone
+        before = yield from offload(entry.existing_model().report)
+        after = yield from offload(restored.report)
+        reply = install_successor(entry, restored, self.undo)
+        for name in COUNTERS:
+            undone[name] = undone.get(name, 0) + getattr(before, name) - getattr(after, name)
+        entry.metadata.snapshots.mark_outdated(after.drift_accepted_samples)
         dedup.rewind(dedup.cursors if self.cursors is None else self.cursors)
-        return {"undo": self.undo.name}
+        return reply
 
 
 class AcceptDrift(Change):
@@ -107,7 +112,7 @@ class AcceptDrift(Change):
         return DriftAccepted(undo).given(accepted)
 
 
-class DriftAccepted(_Correction, tag="DriftAccepted"):
+class DriftAccepted(PreparedMutation[Model], tag="DriftAccepted"):
     undo: SnapshotInfo
 
     def prepare(self, entry: ModelEntry, now: float) -> Model:
