@@ -1,6 +1,6 @@
 """Predictions that wait for a late label, each kept as it was served."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from time import monotonic, time
 
@@ -52,6 +52,9 @@ class Pending:
 
     def __len__(self) -> int:
         return len(self._block_of)
+
+    def __iter__(self) -> Iterator[Id]:
+        return iter(self._block_of)
 
     def clock(self) -> float:
         """The time that ages are counted in. Setting the system's clock does not move it."""
