@@ -61,8 +61,9 @@ class ModelQueue(Generic[Part]):
         """Those that are yet to be sent."""
         self.is_stale = False
         """Whether the handler must resync before the next is sent."""
-        self.held: tuple[Refused, float] | None = None
-        """The passing refusal that holds the queue back, and since when."""
+        self.held: Refused | None = None
+        """The passing refusal that has held the queue back since `held_since`."""
+        self.held_since = 0.0
         self.failure: BadInput | None = None
         """Why the model can be sent no more."""
         self._session, self._handler = session, handler
@@ -112,8 +113,8 @@ class ModelQueue(Generic[Part]):
         self._in_flight -= 1
         code = None if reply["ok"] else refusal_in(reply).code
         if code in PASSING_CODES:
-            self.held = refusal_in(reply), self.held[1] if self.held else monotonic()
-            self._retry_at = monotonic() + RETRY_S
+            self.held_since = self.held_since if self.held else monotonic()
+            self.held, self._retry_at = refusal_in(reply), monotonic() + RETRY_S
         elif not self._returned:
             self.held = None
         self.is_stale |= code == "stale_generation"

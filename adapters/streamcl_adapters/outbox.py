@@ -1,7 +1,5 @@
 """The outbox, which delivers the messages of MQTT or HTTP to many models over one session."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from streamcl.client.session import Producer, Request, Session
@@ -22,29 +20,35 @@ class Message(NamedTuple):
 
 Batch = list[Message]
 """Messages whose requests differ only in their `_COLUMNS`."""
+Replies = list[tuple[Message, Reply]]
 
 
-@dataclass
 class RemoteModel:
-    """A model of the service, which is made if need be. It is the handler of a `ModelQueue`."""
+    """A model of the service, which is made if need be, and the queue of its messages."""
 
-    session: Session
-    name: str
-    spec: ModelSpec
-    replies: list[tuple[Message, Reply]] = field(default_factory=list)
-    generation: int | None = None
-    """None until the model has been checked against the spec."""
-    has_encoder: bool = False
+    def __init__(self, session: Session, name: str, spec: ModelSpec, replies: Replies) -> None:
+        self.name = name
+        self.generation: int | None = None
+        """None until the model has been checked against the spec."""
+        self.queue = ModelQueue[Batch](session, Producer(), self)
+        self.queue.is_stale = True
+        self._session, self._spec, self._replies = session, spec, replies
+        self._has_encoder = False
+
+    @property
+    def unsent(self) -> list[Message]:
+        """The first may have been applied, so a resend must keep to the queue's producer."""
+        return [message for batch in self.queue.parts for message in batch]
 
     def resync(self) -> None:
         self.generation = None
-        status = ensure_model(self.session, self.name, self.spec)
+        status = ensure_model(self._session, self.name, self._spec)
         self.generation = status["generation"]
-        self.has_encoder = bool(status.get("options", {}).get("encoder"))
+        self._has_encoder = bool(status.get("options", {}).get("encoder"))
 
     def request(self, part: Batch) -> Request:
-        rows = [_as_image(row) if self.has_encoder else row for row, _ in part]
-        request = rows[0] | {"kind": self.spec.kind, "generation": self.generation}
+        rows = [_as_image(row) if self._has_encoder else row for row, _ in part]
+        request = rows[0] | {"kind": self._spec.kind, "generation": self.generation}
         if len(rows) > 1:
             for name in _COLUMNS.keys() & request:
                 request[_COLUMNS[name]] = [row[name] for row in rows]
@@ -52,59 +56,48 @@ class RemoteModel:
         return request
 
     def conclude(self, part: Batch, request: Request, reply: Reply) -> None:
-        self.replies += ((message, reply) for message in part)
-
-
-class Held(NamedTuple):
-    """The messages of a model that takes nothing for now, or that is not as the spec says."""
-
-    model: RemoteModel
-    cause: BadInput
-    messages: list[Message]
-    producer: Producer
-    """Has the first one's number. It may have been applied, so a resend must keep to that."""
+        self._replies += ((message, reply) for message in part)
 
 
 class Outbox:
     """A `ModelQueue` for each model, so that no model waits for another."""
 
     def __init__(self, session: Session, spec: ModelSpec) -> None:
-        self.replies: list[tuple[Message, Reply]] = []
-        """Each final reply, until `take_replies`."""
         self._session, self._spec = session, spec
-        self._queues: dict[str, tuple[RemoteModel, ModelQueue[Batch]]] = {}
-        self._unflushed: set[str] = set()
+        self._models: dict[str, RemoteModel] = {}
+        self._unflushed: set[RemoteModel] = set()
+        self._replies: Replies = []
 
     @property
     def is_flushed(self) -> bool:
         return not self._unflushed
 
+    def new_model(self, name: str) -> RemoteModel:
+        return RemoteModel(self._session, name, self._spec, self._replies)
+
     def send(self, batch: Batch) -> None:
-        if (name := batch[0].request["model"]) not in self._queues:
-            model = RemoteModel(self._session, name, self._spec, self.replies)
-            self._queues[name] = model, ModelQueue(self._session, Producer(), model)
-            self._queues[name][1].is_stale = True
-        self._unflushed.add(name)
-        queue = self._queues[name][1]
-        queue.parts += [batch] if len(batch) >= BATCH_ROWS_MIN else pieces(batch, 1)
-        queue.send()
+        name = batch[0].request["model"]
+        model = self._models[name] = self._models.get(name) or self.new_model(name)
+        self._unflushed.add(model)
+        model.queue.parts += [batch] if len(batch) >= BATCH_ROWS_MIN else pieces(batch, 1)
+        model.queue.send()
 
-    def flush(self) -> Iterator[Held]:
-        """Wait for every reply, and hand back the messages that the models have not taken."""
-        for name in self._unflushed:
-            model, queue = self._queues[name]
-            queue.flush()
-            if cause := queue.failure or (queue.held and queue.held[0]):
-                del self._queues[name]
-                messages = [message for batch in queue.parts for message in batch]
-                yield Held(model, cause, messages, queue.producer)
+    def flush(self) -> dict[RemoteModel, BadInput]:
+        """Wait for every reply. Hand over each model that has messages unsent, with the cause."""
+        stopped = {}
+        for model in self._unflushed:
+            model.queue.flush()
+            if cause := model.queue.failure or model.queue.held:
+                stopped[self._models.pop(model.name)] = cause
         self._unflushed.clear()
-        if len(self._queues) > MODELS_MAX:
-            self._queues.clear()
+        if len(self._models) > MODELS_MAX:
+            self._models.clear()
+        return stopped
 
-    def take_replies(self) -> list[tuple[Message, Reply]]:
-        taken = self.replies.copy()
-        self.replies.clear()
+    def take_replies(self) -> Replies:
+        """The final replies that have come since the last call."""
+        taken = self._replies.copy()
+        self._replies.clear()
         return taken
 
 

@@ -122,7 +122,7 @@ def test_a_reading_ends_at_a_repeat_or_a_pause_and_holds_the_latest_values(holds
     joiner.add_retained(route("p/gear"), "low")
     joiner.add_retained(route("p/state"), "old")
     for topic, value in [("p/rpm", 1), ("q/rpm", 9), ("p/rpm", 2), ("p/state", "ok"), ("p/rpm", 3)]:
-        readings += joiner.add(route(topic), value, 0, {})
+        readings += joiner.add(route(topic), value, 0, {"delivery": 1})
     assert not [*joiner.ended(0.9)]
     assert [(at.model, values) for at, values, _ in [*readings, *joiner.ended(1)]] == [
         ("p", {"gear": "low", "rpm": 1} | ({"state": "old"} if holds_label else {})),

@@ -392,7 +392,7 @@ def test_stops_amid_bare_values_neither_lose_a_reading_nor_split_one(
             eventually(lambda least=least: samples_of(service, "left") >= least)
             bridge.send_signal(stop)
             bridge.wait()
-    with bridging(*arguments) as bridge:
+    with bridging(*arguments):
         for name in ("left", "right"):
             assert_taught_in_order(service, name, range(1000))
     with bridging(*arguments, "--join", 0.5):

@@ -105,6 +105,15 @@ def test_what_is_acknowledged_outlives_a_kill_and_a_retry_is_learned_once(servic
         assert curl(f"{url}/v1/predict", {"x": {"a": 1}})[0] == 503
 
 
+def test_the_port_goes_on_when_the_service_has_forgotten_its_numbers(start_service):
+    service = start_service(config="[limits]\nproducers = 1")
+    with http_adapter(service.endpoint) as url:
+        for _ in range(3):  # Each evicts the producer of the other.
+            assert curl(f"{url}/v1/learn", {"x": {"a": 1}, "y": "k"})[0] == 200
+            assert curl(f"{url}/write", 'default a=1,y="k"\n' * 5)[0] == 204
+        assert samples_of(url, "default") == 18
+
+
 def test_a_write_that_a_frozen_model_holds_up_is_learned_once_when_it_is_resent(url):
     def lines(count):
         return "".join(f'{m} a=1,y="k" {at}\n' for at in range(1, count) for m in ("on", "off"))

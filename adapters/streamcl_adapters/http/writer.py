@@ -56,12 +56,12 @@ class Writer:
         refused: _Refusals = {}
         for batch in self._batches(points, refused):
             outbox.send(batch)
-        for _, cause, messages, _ in [*outbox.flush()]:
+        for model, cause in outbox.flush().items():
             if not isinstance(cause, Refused):  # The flags do not suit the model.
                 raise Refused(str(cause), "model_failed")
             if cause.retry:
                 raise cause
-            refused |= {message.tag: cause for message in messages}
+            refused |= {message.tag: cause for message in model.unsent}
         for (request, index), reply in outbox.take_replies():
             if not reply["ok"]:
                 cause = refusal_in(reply)

@@ -17,7 +17,7 @@ from streamcl.client.values import pack
 from streamcl.errors import BadInput, BadOption, OverLimit, brief
 from streamcl.wire.refusals import PASSING_CODES, Refused, Reply, refusal
 from streamcl_adapters.model_queue import RETRY_S
-from streamcl_adapters.outbox import Held, Message, Outbox, RemoteModel
+from streamcl_adapters.outbox import Message, Outbox, RemoteModel, Replies
 from streamcl_adapters.provisioning import ModelSpec
 
 SPOOLS_MAX = 200  # Each has two open files. A further backlog waits in memory for one to end.
@@ -55,7 +55,7 @@ class Forwarder:
         self._has_one_model = has_one_model
         self._outbox = Outbox(session, spec)
         self._backlogs = {
-            name: _Backlog(RemoteModel(session, name, spec), Producer(), self._spool(name))
+            name: _Backlog(self._outbox.new_model(name), Producer(), self._spool(name))
             for name in [*spooled_models(folder)]
         }
 
@@ -73,15 +73,15 @@ class Forwarder:
     def is_retry_due(self) -> bool:
         return any(monotonic() >= each.retry_at for each in self._backlogs.values())
 
-    def forward(self, messages: Iterable[Message]) -> list[tuple[Message, Reply]]:
+    def forward(self, messages: Iterable[Message]) -> Replies:
         """Deliver each message or, where there is room, spool it. Returns the final replies."""
         for backlog in [*self._backlogs.values()]:
             if monotonic() >= backlog.retry_at:
                 self._retry(backlog)
         for message in messages:
             self._send(message)
-        for held in self._outbox.flush():
-            self._keep(held)
+        for model, cause in self._outbox.flush().items():
+            self._keep(model, cause)
         for backlog in self._backlogs.values():
             if backlog.unstored:
                 self._store(backlog)
@@ -100,15 +100,14 @@ class Forwarder:
         else:
             backlog.unstored.append(message)
 
-    def _keep(self, held: Held) -> None:
+    def _keep(self, model: RemoteModel, cause: BadInput) -> None:
         """Begin or add to a backlog, unless the refusal is final, as that of a bad name is."""
-        model, cause, messages, producer = held
         self._raise_if_general(model, cause)
         if isinstance(cause, Refused) and not cause.retry:
-            model.conclude(messages, {}, refusal(cause))
+            model.conclude(model.unsent, {}, refusal(cause))
         else:
-            backlog = self._backlogs.setdefault(model.name, _Backlog(model, producer))
-            backlog.unstored += messages
+            backlog = self._backlogs.setdefault(model.name, _Backlog(model, model.queue.producer))
+            backlog.unstored += model.unsent
             self._hold(backlog, cause)
 
     def _raise_if_general(self, model: RemoteModel, cause: BadInput) -> None:
@@ -139,21 +138,21 @@ class Forwarder:
             if not len(backlog.spool):
                 backlog.spool.rename(backlog.numbering)
             while backlog.unstored:
-                self._append(backlog.spool, backlog.unstored[0])
+                self._append(backlog.model, backlog.spool, backlog.unstored[0])
                 backlog.unstored.popleft()
         except (OverLimit, OSError) as error:
             if not backlog.has_failed_to_store:
                 log.warning("%s; so every model waits for %s", error, brief(backlog.model.name))
             backlog.has_failed_to_store = True
 
-    def _append(self, spool: Spool, message: Message) -> None:
+    def _append(self, model: RemoteModel, spool: Spool, message: Message) -> None:
         """A request that could never be sent is refused, or it would hold up the backlog."""
         request = message.request | {"tag": message.tag}
         stamp_readings(request)
         try:
             pack(request | {"ref": bytes(512)})  # With room for its numbers.
         except UNSENDABLE as error:
-            self._outbox.replies.append((message, refusal(error)))
+            model.conclude([message], request, refusal(error))
         else:
             spool.append(request)
 
@@ -182,7 +181,7 @@ class Forwarder:
                 break
             backlog.cause, backlog.batch = "", 1 if "duplicate" in reply else _BATCH
             spool.acknowledge(seq)
-            self._outbox.replies.append((message, reply))
+            model.conclude([message], message.request, reply)
         spool.trim()
         backlog.numbering = Producer(spool.producer.name, spool.last_seq + 1)
         if not (len(spool) or backlog.unstored):

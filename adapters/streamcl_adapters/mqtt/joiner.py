@@ -10,7 +10,7 @@ from streamcl.client.session import Request
 from streamcl.errors import BadInput, OverLimit, brief
 from streamcl_adapters.line_protocol import is_line_protocol
 from streamcl_adapters.mqtt.routes import Route
-from streamcl_adapters.payloads import is_image, is_json
+from streamcl_adapters.payloads import hashed, is_image, is_json
 from streamcl_adapters.tables.header import matching
 
 DEVICES_MAX = 10_000  # Past it the values of the quietest are forgotten.
@@ -26,7 +26,7 @@ class Reading(NamedTuple):
     """That of its last value."""
     values: dict[str, Value]
     origin: Request
-    """That of its first value, by which the service knows it if it is joined again."""
+    """It is made from those of its values, so the service knows it if it is joined again."""
 
 
 def is_bare(payload: bytes) -> bool:
@@ -80,8 +80,10 @@ class Joiner:
         """Returns the readings that this value ends, which it is no part of."""
         key, device = self._device(route)
         ended = [self._end(key)] if route.field in device.fresh else []
-        if not device.fresh:
-            device.origin = origin
+        if device.fresh:
+            marks = f"{device.origin['delivery']} {origin['delivery']}"
+            origin = device.origin | {"delivery": hashed(marks)}
+        device.origin = origin
         device.route, device.values[route.field] = route, value
         device.fresh.add(route.field)
         self._changed.add(key)

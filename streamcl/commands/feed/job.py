@@ -301,7 +301,7 @@ class FeedJob:
     def _check_models(self) -> None:
         now, timeout_s = time.monotonic(), self._remote.timeout_s
         for model, feeder in [*self._feeders.items()]:
-            cause, since = feeder.queue.held or (None, now)
+            cause, since = feeder.queue.held, feeder.queue.held_since
             is_overdue = now - since >= timeout_s and not self._is_live
             if failure := feeder.queue.failure or (cause if is_overdue else None):
                 self._leave(model, failure)
