@@ -1,8 +1,8 @@
 """These are the stored forms of arrays, and of long queues.
 
-A queue is stored as segments: encoded blocks that seldom change once they are full.
-A state lists its segments under the key `SEGMENTS`, each as an array of its own. So a store can
-tell those that it has already, and write only the others.
+A queue is stored as segments: encoded blocks that seldom change once they are full. A state lists
+them under the key `SEGMENTS`, each as an array of its own. So a store can tell those that it has
+already, and write only the others.
 """
 
 from typing import Any, TypeVar
@@ -23,8 +23,9 @@ Block = bytes | int
 Segments = list[NDArray[np.uint8]]
 
 
-def packed(values: NDArray[Any]) -> bytes:
-    return values.astype("<f8", copy=False).tobytes()
+def packed(values: NDArray[Any]) -> memoryview:
+    """The values as float64, to be encoded at once. A copy of all sources' would be large."""
+    return np.ascontiguousarray(values, "<f8").data
 
 
 def unpacked(data: bytes) -> Doubles:

@@ -31,7 +31,7 @@ DEFAULT_SOURCE = "default"
 SOURCES_MAX = 10_000
 DROPPED_MAX = 100_000  # Names of dropped sources. Past this, the oldest counts as new again.
 SOURCE_VALUES_MAX = 2**25  # 256 MiB of float64, in all the sources' buffers and health records.
-WATCHED_VALUES_MAX = 2**27  # 1 GiB, in what has been learned of all their normal running.
+WATCHED_VALUES_MAX = 7 * 2**24  # 896 MiB, in what has been learned of all their normal running.
 OBSERVED_BYTES_MAX = 2**27  # Past this or `observed_max`, the fullest sources are thinned.
 OVERHEAD_BYTES = 300  # Of a waiting reading.
 STALEST = 6  # Each level of staleness holds four times as many samples as the one before.
@@ -291,9 +291,9 @@ class Sources:
         self.refused, self._room = int(state["refused"]), max(int(state["room"]), 1)
         self.latest_time, decode = float(state["latest_time"]), msgspec.msgpack.decode
         self._dropped.update(decode(state["dropped"].data, type=list[tuple[str, tuple[int, int]]]))
-        for name, each in decode(state["each"].data, type=list[tuple[str, State]]):
+        for name, each in decode(state["each"].data, type=list[tuple[str, msgspec.Raw]]):
             source = self.by_name[name] = Source(self._options)
-            source.restore(each, state[SEGMENTS], columns, self._options)
+            source.restore(decode(each, type=State), state[SEGMENTS], columns, self._options)
             self._tally([*source.backlog], 1)
 
     def _room_for(self, columns: int, features: int) -> int:

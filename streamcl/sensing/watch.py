@@ -76,7 +76,7 @@ class Watch:
         anomalies: list[float | None] = scores[:count].tolist() if groups else [None]
         self.anomaly = anomalies[-1]
         if self._unlearned and not all(map(math.isnan, xs[0, self._unlearned].tolist())):
-            self._waiting.append(packed(times[:1]) + packed(xs[0]))
+            self._waiting.append(bytes(packed(np.append(times[0], xs[0]))))
         if self._waiting and len(self._waiting) >= (options.normal or 0):
             self._fit_group(options)
         return anomalies
