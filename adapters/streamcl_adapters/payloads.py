@@ -102,7 +102,7 @@ class Payloads:
                 request[key] = str(given[key])
         request |= names
         if None not in (given.get("producer"), given.get("seq")):
-            seq = given["seq"]
+            seq: Any = given["seq"]
             if type(seq) not in (int, float) or not 0 <= seq < 2**63 or seq % 1:
                 raise BadInput(f"seq is {brief(seq)}; number a producer's messages from 1")
             request |= {"producer": str(given["producer"]), "seq": int(seq)}
