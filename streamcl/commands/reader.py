@@ -10,7 +10,7 @@ from streamcl_adapters.tables.formats.opening import open_rows
 from streamcl_adapters.tables.formats.rows import BadRow
 from streamcl_adapters.tables.options import ReadOptions
 from streamcl_adapters.tables.sample import Sample
-from streamcl_adapters.tables.self_labelled import ForecastTable, RunsTable
+from streamcl_adapters.tables.self_labelled import RunsTable
 from streamcl_adapters.tables.survey import ROWS_MAX
 from streamcl_adapters.tables.table import Table
 
@@ -50,7 +50,7 @@ def open_table(
             embed = load_encoder(options.encoder).embed
             rows.image = lambda line: named(embed(image(line)), "x")
         if not cap:
-            yield (ForecastTable if labelling.ahead else Table)(rows)
+            yield Table(rows)
             return
         if reading.follow or not rows.is_regular:
             raise BadInput("--time-to-end reads a file twice, so it needs a finished one on disk")

@@ -3,12 +3,10 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-import pyarrow as pa
-
 from streamcl.errors import BadInput, brief
 from streamcl.samples import looks_misnamed
 from streamcl_adapters.tables.cells import NEEDS_MARK, Column
-from streamcl_adapters.tables.formats.rows import Block
+from streamcl_adapters.tables.formats.rows import Block, Cells
 from streamcl_adapters.tables.header import all_matching, folded, listed
 from streamcl_adapters.tables.numerals import BRACKETED, DOUBTFUL
 from streamcl_adapters.tables.roles import role_of, sentinel_of
@@ -60,7 +58,7 @@ class Features:
         """Those that have had a value."""
         return [name for name, column in self.columns.items() if column.form]
 
-    def read(self, block: Block) -> pa.Table:
+    def read(self, block: Block) -> dict[str, Cells]:
         """A column that has had no value so far, or was not there at all, is judged now."""
         options, fresh = self._rows.options, self._survey.grow(self._rows.names, [])
         names = [column.name for column in fresh]
@@ -71,7 +69,7 @@ class Features:
             column.judge(column.cells(block))
             column.role = role_of(column)
         self._choose(fresh)
-        return pa.table({name: column.values(block) for name, column in self.columns.items()})
+        return {name: column.values(block) for name, column in self.columns.items()}
 
     def describe(self, targets: Sequence[Column]) -> None:
         """Say how the cells are read, and stop at a number that could be read two ways."""

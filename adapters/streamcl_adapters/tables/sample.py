@@ -66,18 +66,14 @@ def inputs_of(samples: Sequence[Sample]) -> Any:
     """The samples' xs, in the form that a model reads fastest."""
     if len(samples) < COLUMNAR_ROWS_MIN or any(s.own_x is not None for s in samples):
         return [sample.x for sample in samples]
-    return _table_of(samples)
-
-
-def compacted(samples: Sequence[Sample]) -> list[Sample]:
-    """As `detached` does for each, but their values stay in columns."""
-    if not samples or any(sample.own_x is not None for sample in samples):
-        return [sample.detached() for sample in samples]
-    batch = Batch(_NO_BATCH.block, _table_of(samples).take(list(range(len(samples)))))
-    return [replace(sample, batch=batch, row=row) for row, sample in enumerate(samples)]
-
-
-def _table_of(samples: Sequence[Sample]) -> pa.Table:
     runs = groupby(samples, attrgetter("batch"))
     parts = [batch.part([sample.row for sample in run]) for batch, run in runs]
     return pa.concat_tables(parts, promote_options="default")
+
+
+def compacted(samples: Sequence[Sample]) -> list[Sample]:
+    """As `detached` does for each, but if they are many, their values stay in columns."""
+    if isinstance(xs := inputs_of(samples), list):
+        return [sample.detached() for sample in samples]
+    batch = Batch(_NO_BATCH.block, xs.take(list(range(len(samples)))))
+    return [replace(sample, batch=batch, row=row) for row, sample in enumerate(samples)]

@@ -18,27 +18,6 @@ RUNS_MAX = 1_000_000
 _Run = tuple[str | None, str | None, int]  # A model, a source, and the run's number for them.
 
 
-class ForecastTable(Table):
-    """The targets are features too. A sample's `y` maps them to their values in its own row."""
-
-    @property
-    def features(self) -> list[str]:
-        return super().features + (self.targets.names if self.targets else [])
-
-    def batches(
-        self, skip: Callable[[BadRow], None], idle: Callable[[], None] = lambda: None
-    ) -> Iterator[list[Sample]]:
-        for batch in super().batches(skip, idle):
-            yield list(map(self._with_targets, batch))
-
-    def _with_targets(self, sample: Sample) -> Sample:
-        assert self.targets
-        if sample.y is None:
-            return sample
-        y = sample.y if isinstance(sample.y, dict) else {self.targets.names[0]: sample.y}
-        return replace(sample, own_x={**sample.x, **y}, y=y)
-
-
 def unlabelled(sample: Sample) -> Sample:
     """A forecast's sample as its model takes it, which is to observe."""
     return replace(sample, y=None)

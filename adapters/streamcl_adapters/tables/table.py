@@ -7,6 +7,8 @@ from itertools import count, repeat
 from operator import attrgetter
 from typing import Any
 
+import pyarrow as pa
+
 from streamcl.errors import BadInput
 from streamcl_adapters.tables.bad_rows import BadRowCounter
 from streamcl_adapters.tables.cells import Column
@@ -56,7 +58,9 @@ class Table:
 
     @property
     def features(self) -> list[str]:
-        return self._features.names
+        """In a forecast, the targets are features too."""
+        is_forecast = self.rows.options.ahead
+        return self._features.names + (self.targets.names if self.targets and is_forecast else [])
 
     @property
     def identifiers(self) -> list[Column]:
@@ -112,7 +116,7 @@ class Table:
         return timeline
 
     def _read(self, block: Block) -> _Read:
-        batch, faults = Batch(block, self._features.read(block)), block.faults
+        features, faults = self._features.read(block), block.faults
         times = ys = nothing = [None] * len(block.lines)
         model, source, task = (
             c.keys(block, is_needed=at < 2) if c else nothing for at, c in enumerate(self._keys)
@@ -125,11 +129,13 @@ class Table:
         elif self.targets:
             ys = self.targets.read(block)
             classes = self.targets.classes(block, ys)
+            features |= self.targets.as_columns(ys) if self.rows.options.ahead else {}
         self.bad_rows.add(block, classes)
         dropped = {*faults}
         if self._timeline:
             times = self._timeline.elapsed(block, times)
             dropped |= self._timeline.copies(block)
+        batch = Batch(block, pa.table(features))
         samples = map(Sample, block.lines, ys, times, model, source, task, repeat(batch), count())
         sound = (sample for sample in samples if sample.row not in dropped) if dropped else samples
         return list(sound), block.every_bad()

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from streamcl.errors import BadInput
 from streamcl.results import Kind
 from streamcl.samples import as_records
 from streamcl_adapters.tables.cells import CODES_MAX, Column
-from streamcl_adapters.tables.formats.rows import Block, Rows, texts_of
+from streamcl_adapters.tables.formats.rows import Block, Cells, Rows, texts_of
 from streamcl_adapters.tables.header import listed, words_of
 
 _CLASS = re.compile(r"(.*\.)?(class|label|category|activity|object|gesture|species)(\.?id)?")
@@ -43,6 +44,12 @@ class Targets:
             return ys[0]
         records = as_records(dict(zip(self.names, ys, strict=True)), len(block.lines))
         return [None if {*y.values()} == {None} else y for y in records]
+
+    def as_columns(self, ys: list[Any]) -> dict[str, Cells]:
+        """A regressor's labels, with a column for each target."""
+        if len(self.names) == 1:
+            return {self.names[0]: pa.array(ys, pa.float64())}
+        return {name: pa.array([y and y[name] for y in ys], pa.float64()) for name in self.names}
 
     def classes(self, block: Block, ys: list[Any]) -> list[Any]:
         """Each row's class, if there are classes. One that cannot be read is its text."""

@@ -221,3 +221,9 @@ def test_a_missing_extra_gives_the_install_command(read, monkeypatch):
     monkeypatch.setattr(extras, "find_spec", lambda _: None)
     with pytest.raises(BadInput, match=r'pip install "\.\[xlsx\]"'):
         read(saved(openpyxl.Workbook().save))
+
+
+def test_a_target_that_first_comes_in_a_later_block_is_no_feature(read, monkeypatch):
+    monkeypatch.setattr(survey, "ROWS_MAX", 2)
+    found = read('{"x": 0.5}\n' * 9000 + '{"x": 1.5, "y": "worn"}\n', kind="classifier")
+    assert found.pairs == [({"x": 1.5}, "worn")]

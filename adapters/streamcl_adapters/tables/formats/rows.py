@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import groupby, zip_longest
+from operator import not_
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -13,7 +15,6 @@ from pyarrow import compute as pc
 from streamcl_adapters.tables.options import ReadOptions
 
 COLUMNS_MAX = 16_500  # A model's features, and some to spare. A record that adds more is bad.
-_TOO_WIDE = f"its fields would make over {COLUMNS_MAX:,} columns"
 BLOCK_ROWS = 4096
 BLOCK_CELLS = 1 << 18
 
@@ -80,28 +81,29 @@ class Rows(ExitStack):
 
     def in_blocks(self, records: Iterable[Record | None]) -> Iterator[Block | None]:
         """For the formats whose libraries give a record at a time. New fields become columns."""
-        held, known = list[Record](), set(self.names)
-        for record in records:
-            if record and not isinstance(record[1], str) and not known.issuperset(record[1]):
-                new = [name for name in record[1] if name not in known]
-                if len(known) + len(new) > COLUMNS_MAX:
-                    record, new = (record[0], _TOO_WIDE), []
-                self.names += new
-                known.update(new)
-            held += filter(None, [record])
-            if held and (record is None or len(held) >= block_rows(len(known))):
-                yield self._block(held)
-                held = []
-            if record is None:
-                yield None
-        if held:
-            yield self._block(held)
+        for is_pause, run in groupby(records, not_):
+            yield from (None for _ in run) if is_pause else ()
+            while (block := self._block(filter(None, run))).lines or block.bad:
+                yield block
 
-    def _block(self, records: Sequence[Record]) -> Block:
-        sound = [(line, fields) for line, fields in records if not isinstance(fields, str)]
-        columns = [_cells_of([fields.get(name) for _, fields in sound]) for name in self.names]
-        bad = [BadRow(line, cause) for line, cause in records if isinstance(cause, str)]
-        return Block([line for line, _ in sound], columns, bad)
+    def _block(self, records: Iterable[Record]) -> Block:
+        """Take records until a block is full."""
+        known, lines, values, bad = set(self.names), list[int](), [], []
+        for line, fields in records:
+            if not (isinstance(fields, str) or known.issuperset(fields)):
+                if len(known.union(fields)) > COLUMNS_MAX:
+                    fields = f"its fields would make over {COLUMNS_MAX:,} columns"
+                else:
+                    self.names += [name for name in fields if name not in known]
+                    known.update(fields)
+            if isinstance(fields, str):
+                bad.append(BadRow(line, fields))
+            else:
+                lines.append(line)
+                values.append(list(map(fields.get, self.names)))
+            if len(lines) + len(bad) >= block_rows(len(known)):
+                break
+        return Block(lines, list(map(_cells_of, zip_longest(*values))), bad)
 
 
 def block_rows(width: int) -> int:
