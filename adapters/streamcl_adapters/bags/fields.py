@@ -1,24 +1,29 @@
 """A message's fields, each named by its path: /imu.linear_acceleration.x."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
-from functools import cache
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache, lru_cache
 from typing import Any
+
+import numpy as np
 
 from streamcl_adapters.bags.recording import Message
 
 ARRAY_MAX = 4096  # A longer one, such as an image, is left out.
+_SCALARS, _ARRAYS = (float, str, int, type(None)), (np.ndarray, list, tuple, bytes)
 _RANGES = {"ranges": ("range_min", "range_max"), "range": ("min_range", "max_range")}
 
 
-def fields_of(message: Message) -> dict[str, Any] | str:
-    """Or why the message cannot be decoded."""
+def fields_of(message: Message, kept: frozenset[str] | None = None) -> dict[str, Any] | str:
+    """A message's fields, or why it cannot be decoded. `kept` limits those of bookkeeping."""
+    fields: dict[str, Any] = {}
     try:
-        return dict(_leaves(message.decode(), message.topic))
+        _add_leaves(fields, [message.topic], [message.decode()], kept)
     except Exception as error:  # Whatever the decoder makes of bytes that it did not expect.
         undefined = f"its type {error} is not defined; give its .msg file with --msg-path"
         cause = undefined if isinstance(error, KeyError) else error
         return f"a message of {message.topic} cannot be read: {cause}"
+    return fields
 
 
 def range_limits(fields: Mapping[str, Any]) -> Iterator[tuple[str, tuple[float, float]]]:
@@ -42,29 +47,44 @@ def is_bookkeeping(path: str) -> bool:
     )
 
 
-def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, float | str | int) or value is None:
-        yield path, value
-    elif isinstance(value, dict):
-        yield from _parts(value, path)
-    elif dataclasses.is_dataclass(value):
-        form: type = type(value)
-        yield from _parts({name: getattr(value, name) for name in _names(form)}, path)
-    elif len(value) <= ARRAY_MAX:
-        for at, item in enumerate(value.tolist() if hasattr(value, "tolist") else value):
-            yield from _leaves(item, f"{path}.{at}")
+def _add_leaves(
+    fields: dict[str, Any], paths: Iterable[str], values: Iterable[Any], kept: frozenset[str] | None
+) -> None:
+    for path, value in zip(paths, values, strict=False):
+        if not path:
+            continue
+        if isinstance(value, _SCALARS):
+            fields[path] = value
+        elif not isinstance(value, _ARRAYS):
+            parts = _parts(value)
+            _add_leaves(fields, _paths(path, tuple(parts), kept), parts.values(), kept)
+        elif len(value) <= ARRAY_MAX:
+            indices = range(1 << len(value).bit_length())  # Few lengths, so few are cached.
+            items = value.tolist() if isinstance(value, np.ndarray) else value
+            _add_leaves(fields, _paths(path, indices, kept), items, kept)
 
 
-def _parts(parts: dict[str, Any], path: str) -> Iterator[tuple[str, Any]]:
+@lru_cache(4096)
+def _paths(parent: str, keys: Sequence[object], kept: frozenset[str] | None) -> list[str]:
+    """The path of each key, or "" if nothing at or under it is wanted."""
+    paths = [f"{parent}.{key}" for key in keys]
+    if kept is None:
+        return paths
+    wanted = {path[:at] for path in kept for at, mark in enumerate(f"{path}.") if mark == "."}
+    return [path if path in wanted or not is_bookkeeping(path) else "" for path in paths]
+
+
+def _parts(value: Any) -> dict[str, Any]:
     """Arrays that run beside a list of names, as in JointState, go by those: the order may vary."""
+    form: type = type(value)
+    parts = value if form is dict else {name: getattr(value, name) for name in _names(form)}
     names = parts.get("name")
-    if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
-        names = []
+    if not (names and isinstance(names, list) and all(isinstance(name, str) for name in names)):
+        return parts
     for key, part in parts.items():
-        if names and hasattr(part, "tolist") and len(part) == len(names):
-            part = dict(zip(names, part.tolist(), strict=True))
-        if not (names and key == "name"):
-            yield from _leaves(part, f"{path}.{key}")
+        if isinstance(part, np.ndarray) and len(part) == len(names):
+            parts[key] = dict(zip(names, part.tolist(), strict=True))
+    return {key: part for key, part in parts.items() if key != "name"}
 
 
 @cache

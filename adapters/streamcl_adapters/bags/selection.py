@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -10,7 +9,7 @@ from streamcl.errors import BadInput, brief
 from streamcl_adapters.bags.fields import fields_of, is_bookkeeping, range_limits
 from streamcl_adapters.bags.recording import Bag
 from streamcl_adapters.tables.formats.aligning import Reading, aligned
-from streamcl_adapters.tables.formats.rows import COLUMNS_MAX, Rows
+from streamcl_adapters.tables.formats.rows import Rows
 from streamcl_adapters.tables.header import all_matching, folded, listed, matching, suggestion
 
 TIME = "time"
@@ -71,20 +70,19 @@ def read(bag: Bag, rows: Rows) -> None:
         rows.notes.append(f"Left out as no readings: {listed(unused)}. --feature overrides this.")
     rows.notes.append(f"There is a row for each message of {brief(every)}; --every overrides this.")
     wanted = [name for name in options.wanted if is_bookkeeping(f".{folded(name)}")]
-    kept = set(all_matching(wanted, [*catalog.paths]))
-    is_kept = lru_cache(COLUMNS_MAX)(lambda path: path in kept or not is_bookkeeping(path))
+    kept = frozenset(all_matching(wanted, [*catalog.paths]))
 
     def readings() -> Iterator[Reading]:
         count = 0
         for message in bag.messages(topics):
             count += message.topic == every
-            if isinstance(found := fields_of(message), dict):
-                found = {path: value for path, value in found.items() if is_kept(path)}
+            if isinstance(found := fields_of(message, kept), dict):
                 found[TIME] = "{}.{:09}".format(*divmod(message.time_ns, 10**9))
             publisher = frozenset(found) if _is_shared(message.topic, bag) else None
             yield Reading(count, message.time_ns, message.topic, found, publisher)
 
-    rows.names = [TIME, *(path for t in topics for path in catalog.fields[t] if is_kept(path))]
+    paths = (path for topic in topics for path in catalog.fields[topic])
+    rows.names = [TIME, *(path for path in paths if path in kept or not is_bookkeeping(path))]
     rows.blocks = rows.in_blocks(aligned(readings(), every, options.max_age_s))
     rows.share_read = lambda count: count / bag.topics[every].messages
     rows.unit, rows.absent, rows.limits = "message", "", dict(range_limits(catalog.paths))
