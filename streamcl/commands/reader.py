@@ -164,24 +164,16 @@ def apply_or_name(run: Run, apply: Callable[[Run], None], on_result: OnResult) -
 
 @contextmanager
 def _progress(name: str, wanted: bool) -> Iterator[Callable[[float | None, int], None]]:
-    from rich import progress as bars
     from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress
 
-    console = Console(stderr=True)
-    with bars.Progress(
-        bars.TextColumn("{task.description}", markup=False),
-        bars.BarColumn(),
-        bars.TaskProgressColumn(),
-        bars.TextColumn("{task.fields[rows]:,} rows"),
-        bars.TimeRemainingColumn(),
-        console=console,
-        transient=True,
-        redirect_stdout=False,
-        disable=not (wanted and console.is_terminal),
-    ) as progress:
-        bar = progress.add_task(plain(name), total=None, rows=0)
-        yield lambda share, rows: progress.update(
-            bar, total=share and 1, completed=share, rows=rows
+    console, title = Console(stderr=True), escape(plain(name))
+    is_off = not (wanted and console.is_terminal)
+    with Progress(console=console, transient=True, redirect_stdout=False, disable=is_off) as bars:
+        bar = bars.add_task(title, total=None)
+        yield lambda share, rows: bars.update(
+            bar, total=share and 1, completed=share, description=f"{title}: {rows:,} rows"
         )
 
 

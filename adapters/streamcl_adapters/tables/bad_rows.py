@@ -35,7 +35,9 @@ class BadRowCounter:
                 self._first_lost.setdefault(classes[row], BadRow(block.lines[row], cause))
 
     def check_classes(self) -> None:
-        for label, lost in () if self._rows.options.skip_bad else self._lost.items():
+        if self._rows.options.skip_bad or self._bad == self._count:  # Then no class is to blame.
+            return
+        for label, lost in self._lost.items():
             if _CLASS_EVIDENCE_ROWS <= lost > CLASS_BAD_SHARE_MAX * (count := self._classes[label]):
                 rows = f"{lost:,} of the {count:,} rows of the class {brief(label)} in"
                 raise self._refusal(rows, self._first_lost[label])

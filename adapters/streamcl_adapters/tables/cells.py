@@ -18,6 +18,7 @@ from streamcl.results import Label
 from streamcl.wire.requests import NAME_CHARACTERS_MAX
 from streamcl_adapters.tables import numerals
 from streamcl_adapters.tables.formats.rows import Block, Cells, Rows, texts_of
+from streamcl_adapters.tables.options import Mark
 
 CODES_MAX = 20  # Whole numbers with more distinct values than this are amounts, not codes.
 EVIDENCE_ROWS = 20  # Fewer show no pattern.
@@ -54,10 +55,11 @@ class Missing:
 class Column:
     """Reads one column, a block at a time. A bad cell's row is noted in the block's faults."""
 
+    mark: Mark | None = None
     role: Role | None = None  # What keeps it from being a feature.
 
     def __init__(self, name: str, index: int, rows: Rows) -> None:
-        self.name, self.index, self.mark, self._rows = name, index, rows.options.decimal, rows
+        self.name, self.index, self._rows = name, index, rows
         self._is_exact = rows.is_typed or name in rows.categories
         self.missing = Missing(rows.options.missing, ("", "?") if self._is_exact else BLANKS)
         self._respelled: set[str] = set()
@@ -70,7 +72,10 @@ class Column:
         self.gaps = list(filter(self.missing.covers, self.seen))
         for cell in self.gaps:
             del self.seen[cell]
-        self.mark = self._rows.options.decimal or numerals.proven_mark(self.seen) or self.mark
+        # A workbook's or JSON's own numbers have points, whatever the text beside them has.
+        self.is_localised = self._rows.is_localised or "," in "".join(self.seen)
+        if self.is_localised:
+            self.mark = self._rows.options.decimal or numerals.proven_mark(self.seen) or self.mark
         plain = numerals.plain_numbers(pa.array(list(self.seen), pa.string()), self.mark)
         numbers = dict(compress(zip(self.seen, plain.tolist(), strict=True), plain == plain))
         self.not_plain = list(compress(self.seen, np.isnan(plain)))

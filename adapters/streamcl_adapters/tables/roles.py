@@ -62,7 +62,7 @@ def time_columns(columns: Sequence[Column]) -> list[Column]:
 def _gaps(column: Column) -> tuple[bool, int]:
     """Whether it never changes, and how many tenths of the first cells are no times."""
     some = column.first[:100].to_pylist()
-    return len(column.seen) < 2, 10 * sum(not is_time(cell) for cell in some) // len(some)
+    return len(column.seen) < 2, round(10 * sum(not is_time(c) for c in some) / len(some))
 
 
 def role_of(column: Column) -> Role | None:

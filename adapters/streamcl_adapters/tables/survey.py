@@ -34,8 +34,9 @@ class Survey:
         self._check_names()
         self.grow(rows.names, self.first)
         # A column that does not prove its own decimal mark follows the others.
-        marks = {column.mark for column in self.columns if column.form == "number"} - {None}
-        for column in self.columns if len(marks) == 1 else ():
+        localised = [column for column in self.columns if column.is_localised]
+        marks = {column.mark for column in localised if column.form == "number"} - {None}
+        for column in localised if len(marks) == 1 else ():
             column.mark = column.mark or next(iter(marks))
         assign_roles(self.columns)
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,11 @@ from streamcl_adapters.tables.cells import EVIDENCE_ROWS, Column, each_distinct
 from streamcl_adapters.tables.formats.rows import Block, Cells, texts_of
 from streamcl_adapters.tables.header import all_matching
 from streamcl_adapters.tables.survey import Survey
-from streamcl_adapters.tables.times import Clock, ClockChanges
+from streamcl_adapters.tables.times import DAY_S, Clock
+
+SOURCES_MAX = 100_000  # Past so many, what is remembered of each source starts afresh.
+_HOUR_S = 3600
+_CLOCK_CHANGE = "The clock changes for summer time, and the rows keep their order."
 
 
 class Timeline:
@@ -37,8 +42,8 @@ class Timeline:
                 raise
             clocks = [Clock(" ".join(names), first.to_pylist(), order) for order in (True, False)]
             self.clock = min(clocks, key=lambda clock: _extent(clock, first))
-        self._changes = ClockChanges(self.clock, self._rows.notes)
-        self._latest: dict[Hashable, bytes] = {}
+        self._last_rows: dict[Hashable, bytes] = {}
+        self._last_times: dict[Hashable, tuple[float, ...]] = {}  # A time, two steps and a shift.
         self._drops_copies = False
 
     def read(self, block: Block) -> list[Any]:
@@ -53,17 +58,23 @@ class Timeline:
         return each_distinct(cells, self.clock.seconds, block.faults if self._is_strict else {})
 
     def elapsed(self, block: Block, times: list[Any]) -> list[Any]:
-        """The same times, on a clock that is not put back in autumn."""
-        return self._changes.undone(self._sources(block), times)
+        """The same times, on a clock that is not put back in autumn, nor at midnight."""
+        if max(len(self._last_rows), len(self._last_times)) > SOURCES_MAX:
+            self._last_rows, self._last_times = {}, {}
+        from_sunday = (np.array(times, float) - 3 * DAY_S + 4 * _HOUR_S) % (7 * DAY_S)
+        is_due = _CLOCK_CHANGE in self._rows.notes or (from_sunday < 10 * _HOUR_S).any()
+        if self.clock.is_local and (is_due or self.clock.is_time_of_day):
+            return list(map(self._shifted, self._sources(block), times))
+        return times
 
     def copies(self, block: Block) -> set[int]:
         """The rows that only repeat their source's last one, if the table has that habit."""
         found: set[int] = set()
         for row, source in enumerate(self._sources(block) if self._drops_copies else ()):
-            if self._latest.get(source) == block.contents[row]:
+            if self._last_rows.get(source) == block.contents[row]:
                 found.add(row)
                 self._rows.passed["repeated row"] += 1
-            self._latest[source] = block.contents[row]
+            self._last_rows[source] = block.contents[row]
         return found
 
     def _sources(self, block: Block) -> list[Hashable]:
@@ -74,15 +85,15 @@ class Timeline:
         """Stop if the first rows are out of order, and note what else is odd."""
         latest, found, copies = dict[Hashable, tuple[float, Block, int]](), list[float](), 0
         distinct = set[tuple[Hashable, float]]()
-        changes = ClockChanges(self.clock, [])
         for block in first:
-            times = changes.undone(sources := self._sources(block), self.read(block))
+            sources, times = self._sources(block), self.elapsed(block, self.read(block))
             for row, time in ((row, time) for row, time in enumerate(times) if time is not None):
                 if before := latest.get(sources[row]):
                     found.append(step := time - before[0])
                     copies += not step and before[1].contents[before[2]] == block.contents[row]
                 latest[sources[row]] = time, block, row
                 distinct.add((sources[row], time))
+        self._last_times.clear()  # These rows are yet to be read as samples.
         steps, options, note = np.array(found), self._rows.options, self._rows.notes.append
         on, back, repeats = (steps > 0).sum(), (steps < 0).sum(), (steps == 0).sum()
         count, its = f"of its first {len(steps):,} steps", f"The time {brief(self.clock.name)}"
@@ -111,6 +122,22 @@ class Timeline:
         usual = np.median(steps[steps > 0]) if on else math.inf
         if (options.ahead or options.window) and (gaps := (steps > 1.5 * usual).sum()):
             note(f"{its} has a gap in {gaps:,} {count}, which are mostly {usual:g} long.")
+
+    def _shifted(self, source: Hashable, time: float | None) -> float | None:
+        if time is None:
+            return None
+        before, last, earlier, shift = self._last_times.get(source, (time, 0, 0, 0))
+        step, usual = time - before, min(last, earlier)
+        if self.clock.is_time_of_day:
+            shift += DAY_S * (-DAY_S < step < -0.9 * DAY_S)
+        elif abs(abs(step - usual) - _HOUR_S) < usual / 2 <= _HOUR_S / 2:
+            then = datetime.fromtimestamp(time + _HOUR_S, UTC)  # Some zones change before midnight.
+            if then.weekday() == 6 and then.hour < 5 and then.month in (3, 4, 9, 10, 11):
+                shift = _HOUR_S if step < usual else 0
+                if shift and _CLOCK_CHANGE not in self._rows.notes:
+                    self._rows.notes.append(_CLOCK_CHANGE)
+        self._last_times[source] = time, step, last, shift
+        return time + shift
 
 
 def _joined(columns: Iterable[Cells]) -> Cells:

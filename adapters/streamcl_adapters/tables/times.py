@@ -1,22 +1,19 @@
 """Recognises times, and reads them as seconds."""
 
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import lru_cache
 from statistics import median
-from typing import Any
 
-import numpy as np
 from dateutil import parser
 
 from streamcl.errors import BadInput, BadSample, brief
 from streamcl_adapters.tables.header import folded
 from streamcl_adapters.tables.numerals import plain_number
 
-DAY_S, _HOUR_S = 86_400, 3600
-_CLOCK_CHANGE = "The clock changes for summer time, and the rows keep their order."
+DAY_S = 86_400
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _TIME_LIKE = re.compile(
     r"[\[(] *(?:\d{10}|\d+\.\d{6})|\[?([a-z]{3,9},? |\d+ days? )?"
@@ -25,7 +22,7 @@ _TIME_LIKE = re.compile(
     re.IGNORECASE,
 )
 _CLOCK = re.compile(  # After a date, points may stand for colons. With none, hours may pass 23.
-    r"(?:^(?P<elapsed>\d{1,6}):|(?<=\d)(?:T|[\s_,]+)(?P<hours>\d\d?)[:.])"
+    r"(?:^(?P<elapsed>\d{1,6}):(?!\S+ \d+:)|(?<=\d)(?:T|[\s_,]+)(?P<hours>\d\d?)[:.])"
     r"(?P<minutes>[0-5]\d)(?:[:.](?P<seconds>[0-6]\d(?:[.,]\d+)?))?(?![\d.])"
     r"(?P<half> ?[AaPp]\.?[Mm])?"
 )
@@ -128,41 +125,6 @@ class Clock:
         return usual
 
 
-class ClockChanges:
-    """Adds the hour by which a local clock is put back in autumn, and a time of day's midnights."""
-
-    def __init__(self, clock: Clock, notes: list[str]) -> None:
-        self._clock, self._notes = clock, notes
-        self._has_changed = False
-        self._latest: dict[Hashable, tuple[float, ...]] = {}  # A time, two steps and a shift.
-
-    def undone(self, sources: Sequence[Hashable], times: list[Any]) -> list[Any]:
-        from_sunday = (np.array(times, float) - 3 * DAY_S + 4 * _HOUR_S) % (7 * DAY_S)
-        is_due = (
-            self._has_changed or self._clock.is_time_of_day or (from_sunday < 10 * _HOUR_S).any()
-        )
-        return (
-            list(map(self._shifted, sources, times)) if self._clock.is_local and is_due else times
-        )
-
-    def _shifted(self, source: Hashable, time: float | None) -> float | None:
-        if time is None:
-            return None
-        before, last, earlier, shift = self._latest.get(source, (time, 0, 0, 0))
-        step, usual = time - before, min(last, earlier)
-        if self._clock.is_time_of_day:
-            shift += DAY_S * (-DAY_S < step < -0.9 * DAY_S)
-        elif abs(abs(step - usual) - _HOUR_S) < usual / 2 <= _HOUR_S / 2:
-            then = _EPOCH + timedelta(seconds=time + _HOUR_S)  # Some zones change before midnight.
-            if then.weekday() == 6 and then.hour < 5 and then.month in (3, 4, 9, 10, 11):
-                shift = _HOUR_S if step < usual else 0
-                if shift and not self._has_changed:
-                    self._has_changed = True
-                    self._notes.append(_CLOCK_CHANGE)
-        self._latest[source] = time, step, last, shift
-        return time + shift
-
-
 def _number(text: str) -> float | None:
     if ":" in text:
         return None
@@ -184,7 +146,7 @@ def _moment(text: str, day_first: bool | None) -> datetime | None:
     more_s, text = 0.0, text.strip("[]")
     if clock := _CLOCK.search(text):
         hours, seconds = int(clock["elapsed"] or clock["hours"]), clock["seconds"] or "0"
-        hours, start = (hours % 12, f"12:00{clock['half']}") if clock["half"] else (hours, "0:00")
+        hours, start = (hours % 12, f"12:00{clock['half']}") if clock["half"] else (hours, "00:00")
         more_s = 3600 * hours + 60 * int(clock["minutes"]) + float(seconds.replace(",", "."))
         text = f"{text[: clock.start()]} {start}{text[clock.end() :]}".strip()
     moment = _parsed(text, day_first) if looks_like_time(text) or text[:8].isdecimal() else None
@@ -194,7 +156,9 @@ def _moment(text: str, day_first: bool | None) -> datetime | None:
 @lru_cache(maxsize=4096)
 def _parsed(text: str, day_first: bool | None) -> datetime | None:
     """None if it is no time, or is a date such as 1/2/24 that is not in the given order."""
+    text = re.sub(r"^(\d{4}):(\d\d):", r"\1-\2-", text)  # As a camera writes a date.
     either, is_dotted = re.match(r"(\d\d?)[-/]\d", text), re.match(r"\d\d?\.", text)
+    text = re.sub(r"(GMT|UTC)(?=[-+]\d)", "", text)  # dateutil would reverse the sign of GMT+1.
     try:
         moment = parser.parse(
             text, default=_EPOCH, dayfirst=bool(is_dotted or (either and day_first)), tzinfos=_zone

@@ -227,3 +227,15 @@ def test_a_target_that_first_comes_in_a_later_block_is_no_feature(read, monkeypa
     monkeypatch.setattr(survey, "ROWS_MAX", 2)
     found = read('{"x": 0.5}\n' * 9000 + '{"x": 1.5, "y": "worn"}\n', kind="classifier")
     assert found.pairs == [({"x": 1.5}, "worn")]
+
+
+@pytest.mark.parametrize("decimal", [None, "comma"])
+def test_a_decimal_comma_in_text_leaves_stored_numbers_alone(read, decimal):
+    records = [{"x": 2.125, "typed": "1,5", "y": 1.375}] * 3
+    forms = (
+        json.dumps(records),
+        saved(pandas.DataFrame(records).to_excel, index=False),
+        written(pyarrow.Table.from_pylist(records)),
+    )
+    for content in forms:
+        assert read(content, decimal=decimal).pairs == [({"x": 2.125, "typed": 1.5}, 1.375)] * 3

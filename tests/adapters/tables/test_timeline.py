@@ -28,6 +28,8 @@ def steps(found):
         ("at", "%Y%m%d:%H%M"),
         ("date", "%Y%m%d%H"),
         ("at", "%m/%d/%Y %I:%M %p"),
+        ("at", "%a %b %d %H:%M:%S %Y"),
+        ("at", "%Y:%m:%d %H:%M:%S"),
         ("day,clock", "%d.%m.%Y,%H:%M:%S"),
         ("clock,day", "%H:%M:%S,%Y-%m-%d"),
         ("Year,Month,Day,Hour,Minute,Second", "%Y,%m,%d,%H,%M,%S"),
@@ -94,3 +96,9 @@ def test_a_time_that_cannot_be_read_spoils_its_row_only_if_it_is_needed(read):
     text = table(HOURS) + "soon,0.5,1\n"
     assert read(text).samples[-1].time is None
     assert [row.line for row in read(text, timed=True).bad] == [42]
+
+
+@pytest.mark.parametrize("zone", ["+01:00", " GMT+0100 (CET)", " UTC+01:00"])
+def test_a_zone_ahead_of_greenwich_makes_the_moment_earlier(read, zone):
+    found = read(table(HOURS, f"%Y-%m-%d %H:%M:%S{zone}"))
+    assert [sample.time for sample in found.samples] == [t.timestamp() - 3600 for t in HOURS]

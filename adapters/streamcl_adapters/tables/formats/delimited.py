@@ -29,6 +29,7 @@ _Texts = dict[int, str]  # Rows, by the line on which each begins.
 
 def read(lines: Lines, rows: Rows) -> Iterator[Block | None]:
     _await_sample(lines)
+    rows.is_localised = True
     head, given = lines.head(HEAD_ROWS), rows.options.separator
     body = [text for text in head if text.strip(" \t,;|") and not COMMENT.match(text)]
     body = _QUOTED_CELL.sub("q", "\n".join(body)).splitlines()  # What is quoted may hold anything.

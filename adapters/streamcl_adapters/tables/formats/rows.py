@@ -62,6 +62,7 @@ class Rows(ExitStack):
     absent: str | None = None  # If set, `names` may grow, and a row has this for what it lacks.
     target: str | None = None  # The column that the format marks as the target.
     is_typed = False  # Whether the format has nulls and numbers, so that NA and 01 are text.
+    is_localised = False  # Whether every number is text that may have a decimal comma.
     is_regular = True  # Whether opening it again gives the same rows.
     limits: Mapping[str, tuple[float, float]] | None = None
     """If set, what a column's -inf and +inf stand for. In other columns they are missing."""
