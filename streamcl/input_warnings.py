@@ -63,13 +63,6 @@ class InputWarnings:
                 "further ones count as missing; if it is an id or a timestamp, leave it out"
             )
 
-    def nothing_to_forecast(self, feature: str) -> None:
-        if self._is_first("forecast", feature):
-            self._say(
-                f"option 'forecast' names {brief(feature)}, and no reading has a number for it; "
-                "check its spelling"
-            )
-
     def no_such_feature(self, option: str, feature: str) -> None:
         if self._is_first(option, feature):
             self._say(

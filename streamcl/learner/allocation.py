@@ -11,7 +11,7 @@ from streamcl.learner.kernel.blend import new_blend
 from streamcl.learner.kernel.calibrator import Calibrator
 from streamcl.learner.kernel.corrector import Corrector
 from streamcl.learner.kernel.level_shift import LevelShift
-from streamcl.learner.kernel.linear import LEADING_FEATURES, Linear
+from streamcl.learner.kernel.linear import GROUP, LEADING_FEATURES, Linear
 from streamcl.learner.kernel.parts import Arrays
 from streamcl.learner.kernel.prequential import new_score_buffer
 from streamcl.learner.least_squares import packed_rows
@@ -126,7 +126,7 @@ def scratch(options: Options, network: k.Network, columns: int) -> tuple[k.Pass,
         "embedding": embedding_size(options),
         "layers": len(network.stride),
         "units": max(network.stride),
-        "listed": 2 + max(3 * columns, embedding_size(options), *network.stride),
+        "listed": GROUP + max(3 * columns, embedding_size(options), *network.stride),
     }
     return zeros(k.Pass, sizes), zeros(k.Work, sizes)
 

@@ -45,7 +45,7 @@ def _aligned(space: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
 def zeros(kind: type[T], sizes: Sizes, **others: Any) -> T:
     """Make a tuple with zeros in each field that has axes. `others` are its other fields."""
     for name, (dtype, axes) in _declared(cast(type, kind)).items():
-        shape = [*map(sizes.get, axes, axes)]  # Only float32 is loaded as vectors.
+        shape = [sizes.get(axis, axis) for axis in axes]  # Only float32 is loaded as vectors.
         others[name] = aligned_zeros(*shape) if dtype == "f4" else np.zeros(shape, dtype)
     return kind(**others)
 
