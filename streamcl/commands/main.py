@@ -1,5 +1,6 @@
-"""The entry point: loads the commands, and turns a foreseen failure into one line."""
+"""The entry point loads the commands, and turns a foreseen failure into one line."""
 
+import atexit
 import gc
 import inspect
 import sys
@@ -49,6 +50,7 @@ def main() -> None:
     named = [name for name in sys.argv[1:2] if name in COMMANDS]
     if _FILE_COMMANDS.intersection(named):
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # Or the last collection, of all that was imported, takes 0.2 s.
     try:
         _app(named or COMMANDS)(prog_name="streamcl")
     except (BadInput, OSError) as error:

@@ -1,4 +1,4 @@
-"""The options that say how `bridge` and `http` read messages, and which models they make."""
+"""These options say how `bridge` and `http` read messages, and which models they make."""
 
 import os
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class MessageOptions(SampleOptions):
-    """Each field is an option."""
+    """These options say what a message holds, beside those that a file has too."""
 
     source: Annotated[
         str | None, typer.Option(metavar="NAME", help="The machine that a message is from.")

@@ -1,4 +1,4 @@
-"""The options that several commands share, and their checks. A dataclass is a group of them."""
+"""Several commands share these options and their checks. A dataclass is a group of them."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -192,7 +192,7 @@ def model_options(pairs: Names, **flags: object) -> dict[str, Any]:
 
 
 def _value(text: str) -> Any:
-    """As JSON or Python would write it, or a duration. Quotes and brackets may be left out."""
+    """Read a duration, or a value as JSON or Python has it, with or without quotes and brackets."""
     if text[:1] + text[-1:] in ("[]", "()"):
         text = text[1:-1] + ","
     if "," in text:

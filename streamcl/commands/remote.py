@@ -1,4 +1,4 @@
-"""The options that reach one model of a running service."""
+"""These options reach one model of a running service."""
 
 import math
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ from streamcl.wire.requests import DEFAULT_ENDPOINT, DEFAULT_MODEL
 
 @dataclass(frozen=True, kw_only=True)
 class Remote:
-    """Each field is an option."""
+    """A remote is a service's address, one of its models, and the keys to reach it."""
 
     connect: Annotated[
         str, typer.Option("--connect", metavar="ENDPOINT", help="The service's address.")
@@ -67,6 +67,6 @@ class Remote:
             yield client
 
     def session(self, **options: Any) -> Session:
-        """For a command that chooses its own sequence numbers. The options are `RetryPolicy`'s."""
+        """Open a session that takes the caller's sequence numbers. `options` are the policy's."""
         policy = RetryPolicy(timeout_s=self.timeout_s, **options)
         return Session(Connection(self.connect, self.key, self.server_key, self.timeout_s), policy)

@@ -59,7 +59,7 @@ FleetName = Annotated[
 
 @dataclass(frozen=True, kw_only=True)
 class NewModels:
-    """How models are made on first use. Each field is an option."""
+    """These options say how models are made on first use."""
 
     kind: Annotated[
         Kind | None, typer.Option(help="Of new models, whatever their first label looks like.")

@@ -42,16 +42,7 @@ def _show_models(models: Sequence[ModelInfo]) -> None:
     if not models:
         tell("The service is running, and has no models yet. streamcl feed teaches one.")
         return
-    rows = [
-        (
-            m.name,
-            m.kind or "-",
-            m.task,
-            _state(m),
-            f"{m.samples:,}" if TRAITS[m.kind].takes_labels else "-",
-        )
-        for m in models
-    ]
+    rows = [(m.name, m.kind or "-", m.task, _state(m), _samples(m)) for m in models]
     console().print(table(["Model", "Kind", "Task", "State", "Samples"], rows, words=4))
     tell("Name one with --model to see how it is doing.")
 
@@ -59,3 +50,7 @@ def _show_models(models: Sequence[ModelInfo]) -> None:
 def _state(model: ModelInfo) -> str:
     busy = "learning" if TRAITS[model.kind].takes_labels else "watching"
     return model.problem or ("frozen" if model.frozen else "idle" if model.idle else busy)
+
+
+def _samples(model: ModelInfo) -> str:
+    return f"{model.samples:,}" if TRAITS[model.kind].takes_labels else "-"

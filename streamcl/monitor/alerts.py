@@ -1,9 +1,10 @@
-"""The alerts that a Report raises. The Prometheus rules in deploy/ use the same thresholds."""
+"""These are a Report's alerts. The Prometheus rules in deploy/ use the same thresholds."""
 
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from streamcl.errors import brief
-from streamcl.results import COLLAPSE_ALERT, FORGETTING_ALERT, Fall, Report, Suspect
+from streamcl.results import COLLAPSE_ALERT, FORGETTING_ALERT, Alarm, Fall, Report, Silence
 
 BASELINE_ACCURACY_MARGIN = 0.05
 BASELINE_ERROR_FACTOR = 1.1
@@ -19,7 +20,7 @@ FALL_ADVICE = {
 
 
 class Scores(NamedTuple):
-    """Accuracies for a classifier, and mean absolute errors for a regressor."""
+    """Scores are accuracies for a classifier, and mean absolute errors for a regressor."""
 
     recent: float | None
     baseline: float | None
@@ -47,50 +48,43 @@ def scores(report: Report) -> Scores:
 
 
 def alerts(report: Report) -> list[Alert]:
-    """What is wrong with a model, worst first.
+    """List what is wrong with a model, worst first.
 
     >>> [alert.name for alert in alerts(Report(free_capacity=0.01))]
     ['out of capacity']
     """
-    found = []
+    return [Alert(name, advice) for name, advice in _problems(report)]
+
+
+def _problems(report: Report) -> Iterator[tuple[str, str]]:
     if report.alarms:
-        found.append(Alert("alarm", _alarm_advice(report)))
-    found += [
-        Alert(each.name, FALL_ADVICE[each.name].format(each.text))
-        for each in falls(report)
-        if each.size > each.threshold
-    ]
+        named = _sources(report.alarms, "in alarm", report.sources_in_alarm)
+        fix = "Check the machine; if this is normal too, as a new load or season may be, accept it."
+        yield "alarm", f"{named}. {fix}"
+    for fall in falls(report):
+        if fall.size > fall.threshold:
+            yield fall.name, FALL_ADVICE[fall.name].format(fall.text)
     if report.silent:
-        names = sorted(each.source for each in report.silent)[:_NAMED_MAX]
-        named = _listed(
-            [f"source {brief(name)} is silent" for name in names], report.sources_silent
-        )
-        found.append(Alert("silent source", f"{named}. Check the machine and its link."))
+        named = _sources(report.silent, "silent", report.sources_silent)
+        yield "silent source", f"{named}. Check the machine and its link."
     if report.suspects:
-        found.append(Alert("suspect sensor", _sensor_advice(report.suspects)))
+        faults = [
+            f"{brief(s.feature)} of source {brief(s.source)} is {s.reason.replace('_', ' ')}"
+            for s in report.suspects[:_NAMED_MAX]
+        ]
+        fix = "Check the sensor and its wiring before trusting the answers."
+        yield "suspect sensor", f"{_listed(faults, len(report.suspects))}. {fix}"
     if report.saturated:
         advice = (
             f"Feature {brief(report.saturated[0])} has so many categories that further ones count "
             "as missing. Leave it out if it is an id, or send it as a number if it is an amount."
         )
-        found.append(Alert("too many categories", advice))
-    if report.forecasts and _below_baseline(report):
-        worst = report.forecasts[0]
-        advice = (
-            f"{against_naive(report)}. For {brief(worst.target)} of source {brief(worst.source)}, "
-            f"repeat {worst.baseline} for now. If this lasts, check the times and the readings."
-        )
-        found.append(Alert("below baseline", advice))
-    elif _below_baseline(report):
-        advice = (
-            "Repeating the last label would do better just now. That is usual for a while after "
-            "a change; if it lasts, check the features and the labels."
-        )
-        found.append(Alert("below baseline", advice))
+        yield "too many categories", advice
+    if _below_baseline(report):
+        yield "below baseline", _baseline_advice(report)
     if report.free_capacity is not None and report.free_capacity < FREE_CAPACITY_LOW:
         advice = "Closed tasks own nearly every weight. Teach new tasks to a new or wider model."
-        found.append(Alert("out of capacity", advice))
-    return found
+        yield "out of capacity", advice
 
 
 def against_naive(report: Report) -> str:
@@ -101,7 +95,7 @@ def against_naive(report: Report) -> str:
 
 
 def falls(report: Report) -> list[FallAlert]:
-    """The state of the alerts that a rollback may mend, whether they are raised or not."""
+    """Give the state of the alerts that a rollback may mend, whether they are raised or not."""
     forgetting = report.forgetting or 0, _fall_text(report.forgetting_fall, report)
     collapse = report.collapse or 0, _fall_text(report.collapse_fall, report)
     return [
@@ -118,22 +112,22 @@ def _fall_text(fall: Fall | None, report: Report) -> str:
     return f"{fall.figure} has fallen from {fall.before:.0%} to {fall.now:.0%}"
 
 
-def _alarm_advice(report: Report) -> str:
-    names = sorted(each.source for each in report.alarms)[:_NAMED_MAX]
-    named = [f"source {brief(name)} is in alarm" for name in names]
+def _baseline_advice(report: Report) -> str:
+    if not report.forecasts:
+        return (
+            "Repeating the last label would do better just now. That is usual for a while after "
+            "a change; if it lasts, check the features and the labels."
+        )
+    worst = report.forecasts[0]
     return (
-        f"{_listed(named, report.sources_in_alarm)}. Check the machine; if this is normal too, "
-        "as a new load or season may be, accept it."
+        f"{against_naive(report)}. For {brief(worst.target)} of source {brief(worst.source)}, "
+        f"repeat {worst.baseline} for now. If this lasts, check the times and the readings."
     )
 
 
-def _sensor_advice(suspects: list[Suspect]) -> str:
-    named = [
-        f"{brief(each.feature)} of source {brief(each.source)} is {each.reason.replace('_', ' ')}"
-        for each in suspects[:_NAMED_MAX]
-    ]
-    advice = "Check the sensor and its wiring before trusting the answers."
-    return f"{_listed(named, len(suspects))}. {advice}"
+def _sources(found: Sequence[Alarm | Silence], state: str, total: int) -> str:
+    names = sorted(each.source for each in found)[:_NAMED_MAX]
+    return _listed([f"source {brief(name)} is {state}" for name in names], total)
 
 
 def _listed(named: list[str], total: int) -> str:
@@ -146,8 +140,7 @@ def _below_baseline(report: Report) -> bool:
     if recent is None or baseline is None:
         return False
     if report.kind == "regressor":
-        is_small = (
-            report.relative_error is not None and report.relative_error < RELATIVE_ERROR_SMALL
-        )
+        relative = report.relative_error
+        is_small = relative is not None and relative < RELATIVE_ERROR_SMALL
         return recent > BASELINE_ERROR_FACTOR * baseline and not is_small
     return recent < baseline - BASELINE_ACCURACY_MARGIN

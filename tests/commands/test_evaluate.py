@@ -59,6 +59,13 @@ def test_a_late_label_cannot_help_the_samples_that_come_before_it(tmp_path):
     assert late["samples"] == 240
 
 
+@pytest.mark.parametrize("window", [(), ("--window", 4)])
+def test_a_delay_that_outlasts_the_waiting_readings_is_refused(tmp_path, window):
+    path = written(tmp_path / "t", csv_text(*vibration(600)))
+    flags = "--target", "y", "--delay", 200, "--option", "observed_max=10", *window
+    assert "lower --delay" in call("evaluate", path, *flags, status=1).stderr
+
+
 def test_several_targets_each_get_an_error(tmp_path):
     path = written(tmp_path / "t", table_text(1500))
     result = evaluated(path, "--target", "knee", "--target", "hip")

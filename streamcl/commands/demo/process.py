@@ -1,4 +1,4 @@
-"""Runs `streamcl serve` as a child process that leaves nothing behind."""
+"""This runs `streamcl serve` as a child process that leaves nothing behind."""
 
 import os
 import socket
@@ -30,7 +30,7 @@ class Service:
 
 @contextmanager
 def temporary_service() -> Iterator[Service]:
-    """A ready service, on the usual ports where they are free and on any others where not."""
+    """Give a ready service, on the usual ports where they are free and on any others where not."""
     with TemporaryDirectory(prefix="streamcl-demo-") as folder:
         log = Path(folder, "log")
         command = [sys.executable, "-P", "-m", "streamcl.commands", "serve"]
@@ -55,12 +55,11 @@ def temporary_service() -> Iterator[Service]:
 
 
 def address(port: int) -> str:
-    """That port on loopback if it is free, and if not port 0, which means any."""
-    try:
+    """Give that port on loopback if it is free, and if not port 0, which means any."""
+    with suppress(OSError):
         socket.create_server((_HOST, port)).close()
-    except OSError:
-        return f"{_HOST}:0"
-    return f"{_HOST}:{port}"
+        return f"{_HOST}:{port}"
+    return f"{_HOST}:0"
 
 
 def _failure(log: Path) -> OSError:

@@ -114,10 +114,11 @@ class Evaluator:
         elif run.op == "boundary":
             self.model.boundary(first.task or "")
         elif (pending := self._pending.pop(run.reading, None)) is not None:
-            if not self.model.check_span(run.source, run.reading, run.reading, first.y):
-                raise BadInput("the model cannot keep so many readings waiting; lower --delay")
-            if self.model.label_span(run.source, run.reading, run.reading, first.y):
+            span = run.source, run.reading, run.reading
+            if self.model.label_span(*span, first.y):
                 self._reveal(pending, first.y)
+            elif self.model.has_expired(*span):
+                raise BadInput("the model cannot keep so many readings waiting; lower --delay")
 
     def _learn(self, run: Run) -> None:
         ys = [sample.y for sample in run.samples]
