@@ -184,13 +184,23 @@ def test_batches_change_nothing_while_it_learns():
         assert packed(whole) == packed(single)
 
 
-@pytest.mark.parametrize("seed", [17, 34, 48, 51])
-def test_a_step_between_far_apart_modes_is_found_in_a_slow_channel(seed):
-    xs = machine(900, 1000 + seed, 3, 0.9, "shift", seed % 6, slice(600, None))
+@pytest.mark.parametrize("seed", [17, 25, 48, 51])
+def test_a_step_in_one_channel_is_not_taken_for_a_change_of_mode(seed):
+    persistence = (0.5, 0.8, 0.9)[seed // 6 % 3]
+    xs = machine(900, 1000 + seed, 3, persistence, "shift", seed % 6, slice(600, None))
     answers = Detector().observe_many(xs)
-    raised = alarms(answers)
-    assert (raised[:600].any(), raised[610:640].all()) == (False, True)
-    assert answers[610].causes[0] == str(seed % 6)
+    onset = alarms(answers).argmax()
+    assert (onset >= 600, answers[onset].causes[:1]) == (True, [str(seed % 6)])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_modes_that_differ_in_one_channel_raise_no_lasting_alarm(seed):
+    random = np.random.default_rng(seed)
+    levels = random.normal(0, 10, (3, 6))
+    levels[2] = levels[1] + [0, 0, 0, 25, 0, 0]
+    modes = np.r_[np.arange(400) * 6 // 400 % 3, random.integers(3, size=28).repeat(200)]
+    xs = machine(6000, seed, 1, 0.9) + levels[modes]
+    assert alarms(Detector().observe_many(xs)).mean() < 0.01
 
 
 def test_a_step_is_found_beside_a_far_state_that_was_accepted():

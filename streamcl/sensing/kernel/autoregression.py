@@ -22,7 +22,6 @@ RIDGE, RIDGE_MIN = 3.0, 1e-3  # The first is for each channel, and falls with th
 SHRINKAGE_MIN = 1e-4
 VARIANCE_MIN = 1e-8  # Of a residual, as a share of its channel's.
 JUMP = 3.0  # Times the 95th percentile of a channel's moves.
-MODE_CHANNELS_MIN = 2  # That jump at a change of mode.
 STAY_MIN = 16  # Readings in a mode, before and after a change.
 
 
@@ -75,7 +74,7 @@ def _mode_changes(xs: Doubles) -> Integers:
     moves = abs(np.diff(xs, axis=0, prepend=xs[:1]))
     usual = np.quantile(moves, 0.95, axis=0, method="higher")
     jumps = np.count_nonzero((moves > JUMP * usual) & (usual > 0), axis=1)
-    rows = np.flatnonzero(jumps >= max(MODE_CHANNELS_MIN, xs.shape[1] / 2))
+    rows = np.flatnonzero(jumps >= max(2, xs.shape[1] / 2))
     is_stay = np.diff(np.r_[0, rows, len(xs)]) >= STAY_MIN
     changes: Integers = rows[is_stay[:-1] & is_stay[1:]]
     return changes

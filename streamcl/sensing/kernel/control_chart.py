@@ -17,7 +17,7 @@ from typing import NamedTuple
 from streamcl.numerics.arrays import Doubles, Integers
 from streamcl.numerics.bounds import ABSURD, bounded
 from streamcl.numerics.jit import entry, inlined, inner
-from streamcl.sensing.kernel.autoregression import MODE_CHANNELS_MIN, REGRESSORS, TREND_SMOOTHING
+from streamcl.sensing.kernel.autoregression import REGRESSORS, TREND_SMOOTHING
 from streamcl.sensing.kernel.slots import slot_of
 
 SMOOTHING, BIAS_SMOOTHING = 0.1, 0.08
@@ -125,40 +125,24 @@ def _predict(charts: Charts) -> int:
         deviation, scale = running[X, own] - fit[MEAN, own], fit[SCALE, own]
         z = deviation / scale if scale else math.copysign(CONSTANT_Z * (deviation != 0), deviation)
         running[Z, own] = z = bounded(z, ABSURD)
-        running[RESIDUAL, own] = z - running[PREDICTED, own]
-        outliers += _is_outlier(charts, own)
+        running[RESIDUAL, own] = residual = z - running[PREDICTED, own]
+        outliers += not math.isnan(deviation) and abs(residual) > RESIDUAL_MAX * fit[NOISE, own]
     return outliers
 
 
-@inlined
-def _is_outlier(charts: Charts, own: int) -> bool:
-    is_far: bool = abs(charts.running[RESIDUAL, own]) > RESIDUAL_MAX * charts.fit[NOISE, own]
-    return is_far and not math.isnan(charts.running[X, own])
-
-
-@inlined
-def _is_beyond_range(charts: Charts, own: int) -> bool:
-    x, low, high = charts.running[X, own], charts.fit[LOW, own], charts.fit[HIGH, own]
-    is_beyond: bool = max(x - high, low - x) > STEP * (high - low)
-    return is_beyond
-
-
 @inner
-def _move_regressors(charts: Charts, leaves_mode: bool) -> float:
-    """Returns the QUIET ratio. The prediction stands in for a step, which so stays a surprise.
-
-    The range of several modes hides a step, so there an outlier that `leaves_mode` is one too.
-    """
-    fit, running, within, quiet = charts.fit, charts.running, charts.status[WITHIN], 0.0
+def _move_regressors(charts: Charts) -> float:
+    """Returns the QUIET ratio. The prediction stands in for a step, which so stays a surprise."""
+    fit, running, quiet = charts.fit, charts.running, 0.0
     for own in range(len(charts.columns)):
         residual, held, quietest = running[RESIDUAL, own], running[HELD, own], fit[QUIETEST, own]
         value = fit[MEAN, own] + fit[SCALE, own] * (running[PREDICTED, own] + residual)
         if not math.isnan(running[X, own]):
             x, low, high = running[X, own], fit[LOW, own], fit[HIGH, own]
-            jump, least = abs(residual) * fit[SCALE, own], STEP * (high - low) * within
-            is_new = _is_beyond_range(charts, own) or (leaves_mode and _is_outlier(charts, own))
-            is_step = jump > least if held >= STEP_READINGS else jump > 2 * least and is_new
-            is_step &= quietest > 0 and fit[NOISE, own] > WANDERING * within
+            jump, beyond = abs(residual) * fit[SCALE, own], max(x - high, low - x)
+            least = STEP * (high - low)
+            is_step = (jump if held >= STEP_READINGS else min(jump / 2, beyond)) > least
+            is_step &= quietest > 0 and fit[NOISE, own] > WANDERING * charts.status[WITHIN]
             held = min(held + 1, STEP_READINGS * DIP) if is_step else max(held - DIP, 0.0)
             predicted = min(max(value - fit[SCALE, own] * residual, low), high)
             running[HELD, own], value = held, predicted if held else x
@@ -179,11 +163,12 @@ def _follows_change(charts: Charts, outliers: int) -> bool:
     """Whether outliers are a change to a known state. If so, the regressors begin from it."""
     fit, running = charts.fit, charts.running
     for own in range(len(charts.columns)):
-        if _is_beyond_range(charts, own):
+        x, low, high = running[X, own], fit[LOW, own], fit[HIGH, own]
+        if max(x - high, low - x) > STEP * (high - low):
             return False
     level = _whiten(charts.whitening[1], running[X], running[Z], running[WHITE_Z])
-    if outliers >= MODE_CHANNELS_MIN:
-        level *= charts.status[WITHIN]  # A rare mode is far from the mean of all.
+    if outliers > 1:  # It may be a change of mode, and a rare mode is far from the mean of all.
+        level *= charts.status[WITHIN]
     if level > USUAL_LEVEL:
         return False
     for lag in range(REGRESSORS):
@@ -215,15 +200,14 @@ def _expect(charts: Charts, clock: Doubles, time: float) -> float:
 
 
 @inner
-def _chart(charts: Charts, clock: Doubles, time: float, outliers: int) -> float:
+def _chart(charts: Charts, clock: Doubles, time: float) -> float:
     """Move the charts by the predicted reading. Returns the weight to learn it with."""
     running, status, channels = charts.running, charts.status, len(charts.columns)
     size = _whiten(charts.whitening[0], running[X], running[RESIDUAL], running[E])
     level = _whiten(charts.whitening[1], running[X], running[Z], running[WHITE_Z])
     status[SIZE] += SMOOTHING * (math.log1p(size) - status[SIZE])
     status[LEVEL] += SMOOTHING * (math.log1p(level) - status[LEVEL])
-    leaves_mode = status[WITHIN] < 1 and outliers < MODE_CHANNELS_MIN
-    status[QUIET] = math.log1p(_move_regressors(charts, leaves_mode))
+    status[QUIET] = math.log1p(_move_regressors(charts))
     departure = _expect(charts, clock, time) / DEPARTURE**2
     status[CALENDAR] += SMOOTHING * (math.log1p(departure) - status[CALENDAR])
     bias, level_share = 0.0, min(_share(charts, LEVEL), 1.0)
@@ -287,7 +271,7 @@ def _take(charts: Charts, clock: Doubles, x: Doubles, time: float, tolerance: fl
     is_change = is_passed and _follows_change(charts, outliers)
     status[MAY_BE_SPIKE] = is_outlier and status[SINCE_OUTLIER] > 0 and not is_change
     status[SINCE_OUTLIER] = 0 if is_outlier else status[SINCE_OUTLIER] + 1
-    weight = 0.0 if is_passed else _chart(charts, clock, time, outliers)
+    weight = 0.0 if is_passed else _chart(charts, clock, time)
     _judge(charts, tolerance)
     kept = charts.history[int(status[COUNT]) % len(charts.history)]
     traced = charts.trace[int(status[COUNT]) % len(charts.trace)]
