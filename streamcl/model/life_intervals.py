@@ -7,6 +7,7 @@ would have covered 90% of the later half of the runs, since the model has improv
 """
 
 import math
+from operator import itemgetter
 
 import numpy as np
 
@@ -30,6 +31,14 @@ class LifeIntervals:
     def add(self, served: Doubles, truths: Doubles, step: float) -> None:
         self._step = step
         self._runs, self._table = [*self._runs, np.array([served, truths])][-RUNS_MAX:], None
+
+    def pool(self, copies: list["LifeIntervals"]) -> None:
+        """Take the copies' runs, as if all had ended over the same time. Shared ones count once."""
+        aged = [(at - len(c._runs), run) for c in copies for at, run in enumerate(c._runs)]
+        runs = {run.tobytes(): run for run in self._runs}
+        runs |= {run.tobytes(): run for _, run in sorted(aged, key=itemgetter(0))}
+        self._runs, self._table = [*runs.values()][-RUNS_MAX:], None
+        self._step = max(each._step for each in copies)
 
     def bounds(self, values: Doubles, cap: float) -> tuple[Doubles, Doubles] | None:
         """The intervals for these answers, or None while too few runs have ended."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -79,6 +79,13 @@ class LifeLeft(Supervised):
         if not self._waiting(name, time):
             self.learner.set_linear_share(self._tasks.current, EVENT_LINEAR_SHARE)
         return made
+
+    def merge(self, copies: dict[str, Self]) -> None:
+        super().merge(copies)
+        others = [*copies.values()]
+        self._event_samples += sum(each._event_samples - self._event_samples for each in others)
+        self._cap = max(each._cap for each in others)
+        self._intervals.pool([each._intervals for each in others])
 
     def state(self) -> State:
         own = {"samples": self._event_samples, "cap": self._cap, "last": self._last_event}

@@ -514,7 +514,7 @@ class Supervised(Model):
         self._measured.novelty.restore(other._measured.novelty.state())
         self._budget = copy.deepcopy(other._budget)
 
-    def merge(self, copies: dict[str, "Supervised"]) -> None:
+    def merge(self, copies: dict[str, Self]) -> None:
         """Add what these copies of it have learned. A refusal, which names one, spoils it."""
         tasks, channels = self._tasks, self._preprocessor.channels
         for other in copies.values():

@@ -1,12 +1,13 @@
 """One call labels all of a machine's waiting readings with their time to its failure."""
 
 import math
+from copy import deepcopy
 
 import numpy as np
 import pytest
 
 from benchmarks.harness.samples import fingerprint
-from streamcl import BadInput, Classifier, Client, InputWarning, Regressor
+from streamcl import BadInput, Classifier, Client, InputWarning, Regressor, merge
 from streamcl.model.life_left import EVENT_LINEAR_SHARE
 
 
@@ -135,3 +136,21 @@ def test_intervals_cover_unseen_machines_that_fail_in_two_ways_and_narrow_at_the
     assert 0.85 < np.mean((lower <= truths) & (truths <= upper)) < 0.95
     widths = upper - lower
     assert widths[truths < 5].mean() < widths[abs(truths - 35) < 5].mean() < 45
+
+
+def test_a_merged_model_keeps_the_bounds_and_the_runs_of_its_copies():
+    random = np.random.default_rng(0)
+
+    def run_to_failure(model, machines, cap):
+        for _ in range(machines):
+            left = np.arange(random.integers(80, 120))[::-1]
+            model.observe_many(np.c_[np.exp(-left / 40) + random.normal(0, 0.03, len(left))])
+            model.label_event(model.report().readings - 1, cap=cap)
+        return model
+
+    base = run_to_failure(Regressor(), 4, cap=50)
+    merged = merge([run_to_failure(deepcopy(base), 3, cap) for cap in (50, 60)], base=base)
+    answers = [merged.assess_one([wear]) for wear in np.linspace(-1, 2, 13)]
+    assert all(0 <= each.lower <= each.y <= each.upper <= 60 for each in answers)
+    assert max(each.upper for each in answers) == 60
+    assert len(merged._model.state()["time_left"]["runs"]) == 3 + 3 + 3  # The first had no answers.
