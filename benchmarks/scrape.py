@@ -20,7 +20,6 @@ from benchmarks.harness.service import Service
 
 MODELS = 1000
 ROUNDS = 9
-TARGET_RATIO = 5
 
 
 class Constant(Collector):
@@ -64,7 +63,7 @@ def main() -> None:
     print(f"{MODELS} models, {series} series, median of {ROUNDS} rounds")
     print(f"streamcl, over HTTP           {1000 * ours:6.0f} ms")
     print(f"prometheus-client, constants  {1000 * theirs:6.0f} ms")
-    print(f"ratio {ours / theirs:.2f} (target: under {TARGET_RATIO})")
+    print(f"ratio {ours / theirs:.2f}")
 
 
 if __name__ == "__main__":

@@ -136,8 +136,11 @@ class Evaluator:
                 self._reveal(pending, sample.y)
 
     def _observe(self, run: Run) -> None:
-        times = run.times
-        predictions = self.model.observe_many(run.xs, times, None, run.source)
+        times, xs = run.times, run.xs
+        if len(xs) == 1:  # A delay makes runs of one, which this takes sooner.
+            predictions = [self.model.observe(xs[0], times[0], None, run.source)]
+        else:
+            predictions = self.model.observe_many(xs, times, None, run.source)
         for time, prediction, sample in zip(times, predictions, run.samples, strict=True):
             pending = self._with_baselines(prediction.y, sample)
             if sample.y is not None:
