@@ -40,6 +40,23 @@ def test_a_saved_model_and_a_service_answer_as_the_library_does(saved, remote, c
     assert client.status().samples == 400
 
 
+def test_a_block_with_text_and_gaps_gets_the_librarys_answers(saved, remote, client, tmp_path):
+    xs, ys = readings(300)
+    for at, x in enumerate(xs):
+        x |= {"a": x["a"] if at % 9 else None, "gear": ("low", "high", None)[at % 3]}
+    model = saved(csv_text(xs, ys))
+    client.import_model(model)
+    own, served = (
+        call("predict", tmp_path / "taught.csv", *where, "--json").stdout
+        for where in (("--load", model), remote)
+    )
+    library = load(model)
+    assert served == own
+    assert [json.loads(line)["probabilities"] for line in own.splitlines()] == [
+        pytest.approx([*library.predict_proba_one(x).values()]) for x in xs
+    ]
+
+
 def test_a_file_with_most_columns_renamed_stops_with_their_names(saved, tmp_path):
     model = saved("a,b,c,y\n" + "".join(f"{i % 7},{i % 5},{i % 3},{i % 2}\n" for i in range(60)))
     new = written(tmp_path / "new.csv", "a,beta,gamma\n1,2,0\n3,1,2\n2,4,1\n")

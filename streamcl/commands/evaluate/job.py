@@ -91,11 +91,8 @@ class EvaluationJob:
         self, batches: Iterator[list[Sample]], split: SourceSplit | None, is_held: bool
     ) -> Iterator[tuple[str, list[Sample]]]:
         for batch in batches:
-            if (
-                kept := [s for s in batch if split.holds_out(s.source) == is_held]
-                if split
-                else batch
-            ):
+            kept = [s for s in batch if split.holds_out(s.source) == is_held] if split else batch
+            if kept:
                 yield from by_model(kept, self.title).items()
 
     def _read(

@@ -54,16 +54,13 @@ class PredictionJob:
         if not options.model_column:
             model = self._predictor(None)
             options = replace(options, encoder=model.options.get("encoder"))
-            needs |= {
-                "known": model.features,
-                "ahead": model.ahead and str(model.ahead).strip("[]"),
-            }
+            ahead = model.ahead and str(model.ahead).strip("[]")  # As --ahead would give it.
+            needs |= {"known": model.features, "ahead": ahead}
         with open_table(options, follow=follow, names=names, **needs) as table:
             reader = TableReader(table, options.strict)
             writer, batches = self._writer, reader.batches(bar=self.output is not None)
             if columns := self.future_columns:
-                ahead = needs["ahead"]
-                batches = with_futures(batches, columns, table.features, ahead, model.options)
+                batches = with_futures(batches, columns, table.features, str(ahead), model.options)
             unit, echoed = table.rows.unit, table.identifiers
             for batch in batches:
                 for sample, prediction in self._predicted(batch, reader):
