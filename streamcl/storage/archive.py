@@ -16,7 +16,7 @@ import zlib
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -81,7 +81,8 @@ def pack_state(
     numbers: dict[int, int] = {}  # Of the members, by their arrays' identity.
     for place, array in found:
         if apart and place in apart:
-            part = _as_npy(array)
+            _write_npy(npy := io.BytesIO(), array)
+            part = npy.getvalue()
             parts.append((place, apart[place](_hash(part), part)))
         elif id(array) in numbers:
             repeats.append((place, numbers[id(array)]))
@@ -96,7 +97,7 @@ def pack_state(
         for name, array in members.items():
             # A bare ZipInfo has a fixed date, where numpy's own writer would stamp the time.
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
-                member.write(_as_npy(array))
+                _write_npy(member, array)
     return content.getvalue()
 
 
@@ -205,10 +206,8 @@ def _read_member(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
     return _from_npy(archive.read(member), name)  # Reading verifies the checksum.
 
 
-def _as_npy(array: NDArray[Any]) -> bytes:
-    content = io.BytesIO()
-    np.lib.format.write_array(content, np.asarray(array, order="C"), allow_pickle=False)
-    return content.getvalue()
+def _write_npy(file: IO[bytes], array: NDArray[Any]) -> None:
+    np.lib.format.write_array(file, np.asarray(array, order="C"), allow_pickle=False)
 
 
 def _from_npy(content: bytes, name: str) -> NDArray[Any]:
