@@ -36,7 +36,7 @@ TRAITS: dict[Kind | None, Traits] = {
 }
 
 
-class Prediction(Struct, kw_only=True):
+class Prediction(Struct, kw_only=True, gc=False):
     """One answer. For regression, `y`, `lower` and `upper` have the form of the targets."""
 
     ready: bool = False

@@ -2,18 +2,17 @@
 
 from streamcl.learner.answers import Answers
 from streamcl.learner.deferred import Deferred, Loop, Work, finished
-from streamcl.learner.kernel.arrays import HALF_WIDTH, VALUE, Samples
+from streamcl.learner.kernel.arrays import VALUE, Samples
 from streamcl.learner.kernel.calibrator import FIRST_STRETCH
 from streamcl.learner.kernel.prequential import ScoreBuffer
 from streamcl.learner.kernel.scaling import TARGET_CLIP
 from streamcl.learner.learner import RELAX_SAMPLES, Learner, Packed
 from streamcl.learner.linear_model import ANCHORED_AT
-from streamcl.learner.refitting import refit
+from streamcl.learner.retraining import retrained
 
 __all__ = [
     "ANCHORED_AT",
     "FIRST_STRETCH",
-    "HALF_WIDTH",
     "RELAX_SAMPLES",
     "TARGET_CLIP",
     "VALUE",
@@ -26,5 +25,5 @@ __all__ = [
     "ScoreBuffer",
     "Work",
     "finished",
-    "refit",
+    "retrained",
 ]

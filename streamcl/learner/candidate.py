@@ -16,10 +16,10 @@ import numpy as np
 from streamcl.learner import replay_buffer
 from streamcl.learner.anchors import Anchors, has_left, robust_statistics, running_anchors
 from streamcl.learner.deferred import Work
-from streamcl.learner.fitting import Head
 from streamcl.learner.kernel.entries import lay_out
 from streamcl.learner.kernel.parts import Arrays
 from streamcl.learner.least_squares import LeastSquares
+from streamcl.learner.linear_head import Head
 from streamcl.learner.random_features import Projection
 from streamcl.numerics.arrays import Doubles, Floats, Integers, State
 from streamcl.numerics.bounds import LARGEST

@@ -12,11 +12,11 @@ from streamcl.learner import merging, minibatch, neighbours, pruning, relabellin
 from streamcl.learner.allocation import LATEST_ROWS, Spare, allocate, extend, scratch
 from streamcl.learner.answers import Answers, logit_gaps
 from streamcl.learner.deferred import finished
-from streamcl.learner.fitting import Head
 from streamcl.learner.kernel import entries
 from streamcl.learner.kernel.arrays import ANSWER_ROWS, FREE, VALUE, Samples
 from streamcl.learner.kernel.parts import Arrays
 from streamcl.learner.kernel.prequential import ScoreBuffer
+from streamcl.learner.linear_head import Head
 from streamcl.learner.linear_model import LinearModel, linear_values, output_counts
 from streamcl.learner.minibatch import MiniBatch
 from streamcl.learner.posterior import Posterior, plan_blocks, weight_count

@@ -19,10 +19,10 @@ from streamcl.learner import candidate, replay_buffer
 from streamcl.learner.anchors import anchor_all, anchor_late, has_left, robust_statistics
 from streamcl.learner.candidate import Candidate
 from streamcl.learner.deferred import Deferred, Work, finished
-from streamcl.learner.fitting import Head
 from streamcl.learner.kernel.arrays import FREE, Samples
 from streamcl.learner.kernel.parts import Arrays
 from streamcl.learner.least_squares import LeastSquares
+from streamcl.learner.linear_head import Head
 from streamcl.learner.random_features import Projection
 from streamcl.learner.rare_classes import rare_class_terms
 from streamcl.learner.relabelling import fold_in_place
@@ -34,7 +34,7 @@ from streamcl.schema.options import Options
 
 ANCHORED_AT = 256  # Samples, after which a head is no longer refitted at once.
 FIRST_CANDIDATE = 768  # Samples.
-CHECK_SAMPLES, CHECK_AT = 256, 124  # The anchors are checked on a sample that has no other work.
+CHECK_EVERY, CHECK_AT = 256, 124  # The anchors are checked on a sample that has no other work.
 CHECKS_FAILED = 2  # So many in a row call for a candidate.
 PAUSE_MAX = 100_000  # Samples, after a candidate for such a cause.
 CANDIDATE_PACE = 4  # Steps for each sample.
@@ -106,7 +106,7 @@ class LinearModel:
     def room(self, learned: int) -> int:
         """Count the samples that may be learned before `maintain` has work to do."""
         block = _block_size((age := learned - self._start).bit_length())
-        room = min(block - age % block, (CHECK_AT - learned - 1) % CHECK_SAMPLES + 1)
+        room = min(block - age % block, (CHECK_AT - learned - 1) % CHECK_EVERY + 1)
         shows_at = self.absorbed + _lag(self.absorbed - self._start)
         return min(room, shows_at - learned) if self._blocks else room
 
@@ -127,7 +127,7 @@ class LinearModel:
 
     def maintain(self, arrays: Arrays, reference: Arrays) -> None:
         learned = int(arrays.learned[0])
-        if learned % CHECK_SAMPLES == CHECK_AT and learned > ANCHORED_AT and not self._round:
+        if learned % CHECK_EVERY == CHECK_AT and learned > ANCHORED_AT and not self._round:
             self._check_anchors(arrays)
         if (learned - self._start) % _block_size((learned - self._start).bit_length()) == 0:
             self._finish(arrays)
@@ -309,7 +309,7 @@ class LinearModel:
         if not found or found.judged < candidate.JUDGED_ROUNDS:
             return found
         if self._failed >= CHECKS_FAILED:
-            self._failed = -(min(self.absorbed, PAUSE_MAX) // CHECK_SAMPLES)
+            self._failed = -(min(self.absorbed, PAUSE_MAX) // CHECK_EVERY)
         elif found.advantage <= 0:
             self._doubling = 0
         while 0 < self._doubling <= self.absorbed:

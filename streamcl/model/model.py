@@ -366,7 +366,7 @@ class Model(ABC):
         return self._successor(options)
 
     def retracted(self, selection: Selection) -> tuple[Self, Retraction]:
-        """A copy that is refitted without these samples. If it holds none, it is this model."""
+        """A copy that is retrained without these samples. If it holds none, it is this model."""
         raise BadSample(self._no_labels)
 
     def is_relabelling(self, source: str | None, start: float, end: float, y: Any) -> bool:
@@ -374,7 +374,7 @@ class Model(ABC):
         raise BadSample(self._no_labels)
 
     def relabelled(self, source: str | None, start: float, end: float, y: Any) -> tuple[Self, int]:
-        """A copy that is refitted with `y` for those samples, and how many they are."""
+        """A copy that is retrained with `y` for those samples, and how many they are."""
         raise BadSample(self._no_labels)
 
     def _unknown(self, names: Sequence[str]) -> list[str]:

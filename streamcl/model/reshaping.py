@@ -1,7 +1,7 @@
-"""Reshaping gives a model's learner other options, with a refit where its arrays depend on them."""
+"""Reshaping gives a model's learner other options, and retrains it if its arrays must change."""
 
 from streamcl.errors import BadOption
-from streamcl.learner import Learner, finished, refit
+from streamcl.learner import Learner, retrained
 from streamcl.schema.options import Options
 
 FIXED = {
@@ -22,4 +22,4 @@ def reshaped(learner: Learner, options: Options) -> Learner:
             f"option {rebuilt[0]!r} cannot change, as with 'prn' or memory=0 the model holds "
             "too few samples to learn from again; make a new model"
         )
-    return finished(refit(learner, options)) if changed & _OF_ARRAYS else learner
+    return retrained(learner, options) if changed & _OF_ARRAYS else learner

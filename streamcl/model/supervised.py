@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from streamcl import interrupts
 from streamcl.errors import BadInput, BadSample, OverLimit, brief
-from streamcl.learner import Learner, Packed, finished, refit
+from streamcl.learner import Learner, Packed, retrained
 from streamcl.model.label_budget import LabelBudget
 from streamcl.model.measured_learner import Estimates, MeasuredLearner
 from streamcl.model.model import ROWS_AT_ONCE, Model, PassedOver, Snapshot
@@ -425,7 +425,7 @@ class Supervised(Model):
         counts = Retraction(retracted=count, out_of_reach=out_of_reach(held.born, chosen))
         if not count:
             return self, counts
-        successor = self._refitted(chosen, None)
+        successor = self._retrained(chosen, None)
         successor._measured.withdraw(selection)
         successor._retracted += count
         return successor, counts
@@ -454,15 +454,15 @@ class Supervised(Model):
         held = grown.learner.held()
         wrong = _differing(selection, label, origin_table(held.source, held.time), held.y)
         count = wrong.sum() + _differing(selection, label, *grown._measured.held_out()).sum()
-        successor = grown._refitted(None, np.where(wrong[:, None], label.ys, held.y))
+        successor = grown._retrained(None, np.where(wrong[:, None], label.ys, held.y))
         successor._measured.withdraw(selection, label.ys)
         return successor, int(count)
 
     def _successor(self, options: Options) -> Self:
         return self._restored(options, {"learner": reshaped(self.learner, options).state()})
 
-    def _refitted(self, dropped: NDArray[np.bool_] | None, ys: Doubles | None) -> Self:
-        learner = finished(refit(self.learner, self.options, dropped, ys))
+    def _retrained(self, dropped: NDArray[np.bool_] | None, ys: Doubles | None) -> Self:
+        learner = retrained(self.learner, self.options, dropped, ys)
         return self._restored(self.options, {"learner": learner.state()})
 
     # Tasks, classes and growth

@@ -24,6 +24,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from importlib.resources import files
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -56,9 +57,9 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wra
 
 @cache
 def _source_digest(module: str) -> str:
-    """The digest of this package's source, and of the module's too if that is named `kernel`."""
-    own = module.rpartition(".")[0]
-    packages = [__package__, own] if own.endswith("kernel") else [__package__]
+    """The digest of this package's source, and of the `kernel` package at or beside the module."""
+    kernel = module.rpartition(".")[0].removesuffix(".kernel") + ".kernel"
+    packages = [__package__, kernel] if find_spec(kernel) else [__package__]
     sources = [each for name in packages for each in sorted(files(name).iterdir(), key=str)]
     text = b"".join(source.read_bytes() for source in sources if source.name.endswith(".py"))
     return hashlib.sha256(text).hexdigest()[:8]
@@ -77,7 +78,7 @@ def inlined(function: F) -> F:
 def entry(function: F) -> F:
     """Compile a function for Python to call, and cache it on disk where there is a place for it.
 
-    It may call those of its own module, of `numerics`, and of its package if that is a `kernel`.
+    It may call those of its own module, of `numerics`, and of the `kernel` package nearest it.
     """
     # numba's cache notices edits to the function's own file only. It files the code under this
     # name, so the digest also retires it when a function that it calls has changed.

@@ -143,7 +143,10 @@ def rehearse(arrays: Arrays, occasion: int) -> None:
 
 @inner
 def _rehearse_latest(arrays: Arrays, born: int) -> None:
-    """Step on some of the latest samples, which a large buffer would seldom pick."""
+    """Step on some of the latest samples, which a large buffer would seldom pick.
+
+    Once the inputs' meaning has changed, as when a sensor is mounted anew, only those are of use.
+    """
     latest, tolerance = arrays.latest, arrays.config.rehearsal_tolerance
     for turn in range(MISS_TURNS):
         age = _draw(arrays.config.seed, born, -1 - turn, min(born + 1, MISS_SAMPLES))

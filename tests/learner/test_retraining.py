@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.harness.streams import states, surface
-from streamcl.learner import Learner, refit
-from streamcl.learner.deferred import finished
+from streamcl.learner import Learner, retrained
 from streamcl.schema.features import Features
 from streamcl.schema.labels import Classes, RegressionTargets
 from streamcl.schema.options import Options
@@ -21,7 +20,7 @@ def taught(xs, ys, sources=None, **given):
         time = np.array([row / 10])
         learner.learn(0, xs[row : row + 1], ys[row : row + 1, None], True, None, source, time)
         learner.maintain(0)
-    learner.close_task(0, None)  # As after a refit, no sample waits for the linear model.
+    learner.close_task(0, None)  # As after retraining, no sample waits for the linear model.
     return learner
 
 
@@ -52,7 +51,7 @@ def test_dropping_from_a_whole_history_gives_the_model_that_never_had_them():
     xs, ys, sources = spoiled(1152)
     learner, never = taught(xs, ys, sources), taught(xs[sources == 1], ys[sources == 1])
     before = learner.values(0, xs, True)
-    new = finished(refit(learner, learner.options, learner.held().source == 2))
+    new = retrained(learner, learner.options, learner.held().source == 2)
     np.testing.assert_array_equal(learner.values(0, xs, True), before)
     assert new.learned == 768
     assert (new.held().source == 1).all()
@@ -62,7 +61,7 @@ def test_dropping_from_a_whole_history_gives_the_model_that_never_had_them():
 def test_wrong_labels_that_are_out_of_reach_do_not_stay():
     xs, ys, sources = spoiled(6000)
     learner = taught(xs, ys, sources, memory=1000)
-    new = finished(refit(learner, learner.options, learner.held().source == 2))
+    new = retrained(learner, learner.options, learner.held().source == 2)
     assert accuracy(new) > accuracy(taught(xs[sources == 1], ys[sources == 1], memory=1000)) - 0.02
 
 
@@ -71,7 +70,7 @@ def test_with_no_buffer_the_latest_samples_leave_the_sums(stream):
     xs, ys = stream(1152)
     sources = 1 + (np.arange(1152) >= 1024)
     learner, never = taught(xs, ys, sources, memory=0), taught(xs[:1024], ys[:1024], memory=0)
-    new = finished(refit(learner, learner.options, learner.held().source == 2))
+    new = retrained(learner, learner.options, learner.held().source == 2)
     found, expected = (each.state()["arrays"]["linear.weights"] for each in (new, never))
     np.testing.assert_allclose(found, expected, atol=2e-3)
 
@@ -81,7 +80,7 @@ def test_other_labels_replace_the_held_ones(memory):
     xs, ys, sources = spoiled(1200)
     learner, right = taught(xs, ys, sources, memory=memory), taught(*states(1200))
     labels = right.held().y[learner.held().born]
-    new = finished(refit(learner, learner.options, ys=labels))
+    new = retrained(learner, learner.options, ys=labels)
     assert new.learned == 1200
     assert accuracy(new) > accuracy(right) - 0.03
 
@@ -97,7 +96,7 @@ def test_other_labels_replace_the_held_ones(memory):
 )
 def test_other_options_keep_the_score(before, after):
     learner = taught(*states(1500), **before)
-    new = finished(refit(learner, Options.parse(after)))
+    new = retrained(learner, Options.parse(after))
     assert (new.learned, new.samples) == (1500, 1500)
     assert new.remembered <= new.options.memory
     assert accuracy(new) > accuracy(learner) - 0.03

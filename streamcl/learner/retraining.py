@@ -1,10 +1,8 @@
-"""A refit builds a learner again from the samples that it holds.
+"""Retraining builds a learner again from the samples that it holds.
 
 A new learner is taught them in their order. If they are all that was ever learned, that is exact.
 Otherwise the old learner knows more, so each of its predictors is kept where it can be.
 """
-
-from collections.abc import Generator, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,17 +12,16 @@ from streamcl.learner.learner import Learner
 from streamcl.numerics.arrays import Doubles, State
 from streamcl.schema.options import Options
 
-STEP_ROWS = 128
 _LINEAR_PARTS, _HELD_PARTS = ("linear.", "blend.class_"), ("replay.", "latest.", "learned")
 
 
-def refit(
+def retrained(
     learner: Learner,
     options: Options,
     dropped: NDArray[np.bool_] | None = None,
     ys: Doubles | None = None,
-) -> Generator[None, None, Learner]:
-    """Build a learner like this one in short steps, and leave this one as it was.
+) -> Learner:
+    """Build a learner like this one, and leave this one as it was.
 
     `dropped` is a mask over `learner.held()`, and `ys` are other labels for all those samples.
     `options` must give the same layout of features and heads.
@@ -38,7 +35,6 @@ def refit(
     if is_revised := bool(changed.any()):
         old.revise(held.rows(changed), revised.rows(changed & ~dropped))
     old.hold(kept, learned)
-    yield
 
     # A network cannot unlearn, and a rehearsed one knows little that its buffer does not hold.
     is_exact = is_revised and len(kept.y) == learned
@@ -49,7 +45,7 @@ def refit(
     keeps_linear = _linear_shape(options) == _linear_shape(before) and not is_exact
     new = Learner(options, old.features, old.labels, old.heads)
     if not (keeps_network and keeps_linear) or relearns:
-        yield from _teach(new, kept)
+        _teach(new, kept)
     if keeps_linear and relearns and options.random_features and len(kept.y):
         # Wrong labels that were out of reach are still in the old sums.
         keeps_linear = old.linear_error(kept) <= new.linear_error(kept)
@@ -71,15 +67,14 @@ def _restored(state: State, options: Options, like: Learner) -> Learner:
     return Learner.from_state(state, options, type(like.labels)(), like.heads)
 
 
-def _teach(learner: Learner, samples: Samples) -> Iterator[None]:
+def _teach(learner: Learner, samples: Samples) -> None:
     first = 0
     while first < len(samples.y):
-        tasks = samples.task[first : first + min(learner.room(), STEP_ROWS)]
+        tasks = samples.task[first : first + learner.room()]
         task, count = int(tasks[0]), int((tasks == tasks[0]).cumprod().sum())
         rows = slice(first, first := first + count)
         learner.learn(task, samples.x[rows], samples.y[rows], True)
         learner.maintain(task)
-        yield
 
 
 def _joined(new: Learner, old: Learner, keeps_network: bool, keeps_linear: bool) -> State:

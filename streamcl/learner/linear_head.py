@@ -1,4 +1,4 @@
-"""These functions fit a linear model to given samples and measure it, in short steps."""
+"""A head of the linear model is fitted to given samples and measured on them, in short steps."""
 
 from functools import partial
 from typing import NamedTuple
