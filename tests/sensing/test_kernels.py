@@ -6,8 +6,6 @@ from streamcl.model import warm_up
 from streamcl.sensing.kernel.slots import fill_slots
 from streamcl.sensing.seasons import DAY_S, clock_of
 
-PACKAGES = "streamcl.sensing", "streamcl.model"
-
 
 def test_a_slot_follows_the_local_clock_into_summer():
     berlin, eight_in_winter, slots = (
@@ -23,7 +21,7 @@ def test_a_slot_follows_the_local_clock_into_summer():
 
 def test_kernels_call_only_code_whose_edits_retire_their_cache():
     warm_up()
-    modules = [m for name, m in [*sys.modules.items()] if name.startswith(PACKAGES)]
+    modules = [m for name, m in [*sys.modules.items()] if name.startswith("streamcl.")]
     kernels = [each for m in modules for each in vars(m).values() if hasattr(each, "py_func")]
     calls = {
         (kernel.py_func.__module__, callee.py_func.__module__)
@@ -33,6 +31,5 @@ def test_kernels_call_only_code_whose_edits_retire_their_cache():
     }
     assert ("streamcl.sensing.kernel.control_chart", "streamcl.sensing.kernel.slots") in calls
     for caller, callee in calls:
-        package = caller.rpartition(".")[0]
-        own = package if package.endswith(".kernel") else caller
-        assert callee.startswith((own, "streamcl.numerics"))
+        kernel = caller.rpartition(".")[0].removesuffix(".kernel") + ".kernel"
+        assert callee == caller or callee.startswith((kernel, "streamcl.numerics"))
