@@ -211,6 +211,17 @@ def each_topic_a_model(broker, service):
     )
 
 
+def test_a_stop_amid_a_backlog_delivers_its_acknowledgements(device, service, each_topic_a_model):
+    with bridging(*each_topic_a_model):
+        pass
+    publish(device, range(5000), "arm")
+    for _ in range(4):
+        least = min(samples_of(service, "arm") + 200, 5000)
+        with bridging(*each_topic_a_model) as bridge:
+            eventually(lambda least=least: samples_of(service, "arm") >= least)
+            assert ", 0 repeated" in summary(bridge)
+
+
 def test_a_frozen_model_stalls_no_other_and_later_learns_all_in_order(
     device, service, each_topic_a_model
 ):

@@ -2,8 +2,10 @@
 
 import logging
 import queue
+import secrets
 import socket
 import ssl
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -23,6 +25,7 @@ QUEUED_BYTES_MAX = 64 << 20
 # A group is acknowledged together, so the service must know all its records again after a kill.
 _GROUP_MAX, _GROUP_BYTES_MAX = 1000, 32 << 10
 _BRIEF_CONNECTION_S = 10  # Two in a row suggest that another client has this id.
+_CLOSE_S = 2
 _KEEPALIVE_S = 30
 _RECONNECT_S_MAX = 5
 _PORTS = {"mqtt": 1883, "tcp": 1883, "mqtts": 8883, "ssl": 8883}
@@ -109,7 +112,15 @@ class Broker:
         self._client.publish(topic, payload)
 
     def close(self) -> None:
-        self._is_closing = True
+        """A broker drops what it has not read when the socket closes, acknowledgements included.
+
+        So this first waits for the answer to a request that changes nothing.
+        """
+        self._is_closing, answered = True, threading.Event()
+        self._client.on_unsubscribe = lambda *_: answered.set()
+        if self.is_connected:
+            self._client.unsubscribe(secrets.token_hex())
+            answered.wait(_CLOSE_S)
         self._client.disconnect()
         self._client.loop_stop()
 
