@@ -190,6 +190,17 @@ def test_spans_label_what_is_fed(feed, assert_as_evaluated, tmp_path):
     assert_as_evaluated("--labels", spans, "--window", 16)
 
 
+@pytest.mark.parametrize("count", [50, 400])
+def test_later_rows_give_a_fed_forecaster_its_future(feed, assert_as_evaluated, count):
+    xs, _ = readings(count)
+    text = csv_text(xs, [9 * x["a"] for x in xs], time=range(count))
+    flags = ["--ahead", "1,3", "--future", "a"]
+    feed(text, *flags)
+    assert_as_evaluated(*flags)
+    assert "other flags (--future);" in feed(text, *flags[:2], status=1).stderr
+    assert "cannot go with --follow" in feed(text, *flags, "--follow", status=1).stderr
+
+
 def test_a_row_that_the_service_refuses_is_named_and_the_rest_are_learned_once(feed, client):
     done = feed("x,y\n" + "1,a\n" * 40 + f"2,{LONG}\n" + "3,b\n" * 1040)
     assert "Skipped line 42: " in done.stderr

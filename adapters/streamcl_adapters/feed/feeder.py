@@ -212,12 +212,14 @@ def _request(run: Run, has_own_times: bool) -> Request:
         return request | {"from": time, "to": time, "y": first.y}
     is_learned = run.op == "learn"
     times = run.own_times if is_learned or has_own_times else run.times
+    if not is_learned:
+        request["durable"] = True
     if len(samples) == 1:
         request |= {"x": first.x, "time": times[0] if times else None}
-        return request | ({"y": first.y} if is_learned else {"durable": True})
+        return request | ({"y": first.y} if is_learned else {"future": first.future or None})
     request["xs"] = (is_learned and _numbers(run.xs)) or [sample.x for sample in samples]
     request["times"] = times
-    return request | ({"ys": [sample.y for sample in samples]} if is_learned else {"durable": True})
+    return request | ({"ys": [s.y for s in samples]} if is_learned else {"futures": run.futures})
 
 
 def _numbers(xs: Any) -> Request | None:

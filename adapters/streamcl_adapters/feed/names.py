@@ -18,7 +18,7 @@ IDENTIFYING = ["targets", "features", "ignore", "keep", "missing", "time", "ever
 IDENTIFYING += ["model_column", "source_column", "task_column"]
 IDENTIFYING += ["encoding", "separator", "decimal", "header", "day_first", "sheet"]
 """The options that change a file's steps. Their names, order and values' `repr` are stored."""
-_MARKED = [*IDENTIFYING, "ahead", "time_to_end", "delay", "labels"]
+_MARKED = [*IDENTIFYING, "ahead", "time_to_end", "delay", "labels", "future"]
 _FLAGS = {"targets": "target", "features": "feature", "max_age_s": "max-age"}  # Where they differ.
 
 NamingRow = tuple[int, list[str] | str]

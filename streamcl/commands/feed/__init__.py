@@ -28,6 +28,8 @@ def feed(
     wanted = options.wanted(pairs)
     if speed is not None and not 0 < speed < math.inf:
         raise BadInput(f"--speed is {speed:g}; give a factor above 0, such as 1 or 10")
+    if follow and labelling.future:
+        raise BadInput("--future reads rows that are yet to come, so it cannot go with --follow")
     from streamcl.commands.feed.job import FeedJob
 
     FeedJob(options, labelling, remote, wanted, speed).run(follow, again)

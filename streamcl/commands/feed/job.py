@@ -29,6 +29,7 @@ from streamcl_adapters.tables.table import Table
 
 from streamcl.client.sender import new_instance
 from streamcl.client.session import Producer, accepted
+from streamcl.commands.horizon import with_futures
 from streamcl.commands.leads import forecast_options
 from streamcl.commands.options import LabelOptions, TableOptions
 from streamcl.commands.reader import TableReader, by_model, follow_log, open_table
@@ -137,8 +138,8 @@ class FeedJob:
             self._counted_ops = ("observe",)
         forecast = status.get("options", {}).get("forecast") or ()
         if forecast and not self._labelling.ahead:
-            ahead = str(status["options"]["ahead"]).strip("[]").replace(" ", "")
-            raise BadInput(f"{brief(self._remote.model)} forecasts; feed it with --ahead {ahead}")
+            leads = str(status["options"]["ahead"]).strip("[]").replace(" ", "")
+            raise BadInput(f"{brief(self._remote.model)} forecasts; feed it with --ahead {leads}")
         with open_table(
             replace(options, encoder=encoder),
             labelling=self._labelling,
@@ -153,8 +154,12 @@ class FeedJob:
         ) as table:
             reader, self._planners = TableReader(table, options.strict), {}
             self._is_live = follow or not table.rows.is_regular
+            batches, ahead = reader.batches(self._pause), self._labelling.ahead
+            if ahead and (future := self._labelling.future):
+                known = status.get("options", {}) | self._wanted
+                batches = with_futures(batches, future, table.features, ahead, known)
             try:
-                for batch in reader.batches(self._pause):
+                for batch in batches:
                     for part in self._paced(batch):
                         self._add(part, table, reader, again)
             except BadInput as error:
@@ -238,7 +243,11 @@ class FeedJob:
         ahead = labelling.ahead and (
             int(labelling.ahead) if labelling.ahead.isdecimal() else labelling.ahead
         )
-        own_labels = {"ahead": ahead, "time_to_end": labelling.time_to_end}
+        own_labels = {
+            "ahead": ahead,
+            "time_to_end": labelling.time_to_end,
+            "future": labelling.future,
+        }
         identifying = identifying_options(self._options) | own_labels
         settings = settings_text(identifying, labelling.delay, labelling.labels)
         digest = settings_digest(identifying, labelling.delay, labelling.labels)
