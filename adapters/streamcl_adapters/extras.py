@@ -15,7 +15,7 @@ _LIBRARIES = {
 
 
 def require(extra: str) -> None:
-    """Call this before importing a module that needs the extra."""
+    """Stop with the install command unless an extra is there. Call this before importing it."""
     for library in _LIBRARIES[extra]:
         if find_spec(library) is None:
             raise BadInput(

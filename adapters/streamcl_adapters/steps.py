@@ -100,7 +100,7 @@ class Planner:
                 yield self._withheld.popleft()
 
     def _within_span(self, sample: Sample) -> Sample:
-        """Without its label, if its window reaches back to a reading that is in no span."""
+        """Drop a sample's label if its window reaches back to a reading that is in no span."""
         y, count = self._entering.pop(sample.source, (sample.y, self._trimmed))
         count = count if sample.y is not None and sample.y == y else 0
         if count == self._trimmed:

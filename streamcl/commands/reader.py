@@ -35,7 +35,7 @@ def open_table(
     embeds: bool = False,
     **needs: Any,
 ) -> Iterator[Table]:
-    """`needs` are more fields of `ReadOptions`. `embeds` has images encoded here, as features."""
+    """Open a table, with `needs` as more `ReadOptions`. `embeds` turns images into features."""
     flags = {field.name for field in fields(ReadOptions)}
     given = {name: v for name, v in vars(options).items() if name in flags and v is not None}
     if (cap := labelling.time_to_end) or labelling.ahead:
@@ -147,7 +147,7 @@ class TableReader:
 
 
 def apply_or_name(run: Run, apply: Callable[[Run], None], on_result: OnResult) -> None:
-    """A refused run is applied again a row at a time, so that only its bad rows are lost."""
+    """Apply a run and, if it is refused, each of its rows, so that only the bad ones are lost."""
     try:
         apply(run)
     except BadInput as error:

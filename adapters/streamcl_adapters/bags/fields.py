@@ -75,7 +75,7 @@ def _paths(parent: str, keys: Sequence[object], kept: frozenset[str] | None) -> 
 
 
 def _parts(value: Any) -> dict[str, Any]:
-    """Arrays that run beside a list of names, as in JointState, go by those: the order may vary."""
+    """Give a message's parts. Arrays beside a list of names, as in JointState, go by those."""
     form: type = type(value)
     parts = value if form is dict else {name: getattr(value, name) for name in _names(form)}
     names = parts.get("name")
@@ -89,7 +89,7 @@ def _parts(value: Any) -> dict[str, Any]:
 
 @cache
 def _names(form: type) -> list[str]:
-    """Without the type's constants, which have defaults."""
+    """Name a message type's fields, without its constants, which have defaults."""
     return [
         field.name
         for field in dataclasses.fields(form)

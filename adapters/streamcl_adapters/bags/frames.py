@@ -32,7 +32,7 @@ _ENCODINGS = {
 
 
 def read(rows: Rows) -> None:
-    """Rows are read far ahead, so the frames come from a second opening of the bag."""
+    """Read a camera's rows. They are read far ahead, so the bag is opened again for frames."""
     bag, again = (Bag(rows.name, rows.options.msg_path, rows) for _ in range(2))
     topic = _camera(bag, rows.options.features)
     rows.options = replace(rows.options, features=[topic], every=None)
@@ -48,7 +48,7 @@ def read(rows: Rows) -> None:
 
 
 def image_of(message: Any) -> bytes:
-    """For a `sensor_msgs` Image or CompressedImage, from a bag or from a live topic."""
+    """Give a `sensor_msgs` Image or CompressedImage as the bytes of a PNG or JPEG."""
     data = np.asarray(message.data, np.uint8).tobytes()
     if not hasattr(message, "encoding"):
         return data

@@ -39,13 +39,13 @@ class Message(NamedTuple):
     decoder: Callable[[bytes], Any]
 
     def decode(self) -> Any:
-        """ROS 2 may compress each message."""
+        """Decode the message, which ROS 2 may have compressed."""
         is_packed = self.data[:4] == _ZSTD
         return self.decoder(xopen(BytesIO(self.data), "rb").read() if is_packed else self.data)
 
 
 class Bag:
-    """A folder's files are read as one. A killed recorder leaves no metadata.yaml to go by."""
+    """A bag is a recording's file, or all in its folder: a killed one has no metadata.yaml."""
 
     def __init__(self, path: str, msg_path: Sequence[str], stack: ExitStack) -> None:
         self.name, self.notes, self.topics = path, list[str](), dict[str, Topic]()
@@ -153,7 +153,7 @@ def _indexed(reader: AnyReader, file: Path, topics: Collection[str]) -> Iterator
 
 
 def _typestore(msg_path: Sequence[str]) -> Typestore:
-    """For bags from before ROS 2 Iron, which hold no definitions of their messages."""
+    """Define the messages of bags from before ROS 2 Iron, which hold no definitions."""
     store = get_typestore(Stores.ROS2_HUMBLE)
     for folder in msg_path:
         if not (files := sorted(Path(folder).resolve().rglob("msg/*.msg"))):

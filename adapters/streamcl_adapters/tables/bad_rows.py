@@ -15,7 +15,7 @@ _CLASSES_MAX = 10_000
 
 
 class BadRowCounter:
-    """Counts of the bad rows. With --skip-bad, only a table with no sound row is refused."""
+    """This counts bad rows. With --skip-bad, it refuses only a table with no sound row."""
 
     def __init__(self, rows: Rows) -> None:
         self.first_bad: BadRow | None = None
@@ -24,7 +24,7 @@ class BadRowCounter:
         self._first_lost: dict[Label | None, BadRow] = {}
 
     def add(self, block: Block, classes: Sequence[Label | None] = ()) -> None:
-        """`classes` has the class of each row, sound or not."""
+        """Count a block's rows. `classes` has the class of each, sound or not."""
         self._count += len(block.lines) + len(block.bad)
         self._bad += len(block.faults) + len(block.bad)
         self.first_bad = self.first_bad or min(block.every_bad(), default=None)

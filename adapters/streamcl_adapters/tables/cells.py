@@ -76,18 +76,7 @@ class Column:
         self.is_localised = self._rows.is_localised or "," in "".join(self.seen)
         if self.is_localised:
             self.mark = self._rows.options.decimal or numerals.proven_mark(self.seen) or self.mark
-        plain = numerals.plain_numbers(pa.array(list(self.seen), pa.string()), self.mark)
-        numbers = dict(compress(zip(self.seen, plain.tolist(), strict=True), plain == plain))
-        self.not_plain = list(compress(self.seen, np.isnan(plain)))
-        has_codes = not self.seldom_repeats()
-        cells_read = (c for c in self.not_plain if not (has_codes and numerals.GLUED.fullmatch(c)))
-        read = {cell: numerals.numeral(cell, self.mark or "point") for cell in cells_read}
-        units = Counter(unit for _, unit in read.values() if unit)
-        self.unit: str = max(units, key=units.__getitem__, default="")
-        numbers |= {
-            cell: n for cell, (n, unit) in read.items() if n == n and unit in ("", self.unit)
-        }
-        self.form = self._form(numbers, self._is_exact and cells.type == pa.string())
+        self.form = self._form(self._read_seen(), self._is_exact and cells.type == pa.string())
         common = self.seen.most_common(SPELLINGS_MAX if self.form == "category" else 0)
         self._usual = {_loosely(cell): cell for cell, _ in reversed(common)}
 
@@ -110,7 +99,7 @@ class Column:
         return pa.array(self.labels(block, False)) if self.form else pa.nulls(len(block.lines))
 
     def amounts(self, block: Block) -> NDArray[np.float64]:
-        """An infinite one is missing, and is counted."""
+        """Give a block's numbers. An infinite one is missing, and is counted."""
         numbers = self.numbers(self.cells(block), block.faults)
         if rows := np.isinf(numbers).nonzero()[0].tolist():
             self._rows.passed["infinite value"] += len(rows)
@@ -119,7 +108,7 @@ class Column:
         return numbers
 
     def labels(self, block: Block, any_text: bool) -> list[Any]:
-        """Classes. Among whole numbers, anything else is bad unless `any_text` is set."""
+        """Give a block's classes. Among whole numbers, all else is bad unless `any_text` is set."""
         read: Callable[[str], Any] = self._boolean if self.form == "boolean" else self._category
         if self.form == "number":
             read = partial(self._class, any_text=any_text)
@@ -195,7 +184,7 @@ class Column:
         return _BOOLEANS.get(cell.lower(), cell == "1")
 
     def _category(self, cell: str) -> str | None:
-        """A rare spelling is read as the usual one."""
+        """Read a category, taking a rare spelling for the usual one."""
         if self.missing.covers(cell):
             return None
         if not self._rows.is_typed and GARBLED.search(cell):
@@ -209,6 +198,19 @@ class Column:
             self._respelled.add(cell)
             self._rows.notes.append(f"Read {brief(cell)} as {brief(usual)} in {brief(self.name)}.")
         return usual
+
+    def _read_seen(self) -> dict[str, float]:
+        """Find the usual `unit`, and give the number of each cell seen that has it or has none."""
+        plain = numerals.plain_numbers(pa.array(list(self.seen), pa.string()), self.mark)
+        numbers = dict(compress(zip(self.seen, plain.tolist(), strict=True), ~np.isnan(plain)))
+        self.not_plain = list(compress(self.seen, np.isnan(plain)))
+        has_codes = not self.seldom_repeats()
+        cells = (c for c in self.not_plain if not (has_codes and numerals.GLUED.fullmatch(c)))
+        read = {cell: numerals.numeral(cell, self.mark or "point") for cell in cells}
+        units = Counter(unit for _, unit in read.values() if unit)
+        self.unit: str = max(units, key=units.__getitem__, default="")
+        fitting = {cell: n for cell, (n, unit) in read.items() if unit in ("", self.unit)}
+        return numbers | {cell: n for cell, n in fitting.items() if not math.isnan(n)}
 
     def _form(self, numbers: dict[str, float], is_exact: bool) -> Form | None:
         others = {cell for cell in self.not_plain if cell not in numbers}

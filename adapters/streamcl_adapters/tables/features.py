@@ -16,7 +16,7 @@ _LAST_RESORTS = ("times", "ids", "evenly rising")
 
 
 class Features:
-    """`columns` are by the model's names. `used` are the targets, the times and the keys."""
+    """These are a table's feature columns, by the model's names. None of `used` is one."""
 
     def __init__(self, survey: Survey, used: Sequence[Column]) -> None:
         self._survey, self._rows, options = survey, survey.rows, survey.rows.options
@@ -55,11 +55,11 @@ class Features:
 
     @property
     def names(self) -> list[str]:
-        """Those that have had a value."""
+        """Name the features that have had a value."""
         return [name for name, column in self.columns.items() if column.form]
 
     def read(self, block: Block) -> dict[str, Cells]:
-        """A column that has had no value so far, or was not there at all, is judged now."""
+        """Give a block's features, after judging each column that is new or was empty so far."""
         options, fresh = self._rows.options, self._survey.grow(self._rows.names, [])
         names = [column.name for column in fresh]
         self._chosen.update(all_matching(options.features, names))

@@ -110,7 +110,7 @@ def _stored(
 
 
 def _every(counts: dict[str, int], rows: Rows) -> str:
-    """The one that was asked for, or the first feature, or else the busiest but the targets."""
+    """Choose the sensor that makes the rows: --every, the first --feature, or the busiest."""
     sensors, options = [*counts], rows.options
     for name in filter(None, [options.every, *options.features[:1]]):
         if not (found := matching(name, sensors)):
@@ -121,7 +121,7 @@ def _every(counts: dict[str, int], rows: Rows) -> str:
 
 
 def _readings(stored: Iterable[_Stored], keys: list[str], tags: list[str]) -> Iterator[Reading]:
-    """Stops if the readings of one sensor seem to come from several machines."""
+    """Give the stored readings, and stop if one sensor's seem to come from several machines."""
     machines = [tag for tag in tags if _MACHINE.fullmatch(folded(tag))]
     latest: dict[object, tuple[int, dict[str, str]]] = {}
     for line, time_ns, sensor, text in stored:

@@ -54,11 +54,6 @@ class ReadOptions:
         return self.model_column, self.source_column, self.task_column
 
     @property
-    def needs_times(self) -> bool:
-        """Whether the times, if there are any, decide what is learned."""
-        return bool(self.timed or self.time or self.labels or self.ahead or self.time_to_end)
-
-    @property
     def own_targets(self) -> Sequence[str]:
         return () if self.labels else self.targets
 

@@ -72,7 +72,7 @@ def inputs_of(samples: Sequence[Sample]) -> Any:
 
 
 def compacted(samples: Sequence[Sample]) -> list[Sample]:
-    """As `detached` does for each, but if they are many, their values stay in columns."""
+    """Copy samples to keep for long, as `detached` does. The values of many stay in columns."""
     if isinstance(xs := inputs_of(samples), list):
         return [sample.detached() for sample in samples]
     batch = Batch(_NO_BATCH.block, xs.take(list(range(len(samples)))))

@@ -1,4 +1,4 @@
-"""Tables whose labels lie in their own later rows: forecasts, and runs that end in a failure."""
+"""Some labels lie in a table's own later rows: a forecast's, and the time left in a run."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -24,7 +24,7 @@ def unlabelled(sample: Sample) -> Sample:
 
 
 class RunsTable(Table):
-    """A sample's `y` is its time to the end of its run, or `cap` if that is less.
+    """This table labels each sample with its time to the end of its run, at most `cap`.
 
     `surveyed` is the same file, opened once more to find the ends.
     """

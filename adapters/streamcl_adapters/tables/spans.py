@@ -32,7 +32,7 @@ class LabelledSpan(NamedTuple):
 
 
 class Spans:
-    """A row gets the label of the span that holds its time, ends included."""
+    """These are the spans of a file of labels. Each labels the rows in it, ends included."""
 
     def __init__(self, options: ReadOptions, clock: Clock) -> None:
         shared = {name: getattr(options, name) for name in _SHARED}
@@ -76,7 +76,7 @@ class Spans:
         raise BadInput(f"{file} needs the columns start, end and a label; it has {names}")
 
     def _add(self, block: Block) -> None:
-        """A label that is lost would go unnoticed, so a bad span stops everything."""
+        """Keep a block's spans. A bad one stops the reading, or its loss would go unnoticed."""
         read = self._clock.seconds
         times = (each_distinct(column.cells(block), read, block.faults) for column in self._ends)
         spans = map(LabelledSpan, *times, block.lines, self.targets.read(block))

@@ -4,11 +4,11 @@ import math
 import re
 import time
 from collections.abc import Sequence
+from itertools import chain
 
 import pyarrow as pa
 
 from streamcl.errors import BadInput, brief
-from streamcl_adapters.tables.bad_rows import BadRowCounter
 from streamcl_adapters.tables.cells import GARBLED, RECODE, Column
 from streamcl_adapters.tables.formats.rows import Block, Rows, texts_of
 from streamcl_adapters.tables.header import distinct, listed, matching, suggestion
@@ -21,16 +21,14 @@ WAIT_S = 1.5  # For a live input, which may bring only a few rows a second.
 
 
 class Survey:
-    """`first` holds the blocks that were read, which are still to be used."""
+    """A survey judges a table's columns by its `first` blocks, which it keeps for later use."""
 
     def __init__(self, rows: Rows) -> None:
         self.rows, self.first, self.columns = rows, list[Block](), list[Column]()
         self.is_whole = self._read_first()
         if not any(block.lines for block in self.first):
-            bad_rows = BadRowCounter(rows)
-            bad_rows.add(Block([], [], [row for block in self.first for row in block.bad]))
-            bad_rows.check_share()
-            raise BadInput(f"{rows.name} has no samples")
+            causes = (f"; {rows.unit} {line}: {why}" for b in self.first for line, why in b.bad)
+            raise BadInput(f"{rows.name} has no samples{next(causes, '')}")
         self._check_names()
         self.grow(rows.names, self.first)
         # A column that does not prove its own decimal mark follows the others.
@@ -79,10 +77,8 @@ class Survey:
         if self.rows.absent == "" and not self.is_whole:
             self.rows.names += [name for name in wanted if not self._matching(name)]  # Yet to come.
             self.grow(self.rows.names, [])
-        return [*{column: None for name in wanted for column in self._each(name)}]
-
-    def _each(self, wanted: str) -> list[Column]:
-        return found if len(found := self.named(wanted)) > 1 else [self.one(wanted)]
+        found = (own if len(own := self.named(name)) > 1 else [self.one(name)] for name in wanted)
+        return list(dict.fromkeys(chain.from_iterable(found)))
 
     def _check_names(self) -> None:
         rows, count = self.rows, sum(len(block.lines) for block in self.first)

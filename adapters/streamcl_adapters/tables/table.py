@@ -28,9 +28,9 @@ _Read = tuple[list[Sample], list[BadRow]]  # A block's sound rows, and its bad o
 
 
 class Table:
-    """Making one reads ahead, and raises BadInput if the table cannot be used as a whole.
+    """A table gives rows as samples. It reads ahead when made, and refuses an unusable file.
 
-    `notes` say what it took the table to mean, and may grow as more is read.
+    `notes` say what it took the file to mean, and may grow as more is read.
     """
 
     def __init__(self, rows: Rows) -> None:
@@ -38,7 +38,7 @@ class Table:
         self.survey = survey = pivoted(Survey(rows))
         self._keys = [survey.one(name) if name else None for name in options.keys]
         times = [survey.one(name) for name in options.time]
-        self._timeline = line = self._checked_timeline(times or self._find_times())
+        self._timeline = line = _timeline_of(survey, times, [*filter(None, self._keys[:2])])
         self.spans = Spans(options, line.clock) if options.labels and line else None
         self.targets = self.spans.targets if self.spans else None
         if self.spans:
@@ -58,7 +58,7 @@ class Table:
 
     @property
     def features(self) -> list[str]:
-        """In a forecast, the targets are features too."""
+        """Name the features, among which a forecast has its targets."""
         is_forecast = self.rows.options.ahead
         return self._features.names + (self.targets.names if self.targets and is_forecast else [])
 
@@ -95,26 +95,6 @@ class Table:
             yield read
         self.bad_rows.check_classes()
 
-    def _find_times(self) -> list[Column]:
-        options = self.rows.options
-        is_needed = options.timed or options.labels
-        others = [*options.own_targets, *(() if is_needed else options.ignore)]
-        taken = all_matching(others, self.rows.names)
-        found = time_columns([c for c in self.survey.columns if c.name not in taken])
-        if is_needed and not found:
-            raise BadInput(f"{self.rows.name} shows no column of times; name one with --time")
-        return found
-
-    def _checked_timeline(self, times: list[Column]) -> Timeline | None:
-        if not times:
-            return None
-        if is_strict := self.rows.options.needs_times:
-            names = listed([column.name for column in times])
-            self.notes.append(f"Times come from {names}; --time overrides this.")
-        timeline = Timeline(self.survey, times, [*filter(None, self._keys[:2])], is_strict)
-        timeline.check(self.survey.first)
-        return timeline
-
     def _read(self, block: Block) -> _Read:
         features, faults = self._features.read(block), block.faults
         times = ys = nothing = [None] * len(block.lines)
@@ -139,3 +119,20 @@ class Table:
         samples = map(Sample, block.lines, ys, times, model, source, task, repeat(batch), count())
         sound = (sample for sample in samples if sample.row not in dropped) if dropped else samples
         return list(sound), block.every_bad()
+
+
+def _timeline_of(survey: Survey, times: list[Column], keys: list[Column]) -> Timeline | None:
+    """Check the times in these columns or, given none, in those that look like times."""
+    rows, options = survey.rows, survey.rows.options
+    is_needed = options.timed or options.labels
+    taken = all_matching([*options.own_targets, *(() if is_needed else options.ignore)], rows.names)
+    if not (times := times or time_columns([c for c in survey.columns if c.name not in taken])):
+        if is_needed:
+            raise BadInput(f"{rows.name} shows no column of times; name one with --time")
+        return None
+    if is_strict := bool(is_needed or options.time or options.ahead or options.time_to_end):
+        names = listed([column.name for column in times])
+        rows.notes.append(f"Times come from {names}; --time overrides this.")
+    timeline = Timeline(survey, times, keys, is_strict)
+    timeline.check(survey.first)
+    return timeline

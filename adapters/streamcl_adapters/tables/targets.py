@@ -32,7 +32,7 @@ class Targets:
             self.notes.append(f"A target of {listed(gaps)} counts as missing.")
 
     def read(self, block: Block) -> list[Any]:
-        """None for a row that has no label."""
+        """Give each row's label, or None if it has none."""
         if self.kind == "classifier":
             if (column := self.columns[0]).form is None:
                 column.judge(column.cells(block))

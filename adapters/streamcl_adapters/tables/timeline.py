@@ -145,5 +145,5 @@ def _joined(columns: Iterable[Cells]) -> Cells:
 
 
 def _extent(clock: Clock, cells: Cells) -> float:
-    """From the first time to the last. Dates with their day and month swapped lie further apart."""
+    """Give the seconds that the times span, which are more if day and month are swapped."""
     return float(np.ptp([*filter(None, each_distinct(cells, clock.seconds, {}))] or [0]))

@@ -38,7 +38,8 @@ _TICKS |= {"min|minutes": 1 / 60, "h|hours": 1 / 3600}  # In a second, by the un
 
 
 def looks_like_time(cell: str) -> bool:
-    """
+    """Tell whether a cell begins as a date or a time of day does.
+
     >>> [looks_like_time(cell) for cell in ("10/03/2004", "18.00.00", "3 Jan 2024", "1.234.567")]
     [True, True, True, False]
     """
@@ -93,7 +94,8 @@ class Clock:
         self.is_local = bool(written) and moment.tzinfo is None
 
     def seconds(self, text: str) -> float:
-        """
+        """Read one time, or raise BadSample.
+
         >>> Clock("t", [], day_first=True).seconds("02/01/1970 1:00:00.5 pm +01:00") - DAY_S
         43200.5
         """
@@ -135,7 +137,7 @@ def _number(text: str) -> float | None:
 
 
 def _moment(text: str, day_first: bool | None) -> datetime | None:
-    """The time of day is taken out, so that the slow parser meets each date only once."""
+    """Read a written time. The slow parser gets no time of day, and so meets each date once."""
     with suppress(ValueError):
         if _CALENDAR.fullmatch(text):
             year, month, day, *rest = map(float, text.split())
@@ -155,7 +157,7 @@ def _moment(text: str, day_first: bool | None) -> datetime | None:
 
 @lru_cache(maxsize=4096)
 def _parsed(text: str, day_first: bool | None) -> datetime | None:
-    """None if it is no time, or is a date such as 1/2/24 that is not in the given order."""
+    """Parse a time with dateutil. None if it is no time, or its day and month are misordered."""
     text = re.sub(r"^(\d{4}):(\d\d):", r"\1-\2-", text)  # As a camera writes a date.
     either, is_dotted = re.match(r"(\d\d?)[-/]\d", text), re.match(r"\d\d?\.", text)
     text = re.sub(r"(GMT|UTC)(?=[-+]\d)", "", text)  # dateutil would reverse the sign of GMT+1.

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamcl.errors import BadInput, brief
-from streamcl_adapters.tables.formats.rows import COLUMNS_MAX, Block, Cells, Rows, block_rows
+from streamcl_adapters.tables.formats.rows import Block, Cells, Rows, block_rows
 
 _INPUTS = ("x", "X", "data", "features", "x_train", "X_train")
 _TARGETS = ("y", "Y", "labels", "label", "target", "y_train")
@@ -28,8 +28,7 @@ def read(files: Mapping[str, IO[bytes]], rows: Rows) -> None:
     given = next((arrays.pop(key) for key in _NAMES if key in arrays and inputs), ())
     for key in [key for key in arrays if len(arrays[key]) != count]:
         rows.notes.append(f"Left out the array {brief(key)}, of {len(arrays.pop(key)):,} rows.")
-    if sum(map(_width, arrays.values())) > COLUMNS_MAX:
-        raise BadInput(f"{rows.name} has over {COLUMNS_MAX:,} values in each row")
+    rows.check_width(sum(map(_width, arrays.values())))
     rows.target = next((key for key in _TARGETS if key in arrays), None)
     for key, array in arrays.items():
         prefix = "" if key == inputs or len(arrays) == 1 else f"{key}."
@@ -45,14 +44,14 @@ def read(files: Mapping[str, IO[bytes]], rows: Rows) -> None:
 
 
 def _blocks(files: Sequence[IO[bytes]], count: int, step: int) -> Iterator[Block]:
-    """Each block maps the files anew, since pages stay in memory while a mapping lasts."""
+    """Map the files anew for each block, since pages stay in memory while a mapping lasts."""
     for at in range(0, count, step):
         columns = [cells for file in files for cells in _columns(_mapped(file)[at : at + step])]
         yield Block(range(1, count + 1)[at : at + step], columns)
 
 
 def _mapped(file: IO[bytes]) -> Any:
-    """None if it is pickled."""
+    """Map an array into memory, or give None if it is pickled."""
     try:
         return np.atleast_1d(np.load(file.name, mmap_mode="r", allow_pickle=False))
     except ValueError as error:

@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import csv
 
+from streamcl import interrupts
 from streamcl.errors import BadInput, brief
 from streamcl_adapters.tables.formats.grid import HEAD_ROWS, table_in
 from streamcl_adapters.tables.formats.lines import COMMENT, Lines
@@ -19,12 +20,14 @@ SERIAL_TIME = re.compile(r"^(\d\d:\d\d:\d\d\.\d+) -> ")  # From Arduino's serial
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _SPELLED = {"tab": "\t", "\\t": "\t", "space": " "}
 _STAND_IN = "\x1f"  # For a separator that is not ASCII, which Arrow does not take.
-_QUOTED = r'"[^"]*+(?:""[^"]*+)*+"'
+_QUOTED = r'"[^"]*(?:""[^"]*)*"(?!")'
 _QUOTED_CELL = re.compile(rf"(?<![^\s,;|]){_QUOTED}(?![^\s,;|])")
 _COMMA_NUMBER = re.compile(r"(?<![^\s;|])[-+]?\d+,\d+([eE][-+]?\d+)?(?![^\s;|])")
 _NUMBER_CELL = re.compile(r'(^|[,;|"\s])[-+]?\.?\d[\d.eE+-]*($|[,;|"\s])')
 
 _Texts = dict[int, str]  # Rows, by the line on which each begins.
+
+pa.enable_signal_handlers(False)  # Those of its CSV reader now and then lose a Ctrl-C.
 
 
 def read(lines: Lines, rows: Rows) -> Iterator[Block | None]:
@@ -44,7 +47,7 @@ def read(lines: Lines, rows: Rows) -> Iterator[Block | None]:
 
 
 def _await_sample(lines: Lines) -> None:
-    """A log that has only just begun shows its layout with its first sample."""
+    """Wait for the first sample of a log that has only just begun, since it shows the layout."""
     commas = 0
     for text in map(lines.ahead, range(HEAD_ROWS)):
         if text is None or (not COMMENT.match(text) and _NUMBER_CELL.search(text[:1000])):
@@ -54,7 +57,7 @@ def _await_sample(lines: Lines) -> None:
 
 
 def _separator(body: Sequence[str]) -> str:
-    """Of those that part most of the last lines, the one that parts the most lines in all.
+    """Choose, of the separators in most of the last lines, that which is in the most lines.
 
     So the header settles it. Spaces are also common within cells, and count only if no other does.
     """
@@ -66,7 +69,7 @@ def _separator(body: Sequence[str]) -> str:
 
 
 def _trims(body: Sequence[str], separator: str) -> Iterator[Callable[[str], str]]:
-    """What takes from a line all that a logger wrote around its cells."""
+    """Give the functions that take from a line what a logger wrote around its cells."""
     if any(map(SERIAL_TIME.match, body)):
         yield lambda text: SERIAL_TIME.sub(lambda found: found[1] + separator, text)
     if separator != ";" and sum(text.endswith(";") for text in body) > 0.9 * len(body):
@@ -80,7 +83,7 @@ def _trims(body: Sequence[str], separator: str) -> Iterator[Callable[[str], str]
 def _parts(
     lines: Lines, texts: list[str], separator: str, trims: Sequence[Callable[[str], str]]
 ) -> Iterator[list[Block] | None]:
-    """The first part is that of `texts`, which are the next lines."""
+    """Split the text into cells, a part at a time. `texts` are the lines of the first part."""
     while texts or not lines.has_ended:
         for trim in trims:
             texts = list(map(trim, texts))
@@ -96,7 +99,7 @@ def _take_rows(lines: Lines, texts: list[str], separator: str) -> tuple[_Texts, 
     """Take the next lines as rows in which no quote stays open, since it would swallow the rest."""
     start, mark, bad = lines.number + 1, re.escape(separator), list[BadRow]()
     rows, count = dict(enumerate(texts, start)), len(texts)
-    is_closed = re.compile(rf'(?> *+(?:{_QUOTED}|(?!"))[^{mark}]*+{mark}?)*+').fullmatch
+    is_closed = re.compile(rf'(?> *+(?:{_QUOTED}|(?!"))[^{mark}]*+{mark}?)*').fullmatch
     padded = re.compile(rf"{mark} *+({_QUOTED})?")
     for line in [line for line in rows if '"' in rows[line] or separator == " "]:
         if (text := rows.get(line)) is None:
@@ -118,8 +121,8 @@ def _take_rows(lines: Lines, texts: list[str], separator: str) -> tuple[_Texts, 
 
 
 def _quoted_lines(first: str, later: Iterator[str | None], mark: str) -> list[str]:
-    """The lines of a row with an odd quote, up to that which closes it, or none if it is stray."""
-    is_sound = re.compile(rf'(?> *+(?:{_QUOTED}|(?!")[^{mark}]*+)(?:{mark}|\Z))*+').fullmatch
+    """Give the lines of a row with an odd quote, up to its close, or none if it is stray."""
+    is_sound = re.compile(rf'(?> *+(?:{_QUOTED}|(?!")[^{mark}]*+)(?:{mark}|\Z))*').fullmatch
     own = [first]
     while not is_sound(text := "\n".join(own)):
         if len(own) > ROW_LINES_MAX or not is_sound(f'{text}"') or (more := next(later)) is None:
@@ -129,7 +132,7 @@ def _quoted_lines(first: str, later: Iterator[str | None], mark: str) -> list[st
 
 
 def _split(rows: _Texts, separator: str, width: int) -> Iterator[Block]:
-    """A block of the rows that have `width` cells, and then one for each other width."""
+    """Give a block for each width of row, since Arrow reads one at a time. `width` is the usual."""
     if width > COLUMNS_MAX:
         yield Block([], [], [BadRow(line, f"it has over {COLUMNS_MAX:,} columns") for line in rows])
         return
@@ -140,22 +143,13 @@ def _split(rows: _Texts, separator: str, width: int) -> Iterator[Block]:
         others[row.actual_columns][line] = rows.pop(line)
         return "skip"
 
-    text = "\n".join([*rows.values(), ""]).encode()
-    table = csv.read_csv(
-        pa.BufferReader(text),
-        csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names),
-        csv.ParseOptions(
-            delimiter=separator,
-            newlines_in_values=True,
-            ignore_empty_lines=False,
-            invalid_row_handler=set_aside,
-        ),
-        csv.ConvertOptions(
-            column_types=dict.fromkeys(names, pa.string()),
-            null_values=[""],
-            strings_can_be_null=True,
-        ),
-    )
+    text, types = "\n".join([*rows.values(), ""]).encode(), dict.fromkeys(names, pa.string())
+    reading = csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names)
+    parsing = csv.ParseOptions(delimiter=separator, invalid_row_handler=set_aside)
+    parsing.newlines_in_values, parsing.ignore_empty_lines = True, False
+    converting = csv.ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True)
+    with interrupts.deferred():  # Arrow would turn a Ctrl-C in `set_aside` into a parsing error.
+        table = csv.read_csv(pa.BufferReader(text), reading, parsing, converting)
     if rows:
         yield Block([*rows], table.to_batches()[0].columns)
     for own_width, own in others.items():

@@ -31,9 +31,9 @@ _ODD_START = rf"(?i)^({COMMENT.pattern}|({_STATISTIC}):?$|$)"
 def table_in(
     parts: Iterator[list[Block] | None], table: Rows, aligned: Mapping[int, str]
 ) -> Iterator[Block | None]:
-    """A part has a block of text for each width of row. The first part shows the layout.
+    """Find the table in the first part, and give each part's samples.
 
-    `aligned` has that part's text by line, if spaces align the cells.
+    A part has a block for each width of row. If spaces align the cells, `aligned` has the lines.
     """
     head = next(parts, None) or []
     every = chain.from_iterable(_rows_of(block, np.arange(len(block.lines))) for block in head)
@@ -46,7 +46,7 @@ def table_in(
 
 
 class Grid:
-    """Gives `table` its names, and notes there what it found and what it passed over."""
+    """A grid is the layout of a table's first rows. It gives `table` its names and notes."""
 
     def __init__(self, rows: dict[int, list[str]], table: Rows, aligned: Mapping[int, str]) -> None:
         self._rows, self._table, self._note = rows, table, table.notes.append
@@ -80,7 +80,7 @@ class Grid:
         return Block(sorted(lines), [pa.concat_arrays(c).take(order) for c in columns], sorted(bad))
 
     def _samples(self, block: Block, bad: list[BadRow]) -> Block:
-        """Without the rows that are no samples. Only a row that stands out is looked at singly."""
+        """Drop the rows that are no samples. Only a row that stands out is looked at singly."""
         width, lines = len(self._table.names), np.array(block.lines)
         firsts = texts_of(pc.coalesce(*block.columns))
         is_odd = np.array(pc.match_substring_regex(firsts, _ODD_START))
@@ -130,7 +130,7 @@ class Grid:
         return has_figures and self._is_full(cells) and not self._is_remark(cells)
 
     def _is_remark(self, cells: Sequence[str]) -> bool:
-        """A comment among the samples. A whole row is one only if its first cell is not text."""
+        """Tell a comment from a sample whose first cell is text that begins like one."""
         is_row = len(cells) == self._width and _filled(cells) > 1 and self._kinds[0] == "word"
         return _is_comment(cells) and not is_row
 
@@ -213,7 +213,7 @@ class Grid:
             self._note(f"There is no header, so the columns are 0 to {width - 1}.")
 
     def _has_row_names(self) -> bool:
-        """R writes no name over its row numbers, and a space parts a date from its time."""
+        """Tell whether the first column is R's row numbers, or a date split from its time."""
         firsts, seconds = self._columns[:2]
         start = int(firsts[0]) if firsts[0].isdecimal() else 0
         is_count = len(firsts) > 1 and firsts == tuple(str(start + n) for n in range(len(firsts)))

@@ -50,7 +50,7 @@ def read(rows: Rows) -> None:
 def with_images(
     samples: Iterable[Sample], image: Callable[[int], Any], skip: Callable[[BadRow], None]
 ) -> Iterator[list[Sample]]:
-    """One at a time, since each is large."""
+    """Give each sample its image, in a batch of its own since images are large."""
     for sample in samples:
         try:
             x = image(sample.line)
@@ -79,7 +79,7 @@ def _files(path: Path) -> list[tuple[Path, str | None]]:
 
 
 def _images_under(path: Path, above: tuple[Path, ...]) -> Iterator[Path]:
-    """Links are followed, unless they lead back up to one of the folders `above`."""
+    """Find image files. Links are followed, unless they lead back to a folder `above`."""
     if path.is_file() and path.suffix.lower() in (*SUFFIXES, *_OTHER_SUFFIXES):
         yield path
     elif path.is_dir() and not any(each.is_relative_to(path.resolve()) for each in above):

@@ -26,7 +26,7 @@ Chunks = Iterator[bytes | None]  # None follows a short wait in which nothing ca
 
 
 class Lines:
-    """`number` is that of the line last taken."""
+    """This is a queue of decoded lines, with lookahead. `number` is that of the last taken."""
 
     def __init__(self, chunks: Chunks, rows: Rows) -> None:
         self.number = 0
@@ -121,7 +121,7 @@ class Lines:
 
 
 def from_pipe(pipe: io.BufferedReader) -> Chunks:
-    """Says at once when the pipe has run dry, and only then waits."""
+    """Read a pipe. When it runs dry, say so at once, and only then wait."""
     while chunk := pipe.read1(CHUNK_BYTES):
         yield chunk
         wait_s = 0.0
@@ -131,7 +131,7 @@ def from_pipe(pipe: io.BufferedReader) -> Chunks:
 
 
 def following(file: int, path: str) -> Chunks:
-    """Waits at the end for more, and ends once the log has been rotated or emptied."""
+    """Read a log and wait at its end for more, until it is rotated or emptied."""
     position, tail = 0, b""
     while True:
         is_replaced = _is_replaced(file, path)  # Before reading, so that no last line is missed.
@@ -150,7 +150,7 @@ def following(file: int, path: str) -> Chunks:
 
 
 def _is_replaced(file: int, path: str) -> bool:
-    """A logger goes on writing to the old file until it has opened the new one."""
+    """Tell whether a new file has content. Until then, a logger may still write to the old one."""
     with suppress(FileNotFoundError):
         return (now := os.stat(path)).st_size > 0 and not os.path.samestat(now, os.fstat(file))
     return False

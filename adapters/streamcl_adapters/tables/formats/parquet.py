@@ -8,7 +8,7 @@ import pyarrow as pa
 from pyarrow import compute as pc
 from pyarrow import parquet, types
 
-from streamcl.errors import BadInput, brief
+from streamcl.errors import brief
 from streamcl.samples import index_columns
 from streamcl_adapters.tables.formats.rows import COLUMNS_MAX, Block, Cells, Rows, block_rows
 from streamcl_adapters.tables.header import distinct
@@ -26,19 +26,17 @@ def read(file: IO[bytes], rows: Rows) -> None:
 
 
 def _blocks(source: parquet.ParquetFile, rows: Rows) -> Iterator[Block]:
-    lines, too_wide = range(1, 1), BadInput(f"{rows.name} has over {COLUMNS_MAX:,} values in a row")
+    lines = range(1, 1)
     for at in range(source.num_row_groups):
         group = source.metadata.row_group(at)
         chunks = [group.column(column) for column in range(group.num_columns)]
-        if (width := sum(c.num_values for c in chunks) // max(group.num_rows, 1)) > COLUMNS_MAX:
-            raise too_wide
+        rows.check_width(width := sum(c.num_values for c in chunks) // max(group.num_rows, 1))
         for batch in source.iter_batches(block_rows(width), [at], use_threads=False):
-            found = [*islice(_leaves(batch.to_struct_array(), "", too_wide), COLUMNS_MAX + 1)]
+            found = [*islice(_leaves(batch.to_struct_array(), "", rows), COLUMNS_MAX + 1)]
             leaves = dict(zip(distinct([n for n, _ in found]), (c for _, c in found), strict=True))
             lines = range(lines.stop, lines.stop + len(batch))
             rows.names[:] = dict.fromkeys([*rows.names, *leaves])
-            if len(rows.names) > COLUMNS_MAX:
-                raise too_wide
+            rows.check_width(len(rows.names))
             if len(chunks) == len(found) == batch.num_columns:
                 for chunk, (name, cells) in zip(chunks, found, strict=True):
                     _check_range(name, cells, chunk.statistics)
@@ -46,29 +44,28 @@ def _blocks(source: parquet.ParquetFile, rows: Rows) -> Iterator[Block]:
 
 
 def _check_range(name: str, cells: Cells, stated: Any) -> None:
-    """Most files have no checksums, but they do state each column's least and greatest value."""
+    """Check a column against the range that the file states, since most have no checksums."""
     if types.is_floating(cells.type) and stated and isinstance(stated.min, float):
         for value in pc.min_max(cells).as_py().values():
             if value is not None and (value < stated.min or value > stated.max):
                 raise ValueError(f"{brief(name)} has {value:g}, outside the range that it states")
 
 
-def _leaves(cells: Cells, prefix: str, too_wide: BadInput) -> Iterator[tuple[str, Cells]]:
+def _leaves(cells: Cells, prefix: str, rows: Rows) -> Iterator[tuple[str, Cells]]:
     cells = cells.dictionary_decode() if types.is_dictionary(cells.type) else cells
     cells = cells.storage if isinstance(cells, pa.FixedShapeTensorArray) else cells
     kind = cells.type
     if types.is_struct(kind):
         for field, part in zip(kind, cells.flatten(), strict=True):
-            yield from _leaves(part, f"{prefix}{field.name}.", too_wide)
+            yield from _leaves(part, f"{prefix}{field.name}.", rows)
     elif types.is_map(kind):
         for key in cells.keys.unique():
-            yield from _leaves(pc.map_lookup(cells, key, "last"), f"{prefix}{key}.", too_wide)
+            yield from _leaves(pc.map_lookup(cells, key, "last"), f"{prefix}{key}.", rows)
     elif types.is_nested(kind):
-        if (length := pc.max(pc.list_value_length(cells)).as_py() or 0) > COLUMNS_MAX:
-            raise too_wide
+        rows.check_width(length := pc.max(pc.list_value_length(cells)).as_py() or 0)
         for at in range(length):
             items = pc.list_slice(cells, at, at + 1, return_fixed_size_list=True).values
-            yield from _leaves(items, f"{prefix}{at}.", too_wide)
+            yield from _leaves(items, f"{prefix}{at}.", rows)
     elif types.is_floating(kind) or types.is_integer(kind) or types.is_boolean(kind):
         yield prefix[:-1], cells.cast("float64") if types.is_floating(kind) else cells
     elif types.is_timestamp(kind) or types.is_decimal(kind) or "string" in str(kind):

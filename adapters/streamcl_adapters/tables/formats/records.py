@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
 from streamcl_adapters.tables.formats.delimited import SERIAL_TIME
 from streamcl_adapters.tables.formats.lines import Lines
@@ -25,7 +26,7 @@ def read_json(lines: Lines, rows: Rows) -> Iterator[Block | None]:
 
 
 def read_pairs(lines: Lines, rows: Rows, head: Sequence[str]) -> Iterator[Block | None] | None:
-    """None unless most lines are several pairs, and the others are no table under a preamble."""
+    """Read name:value pairs, or give None if most lines, or the last ones, are not such pairs."""
     fitting = [len(_pairs(text)) > 1 + bool(SERIAL_TIME.match(text)) for text in head[-20:]]
     if sum(fitting) <= len(fitting) / 2 or not any(fitting[-2:]):
         return None
@@ -33,14 +34,12 @@ def read_pairs(lines: Lines, rows: Rows, head: Sequence[str]) -> Iterator[Block 
     return rows.in_blocks(lines.records(lambda text: _pairs(text) or "it is not name:value pairs"))
 
 
-def flattened(record: object, prefix: str = "") -> dict[str, object]:
+def flattened(record: Collection[Any], prefix: str = "") -> dict[str, object]:
     """Nested maps and lists as one map, whose keys are paths.
 
     >>> flattened({"imu": {"acc": [1, 2]}, "on": True})
     {'imu.acc.0': 1, 'imu.acc.1': 2, 'on': True}
     """
-    if not isinstance(record, _NESTED):
-        return {prefix[:-1]: record}
     flat: dict[str, object] = {}
     for key, value in record.items() if isinstance(record, dict) else enumerate(record):
         if isinstance(value, _NESTED):

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 from pyarrow import compute as pc
 
+from streamcl.errors import BadInput
 from streamcl_adapters.tables.options import ReadOptions
 
 COLUMNS_MAX = 16_500  # A model's features, and some to spare. A record that adds more is bad.
@@ -80,8 +81,12 @@ class Rows(ExitStack):
         self.spare: set[str] = set()  # Columns that are features only if the user asks.
         self.share_read: Callable[[int], float | None] = lambda line: None
 
+    def check_width(self, count: int) -> None:
+        if count > COLUMNS_MAX:
+            raise BadInput(f"{self.name} has over {COLUMNS_MAX:,} values in a row; remove some")
+
     def in_blocks(self, records: Iterable[Record | None]) -> Iterator[Block | None]:
-        """For the formats whose libraries give a record at a time. New fields become columns."""
+        """Gather records into blocks, which end at each pause. New fields become columns."""
         for is_pause, run in groupby(records, not_):
             yield from (None for _ in run) if is_pause else ()
             while (block := self._block(filter(None, run))).lines or block.bad:
@@ -112,7 +117,7 @@ def block_rows(width: int) -> int:
 
 
 def _cells_of(values: Sequence[Any]) -> Cells:
-    """Floats and bytes keep their type, and all else is text."""
+    """Make a column, in which floats and bytes keep their type and all else is text."""
     if set(map(type, values)) - {type(None)} in ({float}, {bytes}, {str}):
         return pa.array(values)
     return pa.array([None if value is None else str(value) for value in values], pa.string())
@@ -123,6 +128,6 @@ def text_of(value: object) -> str:
 
 
 def texts_of(cells: Cells) -> Cells:
-    """Without surrounding spaces, and empty where a cell is null."""
+    """Give cells as text without surrounding spaces, which is empty where a cell is null."""
     cells = pc.if_else(cells.is_nan(), None, cells) if cells.type == pa.float64() else cells
     return pc.utf8_trim_whitespace(cells.cast("string")).fill_null("")

@@ -6,7 +6,7 @@ from functools import partial
 
 from streamcl.errors import BadInput, brief
 from streamcl_adapters.tables.formats.lines import Lines
-from streamcl_adapters.tables.formats.rows import COLUMNS_MAX, Block, Fields, Rows
+from streamcl_adapters.tables.formats.rows import Block, Fields, Rows
 from streamcl_adapters.tables.header import distinct
 
 ARFF_STARTS = re.compile(r"\s*@(relation|attribute)\b", re.IGNORECASE)
@@ -29,9 +29,9 @@ def read_arff(lines: Lines, rows: Rows) -> Iterator[Block | None]:
         if attribute := _ATTRIBUTE.match(text):
             name, form = _bare(attribute[1]), attribute[2].strip()
             name = distinct([*zeros, name])[-1] if name in zeros else name
-            if form.lower().startswith("relational") or len(zeros) == COLUMNS_MAX:
-                fault = "is relational" if len(zeros) < COLUMNS_MAX else "is one too many"
-                raise BadInput(f"attribute {brief(name)} of {rows.name} {fault}; remove it")
+            if form.lower().startswith("relational"):
+                raise BadInput(f"attribute {brief(name)} of {rows.name} is relational; remove it")
+            rows.check_width(len(zeros) + 1)
             zeros[name] = _bare(_values(form[1:].rstrip("}") + ",")[0]) if form[0] == "{" else "0"
             if form[0] == "{":
                 rows.categories.add(name)
@@ -44,7 +44,7 @@ def read_arff(lines: Lines, rows: Rows) -> Iterator[Block | None]:
 
 
 def read_libsvm(lines: Lines, rows: Rows, head: Sequence[str]) -> Iterator[Block | None] | None:
-    """None unless most lines are a label and index:value pairs. A row of zeros has no pairs."""
+    """Read LIBSVM, or give None unless most lines with pairs are a label and index:value pairs."""
     texts = [text for text in head[:20] if len(text.split()) > 1]
     if sum(bool(_LIBSVM_LINE.match(text)) for text in texts) <= len(texts) / 2:
         return None

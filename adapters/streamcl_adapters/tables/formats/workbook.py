@@ -16,7 +16,7 @@ from streamcl_adapters.tables.header import folded, listed, suggestion
 
 
 def read(file: IO[bytes], rows: Rows) -> None:
-    """The sheet that was asked for, or else the first that has the wanted columns and samples."""
+    """Read the sheet that was asked for, or else the first with the wanted columns and samples."""
     warnings.filterwarnings("ignore", module="openpyxl")  # They concern styles and extensions.
     book = openpyxl.load_workbook(file, read_only=True, data_only=True)
     titles, asked = [sheet.title for sheet in book.worksheets], rows.options.sheet
@@ -41,7 +41,7 @@ def _merit(sheet: Any, rows: Rows) -> tuple[bool, bool, bool]:
 
 
 def _parts(sheet: Any) -> Iterator[list[Block]]:
-    """A sheet's rows end with their last value, so each is padded to the widest so far."""
+    """Give a sheet's rows, which end with their last value, padded to the widest so far."""
     rest, width = _rows(sheet), 0
     while part := dict(islice(rest, HEAD_ROWS)):
         width = max(width, *map(len, part.values()))
