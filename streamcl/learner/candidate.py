@@ -27,7 +27,7 @@ from streamcl.numerics.jit import reference_to
 from streamcl.numerics.sampling import evenly
 
 ROUND_BLOCKS = 4  # A round absorbs so many blocks' worth of the buffer.
-JUDGED_ROUNDS, JUDGED_BLOCKS = 2, 2  # Each of these rounds judges so many blocks' worth.
+JUDGED_ROUNDS, JUDGED_BLOCKS = 4, 2  # Each of these rounds judges so many blocks' worth.
 ADDED_ROWS, GRADIENT_ROWS, RECENT_ROWS = 128, 256, 512
 # A candidate must have under this share of the live model's squared errors. For a smaller gain,
 # its narrower features would only make unseen inputs look familiar.

@@ -35,7 +35,7 @@ RIDGE = 0.2  # The prior's precision, in units of the noise's.
 GROUP = 4  # Reflections that are applied together.
 # A reflection's pivot record has its products with its group's earlier vectors, and then these.
 KEEP, GAIN, BACK = range(GROUP - 1, GROUP + 2)
-ABSORB_STEPS, SOLVE_STEPS, INVERT_STEPS = 57, 3, 1  # In proportion to their usual times.
+ABSORB_STEPS, SOLVE_STEPS, INVERT_STEPS = 25, 3, 1  # In proportion to their usual times.
 
 
 def packed_rows(width: int) -> int:

@@ -13,7 +13,7 @@ from streamcl.learner.kernel.parts import Arrays
 from streamcl.learner.least_squares import LeastSquares
 from streamcl.numerics.arrays import Doubles, Floats
 
-FILL_STEPS, GRADIENT_STEPS = 6, 16
+FILL_STEPS, GRADIENT_STEPS = 2, 16
 
 
 class Head(NamedTuple):

@@ -37,12 +37,13 @@ FIRST_CANDIDATE = 768  # Samples.
 CHECK_EVERY, CHECK_AT = 256, 124  # The anchors are checked on a sample that has no other work.
 CHECKS_FAILED = 2  # So many in a row call for a candidate.
 PAUSE_MAX = 100_000  # Samples, after a candidate for such a cause.
-CANDIDATE_PACE = 4  # Steps for each sample.
+CANDIDATE_PACE = 3  # Steps for each sample.
 JUDGED_ROWS = 512  # Whose leave-one-out error chooses between two fits.
-# A block is this many times fewer than the samples so far, before ANCHORED_AT and from then on.
-BLOCK_SHARES, BLOCK_MAX = (16, 8), 128
+# A block is this many times fewer than the samples so far. Larger ones are quicker, but the class
+# that was taught last then waits longer: at twice these, runs of classes lose 2 to 4 points.
+BLOCK_SHARE, BLOCK_MAX = 16, 64
 LAG_SHARE = 9 / 16  # Of a block. A longer lag makes shorter steps, and staler answers.
-BLOCK_STEPS = 72  # Of all the work on a block.
+BLOCK_STEPS = 36  # Of all the work on a block.
 
 
 def linear_values(options: Options, features: Features, outputs: int, heads: int) -> int:
@@ -76,8 +77,7 @@ class _Solution(NamedTuple):
 @cache
 def _block_size(age_bits: int) -> int:
     """Size the blocks of a head whose age in samples has so many bits."""
-    age = (1 << age_bits) // 2
-    return min(max(age // BLOCK_SHARES[age >= ANCHORED_AT], 1), BLOCK_MAX)
+    return min(max((1 << age_bits) // (2 * BLOCK_SHARE), 1), BLOCK_MAX)
 
 
 @lru_cache(maxsize=64)

@@ -36,7 +36,7 @@ def inside(model, xs):
 def test_the_posterior_is_the_batch_solution_in_any_order(stream):
     (xs, ys), asked = stream(512), 2 * stream(30, seed=1)[0]
     xs[:400, 0] = 5  # This column is anchored late.
-    lag = xs[:40], ys[:40]  # The last block shows after these, which begin the next.
+    lag = xs[:20], ys[:20]  # The last block shows after these, which begin the next.
     model = fitted(*joined((xs, ys), lag), **EXACT)
     features, (asked_features, means) = inside(model, xs)[0], inside(model, asked)
     if stream is states:
