@@ -5,7 +5,7 @@ import os
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -41,6 +41,7 @@ from streamcl.wire.refusals import Refused
 
 BUFFERED_ROWS_MAX = 20_000  # For all models together, while their batches fill.
 HELD_ROWS_MAX = 200_000  # For all models together. Past it, reading waits for the models.
+STOP_WAIT_S = 1.0
 _SLEEP_S_MIN = 0.002
 
 
@@ -92,6 +93,7 @@ class FeedJob:
                     left = counted(len(self._left), "model")
                     raise BadInput(f"{left} did not get the whole file; run this again to go on")
             except (BadInput, OSError, KeyboardInterrupt):
+                self._take_last_replies()
                 if taught := sum(map(_taught, self._counts.values())):
                     say(f"Stopped after {counted(taught, 'row')}, at {self._last_place}.")
                 for model, feeder in self._feeders.items():
@@ -101,6 +103,13 @@ class FeedJob:
             finally:
                 for model in self._counts:
                     self._tell_discarded(model)
+
+    def _take_last_replies(self) -> None:
+        """Wait a moment for what is in flight, so that a stop counts all that the model took."""
+        deadline = time.monotonic() + STOP_WAIT_S
+        with suppress(BadInput, OSError):
+            while self._session.oldest and time.monotonic() < deadline:
+                self._session.poll()
 
     def _feed_file(self, follow: bool, again: bool, names: Sequence[str]) -> Table:
         """A file that only begins like another is read twice."""

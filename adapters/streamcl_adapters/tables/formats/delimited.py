@@ -12,7 +12,7 @@ from pyarrow import csv
 from streamcl import interrupts
 from streamcl.errors import BadInput, brief
 from streamcl_adapters.tables.formats.grid import HEAD_ROWS, table_in
-from streamcl_adapters.tables.formats.lines import COMMENT, Lines
+from streamcl_adapters.tables.formats.lines import BLOCK_CHARACTERS_MAX, COMMENT, Lines
 from streamcl_adapters.tables.formats.rows import BLOCK_ROWS, COLUMNS_MAX, BadRow, Block, Rows
 
 ROW_LINES_MAX = 100  # A quote that stays open for longer spoils only the line that it began on.
@@ -92,7 +92,7 @@ def _parts(
             width = _QUOTED_CELL.sub("", texts[len(texts) // 2]).count(separator) + 1
             yield [*_split(rows, separator, min(width, COLUMNS_MAX)), Block([], [], bad)]
         yield from [None] * lines.is_paused
-        texts = lines.head(BLOCK_ROWS, wait_s=0)
+        texts = lines.head(BLOCK_ROWS, wait_s=0, characters=BLOCK_CHARACTERS_MAX)
 
 
 def _take_rows(lines: Lines, texts: list[str], separator: str) -> tuple[_Texts, list[BadRow]]:

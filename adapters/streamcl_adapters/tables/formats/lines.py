@@ -19,6 +19,7 @@ CHUNK_BYTES = 1 << 18
 PAUSE_S = 0.05
 HEAD_WAIT_S = 0.3  # For more lines of a live input to judge its layout by.
 HEAD_CHARACTERS_MAX = 2 << 20
+BLOCK_CHARACTERS_MAX = 8 << 20  # Each column costs a call for each block, so wide rows need room.
 COMMENT = re.compile(r"\s*(#+|//|%|```)")
 _ENCODINGS = "ascii utf-8 utf-8-sig cp1252 utf-16 utf-16-le utf-16-be utf-32 utf-32-le utf-32-be"
 
@@ -55,11 +56,13 @@ class Lines:
             self._fill()
         return self._held[index] if index < len(self._held) else None
 
-    def head(self, count: int, wait_s: float = HEAD_WAIT_S) -> list[str]:
+    def head(
+        self, count: int, wait_s: float = HEAD_WAIT_S, characters: int = HEAD_CHARACTERS_MAX
+    ) -> list[str]:
         """The next lines, without taking them: fewer if they are long, or slow to come."""
         deadline = time.monotonic() + wait_s
         while len(self._held) < count and not self.has_ended:
-            is_full = len(self._held) > 10 and sum(map(len, self._held)) > HEAD_CHARACTERS_MAX
+            is_full = len(self._held) > 10 and sum(map(len, self._held)) > characters
             if is_full or (not self._fill() and time.monotonic() >= deadline):
                 break
         return self._held[:count]
