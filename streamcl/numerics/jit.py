@@ -58,8 +58,9 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wra
 @cache
 def _source_digest(module: str) -> str:
     """The digest of this package's source, and of the `kernel` package at or beside the module."""
-    kernel = module.rpartition(".")[0].removesuffix(".kernel") + ".kernel"
-    packages = [__package__, kernel] if find_spec(kernel) else [__package__]
+    own = module.rpartition(".")[0]
+    kernel = own if own.endswith("kernel") else f"{own}.kernel"
+    packages = [__package__, kernel] if own and find_spec(kernel) else [__package__]
     sources = [each for name in packages for each in sorted(files(name).iterdir(), key=str)]
     text = b"".join(source.read_bytes() for source in sources if source.name.endswith(".py"))
     return hashlib.sha256(text).hexdigest()[:8]
