@@ -16,7 +16,7 @@ from influxdb_client.client.write_api import SYNCHRONOUS
 from influxdb_client.rest import ApiException
 from streamcl_adapters.http.server import CONNECTIONS_MAX, STATUSES
 
-from benchmarks.harness.service import Service, http_adapter
+from benchmarks.harness.service import Service, eventually, http_adapter
 from streamcl import Classifier
 from streamcl.wire.keys import write_pair
 from streamcl.wire.refusals import BLOCKING_CODES, CODES, TRANSIENT_CODES
@@ -159,6 +159,20 @@ def test_a_stop_refuses_a_request_that_hangs_and_ends_cleanly():
             assert silent.poll(30_000)
         status, reply = hung.result()
     assert (status, reply["error"]["retry"]) == (503, True)
+
+
+def test_a_write_that_timed_out_is_learned_once_when_it_is_sent_again(tmp_path):
+    lines = "pump rpm=1,y=1 1\npump rpm=2,y=2 2"
+    with Service(tmp_path) as service, http_adapter(service.endpoint, "--timeout", 1) as url:
+        assert curl(f"{url}/write?precision=s", "pump rpm=0,y=0.5 0")[0] == 204
+        service.process.send_signal(signal.SIGSTOP)
+        try:
+            statuses = [curl(f"{url}/write?precision=s", lines)[0] for _ in range(2)]
+        finally:
+            service.process.send_signal(signal.SIGCONT)
+        assert statuses == [503, 503]
+        eventually(lambda: curl(f"{url}/write?precision=s", lines)[0] == 204)
+        assert samples_of(url, "pump") == 3
 
 
 def test_flags_name_the_model_and_make_it_again_after_a_drop(shared_service):

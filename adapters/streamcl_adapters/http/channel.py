@@ -17,7 +17,13 @@ class Channel:
 
     def __init__(self, session: Session, spec: ModelSpec) -> None:
         self.session, self.outbox = session, Outbox(session, spec)
+        self.is_handed_over = False
+        """Whether the writer has kept it, to wait for its replies."""
         self._producers: dict[str, Producer] = {}
+
+    @property
+    def is_idle(self) -> bool:
+        return not self.is_handed_over and self.session.oldest is None and self.outbox.is_flushed
 
     def change(self, request: Request) -> Reply:
         """The reply comes once the change is stored. What the service lost count of goes again."""

@@ -117,10 +117,10 @@ class Server:
                 try:
                     reply = await route(request, body, channel)
                 finally:
-                    if channel.session.oldest is None and channel.outbox.is_flushed:
+                    if channel.is_idle:
                         self._idle.append(channel)
-                    else:  # What it holds must not run after its client has been refused.
-                        channel.session.close()
+                    elif not channel.is_handed_over:
+                        channel.session.close()  # Or it might run after its client was refused.
         except Unreachable as error:
             reply = refusal(Refused(str(error), "unreachable"))
             reply["error"]["retry"] = True
@@ -167,7 +167,7 @@ class Server:
         if (precision := request.query.get("precision", "")) not in ("", *PRECISIONS):
             raise BadInput(f"precision is {brief(precision)}; use ns, us, ms or s")
         ticks = PRECISIONS.get(precision)
-        await self._offload(partial(self._writer.write, channel.outbox, body, ticks))
+        await self._offload(partial(self._writer.write, channel, body, ticks))
 
     async def _ask(self, session: Session, fields: Request) -> Reply:
         replies = list[Reply]()
