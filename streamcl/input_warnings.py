@@ -70,6 +70,13 @@ class InputWarnings:
                 "check its spelling"
             )
 
+    def future_renamed(self, new: str, lacking: str) -> None:
+        if self._is_first("future", new):
+            self._say(
+                f"'future' lacks {brief(lacking)} and has {brief(new)}, which is learned as a new "
+                "input; check its spelling"
+            )
+
     def times_run_backwards(self, source: str) -> None:
         if self._is_first("backwards", source):
             self._say(

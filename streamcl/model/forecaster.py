@@ -225,7 +225,10 @@ class Forecaster(Model):
 
     def _known_ahead(self, future: Future) -> Doubles | None:
         """A future as [leads, known inputs]. The model first grows by those that are new."""
-        if new := {*chain.from_iterable(future)}.difference(self._known):
+        given = {*chain.from_iterable(future)}
+        if new := given.difference(self._known):
+            if lacking := [name for name in self._known if name not in given]:
+                self.warnings.future_renamed(min(new), lacking[0])
             self._known += sorted(new)
             self._replan()
         rows = [[known.get(name, math.nan) for name in self._known] for known in future]

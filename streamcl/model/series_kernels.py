@@ -9,7 +9,8 @@ each season its profiles at the lead's time, less y, and EWMAs of the departure 
 for the inputs that are known ahead. All are in the target's unit, so w has none. The weight
 u = 1 / (|error| * mean |error|) makes the fit a median's, and lets the prior P count for less as
 errors fall. The forecast lies between the fit and the best naive forecast, by their recent errors.
-Its interval is a multiple of the mean error, which moves until it has the plan's coverage.
+Its interval is a multiple of the mean error, which moves until it has the plan's coverage. It is
+wider for a lead that lacks an input which is usually known ahead.
 """
 
 import math
@@ -315,14 +316,16 @@ def _issue(plan: Plan, own: Arrays, step: int, learned: Doubles) -> None:
                 x[1 + k] = _or(y - before, 0.0)
                 x[4 + k] = (1 - rate) * (moments[MEANS + k] - y) if moments[COUNT] else 0.0
             level, spread = _seasonal_terms(own, place, target, issued)
+            fit, weights, unknown = y, own.sums[place, target, -1], 0.0
             for known in range(targets, len(own.moments)):
                 first = len(x) - KNOWN_TERMS * (len(own.moments) - known)
                 value = own.actual[(step + plan.leads[place]) % size, known]
                 _known_terms(own, place, known, value, level, moments[SPREAD], x[first:])
-            fit, weights = y, own.sums[place, target, -1]
+                if math.isnan(value):
+                    unknown += _usual_effect(own, known, level, moments[SPREAD], weights[first:])
             for i in range(len(x)):
                 fit += weights[i] * x[i]
-            half = 2.2 * math.exp(scores[STRETCH]) * scores[SCALE] * spread
+            half = 2.2 * max(math.exp(scores[STRETCH]) * scores[SCALE] * spread, unknown)
             if scores[SCORED] < 1 / ERROR_RATE:  # Few errors say little, so the range stands in.
                 doubt = moments[HIGH] - moments[LOW] or max(abs(y), 1.0)
                 half += doubt / (1 + scores[SCORED] / 4) ** 2
@@ -387,6 +390,17 @@ def _known_terms(
         departure = bounded((value - usual) / unit, 2.0)
         x[0], x[1] = 10 * departure * spread, 3 * departure * level
         x[2] = 10 * (moments[VALUE] - present) / unit * spread
+
+
+@inlined
+def _usual_effect(own: Arrays, known: int, level: float, spread: float, weights: Doubles) -> float:
+    """Find how far an input usually moves the fit, which is the error to expect without it."""
+    moments = own.moments[known]
+    departure, unit = moments[SPREAD], moments[HIGH] - moments[LOW]
+    for season in range(len(own.cycles)):
+        departure = own.cycles[season, known, USUAL_DEVIATION] or departure
+    slope = 10 * weights[0] * spread + 3 * weights[1] * level
+    return float(abs(slope) * departure / unit) if unit > 0 else 0.0
 
 
 @inlined

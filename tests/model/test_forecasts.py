@@ -153,6 +153,20 @@ def test_inputs_that_are_known_ahead_are_used_however_they_are_batched():
     assert np.mean(errors) < 4  # Without the input it is over 6.
 
 
+def test_an_interval_admits_that_a_known_input_is_missing():
+    (times, values), cold = meter(700), np.random.default_rng(2).normal(size=701)
+    model, covered = Regressor(forecast="kw", **SMALL), []
+    kws = values + 20 * cold[:700]
+    for at in range(699):
+        is_given = at < 400 or at % 5
+        future = [{"cold": cold[at + 1]}] if is_given else None
+        answer = model.observe_one({"kw": kws[at], "cold": cold[at]}, times[at], future=future)
+        covered += [] if is_given else [answer.lower["kw"] <= kws[at + 1] <= answer.upper["kw"]]
+    assert np.mean(covered) > 0.8
+    with pytest.warns(InputWarning, match="lacks 'cold' and has 'clod'"):
+        model.observe_one({"kw": kws[699]}, times[699], future=[{"clod": 0.0}])
+
+
 @pytest.mark.parametrize(
     ("future", "cause"),
     [
