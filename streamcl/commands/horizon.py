@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 
 from streamcl_adapters.tables.header import all_matching, matching, suggestion
 from streamcl_adapters.tables.sample import Sample
+from streamcl_adapters.tables.table import Table
 
 from streamcl.commands.leads import forecast_options
 from streamcl.errors import BadInput, brief
@@ -78,17 +79,23 @@ class Horizon(Generic[T]):
 def with_futures(
     batches: Iterator[list[Sample]],
     columns: Sequence[str],
-    features: Sequence[str],
+    table: Table,
     ahead: str,
     model_options: Mapping[str, Any],
 ) -> Iterator[list[Sample]]:
     """Give the same batches, with each sample's `future` read from these columns of later rows."""
+    features = table.features
     if lacking := [column for column in columns if not matching(column, features)]:
         fix = suggestion(lacking[0], features)
         raise BadInput(f"--future is {brief(lacking[0])}, which is no feature of the file; {fix}")
     if (first := next(batches, None)) is None:
         return
     names = all_matching(columns, features)
+    targets = model_options.get("forecast") or (table.targets.names if table.targets else ())
+    for name in names:
+        if name in targets or any(isinstance(each.x.get(name), str) for each in first):
+            fault = "is forecast" if name in targets else "has text"
+            raise BadInput(f"--future is {brief(name)}, which {fault}; name a column of numbers")
     options = {**model_options, **forecast_options(ahead, names, model_options, first)}
     leads = options["ahead"] if isinstance(options["ahead"], list) else [options["ahead"]]
     horizon = Horizon[Readings](names, leads, options.get("every"))

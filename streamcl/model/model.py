@@ -120,6 +120,11 @@ class Model(ABC):
     def features(self) -> list[str]:
         return list(dict.fromkeys(self._preprocessor.channels.names))
 
+    def unknown_names(self, names: Sequence[str]) -> list[str]:
+        """Those of these names that no channel or feature has."""
+        known = {*self.features, *self._features.names}
+        return [name for name in names if name not in known]
+
     # Predicting, which changes nothing
 
     def predict(
@@ -361,7 +366,7 @@ class Model(ABC):
                     f"{brief(getattr(self.options, name))}, as {self.fixed[name]}; make a new model"
                 )
         added = [name for name in options.ignore if name not in self.options.ignore]
-        if self.features and (unknown := self._unknown(added)):
+        if self.features and (unknown := self.unknown_names(added)):
             raise BadOption(f"option 'ignore' names {brief(unknown[0])}, which is no feature")
         return self._successor(options)
 
@@ -376,11 +381,6 @@ class Model(ABC):
     def relabelled(self, source: str | None, start: float, end: float, y: Any) -> tuple[Self, int]:
         """A copy that is retrained with `y` for those samples, and how many they are."""
         raise BadSample(self._no_labels)
-
-    def _unknown(self, names: Sequence[str]) -> list[str]:
-        """Those of these names that no channel or feature has."""
-        known = {*self.features, *self._features.names}
-        return [name for name in names if name not in known]
 
     def _successor(self, options: Options) -> Self:
         """Restore the state under these options. A kind adapts here what depends on them."""
@@ -545,7 +545,7 @@ class Model(ABC):
                 inputs.futures, inputs.stamped = batch.futures[done : done + count], batch.stamped
                 predictions += self._observe(inputs, part, task, detail, learns)
         if before < (self.options.normal or 0) <= self._sources.readings:
-            for ignored in self._unknown(self.options.ignore):
+            for ignored in self.unknown_names(self.options.ignore):
                 self.warnings.no_such_feature("ignore", ignored)
         return predictions
 

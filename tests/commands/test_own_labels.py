@@ -2,6 +2,7 @@
 
 import csv
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -118,6 +119,9 @@ def test_later_rows_give_a_forecaster_its_future_inputs(tmp_path):
     assert written_out == [each.y["kw"][1] for each in said]
     done = call("predict", new, "--load", saved, "--future", "tmep", status=1)
     assert "did you mean 'temp'" in done.stderr
+    assert (
+        "'kw', which is forecast" in call("evaluate", file, *flags, "--future=kw", status=1).stderr
+    )
 
 
 @pytest.mark.parametrize(("rows_max", "future"), [(4, [{"on": 4}]), (3, [])])
@@ -127,7 +131,8 @@ def test_a_row_waits_for_its_future_only_within_the_limit(monkeypatch, rows_max,
         [Sample(n, None, None, None, source, None, None, 0, {"on": n})]
         for n, source in enumerate("abbba")
     )
-    (first,) = next(horizon.with_futures(batches, ["on"], ["on"], "1", {}))
+    table = SimpleNamespace(features=["on"], targets=None)
+    (first,) = next(horizon.with_futures(batches, ["on"], table, "1", {}))
     assert first.future == future
 
 

@@ -107,6 +107,11 @@ def test_an_alarm_that_takes_up_most_of_the_file_casts_doubt_on_the_normal_readi
     assert "--normal that spans them all" in call("watch", seasons, "--ignore", "y").stderr
 
 
+def test_a_misspelt_name_to_ignore_is_pointed_out():
+    told = call("watch", "t", "--ignore", "y", "--option", "ignore=haet").stderr
+    assert "option 'ignore' names 'haet'" in told
+
+
 def test_alarms_that_are_not_shown_and_rare_unwatched_features_are_mentioned(monkeypatch):
     monkeypatch.setattr(display, "ROWS_MAX", 1)
     rows = [dict(zip("abcdef", x, strict=True)) for x in np.r_[XS, XS[500:]].tolist()]

@@ -102,7 +102,8 @@ class Timeline:
         ignored = all_matching([*options.ignore, *options.keep], self._rows.names)
         is_judged = self._columns[0].name not in ignored
         if is_judged and back > 4 * on + 3:
-            raise BadInput(f"the times {where} run backwards; put the oldest row first, {advice}")
+            other = "" if options.ahead else f", {advice}"  # That would forecast the past.
+            raise BadInput(f"the times {where} run backwards; put the oldest row first{other}")
         # With a coarse clock, rows that share a time are different readings, even if some agree.
         self._drops_copies = copies > 0.9 * repeats and on >= EVIDENCE_ROWS / 2
         is_judged &= len(steps) >= EVIDENCE_ROWS

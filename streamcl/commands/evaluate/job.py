@@ -121,7 +121,7 @@ class EvaluationJob:
                 if len(files) > 1 and not options.source_column:
                     batches = _from_source(batches, file)
                 if labelling.ahead and labelling.future:
-                    flags = labelling.future, table.features, labelling.ahead
+                    flags = labelling.future, table, labelling.ahead
                     batches = with_futures(batches, *flags, self._wanted)
                 yield reader, batches
                 reader.summarize()

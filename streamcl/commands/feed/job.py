@@ -166,7 +166,7 @@ class FeedJob:
             batches, ahead = reader.batches(self._pause), self._labelling.ahead
             if ahead and (future := self._labelling.future):
                 known = status.get("options", {}) | self._wanted
-                batches = with_futures(batches, future, table.features, ahead, known)
+                batches = with_futures(batches, future, table, ahead, known)
             try:
                 for batch in batches:
                     for part in self._paced(batch):

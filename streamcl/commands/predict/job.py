@@ -60,7 +60,7 @@ class PredictionJob:
             reader = TableReader(table, options.strict)
             writer, batches = self._writer, reader.batches(bar=self.output is not None)
             if columns := self.future_columns:
-                batches = with_futures(batches, columns, table.features, str(ahead), model.options)
+                batches = with_futures(batches, columns, table, str(ahead), model.options)
             unit, echoed = table.rows.unit, table.identifiers
             for batch in batches:
                 for sample, prediction in self._predicted(batch, reader):

@@ -145,6 +145,8 @@ class WatchJob:
         if unknown := [name for name in named if name not in self._unknown]:
             self._unknown.update(unknown)
             self._note(f"Not watched, as text or as absent from normal running: {listed(unknown)}.")
+        if self.log.scored and (misnamed := self.model.unknown_names(self.model.options.ignore)):
+            self._note(f"Warning: option 'ignore' names {listed(misnamed)}, which no reading has.")
 
     def _is_faulty(self, truth: Any) -> bool | None:
         if not isinstance(truth, str):
