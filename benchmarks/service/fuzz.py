@@ -51,6 +51,8 @@ def with_hypothesis(count):
 def with_atheris(count):
     import atheris
 
+    import streamcl.model  # noqa: F401  # numba cannot compile a kernel that is instrumented.
+
     with atheris.instrument_imports(include=["streamcl"]):
         from streamcl.errors import BadFile, BadInput
         from streamcl.service.core import rows
