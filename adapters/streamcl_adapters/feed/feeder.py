@@ -110,8 +110,7 @@ class Feeder:
         if run[:2] != self._buffer.run[:2] or not self.buffered:
             self._queue_buffer(run)
         # The steps may wait for long, and must not keep other models' rows in memory meanwhile.
-        is_few = len(run.samples) < BATCH_ROWS_MIN
-        kept = [each.detached() for each in run.samples] if is_few else compacted(run.samples)
+        kept = compacted(run.samples)
         self._buffer.run.samples.extend(kept)
         self._buffer.cursors.extend(cursors[skipped:])
         if self.buffered >= BATCH_ROWS_MIN:
