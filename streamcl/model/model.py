@@ -554,9 +554,6 @@ class Model(ABC):
 
         `features` are the model's own, in whose columns the batch was read.
         """
-        if not (batch.new_features or batch.new_labels) and batch.features is features:
-            yield slice(0, len(batch.xs)), batch.xs
-            return
         starts = sorted({0, len(batch.xs), *batch.new_features, *batch.new_labels})
         for start, stop in pairwise(starts):
             if start in batch.new_features or start in batch.new_labels:
