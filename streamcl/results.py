@@ -14,7 +14,6 @@ EventKind = Literal[
     "drift", "novelty", "boundary", "capacity", "alarm", "suspect", "silent", "cleared", "accept"
 ]
 
-COVERAGE = 0.9  # The share of true values that an interval is to hold.
 FORGETTING_ALERT = 0.10
 COLLAPSE_ALERT = 0.25
 

@@ -25,7 +25,7 @@ from streamcl.model.usability import Doubt
 from streamcl.numerics.arrays import Doubles, State, widened
 from streamcl.numerics.bounds import LARGEST
 from streamcl.numerics.jit import direct
-from streamcl.results import COVERAGE, Kind, Prediction, Report
+from streamcl.results import Kind, Prediction, Report
 from streamcl.samples import as_rows, each_row, named, number
 from streamcl.schema.features import UNSEEN, Entry, Features
 from streamcl.schema.labels import Classes, RegressionTargets
@@ -329,7 +329,6 @@ class Forecaster(Model):
             np.empty((2, len(cells))),
             np.empty((1, len(learned) * len(targets))),
             np.empty((terms, terms)),
-            COVERAGE,
         )
 
     # Reports and storage

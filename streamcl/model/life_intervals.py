@@ -12,7 +12,7 @@ from operator import itemgetter
 import numpy as np
 
 from streamcl.numerics.arrays import Doubles, State
-from streamcl.results import COVERAGE
+from streamcl.numerics.bounds import COVERAGE
 
 RUN_ANSWERS = 64  # That are kept of each run, evenly spaced.
 RUNS_MIN, RUNS_MAX = 8, 64  # Fewer show too little of how machines differ. The oldest is dropped.

@@ -9,7 +9,7 @@ each season its profiles at the lead's time, less y, and EWMAs of the departure 
 for the inputs that are known ahead. All are in the target's unit, so w has none. The weight
 u = 1 / (|error| * mean |error|) makes the fit a median's, and lets the prior P count for less as
 errors fall. The forecast lies between the fit and the best naive forecast, by their recent errors.
-Its interval is a multiple of the mean error, which moves until it has the plan's coverage. It is
+Its interval is a multiple of the mean error, which moves until it has the `COVERAGE`. It is
 wider for a lead that lacks an input which is usually known ahead.
 """
 
@@ -17,7 +17,7 @@ import math
 from typing import NamedTuple
 
 from streamcl.numerics.arrays import Doubles, Integers
-from streamcl.numerics.bounds import LARGEST, bounded
+from streamcl.numerics.bounds import COVERAGE, LARGEST, bounded
 from streamcl.numerics.jit import entry, inlined, inner
 
 RATES = (0.3, 0.04, 0.005)  # Of the EWMAs, for each step.
@@ -28,6 +28,7 @@ PRECISION = 10.0  # Of the prior of a weight, for one step ahead.
 SOLVE_SAMPLES = 8
 UNUSUAL = 2.5  # A slot's mean deviations, beyond which a pass moves its mean no further.
 WILD = 4.0  # A value counts for at most so many times the furthest that its series lately strayed.
+KNOWN_SPREADS, KNOWN_LEVELS = 10, 3  # Of the target, for a known input's departure by its range.
 TRUSTED = 0.04  # By this much less error a fit counts in full, and by as much more not at all.
 
 # The fields of `moments`, `cycles`, `profiles`, `issued` and `scores`.
@@ -63,8 +64,6 @@ class Plan(NamedTuple):
     """[1, learned leads * targets]: the label of the row that is due."""
     factor: Doubles
     """[terms, terms] of scratch."""
-    coverage: float
-    """The share of true values that an interval is to hold."""
 
 
 class Arrays(NamedTuple):
@@ -121,7 +120,7 @@ def take_reading(plan: Plan, own: Arrays, reading: Doubles, step: int, steps: in
             origin = step - plan.leads[place]
             issued = own.issued[origin % len(own.issued), place, series]
             if issued[STEP] == origin:
-                _score(own.scores[place, series], issued, y, plan.coverage)
+                _score(own.scores[place, series], issued, y)
     _describe(plan, own, step, plan.rows[0])
     _describe(plan, own, step - horizon, plan.rows[1])
     for place, lead in enumerate(plan.learned_leads):
@@ -227,7 +226,7 @@ def _describe(plan: Plan, own: Arrays, step: int, row: Doubles) -> None:
 
 
 @inner
-def _score(scores: Doubles, issued: Doubles, y: float, coverage: float) -> None:
+def _score(scores: Doubles, issued: Doubles, y: float) -> None:
     scores[SCORED] += 1
     rate, error = max(SCORE_RATE, _young_rate(scores[SCORED])), abs(y - issued[FORECAST])
     is_covered = issued[LOWER] <= y <= issued[UPPER]
@@ -237,7 +236,7 @@ def _score(scores: Doubles, issued: Doubles, y: float, coverage: float) -> None:
         scores[NAIVE_ERRORS + k] += rate * (abs(y - issued[NAIVE + k]) - scores[NAIVE_ERRORS + k])
     scores[SCALE] += max(ERROR_RATE, 1 / scores[SCORED]) * (error - scores[SCALE])
     scores[FIT_ERROR] += rate * (abs(y - issued[FIT]) - scores[FIT_ERROR])
-    scores[STRETCH] = bounded(scores[STRETCH] + COVERAGE_RATE * (coverage - is_covered), 1.5)
+    scores[STRETCH] = bounded(scores[STRETCH] + COVERAGE_RATE * (COVERAGE - is_covered), 1.5)
 
 
 @inner
@@ -388,8 +387,8 @@ def _known_terms(
     unit = moments[HIGH] - moments[LOW]
     if unit > 0 and not math.isnan(value):
         departure = bounded((value - usual) / unit, 2.0)
-        x[0], x[1] = 10 * departure * spread, 3 * departure * level
-        x[2] = 10 * (moments[VALUE] - present) / unit * spread
+        x[0], x[1] = KNOWN_SPREADS * departure * spread, KNOWN_LEVELS * departure * level
+        x[2] = KNOWN_SPREADS * (moments[VALUE] - present) / unit * spread
 
 
 @inlined
@@ -399,7 +398,7 @@ def _usual_effect(own: Arrays, known: int, level: float, spread: float, weights:
     departure, unit = moments[SPREAD], moments[HIGH] - moments[LOW]
     for season in range(len(own.cycles)):
         departure = own.cycles[season, known, USUAL_DEVIATION] or departure
-    slope = 10 * weights[0] * spread + 3 * weights[1] * level
+    slope = KNOWN_SPREADS * weights[0] * spread + KNOWN_LEVELS * weights[1] * level
     return float(abs(slope) * departure / unit) if unit > 0 else 0.0
 
 

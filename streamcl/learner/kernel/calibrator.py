@@ -16,9 +16,8 @@ from streamcl.learner.kernel.corrector import fit_gain
 from streamcl.learner.kernel.losses import largest_known
 from streamcl.learner.kernel.scaling import HORIZON, TARGET_CLIP, standard
 from streamcl.numerics.arrays import Bytes, Doubles
-from streamcl.numerics.bounds import LARGEST, bounded
+from streamcl.numerics.bounds import COVERAGE, LARGEST, bounded
 from streamcl.numerics.jit import inlined, inner
-from streamcl.results import COVERAGE
 
 LOGIT_UNIT = 0.1  # It brings the logits to the size of the corrector's terms.
 LOGIT_GAIN_RATE = 2.0  # AdaGrad's.
